@@ -1,0 +1,13 @@
+import { defineConfig } from "tsdown";
+
+export default defineConfig({
+  entry: {
+    index: "packages/engine/src/index.ts",
+    sqlite: "packages/store-sqlite/src/index.ts",
+  },
+  platform: "node",
+  target: "node20",
+  fixedExtension: false,
+  dts: { eager: true },
+  logLevel: "warn",
+});
