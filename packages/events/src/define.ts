@@ -1,0 +1,106 @@
+import type { Event } from "./envelope.ts";
+import { FoldworkError, messageOf, quote } from "./errors.ts";
+import { type Json, toJson } from "./json.ts";
+import { checkVersion } from "./limits.ts";
+import { checkSchema, type Schema } from "./validate.ts";
+
+/** Steps that lift old data, each under the version that it lifts from. */
+export type Upcasts = Readonly<Record<number, (data: never) => unknown>>;
+
+/** What `defineEvent` takes. */
+export interface EventOptions<Type extends string, Input, Data> {
+  /** By convention `module.past_tense`. */
+  readonly type: Type;
+  /** Checks the data once, when it is appended. What comes out is stored. */
+  readonly schema: Schema<Input, Data>;
+  /** Names the stream that the event belongs to. */
+  stream(data: NoInfer<Data>): string;
+  /** 1 unless the shape of the data has changed. */
+  readonly version?: number;
+  /** One step from each older version to the next, applied as events are read. */
+  readonly upcast?: Upcasts;
+}
+
+/** A type of event. */
+export interface EventDefinition<Type extends string = string, Input = unknown, Data = unknown>
+  extends Required<EventOptions<Type, Input, Data>> {
+  /** An event of this type, to pass to `append` or `emit`. */
+  of(data: Input): NewEvent;
+  /** Whether an event from a feed has this type and version. */
+  is<E extends Event<unknown>>(event: E): event is E & Event<Data, Type>;
+}
+
+/** An event that is not in the log yet. */
+export interface NewEvent {
+  readonly definition: EventDefinition;
+  readonly data: unknown;
+}
+
+export type EventOf<Definition> =
+  Definition extends EventDefinition<infer Type, infer _Input, infer Data>
+    ? Event<Data, Type>
+    : never;
+
+/** Declares a type of event: its name, the shape of its data and its stream. */
+export function defineEvent<const Type extends string, Input, Data>(
+  options: EventOptions<Type, Input, Data>,
+): EventDefinition<Type, Input, Data> {
+  const { type, schema, stream, version = 1, upcast = {} } = options;
+  const what = `event ${quote(type)}`;
+  if (typeof type !== "string" || !/^[\w.:/-]{1,128}$/.test(type)) {
+    throw new FoldworkError(
+      "invalid_input",
+      `${what} needs a type of at most 128 letters, digits and the signs _ . : / -`,
+    );
+  }
+  checkSchema(schema, `the schema of ${what}`);
+  checkVersion(version, what);
+  if (typeof stream !== "function") {
+    throw new FoldworkError("invalid_input", `${what} needs a stream function`);
+  }
+  for (let from = 1; from < version; from++) {
+    if (typeof upcast[from] === "function") continue;
+    throw new FoldworkError(
+      "invalid_input",
+      `${what} is at version ${version} but cannot read version ${from}; add upcast: { ${from}: (old) => ... }`,
+    );
+  }
+  const definition: EventDefinition<Type, Input, Data> = Object.freeze({
+    type,
+    schema,
+    stream,
+    version,
+    upcast,
+    of: (data: Input) => ({ definition, data }),
+    is: <E extends Event<unknown>>(event: E): event is E & Event<Data, Type> =>
+      event.type === type && event.version === version,
+  });
+  return definition;
+}
+
+/** The event at its definition's version. One from a newer version is refused, never guessed at. */
+export function upcastEvent<E extends Event>(definition: EventDefinition, event: E): E {
+  if (event.version === definition.version) return event;
+  const { seq, type, version } = event;
+  if (version > definition.version) {
+    throw new FoldworkError(
+      "unsupported_version",
+      `event ${seq} is version ${version} of ${quote(type)}, and this program knows only version ${definition.version}; run the newer code`,
+      { seq, type, version },
+    );
+  }
+  let data: Json = event.data;
+  for (let from = version; from < definition.version; from++) {
+    try {
+      data = toJson(definition.upcast[from]?.(data as never), "its result");
+    } catch (cause) {
+      throw new FoldworkError(
+        "unsupported_version",
+        `the upcast of ${quote(type)} from version ${from} failed on event ${seq}: ${messageOf(cause)}`,
+        { seq, type, version: from },
+        { cause },
+      );
+    }
+  }
+  return Object.freeze({ ...event, version: definition.version, data });
+}

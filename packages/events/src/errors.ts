@@ -1,0 +1,60 @@
+/** Why Foldwork refused or failed. Only `busy` is worth retrying as is. */
+export type ErrorCode =
+  | "invalid_input"
+  | "not_found"
+  | "conflict"
+  | "stale_revision"
+  | "illegal_transition"
+  | "cycle"
+  | "lease_lost"
+  | "forbidden"
+  | "limit_exceeded"
+  | "busy"
+  | "aborted"
+  | "corrupt"
+  | "projection_failed"
+  | "unsupported_version"
+  | "maintenance"
+  | "closed"
+  | "storage";
+
+/** The one class of failure: `code` is for programs, `message` for people. */
+export class FoldworkError extends Error {
+  override readonly name = "FoldworkError";
+  readonly code: ErrorCode;
+  /** The facts behind the message, such as an id, a path or the expected and actual revision. */
+  readonly details: Readonly<Record<string, unknown>>;
+
+  constructor(
+    code: ErrorCode,
+    message: string,
+    details: Readonly<Record<string, unknown>> = {},
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+    this.code = code;
+    this.details = details;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is FoldworkError {
+  return error instanceof FoldworkError && codes.includes(error.code);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** A user's value as it appears in a message: quoted, escaped and short. */
+export function quote(value: unknown): string {
+  const text = JSON.stringify(value) ?? String(value);
+  return text.length > 120 ? `${text.slice(0, 117).toWellFormed()}...` : text;
+}
+
+export function abortedBy(signal: AbortSignal): FoldworkError {
+  return new FoldworkError("aborted", "the signal was aborted", {}, { cause: signal.reason });
+}
+
+export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) throw abortedBy(signal);
+}

@@ -1,0 +1,12 @@
+export * from "./define.ts";
+export * from "./edges.ts";
+export * from "./envelope.ts";
+export * from "./errors.ts";
+export * as field from "./fields.ts";
+export * from "./items.ts";
+export * from "./json.ts";
+export * from "./leases.ts";
+export * from "./limits.ts";
+export * from "./requests.ts";
+export * from "./time.ts";
+export * from "./validate.ts";

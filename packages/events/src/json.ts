@@ -1,0 +1,176 @@
+import { FoldworkError } from "./errors.ts";
+import { exceeds, limits } from "./limits.ts";
+
+/** A value that JSON can hold. An `undefined` property counts as absent. */
+export type Json =
+  | null
+  | boolean
+  | number
+  | string
+  | readonly Json[]
+  | { readonly [key: string]: Json | undefined };
+
+/** A value that is read-only at every depth. */
+export type Frozen<T> = Json extends T
+  ? T
+  : T extends object
+    ? { readonly [K in keyof T]: Frozen<T[K]> }
+    : T;
+
+export interface JsonBounds {
+  readonly bytes: number;
+  readonly nesting: number;
+  /** Read a Date as its ISO text instead of refusing it. For comparing values, not storing them. */
+  readonly dates?: boolean;
+}
+
+export const dataBounds: JsonBounds = { bytes: limits.dataBytes, nesting: limits.nesting };
+
+/**
+ * A frozen copy that is exactly what the value's JSON text would give back. Whatever JSON would
+ * change or drop is refused with its path. Parts shared with `previous`, an earlier result of this
+ * function, are taken as they are.
+ */
+export function toJson(value: unknown, what: string, bounds = dataBounds, previous?: Json): Json {
+  try {
+    return copy(value, previous, bounds.nesting, { left: bounds.bytes, dates: bounds.dates });
+  } catch (error) {
+    throw error instanceof Unfit ? error.explain(what, bounds) : error;
+  }
+}
+
+/** The frozen copy together with its text, measured exactly. */
+export function encodeJson(
+  value: unknown,
+  what: string,
+  bounds = dataBounds,
+): { value: Json; text: string } {
+  const json = toJson(value, what, bounds);
+  const text = JSON.stringify(json);
+  if (exceeds(text, bounds.bytes)) throw new Unfit("size").explain(what, bounds);
+  return { value: json, text };
+}
+
+export function parseFrozen(text: string): Json {
+  const value: Json = JSON.parse(text);
+  if (typeof value === "object" && value !== null) freeze(value);
+  return value;
+}
+
+/** Equal values give equal text, whatever the order of their keys. */
+export function canonicalJson(value: unknown): string {
+  return JSON.stringify(value ?? null, (_key, part: Json) =>
+    isJsonObject(part)
+      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : part,
+  );
+}
+
+export function sameJson(a: unknown, b: unknown): boolean {
+  return a === b || canonicalJson(a) === canonicalJson(b);
+}
+
+export function isJsonObject(value: unknown): value is { readonly [key: string]: Json } {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function formatPath(path: readonly PropertyKey[]): string {
+  const step = (key: PropertyKey): string =>
+    typeof key === "string" && /^[A-Za-z_]\w*$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
+  return path.map(step).join("").replace(/^\./, "");
+}
+
+function freeze(value: object): void {
+  for (const part of Array.isArray(value) ? value : Object.values(value)) {
+    if (typeof part === "object" && part !== null) freeze(part);
+  }
+  Object.freeze(value);
+}
+
+/** `budget` runs down as the walk goes, so a huge or endlessly shared value is refused early. */
+function copy(
+  value: unknown,
+  previous: Json | undefined,
+  depth: number,
+  budget: { left: number; dates?: boolean },
+): Json {
+  budget.left -= typeof value === "string" ? value.length + 1 : 1;
+  if (budget.left < 0) throw new Unfit("size");
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return value;
+  if (typeof value === "number") {
+    if (!Number.isFinite(value)) throw new Unfit("kind", String(value));
+    return value === 0 ? 0 : value; // JSON writes -0 as 0.
+  }
+  if (typeof value !== "object") {
+    throw new Unfit("kind", value === undefined ? "undefined" : `a ${typeof value}`);
+  }
+  if (value === previous) return previous;
+  if (depth === 0) throw new Unfit("depth");
+
+  let key: string | number = 0;
+  try {
+    if (Array.isArray(value)) {
+      const before: readonly Json[] | undefined = Array.isArray(previous) ? previous : undefined;
+      const list: Json[] = [];
+      for (; key < value.length; key++) list.push(copy(value[key], before?.[key], depth - 1, budget));
+      return Object.freeze(list);
+    }
+    if (isPlain(value)) {
+      const before = isJsonObject(previous) ? previous : undefined;
+      const object: Record<string, Json> = {};
+      for (key of Object.keys(value)) {
+        const part = value[key];
+        if (part === undefined) continue;
+        // An inherited `before[key]` is no part of the earlier result.
+        const shared = typeof part === "object" && before && Object.hasOwn(before, key);
+        const json = copy(part, shared ? before[key] : undefined, depth - 1, budget);
+        if (key === "__proto__") Object.defineProperty(object, key, { value: json, enumerable: true });
+        else object[key] = json;
+      }
+      return Object.freeze(object);
+    }
+  } catch (error) {
+    if (error instanceof Unfit) error.trail.unshift({ holder: value, key });
+    throw error;
+  }
+  if (budget.dates && value instanceof Date) return value.toJSON();
+  throw new Unfit("kind", `an instance of ${value.constructor?.name ?? "a class"}`);
+}
+
+function isPlain(value: object): value is Record<string, unknown> {
+  const prototype: object | null = Object.getPrototypeOf(value);
+  // The last test admits a plain object from another V8 context.
+  return prototype === Object.prototype || !prototype || !Object.getPrototypeOf(prototype);
+}
+
+/** Gathers the path on the way out, so that a walk that succeeds pays nothing for it. */
+class Unfit {
+  readonly trail: { holder: object; key: string | number }[] = [];
+  readonly problem: "kind" | "depth" | "size";
+  readonly found: string | undefined;
+
+  constructor(problem: Unfit["problem"], found?: string) {
+    this.problem = problem;
+    this.found = found;
+  }
+
+  explain(what: string, bounds: JsonBounds): FoldworkError {
+    const holders = this.trail.map((step) => step.holder);
+    const loop = holders.findIndex((holder, index) => holders.indexOf(holder) < index);
+    const path = this.trail.slice(0, loop < 0 ? undefined : loop).map((step) => step.key);
+    if (loop < 0 && this.problem !== "kind") {
+      const bound =
+        this.problem === "size"
+          ? `is over ${bounds.bytes.toLocaleString("en")} bytes as JSON`
+          : `is nested more than ${bounds.nesting} deep`;
+      return new FoldworkError("limit_exceeded", `${what} ${bound}`);
+    }
+    const found = loop < 0 ? this.found : "a cycle";
+    const place = path.length > 0 ? ` at ${formatPath(path)}` : "";
+    return new FoldworkError(
+      "invalid_input",
+      `${what} holds ${found}${place}, which JSON cannot hold`,
+      { path },
+    );
+  }
+}

@@ -1,0 +1,48 @@
+import { FoldworkError, quote } from "./errors.ts";
+
+export const limits = {
+  dataBytes: 1024 * 1024,
+  metaBytes: 16 * 1024,
+  nesting: 64,
+  idBytes: 256,
+  keyBytes: 1024,
+  defaultPage: 100,
+  page: 1000,
+  labels: 100,
+  typeFilters: 100,
+  transactionEvents: 1_000_000,
+} as const;
+
+/** Whether the text takes more than `bytes` in UTF-8. Short text, the usual case, is not measured. */
+export function exceeds(text: string, bytes: number): boolean {
+  return text.length * 3 > bytes && (text.length > bytes || Buffer.byteLength(text) > bytes);
+}
+
+/** Ids are stored as text, and not every store can hold a NUL or half a surrogate pair there. */
+export function isStorableText(text: string): boolean {
+  return !text.includes("\0") && text.isWellFormed();
+}
+
+export function checkId(value: unknown, what: string, bytes: number = limits.idBytes): string {
+  if (typeof value !== "string" || value === "") {
+    throw new FoldworkError("invalid_input", `${what} must be a string that is not empty`);
+  }
+  if (exceeds(value, bytes)) {
+    throw new FoldworkError("limit_exceeded", `${what} ${quote(value)} is over ${bytes} bytes`);
+  }
+  if (!isStorableText(value)) {
+    throw new FoldworkError(
+      "invalid_input",
+      `${what} ${quote(value)} holds a NUL or half a surrogate pair, which cannot be stored`,
+    );
+  }
+  return value;
+}
+
+export function checkVersion(version: number, what: string): number {
+  if (Number.isInteger(version) && version >= 1 && version <= 1_000_000) return version;
+  throw new FoldworkError(
+    "invalid_input",
+    `the version of ${what} must be a whole number from 1 to 1,000,000`,
+  );
+}
