@@ -1,0 +1,145 @@
+import {
+  checkSchema,
+  checkVersion,
+  type Event,
+  type EventDefinition,
+  type EventOf,
+  FoldworkError,
+  type Json,
+  quote,
+  type Schema,
+} from "@foldwork/events";
+import { compileIndex, type Index, type IndexOptions } from "./indexes.ts";
+import type { Key, KeyPart } from "./keys.ts";
+
+/** Return this from a reducer to delete its row. */
+export const remove: unique symbol = Symbol.for("foldwork.remove");
+
+/** What `defineProjection` takes. */
+export interface ProjectionOptions<Row, Indexes> {
+  /** Also the name of its SQL view. */
+  readonly name: string;
+  /** Raise it whenever a reducer or an index changes; the new version builds itself from the log. */
+  readonly version: number;
+  /** A row before its first event. */
+  initial(): Row;
+  readonly indexes?: Indexes & Record<string, IndexOptions<NoInfer<Row>>>;
+  /** Checks each row as it is read. It must be synchronous. */
+  readonly schema?: Schema;
+  /** Fold after the commit rather than inside it. */
+  readonly background?: boolean;
+}
+
+/** Which rows an event reaches, and what it does to each. */
+export interface Handler<Row, E, K extends Key> {
+  /** The event's stream by default. `undefined` skips the event. */
+  key?(event: E): K | undefined;
+  /** For an event that reaches several rows. */
+  keys?(event: E): readonly K[];
+  /** Mutates the row, or returns `remove`. It reads no clock, no randomness and no other row. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a reducer without a return statement gives void
+  reduce(row: Row, event: E, key: K): void | typeof remove;
+}
+
+export type Mutable<T> = { -readonly [K in keyof T]: T[K] };
+type OneOrMany<T> = T | readonly T[];
+type Each<T> = T extends readonly (infer One)[] ? One : T;
+
+/** A table of rows folded from the log. */
+export interface Projection<Row = unknown, Indexes = unknown, K extends Key = Key> {
+  readonly name: string;
+  readonly version: number;
+  readonly background: boolean;
+  /** The same projection with a reducer for one more type of event, or for several. */
+  on<
+    Events extends OneOrMany<EventDefinition>,
+    Next extends string | readonly [KeyPart, ...KeyPart[]] = string,
+  >(
+    events: Events,
+    handler: Handler<Row, EventOf<Each<Events>>, Next>,
+  ): Projection<Row, Indexes, K | Extract<Readonly<Next>, Key>>;
+  /** For the compiler only; never set. */
+  readonly "~types"?: { readonly row: Row; readonly indexes: Indexes; readonly key: K };
+}
+
+/** Any projection, whatever its rows. */
+export type AnyProjection = Pick<Projection, "name" | "version" | "background" | "~types">;
+
+export interface Reducer extends Handler<Json, Event, Key> {
+  readonly event: EventDefinition;
+}
+
+/** What the engine works with. */
+export class Definition {
+  readonly name: string;
+  readonly version: number;
+  readonly background: boolean;
+  readonly options: ProjectionOptions<Json, unknown>;
+  readonly indexes: readonly Index[];
+  readonly reducers: ReadonlyMap<string, Reducer>;
+
+  constructor(
+    options: ProjectionOptions<Json, unknown>,
+    indexes: readonly Index[],
+    reducers: ReadonlyMap<string, Reducer>,
+  ) {
+    this.name = options.name;
+    this.version = options.version;
+    this.background = options.background ?? false;
+    this.options = options;
+    this.indexes = indexes;
+    this.reducers = reducers;
+  }
+
+  on(events: OneOrMany<EventDefinition>, handler: Handler<never, never, never>): Definition;
+  on(events: OneOrMany<EventDefinition>, handler: Handler<Json, Event, Key>): Definition {
+    const refuse = (problem: string): FoldworkError =>
+      new FoldworkError("invalid_input", `projection ${quote(this.name)} ${problem}`);
+    if (typeof handler?.reduce !== "function") throw refuse("needs { reduce } for each event");
+    if (handler.key && handler.keys) throw refuse("takes key or keys for an event, not both");
+    const reducers = new Map(this.reducers);
+    for (const event of [events].flat()) {
+      if (typeof event?.of !== "function") throw refuse("takes events made by defineEvent");
+      if (reducers.has(event.type)) throw refuse(`has two reducers for ${quote(event.type)}`);
+      reducers.set(event.type, { ...handler, event });
+    }
+    return new Definition(this.options, this.indexes, reducers);
+  }
+}
+
+/** Declares a projection. Add its reducers with `on`, and pass the result to `openEngine`. */
+export function defineProjection<
+  Row extends object,
+  const Indexes = Record<never, never>,
+>(options: ProjectionOptions<Row, Indexes>): Projection<Row, Indexes, never>;
+export function defineProjection(
+  options: ProjectionOptions<Json, unknown>,
+): AnyProjection {
+  const what = `projection ${quote(options.name)}`;
+  if (!/^(?!foldwork|sqlite_)[a-z][\w.-]{0,62}$/i.test(options.name ?? "")) {
+    throw new FoldworkError(
+      "invalid_input",
+      `${what} needs a name of at most 63 letters, digits and the signs _ . - that starts with a letter, and not with "foldwork" or "sqlite_"`,
+    );
+  }
+  checkVersion(options.version, what);
+  if (typeof options.initial !== "function") {
+    throw new FoldworkError("invalid_input", `${what} needs an initial function`);
+  }
+  if (options.schema) checkSchema(options.schema, `the schema of ${what}`);
+  const known = ["name", "version", "initial", "indexes", "schema", "background"];
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown) throw new FoldworkError("invalid_input", `${what} has no option ${quote(unknown)}`);
+  const indexes = Object.entries(options.indexes ?? {}).map(([name, index]) =>
+    compileIndex(name, index, what),
+  );
+  return new Definition(options, indexes, new Map());
+}
+
+export function definitionOf(projection: AnyProjection): Definition {
+  // Not instanceof: a config file may load its own copy of the library.
+  if (typeof projection === "object" && projection !== null && "reducers" in projection) {
+    return projection as Definition;
+  }
+  throw new FoldworkError("invalid_input", "expected a projection made by defineProjection");
+}

@@ -1,0 +1,155 @@
+import { FoldworkError, type Json, limits, quote, type Scope } from "@foldwork/events";
+import {
+  checkTuple,
+  encodeKey,
+  encodePart,
+  encodeTuple,
+  type Key,
+  type KeyPart,
+  type Reach,
+  scopePrefix,
+  type Tuple,
+  tupleEnd,
+} from "./keys.ts";
+
+type Parts = readonly [] | readonly [KeyPart, ...KeyPart[]] | Tuple;
+
+interface IndexSettings {
+  /** Keep counts for every prefix of the tuple, or for prefixes of up to this many parts. */
+  readonly counted?: boolean | number;
+  /** Also serve `allNamespaces`, or with "realms" both that and `allRealms`. */
+  readonly across?: "namespaces" | "realms";
+}
+
+/** A row's place in an index: one tuple, `undefined` for none, or several with `each`. */
+export type IndexOptions<Row> =
+  | ((row: Row) => Parts | undefined)
+  | (IndexSettings & { by(row: Row): Parts | undefined })
+  | (IndexSettings & { each(row: Row): readonly Parts[] | undefined });
+
+export interface Index {
+  readonly name: string;
+  readonly reaches: readonly Reach[];
+  /** The longest prefix that has a kept count; -1 for none. */
+  readonly countedParts: number;
+  tuples(row: Json): readonly Tuple[];
+}
+
+/** A row's tuples, index by index. */
+export type Placement = readonly (readonly Tuple[])[];
+
+const reachesOf = new Map<unknown, readonly Reach[]>([
+  [undefined, ["namespace"]],
+  ["namespaces", ["namespace", "realm"]],
+  ["realms", ["namespace", "realm", "store"]],
+]);
+const reachMarks: Record<Reach, string> = { namespace: ":", realm: "/", store: "*" };
+const none: readonly Tuple[] = [];
+
+export function compileIndex(name: string, options: IndexOptions<Json>, owner: string): Index {
+  const index = typeof options === "function" ? { by: options } : options;
+  const what = `index ${quote(name)} of ${owner}`;
+  const refuse = (problem: string): FoldworkError =>
+    new FoldworkError("invalid_input", `${what} ${problem}`);
+  if (!/^\w{1,40}$/.test(name)) throw refuse("needs a name of at most 40 letters, digits and _");
+  if (!index || "by" in index === "each" in index) throw refuse("is a function, { by } or { each }");
+  const reaches = reachesOf.get(index.across);
+  if (!reaches) throw refuse('goes across "namespaces" or "realms"');
+
+  const entry = `an entry of index ${quote(name)}`;
+  const check = (tuple: Tuple): Tuple => checkTuple(tuple, entry, limits.keyBytes);
+  const { counted = false } = index;
+  return {
+    name,
+    reaches,
+    countedParts: typeof counted === "number" ? counted : counted ? Number.POSITIVE_INFINITY : -1,
+    tuples(row) {
+      if ("each" in index) return index.each(row)?.map(check) ?? none;
+      const tuple = index.by(row);
+      return tuple === undefined ? none : [check(tuple)];
+    },
+  };
+}
+
+export function placementOf(indexes: readonly Index[], row: Json | undefined): Placement {
+  return row === undefined ? [] : indexes.map((index) => index.tuples(row));
+}
+
+/** Where an index's entries, and its counts, begin for a query of this reach. */
+export function indexPrefix(index: Index, scope: Scope, reach: Reach): string {
+  return index.name + reachMarks[reach] + scopePrefix(scope, reach);
+}
+
+/** An entry after its prefix. The scope comes last, to tell apart equal keys of two namespaces. */
+export function entryPosition(tuple: Tuple, key: Key, scope: Scope, reach: Reach): string {
+  return encodeTuple(tuple) + entrySuffix(key, scope, reach);
+}
+
+/** Counts of one depth lie together, so that `groups` is a range. */
+export function countPrefix(prefix: string, depth: number): string {
+  return prefix + encodePart(depth);
+}
+
+/** What rows that moved mean for the index entries and the counts of one table. */
+export class IndexChanges {
+  readonly added: { entry: string; id: string }[] = [];
+  readonly removed: string[] = [];
+  readonly #counts = new Map<string, { prefix: string; part: string; count: number }>();
+
+  /** By how much each count changed. `part` is the prefix's last part, as JSON. */
+  get counts(): { prefix: string; part: string; count: number }[] {
+    return [...this.#counts.values()].filter(({ count }) => count !== 0);
+  }
+
+  move(
+    indexes: readonly Index[],
+    row: { id: string; key: Key; scope: Scope },
+    from: Placement,
+    to: Placement,
+  ): void {
+    for (const [place, index] of indexes.entries()) {
+      const before = from[place] ?? none;
+      const after = to[place] ?? none;
+      if (sameTuples(before, after)) continue;
+      const gone = new Map(before.map((tuple) => [encodeTuple(tuple), tuple]));
+      const come = new Map(after.map((tuple) => [encodeTuple(tuple), tuple]));
+      for (const reach of index.reaches) {
+        const prefix = indexPrefix(index, row.scope, reach);
+        const suffix = entrySuffix(row.key, row.scope, reach);
+        for (const [text, tuple] of gone) {
+          if (come.has(text)) continue;
+          this.removed.push(prefix + text + suffix);
+          this.#count(index, prefix, tuple, -1);
+        }
+        for (const [text, tuple] of come) {
+          if (gone.has(text)) continue;
+          this.added.push({ entry: prefix + text + suffix, id: row.id });
+          this.#count(index, prefix, tuple, 1);
+        }
+      }
+    }
+  }
+
+  #count(index: Index, start: string, tuple: Tuple, by: number): void {
+    for (let depth = Math.min(index.countedParts, tuple.length); depth >= 0; depth--) {
+      const prefix = countPrefix(start, depth) + encodeTuple(tuple.slice(0, depth));
+      const known = this.#counts.get(prefix);
+      if (known) known.count += by;
+      else this.#counts.set(prefix, { prefix, part: JSON.stringify(tuple[depth - 1] ?? null), count: by });
+    }
+  }
+}
+
+function entrySuffix(key: Key, scope: Scope, reach: Reach): string {
+  return tupleEnd + encodeKey(key) + (reach === "namespace" ? "" : scopePrefix(scope, "namespace"));
+}
+
+function sameTuples(a: readonly Tuple[], b: readonly Tuple[]): boolean {
+  return (
+    a.length === b.length &&
+    a.every((tuple, place) => {
+      const other = b[place];
+      return tuple.length === other?.length && tuple.every((part, at) => part === other[at]);
+    })
+  );
+}

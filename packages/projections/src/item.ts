@@ -1,0 +1,127 @@
+// An item's row, and what can be told from that row alone.
+import {
+  type ItemStatus,
+  itemFields,
+  itemStatuses,
+  type Json,
+  type Lease,
+  leaseSchema,
+  type Priority,
+  priorities,
+  type Ref,
+  type RetryPolicy,
+  type Scope,
+} from "@foldwork/events";
+import { z } from "zod";
+
+/** A piece of work. */
+export interface Item extends Scope {
+  readonly id: string;
+  readonly title: string;
+  readonly description: string | null;
+  readonly status: ItemStatus;
+  /** Why it was last blocked, rejected, failed or closed; `null` once it has moved on. */
+  readonly reason: string | null;
+  readonly priority: Priority;
+  /** A set, sorted. */
+  readonly labels: readonly string[];
+  readonly notBefore: string | null;
+  readonly snoozedUntil: string | null;
+  /** A deadline. It gates nothing. */
+  readonly dueAt: string | null;
+  readonly refs: readonly Ref[];
+  readonly data: Json;
+  /** Whether it completes by itself with its last child. */
+  readonly autoClose: boolean;
+  readonly retry: RetryPolicy;
+  /** Attempts used up, by failures and by leases that ran out. */
+  readonly attempts: number;
+  /** When the delay after its last failure ends. */
+  readonly retryAt: string | null;
+  readonly lease: Lease | null;
+  /** Who holds it, or held it when it was submitted or closed. */
+  readonly owner: string | null;
+  readonly claimedAt: string | null;
+  /** How many incomplete blockers, gated parents and live children it has. */
+  readonly waitingOn: { readonly blockers: number; readonly parents: number; readonly children: number };
+  /** When `item.ready` was recorded, for as long as that holds. Time alone can make it ready earlier. */
+  readonly readySince: string | null;
+  /** Counts changes made to the item itself, from 1. */
+  readonly revision: number;
+  readonly createdAt: string;
+  readonly updatedAt: string;
+  readonly closedAt: string | null;
+}
+
+/** An item under a lease. */
+export interface ClaimedItem extends Item {
+  readonly lease: Lease;
+}
+
+const text = z.string();
+const maybeText = text.nullable();
+
+export const itemSchema: z.ZodType<Item> = itemFields.extend({
+  id: text,
+  realm: text,
+  namespace: text,
+  status: z.enum(itemStatuses),
+  reason: maybeText,
+  attempts: z.number(),
+  retryAt: maybeText,
+  lease: leaseSchema.nullable(),
+  owner: maybeText,
+  claimedAt: maybeText,
+  waitingOn: z.object({ blockers: z.number(), parents: z.number(), children: z.number() }),
+  readySince: maybeText,
+  revision: z.number(),
+  createdAt: text,
+  updatedAt: text,
+  closedAt: maybeText,
+});
+
+export function isLive({ status }: Pick<Item, "status">): boolean {
+  return status !== "completed" && status !== "failed" && status !== "cancelled";
+}
+
+export function isGated(item: Item): boolean {
+  return isLive(item) && item.waitingOn.blockers + item.waitingOn.parents > 0;
+}
+
+export function isWaiting({ waitingOn }: Item): boolean {
+  return waitingOn.blockers + waitingOn.parents + waitingOn.children > 0;
+}
+
+/** The latest of the times that hold it back; the empty string, before every time, if none does. */
+export function heldUntil({ notBefore, snoozedUntil, retryAt }: Item): string {
+  let until = notBefore ?? "";
+  if (snoozedUntil !== null && snoozedUntil > until) until = snoozedUntil;
+  return retryAt !== null && retryAt > until ? retryAt : until;
+}
+
+/** The time from which it is ready if nothing is written meanwhile, or `undefined` for never. */
+export function readyFrom(item: Item): string | undefined {
+  const { status, lease } = item;
+  if (status !== "open" && status !== "in_progress") return undefined;
+  if (isWaiting(item)) return undefined;
+  const until = heldUntil(item);
+  if (!lease) return until;
+  if (lease.expiresAt === null || lease.attempt >= item.retry.maxAttempts) return undefined;
+  return lease.expiresAt > until ? lease.expiresAt : until;
+}
+
+export function isReady(item: Item, now: string): boolean {
+  const from = readyFrom(item);
+  return from !== undefined && from <= now;
+}
+
+/** When time alone gives it something to record: its lease's expiry, or its becoming ready. */
+export function wakeAt(item: Item): string | undefined {
+  if (item.lease) return item.lease.expiresAt ?? undefined;
+  return item.readySince === null ? readyFrom(item) : undefined;
+}
+
+/** Its place among ready items. The id, as the row's key, breaks ties. */
+export function readyOrder({ priority, createdAt }: Item): [rank: number, createdAt: string] {
+  return [priorities.indexOf(priority), createdAt];
+}

@@ -1,0 +1,296 @@
+import {
+  defaultRetry,
+  type Event,
+  evidenceFields,
+  ItemAttemptFailed,
+  ItemBlocked,
+  ItemClaimed,
+  ItemClosed,
+  ItemCreated,
+  ItemEvidenceAdded,
+  ItemLeaseExpired,
+  ItemReady,
+  ItemRejected,
+  ItemReleased,
+  ItemRenewed,
+  ItemReopened,
+  ItemSubmitted,
+  ItemUnblocked,
+  ItemUpdated,
+  ItemWaitEnded,
+  ItemWaitStarted,
+  type Json,
+  type Ref,
+  type WaitKind,
+} from "@foldwork/events";
+import { z } from "zod";
+import { defineProjection, type Mutable, remove } from "./define.ts";
+import { type Item, isLive, isReady, itemSchema, readyOrder, wakeAt } from "./item.ts";
+import { splitNumberedId } from "./numbered.ts";
+
+type Draft = Mutable<Item> & { waitingOn: Mutable<Item["waitingOn"]> };
+
+const key = (event: Event<{ id: string }>): string => event.data.id;
+const waitCounts = { blocker: "blockers", parent: "parents", child: "children" } as const;
+
+/** The value of each field that `create` was not given, and that `null` in a patch goes back to. */
+export const itemDefaults = {
+  description: null,
+  priority: "medium",
+  labels: [],
+  notBefore: null,
+  snoozedUntil: null,
+  dueAt: null,
+  refs: [],
+  data: null,
+  autoClose: false,
+  retry: defaultRetry,
+} as const satisfies Partial<Item>;
+
+const blank: Draft = {
+  id: "",
+  title: "",
+  status: "open",
+  reason: null,
+  ...itemDefaults,
+  attempts: 0,
+  retryAt: null,
+  lease: null,
+  owner: null,
+  claimedAt: null,
+  waitingOn: { blockers: 0, parents: 0, children: 0 },
+  readySince: null,
+  revision: 0,
+  createdAt: "",
+  updatedAt: "",
+  closedAt: null,
+  realm: "",
+  namespace: "",
+};
+
+function touch(item: Draft, event: Event<{ id: string; updatedAt?: string }>): void {
+  item.revision += 1;
+  item.updatedAt = event.data.updatedAt ?? event.at;
+  if (item.readySince !== null && (item.lease || !isReady(item, event.at))) item.readySince = null;
+}
+
+/** Ends the lease and the claim, and gives the item its next status. */
+function unclaim(item: Draft, status: "open" | "blocked", reason: string | null = null): void {
+  item.status = status;
+  item.reason = reason;
+  item.lease = null;
+  item.owner = null;
+  item.claimedAt = null;
+}
+
+export const items = defineProjection({
+  name: "items",
+  version: 1,
+  schema: itemSchema,
+  initial: (): Draft => blank,
+  indexes: {
+    ready: {
+      by: (item) => (item.readySince === null ? undefined : readyOrder(item)),
+      across: "realms",
+    },
+    readyLabel: {
+      each: (item) =>
+        item.readySince === null ? [] : item.labels.map((label) => [label, ...readyOrder(item)]),
+    },
+    wake: {
+      by: (item) => {
+        const time = wakeAt(item);
+        return time === undefined ? undefined : [time];
+      },
+      across: "realms",
+    },
+    status: { by: (item) => [item.status, item.updatedAt], counted: 1, across: "namespaces" },
+    label: { each: (item) => item.labels.map((label) => [label, item.status, item.updatedAt]) },
+    owner: (item) => (item.owner === null ? undefined : [item.owner, item.status, item.updatedAt]),
+    due: (item) => (item.dueAt !== null && isLive(item) ? [item.status, item.updatedAt] : undefined),
+  },
+})
+  .on(ItemCreated, {
+    key,
+    reduce: (item, event) => {
+      Object.assign(item, event.data);
+      item.realm = event.realm;
+      item.namespace = event.namespace;
+      item.createdAt = event.data.createdAt ?? event.at;
+      touch(item, event);
+    },
+  })
+  .on(ItemUpdated, {
+    key,
+    reduce: (item, event) => {
+      Object.assign(item, event.data.changes);
+      touch(item, event);
+    },
+  })
+  .on(ItemReady, {
+    key,
+    reduce: (item, event) => {
+      item.readySince = event.at;
+    },
+  })
+  .on(ItemClaimed, {
+    key,
+    reduce: (item, event) => {
+      const { owner, claimedAt, attempt, expiresAt } = event.data;
+      item.status = "in_progress";
+      item.reason = null;
+      item.retryAt = null;
+      item.lease = { owner, token: event.seq, attempt, expiresAt };
+      item.owner = owner;
+      item.claimedAt = claimedAt;
+      touch(item, event);
+    },
+  })
+  .on(ItemRenewed, {
+    key,
+    reduce: (item, event) => {
+      item.lease &&= { ...item.lease, expiresAt: event.data.expiresAt };
+      touch(item, event);
+    },
+  })
+  .on([ItemReleased, ItemUnblocked], {
+    key,
+    reduce: (item, event) => {
+      unclaim(item, "open");
+      touch(item, event);
+    },
+  })
+  .on(ItemAttemptFailed, {
+    key,
+    reduce: (item, event) => {
+      unclaim(item, "open", event.data.reason);
+      item.attempts = event.data.attempt;
+      item.retryAt = event.data.retryAt;
+      touch(item, event);
+    },
+  })
+  .on(ItemLeaseExpired, {
+    key,
+    reduce: (item, event) => {
+      unclaim(item, "open");
+      item.attempts = event.data.attempt;
+      touch(item, event);
+    },
+  })
+  .on(ItemSubmitted, {
+    key,
+    reduce: (item, event) => {
+      item.status = "in_review";
+      item.lease = null;
+      touch(item, event);
+    },
+  })
+  .on(ItemRejected, {
+    key,
+    reduce: (item, event) => {
+      unclaim(item, "open", event.data.reason);
+      touch(item, event);
+    },
+  })
+  .on(ItemBlocked, {
+    key,
+    reduce: (item, event) => {
+      unclaim(item, "blocked", event.data.reason);
+      touch(item, event);
+    },
+  })
+  .on(ItemClosed, {
+    key,
+    reduce: (item, event) => {
+      item.status = event.data.status;
+      item.reason = event.data.reason ?? null;
+      item.lease = null;
+      item.owner = event.data.owner;
+      item.claimedAt = event.data.claimedAt;
+      item.retryAt = null;
+      item.closedAt = event.data.closedAt ?? event.at;
+      touch(item, event);
+    },
+  })
+  .on(ItemReopened, {
+    key,
+    reduce: (item, event) => {
+      unclaim(item, "open");
+      item.attempts = 0;
+      item.closedAt = null;
+      touch(item, event);
+    },
+  })
+  .on(ItemWaitStarted, {
+    key,
+    reduce: (item, event) => {
+      item.waitingOn[waitCounts[event.data.as]] += 1;
+      item.readySince = null;
+    },
+  })
+  .on(ItemWaitEnded, {
+    key,
+    reduce: (item, event) => {
+      item.waitingOn[waitCounts[event.data.as]] -= 1;
+    },
+  });
+
+const waitKey = ({ data }: Event<{ id: string; as: WaitKind; on: string }>) =>
+  [data.id, data.as, data.on] as const;
+
+/** What each item waits on now, so that neither `explain` nor a command reads finished neighbours. */
+export const waits = defineProjection({ name: "items.waits", version: 1, initial: () => ({}) })
+  .on(ItemWaitStarted, { key: waitKey, reduce: () => {} })
+  .on(ItemWaitEnded, { key: waitKey, reduce: () => remove });
+
+/** Something on record about an item, such as a comment or a test result. */
+export interface Evidence {
+  readonly id: string;
+  readonly itemId: string;
+  readonly kind: string;
+  readonly text: string | null;
+  readonly author: string | null;
+  readonly refs: readonly Ref[];
+  readonly data: Json;
+  readonly createdAt: string;
+  /** The event that added it. */
+  readonly seq: number;
+}
+
+export const evidence = defineProjection({
+  name: "items.evidence",
+  version: 1,
+  schema: evidenceFields.extend({ itemId: z.string(), createdAt: z.string(), seq: z.number() }),
+  initial: (): Mutable<Evidence> => ({
+    id: "",
+    itemId: "",
+    kind: "",
+    text: null,
+    author: null,
+    refs: [],
+    data: null,
+    createdAt: "",
+    seq: 0,
+  }),
+  indexes: { item: (row) => [row.itemId, row.seq] },
+}).on(ItemEvidenceAdded, {
+  key: ({ data }) => [data.id, data.evidence.id],
+  reduce: (row, event) => {
+    Object.assign(row, event.data.evidence);
+    row.itemId = event.data.id;
+    row.createdAt = event.data.createdAt ?? event.at;
+    row.seq = event.seq;
+  },
+});
+
+/** The highest number used after each id prefix, whoever chose the id. */
+export const itemNumbers = defineProjection({
+  name: "items.numbers",
+  version: 1,
+  initial: () => ({ last: 0 }),
+}).on(ItemCreated, {
+  key: ({ data }) => splitNumberedId(data.id)?.prefix,
+  reduce: (row, { data }) => {
+    row.last = Math.max(row.last, splitNumberedId(data.id)?.number ?? 0);
+  },
+});

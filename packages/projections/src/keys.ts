@@ -1,0 +1,127 @@
+// Keys become text whose UTF-8 bytes sort as the keys do: null < false < true < numbers < text.
+// JavaScript, SQLite and PostgreSQL each order values differently, but all can order bytes.
+import { exceeds, FoldworkError, limits, quote, type Scope } from "@foldwork/events";
+
+/** One part of a key or of an index entry. */
+export type KeyPart = null | boolean | number | string;
+/** Parts that are compared one after the other. */
+export type Tuple = readonly KeyPart[];
+/** What a row is found by. */
+export type Key = string | Tuple;
+
+/** How far a query reaches: its own namespace, its realm, or every realm. */
+export type Reach = "namespace" | "realm" | "store";
+
+/** Ends a tuple. It sorts before every part, so a tuple comes before its extensions. */
+export const tupleEnd = "!";
+/** Sorts at or before every part, and after `tupleEnd`. */
+export const beforeParts = "a";
+/** Sorts after every part. */
+export const afterParts = "~";
+
+/** The first position after this one. No encoded key holds a NUL. */
+export const successor = (position: string): string => `${position}\x01`;
+
+export function encodeTuple(tuple: Tuple): string {
+  let text = "";
+  for (const part of tuple) text += encodePart(part);
+  return text;
+}
+
+export function encodeKey(key: Key): string {
+  return typeof key === "string" ? encodePart(key) : encodeTuple(key) + tupleEnd;
+}
+
+export function encodePart(part: KeyPart): string {
+  if (typeof part === "string") return `s${escapeText(part)}\x01`;
+  if (typeof part === "number") return `d${encodeNumber(part)}.`;
+  return part === null ? "a" : part ? "c" : "b";
+}
+
+/** The part of the scope that a query of this reach holds fixed. */
+export function scopePrefix(scope: Scope, reach: Reach): string {
+  if (reach === "store") return "";
+  const realm = encodeScopeName(scope.realm);
+  return reach === "realm" ? realm : realm + encodeScopeName(scope.namespace);
+}
+
+export function rowId(scope: Scope, key: Key): string {
+  return scopePrefix(scope, "namespace") + encodeKey(key);
+}
+
+/** Orders positions as the stores do. `<` would put an emoji before U+FFFD. */
+export function comparePositions(a: string, b: string): number {
+  return a === b ? 0 : Buffer.compare(Buffer.from(a), Buffer.from(b));
+}
+
+/** A lookup allows longer parts, since the stream of a built-in event is a prefix and an id. */
+export function checkKey(key: unknown, what: string, use?: "lookup"): Key {
+  if (typeof key !== "string" && !Array.isArray(key)) {
+    throw new FoldworkError("invalid_input", `${what} must be a string or an array, not ${quote(key)}`);
+  }
+  checkTuple(typeof key === "string" ? [key] : key, what, use ? limits.keyBytes : limits.idBytes);
+  return key;
+}
+
+export function checkTuple(tuple: unknown, what: string, partBytes: number = limits.idBytes): Tuple {
+  if (!Array.isArray(tuple)) {
+    throw new FoldworkError("invalid_input", `${what} must be an array, not ${quote(tuple)}`);
+  }
+  let mostBytes = 0;
+  for (const part of tuple) {
+    if (typeof part === "string") {
+      if (exceeds(part, partBytes)) {
+        throw new FoldworkError("limit_exceeded", `${what} has a part over ${partBytes} bytes`);
+      }
+      if (!part.isWellFormed()) {
+        throw new FoldworkError("invalid_input", `${what} holds half a surrogate pair`);
+      }
+      mostBytes += part.length * 3 + 2;
+    } else if (part === null || typeof part === "boolean" || Number.isFinite(part)) {
+      mostBytes += 18;
+    } else {
+      const found = typeof part === "object" ? "an object" : String(part);
+      throw new FoldworkError(
+        "invalid_input",
+        `${what} holds ${found}; a part is a string, a finite number, a boolean or null`,
+      );
+    }
+  }
+  if (mostBytes > limits.keyBytes && exceeds(encodeTuple(tuple), limits.keyBytes)) {
+    throw new FoldworkError("limit_exceeded", `${what} is over ${limits.keyBytes} bytes`);
+  }
+  return tuple;
+}
+
+/** Nearly every key starts with two defaults, and no name is empty, so the empty text stands in. */
+function encodeScopeName(name: string): string {
+  return name === "default" ? "s\x01" : encodePart(name);
+}
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to escape
+const lowest = /[\x00-\x02]/g;
+
+/** Frees U+0001 to end the text, and keeps NUL out of it. */
+function escapeText(text: string): string {
+  if (text.search(lowest) < 0) return text;
+  return text.replace(lowest, (low) => `\x02${String.fromCharCode(low.charCodeAt(0) + 2)}`);
+}
+
+const bits = new DataView(new ArrayBuffer(8));
+const hex = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+
+/** IEEE 754 with the sign flipped, or all bits for a negative number; trailing zeros are cut. */
+function encodeNumber(value: number): string {
+  bits.setFloat64(0, Math.abs(value));
+  if (value < 0) {
+    bits.setUint32(0, ~bits.getUint32(0) & 0x7fffffff);
+    bits.setUint32(4, ~bits.getUint32(4));
+  } else {
+    bits.setUint8(0, bits.getUint8(0) | 0x80);
+  }
+  let length = 8;
+  while (length > 1 && bits.getUint8(length - 1) === 0) length--;
+  let text = "";
+  for (let index = 0; index < length; index++) text += hex[bits.getUint8(index)];
+  return text;
+}

@@ -1,0 +1,129 @@
+// The queries that users run on a projection, and the types that check them.
+import { type Frozen, field, type Json, type Scope, validateNow } from "@foldwork/events";
+import { z } from "zod";
+import { type AnyProjection, definitionOf, type Projection } from "./define.ts";
+import { checkKey, type Key, type KeyPart, type Tuple } from "./keys.ts";
+import { type Page, type PageOptions, Pager, type RowFault } from "./paging.ts";
+import type { Bounds } from "./ranges.ts";
+import { type Hit, type ReachOptions, type Rows, reachOf } from "./rows.ts";
+
+/** Runs a read against one consistent state. */
+export type Query = <T>(read: (rows: Rows) => Promise<T>) => Promise<T>;
+
+type TupleOf<Index> = Extract<
+  Index extends { each(row: never): infer Many }
+    ? Many extends readonly (infer One)[]
+      ? One
+      : never
+    : Index extends { by(row: never): infer One } | ((row: never) => infer One)
+      ? One
+      : never,
+  Tuple
+>;
+
+type PartsOf<Indexes, K, Name> = Name extends keyof Indexes
+  ? TupleOf<Indexes[Name]>
+  : K extends Tuple
+    ? K
+    : readonly [K];
+
+type Prefix<Parts> = Parts extends readonly [...infer Start, unknown]
+  ? Readonly<Parts> | Prefix<Start>
+  : Readonly<Parts>;
+
+type PartAfter<Parts, Equals extends Tuple> = Parts extends Tuple ? Parts[Equals["length"]] : never;
+
+/** Selects the rows whose tuple starts with `equals` and whose next part is within the bounds. */
+export type Select<Name, Parts, Equals extends Tuple> = ReachOptions &
+  Bounds<NoInfer<PartAfter<Parts, Equals>>> & {
+    /** Without one, rows are selected and ordered by their keys. */
+    readonly index?: Name;
+    readonly equals?: Equals & NoInfer<Prefix<Parts>>;
+  };
+
+interface Order extends PageOptions {
+  readonly order?: "asc" | "desc";
+}
+
+/** A row in a list. Its scope is given when the list reaches beyond one namespace. */
+export interface KeyedRow<Row, K> extends Partial<Scope> {
+  readonly key: K;
+  readonly row: Frozen<Row>;
+}
+
+/** The queries on one projection. */
+export interface ProjectionReader<Row, Indexes, K> {
+  /** The row with this key, or `undefined`. */
+  get(key: K): Promise<Frozen<Row> | undefined>;
+  /** A page of rows, in the order of an index or of their keys. */
+  list<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
+    query?: Select<Name, PartsOf<Indexes, K, Name>, Equals> &
+      Order & {
+        /** Pass over unreadable rows and report them in `faults`, instead of throwing. */
+        readonly skipFaults?: boolean;
+      },
+  ): Promise<Page<KeyedRow<Row, K>>>;
+  /** How many entries match. A `counted` index answers without bounds in one read. */
+  count<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
+    query?: Select<Name, PartsOf<Indexes, K, Name>, Equals>,
+  ): Promise<number>;
+  /** Each value of the part after `equals` in a `counted` index, with its count. */
+  groups<Name extends keyof Indexes, const Equals extends Tuple = []>(
+    query: Select<Name, PartsOf<Indexes, K, Name>, Equals> & Order & { readonly index: Name },
+  ): Promise<Page<{ readonly key: PartAfter<PartsOf<Indexes, K, Name>, Equals>; readonly count: number }>>;
+}
+
+const part = z.custom<KeyPart>().optional();
+const selection = z.strictObject({
+  index: z.string().optional(),
+  equals: z.custom<Tuple>().optional(),
+  gt: part,
+  gte: part,
+  lt: part,
+  lte: part,
+  ...field.reach,
+});
+const ordered = selection.extend({ ...field.page, order: z.enum(["asc", "desc"]).optional() });
+const listQuery = ordered.extend({ skipFaults: z.boolean().optional() });
+const groupsQuery = ordered.extend({ index: z.string() });
+
+export function projectionReader<Row, Indexes, K extends Key>(
+  query: Query,
+  projection: Projection<Row, Indexes, K>,
+): ProjectionReader<Row, Indexes, K>;
+export function projectionReader(query: Query, projection: AnyProjection): object {
+  const { name } = definitionOf(projection);
+  return {
+    get: (key: unknown) =>
+      query((rows) => rows.get(projection, checkKey(key, `a key of ${name}`, "lookup"))),
+
+    list: (input: unknown = {}) =>
+      query((rows) => {
+        const options = validateNow(listQuery, input, `list of ${name}`);
+        const pager = new Pager(`${name}.${options.index ?? ""}`, options);
+        const reach = reachOf(rows, options);
+        const faults: RowFault[] | undefined = options.skipFaults ? [] : undefined;
+        const descending = options.order === "desc";
+        const show = ({ key, row, realm, namespace }: Hit<Json>): KeyedRow<Json, Key> =>
+          reach === "namespace" ? { key, row } : { key, row, realm, namespace };
+        const hits = rows.scan(projection, { ...options, ...pager.scan, reach, descending, faults });
+        return pager.take(hits, show, faults);
+      }),
+
+    count: (input: unknown = {}) =>
+      query((rows) => {
+        const options = validateNow(selection, input, `count of ${name}`);
+        return rows.count(projection, { ...options, reach: reachOf(rows, options) });
+      }),
+
+    groups: (input: unknown) =>
+      query((rows) => {
+        const options = validateNow(groupsQuery, input, `groups of ${name}`);
+        const pager = new Pager(`${name}.${options.index}.groups`, options);
+        const reach = reachOf(rows, options);
+        const descending = options.order === "desc";
+        const groups = rows.groups(projection, { ...options, ...pager.scan, reach, descending });
+        return pager.take(groups, ({ key, count }) => ({ key, count }));
+      }),
+  };
+}

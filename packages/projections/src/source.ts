@@ -1,0 +1,69 @@
+// What reading rows needs from the engine.
+import type { Awaitable, LoggedEvent, Scope } from "@foldwork/events";
+import type { Definition } from "./define.ts";
+import type { RowValue } from "./fold.ts";
+import type { Reach } from "./keys.ts";
+
+/** The positions `from` (inclusive) `to` (exclusive), in the order of their UTF-8 bytes. */
+export interface Range {
+  readonly from: string;
+  readonly to: string;
+}
+
+export interface RangePage extends Range {
+  readonly descending: boolean;
+  readonly limit: number;
+}
+
+/** `id` is the encoded scope and key; the other fields are the same facts for people and SQL. */
+export interface StoredRow {
+  readonly id: string;
+  readonly realm: string;
+  readonly namespace: string;
+  /** JSON. */
+  readonly key: string;
+  /** JSON. */
+  readonly row: string;
+}
+
+export interface StoredEntry {
+  readonly entry: string;
+  readonly id: string;
+}
+
+export interface IndexedRow extends StoredEntry {
+  /** Absent when the entry points at a row that is gone. */
+  readonly found: StoredRow | undefined;
+}
+
+export interface StoredCount {
+  readonly prefix: string;
+  /** The last part of the prefix, as JSON. */
+  readonly part: string;
+  readonly count: number;
+}
+
+/** The ranges of one projection's table. */
+export interface TableRanges {
+  rows(range: RangePage): Promise<StoredRow[]>;
+  indexed(range: RangePage): Promise<IndexedRow[]>;
+  counts(range: RangePage): Promise<StoredCount[]>;
+  size(of: "rows" | "entries", range: Range): Promise<number>;
+}
+
+export interface TableSource {
+  get(id: string): Awaitable<RowValue>;
+  /** Its ranges, with every change so far in them. */
+  ranges(): Promise<TableRanges>;
+}
+
+/** One consistent state of the store: a snapshot, an open transaction, or a moment in the past. */
+export interface Source {
+  readonly now: string;
+  readonly head: number;
+  /** The table, caught up with `head`. */
+  table(projection: Definition, reach?: Reach): Awaitable<TableSource>;
+  stream(scope: Scope, stream: string, after: number): AsyncIterable<LoggedEvent>;
+  /** Notes that the answer being worked out may change at this time without any write. */
+  changesAt?(time: string): void;
+}
