@@ -1,0 +1,46 @@
+import {
+  type Awaitable,
+  checkId,
+  checkSchema,
+  FoldworkError,
+  type NewEvent,
+  quote,
+  type Schema,
+} from "@foldwork/events";
+import type { View } from "./view.ts";
+
+/** Where appended events ended. */
+export interface Appended {
+  /** The `seq` of the last of them. */
+  readonly seq: number;
+}
+
+/** All that a command may await. */
+export interface Context {
+  /** Reads rows, with everything emitted so far in them. */
+  readonly view: View;
+  /** Appends one event or several, and folds them at once. */
+  emit(events: NewEvent | readonly NewEvent[]): Promise<Appended>;
+  /** The transaction's time. */
+  readonly now: string;
+}
+
+/** A decision that reads rows and emits events, all under the write lock. */
+export interface Command<Input = unknown, Valid = Input, Result = unknown> {
+  readonly name: string;
+  readonly input: Schema<Input, Valid>;
+  /** Throw to refuse: nothing is appended, and the error reaches the caller unchanged. */
+  run(context: Context, input: Valid): Awaitable<Result>;
+}
+
+/** Declares a command, to run with `engine.execute` or `tx.execute`. */
+export function defineCommand<Input, Valid, Result>(
+  command: Command<Input, Valid, Result>,
+): Command<Input, Valid, Result> {
+  const what = `command ${quote(checkId(command.name, "a command's name"))}`;
+  checkSchema(command.input, `the input of ${what}`);
+  if (typeof command.run !== "function") {
+    throw new FoldworkError("invalid_input", `${what} needs a run function`);
+  }
+  return Object.freeze({ ...command });
+}

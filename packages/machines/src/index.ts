@@ -1,0 +1,15 @@
+export * from "./built-in.ts";
+export * from "./checks.ts";
+export * from "./command.ts";
+export type { Edges } from "./edges/api.ts";
+export type { EdgeFilter, EdgeQueries } from "./edges/queries.ts";
+export type { Items } from "./items/api.ts";
+export type { Explanation, Reason } from "./items/explain.ts";
+export { type ImportedItem, type ImportReport, importedItem } from "./items/import.ts";
+export type * from "./items/inputs.ts";
+export type { ItemFilter, ItemQueries, Snapshot } from "./items/queries.ts";
+export type { ReadyFilter } from "./items/ready.ts";
+export * from "./lease.ts";
+export * from "./modules.ts";
+export * from "./retry.ts";
+export * from "./view.ts";

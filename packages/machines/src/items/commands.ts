@@ -1,0 +1,156 @@
+import { checkId, FoldworkError, field, finishedStatuses, type Link, type Schema } from "@foldwork/events";
+import {
+  type ClaimedItem,
+  collect,
+  type Evidence,
+  evidence,
+  type Item,
+  isReady,
+  itemNumbers,
+  items,
+  type Reach,
+  reachOf,
+} from "@foldwork/projections";
+import { z } from "zod";
+import { type BuiltIn, type Core, type Decision, defineBuiltIn } from "../built-in.ts";
+import { found } from "../checks.ts";
+import { addEdge } from "../edges/commands.ts";
+import { Ripple } from "../edges/ripple.ts";
+import { newId } from "../ids.ts";
+import { change, loadItem } from "./change.ts";
+import { describeReasons, reasonsAgainst } from "./explain.ts";
+import * as inputs from "./inputs.ts";
+import { dueItems, readyFilter, readyItems } from "./ready.ts";
+import * as rules from "./rules.ts";
+
+const { subject, holder, claimer } = inputs;
+const token = field.seq;
+const reason = z.string().optional();
+
+export const create = defineBuiltIn({ name: "items.create", input: inputs.newItem, run: createItem });
+
+export const update = transition("update", subject.extend(inputs.patch.shape), rules.update);
+export const renew = transition("renew", subject.extend({ token, leaseMs: field.durationMs }), rules.renew);
+export const release = transition("release", subject.extend(holder), rules.release);
+export const fail = transition(
+  "fail",
+  subject.extend({ token, reason, final: z.boolean().optional() }),
+  rules.fail,
+);
+export const submit = transition("submit", subject.extend({ token }), rules.submit);
+export const reject = transition("reject", subject.extend({ reason: z.string().min(1) }), rules.reject);
+export const block = transition("block", subject.extend({ ...holder, reason }), rules.block);
+export const unblock = transition("unblock", subject, rules.unblock);
+export const close = transition(
+  "close",
+  subject.extend({ ...holder, reason, status: z.enum(finishedStatuses).optional() }),
+  rules.close,
+);
+export const reopen = transition("reopen", subject, rules.reopen);
+
+export const claim = defineBuiltIn({
+  name: "items.claim",
+  input: subject.extend(claimer),
+  async run(core, input): Promise<ClaimedItem> {
+    const item = await loadItem(core.rows, input);
+    if (isReady(item, core.now)) return take(core, item, input);
+    const reasons = await reasonsAgainst(core.rows, item);
+    throw new FoldworkError(
+      "illegal_transition",
+      `${rules.name(item)} is not ready: ${describeReasons(reasons)}`,
+      { id: item.id, reasons },
+    );
+  },
+});
+
+export const claimNext = defineBuiltIn({
+  name: "items.claimNext",
+  input: readyFilter.extend(claimer),
+  async run(core, input): Promise<ClaimedItem | undefined> {
+    const complete = await recordDue(core, reachOf(core.rows, input));
+    const [next] = await collect(readyItems(core.rows, input, { expected: 1, faults: [], complete }), 1);
+    return next && take(core.within(next.row), next.row, input);
+  },
+});
+
+export const addEvidence = defineBuiltIn({
+  name: "items.addEvidence",
+  input: subject.extend({ evidence: inputs.newEvidence }),
+  async run(core, input): Promise<Evidence> {
+    return attachEvidence(core, await loadItem(core.rows, input), input.evidence);
+  },
+});
+
+export async function createItem(core: Core, input: inputs.ValidItem): Promise<Item> {
+  const id = await idFor(core, input);
+  await core.emit(rules.create(id, input, await core.rows.get(items, id)));
+  const ripple = new Ripple(core);
+  ripple.touch(id);
+  for (const edge of edgesOf(id, input)) await addEdge(core, ripple, edge);
+  await ripple.finish();
+  return ripple.item(id);
+}
+
+export async function idFor(core: Core, { id, idPrefix }: inputs.ValidItem): Promise<string> {
+  if (idPrefix === undefined) return id ?? newId(core);
+  const numbers = await core.rows.get(itemNumbers, idPrefix);
+  return checkId(`${idPrefix}-${(numbers?.last ?? 0) + 1}`, "the id made from idPrefix");
+}
+
+export function edgesOf(id: string, { blockedBy = [], parent = [] }: inputs.ValidItem): Link[] {
+  return [
+    ...[...new Set(blockedBy)].map((from): Link => ({ kind: "blocks", from, to: id })),
+    ...[...new Set(parent)].map((to): Link => ({ kind: "parent", from: id, to })),
+  ];
+}
+
+export async function attachEvidence(
+  core: Core,
+  item: Item,
+  input: inputs.ValidEvidence,
+  createdAt?: string,
+): Promise<Evidence> {
+  const id = input.id ?? newId(core);
+  const existing = await core.rows.get(evidence, [item.id, id]);
+  await core.emit(rules.addEvidence(item, { ...input, id }, existing, createdAt));
+  return found(await core.rows.get(evidence, [item.id, id]), "evidence", id);
+}
+
+/** So many are recorded at a time, which bounds how long one claim holds the lock. */
+const mostDue = 5000;
+
+/** Records the leases that ran out and the items that time made ready. Says whether that was all. */
+async function recordDue(core: Core, reach: Reach): Promise<boolean> {
+  const due = await collect(dueItems(core.rows, reach, []), mostDue);
+  for (const { row } of due) {
+    const scoped = core.within(row);
+    await catchUpWithTime(scoped, await loadItem(scoped.rows, row));
+  }
+  return due.length < mostDue;
+}
+
+function catchUpWithTime(core: Core, item: Item): Promise<Item> {
+  return change(core, item, rules.expire(item, core.now));
+}
+
+async function take(core: Core, ready: Item, options: inputs.ClaimOptions): Promise<ClaimedItem> {
+  const item = ready.readySince === null ? await catchUpWithTime(core, ready) : ready;
+  await core.emit(rules.claim(item, options, core.now));
+  return (await loadItem(core.rows, item)) as ClaimedItem;
+}
+
+/** A command that is one rule applied to one item. */
+function transition<Valid extends z.output<typeof subject>>(
+  name: string,
+  input: Schema<unknown, Valid>,
+  decide: (item: Item, input: Valid, now: string) => Decision,
+): BuiltIn<Valid, Item> {
+  return defineBuiltIn({
+    name: `items.${name}`,
+    input,
+    async run(core, valid) {
+      const item = await loadItem(core.rows, valid);
+      return change(core, item, decide(item, valid, core.now));
+    },
+  });
+}

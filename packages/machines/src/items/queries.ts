@@ -1,0 +1,165 @@
+import {
+  field,
+  type ItemStatus,
+  itemStatuses,
+  itemStream,
+  type LoggedEvent,
+  liveStatuses,
+  timeAfter,
+} from "@foldwork/events";
+import {
+  collect,
+  type Edge,
+  type Evidence,
+  edges,
+  evidence,
+  type Item,
+  isLive,
+  items,
+  merge,
+  type Page,
+  type PageOptions,
+  Pager,
+  type Query,
+  type RowFault,
+  type Rows,
+  reachOf,
+  where,
+} from "@foldwork/projections";
+import { z } from "zod";
+import { ask, historyOf, type ListOptions, listOptions } from "../query.ts";
+import { loadItem } from "./change.ts";
+import { type Explanation, explain } from "./explain.ts";
+import { hasLabels, noteChange, type ReadyFilter, readyFilter, readyItems } from "./ready.ts";
+
+/** Which items to list. */
+export interface ItemFilter extends ListOptions {
+  /** The live ones by default. */
+  readonly statuses?: readonly ItemStatus[];
+  /** Without `statuses`: every status. */
+  readonly includeFinished?: boolean;
+  /** Only items that have all of these. */
+  readonly labels?: readonly string[];
+  readonly owner?: string;
+  /** Only live items whose `dueAt` has passed. */
+  readonly overdue?: boolean;
+}
+
+/** A namespace's whole work graph at one `seq`. A feed `after` that carries on from it. */
+export interface Snapshot {
+  readonly seq: number;
+  readonly items: readonly Item[];
+  readonly edges: readonly Edge[];
+  /** The ids of the ready items, in order. */
+  readonly ready: readonly string[];
+}
+
+/** The queries on items. */
+export interface ItemQueries {
+  /** The item, or `undefined`. */
+  get(id: string): Promise<Item | undefined>;
+  /** Items by `updatedAt`, then id. */
+  list(filter?: ItemFilter): Promise<Page<Item>>;
+  /** The items that can be claimed now, by priority, then `createdAt`, then id. */
+  ready(filter?: ReadyFilter & ListOptions): Promise<Page<Item>>;
+  /** Every reason why an item is not ready. */
+  explain(id: string): Promise<Explanation>;
+  /** An item's events, oldest first. */
+  history(id: string, page?: PageOptions): Promise<Page<LoggedEvent>>;
+  /** An item's evidence, oldest first. */
+  evidence(id: string, page?: PageOptions): Promise<Page<Evidence>>;
+  /** How many items have each status. */
+  counts(filter?: { readonly allNamespaces?: boolean }): Promise<Record<ItemStatus, number>>;
+  /** Every item and edge of the namespace, read at one `seq`. */
+  snapshot(): Promise<Snapshot>;
+}
+
+const byId = z.strictObject({ id: field.id });
+const pageOf = byId.extend(field.page);
+const countsFilter = z.strictObject({ allNamespaces: field.reach.allNamespaces });
+const readyQuery = readyFilter.extend(listOptions.shape);
+const listQuery = listOptions.extend({
+  statuses: z.array(z.enum(itemStatuses)).optional(),
+  includeFinished: z.boolean().optional(),
+  labels: field.labels.optional(),
+  owner: field.id.optional(),
+  overdue: z.boolean().optional(),
+});
+
+export function itemQueries(query: Query): ItemQueries {
+  return {
+    get: (id) => ask(query, "items.get", byId, { id }, (rows) => rows.get(items, id)),
+    list: (filter = {}) => ask(query, "items.list", listQuery, filter, list),
+    ready: (filter = {}) => ask(query, "items.ready", readyQuery, filter, ready),
+    explain: (id) => ask(query, "items.explain", byId, { id }, (rows) => explain(rows, id)),
+    history: (id, page) => ask(query, "items.history", pageOf, { ...page, id }, history),
+    evidence: (id, page) => ask(query, "items.evidence", pageOf, { ...page, id }, evidenceOf),
+    counts: (filter = {}) => ask(query, "items.counts", countsFilter, filter, counts),
+    snapshot: () => query(snapshot),
+  };
+}
+
+/** One index range for each status, merged; the rarest-looking filter picks the index. */
+function list(rows: Rows, filter: ItemFilter): Promise<Page<Item>> {
+  const { labels = [], owner, overdue } = filter;
+  const statuses = filter.statuses ?? (filter.includeFinished ? itemStatuses : liveStatuses);
+  const reach = reachOf(rows, filter);
+  const pager = new Pager("items", filter);
+  const faults: RowFault[] | undefined = filter.skipFaults ? [] : undefined;
+  const [index, ...prefix] = reach === "namespace" ? indexFor(filter) : ["status"];
+  const ranges = [...new Set(statuses)].map((status) =>
+    rows.scan(items, { index, equals: [...prefix, status], reach, faults, ...pager.scan }),
+  );
+  const matching = where(
+    merge(ranges),
+    ({ row }) =>
+      hasLabels(row, labels) && (owner ?? row.owner) === row.owner && (!overdue || isOverdue(rows, row)),
+  );
+  return pager.take(matching, ({ row }) => row, faults);
+}
+
+function indexFor({ labels = [], owner, overdue }: ItemFilter): [string, ...string[]] {
+  if (overdue) return ["due"];
+  if (owner !== undefined) return ["owner", owner];
+  return labels[0] === undefined ? ["status"] : ["label", labels[0]];
+}
+
+function isOverdue(rows: Rows, item: Item): boolean {
+  if (item.dueAt === null || !isLive(item)) return false;
+  noteChange(rows, timeAfter(item.dueAt, 1));
+  return item.dueAt < rows.now;
+}
+
+function ready(rows: Rows, filter: ReadyFilter & ListOptions): Promise<Page<Item>> {
+  const pager = new Pager("ready", filter);
+  const faults: RowFault[] | undefined = filter.skipFaults ? [] : undefined;
+  return pager.take(readyItems(rows, filter, { ...pager.scan, faults }), ({ row }) => row, faults);
+}
+
+async function history(rows: Rows, input: PageOptions & { id: string }): Promise<Page<LoggedEvent>> {
+  await loadItem(rows, input);
+  return historyOf(rows, itemStream(input.id), input);
+}
+
+async function evidenceOf(rows: Rows, input: PageOptions & { id: string }): Promise<Page<Evidence>> {
+  await loadItem(rows, input);
+  const pager = new Pager("evidence", input);
+  const hits = rows.scan(evidence, { index: "item", equals: [input.id], ...pager.scan });
+  return pager.take(hits, ({ row }) => row);
+}
+
+async function counts(rows: Rows, filter: { allNamespaces?: boolean }): Promise<Record<ItemStatus, number>> {
+  const groups = await collect(rows.groups(items, { index: "status", reach: reachOf(rows, filter) }));
+  const countOf = (status: ItemStatus): number => groups.find(({ key }) => key === status)?.count ?? 0;
+  const entries = itemStatuses.map((status) => [status, countOf(status)]);
+  return Object.fromEntries(entries);
+}
+
+async function snapshot(rows: Rows): Promise<Snapshot> {
+  return {
+    seq: rows.source.head,
+    items: (await collect(rows.scan(items))).map(({ row }) => row),
+    edges: (await collect(rows.scan(edges))).map(({ row }) => row),
+    ready: (await collect(readyItems(rows, {}))).map(({ row }) => row.id),
+  };
+}

@@ -1,0 +1,38 @@
+import { checkId } from "@foldwork/events";
+import {
+  type Key,
+  type Projection,
+  type ProjectionReader,
+  projectionReader,
+  type Query,
+  type RecordedRequest,
+  requests,
+} from "@foldwork/projections";
+import { type EdgeQueries, edgeQueries } from "./edges/queries.ts";
+import { type ItemQueries, itemQueries } from "./items/queries.ts";
+
+/** Every query, and no command. */
+export interface View {
+  readonly items: ItemQueries;
+  readonly edges: EdgeQueries;
+  /** The queries on one of your projections. */
+  projection<Row, Indexes, K extends Key>(
+    projection: Projection<Row, Indexes, K>,
+  ): ProjectionReader<Row, Indexes, K>;
+  /** What was recorded under a `requestId`, or `undefined`. */
+  request(id: string): Promise<RecordedRequest | undefined>;
+}
+
+/** One is made for every command of a user's, so each module's methods wait until they are used. */
+export function createView(query: Query): View {
+  return {
+    get items() {
+      return itemQueries(query);
+    },
+    get edges() {
+      return edgeQueries(query);
+    },
+    projection: (projection) => projectionReader(query, projection),
+    request: (id) => query((rows) => rows.get(requests, checkId(id, "a request's id"))),
+  };
+}
