@@ -1,0 +1,123 @@
+import {
+  type Awaitable,
+  checkId,
+  defaultScope,
+  type EventDefinition,
+  FoldworkError,
+  field,
+  validateNow,
+} from "@foldwork/events";
+import type { AnyProjection } from "@foldwork/projections";
+import { z } from "zod";
+import { Tail } from "./feeds/tail.ts";
+import { createHandle, type ScopedEngine } from "./handle.ts";
+import type { TextSource } from "./lines.ts";
+import { Vocabulary } from "./log/upcast.ts";
+import { exportLog } from "./operations/export.ts";
+import { type LongOptions, runLong } from "./operations/long.ts";
+import { type MaintenanceOptions, maintenance } from "./operations/maintenance.ts";
+import { dropProjection, type RebuildOptions, type RebuildReport, rebuild } from "./operations/rebuild.ts";
+import { type RestoreReport, restore } from "./operations/restore.ts";
+import { type Status, status } from "./operations/status.ts";
+import { type VerifyReport, verify } from "./operations/verify.ts";
+import type { Connection, Store } from "./port.ts";
+import type { Runtime } from "./runtime.ts";
+import { childOf } from "./signals.ts";
+import { foldInBackground } from "./tables/background.ts";
+import { Known } from "./tables/catalog.ts";
+import { TableSet } from "./tables/table-set.ts";
+import { type Clock, Time } from "./time.ts";
+import { Guard } from "./write/guard.ts";
+import { Writer } from "./write/writer.ts";
+
+/** What `openEngine` takes. */
+export interface EngineOptions {
+  readonly store: Store;
+  /** Your own. The built-in ones are always there. */
+  readonly projections?: readonly AnyProjection[];
+  /** Definitions that feeds should upcast by, beyond those that the projections handle. */
+  readonly events?: readonly EventDefinition[];
+  /** In place of the store's clock. */
+  readonly clock?: Clock;
+}
+
+/** An open engine, in the default scope, with the operations that concern the whole store. */
+export interface Engine extends ScopedEngine, AsyncDisposable {
+  /** Replays projections, all by default, into new tables and swaps them in. Readers and writers carry on. */
+  rebuild(names?: readonly string[], options?: RebuildOptions): Promise<RebuildReport>;
+  /** Checks the hash chain, and that a replay gives the stored rows. It changes nothing. */
+  verify(options?: LongOptions): Promise<VerifyReport>;
+  /** The head, the size, and where each projection and consumer stands. */
+  status(): Promise<Status>;
+  /** Drops every table of a projection that this engine no longer defines. */
+  dropProjection(name: string): Promise<void>;
+  /** Refuses every write but those made from inside the callback, in any process, while it runs. */
+  maintenance<T>(
+    callback: (fence: { readonly signal: AbortSignal }) => Awaitable<T>,
+    options?: MaintenanceOptions,
+  ): Promise<T>;
+  /** Copies a live SQLite store to a new file. */
+  backup(path: string): Promise<void>;
+  /** The log and the consumers' checkpoints as JSON Lines, one line at a time. */
+  export(options?: LongOptions): AsyncGenerator<string, void>;
+  /** Fills an empty store from an export, whole or not at all. */
+  restore(source: TextSource, options?: LongOptions): Promise<RestoreReport>;
+  /** Stops consumers and feeds, finishes the commands already made, and closes the store. */
+  close(): Promise<void>;
+}
+
+const engineOptions = z.strictObject({
+  store: z.custom<Store>((store) => "~open" in Object(store), "must be sqlite(path) or postgres(url)"),
+  projections: z.array(z.custom<AnyProjection>()).default([]),
+  events: z.array(z.custom<EventDefinition>((event) => "upcast" in Object(event), "must be made by defineEvent")).default([]),
+  clock: field.callback<Clock>().optional(),
+});
+
+/** Opens a store, and creates it if it is new. */
+export async function openEngine(options: EngineOptions): Promise<Engine> {
+  const { store, projections, events, clock } = validateNow(engineOptions, options, "openEngine");
+  const known = new Known(projections);
+  const handled = known.all.flatMap(({ reducers }) => [...reducers.values()].map(({ event }) => event));
+  const connection = (await store["~open"]()) as Connection;
+  const life = childOf();
+  const runtime: Runtime = {
+    connection,
+    known,
+    vocabulary: new Vocabulary([...handled, ...events]),
+    tables: new TableSet(connection, known.all),
+    time: new Time(clock),
+    tail: new Tail(connection),
+    closing: life.signal,
+    services: new Set(),
+  };
+  const writer = new Writer(runtime);
+  foldInBackground(runtime);
+
+  let closed: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    Guard.requireOutside(runtime);
+    closed ??= shutDown(runtime, writer, life);
+    return closed;
+  };
+  return {
+    ...createHandle(runtime, writer, { scope: defaultScope, root: true }),
+    rebuild: (names, options) => rebuild(runtime, names, options),
+    verify: (options) => verify(runtime, options),
+    status: () => status(runtime),
+    dropProjection: (name) => dropProjection(runtime, name),
+    maintenance: (callback, options) => maintenance(runtime, writer, callback, options),
+    backup: (path) => runLong(runtime, undefined, async () => connection.backup(checkId(path, "the backup's path", 4096))),
+    export: (options) => exportLog(runtime, options),
+    restore: (source, options) => restore(runtime, source, options),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}
+
+/** Handlers that are still running may use the engine, so it refuses calls only once they have ended. */
+async function shutDown(runtime: Runtime, writer: Writer, life: AbortController): Promise<void> {
+  while (runtime.services.size > 0) await Promise.all([...runtime.services].map((service) => service.stop()));
+  life.abort(new FoldworkError("closed", "the engine is closed"));
+  await writer.idle();
+  await runtime.connection.close();
+}

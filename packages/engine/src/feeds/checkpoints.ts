@@ -1,0 +1,130 @@
+// Consumers' checkpoints and leases. They live outside the log, so these writes append nothing.
+import { FoldworkError, field, quote, type Scope, timeAfter, validateNow } from "@foldwork/events";
+import { found, hasRunOut } from "@foldwork/machines";
+import type { Access } from "@foldwork/projections";
+import { z } from "zod";
+import type { StoredConsumer } from "../port.ts";
+import { admit, type Runtime } from "../runtime.ts";
+import type { Fault } from "../tables/table-set.ts";
+import type { Frame } from "../write/frame.ts";
+import type { Writer } from "../write/writer.ts";
+import { requireCursor } from "./pages.ts";
+
+/** Where a consumer stands. */
+export interface ConsumerStatus extends Scope {
+  readonly name: string;
+  /** It has handled every matching event up to this `seq`. */
+  readonly checkpoint: number;
+  readonly lag: number;
+  /** The process that runs it, if one does. */
+  readonly holder: string | null;
+  /** The error that stopped it. Starting it again clears this. */
+  readonly fault: Fault | null;
+}
+
+/** The durable consumers of a namespace. */
+export interface Consumers {
+  /** All of them, by name. */
+  list(): Promise<{ readonly rows: readonly ConsumerStatus[] }>;
+  /** Moves a checkpoint, to the start by default. A running consumer carries on from there. */
+  reset(name: string, options?: { readonly to?: "start" | "head" | number }): Promise<ConsumerStatus>;
+  /** Forgets a consumer. One that is running stops with `not_found`. */
+  remove(name: string): Promise<void>;
+}
+
+const named = z.strictObject({ name: field.id });
+const resetInput = named.extend({ to: z.union([z.enum(["start", "head"]), field.seq]).default("start") });
+
+export function consumersApi(runtime: Runtime, writer: Writer, access: Access): Consumers {
+  const { scope } = access;
+  const change = async <T>(name: string, run: (frame: Frame, row: StoredConsumer) => Promise<T>): Promise<T> => {
+    admit(runtime);
+    return writer.submit({
+      name: "consumers",
+      access,
+      options: {},
+      run: async (frame) => run(frame, found(await frame.batch.transaction.consumer(scope, name), "consumer", name)),
+    });
+  };
+  return {
+    async list() {
+      admit(runtime);
+      return runtime.connection.read(async (snapshot) => {
+        const now = runtime.time.of(snapshot.state);
+        const own = (await snapshot.consumers()).filter(
+          ({ realm, namespace }) => realm === scope.realm && namespace === scope.namespace,
+        );
+        return { rows: own.map((row) => consumerStatus(row, snapshot.state.head, now)) };
+      });
+    },
+    async reset(name, options) {
+      const { to } = validateNow(resetInput, { ...options, name }, "consumers.reset");
+      return change(name, async (frame, row) => {
+        const checkpoint = to === "start" ? 0 : to === "head" ? frame.head : to;
+        requireCursor(checkpoint, frame.head);
+        const next = { ...row, checkpoint, holder: null, expiresAt: null, fault: null };
+        await frame.batch.transaction.putConsumer(next);
+        return consumerStatus(next, frame.head, frame.now);
+      });
+    },
+    async remove(name) {
+      validateNow(named, { name }, "consumers.remove");
+      return change(name, (frame) => frame.batch.transaction.deleteConsumer(scope, name));
+    },
+  };
+}
+
+export function consumerStatus(row: StoredConsumer, head: number, now: string): ConsumerStatus {
+  const { realm, namespace, name, checkpoint } = row;
+  const holder = isHeld(row, now) ? row.holder : null;
+  const fault: Fault | null = JSON.parse(row.fault ?? "null");
+  return { realm, namespace, name, checkpoint, lag: head - checkpoint, holder, fault };
+}
+
+export function isHeld(row: StoredConsumer, now: string): boolean {
+  return row.holder !== null && !hasRunOut(row, now);
+}
+
+/** One run's claim on a consumer's name. Each method is the last step of the work it is called in. */
+export class Hold {
+  readonly #scope: Scope;
+  readonly #name: string;
+  readonly #holder: string;
+  readonly #leaseMs: number;
+
+  constructor(scope: Scope, name: string, holder: string, leaseMs: number) {
+    this.#scope = scope;
+    this.#name = name;
+    this.#holder = holder;
+    this.#leaseMs = leaseMs;
+  }
+
+  /** Returns the checkpoint, or `undefined` while another holds it. Without `from` it must exist. */
+  async take(frame: Frame, from: "start" | "head" | undefined): Promise<number | undefined> {
+    const stored = await frame.batch.transaction.consumer(this.#scope, this.#name);
+    if (stored && stored.holder !== this.#holder && isHeld(stored, frame.now)) return undefined;
+    if (!from) found(stored, "consumer", this.#name);
+    const checkpoint = stored?.checkpoint ?? (from === "head" ? frame.head : 0);
+    await this.save(frame, checkpoint);
+    return checkpoint;
+  }
+
+  /** Returns the checkpoint, if the lease is still this run's. */
+  async require(frame: Frame): Promise<number> {
+    const stored = await frame.batch.transaction.consumer(this.#scope, this.#name);
+    const row = found(stored, "consumer", this.#name);
+    if (row.holder === this.#holder) return row.checkpoint;
+    throw new FoldworkError("lease_lost", `consumer ${quote(this.#name)} was taken over or reset`);
+  }
+
+  /** Also renews the lease. */
+  save(frame: Frame, checkpoint: number): Promise<void> {
+    const lease = { holder: this.#holder, expiresAt: timeAfter(frame.now, this.#leaseMs) };
+    return frame.batch.transaction.putConsumer({ ...this.#scope, name: this.#name, checkpoint, ...lease, fault: null });
+  }
+
+  release(frame: Frame, checkpoint: number, fault: Fault | undefined): Promise<void> {
+    const rest = { holder: null, expiresAt: null, fault: fault ? JSON.stringify(fault) : null };
+    return frame.batch.transaction.putConsumer({ ...this.#scope, name: this.#name, checkpoint, ...rest });
+  }
+}

@@ -1,0 +1,76 @@
+// What users see of a durable consumer.
+import {
+  type Awaitable,
+  defaultRetry,
+  field,
+  type LoggedEvent,
+  type RetryPolicy,
+  retrySchema,
+} from "@foldwork/events";
+import type { Observable } from "rxjs";
+import { z } from "zod";
+import type { Tx } from "../write/transaction.ts";
+import { type EventsOf, type EventType, type FeedFilter, feedFilter } from "./filter.ts";
+
+/** What `consume` takes. */
+export interface ConsumeOptions<Types extends readonly EventType[] = readonly EventType[]> extends FeedFilter<Types> {
+  /** Its checkpoint is kept under this name, and one process at a time runs it. */
+  readonly name: string;
+  /** Where it begins the first time; "start" by default. */
+  readonly from?: "start" | "head";
+  /** Hand the handler a `tx` that commits with the checkpoint, for exactly once. */
+  readonly transactional?: boolean;
+  /** How an event whose handler throws is tried again. */
+  readonly retry?: Partial<RetryPolicy>;
+  /** What to do when its attempts are used up; "stop" by default. */
+  readonly onFailure?: "stop" | "skip";
+  /** How long after a process dies another takes over; 10,000 by default. */
+  readonly leaseMs?: number;
+  /** How long a transactional handler may take over one event; 5,000 by default. */
+  readonly timeoutMs?: number;
+}
+
+/** What a plain consumer's handler gets beside the event. */
+export interface Delivery {
+  /** Aborts when the consumer is stopped or taken over. */
+  readonly signal: AbortSignal;
+  /** 1 for the first try. */
+  readonly attempt: number;
+}
+
+/** A running consumer. */
+export interface Consumer {
+  /** Each failure of the handler or the store, also those that are then retried. */
+  readonly errors: Observable<unknown>;
+  /** Resolves once it is stopped, and rejects with the error that stopped it. */
+  readonly done: Promise<void>;
+  /** Resolves when the stored checkpoint reaches `seq`, by default the head as it is now. */
+  waitFor(seq?: number): Promise<void>;
+  /** Lets the handler finish its event, saves the checkpoint and frees the name. */
+  stop(): Promise<void>;
+}
+
+/** Starts a durable consumer: every matching event, in order, at least once. */
+export interface Consume {
+  <const Types extends readonly EventType[] = readonly string[]>(
+    options: ConsumeOptions<Types> & { readonly transactional: true },
+    handler: (event: EventsOf<Types>, tx: Tx) => unknown,
+  ): Consumer;
+  <const Types extends readonly EventType[] = readonly string[]>(
+    options: ConsumeOptions<Types> & { readonly transactional?: false },
+    handler: (event: EventsOf<Types>, delivery: Delivery) => unknown,
+  ): Consumer;
+}
+
+export type ConsumerHandler = (event: LoggedEvent, second: Tx | Delivery) => Awaitable<unknown>;
+
+export const consumeOptions = feedFilter.extend({
+  name: field.id,
+  from: z.enum(["start", "head"]).default("start"),
+  transactional: z.boolean().default(false),
+  retry: retrySchema.default(defaultRetry),
+  onFailure: z.enum(["stop", "skip"]).default("stop"),
+  leaseMs: field.durationMs.default(10_000),
+  timeoutMs: field.durationMs.optional(),
+});
+export type ConsumerSettings = z.output<typeof consumeOptions>;

@@ -1,0 +1,219 @@
+import { FoldworkError, hasCode, type LoggedEvent, messageOf, quote } from "@foldwork/events";
+import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
+import type { Access } from "@foldwork/projections";
+import { type Observable, Subject } from "rxjs";
+import { keepAlive, newHolder } from "../keep-alive.ts";
+import type { StoredConsumer } from "../port.ts";
+import { admit, type Runtime } from "../runtime.ts";
+import { childOf } from "../signals.ts";
+import type { Fault } from "../tables/table-set.ts";
+import { sleep } from "../time.ts";
+import type { Frame } from "../write/frame.ts";
+import { withTx } from "../write/transaction.ts";
+import type { Writer } from "../write/writer.ts";
+import { Hold, isHeld } from "./checkpoints.ts";
+import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
+import { type FeedPage, feedPages, isPassing, untilReachable } from "./pages.ts";
+
+/** How often a standby looks for its turn, and how long a failed store is left alone. */
+const pollMs = 250;
+/** A checkpoint is saved at least this often, which bounds what a crash repeats. */
+const runMs = 50;
+
+/** How far a run of events got, and the handler's error if that is what ended it. */
+interface Run {
+  readonly handled: number;
+  readonly failure?: { readonly error: unknown };
+}
+
+/** Ends the consumer for good, whatever the error inside it says. */
+class GaveUp {
+  readonly error: unknown;
+  readonly seq: number;
+
+  constructor(error: unknown, seq: number) {
+    this.error = error;
+    this.seq = seq;
+  }
+}
+
+export class RunningConsumer implements Consumer {
+  readonly errors: Observable<unknown>;
+  readonly done: Promise<void>;
+  readonly #runtime: Runtime;
+  readonly #writer: Writer;
+  readonly #access: Access;
+  readonly #settings: ConsumerSettings;
+  readonly #handler: ConsumerHandler;
+  readonly #hold: Hold;
+  readonly #errors = new Subject<unknown>();
+  readonly #life: AbortController;
+  /** Ends the current wait of `waitFor`. */
+  #moved = childOf();
+
+  constructor(runtime: Runtime, writer: Writer, access: Access, settings: ConsumerSettings, handler: ConsumerHandler) {
+    this.#runtime = runtime;
+    this.#writer = writer;
+    this.#access = access;
+    this.#settings = settings;
+    this.#handler = handler;
+    this.#hold = new Hold(access.scope, settings.name, newHolder(), settings.leaseMs);
+    this.#life = childOf(runtime.closing);
+    this.errors = this.#errors.asObservable();
+    runtime.services.add(this);
+    this.done = this.#run().finally(() => {
+      runtime.services.delete(this);
+      this.#life.abort(this.#stopped());
+      this.#errors.complete();
+      this.#moved.abort(null);
+    });
+    // The error is also on `errors` and in `status`. Nobody awaiting it must not end the process.
+    this.done.catch(() => {});
+  }
+
+  async stop(): Promise<void> {
+    this.#life.abort(this.#stopped());
+    await this.done.catch(() => {});
+  }
+
+  async waitFor(seq?: number): Promise<void> {
+    admit(this.#runtime);
+    const target = seq ?? (await this.#runtime.connection.head());
+    for (;;) {
+      const { signal } = this.#moved;
+      const ended = this.#life.signal.aborted;
+      const { row } = await this.#look();
+      if (row && row.checkpoint >= target) return;
+      if (ended) throw await this.done.then(() => this.#stopped());
+      await sleep(pollMs, signal);
+    }
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#life;
+    for (let from: ConsumerSettings["from"] | undefined = this.#settings.from; !signal.aborted; ) {
+      try {
+        const begin: typeof from = from;
+        const checkpoint = await this.#write((frame) => this.#hold.take(frame, begin));
+        from = undefined;
+        await (checkpoint === undefined ? this.#standBy() : this.#consume(checkpoint));
+      } catch (error) {
+        if (error instanceof GaveUp) throw error.error;
+        if (signal.aborted || hasCode(error, "lease_lost")) continue;
+        this.#errors.next(error);
+        if (!isPassing(error) && !hasCode(error, "storage")) throw error;
+        await sleep(pollMs, signal);
+      }
+    }
+  }
+
+  async #standBy(): Promise<void> {
+    const { signal } = this.#life;
+    while (!signal.aborted) {
+      const { row, now } = await untilReachable(() => this.#look(), signal);
+      if (!row || !isHeld(row, now)) return;
+      await sleep(Math.min(pollMs, this.#settings.leaseMs / 2), signal);
+    }
+  }
+
+  async #consume(after: number): Promise<void> {
+    const hold = this.#hold;
+    const renew = (): Promise<void> => this.#write(async (frame) => hold.save(frame, await hold.require(frame)));
+    const onError = (error: unknown): void => this.#errors.next(error);
+    const lease = keepAlive(this.#runtime.time, { leaseMs: this.#settings.leaseMs, renew, onError }, this.#life.signal);
+    const { signal } = lease;
+    let fault: Fault | undefined;
+    try {
+      for await (const page of feedPages(this.#runtime, this.#access, { ...this.#settings, after, follow: true, signal })) {
+        if (page.through > after) await this.#deliver(page, signal);
+      }
+      signal.throwIfAborted();
+    } catch (thrown) {
+      const { error, seq } = thrown instanceof GaveUp ? thrown : { error: thrown, seq: undefined };
+      const code = error instanceof FoldworkError ? error.code : "handler_failed";
+      if (thrown instanceof GaveUp || !signal.aborted) fault = { code, message: messageOf(error), seq };
+      throw thrown;
+    } finally {
+      lease.abort(null);
+      // If this fails, the lease is another's already or soon runs out.
+      await this.#write(async (frame) => hold.release(frame, await hold.require(frame), fault)).catch(() => {});
+    }
+  }
+
+  async #deliver({ events, through }: FeedPage, signal: AbortSignal): Promise<void> {
+    const { retry, onFailure } = this.#settings;
+    const { time } = this.#runtime;
+    let rest = events;
+    let attempt = 1;
+    do {
+      const { handled, failure } = await this.#handleSome(rest, through, attempt, signal);
+      rest = rest.slice(handled);
+      if (handled > 0) attempt = 1;
+      const [stuck] = rest;
+      if (!failure || !stuck || signal.aborted) continue;
+      this.#errors.next(failure.error);
+      if (hasAttemptsLeft(retry, attempt)) {
+        await time.until(time.roughMs + retryDelayMs(retry, attempt++, stuck.seq), signal);
+      } else if (onFailure === "skip") {
+        rest = rest.slice(1);
+        attempt = 1;
+        await this.#handleSome([], rest.length > 0 ? stuck.seq : through, attempt, signal);
+      } else {
+        throw new GaveUp(failure.error, stuck.seq);
+      }
+    } while (rest.length > 0 && !signal.aborted);
+  }
+
+  /** Handles events until one fails or the run's time is over, and saves the checkpoint they reach. */
+  async #handleSome(events: readonly LoggedEvent[], through: number, attempt: number, signal: AbortSignal): Promise<Run> {
+    const { transactional, timeoutMs } = this.#settings;
+    const outside = transactional
+      ? undefined
+      : await runEach(events, signal, (event, first) => this.#handler(event, { signal, attempt: first ? attempt : 1 }));
+    const run = await this.#write(async (frame) => {
+      const stored = await this.#hold.require(frame);
+      const inside = (event: LoggedEvent): Promise<unknown> =>
+        frame.attempt(() => withTx(frame, this.#access, timeoutMs, (tx) => this.#handler(event, tx)));
+      const { handled, failure } = outside ?? (await runEach(events, signal, inside));
+      await this.#hold.save(frame, handled === events.length ? through : (events[handled - 1]?.seq ?? stored));
+      return { handled, failure };
+    }, transactional && events.length > 0);
+    this.#moved.abort(null);
+    this.#moved = childOf();
+    return run;
+  }
+
+  #write<T>(run: (frame: Frame) => Promise<T>, foreign = false): Promise<T> {
+    return this.#writer.submit({ name: "consume", access: this.#access, options: {}, foreign, alone: foreign, run });
+  }
+
+  #look(): Promise<{ row: StoredConsumer | undefined; now: string }> {
+    return this.#runtime.connection.read(async (snapshot) => ({
+      row: await snapshot.consumer(this.#access.scope, this.#settings.name),
+      now: this.#runtime.time.of(snapshot.state),
+    }));
+  }
+
+  #stopped(): FoldworkError {
+    return new FoldworkError("closed", `consumer ${quote(this.#settings.name)} was stopped`);
+  }
+}
+
+async function runEach(
+  events: readonly LoggedEvent[],
+  signal: AbortSignal,
+  handle: (event: LoggedEvent, first: boolean) => unknown,
+): Promise<Run> {
+  const deadline = performance.now() + runMs;
+  let handled = 0;
+  for (const event of events) {
+    if (signal.aborted || (handled > 0 && performance.now() > deadline)) break;
+    try {
+      await handle(event, handled === 0);
+    } catch (error) {
+      return { handled, failure: { error } };
+    }
+    handled++;
+  }
+  return { handled };
+}

@@ -1,0 +1,80 @@
+import { field, type LoggedEvent, throwIfAborted, validateNow } from "@foldwork/events";
+import type { Access } from "@foldwork/projections";
+import { Observable } from "rxjs";
+import { z } from "zod";
+import { findLast } from "../log/read.ts";
+import { admit, type Runtime } from "../runtime.ts";
+import { childOf } from "../signals.ts";
+import { type EventType, type FeedFilter, feedFilter, storeFilter } from "./filter.ts";
+import { feedPages } from "./pages.ts";
+
+/** What `events` takes. */
+export interface EventsOptions<Types extends readonly EventType[] = readonly EventType[]> extends FeedFilter<Types> {
+  /** The last `seq` already seen; 0 by default. */
+  readonly after?: number;
+  /** Wait at the head for more, until the engine closes or the signal aborts. */
+  readonly follow?: boolean;
+  /** Ends the loop with an `aborted` error. */
+  readonly signal?: AbortSignal;
+}
+
+/** What `feed` takes. */
+export interface FeedOptions<Types extends readonly EventType[] = readonly EventType[]> extends FeedFilter<Types> {
+  /** The last `seq` already seen; 0 by default. */
+  readonly after?: number;
+  /** Called once, when the history has been delivered, with the `seq` it reached. */
+  onCaughtUp?(seq: number): void;
+}
+
+const cursor = feedFilter.extend({ after: field.seq.optional() });
+const eventsOptions = cursor.extend({ follow: z.boolean().optional(), signal: field.signal.optional() });
+const feedOptions = cursor.extend({ onCaughtUp: field.callback<(seq: number) => void>().optional() });
+
+export async function* events(runtime: Runtime, access: Access, input: unknown): AsyncGenerator<LoggedEvent, void> {
+  admit(runtime);
+  const options = validateNow(eventsOptions, input, "events");
+  let complete = false;
+  for await (const page of feedPages(runtime, access, options)) {
+    for (const event of page.events) {
+      throwIfAborted(options.signal);
+      yield event;
+    }
+    complete = page.caughtUp;
+  }
+  throwIfAborted(options.signal);
+  // A loop that was to end at the head must not take a closed engine for the end of the log.
+  if (!options.follow && !complete) runtime.closing.throwIfAborted();
+}
+
+export function feed(runtime: Runtime, access: Access, input: unknown): Observable<LoggedEvent> {
+  return observe(runtime, async (next, signal) => {
+    let { onCaughtUp, ...options } = validateNow(feedOptions, input, "feed");
+    for await (const page of feedPages(runtime, access, { ...options, follow: true, signal })) {
+      for (const event of page.events) next(event);
+      if (!page.caughtUp || signal.aborted) continue;
+      onCaughtUp?.(page.through);
+      onCaughtUp = undefined;
+    }
+  });
+}
+
+export async function head(runtime: Runtime, access: Access, input: unknown): Promise<number> {
+  admit(runtime);
+  const filter = input === undefined ? undefined : storeFilter(access, validateNow(feedFilter, input, "head"));
+  const last = await runtime.connection.head();
+  return filter ? ((await findLast(runtime.connection, filter, last))?.seq ?? 0) : last;
+}
+
+/** An Observable that runs a loop for each subscriber, and completes when the engine closes. */
+export function observe<T>(
+  runtime: Runtime,
+  loop: (next: (value: T) => void, signal: AbortSignal) => Promise<void>,
+): Observable<T> {
+  return new Observable((subscriber) => {
+    admit(runtime);
+    const life = childOf(runtime.closing);
+    life.signal.addEventListener("abort", () => subscriber.complete());
+    loop((value) => subscriber.next(value), life.signal).catch((error: unknown) => subscriber.error(error));
+    return () => life.abort(null);
+  });
+}

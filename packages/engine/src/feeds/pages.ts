@@ -1,0 +1,110 @@
+// The one way that subscribers read the log: events, feeds, live queries and consumers.
+import { FoldworkError, hasCode, type LoggedEvent } from "@foldwork/events";
+import type { Access } from "@foldwork/projections";
+import { decode } from "../log/codec.ts";
+import { matcher } from "../log/filter.ts";
+import { type LogPage, readPage } from "../log/read.ts";
+import type { Runtime } from "../runtime.ts";
+import { childOf } from "../signals.ts";
+import { nextTurn, sleep } from "../time.ts";
+import { type FeedFilter, lifter, storeFilter } from "./filter.ts";
+
+export interface FeedPage {
+  readonly events: readonly LoggedEvent[];
+  /** Every match up to this `seq` has now been given. */
+  readonly through: number;
+  /** It reaches what was the head when reading began, or later. */
+  readonly caughtUp: boolean;
+}
+
+export interface Subscription extends FeedFilter {
+  readonly after?: number;
+  readonly follow?: boolean;
+  /** Ends the pages, without an error. So does closing the engine. */
+  readonly signal?: AbortSignal;
+}
+
+const reconnectMs = 250;
+
+export async function* feedPages(
+  runtime: Runtime,
+  access: Access,
+  subscription: Subscription,
+): AsyncGenerator<FeedPage, void> {
+  const { connection, tail } = runtime;
+  const filter = storeFilter(access, subscription);
+  const matches = matcher(filter);
+  const lift = lifter(runtime.vocabulary, subscription);
+  const life = childOf(runtime.closing, subscription.signal);
+  const { signal } = life;
+  const patiently = <T>(read: () => Promise<T>): Promise<T> =>
+    subscription.follow ? untilReachable(read, signal) : read();
+  try {
+    let after = subscription.after ?? 0;
+    const firstHead = await patiently(() => connection.head());
+    requireCursor(after, firstHead);
+    if (after === firstHead) yield { events: [], through: after, caughtUp: true };
+    if (subscription.follow) tail.follow(signal);
+    for (let head = firstHead; !signal.aborted; ) {
+      if (after >= head) {
+        if (!subscription.follow) return;
+        head = await tail.beyond(after, signal);
+        continue;
+      }
+      const shared = subscription.follow ? tail.since(after) : undefined;
+      const page = shared
+        ? { events: shared.filter(matches), through: after + shared.length }
+        : await patiently(() => readPage(connection, { ...filter, after, through: head }));
+      const { events, failure } = readable(page.events, lift);
+      after = failure ? failure.seq - 1 : page.through;
+      yield { events, through: after, caughtUp: after >= firstHead };
+      if (failure) throw failure.error;
+      if (after < head) await nextTurn();
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    life.abort(null);
+  }
+}
+
+export function requireCursor(after: number, head: number): void {
+  if (after <= head) return;
+  throw new FoldworkError(
+    "invalid_input",
+    `the cursor ${after} is past the head, ${head}: it is from another store, or this one was restored from an earlier state`,
+    { after, head },
+  );
+}
+
+/** Waits out a lost connection. Any other failure would only repeat. */
+export async function untilReachable<T>(read: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  for (;;) {
+    try {
+      return await read();
+    } catch (error) {
+      if (signal.aborted || !isPassing(error)) throw error;
+      await sleep(reconnectMs, signal);
+    }
+  }
+}
+
+export function isPassing(error: unknown): boolean {
+  return hasCode(error, "busy", "maintenance") || (hasCode(error, "storage") && error.details.unreachable === true);
+}
+
+/** The events before the first that cannot be read, so that a subscriber gets all it can. */
+function readable(
+  page: LogPage["events"] | readonly LoggedEvent[],
+  lift: (event: LoggedEvent) => LoggedEvent,
+): { events: LoggedEvent[]; failure?: { seq: number; error: unknown } } {
+  const events: LoggedEvent[] = [];
+  for (const event of page) {
+    try {
+      events.push(lift("hash" in event ? decode(event) : event));
+    } catch (error) {
+      return { events, failure: { seq: event.seq, error } };
+    }
+  }
+  return { events };
+}

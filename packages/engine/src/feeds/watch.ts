@@ -1,0 +1,66 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Awaitable } from "@foldwork/events";
+import { createView, type View } from "@foldwork/machines";
+import { type Access, Rows } from "@foldwork/projections";
+import type { Observable } from "rxjs";
+import { type Dependencies, readCurrent } from "../reads.ts";
+import type { Runtime } from "../runtime.ts";
+import { firstOf } from "../signals.ts";
+import { sleep } from "../time.ts";
+import { Guard } from "../write/guard.ts";
+import { observe } from "./feed.ts";
+import { feedPages, untilReachable } from "./pages.ts";
+
+export function watch<T>(runtime: Runtime, access: Access, query: (view: View) => Awaitable<T>): Observable<T> {
+  return observe(runtime, async (next, signal) => {
+    runtime.tail.follow(signal);
+    let last: { value: T } | undefined;
+    while (!signal.aborted) {
+      const began = performance.now();
+      const { value, head, seen } = await untilReachable(() => answer(runtime, access, query), signal);
+      const tookMs = performance.now() - began;
+      if (!last || !isDeepStrictEqual(last.value, value)) next(value);
+      last = { value };
+      const due = seen.changesAt === undefined ? [] : [Date.parse(seen.changesAt)];
+      await firstOf(
+        signal,
+        (race) => untilTouched(runtime, access, seen, head, race),
+        ...due.map((ms) => (race: AbortSignal) => runtime.time.until(ms, race)),
+      );
+      // Changes that come meanwhile share one rerun, and a query never takes over half the time.
+      await sleep(Math.min(tookMs, 1000), signal);
+    }
+  });
+}
+
+async function answer<T>(
+  runtime: Runtime,
+  access: Access,
+  query: (view: View) => Awaitable<T>,
+): Promise<{ value: T; head: number; seen: Dependencies }> {
+  const seen: Dependencies = { projections: new Set(), streams: new Set(), changesAt: undefined, wide: false };
+  const options = { engine: runtime, what: "the watched query", handle: "its view" };
+  return readCurrent(
+    runtime,
+    async (source) => {
+      const rows = new Rows(source, access);
+      const value = await Guard.run(options, (guard) => query(createView((read) => guard.inTurn(() => read(rows)))));
+      return { value, head: source.head, seen };
+    },
+    seen,
+  );
+}
+
+async function untilTouched(
+  runtime: Runtime,
+  access: Access,
+  { projections, streams, wide }: Dependencies,
+  after: number,
+  signal: AbortSignal,
+): Promise<void> {
+  const types = new Set([...projections].flatMap((projection) => [...projection.reducers.keys()]));
+  const reach = wide ? { allNamespaces: true, allRealms: access.root } : {};
+  for await (const { events } of feedPages(runtime, access, { ...reach, after, follow: true, signal })) {
+    if (events.some(({ type, stream }) => types.has(type) || streams.has(stream))) return;
+  }
+}

@@ -1,0 +1,34 @@
+import { FoldworkError } from "@foldwork/events";
+
+/** Text or UTF-8 bytes in pieces of any size, such as a file's stream. */
+export type TextSource = AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array>;
+
+/** The lines that are not blank. `readline` would gather a line of any length, and hide bad UTF-8. */
+export async function* linesOf(source: TextSource, mostChars: number): AsyncGenerator<{ text: string; number: number }, void> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  let open = "";
+  let number = 0;
+  const decode = (bytes?: Uint8Array): string => {
+    try {
+      return decoder.decode(bytes, { stream: bytes !== undefined });
+    } catch {
+      throw new FoldworkError("invalid_input", `the text after line ${number} is not UTF-8; save the file as UTF-8`);
+    }
+  };
+  for await (const piece of typeof source === "string" ? [source] : source) {
+    const texts = (typeof piece === "string" ? piece : decode(piece)).split("\n");
+    for (const [index, part] of texts.entries()) {
+      open += part;
+      if (open.length > mostChars) {
+        throw new FoldworkError("limit_exceeded", `line ${number + 1} is over ${mostChars.toLocaleString("en")} characters`);
+      }
+      if (index === texts.length - 1) break;
+      const text = open.trim();
+      open = "";
+      number++;
+      if (text !== "") yield { text, number };
+    }
+  }
+  const text = (open + decode()).trim();
+  if (text !== "") yield { text, number: number + 1 };
+}

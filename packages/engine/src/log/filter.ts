@@ -1,0 +1,27 @@
+import type { Event } from "@foldwork/events";
+import type { EventFilter } from "../port.ts";
+
+type Header = Pick<Event, "realm" | "namespace" | "stream" | "type">;
+
+/** The test that a store applies in SQL, for events that are at hand in memory. */
+export function matcher({ realm, namespace, stream, types }: EventFilter): (event: Header) => boolean {
+  const patterns = types?.map((type) => type.split("*"));
+  return (event) =>
+    (realm ?? event.realm) === event.realm &&
+    (namespace ?? event.namespace) === event.namespace &&
+    (stream ?? event.stream) === event.stream &&
+    (patterns?.some((pattern) => fits(pattern, event.type)) ?? true);
+}
+
+/** Taking each piece at its first place is enough, and cannot backtrack as a RegExp would. */
+function fits([first = "", ...pieces]: readonly string[], type: string): boolean {
+  const last = pieces.pop();
+  if (last === undefined) return type === first;
+  let at = first.length;
+  for (const piece of pieces) {
+    const found = type.indexOf(piece, at);
+    if (found < 0) return false;
+    at = found + piece.length;
+  }
+  return type.startsWith(first) && type.endsWith(last) && at <= type.length - last.length;
+}

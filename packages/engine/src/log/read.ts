@@ -1,0 +1,84 @@
+// Reads the log in pages that are bounded in events, in bytes and in how far they search.
+import { limits } from "@foldwork/events";
+import type { EventFilter, Log, StoredEvent } from "../port.ts";
+import { nextTurn } from "../time.ts";
+
+export interface Stretch extends EventFilter {
+  readonly after: number;
+  readonly through: number;
+  readonly hashes?: boolean;
+  readonly limit?: number;
+}
+
+export interface LogPage {
+  readonly events: readonly StoredEvent[];
+  /** Every match up to this `seq` is in the page. */
+  readonly through: number;
+}
+
+/** A filter that matches nothing looks at so many events in one query. */
+export const searchWindow = 20_000;
+const pageBytes = 8 * limits.dataBytes;
+
+export async function readPage(log: Log, stretch: Stretch): Promise<LogPage> {
+  const { after, limit = limits.page } = stretch;
+  const through = isIndexed(stretch) ? stretch.through : Math.min(stretch.through, after + searchWindow);
+  const events = await log.events({ ...stretch, through, limit });
+  let bytes = 0;
+  for (let index = 0; index < events.length; index++) {
+    const event = events[index];
+    if (event?.data !== "") continue;
+    if (bytes >= pageBytes) return { events: events.slice(0, index), through: event.seq - 1 };
+    const { seq } = event;
+    const [whole = event] = await log.events({ ...one(seq), hashes: stretch.hashes, large: true });
+    events[index] = whole;
+    bytes += whole.data.length;
+  }
+  return { events, through: events.length === limit ? (events.at(-1)?.seq ?? through) : through };
+}
+
+export async function* readPages(log: Log, stretch: Stretch): AsyncGenerator<LogPage, void> {
+  for (let { after } = stretch; after < stretch.through; ) {
+    if (after > stretch.after) await nextTurn();
+    const page = await readPage(log, { ...stretch, after });
+    after = page.through;
+    yield page;
+  }
+}
+
+/** The last event up to `through` that passes the filter and the test. Its data may be left out. */
+export async function findLast(
+  log: Log,
+  filter: EventFilter,
+  through: number,
+  test?: (event: StoredEvent) => boolean,
+): Promise<StoredEvent | undefined> {
+  for (let limit = 1; through > 0; limit = test ? Math.min(limit * 8, limits.page) : 1) {
+    const after = isIndexed(filter) ? 0 : Math.max(0, through - searchWindow);
+    const events = await log.events({ ...filter, after, through, limit, descending: true });
+    const found = test ? events.find(test) : events[0];
+    if (found) return found;
+    through = events.length === limit ? (events.at(-1)?.seq ?? 1) - 1 : after;
+    if (through > 0) await nextTurn();
+  }
+  return undefined;
+}
+
+/** The last event of the last transaction that ends at or before `seq`. */
+export function lastWhole(log: Log, seq: number): Promise<StoredEvent | undefined> {
+  return findLast(log, {}, seq, (event) => event.transactionEnd === event.seq);
+}
+
+/** The end of the transaction that holds this event. */
+export async function transactionEndOf(log: Log, seq: number): Promise<number> {
+  const [event] = await log.events(one(seq));
+  return Math.max(seq, event?.transactionEnd ?? seq);
+}
+
+function one(seq: number): { after: number; through: number; limit: number } {
+  return { after: seq - 1, through: seq, limit: 1 };
+}
+
+function isIndexed({ realm, namespace, stream }: EventFilter): boolean {
+  return stream !== undefined && realm !== undefined && namespace !== undefined;
+}

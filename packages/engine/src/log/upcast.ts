@@ -1,0 +1,34 @@
+import { type EventDefinition, type LoggedEvent, type Scope, upcastEvent } from "@foldwork/events";
+import type { Log } from "../port.ts";
+import { decode } from "./codec.ts";
+import { readPages } from "./read.ts";
+
+/** The newest known definition of each type, which says how its old versions are read. */
+export class Vocabulary {
+  readonly #definitions = new Map<string, EventDefinition>();
+
+  constructor(definitions: Iterable<EventDefinition>) {
+    for (const definition of definitions) {
+      const known = this.#definitions.get(definition.type)?.version ?? 1;
+      if (definition.version > known) this.#definitions.set(definition.type, definition);
+    }
+  }
+
+  /** An event that is newer than its definition is passed on as it is; its `version` tells. */
+  lift(event: LoggedEvent): LoggedEvent {
+    const definition = this.#definitions.get(event.type);
+    return definition && event.version < definition.version ? upcastEvent(definition, event) : event;
+  }
+
+  async *stream(
+    log: Log,
+    { realm, namespace }: Scope,
+    stream: string,
+    after: number,
+    through: number,
+  ): AsyncGenerator<LoggedEvent, void> {
+    for await (const page of readPages(log, { realm, namespace, stream, after, through, limit: 128 })) {
+      for (const stored of page.events) yield this.lift(decode(stored));
+    }
+  }
+}

@@ -1,0 +1,68 @@
+// Which stored table belongs to which projection.
+import { FoldworkError, quote } from "@foldwork/events";
+import {
+  type AnyProjection,
+  builtInProjections,
+  type Definition,
+  definitionOf,
+  isBuiltInName,
+} from "@foldwork/projections";
+import type { CatalogEntry, Transaction } from "../port.ts";
+
+/** The projections that this engine has the code for. */
+export class Known {
+  readonly all: readonly Definition[];
+  readonly #byIdentity: ReadonlySet<Definition>;
+
+  constructor(users: readonly AnyProjection[], generated: readonly AnyProjection[] = []) {
+    const own = [...new Set(users)].map(definitionOf);
+    for (const projection of own) checkName(projection, own);
+    this.all = [...builtInProjections, ...generated].map(definitionOf).concat(own);
+    this.#byIdentity = new Set(this.all);
+  }
+
+  resolve(projection: Definition): Definition {
+    if (this.#byIdentity.has(projection)) return projection;
+    const known = this.all.find((other) => isSame(other, projection));
+    if (known) return known;
+    throw new FoldworkError(
+      "invalid_input",
+      `projection ${quote(projection.name)} version ${projection.version} is not known to this engine; pass it to openEngine`,
+    );
+  }
+
+  named(names: readonly string[]): Definition[] {
+    const missing = names.find((name) => !this.all.some((known) => known.name === name));
+    if (missing === undefined) return this.all.filter((known) => names.includes(known.name));
+    const choices = [...new Set(this.all.map((known) => known.name))].join(", ");
+    throw new FoldworkError("not_found", `there is no definition of projection ${quote(missing)}; known are: ${choices}`);
+  }
+}
+
+type Versioned = Pick<CatalogEntry, "name" | "version">;
+
+export function isSame(a: Versioned, b: Versioned): boolean {
+  return a.name === b.name && a.version === b.version;
+}
+
+export function liveEntry(catalog: readonly CatalogEntry[], projection: Versioned): CatalogEntry | undefined {
+  return catalog.find((entry) => !entry.shadow && isSame(entry, projection));
+}
+
+/** The SQL view of a name shows its highest version. `catalog` is as it stands after the change. */
+export function updateView(transaction: Transaction, catalog: readonly CatalogEntry[], name: string): Promise<void> {
+  const versions = catalog.filter((entry) => !entry.shadow && entry.name === name);
+  return transaction.setView(name, versions.sort((a, b) => b.version - a.version)[0]);
+}
+
+function checkName(projection: Definition, all: readonly Definition[]): void {
+  const { name } = projection;
+  const refuse = (problem: string): FoldworkError =>
+    new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}; rename it`);
+  if (isBuiltInName(name)) throw refuse("has a name that is reserved for a built-in module");
+  for (const other of all) {
+    if (other === projection || other.name.toLowerCase() !== name.toLowerCase()) continue;
+    // SQLite would give two names that differ only in case the same view.
+    if (other.name !== name || isSame(other, projection)) throw refuse("has the same name as another");
+  }
+}

@@ -1,0 +1,208 @@
+import { setTimeout } from "node:timers/promises";
+import { FoldworkError, quote } from "@foldwork/events";
+import type { Definition } from "@foldwork/projections";
+import { lastWhole } from "../log/read.ts";
+import { type CatalogEntry, type Connection, requireFormat, type Transaction } from "../port.ts";
+import { liveEntry, updateView } from "./catalog.ts";
+import { Halt, replay } from "./replay.ts";
+import { Table } from "./table.ts";
+
+/** How long catch-up holds the write lock, and how long it then leaves it to other processes. */
+const sliceMs = 100;
+const pauseMs = 2;
+
+/** Where a table stops, and why. It is remembered here alone, so that fixed code tries again. */
+interface Stop {
+  readonly tableId: number;
+  readonly checkpoint: number;
+  readonly error: FoldworkError;
+}
+
+export interface WriteOptions {
+  /** The tables that must be at the head, or halted, before the work begins. */
+  needs(table: Table, head: number): boolean;
+  /** Stops between slices, with its reason. */
+  readonly signal?: AbortSignal;
+  /** Runs under the lock before each slice, and may throw to stop. */
+  admit?(transaction: Transaction): void;
+  onProgress?(seq: number, head: number): void;
+}
+
+/** The tables of some projections, kept in step with the catalog and with the log. */
+export class TableSet {
+  readonly #connection: Connection;
+  readonly #definitions: readonly Definition[];
+  /** Set when these are a rebuild's shadow tables rather than the live ones. */
+  readonly #shadows: readonly CatalogEntry[] | undefined;
+  #bound = new Map<Definition, { entry: CatalogEntry; table: Table }>();
+  readonly #stops = new Map<Definition, Stop>();
+  /** Numbers the writes. The caches are trusted only if the last one to begin also committed. */
+  #begun = 0;
+  #committed = 0;
+
+  constructor(connection: Connection, definitions: readonly Definition[], shadows?: readonly CatalogEntry[]) {
+    this.#connection = connection;
+    this.#definitions = definitions;
+    this.#shadows = shadows;
+  }
+
+  /** Catches up what is needed, a slice to a transaction, and does the work in the last of them. */
+  async write<T>(options: WriteOptions, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+    for (;;) {
+      let turn = 0;
+      try {
+        const outcome = await this.#connection.write(async (transaction) => {
+          requireFormat(transaction.state.format);
+          options.admit?.(transaction);
+          turn = await this.#bind(transaction);
+          const done = (await this.#advance(transaction, options)) && { value: await work(transaction) };
+          await this.#save(transaction);
+          return done;
+        });
+        this.#committed = turn;
+        if (outcome) return outcome.value;
+      } catch (error) {
+        if (!(error instanceof Halt)) throw error;
+      }
+      await setTimeout(pauseMs);
+      options.signal?.throwIfAborted();
+    }
+  }
+
+  /** Within `write`: the table, unless it is halted. */
+  table(definition: Definition): Table {
+    const bound = this.#bound.get(definition);
+    if (!bound) throw new Error(`projection ${definition.name} is not in this set`);
+    const error = this.haltOf(definition, bound.entry.id, bound.table.checkpoint);
+    if (error) throw error;
+    return bound.table;
+  }
+
+  /** Within `write`: the tables that are not halted. */
+  running(): Table[] {
+    const tables: Table[] = [];
+    for (const [definition, { entry, table }] of this.#bound) {
+      if (!this.haltOf(definition, entry.id, table.checkpoint)) tables.push(table);
+    }
+    return tables;
+  }
+
+  /** Within `write`: each table's entry in the catalog, and why it is halted if it is. */
+  entries(): { entry: CatalogEntry; halt: FoldworkError | undefined }[] {
+    return [...this.#bound].map(([definition, { entry, table }]) => ({
+      entry,
+      halt: this.haltOf(definition, entry.id, table.checkpoint),
+    }));
+  }
+
+  haltOf(definition: Definition, tableId: number, checkpoint: number): FoldworkError | undefined {
+    const stop = this.#stops.get(definition);
+    return stop?.tableId === tableId && stop.checkpoint === checkpoint ? stop.error : undefined;
+  }
+
+  async #bind(transaction: Transaction): Promise<number> {
+    const previous = this.#committed === this.#begun ? this.#bound : undefined;
+    const turn = ++this.#begun;
+    const { head } = transaction.state;
+    const catalog = [...transaction.state.catalog];
+    this.#bound = new Map();
+    for (const definition of this.#definitions) {
+      const entry = this.#find(catalog, definition) ?? (await create(transaction, catalog, definition));
+      const store = transaction.table(entry);
+      // Rows are a function of the checkpoint, so a cache holds for as long as that has not moved.
+      const kept = previous?.get(definition);
+      const valid = kept?.entry.id === entry.id && kept.table.checkpoint === entry.checkpoint;
+      const table = valid ? kept.table : new Table(definition, entry.checkpoint, store);
+      table.store = store;
+      this.#bound.set(definition, { entry, table });
+
+      const stop = this.#stops.get(definition);
+      if (stop && (stop.tableId !== entry.id || stop.checkpoint < entry.checkpoint)) this.#stops.delete(definition);
+      if (entry.checkpoint > head) {
+        this.#stops.set(definition, { tableId: entry.id, checkpoint: entry.checkpoint, error: pastHead(entry, head) });
+      }
+    }
+    return turn;
+  }
+
+  #find(catalog: readonly CatalogEntry[], definition: Definition): CatalogEntry | undefined {
+    if (!this.#shadows) return liveEntry(catalog, definition);
+    const { id } = this.#shadows[this.#definitions.indexOf(definition)] ?? {};
+    const entry = catalog.find((candidate) => candidate.id === id);
+    if (entry) return entry;
+    throw new FoldworkError("conflict", `a later rebuild of projection ${quote(definition.name)} took over from this one`);
+  }
+
+  /** Returns whether all that is needed has caught up. */
+  async #advance(transaction: Transaction, { needs, onProgress }: WriteOptions): Promise<boolean> {
+    const { head } = transaction.state;
+    const endOf = (table: Table): number => this.#stops.get(table.definition)?.checkpoint ?? head;
+    const lagging = this.running().filter((table) => table.checkpoint < head && needs(table, head));
+    if (lagging.length === 0) return true;
+    const deadline = performance.now() + sliceMs;
+    const onPage = (seq: number): void => onProgress?.(seq, head);
+    try {
+      await replay(transaction, lagging, Math.min(...lagging.map(endOf)), { deadline, onPage });
+    } catch (error) {
+      // The slice is rolled back, and the next one takes this table only as far as it can go.
+      if (error instanceof Halt) await this.#noteHalt(transaction, error);
+      throw error;
+    }
+    return lagging.every((table) => table.checkpoint >= endOf(table));
+  }
+
+  async #noteHalt(transaction: Transaction, { table, seq, error }: Halt): Promise<void> {
+    const { entry } = this.#bound.get(table.definition) ?? {};
+    if (!entry) return;
+    const whole = (await lastWhole(transaction, seq - 1))?.seq ?? 0;
+    this.#stops.set(table.definition, { tableId: entry.id, checkpoint: Math.max(whole, entry.checkpoint), error });
+  }
+
+  async #save(transaction: Transaction): Promise<void> {
+    const moved = new Map<number, number[]>();
+    for (const [definition, { entry, table }] of this.#bound) {
+      const written = table.trim() ?? table.flush();
+      if (written) await written;
+      const { checkpoint } = table;
+      const error = this.haltOf(definition, entry.id, checkpoint);
+      if (error) {
+        const fault = JSON.stringify(faultOf(error));
+        const changed = fault !== entry.fault || checkpoint !== entry.checkpoint;
+        if (changed) await transaction.setCheckpoint([entry.id], checkpoint, fault);
+      } else if (checkpoint !== entry.checkpoint) {
+        const ids = moved.get(checkpoint);
+        if (ids) ids.push(entry.id);
+        else moved.set(checkpoint, [entry.id]);
+      }
+    }
+    for (const [checkpoint, ids] of moved) await transaction.setCheckpoint(ids, checkpoint, null);
+  }
+}
+
+/** Why a projection or a consumer has stopped. */
+export interface Fault {
+  readonly code: string;
+  readonly message: string;
+  /** The event that it could not get past. */
+  readonly seq?: number;
+  readonly key?: unknown;
+}
+
+export function pastHead({ name, checkpoint }: CatalogEntry, head: number): FoldworkError {
+  return new FoldworkError(
+    "corrupt",
+    `projection ${quote(name)} has its checkpoint at ${checkpoint}, but the log ends at ${head}; if no event was lost, rebuild it`,
+    { projection: name },
+  );
+}
+
+function faultOf({ code, message, details: { seq, key } }: FoldworkError): Fault {
+  return { code, message, key, seq: typeof seq === "number" ? seq : undefined };
+}
+
+async function create(transaction: Transaction, catalog: CatalogEntry[], { name, version }: Definition): Promise<CatalogEntry> {
+  const entry = await transaction.createTable({ name, version, shadow: false });
+  catalog.push(entry);
+  await updateView(transaction, catalog, name);
+  return entry;
+}

@@ -1,0 +1,163 @@
+import { type Awaitable, andThen, type Json, messageOf, type Scope } from "@foldwork/events";
+import {
+  corruptRow,
+  type Definition,
+  fold,
+  IndexChanges,
+  type Key,
+  type Placement,
+  parseRow,
+  placementOf,
+  type RowValue,
+  type Step,
+  type TableRanges,
+  type TableSource,
+  unreadable,
+} from "@foldwork/projections";
+import type { StoredRow, TableWriter } from "../port.ts";
+
+/** Notes how to take a change back. */
+export type Journal = (undo: () => void) => void;
+
+interface Slot {
+  row: RowValue;
+  /** Set by the first fold. Until then the row has only been read. */
+  edit: Edit | undefined;
+}
+
+interface Edit {
+  readonly id: string;
+  readonly key: Key;
+  readonly scope: Scope;
+  row: Json | undefined;
+  placement: Placement;
+  storedRow: Json | undefined;
+  storedPlacement: Placement;
+}
+
+/** The cache holds two generations of at most this size, and drops the older when the newer fills. */
+const generation = { rows: 10_000, bytes: 8 * 1024 * 1024 };
+
+/**
+ * A projection's table while it is written: a cache of rows, whose changes reach the store only
+ * when a range is read or the transaction ends. Taking a change back is just another change, so
+ * a refused command needs no savepoint in the store.
+ */
+export class Table implements TableSource {
+  readonly definition: Definition;
+  /** Every event up to here is folded in. */
+  checkpoint: number;
+  store: TableWriter;
+  #recent = new Map<string, Slot>();
+  #older = new Map<string, Slot>();
+  #bytes = 0;
+  readonly #dirty = new Set<Edit>();
+
+  constructor(definition: Definition, checkpoint: number, store: TableWriter) {
+    this.definition = definition;
+    this.checkpoint = checkpoint;
+    this.store = store;
+  }
+
+  get(id: string): Awaitable<RowValue> {
+    const slot = this.#find(id);
+    return slot ? slot.row : andThen(this.load([{ id }]), () => this.#find(id)?.row);
+  }
+
+  /** Brings rows into the cache, so that `apply` need not wait. */
+  load(steps: readonly { readonly id: string }[]): Awaitable<void> {
+    let missing: Set<string> | undefined;
+    for (const { id } of steps) {
+      if (this.#find(id)) continue;
+      missing ??= new Set();
+      missing.add(id);
+    }
+    return missing && this.#fetch([...missing]);
+  }
+
+  apply(step: Step, journal?: Journal): void {
+    const slot = this.#find(step.id);
+    if (!slot) throw new Error(`a row of ${this.definition.name} was folded before it was loaded`);
+    slot.edit ??= this.#beginEdit(step, slot.row);
+    const { edit } = slot;
+    const { row, placement } = edit;
+    const next = fold(this.definition, step, row);
+    journal?.(() => this.#set(slot, edit, { row, placement }));
+    this.#set(slot, edit, next);
+  }
+
+  async ranges(): Promise<TableRanges> {
+    await this.flush();
+    return this.store;
+  }
+
+  flush(): Awaitable<void> {
+    if (this.#dirty.size === 0) return;
+    const putRows: StoredRow[] = [];
+    const deleteRows: string[] = [];
+    const index = new IndexChanges();
+    for (const edit of this.#dirty) {
+      const { id, key, scope, row } = edit;
+      if (row === edit.storedRow) continue;
+      if (row === undefined) deleteRows.push(id);
+      else {
+        const { realm, namespace } = scope;
+        const text = JSON.stringify(row);
+        this.#bytes += edit.storedRow === undefined || text.length > 4096 ? text.length : 0;
+        putRows.push({ id, realm, namespace, key: JSON.stringify(key), row: text });
+      }
+      index.move(this.definition.indexes, edit, edit.storedPlacement, edit.placement);
+      edit.storedRow = row;
+      edit.storedPlacement = edit.placement;
+    }
+    this.#dirty.clear();
+    const { added: putEntries, removed: deleteEntries, counts } = index;
+    return this.store.apply({ putRows, deleteRows, putEntries, deleteEntries, counts });
+  }
+
+  /** Bounds the cache. Not while a journal may still refer to its rows. */
+  trim(): Awaitable<void> {
+    if (this.#recent.size < generation.rows && this.#bytes < generation.bytes) return;
+    const flushed = this.flush();
+    this.#older = this.#recent;
+    this.#recent = new Map();
+    this.#bytes = 0;
+    return flushed;
+  }
+
+  #find(id: string): Slot | undefined {
+    const recent = this.#recent.get(id);
+    if (recent) return recent;
+    const older = this.#older.get(id);
+    if (older) this.#recent.set(id, older);
+    return older;
+  }
+
+  async #fetch(ids: readonly string[]): Promise<void> {
+    const texts = await this.store.get(ids);
+    for (const [index, id] of ids.entries()) {
+      if (this.#find(id)) continue;
+      const text = texts[index];
+      this.#bytes += text?.length ?? 0;
+      this.#recent.set(id, { row: parseRow(text), edit: undefined });
+    }
+  }
+
+  #beginEdit({ id, key, event }: Step, row: RowValue): Edit {
+    if (row === unreadable) throw corruptRow(this.definition, key, "it is not JSON");
+    try {
+      const placement = placementOf(this.definition.indexes, row);
+      const scope = { realm: event.realm, namespace: event.namespace };
+      return { id, key, scope, row, placement, storedRow: row, storedPlacement: placement };
+    } catch (error) {
+      throw corruptRow(this.definition, key, messageOf(error));
+    }
+  }
+
+  #set(slot: Slot, edit: Edit, { row, placement }: Pick<Edit, "row" | "placement">): void {
+    slot.row = row;
+    edit.row = row;
+    edit.placement = placement;
+    this.#dirty.add(edit);
+  }
+}

@@ -1,0 +1,134 @@
+import { limits, type Scope } from "@foldwork/events";
+import { type Definition, type Mutable, type Step, stepsOf } from "@foldwork/projections";
+import { hashOf } from "../log/chain.ts";
+import { eventOf, type Prepared, tooManyEvents } from "../log/codec.ts";
+import { matcher } from "../log/filter.ts";
+import type { EventQuery, Log, StoredEvent, Transaction } from "../port.ts";
+import { Halt, replay } from "../tables/replay.ts";
+import type { Journal, Table } from "../tables/table.ts";
+import type { TableSet } from "../tables/table-set.ts";
+import type { Stamp } from "./options.ts";
+
+/**
+ * The transactions that share one commit. Their events wait in memory until it ends, since the
+ * log would not let a refused one be taken out again.
+ */
+export class Batch implements Log {
+  readonly transaction: Transaction;
+  readonly now: string;
+  readonly #tables: TableSet;
+  readonly #pending: Mutable<StoredEvent>[] = [];
+  /** How many of the pending events belong to transactions that have ended. */
+  #sealed = 0;
+  readonly #undo: (() => void)[] = [];
+  /** The inline tables, and any background one that the current transaction has read. */
+  readonly #folding: Table[];
+  readonly #inlineCount: number;
+
+  constructor(transaction: Transaction, tables: TableSet, now: string) {
+    this.transaction = transaction;
+    this.now = now;
+    this.#tables = tables;
+    this.#folding = tables.running().filter((table) => !table.definition.background);
+    this.#inlineCount = this.#folding.length;
+  }
+
+  get head(): number {
+    return this.transaction.state.head + this.#pending.length;
+  }
+
+  get mark(): number {
+    return this.#undo.length;
+  }
+
+  note(undo: () => void): void {
+    this.#undo.push(undo);
+  }
+
+  rollBackTo(mark: number): void {
+    while (this.#undo.length > mark) this.#undo.pop()?.();
+  }
+
+  /** Adds one event and folds it. After a throw, the caller rolls back. */
+  async emit(scope: Scope, stamp: Stamp, prepared: Prepared, journal: Journal): Promise<void> {
+    if (this.#pending.length - this.#sealed >= limits.transactionEvents) throw tooManyEvents();
+    const { type, version, stream } = prepared;
+    const stored = {
+      seq: this.head + 1,
+      at: this.now,
+      realm: scope.realm,
+      namespace: scope.namespace,
+      stream,
+      type,
+      version,
+      data: prepared.text,
+      actor: stamp.actor,
+      meta: stamp.meta?.text ?? null,
+      transactionEnd: 0,
+      hash: "",
+    };
+    const event = eventOf(stored, prepared.data, stamp.meta?.value);
+    const work: [Table, Step[]][] = [];
+    for (const table of this.#folding) {
+      if (!table.definition.reducers.has(type)) continue;
+      const steps = stepsOf(table.definition, event);
+      const loading = table.load(steps);
+      if (loading) await loading;
+      work.push([table, steps]);
+    }
+    journal(this.#dropLast);
+    this.#pending.push(stored);
+    for (const [table, steps] of work) for (const step of steps) table.apply(step, journal);
+  }
+
+  /** The table, if it follows every event as it is emitted. */
+  following(definition: Definition): Table | undefined {
+    const table = this.#tables.table(definition);
+    return !definition.background || this.#folding.includes(table) ? table : undefined;
+  }
+
+  /** Catches a background table up, and has it follow for the rest of this transaction. */
+  async join(definition: Definition, journal: Journal): Promise<Table> {
+    const table = this.#tables.table(definition);
+    await replay(this, [table], this.head, { journal }).catch((error: unknown) => {
+      throw error instanceof Halt ? error.error : error;
+    });
+    journal(() => this.#folding.pop());
+    this.#folding.push(table);
+    return table;
+  }
+
+  /** Ends the current transaction. Only now is it known where it ends, which its hashes cover. */
+  seal(): void {
+    const { head } = this;
+    let hash = this.#pending[this.#sealed - 1]?.hash ?? this.transaction.state.hash;
+    for (const event of this.#pending.slice(this.#sealed)) {
+      event.transactionEnd = head;
+      hash = hashOf(hash, event);
+      event.hash = hash;
+    }
+    for (const table of this.#folding) table.checkpoint = head;
+    this.#folding.length = this.#inlineCount;
+    this.#sealed = this.#pending.length;
+    this.#undo.length = 0;
+  }
+
+  async end(): Promise<void> {
+    if (this.#pending.length > 0) await this.transaction.append(this.#pending);
+  }
+
+  async events(query: EventQuery): Promise<StoredEvent[]> {
+    const { head } = this.transaction.state;
+    const { after, through, limit, descending } = query;
+    const matches = matcher(query);
+    const own = this.#pending.slice(Math.max(0, after - head), Math.max(0, through - head)).filter(matches);
+    const enough = after >= head || (descending && own.length >= limit);
+    const stored = enough ? [] : await this.transaction.events(query);
+    const all = descending ? own.reverse().concat(stored) : stored.concat(own);
+    return all.slice(0, limit).map((event) => (event.transactionEnd ? event : { ...event, transactionEnd: this.head }));
+  }
+
+  readonly #dropLast = (): void => {
+    this.#pending.pop();
+  };
+}

@@ -1,0 +1,135 @@
+// Turns each kind of call into work for the writer, checking its input before any lock is taken.
+import {
+  type Awaitable,
+  andThen,
+  FoldworkError,
+  field,
+  type NewEvent,
+  quote,
+  type Scope,
+  validate,
+  validateNow,
+} from "@foldwork/events";
+import {
+  type Appended,
+  type BuiltIn,
+  type Command,
+  type Context,
+  type Core,
+  createView,
+} from "@foldwork/machines";
+import { type Access, type Query, Rows } from "@foldwork/projections";
+import { z } from "zod";
+import { type Prepared, prepareAll, usersEvents } from "../log/codec.ts";
+import { findLast } from "../log/read.ts";
+import type { Frame } from "./frame.ts";
+import type { Guard } from "./guard.ts";
+import { readOptions, splitArguments } from "./options.ts";
+import { digestOf, requireUnmoved, type Work } from "./work.ts";
+
+export function builtInWork<Valid, Result>(
+  access: Access,
+  command: BuiltIn<Valid, Result>,
+  parts: readonly unknown[],
+): Work<Result> {
+  const { name } = command;
+  const { input, options } = splitArguments(parts, name);
+  const valid = validateNow(command.input, input, name);
+  const digest = digestOf(options, () => ({ ...input, onProgress: undefined }));
+  return { name, access, options, digest, run: (frame) => command.run(coreOf(frame, access), valid) };
+}
+
+export function commandWork<Input, Valid, Result>(
+  access: Access,
+  command: Command<Input, Valid, Result>,
+  input: Input,
+  given: unknown,
+): Awaitable<Work<Result>> {
+  if (typeof command?.run !== "function") {
+    throw new FoldworkError("invalid_input", "expected a command made by defineCommand");
+  }
+  const { name } = command;
+  const what = `command ${quote(name)}`;
+  const options = readOptions(given, what);
+  const digest = digestOf(options, () => input);
+  const guarding = { what, handle: "its context", timeoutMs: options.timeoutMs };
+  return andThen(validate(command.input, input, `the input of ${what}`), (valid) => ({
+    name,
+    access,
+    options,
+    digest,
+    foreign: true,
+    run: (outer: Frame) =>
+      outer.guarded(guarding, (frame, guard) => command.run(contextOf(frame, guard, access), valid)),
+  }));
+}
+
+const appendInput = z.strictObject({ expectedSeq: field.seq.optional() });
+
+export function appendWork(
+  access: Access,
+  given: NewEvent | readonly NewEvent[],
+  rest: unknown,
+): Awaitable<Work<Appended>> {
+  const name = "append";
+  const events = usersEvents(given);
+  const { input, options } = splitArguments([rest], name);
+  const { expectedSeq } = validateNow(appendInput, input, name);
+  const digest = digestOf(options, () => [expectedSeq ?? null, events.map((one) => [one.definition.type, one.data])]);
+  return andThen(prepareAll(events), (prepared) => {
+    const stream = expectedSeq === undefined ? undefined : onlyStream(prepared);
+    const run = async (frame: Frame): Promise<Appended> => {
+      if (stream !== undefined) {
+        const last = await findLast(frame.batch, { ...access.scope, stream }, frame.head);
+        requireUnmoved(`stream ${quote(stream)}`, expectedSeq, last?.seq ?? 0);
+      }
+      await frame.emit(access.scope, prepared);
+      return { seq: frame.head };
+    };
+    return { name, access, options, digest, run };
+  });
+}
+
+export function coreOf(frame: Frame, access: Access): Core {
+  return {
+    rows: new Rows(frame, access),
+    now: frame.now,
+    emit: async (events) => {
+      if (events.length > 0) await andThen(prepareAll(events), (ready) => frame.emit(access.scope, ready));
+    },
+    within: ({ realm, namespace }: Scope) => coreOf(frame, { scope: { realm, namespace }, root: access.root }),
+  };
+}
+
+export function queryIn(frame: Frame, guard: Guard, access: Access): Query {
+  return (read) => guard.inTurn(() => read(new Rows(frame, access)));
+}
+
+/** Starts the checks at once, so that later changes to the input do not count, and keeps its turn. */
+export function inTurnOnceReady<Ready, Result>(
+  guard: Guard,
+  check: () => Awaitable<Ready>,
+  use: (ready: Ready) => Promise<Result>,
+): Promise<Result> {
+  const checked = (async () => check())();
+  checked.catch(() => {});
+  return guard.inTurn(async () => use(await checked));
+}
+
+function contextOf(frame: Frame, guard: Guard, access: Access): Context {
+  const append = async (events: Prepared[]): Promise<Appended> => {
+    await frame.attempt(() => frame.emit(access.scope, events));
+    return { seq: frame.head };
+  };
+  return {
+    view: createView(queryIn(frame, guard, access)),
+    now: frame.now,
+    emit: (events) => inTurnOnceReady(guard, () => prepareAll(usersEvents(events)), append),
+  };
+}
+
+function onlyStream(events: readonly Prepared[]): string {
+  const [stream, ...others] = new Set(events.map((event) => event.stream));
+  if (stream !== undefined && others.length === 0) return stream;
+  throw new FoldworkError("invalid_input", "expectedSeq needs at least one event, and all in one stream");
+}

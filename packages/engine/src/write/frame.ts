@@ -1,0 +1,102 @@
+import { type Awaitable, type LoggedEvent, type Scope, throwIfAborted } from "@foldwork/events";
+import type { Definition, Source, TableSource } from "@foldwork/projections";
+import type { Prepared } from "../log/codec.ts";
+import type { Vocabulary } from "../log/upcast.ts";
+import type { Known } from "../tables/catalog.ts";
+import type { Journal } from "../tables/table.ts";
+import { nextTurn } from "../time.ts";
+import type { Batch } from "./batch.ts";
+import { Guard, type GuardOptions } from "./guard.ts";
+import { noStamp, type Options, type Stamp } from "./options.ts";
+
+/** What a frame needs to know of its engine. */
+export interface Surroundings {
+  readonly known: Known;
+  readonly vocabulary: Vocabulary;
+}
+
+/** A long transaction lets the event loop turn after so many events. */
+const eventsPerTurn = 1024;
+
+/** One command's or callback's hold on a batch: what it reads, emits and is stamped with. */
+export class Frame implements Source {
+  readonly batch: Batch;
+  readonly #engine: Surroundings;
+  readonly #stamp: Stamp;
+  readonly #guard: Guard | undefined;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(engine: Surroundings, batch: Batch, stamp = noStamp, guard?: Guard, signal?: AbortSignal) {
+    this.#engine = engine;
+    this.batch = batch;
+    this.#stamp = stamp;
+    this.#guard = guard;
+    this.#signal = signal;
+  }
+
+  get now(): string {
+    return this.batch.now;
+  }
+
+  get head(): number {
+    return this.batch.head;
+  }
+
+  /** The frame for a command with these options, which inherits what they leave out. */
+  with({ actor, meta, signal }: Options): Frame {
+    if (actor === undefined && meta === undefined && !signal) return this;
+    const stamp = { actor: actor ?? this.#stamp.actor, meta: meta ?? this.#stamp.meta };
+    return new Frame(this.#engine, this.batch, stamp, this.#guard, signal ?? this.#signal);
+  }
+
+  /** Does the work whole, or takes back all that it did. */
+  async attempt<T>(work: () => Awaitable<T>): Promise<T> {
+    const { mark } = this.batch;
+    try {
+      return await work();
+    } catch (error) {
+      if (!this.#guard?.dead) this.batch.rollBackTo(mark);
+      throw error;
+    }
+  }
+
+  /** Runs a user's code with a frame that goes dead when the code ends or is given up on. */
+  guarded<T>(
+    options: Pick<GuardOptions, "what" | "handle" | "timeoutMs">,
+    code: (frame: Frame, guard: Guard) => Awaitable<T>,
+  ): Promise<T> {
+    const engine = this.#engine;
+    return Guard.run({ ...options, engine, signal: this.#signal, parent: this.#guard }, (guard) =>
+      code(new Frame(engine, this.batch, this.#stamp, guard, this.#signal), guard),
+    );
+  }
+
+  async emit(scope: Scope, events: readonly Prepared[]): Promise<void> {
+    for (const event of events) {
+      if (this.head % eventsPerTurn === eventsPerTurn - 1) await nextTurn();
+      this.check();
+      await this.batch.emit(scope, this.#stamp, event, this.#journal);
+    }
+  }
+
+  table(projection: Definition): Awaitable<TableSource> {
+    this.check();
+    const definition = this.#engine.known.resolve(projection);
+    return this.batch.following(definition) ?? this.attempt(() => this.batch.join(definition, this.#journal));
+  }
+
+  stream(scope: Scope, stream: string, after: number): AsyncIterable<LoggedEvent> {
+    return this.#engine.vocabulary.stream(this.batch, scope, stream, after, this.head);
+  }
+
+  check(): void {
+    this.#guard?.check();
+    throwIfAborted(this.#signal);
+  }
+
+  /** Every change is noted before it is made, so this is also where a dead frame is stopped. */
+  readonly #journal: Journal = (undo) => {
+    if (this.#guard?.dead) this.#guard.check();
+    this.batch.note(undo);
+  };
+}

@@ -1,0 +1,71 @@
+import { type Awaitable, type NewEvent, requireFunction } from "@foldwork/events";
+import {
+  type Appended,
+  type Command,
+  type CommandOptions,
+  createModules,
+  type Modules,
+} from "@foldwork/machines";
+import type { Access, Query } from "@foldwork/projections";
+import { appendWork, builtInWork, commandWork, inTurnOnceReady, queryIn } from "./commands.ts";
+import type { Frame } from "./frame.ts";
+import { readOptions } from "./options.ts";
+import { perform, type Work } from "./work.ts";
+
+/** What `append` takes. */
+export interface AppendOptions extends CommandOptions {
+  /** Refuse unless the events' stream ends at this `seq`; 0 for a stream with no events. */
+  readonly expectedSeq?: number;
+}
+
+/** Every command and query. The engine has them, and so has the `tx` of a transaction. */
+export interface Commands extends Modules {
+  /** Appends one event of your own, or several together. */
+  append(events: NewEvent | readonly NewEvent[], options?: AppendOptions): Promise<Appended>;
+  /** Runs a command of your own. */
+  execute<Input, Valid, Result>(
+    command: Command<Input, Valid, Result>,
+    input: NoInfer<Input>,
+    options?: CommandOptions,
+  ): Promise<Result>;
+}
+
+/** An open transaction. It sees its own writes, and stays usable after a refusal that is caught. */
+export interface Tx extends Commands {
+  /** The time that all its events get. */
+  readonly now: string;
+  /** The last `seq`, counting its own events. */
+  head(): Promise<number>;
+}
+
+/** Runs work once `make` has checked its input. */
+export type Submit = <T>(make: () => Awaitable<Work<T>>) => Promise<T>;
+
+export function createCommands(access: Access, submit: Submit, query: Query): Commands {
+  return {
+    ...createModules({ query, run: (command, ...parts) => submit(() => builtInWork(access, command, parts)) }),
+    append: (events, options) => submit(() => appendWork(access, events, options)),
+    execute: (command, input, options) => submit(() => commandWork(access, command, input, options)),
+  };
+}
+
+export function transactionWork<T>(access: Access, code: (tx: Tx) => Awaitable<T>, given: unknown): Work<T> {
+  const name = "transaction";
+  requireFunction(code, name);
+  const options = readOptions(given, name);
+  const run = (frame: Frame): Promise<T> => withTx(frame, access, options.timeoutMs, code);
+  return { name, access, options, foreign: true, alone: true, run };
+}
+
+export function withTx<T>(
+  outer: Frame,
+  access: Access,
+  timeoutMs: number | undefined,
+  code: (tx: Tx) => Awaitable<T>,
+): Promise<T> {
+  return outer.guarded({ what: "the transaction", handle: "tx", timeoutMs }, (frame, guard) => {
+    const submit: Submit = (make) => inTurnOnceReady(guard, make, (work) => perform(frame, work));
+    const commands = createCommands(access, submit, queryIn(frame, guard, access));
+    return code({ ...commands, now: frame.now, head: () => guard.inTurn(() => frame.head) });
+  });
+}

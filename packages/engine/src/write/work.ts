@@ -1,0 +1,73 @@
+// Runs one command or callback under the common options.
+import {
+  type Awaitable,
+  canonicalJson,
+  FoldworkError,
+  type Json,
+  quote,
+  RequestRecorded,
+  toJson,
+} from "@foldwork/events";
+import { type Access, Rows, requests } from "@foldwork/projections";
+import { sha256 } from "../log/chain.ts";
+import { prepareAll } from "../log/codec.ts";
+import type { Frame } from "./frame.ts";
+import type { Options } from "./options.ts";
+
+export interface Work<T> {
+  readonly name: string;
+  readonly access: Access;
+  readonly options: Options;
+  /** What a `requestId` compares; `null` for a callback. Worked out only when there is an id. */
+  readonly digest?: string | null;
+  /** It runs a user's code, which may read any projection. */
+  readonly foreign?: boolean;
+  /** It has a commit to itself. */
+  readonly alone?: boolean;
+  run(frame: Frame): Awaitable<T>;
+}
+
+export function perform<T>(outer: Frame, work: Work<T>): Promise<T> {
+  const frame = outer.with(work.options);
+  const { requestId } = work.options;
+  return frame.attempt(() => (requestId === undefined ? run(frame, work) : runOnce(frame, work, requestId)));
+}
+
+/** The input as it was given, since a schema may fill in a fresh default each time. */
+export function digestOf({ requestId }: Options, input: () => unknown): string | undefined {
+  if (requestId === undefined) return undefined;
+  const bounds = { bytes: Number.POSITIVE_INFINITY, nesting: 256, dates: true };
+  return sha256(canonicalJson(toJson(input() ?? null, "an input with a requestId", bounds)));
+}
+
+export function requireUnmoved(what: string, expected: number | undefined, actual: number): void {
+  if (expected === undefined || expected === actual) return;
+  throw new FoldworkError(
+    "stale_revision",
+    `${what} ends at seq ${actual}, not ${expected}; read it again`,
+    { expected, actual },
+  );
+}
+
+function run<T>(frame: Frame, work: Work<T>): Awaitable<T> {
+  frame.check();
+  requireUnmoved("the log", work.options.expectedHead, frame.head);
+  return work.run(frame);
+}
+
+async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
+  const { name: command, digest: input = null } = work;
+  const first = await new Rows(frame, work.access).get(requests, id);
+  if (first && (first.command !== command || first.input !== input)) {
+    const use = first.command === command ? "with other input" : `for ${first.command}`;
+    const message = `requestId ${quote(id)} was already used ${use}, at seq ${first.seq}; use a new id`;
+    throw new FoldworkError("conflict", message, { requestId: id, seq: first.seq });
+  }
+  if (first) return first.result as T;
+
+  const value = await run(frame, work);
+  const what = `the result for requestId ${quote(id)}`;
+  const result: Json | undefined = value === undefined ? undefined : toJson(value, what);
+  await frame.emit(work.access.scope, await prepareAll([RequestRecorded.of({ id, command, input, result })]));
+  return result as T;
+}

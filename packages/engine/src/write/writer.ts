@@ -1,0 +1,134 @@
+import { AsyncResource } from "node:async_hooks";
+import { abortedBy, throwIfAborted } from "@foldwork/events";
+import { defer } from "../defer.ts";
+import type { Transaction } from "../port.ts";
+import type { Runtime } from "../runtime.ts";
+import type { Table } from "../tables/table.ts";
+import { nextTurn } from "../time.ts";
+import { Batch } from "./batch.ts";
+import { currentPass, requireUnfenced } from "./fence.ts";
+import { Frame } from "./frame.ts";
+import { perform, type Work } from "./work.ts";
+
+/** A batch ends at either bound, so that the event loop keeps turning. */
+const batchBounds = { commands: 512, ms: 50 };
+/** A background projection further behind is caught up in slices before a user's code may read it. */
+const mostLagUnderLock = 1000;
+
+interface Waiting {
+  readonly foreign: boolean;
+  readonly alone: boolean;
+  /** Runs it, and returns what tells its caller once the batch has committed. */
+  run(frame: Frame): Promise<() => void>;
+  fail(error: unknown): void;
+}
+
+/** The one writer loop: it takes the waiting commands, runs them in order and commits them together. */
+export class Writer {
+  readonly #runtime: Runtime;
+  readonly #queue = new Set<Waiting>();
+  #loop: Promise<void> | undefined;
+  #last: Promise<unknown> | undefined;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  submit<T>(work: Work<T>): Promise<T> {
+    const { signal } = work.options;
+    throwIfAborted(signal);
+    const { promise, resolve, reject } = defer<T>();
+    const pass = currentPass(this.#runtime.connection.id);
+    // A user's code keeps its caller's AsyncLocalStorage, not that of whoever started the loop.
+    const context = work.foreign ? new AsyncResource("foldwork") : undefined;
+    const withdraw = (): void => {
+      if (signal && this.#queue.delete(waiting)) reject(abortedBy(signal));
+    };
+    const waiting: Waiting = {
+      foreign: work.foreign ?? false,
+      alone: work.alone ?? false,
+      async run(frame) {
+        signal?.removeEventListener("abort", withdraw);
+        try {
+          requireUnfenced(frame.batch.transaction.state, frame.now, pass);
+          const result = await (context?.runInAsyncScope(() => perform(frame, work)) ?? perform(frame, work));
+          frame.batch.seal();
+          return () => resolve(result);
+        } catch (error) {
+          return () => reject(error);
+        }
+      },
+      fail(error) {
+        signal?.removeEventListener("abort", withdraw);
+        reject(error);
+      },
+    };
+    signal?.addEventListener("abort", withdraw);
+    this.#queue.add(waiting);
+    this.#loop ??= this.#drain();
+    this.#last = promise;
+    return promise;
+  }
+
+  /** Resolves when everything submitted so far has been answered. */
+  async caughtUp(): Promise<void> {
+    await this.#last?.catch(() => {});
+  }
+
+  /** Resolves when nothing is waiting. */
+  async idle(): Promise<void> {
+    await this.#loop;
+  }
+
+  async #drain(): Promise<void> {
+    // Each turn of the event loop lets the callers just answered join the next batch.
+    for (await nextTurn(); this.#queue.size > 0; await nextTurn()) await this.#commitBatch();
+    this.#loop = undefined;
+  }
+
+  async #commitBatch(): Promise<void> {
+    const { tables, tail } = this.#runtime;
+    const present = this.#queue.size;
+    const taken: Waiting[] = [];
+    const needs = (table: Table, head: number): boolean =>
+      !table.definition.background || (isFarBehind(table, head) && (this.#first()?.foreign ?? false));
+    try {
+      const answers = await tables.write({ needs }, (transaction) => this.#runBatch(transaction, taken));
+      for (const answer of answers) answer();
+      tail.committed();
+    } catch (error) {
+      // If the lock was never had, those that waited all that time fail, and latecomers get their own try.
+      for (const waiting of taken.length > 0 ? taken : [...this.#queue].slice(0, present)) {
+        this.#queue.delete(waiting);
+        waiting.fail(error);
+      }
+    }
+  }
+
+  async #runBatch(transaction: Transaction, taken: Waiting[]): Promise<(() => void)[]> {
+    const { tables, time } = this.#runtime;
+    const { state } = transaction;
+    const batch = new Batch(transaction, tables, time.of(state));
+    const frame = new Frame(this.#runtime, batch);
+    const lagging = tables.running().some((table) => isFarBehind(table, state.head));
+    const deadline = performance.now() + batchBounds.ms;
+    const answers: (() => void)[] = [];
+    for (const waiting of this.#queue) {
+      if ((waiting.alone && taken.length > 0) || (waiting.foreign && lagging)) break;
+      this.#queue.delete(waiting);
+      taken.push(waiting);
+      answers.push(await waiting.run(frame));
+      if (waiting.alone || taken.length === batchBounds.commands || performance.now() > deadline) break;
+    }
+    await batch.end();
+    return answers;
+  }
+
+  #first(): Waiting | undefined {
+    return this.#queue.values().next().value;
+  }
+}
+
+function isFarBehind(table: Table, head: number): boolean {
+  return head - table.checkpoint > mostLagUnderLock;
+}
