@@ -1,0 +1,54 @@
+// The tables that have migrations. Projections' tables are made from their definitions.
+import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
+
+/** One row. */
+export const store = sqliteTable("foldwork_store", {
+  id: text().primaryKey(),
+  format: integer().notNull(),
+  fenceHolder: text("fence_holder"),
+  fenceExpiresAt: text("fence_expires_at"),
+});
+
+export const events = sqliteTable(
+  "foldwork_events",
+  {
+    seq: integer().primaryKey(),
+    at: text().notNull(),
+    realm: text().notNull(),
+    namespace: text().notNull(),
+    stream: text().notNull(),
+    type: text().notNull(),
+    version: integer().notNull(),
+    transactionEnd: integer("transaction_end").notNull(),
+    hash: text().notNull(),
+    actor: text(),
+    meta: text(),
+    // Last, so that reading an envelope never walks through a large value.
+    data: text().notNull(),
+  },
+  // SQLite ends every index with the rowid, which is `seq`.
+  (table) => [index("foldwork_events_stream").on(table.stream, table.realm, table.namespace)],
+);
+
+export const catalog = sqliteTable("foldwork_catalog", {
+  id: integer().primaryKey({ autoIncrement: true }),
+  name: text().notNull(),
+  version: integer().notNull(),
+  shadow: integer({ mode: "boolean" }).notNull(),
+  checkpoint: integer().notNull(),
+  fault: text(),
+});
+
+export const consumers = sqliteTable(
+  "foldwork_consumers",
+  {
+    realm: text().notNull(),
+    namespace: text().notNull(),
+    name: text().notNull(),
+    checkpoint: integer().notNull(),
+    holder: text(),
+    expiresAt: text("expires_at"),
+    fault: text(),
+  },
+  (table) => [primaryKey({ columns: [table.realm, table.namespace, table.name] })],
+);
