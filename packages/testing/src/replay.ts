@@ -1,0 +1,78 @@
+import assert from "node:assert/strict";
+import type { EngineOptions, NewEvent, Projection } from "@foldwork/engine";
+import { type TestEngine, testEngine } from "./engine.ts";
+
+/** What `checkReplay` takes. */
+export interface ReplayCheck {
+  readonly projections: NonNullable<EngineOptions["projections"]>;
+  /** A fast-check arbitrary that gives one event, such as `fc.record({...}).map(Spent.of)`. */
+  readonly events: { map(mapper: (event: NewEvent) => unknown): unknown };
+  /** How many random histories to try; 50 by default. */
+  readonly runs?: number;
+  /** 1 by default, so that a failure repeats. */
+  readonly seed?: number;
+}
+
+/** Differs from now in every field of a date, and in the day of the week. */
+const shiftMs = ((400 * 24 + 7) * 60 + 11) * 60_000 + 13_017;
+
+/**
+ * Folds random histories live, replays each, and throws the smallest whose rows differ. The global
+ * `Date` runs over a year ahead during each replay, which exposes a reducer that reads the clock.
+ * Needs the fast-check package.
+ */
+export async function checkReplay(check: ReplayCheck): Promise<void> {
+  const fc = await import("fast-check");
+  const { projections, runs = 50, seed = 1 } = check;
+  const events = check.events as import("fast-check").Arbitrary<NewEvent>;
+  const transactions = fc.array(fc.array(events.map(readable), { minLength: 1, maxLength: 4 }), {
+    minLength: 1,
+    maxLength: 12,
+  });
+  const property = fc.asyncProperty(transactions, async (history) => {
+    const engine = await testEngine({ projections });
+    try {
+      await foldLive(engine, projections, history);
+      const { differences } = await withDateShifted(() => engine.verify());
+      const causes = differences.slice(0, 5).map(({ message }) => message);
+      assert.ok(causes.length === 0, `replay differs from live: ${causes.join("; ")}`);
+    } finally {
+      await engine.close();
+    }
+  });
+  await fc.assert(property, { numRuns: runs, seed, includeErrorInReport: true });
+
+  /** A counterexample would otherwise print each event's whole schema. */
+  function readable(event: NewEvent): NewEvent {
+    const show = (): string => `${event.definition.type} ${fc.stringify(event.data)}`;
+    return Object.assign({ [fc.toStringMethod]: show }, event);
+  }
+}
+
+async function foldLive(
+  engine: TestEngine,
+  projections: ReplayCheck["projections"],
+  history: readonly (readonly NewEvent[])[],
+): Promise<void> {
+  for (const transaction of history) {
+    engine.clock.advance(60_000);
+    await engine.append(transaction);
+  }
+  const head = await engine.head();
+  for (const one of projections) await engine.projection(one as Projection).waitFor(head);
+}
+
+async function withDateShifted<T>(work: () => Promise<T>): Promise<T> {
+  const real = Date;
+  const now = (): number => real.now() + shiftMs;
+  globalThis.Date = new Proxy(real, {
+    construct: (_, parts) => Reflect.construct(real, parts.length > 0 ? parts : [now()]),
+    apply: () => new real(now()).toString(),
+    get: (_, key) => (key === "now" ? now : Reflect.get(real, key)),
+  });
+  try {
+    return await work();
+  } finally {
+    globalThis.Date = real;
+  }
+}
