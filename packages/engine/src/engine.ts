@@ -16,7 +16,12 @@ import { Vocabulary } from "./log/upcast.ts";
 import { exportLog } from "./operations/export.ts";
 import { type LongOptions, runLong } from "./operations/long.ts";
 import { type MaintenanceOptions, maintenance } from "./operations/maintenance.ts";
-import { dropProjection, type RebuildOptions, type RebuildReport, rebuild } from "./operations/rebuild.ts";
+import {
+  dropProjection,
+  type RebuildOptions,
+  type RebuildReport,
+  rebuild,
+} from "./operations/rebuild.ts";
 import { type RestoreReport, restore } from "./operations/restore.ts";
 import { type Status, status } from "./operations/status.ts";
 import { type VerifyReport, verify } from "./operations/verify.ts";
@@ -67,9 +72,19 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
 }
 
 const engineOptions = z.strictObject({
-  store: z.custom<Store>((store) => "~open" in Object(store), "must be sqlite(path) or postgres(url)"),
+  store: z.custom<Store>(
+    (store) => "~open" in Object(store),
+    "must be sqlite(path) or postgres(url)",
+  ),
   projections: z.array(z.custom<AnyProjection>()).default([]),
-  events: z.array(z.custom<EventDefinition>((event) => "upcast" in Object(event), "must be made by defineEvent")).default([]),
+  events: z
+    .array(
+      z.custom<EventDefinition>(
+        (event) => "upcast" in Object(event),
+        "must be made by defineEvent",
+      ),
+    )
+    .default([]),
   clock: field.callback<Clock>().optional(),
 });
 
@@ -77,7 +92,9 @@ const engineOptions = z.strictObject({
 export async function openEngine(options: EngineOptions): Promise<Engine> {
   const { store, projections, events, clock } = validateNow(engineOptions, options, "openEngine");
   const known = new Known(projections);
-  const handled = known.all.flatMap(({ reducers }) => [...reducers.values()].map(({ event }) => event));
+  const handled = known.all.flatMap(({ reducers }) =>
+    [...reducers.values()].map(({ event }) => event),
+  );
   const connection = (await store["~open"]()) as Connection;
   const life = childOf();
   const runtime: Runtime = {
@@ -106,7 +123,10 @@ export async function openEngine(options: EngineOptions): Promise<Engine> {
     status: () => status(runtime),
     dropProjection: (name) => dropProjection(runtime, name),
     maintenance: (callback, options) => maintenance(runtime, writer, callback, options),
-    backup: (path) => runLong(runtime, undefined, async () => connection.backup(checkId(path, "the backup's path", 4096))),
+    backup: (path) =>
+      runLong(runtime, undefined, async () =>
+        connection.backup(checkId(path, "the backup's path", 4096)),
+      ),
     export: (options) => exportLog(runtime, options),
     restore: (source, options) => restore(runtime, source, options),
     close,
@@ -116,7 +136,8 @@ export async function openEngine(options: EngineOptions): Promise<Engine> {
 
 /** Handlers that are still running may use the engine, so it refuses calls only once they have ended. */
 async function shutDown(runtime: Runtime, writer: Writer, life: AbortController): Promise<void> {
-  while (runtime.services.size > 0) await Promise.all([...runtime.services].map((service) => service.stop()));
+  while (runtime.services.size > 0)
+    await Promise.all([...runtime.services].map((service) => service.stop()));
   life.abort(new FoldworkError("closed", "the engine is closed"));
   await writer.idle();
   await runtime.connection.close();

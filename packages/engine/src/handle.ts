@@ -21,7 +21,12 @@ import {
 import type { Observable } from "rxjs";
 import { z } from "zod";
 import { type Consumers, consumersApi } from "./feeds/checkpoints.ts";
-import { type Consume, type Consumer, type ConsumerHandler, consumeOptions } from "./feeds/consume.ts";
+import {
+  type Consume,
+  type Consumer,
+  type ConsumerHandler,
+  consumeOptions,
+} from "./feeds/consume.ts";
 import { RunningConsumer } from "./feeds/consumer.ts";
 import { type EventsOptions, events, type FeedOptions, feed, head } from "./feeds/feed.ts";
 import { type EventsOf, type EventType, type FeedFilter, storeFilter } from "./feeds/filter.ts";
@@ -30,7 +35,13 @@ import { type Moment, openPast, type Past } from "./operations/past.ts";
 import { readCurrent } from "./reads.ts";
 import { admit, type Runtime } from "./runtime.ts";
 import { type ProjectionProgress, progressOf } from "./tables/background.ts";
-import { type Commands, createCommands, type Submit, type Tx, transactionWork } from "./write/transaction.ts";
+import {
+  type Commands,
+  createCommands,
+  type Submit,
+  type Tx,
+  transactionWork,
+} from "./write/transaction.ts";
 import type { Writer } from "./write/writer.ts";
 
 /** The engine within one realm and namespace. */
@@ -103,7 +114,14 @@ export function createHandle(runtime: Runtime, writer: Writer, access: Access): 
 }
 
 function narrow({ scope, root }: Access, given: unknown): Access {
-  const { realm = scope.realm, namespace = scope.namespace } = validateNow(scopeInput, given, "scope");
+  const { realm = scope.realm, namespace = scope.namespace } = validateNow(
+    scopeInput,
+    given,
+    "scope",
+  );
   if (root || realm === scope.realm) return { scope: { realm, namespace }, root: false };
-  throw new FoldworkError("forbidden", `this handle belongs to realm ${quote(scope.realm)}; scope the root engine instead`);
+  throw new FoldworkError(
+    "forbidden",
+    `this handle belongs to realm ${quote(scope.realm)}; scope the root engine instead`,
+  );
 }

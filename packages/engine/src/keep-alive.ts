@@ -13,7 +13,11 @@ export interface Renewal {
 }
 
 /** Renews a lease at each half of its length. The result aborts when it is lost; abort it to let go. */
-export function keepAlive(time: Time, { leaseMs, renew, onError }: Renewal, parent?: AbortSignal): AbortController {
+export function keepAlive(
+  time: Time,
+  { leaseMs, renew, onError }: Renewal,
+  parent?: AbortSignal,
+): AbortController {
   const held = childOf(parent);
   const { signal } = held;
   void (async () => {

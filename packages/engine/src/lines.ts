@@ -4,7 +4,10 @@ import { FoldworkError } from "@foldwork/events";
 export type TextSource = AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array>;
 
 /** The lines that are not blank. `readline` would gather a line of any length, and hide bad UTF-8. */
-export async function* linesOf(source: TextSource, mostChars: number): AsyncGenerator<{ text: string; number: number }, void> {
+export async function* linesOf(
+  source: TextSource,
+  mostChars: number,
+): AsyncGenerator<{ text: string; number: number }, void> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let open = "";
   let number = 0;
@@ -12,7 +15,10 @@ export async function* linesOf(source: TextSource, mostChars: number): AsyncGene
     try {
       return decoder.decode(bytes, { stream: bytes !== undefined });
     } catch {
-      throw new FoldworkError("invalid_input", `the text after line ${number} is not UTF-8; save the file as UTF-8`);
+      throw new FoldworkError(
+        "invalid_input",
+        `the text after line ${number} is not UTF-8; save the file as UTF-8`,
+      );
     }
   };
   for await (const piece of typeof source === "string" ? [source] : source) {
@@ -20,7 +26,10 @@ export async function* linesOf(source: TextSource, mostChars: number): AsyncGene
     for (const [index, part] of texts.entries()) {
       open += part;
       if (open.length > mostChars) {
-        throw new FoldworkError("limit_exceeded", `line ${number + 1} is over ${mostChars.toLocaleString("en")} characters`);
+        throw new FoldworkError(
+          "limit_exceeded",
+          `line ${number + 1} is over ${mostChars.toLocaleString("en")} characters`,
+        );
       }
       if (index === texts.length - 1) break;
       const text = open.trim();

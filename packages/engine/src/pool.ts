@@ -2,7 +2,7 @@ import { FoldworkError } from "@foldwork/events";
 import { type Deferred, defer } from "./defer.ts";
 
 /** Lends up to `most` things, first come first served. With one, it is a lock. */
-export class Pool<Thing> {
+export class Pool<Thing extends object> {
   readonly #create: () => Thing;
   readonly #most: number;
   readonly #whenClosed: string;
@@ -20,7 +20,8 @@ export class Pool<Thing> {
 
   async use<T>(work: (thing: Thing) => T | Promise<T>): Promise<T> {
     if (this.#drained) throw new FoldworkError("closed", this.#whenClosed);
-    const thing = this.#take() ?? (await new Promise<Thing>((resolve) => this.#waiting.push(resolve)));
+    const thing =
+      this.#take() ?? (await new Promise<Thing>((resolve) => this.#waiting.push(resolve)));
     try {
       return await work(thing);
     } finally {
@@ -46,7 +47,8 @@ export class Pool<Thing> {
     // An index rather than `shift`, which is linear in a long queue.
     const next = this.#waiting[this.#served];
     if (next) {
-      if (++this.#served * 2 > this.#waiting.length) this.#served -= this.#waiting.splice(0, this.#served).length;
+      if (++this.#served * 2 > this.#waiting.length)
+        this.#served -= this.#waiting.splice(0, this.#served).length;
       next(thing);
     } else if (this.#idle.push(thing) === this.#all.length) {
       this.#drained?.resolve();

@@ -1,6 +1,12 @@
 // Reads outside a transaction: one snapshot, with each projection first caught up.
 import type { LoggedEvent, Scope } from "@foldwork/events";
-import { type Definition, parseRow, type Reach, type Source, type TableSource } from "@foldwork/projections";
+import {
+  type Definition,
+  parseRow,
+  type Reach,
+  type Source,
+  type TableSource,
+} from "@foldwork/projections";
 import type { Snapshot, TableReader } from "./port.ts";
 import type { Runtime } from "./runtime.ts";
 import { liveEntry } from "./tables/catalog.ts";
@@ -29,7 +35,12 @@ class SnapshotSource implements Source {
   readonly #locked: boolean;
   readonly #seen: Dependencies | undefined;
 
-  constructor(runtime: Runtime, snapshot: Snapshot, locked: boolean, seen: Dependencies | undefined) {
+  constructor(
+    runtime: Runtime,
+    snapshot: Snapshot,
+    locked: boolean,
+    seen: Dependencies | undefined,
+  ) {
     this.now = runtime.time.of(snapshot.state);
     this.head = snapshot.state.head;
     this.#runtime = runtime;
@@ -82,7 +93,10 @@ export async function readCurrent<T>(
   seen?: Dependencies,
 ): Promise<T> {
   const needed = new Set<Definition>();
-  const options = { needs: ({ definition }: Table) => needed.has(definition), signal: runtime.closing };
+  const options = {
+    needs: ({ definition }: Table) => needed.has(definition),
+    signal: runtime.closing,
+  };
   const attempt = async (snapshot: Snapshot, locked: boolean): Promise<Outcome<T>> => {
     const source = new SnapshotSource(runtime, snapshot, locked, seen);
     try {

@@ -1,5 +1,5 @@
-import type { Vocabulary } from "./log/upcast.ts";
 import type { Tail } from "./feeds/tail.ts";
+import type { Vocabulary } from "./log/upcast.ts";
 import type { Connection } from "./port.ts";
 import type { Known } from "./tables/catalog.ts";
 import type { TableSet } from "./tables/table-set.ts";

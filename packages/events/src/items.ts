@@ -73,7 +73,11 @@ export const ItemCreated = defineEvent({
 /** Fields of a live item changed. `labels` is the set after the change. */
 export const ItemUpdated = defineEvent({
   type: "item.updated",
-  schema: facts.extend({ changes: itemFields.partial(), labelsAdded: labels, labelsRemoved: labels }),
+  schema: facts.extend({
+    changes: itemFields.partial(),
+    labelsAdded: labels,
+    labelsRemoved: labels,
+  }),
   stream,
 });
 

@@ -3,12 +3,7 @@ import { exceeds, limits } from "./limits.ts";
 
 /** A value that JSON can hold. An `undefined` property counts as absent. */
 export type Json =
-  | null
-  | boolean
-  | number
-  | string
-  | readonly Json[]
-  | { readonly [key: string]: Json | undefined };
+  null | boolean | number | string | readonly Json[] | { readonly [key: string]: Json | undefined };
 
 /** A value that is read-only at every depth. */
 export type Frozen<T> = Json extends T
@@ -112,7 +107,8 @@ function copy(
     if (Array.isArray(value)) {
       const before: readonly Json[] | undefined = Array.isArray(previous) ? previous : undefined;
       const list: Json[] = [];
-      for (; key < value.length; key++) list.push(copy(value[key], before?.[key], depth - 1, budget));
+      for (; key < value.length; key++)
+        list.push(copy(value[key], before?.[key], depth - 1, budget));
       return Object.freeze(list);
     }
     if (isPlain(value)) {
@@ -124,7 +120,8 @@ function copy(
         // An inherited `before[key]` is no part of the earlier result.
         const shared = typeof part === "object" && before && Object.hasOwn(before, key);
         const json = copy(part, shared ? before[key] : undefined, depth - 1, budget);
-        if (key === "__proto__") Object.defineProperty(object, key, { value: json, enumerable: true });
+        if (key === "__proto__")
+          Object.defineProperty(object, key, { value: json, enumerable: true });
         else object[key] = json;
       }
       return Object.freeze(object);

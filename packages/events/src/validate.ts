@@ -33,7 +33,10 @@ export function validateNow<Output>(
 
 export function checkSchema(schema: Schema, what: string): void {
   if (typeof schema?.["~standard"]?.validate === "function") return;
-  throw new FoldworkError("invalid_input", `${what} must be a Standard Schema, such as a zod schema`);
+  throw new FoldworkError(
+    "invalid_input",
+    `${what} must be a Standard Schema, such as a zod schema`,
+  );
 }
 
 /** Marks a schema's issue as a broken limit rather than bad input. */
@@ -58,5 +61,6 @@ function unwrap<Output>(result: StandardSchemaV1.Result<Output>, what: string): 
 }
 
 export function requireFunction(value: unknown, what: string): void {
-  if (typeof value !== "function") throw new FoldworkError("invalid_input", `${what} takes a function`);
+  if (typeof value !== "function")
+    throw new FoldworkError("invalid_input", `${what} takes a function`);
 }

@@ -25,7 +25,9 @@ export interface BuiltIn<Valid, Result> {
   run(core: Core, input: Valid): Promise<Result>;
 }
 
-export function defineBuiltIn<Valid, Result>(command: BuiltIn<Valid, Result>): BuiltIn<Valid, Result> {
+export function defineBuiltIn<Valid, Result>(
+  command: BuiltIn<Valid, Result>,
+): BuiltIn<Valid, Result> {
   return command;
 }
 
@@ -47,6 +49,9 @@ export interface CommandOptions {
 /** Runs commands and queries: in the writer loop for an engine, at once within a transaction. */
 export interface Runner {
   /** The parts are a method's arguments. Together they hold the input and the `CommandOptions`. */
-  run<Valid, Result>(command: BuiltIn<Valid, Result>, ...parts: readonly unknown[]): Promise<Result>;
+  run<Valid, Result>(
+    command: BuiltIn<Valid, Result>,
+    ...parts: readonly unknown[]
+  ): Promise<Result>;
   readonly query: Query;
 }

@@ -9,7 +9,9 @@ export interface RevisionOptions {
 
 export function found<Row>(row: Row | undefined, kind: string, id: string): Row {
   if (row !== undefined) return row;
-  throw new FoldworkError("not_found", `there is no ${kind} ${quote(id)} in this namespace`, { id });
+  throw new FoldworkError("not_found", `there is no ${kind} ${quote(id)} in this namespace`, {
+    id,
+  });
 }
 
 export function requireRevision(what: string, actual: number, expected: number | undefined): void {

@@ -29,7 +29,11 @@ export async function ask<Valid, Result>(
   return query((rows) => read(rows, valid));
 }
 
-export function historyOf(rows: Rows, stream: string, page: PageOptions): Promise<Page<LoggedEvent>> {
+export function historyOf(
+  rows: Rows,
+  stream: string,
+  page: PageOptions,
+): Promise<Page<LoggedEvent>> {
   const pager = new Pager("history", page, /^\d{1,15}$/);
   const events = rows.source.stream(rows.scope, stream, Number(pager.after ?? 0));
   async function* hits(): AsyncGenerator<{ position: string; event: LoggedEvent }> {

@@ -6,8 +6,14 @@ export function hasAttemptsLeft(policy: RetryPolicy, attempt: number): boolean {
 }
 
 /** When to try again after this lease's attempt failed, or `null` when it was the last. */
-export function retryTime(policy: RetryPolicy, { attempt, token }: Lease, now: string): string | null {
-  return hasAttemptsLeft(policy, attempt) ? timeAfter(now, retryDelayMs(policy, attempt, token)) : null;
+export function retryTime(
+  policy: RetryPolicy,
+  { attempt, token }: Lease,
+  now: string,
+): string | null {
+  return hasAttemptsLeft(policy, attempt)
+    ? timeAfter(now, retryDelayMs(policy, attempt, token))
+    : null;
 }
 
 /**

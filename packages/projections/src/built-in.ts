@@ -14,5 +14,7 @@ export const builtInProjections: readonly AnyProjection[] = [
 
 /** Each module keeps its name and the names under it, so a later release can add a projection. */
 export function isBuiltInName(name: string): boolean {
-  return /^(attention|edges|items|mailboxes|outbox|records|requests|runs|schedules)(\.|$)/i.test(name);
+  return /^(attention|edges|items|mailboxes|outbox|records|requests|runs|schedules)(\.|$)/i.test(
+    name,
+  );
 }

@@ -108,13 +108,10 @@ export class Definition {
 }
 
 /** Declares a projection. Add its reducers with `on`, and pass the result to `openEngine`. */
-export function defineProjection<
-  Row extends object,
-  const Indexes = Record<never, never>,
->(options: ProjectionOptions<Row, Indexes>): Projection<Row, Indexes, never>;
-export function defineProjection(
-  options: ProjectionOptions<Json, unknown>,
-): AnyProjection {
+export function defineProjection<Row extends object, const Indexes = Record<never, never>>(
+  options: ProjectionOptions<Row, Indexes>,
+): Projection<Row, Indexes, never>;
+export function defineProjection(options: ProjectionOptions<Json, unknown>): AnyProjection {
   const what = `projection ${quote(options.name)}`;
   if (!/^(?!foldwork|sqlite_)[a-z][\w.-]{0,62}$/i.test(options.name ?? "")) {
     throw new FoldworkError(

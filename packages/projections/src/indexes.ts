@@ -52,7 +52,8 @@ export function compileIndex(name: string, options: IndexOptions<Json>, owner: s
   const refuse = (problem: string): FoldworkError =>
     new FoldworkError("invalid_input", `${what} ${problem}`);
   if (!/^\w{1,40}$/.test(name)) throw refuse("needs a name of at most 40 letters, digits and _");
-  if (!index || "by" in index === "each" in index) throw refuse("is a function, { by } or { each }");
+  if (!index || "by" in index === "each" in index)
+    throw refuse("is a function, { by } or { each }");
   const reaches = reachesOf.get(index.across);
   if (!reaches) throw refuse('goes across "namespaces" or "realms"');
 
@@ -135,7 +136,12 @@ export class IndexChanges {
       const prefix = countPrefix(start, depth) + encodeTuple(tuple.slice(0, depth));
       const known = this.#counts.get(prefix);
       if (known) known.count += by;
-      else this.#counts.set(prefix, { prefix, part: JSON.stringify(tuple[depth - 1] ?? null), count: by });
+      else
+        this.#counts.set(prefix, {
+          prefix,
+          part: JSON.stringify(tuple[depth - 1] ?? null),
+          count: by,
+        });
     }
   }
 }

@@ -43,7 +43,11 @@ export interface Item extends Scope {
   readonly owner: string | null;
   readonly claimedAt: string | null;
   /** How many incomplete blockers, gated parents and live children it has. */
-  readonly waitingOn: { readonly blockers: number; readonly parents: number; readonly children: number };
+  readonly waitingOn: {
+    readonly blockers: number;
+    readonly parents: number;
+    readonly children: number;
+  };
   /** When `item.ready` was recorded, for as long as that holds. Time alone can make it ready earlier. */
   readonly readySince: string | null;
   /** Counts changes made to the item itself, from 1. */
@@ -94,9 +98,7 @@ export function isWaiting({ waitingOn }: Item): boolean {
 
 /** The latest of the times that hold it back; the empty string, before every time, if none does. */
 export function heldUntil({ notBefore, snoozedUntil, retryAt }: Item): string {
-  let until = notBefore ?? "";
-  if (snoozedUntil !== null && snoozedUntil > until) until = snoozedUntil;
-  return retryAt !== null && retryAt > until ? retryAt : until;
+  return later(later(later("", notBefore), snoozedUntil), retryAt);
 }
 
 /** The time from which it is ready if nothing is written meanwhile, or `undefined` for never. */
@@ -107,7 +109,7 @@ export function readyFrom(item: Item): string | undefined {
   const until = heldUntil(item);
   if (!lease) return until;
   if (lease.expiresAt === null || lease.attempt >= item.retry.maxAttempts) return undefined;
-  return lease.expiresAt > until ? lease.expiresAt : until;
+  return later(until, lease.expiresAt);
 }
 
 export function isReady(item: Item, now: string): boolean {
@@ -124,4 +126,8 @@ export function wakeAt(item: Item): string | undefined {
 /** Its place among ready items. The id, as the row's key, breaks ties. */
 export function readyOrder({ priority, createdAt }: Item): [rank: number, createdAt: string] {
   return [priorities.indexOf(priority), createdAt];
+}
+
+function later(time: string, other: string | null): string {
+  return other !== null && other > time ? other : time;
 }

@@ -28,7 +28,7 @@ import { defineProjection, type Mutable, remove } from "./define.ts";
 import { type Item, isLive, isReady, itemSchema, readyOrder, wakeAt } from "./item.ts";
 import { splitNumberedId } from "./numbered.ts";
 
-type Draft = Mutable<Item> & { waitingOn: Mutable<Item["waitingOn"]> };
+type Draft = Omit<Mutable<Item>, "waitingOn"> & { waitingOn: Mutable<Item["waitingOn"]> };
 
 const key = (event: Event<{ id: string }>): string => event.data.id;
 const waitCounts = { blocker: "blockers", parent: "parents", child: "children" } as const;
@@ -107,7 +107,8 @@ export const items = defineProjection({
     status: { by: (item) => [item.status, item.updatedAt], counted: 1, across: "namespaces" },
     label: { each: (item) => item.labels.map((label) => [label, item.status, item.updatedAt]) },
     owner: (item) => (item.owner === null ? undefined : [item.owner, item.status, item.updatedAt]),
-    due: (item) => (item.dueAt !== null && isLive(item) ? [item.status, item.updatedAt] : undefined),
+    due: (item) =>
+      item.dueAt !== null && isLive(item) ? [item.status, item.updatedAt] : undefined,
   },
 })
   .on(ItemCreated, {

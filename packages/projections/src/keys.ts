@@ -57,13 +57,20 @@ export function comparePositions(a: string, b: string): number {
 /** A lookup allows longer parts, since the stream of a built-in event is a prefix and an id. */
 export function checkKey(key: unknown, what: string, use?: "lookup"): Key {
   if (typeof key !== "string" && !Array.isArray(key)) {
-    throw new FoldworkError("invalid_input", `${what} must be a string or an array, not ${quote(key)}`);
+    throw new FoldworkError(
+      "invalid_input",
+      `${what} must be a string or an array, not ${quote(key)}`,
+    );
   }
   checkTuple(typeof key === "string" ? [key] : key, what, use ? limits.keyBytes : limits.idBytes);
   return key;
 }
 
-export function checkTuple(tuple: unknown, what: string, partBytes: number = limits.idBytes): Tuple {
+export function checkTuple(
+  tuple: unknown,
+  what: string,
+  partBytes: number = limits.idBytes,
+): Tuple {
   if (!Array.isArray(tuple)) {
     throw new FoldworkError("invalid_input", `${what} must be an array, not ${quote(tuple)}`);
   }

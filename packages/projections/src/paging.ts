@@ -33,7 +33,11 @@ export class Pager {
   readonly after: string | undefined;
   readonly #mark: string;
 
-  constructor(list: string, { limit = limits.defaultPage, after }: PageOptions, shape = /^[^\0]*$/) {
+  constructor(
+    list: string,
+    { limit = limits.defaultPage, after }: PageOptions,
+    shape = /^[^\0]*$/,
+  ) {
     this.limit = limit;
     this.#mark = `${list} `;
     this.after = after === undefined ? undefined : this.#read(after, shape);
@@ -68,7 +72,10 @@ export class Pager {
     const text = Buffer.from(cursor.slice(0, 8192), "base64url").toString();
     const position = text.slice(this.#mark.length);
     if (this.cursor(position) === cursor && shape.test(position)) return position;
-    throw new FoldworkError("invalid_input", "after: must be the `next` of a page of this same list");
+    throw new FoldworkError(
+      "invalid_input",
+      "after: must be the `next` of a page of this same list",
+    );
   }
 }
 

@@ -36,7 +36,10 @@ export function findIndex(projection: Definition, name: string, reach: Reach): I
   const owner = (): string => `projection ${quote(projection.name)}`;
   if (!index) {
     const names = projection.indexes.map((other) => other.name).join(", ") || "none";
-    throw new FoldworkError("invalid_input", `${owner()} has no index ${quote(name)}; it has: ${names}`);
+    throw new FoldworkError(
+      "invalid_input",
+      `${owner()} has no index ${quote(name)}; it has: ${names}`,
+    );
   }
   if (!index.reaches.includes(reach)) {
     const across = reach === "store" ? "realms" : "namespaces";

@@ -70,7 +70,9 @@ export interface ProjectionReader<Row, Indexes, K> {
   /** Each value of the part after `equals` in a `counted` index, with its count. */
   groups<Name extends keyof Indexes, const Equals extends Tuple = []>(
     query: Select<Name, PartsOf<Indexes, K, Name>, Equals> & Order & { readonly index: Name },
-  ): Promise<Page<{ readonly key: PartAfter<PartsOf<Indexes, K, Name>, Equals>; readonly count: number }>>;
+  ): Promise<
+    Page<{ readonly key: PartAfter<PartsOf<Indexes, K, Name>, Equals>; readonly count: number }>
+  >;
 }
 
 const part = z.custom<KeyPart>().optional();
@@ -106,7 +108,13 @@ export function projectionReader(query: Query, projection: AnyProjection): objec
         const descending = options.order === "desc";
         const show = ({ key, row, realm, namespace }: Hit<Json>): KeyedRow<Json, Key> =>
           reach === "namespace" ? { key, row } : { key, row, realm, namespace };
-        const hits = rows.scan(projection, { ...options, ...pager.scan, reach, descending, faults });
+        const hits = rows.scan(projection, {
+          ...options,
+          ...pager.scan,
+          reach,
+          descending,
+          faults,
+        });
         return pager.take(hits, show, faults);
       }),
 

@@ -113,7 +113,12 @@ export class Rows implements Access {
     const range = rangeOf(baseOf(definition, this.scope, selection), selection);
     const table = await this.#ranges(definition, selection);
     if (selection.index === undefined) return table.size("rows", range);
-    const from = this.#counts(definition, selection.index, selection, selection.equals?.length ?? 0);
+    const from = this.#counts(
+      definition,
+      selection.index,
+      selection,
+      selection.equals?.length ?? 0,
+    );
     if (from === undefined || isBounded(selection)) return table.size("entries", range);
     const [kept] = await table.counts({ from, to: successor(from), descending: false, limit: 1 });
     return kept?.count ?? 0;
@@ -147,7 +152,12 @@ export class Rows implements Access {
   }
 
   /** Where the kept counts of this depth begin, if there are any. */
-  #counts(projection: Definition, name: string, selection: Selection, depth: number): string | undefined {
+  #counts(
+    projection: Definition,
+    name: string,
+    selection: Selection,
+    depth: number,
+  ): string | undefined {
     const { reach = "namespace" } = selection;
     const index = findIndex(projection, name, reach);
     if (depth > index.countedParts) return undefined;

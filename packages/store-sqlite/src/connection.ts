@@ -32,7 +32,10 @@ export async function connect(settings: Settings): Promise<Connection> {
   let client: Database.Database | undefined;
   try {
     const file = path === ":memory:" ? undefined : new StoreFile(path, create);
-    const opened = new Database(file?.path ?? path, { timeout: 0, fileMustExist: file !== undefined });
+    const opened = new Database(file?.path ?? path, {
+      timeout: 0,
+      fileMustExist: file !== undefined,
+    });
     client = opened;
     const id = await whenFree(lockTimeoutMs, () => migrate(opened, path, create || !file));
     return new SqliteConnection(id, settings, file, new Session(opened));
@@ -86,16 +89,23 @@ class SqliteConnection implements Connection {
 
   sizeBytes(): Promise<number> {
     const size = "select page_count * page_size from pragma_page_count, pragma_page_size";
-    return this.#readers.use(({ client }) => this.#once(() => Number(client.prepare(size).pluck().get())));
+    return this.#readers.use(({ client }) =>
+      this.#once(() => Number(client.prepare(size).pluck().get())),
+    );
   }
 
   /** Copies one snapshot, in steps. Without the snapshot, each commit would start the copy again. */
   async backup(path: string): Promise<void> {
-    if (existsSync(path)) throw new FoldworkError("conflict", `${quote(path)} already exists; back up to a new file`, { path });
+    if (existsSync(path))
+      throw new FoldworkError("conflict", `${quote(path)} already exists; back up to a new file`, {
+        path,
+      });
     const partial = `${path}.${randomUUID()}.partial`;
     try {
       createPrivate(partial);
-      await this.#readers.use((session) => this.#transact(session, false, () => session.client.backup(partial)));
+      await this.#readers.use((session) =>
+        this.#transact(session, false, () => session.client.backup(partial)),
+      );
       linkSync(partial, path);
     } catch (error) {
       throw translate(error, path);
@@ -128,7 +138,11 @@ class SqliteConnection implements Connection {
     }
   }
 
-  async #transact<T>(session: Session, writing: boolean, use: (transaction: Transaction) => Promise<T>): Promise<T> {
+  async #transact<T>(
+    session: Session,
+    writing: boolean,
+    use: (transaction: Transaction) => Promise<T>,
+  ): Promise<T> {
     const state = await this.#once(() => session.begin(writing ? "begin immediate" : "begin"));
     // After some failures SQLite has rolled back by itself, and the next statement would commit alone.
     let failure: FoldworkError | undefined;

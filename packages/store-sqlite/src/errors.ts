@@ -8,10 +8,15 @@ export function translate(error: unknown, path: string): FoldworkError {
   const message = messageOf(cause);
   const as = (kind: FoldworkError["code"], text: string): FoldworkError =>
     new FoldworkError(kind, text, { path, cause: code }, { cause });
-  if (isBusy(error)) return as("busy", `another process holds the lock on ${quote(path)}; try again`);
-  if (code === "SQLITE_NOTADB") return as("invalid_input", `${quote(path)} is not a Foldwork store: ${message}`);
+  if (isBusy(error))
+    return as("busy", `another process holds the lock on ${quote(path)}; try again`);
+  if (code === "SQLITE_NOTADB")
+    return as("invalid_input", `${quote(path)} is not a Foldwork store: ${message}`);
   if (code.startsWith("SQLITE_CORRUPT")) {
-    return as("corrupt", `${quote(path)} is damaged (${message}); restore it from a backup or an export`);
+    return as(
+      "corrupt",
+      `${quote(path)} is damaged (${message}); restore it from a backup or an export`,
+    );
   }
   if (/^no such table: foldwork_\d/.test(message)) {
     return as("corrupt", `a projection's table is gone (${message}); rebuild to mend it`);

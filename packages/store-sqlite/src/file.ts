@@ -9,10 +9,12 @@ export class StoreFile {
 
   constructor(path: string, create: boolean) {
     if (create) createPrivate(path);
-    else if (!existsSync(path)) throw new FoldworkError("not_found", `there is no store at ${quote(path)}`, { path });
+    else if (!existsSync(path))
+      throw new FoldworkError("not_found", `there is no store at ${quote(path)}`, { path });
     this.path = realpathSync(path);
     const stats = statSync(this.path, { bigint: true });
-    if (stats.isDirectory()) throw new FoldworkError("invalid_input", `${quote(path)} is a folder, not a store`, { path });
+    if (stats.isDirectory())
+      throw new FoldworkError("invalid_input", `${quote(path)} is a folder, not a store`, { path });
     this.#inode = stats.ino;
   }
 

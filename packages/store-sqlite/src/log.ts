@@ -62,20 +62,22 @@ export class EventLog {
     const globs = types?.map((type) => type.includes("*"));
     const flags = [realm, namespace, stream].map((value) => value !== undefined);
     const shape = JSON.stringify([flags, globs, descending, hashes, large]);
-    return this.#statements.rows<EventRow>(shape, () => this.#select(query), values).map((row) => ({
-      seq: row[0],
-      at: row[1],
-      realm: row[2] ?? realm ?? "default",
-      namespace: row[3] ?? namespace ?? "default",
-      stream: row[4],
-      type: row[5],
-      version: row[6],
-      transactionEnd: row[7],
-      actor: row[8],
-      meta: row[9],
-      data: row[10],
-      hash: row[11] ?? "",
-    }));
+    return this.#statements
+      .rows<EventRow>(shape, () => this.#select(query), values)
+      .map((row) => ({
+        seq: row[0],
+        at: row[1],
+        realm: row[2] ?? realm ?? "default",
+        namespace: row[3] ?? namespace ?? "default",
+        stream: row[4],
+        type: row[5],
+        version: row[6],
+        transactionEnd: row[7],
+        actor: row[8],
+        meta: row[9],
+        data: row[10],
+        hash: row[11] ?? "",
+      }));
   }
 
   #select(query: EventQuery) {
@@ -85,7 +87,8 @@ export class EventLog {
     // Each string that is not sent is one that need not be made, and a scope is nearly always known.
     const scope = (name: "realm" | "namespace"): SQL =>
       query[name] === undefined ? sql`nullif(${events[name]}, 'default')` : sql`null`;
-    const indexed = query.stream !== undefined && query.realm !== undefined && query.namespace !== undefined;
+    const indexed =
+      query.stream !== undefined && query.realm !== undefined && query.namespace !== undefined;
     return this.#db
       .select({
         seq,
@@ -98,7 +101,9 @@ export class EventLog {
         transactionEnd,
         actor,
         meta,
-        data: query.large ? data : sql`iif(octet_length(${data}) > ${sql.raw(String(inlineBytes))}, '', ${data})`,
+        data: query.large
+          ? data
+          : sql`iif(octet_length(${data}) > ${sql.raw(String(inlineBytes))}, '', ${data})`,
         ...(query.hashes && { hash }),
       })
       .from(events)
@@ -109,7 +114,9 @@ export class EventLog {
           fixed("realm"),
           fixed("namespace"),
           // The plus keeps SQLite off the index when that would not give the order.
-          indexed || query.stream === undefined ? fixed("stream") : sql`+${stream} = ${slot("stream")}`,
+          indexed || query.stream === undefined
+            ? fixed("stream")
+            : sql`+${stream} = ${slot("stream")}`,
           query.types && ofTypes(query.types),
         ),
       )

@@ -53,5 +53,8 @@ function apply(db: Database, applied: number): void {
 function storeRow(db: Database, path: string): { id: string; format: number } {
   const row = drizzle(db).select({ id: store.id, format: store.format }).from(store).get();
   if (row) return row;
-  throw new FoldworkError("corrupt", `${quote(path)} has lost its row in foldwork_store; restore it from a backup`);
+  throw new FoldworkError(
+    "corrupt",
+    `${quote(path)} has lost its row in foldwork_store; restore it from a backup`,
+  );
 }

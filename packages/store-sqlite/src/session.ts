@@ -18,7 +18,14 @@ import { type Call, ProjectionTables } from "./table.ts";
 const slot = sql.placeholder;
 
 type Control = "begin" | "begin immediate" | "commit" | "rollback";
-type CatalogRow = [id: number, name: string, version: number, shadow: number, checkpoint: number, fault: string | null];
+type CatalogRow = [
+  id: number,
+  name: string,
+  version: number,
+  shadow: number,
+  checkpoint: number,
+  fault: string | null,
+];
 
 /** One connection to the file, with its prepared statements. */
 export class Session {
@@ -66,30 +73,59 @@ export class Session {
       table: (entry) => this.#table(entry).through(call),
       createTable: (table) => call(() => this.#createTable(table)),
       dropTable: (entry) => call(() => this.#dropTable(entry)),
-      promoteTable: ({ id }) => call(() => void db.update(catalog).set({ shadow: false }).where(eq(catalog.id, id)).run()),
+      promoteTable: ({ id }) =>
+        call(() => void db.update(catalog).set({ shadow: false }).where(eq(catalog.id, id)).run()),
       setView: (name, entry) => call(() => this.#setView(name, entry)),
-      setCheckpoint: (ids, checkpoint, fault) => call(() => this.#setCheckpoint(ids, checkpoint, fault)),
+      setCheckpoint: (ids, checkpoint, fault) =>
+        call(() => this.#setCheckpoint(ids, checkpoint, fault)),
       consumers: () =>
-        call(() => db.select().from(consumers).orderBy(consumers.realm, consumers.namespace, consumers.name).all()),
+        call(() =>
+          db
+            .select()
+            .from(consumers)
+            .orderBy(consumers.realm, consumers.namespace, consumers.name)
+            .all(),
+        ),
       consumer: (scope, name) => call(() => this.#consumer(scope, name)),
       putConsumer: (consumer) => call(() => this.#putConsumer(consumer)),
       deleteConsumer: (scope, name) =>
-        call(() => this.#statements.run("delete consumer", () => db.delete(consumers).where(theConsumer), { ...scope, name })),
+        call(() =>
+          this.#statements.run("delete consumer", () => db.delete(consumers).where(theConsumer), {
+            ...scope,
+            name,
+          }),
+        ),
       setFence: (fence) => call(() => this.#setFence(fence)),
     };
   }
 
   #state(): State {
     const db = this.#db;
-    const own = () => db.select({ format: store.format, holder: store.fenceHolder, expiresAt: store.fenceExpiresAt }).from(store);
-    const [[format, holder, expiresAt] = [0, null, ""]] = this.#statements.rows<[number, string | null, string]>("store", own);
+    const own = () =>
+      db
+        .select({
+          format: store.format,
+          holder: store.fenceHolder,
+          expiresAt: store.fenceExpiresAt,
+        })
+        .from(store);
+    const [[format, holder, expiresAt] = [0, null, ""]] = this.#statements.rows<
+      [number, string | null, string]
+    >("store", own);
     const entries = this.#statements.rows<CatalogRow>("catalog", () => db.select().from(catalog));
     return {
       ...this.log.head(),
       nowMs: Date.now(),
       format,
       fence: holder === null ? null : { holder, expiresAt },
-      catalog: entries.map(([id, name, version, shadow, checkpoint, fault]) => ({ id, name, version, shadow: shadow !== 0, checkpoint, fault })),
+      catalog: entries.map(([id, name, version, shadow, checkpoint, fault]) => ({
+        id,
+        name,
+        version,
+        shadow: shadow !== 0,
+        checkpoint,
+        fault,
+      })),
     };
   }
 
@@ -101,7 +137,11 @@ export class Session {
   }
 
   #createTable(table: Pick<CatalogEntry, "name" | "version" | "shadow">): CatalogEntry {
-    const entry = this.#db.insert(catalog).values({ ...table, checkpoint: 0 }).returning().get();
+    const entry = this.#db
+      .insert(catalog)
+      .values({ ...table, checkpoint: 0 })
+      .returning()
+      .get();
     this.#table(entry).create();
     return entry;
   }
@@ -128,26 +168,53 @@ export class Session {
 
   #consumer({ realm, namespace }: Scope, name: string): StoredConsumer | undefined {
     const { checkpoint, holder, expiresAt, fault } = consumers;
-    const build = () => this.#db.select({ checkpoint, holder, expiresAt, fault }).from(consumers).where(theConsumer);
+    const build = () =>
+      this.#db.select({ checkpoint, holder, expiresAt, fault }).from(consumers).where(theConsumer);
     type Row = [number, string | null, string | null, string | null];
     const [row] = this.#statements.rows<Row>("consumer", build, { realm, namespace, name });
-    return row && { realm, namespace, name, checkpoint: row[0], holder: row[1], expiresAt: row[2], fault: row[3] };
+    return (
+      row && {
+        realm,
+        namespace,
+        name,
+        checkpoint: row[0],
+        holder: row[1],
+        expiresAt: row[2],
+        fault: row[3],
+      }
+    );
   }
 
   #putConsumer(consumer: StoredConsumer): void {
     const value = (name: keyof StoredConsumer): SQL => sql`${slot(name)}`;
     const build = () => {
-      const set = { checkpoint: value("checkpoint"), holder: value("holder"), expiresAt: value("expiresAt"), fault: value("fault") };
+      const set = {
+        checkpoint: value("checkpoint"),
+        holder: value("holder"),
+        expiresAt: value("expiresAt"),
+        fault: value("fault"),
+      };
       return this.#db
         .insert(consumers)
-        .values({ realm: value("realm"), namespace: value("namespace"), name: value("name"), ...set })
-        .onConflictDoUpdate({ target: [consumers.realm, consumers.namespace, consumers.name], set });
+        .values({
+          realm: value("realm"),
+          namespace: value("namespace"),
+          name: value("name"),
+          ...set,
+        })
+        .onConflictDoUpdate({
+          target: [consumers.realm, consumers.namespace, consumers.name],
+          set,
+        });
     };
     this.#statements.run("put consumer", build, consumer);
   }
 
   #setFence(fence: Fence | null): void {
-    this.#db.update(store).set({ fenceHolder: fence?.holder ?? null, fenceExpiresAt: fence?.expiresAt ?? null }).run();
+    this.#db
+      .update(store)
+      .set({ fenceHolder: fence?.holder ?? null, fenceExpiresAt: fence?.expiresAt ?? null })
+      .run();
   }
 }
 

@@ -5,7 +5,7 @@ export type Db = BetterSQLite3Database;
 /** The part of a prepared Drizzle query that is used here. */
 interface Prepared {
   run(values?: Record<string, unknown>): unknown;
-  values(values?: Record<string, unknown>): unknown[];
+  values(values?: Record<string, unknown>): unknown;
 }
 
 /** Prepares each statement at its first use. Building one costs many times what running it does. */
@@ -17,7 +17,11 @@ export class Statements {
   }
 
   /** Rows as arrays, in the order of the selected columns, which spares Drizzle's mapping. */
-  rows<Row extends unknown[]>(name: string, build: () => { prepare(): Prepared }, values?: object): Row[] {
+  rows<Row extends unknown[]>(
+    name: string,
+    build: () => { prepare(): Prepared },
+    values?: object,
+  ): Row[] {
     return this.#get(name, build).values(values as Record<string, unknown>) as Row[];
   }
 

@@ -1,6 +1,12 @@
 import type { Range, RangePage, StoredRow, TableChanges, TableWriter } from "@foldwork/engine/port";
 import { and, asc, count, desc, eq, gte, lt, type SQL, sql } from "drizzle-orm";
-import { integer, type SQLiteColumn, type SQLiteSelect, sqliteTable, text } from "drizzle-orm/sqlite-core";
+import {
+  integer,
+  type SQLiteColumn,
+  type SQLiteSelect,
+  sqliteTable,
+  text,
+} from "drizzle-orm/sqlite-core";
 import { type Db, Statements } from "./statement.ts";
 
 const slot = sql.placeholder;
@@ -12,7 +18,13 @@ type RowColumns = [id: string, realm: string, namespace: string, key: string, ro
 
 function tablesNamed(prefix: string) {
   return {
-    rows: sqliteTable(`${prefix}_rows`, { id: text(), realm: text(), namespace: text(), key: text(), row: text() }),
+    rows: sqliteTable(`${prefix}_rows`, {
+      id: text(),
+      realm: text(),
+      namespace: text(),
+      key: text(),
+      row: text(),
+    }),
     entries: sqliteTable(`${prefix}_entries`, { entry: text(), id: text() }),
     counts: sqliteTable(`${prefix}_counts`, { prefix: text(), part: text(), count: integer() }),
   };
@@ -32,18 +44,27 @@ export class ProjectionTables {
   create(): void {
     const { rows, entries, counts } = this.#tables;
     // Rows are too large for WITHOUT ROWID to pay; entries and counts are little but their keys.
-    this.#db.run(sql`create table ${rows} (id text primary key not null, realm text not null, namespace text not null, key text not null, row text not null)`);
-    this.#db.run(sql`create table ${entries} (entry text primary key, id text not null) without rowid`);
-    this.#db.run(sql`create table ${counts} (prefix text primary key, part text not null, count integer not null) without rowid`);
+    this.#db.run(
+      sql`create table ${rows} (id text primary key not null, realm text not null, namespace text not null, key text not null, row text not null)`,
+    );
+    this.#db.run(
+      sql`create table ${entries} (entry text primary key, id text not null) without rowid`,
+    );
+    this.#db.run(
+      sql`create table ${counts} (prefix text primary key, part text not null, count integer not null) without rowid`,
+    );
   }
 
   drop(): void {
-    for (const table of Object.values(this.#tables)) this.#db.run(sql`drop table if exists ${table}`);
+    for (const table of Object.values(this.#tables))
+      this.#db.run(sql`drop table if exists ${table}`);
   }
 
   createView(name: string): void {
     const { rows } = this.#tables;
-    this.#db.run(sql`create view ${sql.identifier(name)} as select realm, namespace, key ->> '$' as key, row from ${rows}`);
+    this.#db.run(
+      sql`create view ${sql.identifier(name)} as select realm, namespace, key ->> '$' as key, row from ${rows}`,
+    );
   }
 
   through(call: Call): TableWriter {
@@ -51,24 +72,36 @@ export class ProjectionTables {
     const select = this.#db.select.bind(this.#db);
     return {
       get: (ids) => call(() => ids.map((id) => this.#get(id))),
-      rows: (range) => call(() => this.#range<RowColumns>("rows", rows.id, range, () => select().from(rows).$dynamic()).map(rowOf)),
+      rows: (range) =>
+        call(() =>
+          this.#range<RowColumns>("rows", rows.id, range, () => select().from(rows).$dynamic()).map(
+            rowOf,
+          ),
+        ),
       entries: (range) =>
         call(() =>
-          this.#range<[string, string]>("entries", entries.entry, range, () => select().from(entries).$dynamic()).map(
-            ([entry, id]) => ({ entry, id }),
-          ),
+          this.#range<[string, string]>("entries", entries.entry, range, () =>
+            select().from(entries).$dynamic(),
+          ).map(([entry, id]) => ({ entry, id })),
         ),
       indexed: (range) =>
         call(() =>
-          this.#range<[string, string, ...(RowColumns | null[])]>("indexed", entries.entry, range, () =>
-            select().from(entries).leftJoin(rows, eq(rows.id, entries.id)).$dynamic(),
-          ).map(([entry, id, ...row]) => ({ entry, id, found: isRow(row) ? rowOf(row) : undefined })),
+          this.#range<[string, string, ...(RowColumns | null[])]>(
+            "indexed",
+            entries.entry,
+            range,
+            () => select().from(entries).leftJoin(rows, eq(rows.id, entries.id)).$dynamic(),
+          ).map(([entry, id, ...row]) => ({
+            entry,
+            id,
+            found: isRow(row) ? rowOf(row) : undefined,
+          })),
         ),
       counts: (range) =>
         call(() =>
-          this.#range<[string, string, number]>("counts", counts.prefix, range, () => select().from(counts).$dynamic()).map(
-            ([prefix, part, count]) => ({ prefix, part, count }),
-          ),
+          this.#range<[string, string, number]>("counts", counts.prefix, range, () =>
+            select().from(counts).$dynamic(),
+          ).map(([prefix, part, count]) => ({ prefix, part, count })),
         ),
       size: (of, range) => call(() => this.#size(of, range)),
       apply: (changes) => call(() => this.#apply(changes)),
@@ -77,11 +110,20 @@ export class ProjectionTables {
 
   #get(id: string): string | undefined {
     const { rows } = this.#tables;
-    const build = () => this.#db.select({ row: rows.row }).from(rows).where(eq(rows.id, slot("id")));
+    const build = () =>
+      this.#db
+        .select({ row: rows.row })
+        .from(rows)
+        .where(eq(rows.id, slot("id")));
     return this.#statements.rows<[string]>("get", build, { id })[0]?.[0];
   }
 
-  #range<Row extends unknown[]>(name: string, column: SQLiteColumn, range: RangePage, from: () => SQLiteSelect): Row[] {
+  #range<Row extends unknown[]>(
+    name: string,
+    column: SQLiteColumn,
+    range: RangePage,
+    from: () => SQLiteSelect,
+  ): Row[] {
     const order = range.descending ? desc : asc;
     const build = () => from().where(within(column)).orderBy(order(column)).limit(slot("limit"));
     return this.#statements.rows<Row>(range.descending ? `${name} down` : name, build, range);
@@ -89,7 +131,8 @@ export class ProjectionTables {
 
   #size(of: "rows" | "entries", range: Range): number {
     const column = of === "rows" ? this.#tables.rows.id : this.#tables.entries.entry;
-    const build = () => this.#db.select({ size: count() }).from(this.#tables[of]).where(within(column));
+    const build = () =>
+      this.#db.select({ size: count() }).from(this.#tables[of]).where(within(column));
     return this.#statements.rows<[number]>(`size of ${of}`, build, range)[0]?.[0] ?? 0;
   }
 
@@ -101,20 +144,32 @@ export class ProjectionTables {
     const putRow = () =>
       db
         .insert(rows)
-        .values({ id: slot("id"), realm: slot("realm"), namespace: slot("namespace"), key: slot("key"), row: slot("row") })
+        .values({
+          id: slot("id"),
+          realm: slot("realm"),
+          namespace: slot("namespace"),
+          key: slot("key"),
+          row: slot("row"),
+        })
         .onConflictDoUpdate({ target: rows.id, set: { row: sql`excluded.row` } });
     const deleteEntry = () => db.delete(entries).where(eq(entries.entry, slot("entry")));
-    const putEntry = () => db.insert(entries).values({ entry: slot("entry"), id: slot("id") }).onConflictDoNothing();
+    const putEntry = () =>
+      db
+        .insert(entries)
+        .values({ entry: slot("entry"), id: slot("id") })
+        .onConflictDoNothing();
     const addCount = () =>
       db
         .insert(counts)
         .values({ prefix: slot("prefix"), part: slot("part"), count: slot("count") })
         .onConflictDoUpdate({ target: counts.prefix, set: { count: sql`count + excluded.count` } });
-    const deleteZero = () => db.delete(counts).where(and(eq(counts.prefix, slot("prefix")), eq(counts.count, 0)));
+    const deleteZero = () =>
+      db.delete(counts).where(and(eq(counts.prefix, slot("prefix")), eq(counts.count, 0)));
 
     for (const id of changes.deleteRows) statements.run("delete row", deleteRow, { id });
     for (const row of changes.putRows) statements.run("put row", putRow, row);
-    for (const entry of changes.deleteEntries) statements.run("delete entry", deleteEntry, { entry });
+    for (const entry of changes.deleteEntries)
+      statements.run("delete entry", deleteEntry, { entry });
     for (const entry of changes.putEntries) statements.run("put entry", putEntry, entry);
     for (const change of changes.counts) {
       statements.run("add count", addCount, change);

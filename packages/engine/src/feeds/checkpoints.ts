@@ -27,23 +27,32 @@ export interface Consumers {
   /** All of them, by name. */
   list(): Promise<{ readonly rows: readonly ConsumerStatus[] }>;
   /** Moves a checkpoint, to the start by default. A running consumer carries on from there. */
-  reset(name: string, options?: { readonly to?: "start" | "head" | number }): Promise<ConsumerStatus>;
+  reset(
+    name: string,
+    options?: { readonly to?: "start" | "head" | number },
+  ): Promise<ConsumerStatus>;
   /** Forgets a consumer. One that is running stops with `not_found`. */
   remove(name: string): Promise<void>;
 }
 
 const named = z.strictObject({ name: field.id });
-const resetInput = named.extend({ to: z.union([z.enum(["start", "head"]), field.seq]).default("start") });
+const resetInput = named.extend({
+  to: z.union([z.enum(["start", "head"]), field.seq]).default("start"),
+});
 
 export function consumersApi(runtime: Runtime, writer: Writer, access: Access): Consumers {
   const { scope } = access;
-  const change = async <T>(name: string, run: (frame: Frame, row: StoredConsumer) => Promise<T>): Promise<T> => {
+  const change = async <T>(
+    name: string,
+    run: (frame: Frame, row: StoredConsumer) => Promise<T>,
+  ): Promise<T> => {
     admit(runtime);
     return writer.submit({
       name: "consumers",
       access,
       options: {},
-      run: async (frame) => run(frame, found(await frame.batch.transaction.consumer(scope, name), "consumer", name)),
+      run: async (frame) =>
+        run(frame, found(await frame.batch.transaction.consumer(scope, name), "consumer", name)),
     });
   };
   return {
@@ -120,11 +129,22 @@ export class Hold {
   /** Also renews the lease. */
   save(frame: Frame, checkpoint: number): Promise<void> {
     const lease = { holder: this.#holder, expiresAt: timeAfter(frame.now, this.#leaseMs) };
-    return frame.batch.transaction.putConsumer({ ...this.#scope, name: this.#name, checkpoint, ...lease, fault: null });
+    return frame.batch.transaction.putConsumer({
+      ...this.#scope,
+      name: this.#name,
+      checkpoint,
+      ...lease,
+      fault: null,
+    });
   }
 
   release(frame: Frame, checkpoint: number, fault: Fault | undefined): Promise<void> {
     const rest = { holder: null, expiresAt: null, fault: fault ? JSON.stringify(fault) : null };
-    return frame.batch.transaction.putConsumer({ ...this.#scope, name: this.#name, checkpoint, ...rest });
+    return frame.batch.transaction.putConsumer({
+      ...this.#scope,
+      name: this.#name,
+      checkpoint,
+      ...rest,
+    });
   }
 }

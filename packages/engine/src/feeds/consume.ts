@@ -13,7 +13,8 @@ import type { Tx } from "../write/transaction.ts";
 import { type EventsOf, type EventType, type FeedFilter, feedFilter } from "./filter.ts";
 
 /** What `consume` takes. */
-export interface ConsumeOptions<Types extends readonly EventType[] = readonly EventType[]> extends FeedFilter<Types> {
+export interface ConsumeOptions<Types extends readonly EventType[] = readonly EventType[]>
+  extends FeedFilter<Types> {
   /** Its checkpoint is kept under this name, and one process at a time runs it. */
   readonly name: string;
   /** Where it begins the first time; "start" by default. */

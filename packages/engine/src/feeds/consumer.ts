@@ -51,7 +51,13 @@ export class RunningConsumer implements Consumer {
   /** Ends the current wait of `waitFor`. */
   #moved = childOf();
 
-  constructor(runtime: Runtime, writer: Writer, access: Access, settings: ConsumerSettings, handler: ConsumerHandler) {
+  constructor(
+    runtime: Runtime,
+    writer: Writer,
+    access: Access,
+    settings: ConsumerSettings,
+    handler: ConsumerHandler,
+  ) {
     this.#runtime = runtime;
     this.#writer = writer;
     this.#access = access;
@@ -118,25 +124,38 @@ export class RunningConsumer implements Consumer {
 
   async #consume(after: number): Promise<void> {
     const hold = this.#hold;
-    const renew = (): Promise<void> => this.#write(async (frame) => hold.save(frame, await hold.require(frame)));
+    const renew = (): Promise<void> =>
+      this.#write(async (frame) => hold.save(frame, await hold.require(frame)));
     const onError = (error: unknown): void => this.#errors.next(error);
-    const lease = keepAlive(this.#runtime.time, { leaseMs: this.#settings.leaseMs, renew, onError }, this.#life.signal);
+    const lease = keepAlive(
+      this.#runtime.time,
+      { leaseMs: this.#settings.leaseMs, renew, onError },
+      this.#life.signal,
+    );
     const { signal } = lease;
     let fault: Fault | undefined;
     try {
-      for await (const page of feedPages(this.#runtime, this.#access, { ...this.#settings, after, follow: true, signal })) {
+      for await (const page of feedPages(this.#runtime, this.#access, {
+        ...this.#settings,
+        after,
+        follow: true,
+        signal,
+      })) {
         if (page.through > after) await this.#deliver(page, signal);
       }
       signal.throwIfAborted();
     } catch (thrown) {
       const { error, seq } = thrown instanceof GaveUp ? thrown : { error: thrown, seq: undefined };
       const code = error instanceof FoldworkError ? error.code : "handler_failed";
-      if (thrown instanceof GaveUp || !signal.aborted) fault = { code, message: messageOf(error), seq };
+      if (thrown instanceof GaveUp || !signal.aborted)
+        fault = { code, message: messageOf(error), seq };
       throw thrown;
     } finally {
       lease.abort(null);
       // If this fails, the lease is another's already or soon runs out.
-      await this.#write(async (frame) => hold.release(frame, await hold.require(frame), fault)).catch(() => {});
+      await this.#write(async (frame) =>
+        hold.release(frame, await hold.require(frame), fault),
+      ).catch(() => {});
     }
   }
 
@@ -165,26 +184,48 @@ export class RunningConsumer implements Consumer {
   }
 
   /** Handles events until one fails or the run's time is over, and saves the checkpoint they reach. */
-  async #handleSome(events: readonly LoggedEvent[], through: number, attempt: number, signal: AbortSignal): Promise<Run> {
+  async #handleSome(
+    events: readonly LoggedEvent[],
+    through: number,
+    attempt: number,
+    signal: AbortSignal,
+  ): Promise<Run> {
     const { transactional, timeoutMs } = this.#settings;
     const outside = transactional
       ? undefined
-      : await runEach(events, signal, (event, first) => this.#handler(event, { signal, attempt: first ? attempt : 1 }));
-    const run = await this.#write(async (frame) => {
-      const stored = await this.#hold.require(frame);
-      const inside = (event: LoggedEvent): Promise<unknown> =>
-        frame.attempt(() => withTx(frame, this.#access, timeoutMs, (tx) => this.#handler(event, tx)));
-      const { handled, failure } = outside ?? (await runEach(events, signal, inside));
-      await this.#hold.save(frame, handled === events.length ? through : (events[handled - 1]?.seq ?? stored));
-      return { handled, failure };
-    }, transactional && events.length > 0);
+      : await runEach(events, signal, (event, first) =>
+          this.#handler(event, { signal, attempt: first ? attempt : 1 }),
+        );
+    const run = await this.#write(
+      async (frame) => {
+        const stored = await this.#hold.require(frame);
+        const inside = (event: LoggedEvent): Promise<unknown> =>
+          frame.attempt(() =>
+            withTx(frame, this.#access, timeoutMs, (tx) => this.#handler(event, tx)),
+          );
+        const { handled, failure } = outside ?? (await runEach(events, signal, inside));
+        await this.#hold.save(
+          frame,
+          handled === events.length ? through : (events[handled - 1]?.seq ?? stored),
+        );
+        return { handled, failure };
+      },
+      transactional && events.length > 0,
+    );
     this.#moved.abort(null);
     this.#moved = childOf();
     return run;
   }
 
   #write<T>(run: (frame: Frame) => Promise<T>, foreign = false): Promise<T> {
-    return this.#writer.submit({ name: "consume", access: this.#access, options: {}, foreign, alone: foreign, run });
+    return this.#writer.submit({
+      name: "consume",
+      access: this.#access,
+      options: {},
+      foreign,
+      alone: foreign,
+      run,
+    });
   }
 
   #look(): Promise<{ row: StoredConsumer | undefined; now: string }> {

@@ -9,7 +9,8 @@ import { type EventType, type FeedFilter, feedFilter, storeFilter } from "./filt
 import { feedPages } from "./pages.ts";
 
 /** What `events` takes. */
-export interface EventsOptions<Types extends readonly EventType[] = readonly EventType[]> extends FeedFilter<Types> {
+export interface EventsOptions<Types extends readonly EventType[] = readonly EventType[]>
+  extends FeedFilter<Types> {
   /** The last `seq` already seen; 0 by default. */
   readonly after?: number;
   /** Wait at the head for more, until the engine closes or the signal aborts. */
@@ -19,7 +20,8 @@ export interface EventsOptions<Types extends readonly EventType[] = readonly Eve
 }
 
 /** What `feed` takes. */
-export interface FeedOptions<Types extends readonly EventType[] = readonly EventType[]> extends FeedFilter<Types> {
+export interface FeedOptions<Types extends readonly EventType[] = readonly EventType[]>
+  extends FeedFilter<Types> {
   /** The last `seq` already seen; 0 by default. */
   readonly after?: number;
   /** Called once, when the history has been delivered, with the `seq` it reached. */
@@ -27,10 +29,19 @@ export interface FeedOptions<Types extends readonly EventType[] = readonly Event
 }
 
 const cursor = feedFilter.extend({ after: field.seq.optional() });
-const eventsOptions = cursor.extend({ follow: z.boolean().optional(), signal: field.signal.optional() });
-const feedOptions = cursor.extend({ onCaughtUp: field.callback<(seq: number) => void>().optional() });
+const eventsOptions = cursor.extend({
+  follow: z.boolean().optional(),
+  signal: field.signal.optional(),
+});
+const feedOptions = cursor.extend({
+  onCaughtUp: field.callback<(seq: number) => void>().optional(),
+});
 
-export async function* events(runtime: Runtime, access: Access, input: unknown): AsyncGenerator<LoggedEvent, void> {
+export async function* events(
+  runtime: Runtime,
+  access: Access,
+  input: unknown,
+): AsyncGenerator<LoggedEvent, void> {
   admit(runtime);
   const options = validateNow(eventsOptions, input, "events");
   let complete = false;
@@ -60,7 +71,8 @@ export function feed(runtime: Runtime, access: Access, input: unknown): Observab
 
 export async function head(runtime: Runtime, access: Access, input: unknown): Promise<number> {
   admit(runtime);
-  const filter = input === undefined ? undefined : storeFilter(access, validateNow(feedFilter, input, "head"));
+  const filter =
+    input === undefined ? undefined : storeFilter(access, validateNow(feedFilter, input, "head"));
   const last = await runtime.connection.head();
   return filter ? ((await findLast(runtime.connection, filter, last))?.seq ?? 0) : last;
 }
@@ -74,7 +86,9 @@ export function observe<T>(
     admit(runtime);
     const life = childOf(runtime.closing);
     life.signal.addEventListener("abort", () => subscriber.complete());
-    loop((value) => subscriber.next(value), life.signal).catch((error: unknown) => subscriber.error(error));
+    loop((value) => subscriber.next(value), life.signal).catch((error: unknown) =>
+      subscriber.error(error),
+    );
     return () => life.abort(null);
   });
 }

@@ -23,14 +23,17 @@ export type EventsOf<Types extends readonly EventType[]> = Types[number] extends
   : never;
 
 /** Which events to take. Without any, all those of this namespace. */
-export interface FeedFilter<Types extends readonly EventType[] = readonly EventType[]> extends ReachOptions {
+export interface FeedFilter<Types extends readonly EventType[] = readonly EventType[]>
+  extends ReachOptions {
   readonly types?: Types;
   readonly stream?: string;
 }
 
 const type = z.custom<EventType>(
   (value) =>
-    typeof value === "string" ? /^[\w.:/*-]{1,128}$/.test(value) : typeof Object(value).of === "function",
+    typeof value === "string"
+      ? /^[\w.:/*-]{1,128}$/.test(value)
+      : typeof Object(value).of === "function",
   "must be an event's definition, or its type with * for any part",
 );
 
@@ -43,7 +46,10 @@ export const feedFilter = z.strictObject({
       params: overLimit,
     })
     .optional(),
-  stream: z.string().refine(isStorableText, "must not hold a NUL or half a surrogate pair").optional(),
+  stream: z
+    .string()
+    .refine(isStorableText, "must not hold a NUL or half a surrogate pair")
+    .optional(),
 });
 
 export function storeFilter(access: Access, filter: FeedFilter): EventFilter {
@@ -57,8 +63,13 @@ export function storeFilter(access: Access, filter: FeedFilter): EventFilter {
 }
 
 /** A definition in the filter promises its type's data, so it refuses a newer version of that type. */
-export function lifter(vocabulary: Vocabulary, { types = [] }: FeedFilter): (event: LoggedEvent) => LoggedEvent {
-  const named = new Map(types.filter((type) => typeof type !== "string").map((type) => [type.type, type]));
+export function lifter(
+  vocabulary: Vocabulary,
+  { types = [] }: FeedFilter,
+): (event: LoggedEvent) => LoggedEvent {
+  const named = new Map(
+    types.filter((type) => typeof type !== "string").map((type) => [type.type, type]),
+  );
   return (event) => {
     const definition = named.get(event.type);
     return definition ? upcastEvent(definition, event) : vocabulary.lift(event);

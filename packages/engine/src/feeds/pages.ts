@@ -90,7 +90,10 @@ export async function untilReachable<T>(read: () => Promise<T>, signal: AbortSig
 }
 
 export function isPassing(error: unknown): boolean {
-  return hasCode(error, "busy", "maintenance") || (hasCode(error, "storage") && error.details.unreachable === true);
+  return (
+    hasCode(error, "busy", "maintenance") ||
+    (hasCode(error, "storage") && error.details.unreachable === true)
+  );
 }
 
 /** The events before the first that cannot be read, so that a subscriber gets all it can. */

@@ -56,7 +56,9 @@ export class Tail {
 
   /** The events after `seq`, if the last read has them. */
   since(seq: number): readonly LoggedEvent[] | undefined {
-    return seq >= this.#after && seq < this.#head ? this.#events.slice(seq - this.#after) : undefined;
+    return seq >= this.#after && seq < this.#head
+      ? this.#events.slice(seq - this.#after)
+      : undefined;
   }
 
   #start(): void {
@@ -97,7 +99,9 @@ export class Tail {
   async #fetch(head: number): Promise<LoggedEvent[]> {
     if (head - this.#head > limits.page || this.#waiting.size === 0) return [];
     try {
-      return (await readPage(this.#connection, { after: this.#head, through: head })).events.map(decode);
+      return (await readPage(this.#connection, { after: this.#head, through: head })).events.map(
+        decode,
+      );
     } catch {
       return [];
     }

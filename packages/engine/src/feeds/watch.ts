@@ -11,13 +11,20 @@ import { Guard } from "../write/guard.ts";
 import { observe } from "./feed.ts";
 import { feedPages, untilReachable } from "./pages.ts";
 
-export function watch<T>(runtime: Runtime, access: Access, query: (view: View) => Awaitable<T>): Observable<T> {
+export function watch<T>(
+  runtime: Runtime,
+  access: Access,
+  query: (view: View) => Awaitable<T>,
+): Observable<T> {
   return observe(runtime, async (next, signal) => {
     runtime.tail.follow(signal);
     let last: { value: T } | undefined;
     while (!signal.aborted) {
       const began = performance.now();
-      const { value, head, seen } = await untilReachable(() => answer(runtime, access, query), signal);
+      const { value, head, seen } = await untilReachable(
+        () => answer(runtime, access, query),
+        signal,
+      );
       const tookMs = performance.now() - began;
       if (!last || !isDeepStrictEqual(last.value, value)) next(value);
       last = { value };
@@ -38,13 +45,20 @@ async function answer<T>(
   access: Access,
   query: (view: View) => Awaitable<T>,
 ): Promise<{ value: T; head: number; seen: Dependencies }> {
-  const seen: Dependencies = { projections: new Set(), streams: new Set(), changesAt: undefined, wide: false };
+  const seen: Dependencies = {
+    projections: new Set(),
+    streams: new Set(),
+    changesAt: undefined,
+    wide: false,
+  };
   const options = { engine: runtime, what: "the watched query", handle: "its view" };
   return readCurrent(
     runtime,
     async (source) => {
       const rows = new Rows(source, access);
-      const value = await Guard.run(options, (guard) => query(createView((read) => guard.inTurn(() => read(rows)))));
+      const value = await Guard.run(options, (guard) =>
+        query(createView((read) => guard.inTurn(() => read(rows)))),
+      );
       return { value, head: source.head, seen };
     },
     seen,
@@ -60,7 +74,12 @@ async function untilTouched(
 ): Promise<void> {
   const types = new Set([...projections].flatMap((projection) => [...projection.reducers.keys()]));
   const reach = wide ? { allNamespaces: true, allRealms: access.root } : {};
-  for await (const { events } of feedPages(runtime, access, { ...reach, after, follow: true, signal })) {
+  for await (const { events } of feedPages(runtime, access, {
+    ...reach,
+    after,
+    follow: true,
+    signal,
+  })) {
     if (events.some(({ type, stream }) => types.has(type) || streams.has(stream))) return;
   }
 }

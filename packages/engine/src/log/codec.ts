@@ -74,7 +74,10 @@ export function usersEvents(input: NewEvent | readonly NewEvent[]): readonly New
 
 export function tooManyEvents(): FoldworkError {
   const most = limits.transactionEvents.toLocaleString("en");
-  return new FoldworkError("limit_exceeded", `a transaction holds at most ${most} events; split it`);
+  return new FoldworkError(
+    "limit_exceeded",
+    `a transaction holds at most ${most} events; split it`,
+  );
 }
 
 type Envelope = Omit<StoredEvent, "data" | "meta" | "hash" | "transactionEnd">;
@@ -89,13 +92,27 @@ export function eventOf(envelope: Envelope, data: Json, meta: Json | undefined):
 }
 
 export function decodeForFold(stored: StoredEvent): Event {
-  return eventOf(stored, parse(stored, stored.data), stored.meta === null ? undefined : parse(stored, stored.meta));
+  return eventOf(
+    stored,
+    parse(stored, stored.data),
+    stored.meta === null ? undefined : parse(stored, stored.meta),
+  );
 }
 
 export function decode(stored: StoredEvent): LoggedEvent {
   const { seq, at, realm, namespace, stream, type, version, actor, meta, transactionEnd } = stored;
   const data = parse(stored, stored.data);
-  const event: Mutable<LoggedEvent> = { seq, at, realm, namespace, stream, type, version, data, transactionEnd };
+  const event: Mutable<LoggedEvent> = {
+    seq,
+    at,
+    realm,
+    namespace,
+    stream,
+    type,
+    version,
+    data,
+    transactionEnd,
+  };
   if (actor !== null) event.actor = actor;
   if (meta !== null) event.meta = parse(stored, meta);
   return Object.freeze(event);

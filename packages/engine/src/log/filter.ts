@@ -4,7 +4,12 @@ import type { EventFilter } from "../port.ts";
 type Header = Pick<Event, "realm" | "namespace" | "stream" | "type">;
 
 /** The test that a store applies in SQL, for events that are at hand in memory. */
-export function matcher({ realm, namespace, stream, types }: EventFilter): (event: Header) => boolean {
+export function matcher({
+  realm,
+  namespace,
+  stream,
+  types,
+}: EventFilter): (event: Header) => boolean {
   const patterns = types?.map((type) => type.split("*"));
   return (event) =>
     (realm ?? event.realm) === event.realm &&

@@ -22,7 +22,9 @@ const pageBytes = 8 * limits.dataBytes;
 
 export async function readPage(log: Log, stretch: Stretch): Promise<LogPage> {
   const { after, limit = limits.page } = stretch;
-  const through = isIndexed(stretch) ? stretch.through : Math.min(stretch.through, after + searchWindow);
+  const through = isIndexed(stretch)
+    ? stretch.through
+    : Math.min(stretch.through, after + searchWindow);
   const events = await log.events({ ...stretch, through, limit });
   let bytes = 0;
   for (let index = 0; index < events.length; index++) {

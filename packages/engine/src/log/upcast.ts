@@ -17,7 +17,9 @@ export class Vocabulary {
   /** An event that is newer than its definition is passed on as it is; its `version` tells. */
   lift(event: LoggedEvent): LoggedEvent {
     const definition = this.#definitions.get(event.type);
-    return definition && event.version < definition.version ? upcastEvent(definition, event) : event;
+    return definition && event.version < definition.version
+      ? upcastEvent(definition, event)
+      : event;
   }
 
   async *stream(
@@ -27,7 +29,14 @@ export class Vocabulary {
     after: number,
     through: number,
   ): AsyncGenerator<LoggedEvent, void> {
-    for await (const page of readPages(log, { realm, namespace, stream, after, through, limit: 128 })) {
+    for await (const page of readPages(log, {
+      realm,
+      namespace,
+      stream,
+      after,
+      through,
+      limit: 128,
+    })) {
       for (const stored of page.events) yield this.lift(decode(stored));
     }
   }

@@ -1,6 +1,20 @@
 // Compares a stored table with one replayed from the log.
-import { canonicalJson, formatPath, isJsonObject, type Json, limits, quote } from "@foldwork/events";
-import { comparePositions, type Key, pages, parseRow, successor, unreadable } from "@foldwork/projections";
+import {
+  canonicalJson,
+  formatPath,
+  isJsonObject,
+  type Json,
+  limits,
+  quote,
+} from "@foldwork/events";
+import {
+  comparePositions,
+  type Key,
+  pages,
+  parseRow,
+  successor,
+  unreadable,
+} from "@foldwork/projections";
 import type { RangePage, StoredRow, TableReader } from "../port.ts";
 import { nextTurn } from "../time.ts";
 
@@ -37,16 +51,29 @@ export async function* compareTables(
       positionOf,
     );
 
-  for await (const pair of both((table, range) => table.rows(range), ({ id }) => id)) {
+  for await (const pair of both(
+    (table, range) => table.rows(range),
+    ({ id }) => id,
+  )) {
     yield* rowDifferences(projection, pair);
   }
-  for await (const { one, expected, actual } of both((table, range) => table.entries(range), ({ entry }) => entry)) {
+  for await (const { one, expected, actual } of both(
+    (table, range) => table.entries(range),
+    ({ entry }) => entry,
+  )) {
     const row = await rowWithId(one.id, replayed, stored);
-    const problem = !actual ? "lacks an entry for" : !expected ? "has a stray entry for" : "has a wrong entry for";
+    const problem = !actual
+      ? "lacks an entry for"
+      : !expected
+        ? "has a stray entry for"
+        : "has a wrong entry for";
     const message = `index ${indexOf(one.entry)} of ${projection} ${problem} ${nameOf(row ?? one)}`;
     yield { kind: "index", projection, ...(row && placeOf(row)), message };
   }
-  for await (const { one, expected, actual } of both((table, range) => table.counts(range), ({ prefix }) => prefix)) {
+  for await (const { one, expected, actual } of both(
+    (table, range) => table.counts(range),
+    ({ prefix }) => prefix,
+  )) {
     const counts = { expected: expected?.count ?? 0, actual: actual?.count ?? 0 };
     const message = `index ${indexOf(one.prefix)} of ${projection} counts ${counts.actual} under ${one.part}, but the log gives ${counts.expected}`;
     yield { kind: "count", projection, ...counts, message };
@@ -78,10 +105,15 @@ async function* unequalPairs<Stored>(
   let expected = (await replayed.next()).value;
   let actual = (await stored.next()).value;
   while (expected || actual) {
-    const order = !actual ? -1 : !expected ? 1 : comparePositions(positionOf(expected), positionOf(actual));
+    const order = !actual
+      ? -1
+      : !expected
+        ? 1
+        : comparePositions(positionOf(expected), positionOf(actual));
     if (expected && order < 0) yield { one: expected, expected };
     else if (actual && order > 0) yield { one: actual, actual };
-    else if (expected && actual && !isSameRecord(expected, actual)) yield { one: expected, expected, actual };
+    else if (expected && actual && !isSameRecord(expected, actual))
+      yield { one: expected, expected, actual };
     if (order <= 0) expected = (await replayed.next()).value;
     if (order >= 0) actual = (await stored.next()).value;
   }
@@ -92,7 +124,10 @@ function isSameRecord<Stored>(a: Stored, b: Stored): boolean {
   return true;
 }
 
-function* rowDifferences(projection: string, { one, expected, actual }: Pair<StoredRow>): Generator<Difference> {
+function* rowDifferences(
+  projection: string,
+  { one, expected, actual }: Pair<StoredRow>,
+): Generator<Difference> {
   const difference = (problem: string, facts?: Partial<Difference>): Difference => ({
     kind: "row",
     projection,
@@ -102,13 +137,19 @@ function* rowDifferences(projection: string, { one, expected, actual }: Pair<Sto
   });
   if (!actual) return yield difference(" is missing");
   if (!expected) return yield difference(" is there, but the log gives no such row");
-  if (!isSameRecord({ ...expected, row: "" }, { ...actual, row: "" })) yield difference(" has a changed key or scope");
+  if (!isSameRecord({ ...expected, row: "" }, { ...actual, row: "" }))
+    yield difference(" has a changed key or scope");
   const row = parseRow(actual.row);
   if (row === unreadable) return yield difference(" is not JSON");
   for (const { path, ...values } of fieldDifferences(JSON.parse(expected.row), row, [])) {
     const field = formatPath(path);
-    const [is, should] = [values.actual, values.expected].map((value) => (value === undefined ? "absent" : quote(value)));
-    yield difference(`: ${field || "it"} is ${is}, but the log gives ${should}`, { field, ...values });
+    const [is, should] = [values.actual, values.expected].map((value) =>
+      value === undefined ? "absent" : quote(value),
+    );
+    yield difference(`: ${field || "it"} is ${is}, but the log gives ${should}`, {
+      field,
+      ...values,
+    });
   }
 }
 
@@ -122,7 +163,11 @@ function* fieldDifferences(
     for (const key of new Set([...should.keys(), ...is.keys()])) {
       yield* fieldDifferences(should.get(key), is.get(key), [...path, key]);
     }
-  } else if (expected === undefined || actual === undefined || canonicalJson(expected) !== canonicalJson(actual)) {
+  } else if (
+    expected === undefined ||
+    actual === undefined ||
+    canonicalJson(expected) !== canonicalJson(actual)
+  ) {
     yield { path, expected, actual };
   }
 }
@@ -135,7 +180,11 @@ async function rowWithId(id: string, ...tables: TableReader[]): Promise<StoredRo
   return undefined;
 }
 
-function placeOf({ realm, namespace, key }: StoredRow): Pick<Difference, "realm" | "namespace" | "key"> {
+function placeOf({
+  realm,
+  namespace,
+  key,
+}: StoredRow): Pick<Difference, "realm" | "namespace" | "key"> {
   const parsed = parseRow(key);
   return { realm, namespace, key: parsed === unreadable ? key : (parsed as Key) };
 }

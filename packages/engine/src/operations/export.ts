@@ -11,7 +11,10 @@ export interface Checkpoint extends Scope {
 }
 
 /** The log as JSON Lines: a header, the events, the consumers' checkpoints and a closing line. */
-export async function* exportLog(runtime: Runtime, given: unknown = {}): AsyncGenerator<string, void> {
+export async function* exportLog(
+  runtime: Runtime,
+  given: unknown = {},
+): AsyncGenerator<string, void> {
   admit(runtime);
   const { signal, onProgress } = validateNow(longOptions, given, "export");
   const { connection } = runtime;
@@ -27,7 +30,8 @@ export async function* exportLog(runtime: Runtime, given: unknown = {}): AsyncGe
     throwIfAborted(signal);
     for (const event of page.events) {
       const problem = chain.add(event);
-      if (problem) throw new FoldworkError("corrupt", `the log is damaged: ${problem}`, { seq: event.seq });
+      if (problem)
+        throw new FoldworkError("corrupt", `the log is damaged: ${problem}`, { seq: event.seq });
       yield eventLine(event);
     }
     onProgress?.({ done: page.through, total: state.head });
@@ -40,7 +44,12 @@ export async function* exportLog(runtime: Runtime, given: unknown = {}): AsyncGe
 
 /** Covers the checkpoints too, which the chain does not. */
 export function sealOf({ hash }: Chain, consumers: readonly Checkpoint[]): string {
-  const facts = consumers.map(({ realm, namespace, name, checkpoint }) => [realm, namespace, name, checkpoint]);
+  const facts = consumers.map(({ realm, namespace, name, checkpoint }) => [
+    realm,
+    namespace,
+    name,
+    checkpoint,
+  ]);
   return sha256(hash + JSON.stringify(facts));
 }
 
@@ -51,7 +60,18 @@ function line(value: object): string {
 /** The stored JSON goes in as it is. */
 function eventLine(event: StoredEvent): string {
   const { seq, at, realm, namespace, stream, type, version, actor, transactionEnd, hash } = event;
-  const envelope = { seq, at, realm, namespace, stream, type, version, actor: actor ?? undefined, transactionEnd, hash };
+  const envelope = {
+    seq,
+    at,
+    realm,
+    namespace,
+    stream,
+    type,
+    version,
+    actor: actor ?? undefined,
+    transactionEnd,
+    hash,
+  };
   const meta = event.meta === null ? "" : `,"meta":${event.meta}`;
   return `${JSON.stringify(envelope).slice(0, -1)}${meta},"data":${event.data}}\n`;
 }

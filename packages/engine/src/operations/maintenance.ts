@@ -1,4 +1,11 @@
-import { type Awaitable, FoldworkError, field, requireFunction, timeAfter, validateNow } from "@foldwork/events";
+import {
+  type Awaitable,
+  FoldworkError,
+  field,
+  requireFunction,
+  timeAfter,
+  validateNow,
+} from "@foldwork/events";
 import { z } from "zod";
 import { keepAlive, newHolder } from "../keep-alive.ts";
 import { admit, type Runtime } from "../runtime.ts";

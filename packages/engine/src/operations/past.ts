@@ -25,7 +25,10 @@ export interface Past extends View, AsyncDisposable {
 
 const moment = z
   .strictObject({ seq: field.seq.optional(), time: field.time.optional() })
-  .refine(({ seq, time }) => (seq === undefined) !== (time === undefined), "give either seq or time");
+  .refine(
+    ({ seq, time }) => (seq === undefined) !== (time === undefined),
+    "give either seq or time",
+  );
 
 export async function openPast(runtime: Runtime, access: Access, given: unknown): Promise<Past> {
   admit(runtime);
@@ -33,8 +36,14 @@ export async function openPast(runtime: Runtime, access: Access, given: unknown)
   const { connection } = runtime;
   const head = await connection.head();
   requireCursor(seq ?? 0, head);
-  const last = await (seq === undefined ? findLast(connection, {}, head, ({ at }) => at <= time) : lastWhole(connection, seq));
-  const source = new PastSource(runtime, last?.seq ?? 0, time || (last?.at ?? new Date(0).toISOString()));
+  const last = await (seq === undefined
+    ? findLast(connection, {}, head, ({ at }) => at <= time)
+    : lastWhole(connection, seq));
+  const source = new PastSource(
+    runtime,
+    last?.seq ?? 0,
+    time || (last?.at ?? new Date(0).toISOString()),
+  );
   const close = (): Promise<void> => source.stop();
   const view = createView(async (read) => {
     admit(runtime);
@@ -47,7 +56,7 @@ export async function openPast(runtime: Runtime, access: Access, given: unknown)
 class PastSource implements Source {
   readonly head: number;
   readonly now: string;
-  readonly turns = new Pool(1, () => null, "this view of the past is closed");
+  readonly turns = new Pool(1, () => ({}), "this view of the past is closed");
   readonly #runtime: Runtime;
   readonly #tables = new Map<Definition, Table>();
   readonly #life = childOf();
@@ -79,7 +88,13 @@ class PastSource implements Source {
   }
 
   stream(scope: Scope, stream: string, after: number): AsyncIterable<LoggedEvent> {
-    return this.#runtime.vocabulary.stream(this.#runtime.connection, scope, stream, after, this.head);
+    return this.#runtime.vocabulary.stream(
+      this.#runtime.connection,
+      scope,
+      stream,
+      after,
+      this.head,
+    );
   }
 
   async stop(): Promise<void> {

@@ -23,13 +23,22 @@ export interface RebuildReport {
   readonly dropped: readonly { readonly name: string; readonly version: number }[];
 }
 
-const input = longOptions.extend({ names: z.array(z.string()).optional(), dropOld: z.boolean().optional() });
+const input = longOptions.extend({
+  names: z.array(z.string()).optional(),
+  dropOld: z.boolean().optional(),
+});
 
-export async function rebuild(runtime: Runtime, names: unknown, given: object | undefined): Promise<RebuildReport> {
+export async function rebuild(
+  runtime: Runtime,
+  names: unknown,
+  given: object | undefined,
+): Promise<RebuildReport> {
   const options = validateNow(input, { ...given, names }, "rebuild");
   const definitions = options.names ? runtime.known.named(options.names) : runtime.known.all;
   return runLong(runtime, options.signal, async (signal) => {
-    const shadows = await writeOutsideLog(runtime, (transaction) => createShadows(transaction, definitions));
+    const shadows = await writeOutsideLog(runtime, (transaction) =>
+      createShadows(transaction, definitions),
+    );
     const tables = new TableSet(runtime.connection, definitions, shadows);
     const onProgress = (done: number, total: number): void => options.onProgress?.({ done, total });
     try {
@@ -41,7 +50,8 @@ export async function rebuild(runtime: Runtime, names: unknown, given: object | 
       return report;
     } catch (error) {
       // Shadows that cannot be dropped now are dropped by the next rebuild.
-      const own = ({ id, shadow }: CatalogEntry): boolean => shadow && shadows.some((one) => one.id === id);
+      const own = ({ id, shadow }: CatalogEntry): boolean =>
+        shadow && shadows.some((one) => one.id === id);
       await writeOutsideLog(runtime, (transaction) => dropWhere(transaction, own)).catch(() => {});
       throw error;
     }
@@ -64,8 +74,14 @@ export async function dropProjection(runtime: Runtime, name: string): Promise<vo
 }
 
 /** A shadow that is already there was left by a rebuild that died, or belongs to one that now gives way. */
-async function createShadows(transaction: Transaction, definitions: readonly Definition[]): Promise<CatalogEntry[]> {
-  await dropWhere(transaction, (entry) => entry.shadow && definitions.some((one) => isSame(entry, one)));
+async function createShadows(
+  transaction: Transaction,
+  definitions: readonly Definition[],
+): Promise<CatalogEntry[]> {
+  await dropWhere(
+    transaction,
+    (entry) => entry.shadow && definitions.some((one) => isSame(entry, one)),
+  );
   const shadows: CatalogEntry[] = [];
   for (const { name, version } of definitions) {
     shadows.push(await transaction.createTable({ name, version, shadow: true }));
@@ -81,7 +97,10 @@ async function swap(
   dropOld: boolean,
 ): Promise<{ report: RebuildReport; halts: FoldworkError[] }> {
   const { catalog, head } = transaction.state;
-  const whole = tables.entries().filter(({ halt }) => !halt).map(({ entry }) => entry);
+  const whole = tables
+    .entries()
+    .filter(({ halt }) => !halt)
+    .map(({ entry }) => entry);
   const replaced = whole.flatMap((shadow) => liveEntry(catalog, shadow) ?? []);
   const isOld = (entry: CatalogEntry): boolean =>
     whole.some(({ name, version }) => entry.name === name && entry.version < version) &&
@@ -92,16 +111,23 @@ async function swap(
   const after = catalog
     .filter((entry) => !gone.includes(entry))
     .map((entry) => (whole.includes(entry) ? { ...entry, shadow: false } : entry));
-  for (const name of new Set(whole.map((entry) => entry.name))) await updateView(transaction, after, name);
+  for (const name of new Set(whole.map((entry) => entry.name)))
+    await updateView(transaction, after, name);
   for (const entry of gone) await transaction.dropTable(entry);
   for (const entry of whole) await transaction.promoteTable(entry);
 
-  const brief = ({ name, version }: CatalogEntry): { name: string; version: number } => ({ name, version });
+  const brief = ({ name, version }: CatalogEntry): { name: string; version: number } => ({
+    name,
+    version,
+  });
   const halts = tables.entries().flatMap(({ halt }) => halt ?? []);
   return { report: { seq: head, rebuilt: whole.map(brief), dropped: old.map(brief) }, halts };
 }
 
-async function dropWhere(transaction: Transaction, test: (entry: CatalogEntry) => boolean): Promise<CatalogEntry[]> {
+async function dropWhere(
+  transaction: Transaction,
+  test: (entry: CatalogEntry) => boolean,
+): Promise<CatalogEntry[]> {
   const entries = transaction.state.catalog.filter(test);
   for (const entry of entries) await transaction.dropTable(entry);
   return entries;

@@ -1,4 +1,14 @@
-import { encodeJson, FoldworkError, field, hasCode, isJsonObject, isStorableText, limits, type Schema, validateNow } from "@foldwork/events";
+import {
+  encodeJson,
+  FoldworkError,
+  field,
+  hasCode,
+  isJsonObject,
+  isStorableText,
+  limits,
+  type Schema,
+  validateNow,
+} from "@foldwork/events";
 import { z } from "zod";
 import { linesOf, type TextSource } from "../lines.ts";
 import { Chain } from "../log/chain.ts";
@@ -22,7 +32,11 @@ const mostLineChars = 8 * limits.dataBytes;
 const chunk = { events: 1000, bytes: 4 * limits.dataBytes };
 
 const text = z.string().refine(isStorableText);
-const headerLine = z.object({ foldwork: z.literal("export"), format: z.int().positive(), head: field.seq });
+const headerLine = z.object({
+  foldwork: z.literal("export"),
+  format: z.int().positive(),
+  head: field.seq,
+});
 const eventLine = z.strictObject({
   seq: field.seq,
   at: z.iso.datetime({ precision: 3 }),
@@ -38,14 +52,26 @@ const eventLine = z.strictObject({
   data: field.storedJson,
 });
 const consumerLine = z.strictObject({
-  consumer: z.strictObject({ realm: field.id, namespace: field.id, name: field.id, checkpoint: field.seq }),
+  consumer: z.strictObject({
+    realm: field.id,
+    namespace: field.id,
+    name: field.id,
+    checkpoint: field.seq,
+  }),
 });
 const endLine = z.strictObject({ end: z.string() });
 
-export async function restore(runtime: Runtime, source: TextSource, given: unknown = {}): Promise<RestoreReport> {
+export async function restore(
+  runtime: Runtime,
+  source: TextSource,
+  given: unknown = {},
+): Promise<RestoreReport> {
   const { onProgress, ...options } = validateNow(longOptions, given, "restore");
   if (!(Symbol.asyncIterator in Object(source)) && !(Symbol.iterator in Object(source))) {
-    throw new FoldworkError("invalid_input", "restore takes the text of an export, or a stream of it");
+    throw new FoldworkError(
+      "invalid_input",
+      "restore takes the text of an export, or a stream of it",
+    );
   }
   return runLong(runtime, options.signal, async (signal) => {
     const report = await writeOutsideLog(
@@ -69,7 +95,11 @@ async function fill(
 ): Promise<RestoreReport> {
   const { head } = transaction.state;
   if (head > 0) {
-    throw new FoldworkError("conflict", `this store already holds ${head} events; restore into an empty one`, { head });
+    throw new FoldworkError(
+      "conflict",
+      `this store already holds ${head} events; restore into an empty one`,
+      { head },
+    );
   }
   const reader = new ExportReader();
   let events: StoredEvent[] = [];
@@ -103,7 +133,11 @@ class ExportReader {
 
   read(text: string, number: number): StoredEvent | undefined {
     const damaged = (problem: string): FoldworkError =>
-      new FoldworkError("corrupt", `line ${number} of the export: ${problem}; nothing was restored`, { line: number });
+      new FoldworkError(
+        "corrupt",
+        `line ${number} of the export: ${problem}; nothing was restored`,
+        { line: number },
+      );
     const value = parseLine(text);
     if (this.head === undefined) {
       const header = headerLine.safeParse(value);
@@ -112,12 +146,15 @@ class ExportReader {
       this.head = header.data.head;
       return undefined;
     }
-    if (!isJsonObject(value)) throw damaged("it is not a whole JSON object, so the file was cut short or edited");
+    if (!isJsonObject(value))
+      throw damaged("it is not a whole JSON object, so the file was cut short or edited");
     if (this.#ended) throw damaged("it comes after the closing line");
     try {
       return this.#take(value);
     } catch (error) {
-      throw hasCode(error, "invalid_input", "limit_exceeded", "corrupt") ? damaged(error.message) : error;
+      throw hasCode(error, "invalid_input", "limit_exceeded", "corrupt")
+        ? damaged(error.message)
+        : error;
     }
   }
 
@@ -131,17 +168,26 @@ class ExportReader {
   }
 
   #take(value: object): StoredEvent | undefined {
-    const as = <Line>(schema: Schema<unknown, Line>): Line => validateNow(schema, value, "it is not as exported");
+    const as = <Line>(schema: Schema<unknown, Line>): Line =>
+      validateNow(schema, value, "it is not as exported");
     const chain = this.#chain;
     if ("consumer" in value) {
       this.#consumers.push(as(consumerLine).consumer);
     } else if ("end" in value) {
-      refuse(chain.head === this.head ? chain.end() : `it closes after ${chain.head} of ${this.head} events`);
-      if (as(endLine).end !== sealOf(chain, this.#consumers)) refuse("the checkpoints do not match their hash");
+      refuse(
+        chain.head === this.head
+          ? chain.end()
+          : `it closes after ${chain.head} of ${this.head} events`,
+      );
+      if (as(endLine).end !== sealOf(chain, this.#consumers))
+        refuse("the checkpoints do not match their hash");
       this.#ended = true;
     } else {
       const { actor = null, meta, data, ...envelope } = as(eventLine);
-      const texts = { meta: meta === undefined ? null : encodeJson(meta, "its meta").text, data: encodeJson(data, "its data").text };
+      const texts = {
+        meta: meta === undefined ? null : encodeJson(meta, "its meta").text,
+        data: encodeJson(data, "its data").text,
+      };
       const event = { ...envelope, actor, ...texts };
       refuse(chain.add(event));
       return event;

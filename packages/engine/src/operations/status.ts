@@ -53,10 +53,21 @@ export async function status(runtime: Runtime): Promise<Status> {
         lag: head - entry.checkpoint,
         fault: JSON.parse(entry.fault ?? "null"),
         defined: known.all.some((definition) => isSame(entry, definition)),
-        rebuilding: catalog.find((other) => other.shadow && isSame(entry, other))?.checkpoint ?? null,
+        rebuilding:
+          catalog.find((other) => other.shadow && isSame(entry, other))?.checkpoint ?? null,
       }));
     const consumers = (await snapshot.consumers()).map((row) => consumerStatus(row, head, now));
     const maintenance = fence && !hasRunOut(fence, now) ? fence : null;
-    return { storeId: connection.id, format, now, head, hash, sizeBytes, maintenance, projections, consumers };
+    return {
+      storeId: connection.id,
+      format,
+      now,
+      head,
+      hash,
+      sizeBytes,
+      maintenance,
+      projections,
+      consumers,
+    };
   });
 }

@@ -56,7 +56,11 @@ class Check {
   readonly #failed = new Set<Definition>();
   readonly #differences: Difference[] = [];
 
-  constructor(definitions: readonly Definition[], scratch: Scratch, report: (third: number, seq: number) => void) {
+  constructor(
+    definitions: readonly Definition[],
+    scratch: Scratch,
+    report: (third: number, seq: number) => void,
+  ) {
     this.#definitions = definitions;
     this.#scratch = scratch;
     this.#report = report;
@@ -64,7 +68,11 @@ class Check {
 
   /** Checks the chain up to the head, and replays each table up to its stored checkpoint. */
   async advance(log: Log, state: State): Promise<void> {
-    for await (const page of readPages(log, { after: this.#chainedThrough, through: state.head, hashes: true })) {
+    for await (const page of readPages(log, {
+      after: this.#chainedThrough,
+      through: state.head,
+      hashes: true,
+    })) {
       for (const event of page.events) {
         const message = this.#chain.add(event);
         if (message) this.#add({ kind: "log", seq: event.seq, message });
@@ -74,7 +82,9 @@ class Check {
     }
     const targets = await this.#targets(state);
     for (const checkpoint of new Set(targets.map(({ entry }) => entry.checkpoint))) {
-      const tables = targets.filter(({ entry }) => entry.checkpoint === checkpoint).map(({ table }) => table);
+      const tables = targets
+        .filter(({ entry }) => entry.checkpoint === checkpoint)
+        .map(({ table }) => table);
       await this.#replay(log, tables, checkpoint);
     }
   }
@@ -90,9 +100,17 @@ class Check {
       this.#report(2, Math.floor((head * (done + 1)) / targets.length));
     }
     const unchecked = catalog
-      .filter((entry) => !entry.shadow && !this.#definitions.some((definition) => isSame(entry, definition)))
+      .filter(
+        (entry) =>
+          !entry.shadow && !this.#definitions.some((definition) => isSame(entry, definition)),
+      )
       .map(({ name, version }) => ({ name, version }));
-    return { ok: this.#differences.length === 0, seq: head, differences: this.#differences, unchecked };
+    return {
+      ok: this.#differences.length === 0,
+      seq: head,
+      differences: this.#differences,
+      unchecked,
+    };
   }
 
   async #targets({ catalog, head }: State): Promise<{ entry: CatalogEntry; table: Table }[]> {
@@ -102,7 +120,8 @@ class Check {
       if (entry && entry.checkpoint > head) this.#fail(definition, pastHead(entry, head).message);
       if (!entry || this.#failed.has(definition)) continue;
       let table = this.#tables.get(definition);
-      if (!table || table.checkpoint > entry.checkpoint) table = new Table(definition, 0, await this.#scratch.createTable());
+      if (!table || table.checkpoint > entry.checkpoint)
+        table = new Table(definition, 0, await this.#scratch.createTable());
       this.#tables.set(definition, table);
       targets.push({ entry, table });
     }
@@ -115,14 +134,22 @@ class Check {
     } catch (error) {
       if (!(error instanceof Halt)) throw error;
       this.#fail(error.table.definition, error.error.message, error.seq);
-      await this.#replay(log, tables.filter((table) => table !== error.table), through);
+      await this.#replay(
+        log,
+        tables.filter((table) => table !== error.table),
+        through,
+      );
     }
   }
 
   async #compare(snapshot: Snapshot, entry: CatalogEntry, table: Table): Promise<void> {
     await table.flush();
     try {
-      for await (const difference of compareTables(entry.name, table.store, snapshot.table(entry))) {
+      for await (const difference of compareTables(
+        entry.name,
+        table.store,
+        snapshot.table(entry),
+      )) {
         if (!this.#add(difference)) return;
       }
     } catch (error) {
@@ -132,12 +159,16 @@ class Check {
   }
 
   #fail(definition: Definition, message: string, seq?: number): void {
-    if (!this.#failed.has(definition)) this.#add({ kind: "table", projection: definition.name, seq, message });
+    if (!this.#failed.has(definition))
+      this.#add({ kind: "table", projection: definition.name, seq, message });
     this.#failed.add(definition);
   }
 
   /** Returns whether there is room for more. */
   #add(difference: Difference): boolean {
-    return this.#differences.length < mostDifferences && this.#differences.push(difference) < mostDifferences;
+    return (
+      this.#differences.length < mostDifferences &&
+      this.#differences.push(difference) < mostDifferences
+    );
   }
 }

@@ -35,7 +35,10 @@ export class Known {
     const missing = names.find((name) => !this.all.some((known) => known.name === name));
     if (missing === undefined) return this.all.filter((known) => names.includes(known.name));
     const choices = [...new Set(this.all.map((known) => known.name))].join(", ");
-    throw new FoldworkError("not_found", `there is no definition of projection ${quote(missing)}; known are: ${choices}`);
+    throw new FoldworkError(
+      "not_found",
+      `there is no definition of projection ${quote(missing)}; known are: ${choices}`,
+    );
   }
 }
 
@@ -45,12 +48,19 @@ export function isSame(a: Versioned, b: Versioned): boolean {
   return a.name === b.name && a.version === b.version;
 }
 
-export function liveEntry(catalog: readonly CatalogEntry[], projection: Versioned): CatalogEntry | undefined {
+export function liveEntry(
+  catalog: readonly CatalogEntry[],
+  projection: Versioned,
+): CatalogEntry | undefined {
   return catalog.find((entry) => !entry.shadow && isSame(entry, projection));
 }
 
 /** The SQL view of a name shows its highest version. `catalog` is as it stands after the change. */
-export function updateView(transaction: Transaction, catalog: readonly CatalogEntry[], name: string): Promise<void> {
+export function updateView(
+  transaction: Transaction,
+  catalog: readonly CatalogEntry[],
+  name: string,
+): Promise<void> {
   const versions = catalog.filter((entry) => !entry.shadow && entry.name === name);
   return transaction.setView(name, versions.sort((a, b) => b.version - a.version)[0]);
 }
@@ -63,6 +73,7 @@ function checkName(projection: Definition, all: readonly Definition[]): void {
   for (const other of all) {
     if (other === projection || other.name.toLowerCase() !== name.toLowerCase()) continue;
     // SQLite would give two names that differ only in case the same view.
-    if (other.name !== name || isSame(other, projection)) throw refuse("has the same name as another");
+    if (other.name !== name || isSame(other, projection))
+      throw refuse("has the same name as another");
   }
 }

@@ -62,7 +62,8 @@ export async function replay(
     after = page.through;
     onPage?.(after);
     if (after === through) break;
-    if (performance.now() > deadline) through = Math.min(through, await transactionEndOf(log, after));
+    if (performance.now() > deadline)
+      through = Math.min(through, await transactionEndOf(log, after));
     await nextTurn();
   }
 }

@@ -40,14 +40,21 @@ export class TableSet {
   #begun = 0;
   #committed = 0;
 
-  constructor(connection: Connection, definitions: readonly Definition[], shadows?: readonly CatalogEntry[]) {
+  constructor(
+    connection: Connection,
+    definitions: readonly Definition[],
+    shadows?: readonly CatalogEntry[],
+  ) {
     this.#connection = connection;
     this.#definitions = definitions;
     this.#shadows = shadows;
   }
 
   /** Catches up what is needed, a slice to a transaction, and does the work in the last of them. */
-  async write<T>(options: WriteOptions, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+  async write<T>(
+    options: WriteOptions,
+    work: (transaction: Transaction) => Promise<T>,
+  ): Promise<T> {
     for (;;) {
       let turn = 0;
       try {
@@ -55,7 +62,9 @@ export class TableSet {
           requireFormat(transaction.state.format);
           options.admit?.(transaction);
           turn = await this.#bind(transaction);
-          const done = (await this.#advance(transaction, options)) && { value: await work(transaction) };
+          const done = (await this.#advance(transaction, options)) && {
+            value: await work(transaction),
+          };
           await this.#save(transaction);
           return done;
         });
@@ -107,7 +116,8 @@ export class TableSet {
     const catalog = [...transaction.state.catalog];
     this.#bound = new Map();
     for (const definition of this.#definitions) {
-      const entry = this.#find(catalog, definition) ?? (await create(transaction, catalog, definition));
+      const entry =
+        this.#find(catalog, definition) ?? (await create(transaction, catalog, definition));
       const store = transaction.table(entry);
       // Rows are a function of the checkpoint, so a cache holds for as long as that has not moved.
       const kept = previous?.get(definition);
@@ -117,9 +127,14 @@ export class TableSet {
       this.#bound.set(definition, { entry, table });
 
       const stop = this.#stops.get(definition);
-      if (stop && (stop.tableId !== entry.id || stop.checkpoint < entry.checkpoint)) this.#stops.delete(definition);
+      if (stop && (stop.tableId !== entry.id || stop.checkpoint < entry.checkpoint))
+        this.#stops.delete(definition);
       if (entry.checkpoint > head) {
-        this.#stops.set(definition, { tableId: entry.id, checkpoint: entry.checkpoint, error: pastHead(entry, head) });
+        this.#stops.set(definition, {
+          tableId: entry.id,
+          checkpoint: entry.checkpoint,
+          error: pastHead(entry, head),
+        });
       }
     }
     return turn;
@@ -130,7 +145,10 @@ export class TableSet {
     const { id } = this.#shadows[this.#definitions.indexOf(definition)] ?? {};
     const entry = catalog.find((candidate) => candidate.id === id);
     if (entry) return entry;
-    throw new FoldworkError("conflict", `a later rebuild of projection ${quote(definition.name)} took over from this one`);
+    throw new FoldworkError(
+      "conflict",
+      `a later rebuild of projection ${quote(definition.name)} took over from this one`,
+    );
   }
 
   /** Returns whether all that is needed has caught up. */
@@ -155,7 +173,11 @@ export class TableSet {
     const { entry } = this.#bound.get(table.definition) ?? {};
     if (!entry) return;
     const whole = (await lastWhole(transaction, seq - 1))?.seq ?? 0;
-    this.#stops.set(table.definition, { tableId: entry.id, checkpoint: Math.max(whole, entry.checkpoint), error });
+    this.#stops.set(table.definition, {
+      tableId: entry.id,
+      checkpoint: Math.max(whole, entry.checkpoint),
+      error,
+    });
   }
 
   async #save(transaction: Transaction): Promise<void> {
@@ -200,7 +222,11 @@ function faultOf({ code, message, details: { seq, key } }: FoldworkError): Fault
   return { code, message, key, seq: typeof seq === "number" ? seq : undefined };
 }
 
-async function create(transaction: Transaction, catalog: CatalogEntry[], { name, version }: Definition): Promise<CatalogEntry> {
+async function create(
+  transaction: Transaction,
+  catalog: CatalogEntry[],
+  { name, version }: Definition,
+): Promise<CatalogEntry> {
   const entry = await transaction.createTable({ name, version, shadow: false });
   catalog.push(entry);
   await updateView(transaction, catalog, name);

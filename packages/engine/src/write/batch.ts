@@ -121,11 +121,15 @@ export class Batch implements Log {
     const { head } = this.transaction.state;
     const { after, through, limit, descending } = query;
     const matches = matcher(query);
-    const own = this.#pending.slice(Math.max(0, after - head), Math.max(0, through - head)).filter(matches);
+    const own = this.#pending
+      .slice(Math.max(0, after - head), Math.max(0, through - head))
+      .filter(matches);
     const enough = after >= head || (descending && own.length >= limit);
     const stored = enough ? [] : await this.transaction.events(query);
     const all = descending ? own.reverse().concat(stored) : stored.concat(own);
-    return all.slice(0, limit).map((event) => (event.transactionEnd ? event : { ...event, transactionEnd: this.head }));
+    return all
+      .slice(0, limit)
+      .map((event) => (event.transactionEnd ? event : { ...event, transactionEnd: this.head }));
   }
 
   readonly #dropLast = (): void => {

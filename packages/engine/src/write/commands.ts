@@ -36,7 +36,13 @@ export function builtInWork<Valid, Result>(
   const { input, options } = splitArguments(parts, name);
   const valid = validateNow(command.input, input, name);
   const digest = digestOf(options, () => ({ ...input, onProgress: undefined }));
-  return { name, access, options, digest, run: (frame) => command.run(coreOf(frame, access), valid) };
+  return {
+    name,
+    access,
+    options,
+    digest,
+    run: (frame) => command.run(coreOf(frame, access), valid),
+  };
 }
 
 export function commandWork<Input, Valid, Result>(
@@ -60,7 +66,9 @@ export function commandWork<Input, Valid, Result>(
     digest,
     foreign: true,
     run: (outer: Frame) =>
-      outer.guarded(guarding, (frame, guard) => command.run(contextOf(frame, guard, access), valid)),
+      outer.guarded(guarding, (frame, guard) =>
+        command.run(contextOf(frame, guard, access), valid),
+      ),
   }));
 }
 
@@ -75,7 +83,10 @@ export function appendWork(
   const events = usersEvents(given);
   const { input, options } = splitArguments([rest], name);
   const { expectedSeq } = validateNow(appendInput, input, name);
-  const digest = digestOf(options, () => [expectedSeq ?? null, events.map((one) => [one.definition.type, one.data])]);
+  const digest = digestOf(options, () => [
+    expectedSeq ?? null,
+    events.map((one) => [one.definition.type, one.data]),
+  ]);
   return andThen(prepareAll(events), (prepared) => {
     const stream = expectedSeq === undefined ? undefined : onlyStream(prepared);
     const run = async (frame: Frame): Promise<Appended> => {
@@ -95,9 +106,11 @@ export function coreOf(frame: Frame, access: Access): Core {
     rows: new Rows(frame, access),
     now: frame.now,
     emit: async (events) => {
-      if (events.length > 0) await andThen(prepareAll(events), (ready) => frame.emit(access.scope, ready));
+      if (events.length > 0)
+        await andThen(prepareAll(events), (ready) => frame.emit(access.scope, ready));
     },
-    within: ({ realm, namespace }: Scope) => coreOf(frame, { scope: { realm, namespace }, root: access.root }),
+    within: ({ realm, namespace }: Scope) =>
+      coreOf(frame, { scope: { realm, namespace }, root: access.root }),
   };
 }
 
@@ -131,5 +144,8 @@ function contextOf(frame: Frame, guard: Guard, access: Access): Context {
 function onlyStream(events: readonly Prepared[]): string {
   const [stream, ...others] = new Set(events.map((event) => event.stream));
   if (stream !== undefined && others.length === 0) return stream;
-  throw new FoldworkError("invalid_input", "expectedSeq needs at least one event, and all in one stream");
+  throw new FoldworkError(
+    "invalid_input",
+    "expectedSeq needs at least one event, and all in one stream",
+  );
 }

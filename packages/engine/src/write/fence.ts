@@ -22,7 +22,10 @@ export function currentPass(storeId: string): Pass | undefined {
 export function requireUnfenced({ fence }: State, now: string, pass: Pass | undefined): void {
   if (pass?.storeId !== undefined) {
     if (fence?.holder === pass.holder) return;
-    throw new FoldworkError("lease_lost", "the maintenance fence lapsed, and another has taken it since");
+    throw new FoldworkError(
+      "lease_lost",
+      "the maintenance fence lapsed, and another has taken it since",
+    );
   }
   if (!fence || hasRunOut(fence, now)) return;
   throw new FoldworkError(

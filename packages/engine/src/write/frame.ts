@@ -26,7 +26,13 @@ export class Frame implements Source {
   readonly #guard: Guard | undefined;
   readonly #signal: AbortSignal | undefined;
 
-  constructor(engine: Surroundings, batch: Batch, stamp = noStamp, guard?: Guard, signal?: AbortSignal) {
+  constructor(
+    engine: Surroundings,
+    batch: Batch,
+    stamp = noStamp,
+    guard?: Guard,
+    signal?: AbortSignal,
+  ) {
     this.#engine = engine;
     this.batch = batch;
     this.#stamp = stamp;
@@ -82,7 +88,10 @@ export class Frame implements Source {
   table(projection: Definition): Awaitable<TableSource> {
     this.check();
     const definition = this.#engine.known.resolve(projection);
-    return this.batch.following(definition) ?? this.attempt(() => this.batch.join(definition, this.#journal));
+    return (
+      this.batch.following(definition) ??
+      this.attempt(() => this.batch.join(definition, this.#journal))
+    );
   }
 
   stream(scope: Scope, stream: string, after: number): AsyncIterable<LoggedEvent> {

@@ -43,7 +43,10 @@ export class Guard {
     signal?.addEventListener("abort", abort);
     running++;
     try {
-      return await Promise.race([guard.#ended.promise, current.run(guard, () => guard.#finish(code))]);
+      return await Promise.race([
+        guard.#ended.promise,
+        current.run(guard, () => guard.#finish(code)),
+      ]);
     } finally {
       guard.#finished = true;
       clearTimeout(timer);
@@ -58,7 +61,10 @@ export class Guard {
     for (let guard = current.getStore(); guard; guard = guard.#outer) {
       if (guard.#options.engine !== engine || guard.dead) continue;
       const { what, handle } = guard.#options;
-      throw new FoldworkError("invalid_input", `the engine was used inside ${what}, where it would deadlock; use ${handle}`);
+      throw new FoldworkError(
+        "invalid_input",
+        `the engine was used inside ${what}, where it would deadlock; use ${handle}`,
+      );
     }
   }
 
@@ -72,7 +78,8 @@ export class Guard {
     if (!this.dead && performance.now() > this.#deadline) this.#end(this.#timedOut());
     if (this.#error) throw this.#error;
     const { what, handle } = this.#options;
-    if (this.#finished) throw new FoldworkError("closed", `${what} has ended, and its ${handle} with it`);
+    if (this.#finished)
+      throw new FoldworkError("closed", `${what} has ended, and its ${handle} with it`);
   }
 
   /** Calls take turns in the order they were made, whether or not the code awaits each. */

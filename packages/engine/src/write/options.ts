@@ -1,5 +1,13 @@
 // The options that every command takes beside its own input.
-import { encodeJson, FoldworkError, field, type Json, limits, quote, validateNow } from "@foldwork/events";
+import {
+  encodeJson,
+  FoldworkError,
+  field,
+  type Json,
+  limits,
+  quote,
+  validateNow,
+} from "@foldwork/events";
 import { z } from "zod";
 
 export interface Stamp {
@@ -52,7 +60,8 @@ export function splitArguments(
       if (value === undefined) continue;
       if (optionKeys.has(key)) options ??= {};
       const target = options && optionKeys.has(key) ? options : input;
-      if (key in target) throw new FoldworkError("invalid_input", `${what}: unexpected key ${quote(key)}`);
+      if (key in target)
+        throw new FoldworkError("invalid_input", `${what}: unexpected key ${quote(key)}`);
       target[key] = value;
     }
   }

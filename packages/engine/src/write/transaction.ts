@@ -43,13 +43,21 @@ export type Submit = <T>(make: () => Awaitable<Work<T>>) => Promise<T>;
 
 export function createCommands(access: Access, submit: Submit, query: Query): Commands {
   return {
-    ...createModules({ query, run: (command, ...parts) => submit(() => builtInWork(access, command, parts)) }),
+    ...createModules({
+      query,
+      run: (command, ...parts) => submit(() => builtInWork(access, command, parts)),
+    }),
     append: (events, options) => submit(() => appendWork(access, events, options)),
-    execute: (command, input, options) => submit(() => commandWork(access, command, input, options)),
+    execute: (command, input, options) =>
+      submit(() => commandWork(access, command, input, options)),
   };
 }
 
-export function transactionWork<T>(access: Access, code: (tx: Tx) => Awaitable<T>, given: unknown): Work<T> {
+export function transactionWork<T>(
+  access: Access,
+  code: (tx: Tx) => Awaitable<T>,
+  given: unknown,
+): Work<T> {
   const name = "transaction";
   requireFunction(code, name);
   const options = readOptions(given, name);

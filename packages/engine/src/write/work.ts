@@ -30,7 +30,9 @@ export interface Work<T> {
 export function perform<T>(outer: Frame, work: Work<T>): Promise<T> {
   const frame = outer.with(work.options);
   const { requestId } = work.options;
-  return frame.attempt(() => (requestId === undefined ? run(frame, work) : runOnce(frame, work, requestId)));
+  return frame.attempt(() =>
+    requestId === undefined ? run(frame, work) : runOnce(frame, work, requestId),
+  );
 }
 
 /** The input as it was given, since a schema may fill in a fresh default each time. */
@@ -68,6 +70,9 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   const value = await run(frame, work);
   const what = `the result for requestId ${quote(id)}`;
   const result: Json | undefined = value === undefined ? undefined : toJson(value, what);
-  await frame.emit(work.access.scope, await prepareAll([RequestRecorded.of({ id, command, input, result })]));
+  await frame.emit(
+    work.access.scope,
+    await prepareAll([RequestRecorded.of({ id, command, input, result })]),
+  );
   return result as T;
 }

@@ -51,7 +51,8 @@ export class Writer {
         signal?.removeEventListener("abort", withdraw);
         try {
           requireUnfenced(frame.batch.transaction.state, frame.now, pass);
-          const result = await (context?.runInAsyncScope(() => perform(frame, work)) ?? perform(frame, work));
+          const result = await (context?.runInAsyncScope(() => perform(frame, work)) ??
+            perform(frame, work));
           frame.batch.seal();
           return () => resolve(result);
         } catch (error) {
@@ -91,9 +92,12 @@ export class Writer {
     const present = this.#queue.size;
     const taken: Waiting[] = [];
     const needs = (table: Table, head: number): boolean =>
-      !table.definition.background || (isFarBehind(table, head) && (this.#first()?.foreign ?? false));
+      !table.definition.background ||
+      (isFarBehind(table, head) && (this.#first()?.foreign ?? false));
     try {
-      const answers = await tables.write({ needs }, (transaction) => this.#runBatch(transaction, taken));
+      const answers = await tables.write({ needs }, (transaction) =>
+        this.#runBatch(transaction, taken),
+      );
       for (const answer of answers) answer();
       tail.committed();
     } catch (error) {
@@ -118,7 +122,8 @@ export class Writer {
       this.#queue.delete(waiting);
       taken.push(waiting);
       answers.push(await waiting.run(frame));
-      if (waiting.alone || taken.length === batchBounds.commands || performance.now() > deadline) break;
+      if (waiting.alone || taken.length === batchBounds.commands || performance.now() > deadline)
+        break;
     }
     await batch.end();
     return answers;

@@ -26,7 +26,8 @@ async function findPath(rows: Rows, from: Moment, to: Moment): Promise<Moment[] 
     for (const { steps, other } of sides) {
       const { done, value: moment } = await steps.next();
       if (done) return undefined;
-      if (other.has(moment)) return [...trace(ahead, moment).reverse(), ...trace(behind, moment).slice(1)];
+      if (other.has(moment))
+        return [...trace(ahead, moment).reverse(), ...trace(behind, moment).slice(1)];
     }
   }
 }
@@ -88,5 +89,7 @@ export async function findSuspects(
     for (const other of before) if (graph.get(other)?.after.delete(moment)) queue.push(other);
     for (const other of after) if (graph.get(other)?.before.delete(moment)) queue.push(other);
   }
-  return new Set(links.filter((edge) => arcsOf(edge).some((arc) => arc.every((at) => graph.has(at)))));
+  return new Set(
+    links.filter((edge) => arcsOf(edge).some((arc) => arc.every((at) => graph.has(at)))),
+  );
 }

@@ -45,11 +45,19 @@ export async function* momentsBefore(rows: Rows, moment: Moment): AsyncGenerator
 /** Searches often stop after a neighbour or two, so the first page is short. */
 const expected = 8;
 
-export async function* targetsOf(rows: Rows, from: string, kind: EdgeKind): AsyncGenerator<string, void> {
+export async function* targetsOf(
+  rows: Rows,
+  from: string,
+  kind: EdgeKind,
+): AsyncGenerator<string, void> {
   for await (const { row } of rows.scan(edges, { equals: [from, kind], expected })) yield row.to;
 }
 
-export async function* sourcesOf(rows: Rows, to: string, kind: EdgeKind): AsyncGenerator<string, void> {
+export async function* sourcesOf(
+  rows: Rows,
+  to: string,
+  kind: EdgeKind,
+): AsyncGenerator<string, void> {
   const scan = { index: "to", equals: [to, kind], expected };
   for await (const { row } of rows.scan(edges, scan)) yield row.from;
 }

@@ -45,7 +45,10 @@ function list(rows: Rows, options: EdgeFilter): Promise<Page<Edge>> {
   const pager = new Pager("edges", options);
   const hits = where(
     rows.scan(edges, { ...selectionFor(rows, options), ...pager.scan }),
-    ({ row }) => (from ?? row.from) === row.from && (to ?? row.to) === row.to && (kind ?? row.kind) === row.kind,
+    ({ row }) =>
+      (from ?? row.from) === row.from &&
+      (to ?? row.to) === row.to &&
+      (kind ?? row.kind) === row.kind,
   );
   return pager.take(hits, ({ row }) => row);
 }

@@ -30,7 +30,12 @@ export class Ripple {
   /** Brings the waits along one edge in line with its ends, or ends them if it is gone. */
   async edge({ kind, from, to }: Link, exists: boolean): Promise<void> {
     if (kind === "blocks") {
-      await this.#wait(to, "blocker", from, exists && (await this.item(from)).status !== "completed");
+      await this.#wait(
+        to,
+        "blocker",
+        from,
+        exists && (await this.item(from)).status !== "completed",
+      );
     } else if (kind === "parent") {
       const live = exists && isLive(await this.item(from));
       await this.#wait(to, "child", from, live);
@@ -55,7 +60,8 @@ export class Ripple {
   /** Call last: records what has become ready. */
   async finish(): Promise<void> {
     await this.#spread();
-    for (const id of this.#touched) await this.#core.emit(announce(await this.item(id), this.#core.now));
+    for (const id of this.#touched)
+      await this.#core.emit(announce(await this.item(id), this.#core.now));
     this.#touched.clear();
   }
 

@@ -6,12 +6,14 @@ export function link(edge: Link, existing: Edge | undefined): Decision {
   if (edge.from === edge.to) {
     throw new FoldworkError("invalid_input", `item ${quote(edge.from)} cannot be linked to itself`);
   }
-  if (existing) throw new FoldworkError("conflict", `${describe(edge)} already exists`, { ...edge });
+  if (existing)
+    throw new FoldworkError("conflict", `${describe(edge)} already exists`, { ...edge });
   return [EdgeLinked.of(edge)];
 }
 
 export function unlink(edge: Link, existing: Edge | undefined): Decision {
-  if (!existing) throw new FoldworkError("not_found", `${describe(edge)} does not exist`, { ...edge });
+  if (!existing)
+    throw new FoldworkError("not_found", `${describe(edge)} does not exist`, { ...edge });
   return [EdgeUnlinked.of(edge)];
 }
 

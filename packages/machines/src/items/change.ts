@@ -29,7 +29,12 @@ export async function change(core: Core, item: Item, decision: Decision): Promis
 }
 
 /** Returns the parents that may now complete by themselves. */
-async function step(core: Core, ripple: Ripple, before: Item, decision: Decision): Promise<string[]> {
+async function step(
+  core: Core,
+  ripple: Ripple,
+  before: Item,
+  decision: Decision,
+): Promise<string[]> {
   await core.emit(decision);
   const after = await ripple.item(before.id);
   const parents = await ripple.changed(before, after);

@@ -1,4 +1,11 @@
-import { checkId, FoldworkError, field, finishedStatuses, type Link, type Schema } from "@foldwork/events";
+import {
+  checkId,
+  FoldworkError,
+  field,
+  finishedStatuses,
+  type Link,
+  type Schema,
+} from "@foldwork/events";
 import {
   type ClaimedItem,
   collect,
@@ -27,10 +34,18 @@ const { subject, holder, claimer } = inputs;
 const token = field.seq;
 const reason = z.string().optional();
 
-export const create = defineBuiltIn({ name: "items.create", input: inputs.newItem, run: createItem });
+export const create = defineBuiltIn({
+  name: "items.create",
+  input: inputs.newItem,
+  run: createItem,
+});
 
 export const update = transition("update", subject.extend(inputs.patch.shape), rules.update);
-export const renew = transition("renew", subject.extend({ token, leaseMs: field.durationMs }), rules.renew);
+export const renew = transition(
+  "renew",
+  subject.extend({ token, leaseMs: field.durationMs }),
+  rules.renew,
+);
 export const release = transition("release", subject.extend(holder), rules.release);
 export const fail = transition(
   "fail",
@@ -38,7 +53,11 @@ export const fail = transition(
   rules.fail,
 );
 export const submit = transition("submit", subject.extend({ token }), rules.submit);
-export const reject = transition("reject", subject.extend({ reason: z.string().min(1) }), rules.reject);
+export const reject = transition(
+  "reject",
+  subject.extend({ reason: z.string().min(1) }),
+  rules.reject,
+);
 export const block = transition("block", subject.extend({ ...holder, reason }), rules.block);
 export const unblock = transition("unblock", subject, rules.unblock);
 export const close = transition(
@@ -68,7 +87,10 @@ export const claimNext = defineBuiltIn({
   input: readyFilter.extend(claimer),
   async run(core, input): Promise<ClaimedItem | undefined> {
     const complete = await recordDue(core, reachOf(core.rows, input));
-    const [next] = await collect(readyItems(core.rows, input, { expected: 1, faults: [], complete }), 1);
+    const [next] = await collect(
+      readyItems(core.rows, input, { expected: 1, faults: [], complete }),
+      1,
+    );
     return next && take(core.within(next.row), next.row, input);
   },
 });

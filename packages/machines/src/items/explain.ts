@@ -60,7 +60,8 @@ export async function reasonsAgainst(rows: Rows, item: Item): Promise<Reason[]> 
   }
   for (const { field, kind, words } of times) {
     const until = item[field];
-    if (until !== null && until > rows.now) reasons.push({ kind, until, message: `it ${words} ${until}` });
+    if (until !== null && until > rows.now)
+      reasons.push({ kind, until, message: `it ${words} ${until}` });
   }
   return reasons;
 }
@@ -80,7 +81,9 @@ function ownReasons({ status, lease, retry, reason }: Item, now: string): Reason
     return [{ kind: "attempts_used", attempts: lease.attempt, message }];
   }
   if (lease || status === "open") return [];
-  return [{ kind: "status", status, message: `it is ${status}${reason ? `: ${quote(reason)}` : ""}` }];
+  return [
+    { kind: "status", status, message: `it is ${status}${reason ? `: ${quote(reason)}` : ""}` },
+  ];
 }
 
 async function findStranders(rows: Rows, item: Item): Promise<string[]> {

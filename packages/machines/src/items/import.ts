@@ -118,7 +118,12 @@ function reachStatus(item: Item, { status, reason, owner, closedAt }: Valid): De
     case "open":
       return [];
     case "in_progress": {
-      const claim = { owner: owner ?? "unknown", claimedAt: updatedAt, attempt: 1, expiresAt: null };
+      const claim = {
+        owner: owner ?? "unknown",
+        claimedAt: updatedAt,
+        attempt: 1,
+        expiresAt: null,
+      };
       return [ItemClaimed.of({ ...facts, ...claim })];
     }
     case "in_review":
@@ -162,11 +167,17 @@ async function addEdges(
 
 /** `blocks` first, each edge once, and sorted, so the order of the lines cannot change which edge gives way. */
 function inFixedOrder(links: readonly Link[]): Link[] {
-  const keyed = links.map((edge) => [encodeKey([edge.kind !== "blocks", ...edgeKey(edge)]), edge] as const);
+  const keyed = links.map(
+    (edge) => [encodeKey([edge.kind !== "blocks", ...edgeKey(edge)]), edge] as const,
+  );
   return [...new Map(keyed)].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, edge]) => edge);
 }
 
-async function findProblem(core: Core, edge: Link, added: ReadonlySet<string>): Promise<string | undefined> {
+async function findProblem(
+  core: Core,
+  edge: Link,
+  added: ReadonlySet<string>,
+): Promise<string | undefined> {
   if (edge.from === edge.to) return "it links an item to itself";
   for (const id of [edge.from, edge.to]) {
     if (!added.has(id) && !(await core.rows.get(items, id))) return `there is no item ${quote(id)}`;

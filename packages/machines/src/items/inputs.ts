@@ -118,7 +118,10 @@ export const newItem = fields
       .preprocess((parent) => (typeof parent === "string" ? [parent] : parent), z.array(field.id))
       .optional(),
   })
-  .refine((item) => item.id === undefined || item.idPrefix === undefined, "give id or idPrefix, not both");
+  .refine(
+    (item) => item.id === undefined || item.idPrefix === undefined,
+    "give id or idPrefix, not both",
+  );
 export type ValidItem = z.output<typeof newItem>;
 
 export const patch = fields.extend({

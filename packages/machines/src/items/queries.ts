@@ -113,7 +113,9 @@ function list(rows: Rows, filter: ItemFilter): Promise<Page<Item>> {
   const matching = where(
     merge(ranges),
     ({ row }) =>
-      hasLabels(row, labels) && (owner ?? row.owner) === row.owner && (!overdue || isOverdue(rows, row)),
+      hasLabels(row, labels) &&
+      (owner ?? row.owner) === row.owner &&
+      (!overdue || isOverdue(rows, row)),
   );
   return pager.take(matching, ({ row }) => row, faults);
 }
@@ -136,21 +138,33 @@ function ready(rows: Rows, filter: ReadyFilter & ListOptions): Promise<Page<Item
   return pager.take(readyItems(rows, filter, { ...pager.scan, faults }), ({ row }) => row, faults);
 }
 
-async function history(rows: Rows, input: PageOptions & { id: string }): Promise<Page<LoggedEvent>> {
+async function history(
+  rows: Rows,
+  input: PageOptions & { id: string },
+): Promise<Page<LoggedEvent>> {
   await loadItem(rows, input);
   return historyOf(rows, itemStream(input.id), input);
 }
 
-async function evidenceOf(rows: Rows, input: PageOptions & { id: string }): Promise<Page<Evidence>> {
+async function evidenceOf(
+  rows: Rows,
+  input: PageOptions & { id: string },
+): Promise<Page<Evidence>> {
   await loadItem(rows, input);
   const pager = new Pager("evidence", input);
   const hits = rows.scan(evidence, { index: "item", equals: [input.id], ...pager.scan });
   return pager.take(hits, ({ row }) => row);
 }
 
-async function counts(rows: Rows, filter: { allNamespaces?: boolean }): Promise<Record<ItemStatus, number>> {
-  const groups = await collect(rows.groups(items, { index: "status", reach: reachOf(rows, filter) }));
-  const countOf = (status: ItemStatus): number => groups.find(({ key }) => key === status)?.count ?? 0;
+async function counts(
+  rows: Rows,
+  filter: { allNamespaces?: boolean },
+): Promise<Record<ItemStatus, number>> {
+  const groups = await collect(
+    rows.groups(items, { index: "status", reach: reachOf(rows, filter) }),
+  );
+  const countOf = (status: ItemStatus): number =>
+    groups.find(({ key }) => key === status)?.count ?? 0;
   const entries = itemStatuses.map((status) => [status, countOf(status)]);
   return Object.fromEntries(entries);
 }

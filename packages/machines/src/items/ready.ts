@@ -52,9 +52,12 @@ export async function* readyItems(
 ): AsyncGenerator<Hit<Item>, void> {
   const { labels = [], under } = filter;
   const reach = reachOf(rows, filter);
-  if (under !== undefined && reach === "namespace") found(await rows.get(items, under), "item", under);
+  if (under !== undefined && reach === "namespace")
+    found(await rows.get(items, under), "item", under);
   const byLabel = reach === "namespace" && labels.length > 0;
-  const selection = byLabel ? { index: "readyLabel", equals: labels.slice(0, 1) } : { index: "ready" };
+  const selection = byLabel
+    ? { index: "readyLabel", equals: labels.slice(0, 1) }
+    : { index: "ready" };
   const recorded = rows.scan(items, { ...selection, ...reading, reach });
   const hits = reading.complete
     ? recorded
@@ -72,7 +75,11 @@ export async function* readyItems(
   }
 }
 
-export function dueItems(rows: Rows, reach: Reach, faults?: RowFault[]): AsyncGenerator<Hit<Item>, void> {
+export function dueItems(
+  rows: Rows,
+  reach: Reach,
+  faults?: RowFault[],
+): AsyncGenerator<Hit<Item>, void> {
   return rows.scan(items, { index: "wake", lte: rows.now, reach, faults });
 }
 
@@ -84,9 +91,19 @@ export function noteChange(rows: Rows, time: string | null | undefined): void {
   if (time && time > rows.now) rows.source.changesAt?.(time);
 }
 
-async function unrecorded(rows: Rows, reach: Reach, { after, faults }: Reading): Promise<Hit<Item>[]> {
+async function unrecorded(
+  rows: Rows,
+  reach: Reach,
+  { after, faults }: Reading,
+): Promise<Hit<Item>[]> {
   if (rows.source.changesAt) {
-    const coming = rows.scan(items, { index: "wake", gt: rows.now, reach, expected: 1, faults: [] });
+    const coming = rows.scan(items, {
+      index: "wake",
+      gt: rows.now,
+      reach,
+      expected: 1,
+      faults: [],
+    });
     const [next] = await collect(coming, 1);
     noteChange(rows, next && wakeAt(next.row));
   }
@@ -97,7 +114,12 @@ async function unrecorded(rows: Rows, reach: Reach, { after, faults }: Reading):
 }
 
 /** Walks up from the item. `outside` remembers the items already known not to lead to the ancestor. */
-async function isUnder(rows: Rows, item: Item, ancestor: string, outside: Set<string>): Promise<boolean> {
+async function isUnder(
+  rows: Rows,
+  item: Item,
+  ancestor: string,
+  outside: Set<string>,
+): Promise<boolean> {
   const scoped = (id: string): string => `${item.realm}\0${item.namespace}\0${id}`;
   const seen = new Set([item.id]);
   for (const id of seen) {

@@ -61,7 +61,16 @@ export function create(
   const { priority, labels } = itemDefaults;
   const fields = changesTo({ ...itemDefaults, title }, input);
   return [
-    ItemCreated.of({ id, title, priority, labels, owner: null, claimedAt: null, ...fields, ...ownTimes }),
+    ItemCreated.of({
+      id,
+      title,
+      priority,
+      labels,
+      owner: null,
+      claimedAt: null,
+      ...fields,
+      ...ownTimes,
+    }),
   ];
 }
 
@@ -72,13 +81,23 @@ export function update(item: Item, patch: ValidPatch): Decision {
   if (Object.keys(changes).length === 0) return [];
   const labelsAdded = labels.filter((label) => !item.labels.includes(label));
   const labelsRemoved = item.labels.filter((label) => !labels.includes(label));
-  return [ItemUpdated.of({ ...facts({ ...item, ...changes }), changes, labelsAdded, labelsRemoved })];
+  return [
+    ItemUpdated.of({ ...facts({ ...item, ...changes }), changes, labelsAdded, labelsRemoved }),
+  ];
 }
 
 /** The caller has found the item ready, and has recorded an expiry first if there was one. */
 export function claim(item: Item, { owner, leaseMs }: ClaimOptions, now: string): Decision {
   const expiresAt = expiryAfter(now, leaseMs);
-  return [ItemClaimed.of({ ...facts(item), owner, claimedAt: now, attempt: item.attempts + 1, expiresAt })];
+  return [
+    ItemClaimed.of({
+      ...facts(item),
+      owner,
+      claimedAt: now,
+      attempt: item.attempts + 1,
+      expiresAt,
+    }),
+  ];
 }
 
 export function renew(
@@ -207,11 +226,17 @@ function changesTo(current: Required<Changes>, fields: Fields): Changes {
   return changes as Changes;
 }
 
-function labelsAfter(item: Item, { labels, addLabels = [], removeLabels = [] }: ValidPatch): string[] {
+function labelsAfter(
+  item: Item,
+  { labels, addLabels = [], removeLabels = [] }: ValidPatch,
+): string[] {
   const set = new Set([...(labels === undefined ? item.labels : (labels ?? [])), ...addLabels]);
   for (const label of removeLabels) set.delete(label);
   if (set.size <= limits.labels) return [...set].sort();
-  throw new FoldworkError("limit_exceeded", `${name(item)} may have at most ${limits.labels} labels`);
+  throw new FoldworkError(
+    "limit_exceeded",
+    `${name(item)} may have at most ${limits.labels} labels`,
+  );
 }
 
 function leaseOf(item: Item, token: number): Lease {

@@ -1,0 +1,77 @@
+// Real stores for tests. A suite that loops over `stores` runs on each kind.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import Database from "better-sqlite3";
+import { openEngine } from "foldwork";
+import { manualClock } from "foldwork/testing";
+import { onTestFinished } from "vitest";
+import { storeAt } from "./store-at.js";
+
+/** A folder that is removed when the test ends. */
+export function tempFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "foldwork-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** A place for one store. Engines opened on it share its clock, and close when the test ends. */
+function site(address, sql) {
+  const clock = manualClock();
+  return {
+    /** What `--db` and `storeAt` take. */
+    address,
+    clock,
+    /** Runs one statement behind the engine's back, and returns its rows. */
+    sql,
+    store: (options?) => storeAt(address, options),
+    /** Pass `clock: undefined` for the store's own clock. */
+    async open(options = {}) {
+      const engine = await openEngine({ store: storeAt(address), clock, ...options });
+      onTestFinished(() => engine.close());
+      return engine;
+    },
+    /** The quoted name of a projection's live table of "rows", "entries" or "counts". */
+    async table(name, part = "rows") {
+      const [{ id }] = await sql(
+        `select id from foldwork_catalog where name = '${name}' and not shadow order by version desc`,
+      );
+      return `"foldwork_${id}_${name.slice(0, 24)}_${part}"`;
+    },
+  };
+}
+
+export const sqliteStore = {
+  name: "SQLite",
+  async site() {
+    const path = join(tempFolder(), "work.db");
+    return site(path, async (text) => {
+      const db = new Database(path);
+      try {
+        const statement = db.prepare(text);
+        if (statement.reader) return statement.all();
+        statement.run();
+        return [];
+      } finally {
+        db.close();
+      }
+    });
+  },
+};
+
+export const stores = [sqliteStore];
+
+export async function collect(iterable) {
+  const all = [];
+  for await (const one of iterable) all.push(one);
+  return all;
+}
+
+/** Every row of a list, a page at a time. */
+export async function allRows(list, options = {}) {
+  const rows = [];
+  for (let page = await list(options); ; page = await list({ ...options, after: page.next })) {
+    rows.push(...page.rows);
+    if (page.next === undefined) return rows;
+  }
+}
