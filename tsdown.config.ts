@@ -5,6 +5,7 @@ export default defineConfig({
     index: "packages/engine/src/index.ts",
     sqlite: "packages/store-sqlite/src/index.ts",
     testing: "packages/testing/src/index.ts",
+    cli: "packages/cli/src/main.ts",
   },
   platform: "node",
   target: "node20",

@@ -1,0 +1,100 @@
+// Reads the values of flags. What the library checks is left to the library.
+import type { Json, Page } from "@foldwork/engine";
+import { type Command, InvalidArgumentError } from "commander";
+import ms, { type StringValue } from "ms";
+
+export function subcommand(
+  parent: Command,
+  usage: string,
+  description: string,
+  ...examples: readonly string[]
+): Command {
+  const lines = examples.map((example) => `  foldwork ${example}`).join("\n");
+  return parent
+    .command(usage)
+    .description(description)
+    .addHelpText("after", `\n${examples.length > 1 ? "Examples" : "Example"}:\n${lines}`);
+}
+
+/** A command that appends to the log. */
+export function writing(command: Command): Command {
+  return command
+    .option("--actor <who>", "who did it; stamped on its events")
+    .option("--request-id <id>", "makes a repeat return the first result and change nothing");
+}
+
+/** A command that changes one thing that has a revision. */
+export function changing(command: Command): Command {
+  return writing(command).option(
+    "--expected-revision <n>",
+    "refuse unless this is its revision",
+    wholeNumber,
+  );
+}
+
+/** A command that can look at the past. */
+export function reading(command: Command): Command {
+  return command.option("--at <seq|time>", "as of this seq or time", (text) =>
+    /^\d+$/.test(text) ? { seq: wholeNumber(text) } : { time: time(text) },
+  );
+}
+
+export function listing(command: Command): Command {
+  return reading(command).option("--limit <n>", "stop after this many", wholeNumber);
+}
+
+/** Every row of a list, or the first `limit`. */
+export async function* everyRow<Row>(
+  list: (page: { limit: number; after?: string }) => Promise<Page<Row>>,
+  limit: number = Number.POSITIVE_INFINITY,
+): AsyncGenerator<Row, void> {
+  for (let left = limit, after: string | undefined; left > 0; ) {
+    const { rows, next } = await list({ limit: Math.min(left, 1000), after });
+    yield* rows;
+    left = next === undefined ? 0 : left - rows.length;
+    after = next;
+  }
+}
+
+export function wholeNumber(text: string): number {
+  if (/^\d{1,15}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number.");
+}
+
+export function durationMs(text: string): number {
+  const value = text.trim() === "" ? Number.NaN : Math.round(ms(text.trim() as StringValue));
+  if (value >= 0) return value;
+  throw new InvalidArgumentError("It must be a duration such as 500ms, 30s, 10m, 2h or 7d.");
+}
+
+/** An ISO time is passed on as it is; `+2h` and `-2h` count from now. */
+export function time(text: string): string {
+  const [, sign, span] = /^([+-])(.*)$/.exec(text) ?? [];
+  if (span === undefined) return text;
+  const date = new Date(Date.now() + (sign === "+" ? 1 : -1) * durationMs(span));
+  if (Number.isNaN(date.getTime())) throw new InvalidArgumentError("It is too far away.");
+  return date.toISOString();
+}
+
+export function json(text: string): Json {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new InvalidArgumentError(`It must be JSON, such as '{"team":"core"}'.`);
+  }
+}
+
+/** For a flag that may be given several times. */
+export function each(value: string, before: readonly string[] = []): string[] {
+  return [...before, value];
+}
+
+export function oneOf<const Word extends string>(
+  ...words: readonly Word[]
+): (text: string) => Word {
+  return (text) => {
+    const word = words.find((candidate) => candidate === text.toLowerCase());
+    if (word) return word;
+    throw new InvalidArgumentError(`It must be one of: ${words.join(", ")}.`);
+  };
+}

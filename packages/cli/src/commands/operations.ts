@@ -1,0 +1,100 @@
+import type { Status } from "@foldwork/engine";
+import type { Command } from "commander";
+import { subcommand } from "../arguments.ts";
+import { type Output, warn, withProgress } from "../output.ts";
+import { interruption, type Session, withEngine } from "../session.ts";
+import { counted } from "../text.ts";
+
+export function addOperations(program: Command): void {
+  subcommand(
+    program,
+    "status",
+    "show the head, and where each projection and consumer stands",
+    "status",
+  ).action((_: unknown, command: Command) =>
+    withEngine(command, async ({ root, out }) => printStatus(out, await root.status())),
+  );
+
+  subcommand(
+    program,
+    "rebuild [names...]",
+    "replay projections from the log, all by default, while others carry on",
+    "rebuild",
+    "rebuild spend --config foldwork.config.js --drop-old",
+  )
+    .option("--drop-old", "also drop the tables of their lower versions")
+    .action((names: string[], flags: { dropOld?: boolean }, command: Command) =>
+      withEngine(command, async ({ root, out }) => {
+        const report = await withProgress("rebuild", (onProgress) =>
+          root.rebuild(names.length > 0 ? names : undefined, {
+            ...flags,
+            onProgress,
+            signal: interruption(),
+          }),
+        );
+        await out.value(
+          report,
+          `Rebuilt ${counted(report.rebuilt.length, "projection")} from ${counted(report.seq, "event")}.`,
+          ...report.dropped.map(({ name, version }) => `Dropped ${name} version ${version}.`),
+        );
+      }),
+    );
+
+  subcommand(
+    program,
+    "verify",
+    "check the hash chain, and that a replay gives the stored rows",
+    "verify",
+    "verify --config foldwork.config.js",
+  ).action((_: unknown, command: Command) => withEngine(command, verify));
+}
+
+async function verify({ root, out }: Session): Promise<void> {
+  const report = await withProgress("verify", (onProgress) => root.verify({ onProgress }));
+  const { ok, seq, differences, unchecked } = report;
+  if (!ok) process.exitCode = 1;
+  for (const { name, version } of unchecked) {
+    warn(
+      `projection ${name} version ${version} was not checked; pass its definition with --config`,
+    );
+  }
+  const remedy = differences.some(({ kind }) => kind === "log")
+    ? "The log itself is damaged; restore it from a backup or an export."
+    : "Run foldwork rebuild to replace the tables with what the log gives.";
+  await out.value(
+    report,
+    ...differences.map(({ message }) => message),
+    ok
+      ? `Verified ${counted(seq, "event")}: the hash chain holds and replay equals the stored rows.`
+      : `Found ${counted(differences.length, "difference")}. ${remedy}`,
+  );
+}
+
+async function printStatus(out: Output, status: Status): Promise<void> {
+  const { storeId, format, now, head, hash, sizeBytes, maintenance, projections, consumers } =
+    status;
+  await out.fields(status, {
+    ...{ store: storeId, format, clock: now, head, hash },
+    size: `${(sizeBytes / 2 ** 20).toFixed(1)} MiB`,
+    maintenance: maintenance && `by ${maintenance.holder}`,
+  });
+  if (out.json) return;
+  await out.say("");
+  await out.table(projections, {
+    projection: (one) => one.name,
+    version: (one) => one.version,
+    checkpoint: (one) => one.checkpoint,
+    lag: (one) => one.lag,
+    rebuilding: (one) => one.rebuilding,
+    note: (one) => one.fault?.message ?? (one.defined ? null : "not defined here"),
+  });
+  if (consumers.length > 0) await out.say("");
+  await out.table(consumers, {
+    consumer: (one) => one.name,
+    scope: (one) => `${one.realm}/${one.namespace}`,
+    checkpoint: (one) => one.checkpoint,
+    lag: (one) => one.lag,
+    holder: (one) => one.holder,
+    fault: (one) => one.fault?.message,
+  });
+}

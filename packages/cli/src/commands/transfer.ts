@@ -1,0 +1,107 @@
+// The commands that bring data into a store or take it out.
+import type { Command } from "commander";
+import { subcommand } from "../arguments.ts";
+import { bytesOf } from "../input.ts";
+import { warn, withProgress } from "../output.ts";
+import { type Session, withEngine } from "../session.ts";
+import { counted } from "../text.ts";
+
+/** A terminal is shown so many. `--json` has them all. */
+const mostWarnings = 20;
+
+export function addTransferCommands(program: Command): void {
+  subcommand(
+    program,
+    "import <file>",
+    "add items from JSON Lines, a JSON array or a Beads export",
+    "import plan.jsonl",
+    "import .beads/issues.jsonl --dry-run",
+    "import - < plan.json",
+  )
+    .option("--dry-run", "report without writing")
+    .option("--actor <who>", "who did it; stamped on its events")
+    .action(importFile);
+
+  subcommand(
+    program,
+    "export",
+    "write the log and the consumers' checkpoints to standard output",
+    "export > work.jsonl",
+  ).action((_: unknown, command: Command) => withEngine(command, exportLog));
+
+  subcommand(
+    program,
+    "restore <file>",
+    "fill an empty store from an export",
+    "restore work.jsonl --db copy.db",
+    "export | foldwork restore - --db copy.db",
+  ).action((file: string, _: unknown, command: Command) =>
+    withEngine(
+      command,
+      async ({ root, out }) => {
+        const report = await withProgress("restore", (onProgress) =>
+          root.restore(bytesOf(file), { onProgress }),
+        );
+        const { head, consumers, hash } = report;
+        await out.value(
+          report,
+          `Restored ${counted(head, "event")} and ${counted(consumers, "consumer")}, ending in hash ${hash}.`,
+        );
+      },
+      "create",
+    ),
+  );
+
+  subcommand(
+    program,
+    "backup <path>",
+    "copy a live SQLite store to a new file",
+    "backup monday.db",
+  ).action((path: string, _: unknown, command: Command) =>
+    withEngine(command, async ({ root, out }) => {
+      await root.backup(path);
+      await out.value({ path }, `Backed up to ${path}.`);
+    }),
+  );
+}
+
+async function importFile(
+  file: string,
+  flags: { dryRun?: boolean; actor?: string },
+  command: Command,
+): Promise<void> {
+  const { readRecords } = await import("../import/records.ts");
+  const { carryOut, planOf } = await import("../import/plan.ts");
+  const plan = planOf(await readRecords(bytesOf(file)));
+  const work = async ({ engine, out }: Session): Promise<void> => {
+    const report = await withProgress("import", (onProgress) =>
+      carryOut(engine, plan, { ...flags, onProgress }),
+    );
+    const { items, edges, existing, skipped, warnings } = report;
+    if (!out.json) {
+      for (const warning of warnings.slice(0, mostWarnings)) warn(warning);
+      if (warnings.length > mostWarnings)
+        warn(`${warnings.length - mostWarnings} more; --json lists them all`);
+    }
+    const added = `${counted(items, "item")} and ${counted(edges, "edge")}`;
+    await out.value(
+      report,
+      `${flags.dryRun ? "Would import" : "Imported"} ${added}; ${existing} already there, ${skipped} skipped.`,
+    );
+  };
+  await withEngine(command, work, flags.dryRun ? "pretend" : "create");
+}
+
+function exportLog({ root, out }: Session): Promise<void> {
+  return withProgress("export", async (onProgress) => {
+    // A write for each line would cost more than making the line.
+    let text = "";
+    for await (const line of root.export({ onProgress })) {
+      text += line;
+      if (text.length < 65_536) continue;
+      await out.write(text);
+      text = "";
+    }
+    await out.write(text);
+  });
+}

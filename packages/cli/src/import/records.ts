@@ -1,0 +1,61 @@
+// Reads a file as JSON Lines or as one JSON array.
+import { FoldworkError } from "@foldwork/engine";
+
+/** A JSON value, and where it stood, such as "line 7". */
+export interface Placed<Value> {
+  readonly place: string;
+  readonly value: Value;
+}
+
+const mostBytes = 256 * 1024 * 1024;
+
+export async function readRecords(bytes: AsyncIterable<Uint8Array>): Promise<Placed<unknown>[]> {
+  const text = await readText(bytes);
+  if (/^\s*\[/.test(text)) {
+    const entries = parse(text, (message) => lineOf(text, message)) as unknown[];
+    return entries.map((value, index) => ({ place: `entry ${index + 1}`, value }));
+  }
+  return text.split(/\r\n?|\n/).flatMap((line, index) => {
+    const place = `line ${index + 1}`;
+    return line.trim() === "" ? [] : [{ place, value: parse(line.trim(), () => place) }];
+  });
+}
+
+export function refusal(
+  place: string,
+  problem: string,
+  code: FoldworkError["code"] = "invalid_input",
+): FoldworkError {
+  return new FoldworkError(code, `${place}: ${problem}; nothing was imported`);
+}
+
+async function readText(bytes: AsyncIterable<Uint8Array>): Promise<string> {
+  const pieces: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of bytes) {
+    size += piece.length;
+    if (size > mostBytes) throw refusal("the file", "it is over 256 MiB", "limit_exceeded");
+    pieces.push(piece);
+  }
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(pieces));
+  } catch {
+    throw refusal("the file", "it is not UTF-8 text; save it as UTF-8");
+  }
+}
+
+function parse(text: string, place: (message: string) => string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const { message } = error as SyntaxError;
+    const shapes = "a file holds one object on each line, or one array of them";
+    throw refusal(place(message), `it is not JSON (${message}); ${shapes}`);
+  }
+}
+
+function lineOf(text: string, message: string): string {
+  const position = /at position (\d+)/.exec(message)?.[1];
+  if (position === undefined) return "the array";
+  return `line ${text.slice(0, Number(position)).split("\n").length}`;
+}

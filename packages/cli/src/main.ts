@@ -1,0 +1,25 @@
+#!/usr/bin/env node
+import { FoldworkError } from "@foldwork/engine";
+import { CommanderError } from "commander";
+import { createProgram } from "./program.ts";
+import { plain } from "./text.ts";
+
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") fail(error);
+  process.exit();
+});
+
+try {
+  await createProgram().parseAsync();
+} catch (error) {
+  // Commander has printed its own message, or the help that was asked for.
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else fail(error);
+}
+
+function fail(error: unknown): void {
+  const code = error instanceof FoldworkError ? error.code : "error";
+  const message = error instanceof Error ? error.message : String(error);
+  process.stderr.write(`foldwork: ${code}: ${plain(message)}\n`);
+  process.exitCode = 1;
+}

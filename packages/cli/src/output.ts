@@ -1,0 +1,91 @@
+import { once } from "node:events";
+import type { Progress } from "@foldwork/engine";
+import { cell, plain, shorten } from "./text.ts";
+
+/** A table's columns, each under its heading. */
+export type Columns<Row> = Readonly<Record<string, (row: Row) => unknown>>;
+
+/** Long enough for any id. */
+const widestCell = 256;
+
+/** Standard output: the library's values with `--json`, and otherwise text for people. */
+export class Output {
+  readonly json: boolean;
+
+  constructor(json: boolean) {
+    this.json = json;
+  }
+
+  /** Waits for a slow reader, so memory stays bounded. */
+  async write(text: string): Promise<void> {
+    if (!process.stdout.write(text)) await once(process.stdout, "drain");
+  }
+
+  /** One value, or the lines that say it to a person. */
+  value(value: object, ...lines: readonly string[]): Promise<void> {
+    return this.json ? this.write(`${JSON.stringify(value)}\n`) : this.say(...lines);
+  }
+
+  /** Lines for people only. */
+  async say(...lines: readonly string[]): Promise<void> {
+    if (!this.json) await this.write(lines.map((line) => `${plain(line)}\n`).join(""));
+  }
+
+  /** A column with nothing in it is left out. */
+  async table<Row extends object>(
+    rows: AsyncIterable<Row> | Iterable<Row>,
+    columns: Columns<Row>,
+    whenEmpty?: string,
+  ): Promise<void> {
+    const body: string[][] = [];
+    for await (const row of rows) {
+      if (this.json) await this.value(row);
+      else body.push(Object.values(columns).map((of) => shorten(cell(of(row)), widestCell)));
+    }
+    if (body.length === 0) return whenEmpty === undefined ? undefined : this.say(whenEmpty);
+    const used = Object.keys(columns).map((_, at) => body.some((cells) => cells[at] !== ""));
+    const lines = [Object.keys(columns).map((heading) => heading.toUpperCase()), ...body];
+    await this.write(await layOut(lines.map((cells) => cells.filter((_, at) => used[at]))));
+  }
+
+  /** One value, shown to a person as its fields that are set. */
+  fields(value: object, fields: Readonly<Record<string, unknown>>): Promise<void> {
+    const set = Object.entries(fields).filter(([, field]) => cell(field) !== "");
+    const width = Math.max(...set.map(([name]) => name.length)) + 2;
+    return this.value(value, ...set.map(([name, field]) => name.padEnd(width) + cell(field)));
+  }
+}
+
+export function warn(message: string): void {
+  process.stderr.write(`foldwork: warning: ${plain(message)}\n`);
+}
+
+/** Shows a bar on standard error while the work runs, if that is a terminal. */
+export async function withProgress<T>(
+  label: string,
+  work: (onProgress?: (progress: Progress) => void) => Promise<T>,
+): Promise<T> {
+  if (!process.stderr.isTTY) return work();
+  const { SingleBar } = await import("cli-progress");
+  const bar = new SingleBar({ format: `${label} {bar} {percentage}%`, clearOnComplete: true });
+  bar.start(1, 0);
+  try {
+    return await work(({ done, total }) => bar.update(total > 0 ? done / total : 1));
+  } finally {
+    bar.stop();
+  }
+}
+
+async function layOut(lines: readonly string[][]): Promise<string> {
+  const { table, getBorderCharacters } = await import("table");
+  const text = table(lines, {
+    border: getBorderCharacters("void"),
+    columnDefault: { paddingLeft: 0, paddingRight: 2 },
+    drawHorizontalLine: () => false,
+  });
+  return `${text
+    .trimEnd()
+    .split("\n")
+    .map((line) => line.trimEnd())
+    .join("\n")}\n`;
+}

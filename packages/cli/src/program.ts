@@ -1,0 +1,49 @@
+import { Command } from "commander";
+import manifest from "../../../package.json" with { type: "json" };
+import { addGraphCommands } from "./commands/graph.ts";
+import { addItemQueries } from "./commands/item-queries.ts";
+import { addItemCommands } from "./commands/items.ts";
+import { addLeaseCommands } from "./commands/leases.ts";
+import { addLogCommands } from "./commands/log.ts";
+import { addOperations } from "./commands/operations.ts";
+import { addTransferCommands } from "./commands/transfer.ts";
+import { plain } from "./text.ts";
+
+const overview = `
+Examples:
+  foldwork add "Design" --id design
+  foldwork add "Build" --blocked-by design
+  foldwork claim --owner agent:a --lease 10m
+  foldwork close design --token 6
+  foldwork log --follow
+
+Exit codes: 0 done, 1 refused or different, 2 bad usage, 3 nothing ready to claim.`;
+
+export function createProgram(): Command {
+  const program = new Command("foldwork")
+    .description("Coordinate work among agents and workers, on one append-only log.")
+    .version(manifest.version)
+    .option("--db <path>", "the store (default: $FOLDWORK_DB, then foldwork.db)")
+    .option("--realm <name>", "the realm (default: default)")
+    .option("--namespace <name>", "the namespace (default: default)")
+    .option("--config <file>", "an ES module whose default export is openEngine's options")
+    .option("--json", "print the library's values, one JSON object a line")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      outputError: (text, write) => {
+        const message = text.replace(/^error: /, "").replace(/\n(?=\(Did you mean)/, " ");
+        write(`foldwork: usage: ${plain(message.trim())}\n`);
+      },
+    })
+    .addHelpText("after", overview)
+    .exitOverride();
+
+  addItemCommands(program.commandsGroup("Items:"));
+  addItemQueries(program);
+  addLeaseCommands(program.commandsGroup("Doing work:"));
+  addGraphCommands(program.commandsGroup("The graph:"));
+  addLogCommands(program.commandsGroup("The store:"));
+  addOperations(program);
+  addTransferCommands(program);
+  return program;
+}

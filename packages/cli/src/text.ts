@@ -1,0 +1,26 @@
+// Users' text on its way to a terminal.
+
+/** Control characters, line separators, and the marks that reorder text. */
+const unsafe = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+const named: Readonly<Record<string, string>> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+/** One line that a terminal shows as it is. */
+export function plain(text: string): string {
+  return text.replace(
+    unsafe,
+    (char) => named[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+export function shorten(text: string, most: number): string {
+  return text.length > most ? `${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function cell(value: unknown): string {
+  if (value === null || value === undefined) return "";
+  return plain(typeof value === "string" ? value : JSON.stringify(value));
+}
