@@ -1,0 +1,15 @@
+import { append } from "./cases/append.js";
+import { catchUp, consumer } from "./cases/feeds.js";
+import { items } from "./cases/items.js";
+import { latency } from "./cases/latency.js";
+import { rebuild } from "./cases/rebuild.js";
+
+export const cases = {
+  "append-1": append(1, 6000, 0.6),
+  "append-64": append(64, 64_000, 0.5),
+  items,
+  "catch-up": catchUp,
+  consumer,
+  rebuild,
+  latency,
+};

@@ -1,0 +1,71 @@
+import assert from "node:assert/strict";
+import { openEngine } from "foldwork";
+import { sqlite } from "foldwork/sqlite";
+import { rate } from "../measure.js";
+import { openRaw } from "../raw.js";
+import { fillLog } from "../workload.js";
+
+const size = 300_000;
+
+export const catchUp = {
+  title: "a feed catches up with the log",
+  ratios: [{ of: "foldwork", to: "raw", least: 0.6 }],
+  contenders: {
+    foldwork: onEngine(
+      (engine, see) =>
+        new Promise((onCaughtUp, error) =>
+          engine.feed({ onCaughtUp }).subscribe({ next: see, error }),
+        ),
+    ),
+    raw: onRaw(() => {}),
+  },
+};
+
+export const consumer = {
+  title: "a durable consumer catches up; raw saves a checkpoint for every 1,000 events",
+  ratios: [{ of: "foldwork", to: "raw" }],
+  contenders: {
+    foldwork: onEngine((engine, see) => engine.consume({ name: "bench" }, see).waitFor()),
+    raw: onRaw((db, seq) => db.pragma(`user_version = ${seq}`)),
+  },
+};
+
+function onEngine(read) {
+  return async ({ path, scaled }) => {
+    await fillLog(path, scaled(size));
+    const engine = await openEngine({ store: sqlite(path) });
+    const figures = await timeReading(scaled(size), (see) => read(engine, see));
+    await engine.close();
+    return figures;
+  };
+}
+
+function onRaw(afterPage) {
+  return ({ path, scaled }) => {
+    const filler = openRaw(path);
+    filler.fill(scaled(size));
+    filler.db.close();
+    const raw = openRaw(path);
+    return timeReading(scaled(size), (see) => {
+      for (
+        let page = raw.eventsAfter(0);
+        page.length > 0;
+        page = raw.eventsAfter(page.at(-1).seq)
+      ) {
+        for (const event of page) see(event);
+        afterPage(raw.db, page.at(-1).seq);
+      }
+    });
+  };
+}
+
+async function timeReading(count, read) {
+  let inOrder = 0;
+  const figures = await rate(count, () =>
+    read(({ data }) => {
+      if (data.index === inOrder) inOrder++;
+    }),
+  );
+  assert.equal(inOrder, count);
+  return figures;
+}
