@@ -6,6 +6,9 @@ import { onTestFinished } from "vitest";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 
+// Node would parse these certificates at every start, and no test uses them.
+const { NODE_EXTRA_CA_CERTS: _, ...env } = process.env;
+
 /** Starts a program, which is killed when the test ends. `stdout` and `stderr` grow as it runs. */
 export function start(program, args, { input = undefined, ...options } = {}) {
   const child = spawn(program, args.map(String), { cwd: root, ...options });
@@ -39,7 +42,7 @@ export function start(program, args, { input = undefined, ...options } = {}) {
 }
 
 /** Starts Node; a path is from the repository's root. */
-export const node = (args, options?) => start(process.execPath, args, options);
+export const node = (args, options?) => start(process.execPath, args, { env, ...options });
 
 /** Waits for the end. */
 export async function finished(running) {
