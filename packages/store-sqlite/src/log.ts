@@ -23,10 +23,11 @@ type EventRow = [
 /** The events table, on one connection. */
 export class EventLog {
   readonly #db: Db;
-  readonly #statements = new Statements();
+  readonly #statements: Statements;
 
   constructor(db: Db) {
     this.#db = db;
+    this.#statements = new Statements(this.#db);
   }
 
   head(): { head: number; hash: string } {

@@ -32,13 +32,14 @@ export class Session {
   readonly client: Database;
   readonly log: EventLog;
   readonly #db: Db;
-  readonly #statements = new Statements();
+  readonly #statements: Statements;
   readonly #controls = new Map<Control, Statement>();
   readonly #tables = new Map<string, ProjectionTables>();
 
   constructor(client: Database) {
     this.client = client;
     this.#db = drizzle(client);
+    this.#statements = new Statements(this.#db);
     this.log = new EventLog(this.#db);
   }
 

@@ -1,36 +1,53 @@
+import type { Database, Statement } from "better-sqlite3";
+import { is, Param, Placeholder, type Query } from "drizzle-orm";
 import type { BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
 
-export type Db = BetterSQLite3Database;
+export type Db = BetterSQLite3Database & { readonly $client: Database };
 
-/** The part of a prepared Drizzle query that is used here. */
+type Build = () => { toSQL(): Query };
+type Values = Readonly<Record<string, unknown>>;
+
 interface Prepared {
-  run(values?: Record<string, unknown>): unknown;
-  values(values?: Record<string, unknown>): unknown;
+  readonly statement: Statement<unknown[]>;
+  readonly parameters: readonly ((values: Values) => unknown)[];
 }
 
-/** Prepares each statement at its first use. Building one costs many times what running it does. */
+/**
+ * Has Drizzle build each statement once, and runs it on the driver. Building one costs many times
+ * what running it does, and so does working out its placeholders afresh.
+ */
 export class Statements {
+  readonly #client: Database;
   readonly #prepared = new Map<string, Prepared>();
 
-  run(name: string, build: () => { prepare(): Prepared }, values?: object): void {
-    this.#get(name, build).run(values as Record<string, unknown>);
+  constructor(db: Db) {
+    this.#client = db.$client;
   }
 
-  /** Rows as arrays, in the order of the selected columns, which spares Drizzle's mapping. */
-  rows<Row extends unknown[]>(
-    name: string,
-    build: () => { prepare(): Prepared },
-    values?: object,
-  ): Row[] {
-    return this.#get(name, build).values(values as Record<string, unknown>) as Row[];
+  run(name: string, build: Build, values: object = {}): void {
+    const { statement, parameters } = this.#get(name, build);
+    statement.run(...parameters.map((of) => of(values as Values)));
   }
 
-  #get(name: string, build: () => { prepare(): Prepared }): Prepared {
-    let prepared = this.#prepared.get(name);
-    if (!prepared) {
-      prepared = build().prepare();
-      this.#prepared.set(name, prepared);
-    }
+  /** Rows as arrays, in the order of the selected columns. */
+  rows<Row extends unknown[]>(name: string, build: Build, values: object = {}): Row[] {
+    const { statement, parameters } = this.#get(name, build);
+    return statement.all(...parameters.map((of) => of(values as Values))) as Row[];
+  }
+
+  #get(name: string, build: Build): Prepared {
+    const known = this.#prepared.get(name);
+    if (known) return known;
+    const { sql, params } = build().toSQL();
+    // SQLite plans a statement again whenever a bare parameter is bound to its LIMIT.
+    const statement = this.#client.prepare(sql.replace(/ limit \?$/, " limit +?"));
+    const prepared = { statement: statement.reader ? statement.raw() : statement, parameters: params.map(parameterOf) };
+    this.#prepared.set(name, prepared);
     return prepared;
   }
+}
+
+function parameterOf(parameter: unknown): (values: Values) => unknown {
+  const value = is(parameter, Param) ? parameter.value : parameter;
+  return is(value, Placeholder) ? (values) => values[value.name] : () => value;
 }

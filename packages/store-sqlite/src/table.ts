@@ -34,10 +34,11 @@ function tablesNamed(prefix: string) {
 export class ProjectionTables {
   readonly #db: Db;
   readonly #tables: ReturnType<typeof tablesNamed>;
-  readonly #statements = new Statements();
+  readonly #statements: Statements;
 
   constructor(db: Db, prefix: string) {
     this.#db = db;
+    this.#statements = new Statements(this.#db);
     this.#tables = tablesNamed(prefix);
   }
 
