@@ -27,15 +27,13 @@ export function openRaw(path) {
       insert.run(new Date().toISOString(), data.id, "task.moved", JSON.stringify(data)),
     upsert: (id, row) => upsert.run(id, row.state, row.owner, row.index, JSON.stringify(row)),
     eventsAfter: (after) =>
-      page
-        .all(after)
-        .map(([seq, at, stream, type, data]) => ({
-          seq,
-          at,
-          stream,
-          type,
-          data: JSON.parse(data),
-        })),
+      page.all(after).map(([seq, at, stream, type, data]) => ({
+        seq,
+        at,
+        stream,
+        type,
+        data: JSON.parse(data),
+      })),
     commit: db.transaction((work) => work()).immediate,
     fill(count) {
       for (let from = 0; from < count; from += 1000) {

@@ -10,6 +10,9 @@ import type {
   TableRanges,
 } from "@foldwork/projections";
 
+import type { CatalogEntry } from "./ledger.ts";
+
+export { type CatalogEntry, type CatalogRow, Ledger } from "./ledger.ts";
 export { Pool } from "./pool.ts";
 export type { IndexedRow, Range, RangePage, StoredCount, StoredEntry, StoredRow };
 
@@ -76,18 +79,6 @@ export const inlineBytes = 16 * 1024;
 
 export interface Log {
   events(query: EventQuery): Promise<StoredEvent[]>;
-}
-
-export interface CatalogEntry {
-  /** Never used twice. */
-  readonly id: number;
-  readonly name: string;
-  readonly version: number;
-  /** Being filled by a rebuild. */
-  readonly shadow: boolean;
-  readonly checkpoint: number;
-  /** JSON. */
-  readonly fault: string | null;
 }
 
 /** Begins the names of its three tables. PostgreSQL cuts a name at 63 bytes, so it is kept short. */
@@ -158,7 +149,7 @@ export interface Transaction extends Snapshot {
   promoteTable(entry: CatalogEntry): Promise<void>;
   /** Points the SQL view of this name at a table, or drops it. */
   setView(name: string, entry: CatalogEntry | undefined): Promise<void>;
-  setCheckpoint(ids: readonly number[], checkpoint: number, fault: string | null): Promise<void>;
+  setCheckpoint(id: number, checkpoint: number, fault: string | null): void;
   putConsumer(consumer: StoredConsumer): Promise<void>;
   deleteConsumer(scope: Scope, name: string): Promise<void>;
   setFence(fence: Fence | null): Promise<void>;

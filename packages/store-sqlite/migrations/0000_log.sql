@@ -3,7 +3,7 @@ CREATE TABLE `foldwork_catalog` (
 	`name` text NOT NULL,
 	`version` integer NOT NULL,
 	`shadow` integer NOT NULL,
-	`checkpoint` integer NOT NULL,
+	`checkpoint` integer,
 	`fault` text
 );
 --> statement-breakpoint

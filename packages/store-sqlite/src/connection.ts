@@ -143,7 +143,7 @@ class SqliteConnection implements Connection {
     writing: boolean,
     use: (transaction: Transaction) => Promise<T>,
   ): Promise<T> {
-    const state = await this.#once(() => session.begin(writing ? "begin immediate" : "begin"));
+    const begun = await this.#once(() => session.begin(writing ? "begin immediate" : "begin"));
     // After some failures SQLite has rolled back by itself, and the next statement would commit alone.
     let failure: FoldworkError | undefined;
     let ended = false;
@@ -159,10 +159,11 @@ class SqliteConnection implements Connection {
       }
     };
     try {
-      const result = await use(session.transaction(state, call));
+      const result = await use(session.transaction(begun, call));
       await call(() => {
-        if (writing) this.#file?.requireInPlace();
-        session.control("commit");
+        if (!writing) return;
+        this.#file?.requireInPlace();
+        session.commit(begun);
       });
       return result;
     } finally {

@@ -1,7 +1,7 @@
 // Written by `npm run migrations` from ../migrations. Do not edit.
 export const migrations: readonly (readonly string[])[] = [
   [
-    "CREATE TABLE `foldwork_catalog` (\n\t`id` integer PRIMARY KEY AUTOINCREMENT NOT NULL,\n\t`name` text NOT NULL,\n\t`version` integer NOT NULL,\n\t`shadow` integer NOT NULL,\n\t`checkpoint` integer NOT NULL,\n\t`fault` text\n);",
+    "CREATE TABLE `foldwork_catalog` (\n\t`id` integer PRIMARY KEY AUTOINCREMENT NOT NULL,\n\t`name` text NOT NULL,\n\t`version` integer NOT NULL,\n\t`shadow` integer NOT NULL,\n\t`checkpoint` integer,\n\t`fault` text\n);",
     "CREATE TABLE `foldwork_consumers` (\n\t`realm` text NOT NULL,\n\t`namespace` text NOT NULL,\n\t`name` text NOT NULL,\n\t`checkpoint` integer NOT NULL,\n\t`holder` text,\n\t`expires_at` text,\n\t`fault` text,\n\tPRIMARY KEY(`realm`, `namespace`, `name`)\n);",
     "CREATE TABLE `foldwork_events` (\n\t`seq` integer PRIMARY KEY NOT NULL,\n\t`at` text NOT NULL,\n\t`realm` text NOT NULL,\n\t`namespace` text NOT NULL,\n\t`stream` text NOT NULL,\n\t`type` text NOT NULL,\n\t`version` integer NOT NULL,\n\t`transaction_end` integer NOT NULL,\n\t`hash` text NOT NULL,\n\t`actor` text,\n\t`meta` text,\n\t`data` text NOT NULL\n);",
     "CREATE INDEX `foldwork_events_stream` ON `foldwork_events` (`stream`,`realm`,`namespace`);",

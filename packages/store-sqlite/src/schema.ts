@@ -35,7 +35,8 @@ export const catalog = sqliteTable("foldwork_catalog", {
   name: text().notNull(),
   version: integer().notNull(),
   shadow: integer({ mode: "boolean" }).notNull(),
-  checkpoint: integer().notNull(),
+  /** Null while the table keeps up with the log. */
+  checkpoint: integer(),
   fault: text(),
 });
 

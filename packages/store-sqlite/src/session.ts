@@ -1,6 +1,8 @@
 import {
   type CatalogEntry,
+  type CatalogRow,
   type Fence,
+  Ledger,
   type State,
   type StoredConsumer,
   type Transaction,
@@ -17,15 +19,21 @@ import { type Call, ProjectionTables } from "./table.ts";
 
 const slot = sql.placeholder;
 
-type Control = "begin" | "begin immediate" | "commit" | "rollback";
-type CatalogRow = [
-  id: number,
-  name: string,
-  version: number,
-  shadow: number,
-  checkpoint: number,
-  fault: string | null,
-];
+type Control = "begin" | "begin immediate" | "commit" | "rollback" | "pragma data_version";
+
+/** What few commits change. */
+interface Settled {
+  /** Moves when another connection commits. */
+  readonly dataVersion: unknown;
+  readonly format: number;
+  readonly fence: Fence | null;
+  readonly catalog: readonly CatalogRow[];
+}
+
+export interface Begun {
+  readonly state: State;
+  readonly ledger: Ledger;
+}
 
 /** One connection to the file, with its prepared statements. */
 export class Session {
@@ -35,6 +43,7 @@ export class Session {
   readonly #statements: Statements;
   readonly #controls = new Map<Control, Statement>();
   readonly #tables = new Map<string, ProjectionTables>();
+  #settled: Settled | undefined;
 
   constructor(client: Database) {
     this.client = client;
@@ -43,16 +52,9 @@ export class Session {
     this.log = new EventLog(this.#db);
   }
 
-  /** Drizzle's `transaction` is synchronous, and would commit at a callback's first `await`. */
-  control(command: Control): void {
-    const statement = this.#controls.get(command) ?? this.client.prepare(command);
-    this.#controls.set(command, statement);
-    statement.run();
-  }
-
   /** Its first read is what fixes a snapshot, and what may find the file locked. */
-  begin(command: "begin" | "begin immediate"): State {
-    this.control(command);
+  begin(command: "begin" | "begin immediate"): Begun {
+    this.#control(command).run();
     try {
       return this.#state();
     } catch (error) {
@@ -62,23 +64,44 @@ export class Session {
   }
 
   rollBack(): void {
-    if (this.client.inTransaction) this.control("rollback");
+    if (this.client.inTransaction) this.#control("rollback").run();
   }
 
-  transaction(state: State, call: Call): Transaction {
+  commit({ ledger }: Begun): void {
+    for (const { id, ...mark } of ledger.changes()) {
+      this.#settled = undefined;
+      const build = () =>
+        this.#db
+          .update(catalog)
+          .set({ checkpoint: sql`${slot("checkpoint")}`, fault: sql`${slot("fault")}` })
+          .where(eq(catalog.id, slot("id")));
+      this.#statements.run("checkpoint", build, { id, ...mark });
+    }
+    this.#control("commit").run();
+  }
+
+  transaction({ state, ledger }: Begun, call: Call): Transaction {
     const db = this.#db;
+    const unsettle: Call = (work) => {
+      this.#settled = undefined;
+      return call(work);
+    };
     return {
       state,
       events: (query) => call(() => this.log.read(query)),
-      append: (events) => call(() => this.log.append(events)),
+      append: (events) => {
+        ledger.head = events.at(-1)?.seq ?? ledger.head;
+        return call(() => this.log.append(events));
+      },
       table: (entry) => this.#table(entry).through(call),
-      createTable: (table) => call(() => this.#createTable(table)),
-      dropTable: (entry) => call(() => this.#dropTable(entry)),
+      createTable: (table) => unsettle(() => this.#createTable(table)),
+      dropTable: (entry) => unsettle(() => this.#dropTable(entry)),
       promoteTable: ({ id }) =>
-        call(() => void db.update(catalog).set({ shadow: false }).where(eq(catalog.id, id)).run()),
+        unsettle(
+          () => void db.update(catalog).set({ shadow: false }).where(eq(catalog.id, id)).run(),
+        ),
       setView: (name, entry) => call(() => this.#setView(name, entry)),
-      setCheckpoint: (ids, checkpoint, fault) =>
-        call(() => this.#setCheckpoint(ids, checkpoint, fault)),
+      setCheckpoint: (id, checkpoint, fault) => ledger.move(id, checkpoint, fault),
       consumers: () =>
         call(() =>
           db
@@ -96,37 +119,44 @@ export class Session {
             name,
           }),
         ),
-      setFence: (fence) => call(() => this.#setFence(fence)),
+      setFence: (fence) => unsettle(() => this.#setFence(fence)),
     };
   }
 
-  #state(): State {
-    const db = this.#db;
-    const own = () =>
-      db
-        .select({
-          format: store.format,
-          holder: store.fenceHolder,
-          expiresAt: store.fenceExpiresAt,
-        })
-        .from(store);
-    const [[format, holder, expiresAt] = [0, null, ""]] = this.#statements.rows<
-      [number, string | null, string]
-    >("store", own);
-    const entries = this.#statements.rows<CatalogRow>("catalog", () => db.select().from(catalog));
+  /** Drizzle's `transaction` is synchronous, and would commit at a callback's first `await`. */
+  #control(command: Control): Statement {
+    const statement = this.#controls.get(command) ?? this.client.prepare(command);
+    this.#controls.set(command, statement);
+    return statement;
+  }
+
+  #state(): Begun {
+    const dataVersion = this.#control("pragma data_version").pluck().get();
+    if (!this.#settled || this.#settled.dataVersion !== dataVersion)
+      this.#settled = this.#readSettled(dataVersion);
+    const { format, fence } = this.#settled;
+    const { head, hash } = this.log.head();
+    const ledger = new Ledger(this.#settled.catalog, head);
     return {
-      ...this.log.head(),
-      nowMs: Date.now(),
+      ledger,
+      state: { head, hash, nowMs: Date.now(), format, fence, catalog: ledger.catalog },
+    };
+  }
+
+  #readSettled(dataVersion: unknown): Settled {
+    type Own = [id: string, format: number, holder: string | null, expiresAt: string];
+    type Entry = [number, string, number, number, number | null, string | null];
+    const db = this.#db;
+    const [own] = this.#statements.rows<Own>("store", () => db.select().from(store));
+    const [, format = 0, holder = null, expiresAt = ""] = own ?? [];
+    const entries = this.#statements.rows<Entry>("catalog", () => db.select().from(catalog));
+    return {
+      dataVersion,
       format,
       fence: holder === null ? null : { holder, expiresAt },
-      catalog: entries.map(([id, name, version, shadow, checkpoint, fault]) => ({
-        id,
-        name,
-        version,
-        shadow: shadow !== 0,
-        checkpoint,
-        fault,
-      })),
+      catalog: entries.map(([id, name, version, shadow, checkpoint, fault]) => {
+        return { id, name, version, shadow: shadow !== 0, checkpoint, fault };
+      }),
     };
   }
 
@@ -138,11 +168,14 @@ export class Session {
   }
 
   #createTable(table: Pick<CatalogEntry, "name" | "version" | "shadow">): CatalogEntry {
-    const entry = this.#db
-      .insert(catalog)
-      .values({ ...table, checkpoint: 0 })
-      .returning()
-      .get();
+    const entry = {
+      ...this.#db
+        .insert(catalog)
+        .values({ ...table, checkpoint: 0 })
+        .returning()
+        .get(),
+      checkpoint: 0,
+    };
     this.#table(entry).create();
     return entry;
   }
@@ -156,15 +189,6 @@ export class Session {
   #setView(name: string, entry: CatalogEntry | undefined): void {
     this.#db.run(sql`drop view if exists ${sql.identifier(name)}`);
     if (entry) this.#table(entry).createView(name);
-  }
-
-  #setCheckpoint(ids: readonly number[], checkpoint: number, fault: string | null): void {
-    const build = () =>
-      this.#db
-        .update(catalog)
-        .set({ checkpoint: sql`${slot("checkpoint")}`, fault: sql`${slot("fault")}` })
-        .where(sql`${catalog.id} in (select value from json_each(${slot("ids")}))`);
-    this.#statements.run("checkpoint", build, { ids: JSON.stringify(ids), checkpoint, fault });
   }
 
   #consumer({ realm, namespace }: Scope, name: string): StoredConsumer | undefined {

@@ -41,7 +41,10 @@ export class Statements {
     const { sql, params } = build().toSQL();
     // SQLite plans a statement again whenever a bare parameter is bound to its LIMIT.
     const statement = this.#client.prepare(sql.replace(/ limit \?$/, " limit +?"));
-    const prepared = { statement: statement.reader ? statement.raw() : statement, parameters: params.map(parameterOf) };
+    const prepared = {
+      statement: statement.reader ? statement.raw() : statement,
+      parameters: params.map(parameterOf),
+    };
     this.#prepared.set(name, prepared);
     return prepared;
   }

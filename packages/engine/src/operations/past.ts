@@ -9,7 +9,7 @@ import type { Scratch } from "../port.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import { childOf } from "../signals.ts";
 import { Halt, replay } from "../tables/replay.ts";
-import { Table } from "../tables/table.ts";
+import { scratchTable, type Table } from "../tables/table.ts";
 
 /** A point in the log's history. */
 export type Moment = { readonly seq: number } | { readonly time: Date | string };
@@ -78,7 +78,7 @@ class PastSource implements Source {
       return ready;
     }
     this.#scratch ??= await connection.scratch();
-    const table = new Table(definition, 0, await this.#scratch.createTable());
+    const table = await scratchTable(this.#scratch, definition);
     const onPage = (): void => this.#life.signal.throwIfAborted();
     await replay(connection, [table], this.head, { onPage }).catch((error: unknown) => {
       throw error instanceof Halt ? error.error : error;

@@ -6,7 +6,7 @@ import type { CatalogEntry, Log, Scratch, Snapshot, State } from "../port.ts";
 import type { Runtime } from "../runtime.ts";
 import { isSame, liveEntry } from "../tables/catalog.ts";
 import { Halt, replay } from "../tables/replay.ts";
-import { Table } from "../tables/table.ts";
+import { scratchTable, type Table } from "../tables/table.ts";
 import { pastHead } from "../tables/table-set.ts";
 import { compareTables, type Difference } from "./compare.ts";
 import { longOptions, runLong } from "./long.ts";
@@ -121,7 +121,7 @@ class Check {
       if (!entry || this.#failed.has(definition)) continue;
       let table = this.#tables.get(definition);
       if (!table || table.checkpoint > entry.checkpoint)
-        table = new Table(definition, 0, await this.#scratch.createTable());
+        table = await scratchTable(this.#scratch, definition);
       this.#tables.set(definition, table);
       targets.push({ entry, table });
     }
@@ -147,7 +147,7 @@ class Check {
     try {
       for await (const difference of compareTables(
         entry.name,
-        table.store,
+        table.openStore(),
         snapshot.table(entry),
       )) {
         if (!this.#add(difference)) return;

@@ -32,6 +32,8 @@ export interface ReplayOptions {
   /** Stop at the end of a transaction once `performance.now()` has passed this. */
   readonly deadline?: number;
   readonly journal?: Journal;
+  /** Write nothing, and stop wherever a cache is full. A later replay must end the transaction. */
+  readonly inMemory?: boolean;
   /** Told each `seq` reached. It may throw to stop the replay. */
   onPage?(seq: number): void;
 }
@@ -41,7 +43,7 @@ export async function replay(
   log: Log,
   tables: readonly Table[],
   through: number,
-  { deadline = Number.POSITIVE_INFINITY, journal, onPage }: ReplayOptions = {},
+  { deadline = Number.POSITIVE_INFINITY, journal, inMemory, onPage }: ReplayOptions = {},
 ): Promise<void> {
   let after = Math.min(through, ...tables.map((table) => table.checkpoint));
   while (after < through) {
@@ -57,11 +59,11 @@ export async function replay(
         table.checkpoint = checkpoint;
       });
       table.checkpoint = page.through;
-      if (!journal) await table.trim();
+      if (!journal && !inMemory) await table.trim();
     }
     after = page.through;
     onPage?.(after);
-    if (after === through) break;
+    if (after === through || (inMemory && tables.some((table) => table.full))) break;
     if (performance.now() > deadline)
       through = Math.min(through, await transactionEndOf(log, after));
     await nextTurn();

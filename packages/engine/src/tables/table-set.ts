@@ -2,7 +2,14 @@ import { setTimeout } from "node:timers/promises";
 import { FoldworkError, quote } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { lastWhole } from "../log/read.ts";
-import { type CatalogEntry, type Connection, requireFormat, type Transaction } from "../port.ts";
+import {
+  type CatalogEntry,
+  type Connection,
+  requireFormat,
+  type Snapshot,
+  type TableWriter,
+  type Transaction,
+} from "../port.ts";
 import { liveEntry, updateView } from "./catalog.ts";
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
@@ -16,6 +23,13 @@ interface Stop {
   readonly tableId: number;
   readonly checkpoint: number;
   readonly error: FoldworkError;
+}
+
+interface Binding {
+  readonly entry: CatalogEntry;
+  readonly table: Table;
+  /** The checkpoint that was last written. */
+  saved: number;
 }
 
 export interface WriteOptions {
@@ -34,7 +48,7 @@ export class TableSet {
   readonly #definitions: readonly Definition[];
   /** Set when these are a rebuild's shadow tables rather than the live ones. */
   readonly #shadows: readonly CatalogEntry[] | undefined;
-  #bound = new Map<Definition, { entry: CatalogEntry; table: Table }>();
+  #bound = new Map<Definition, Binding>();
   readonly #stops = new Map<Definition, Stop>();
   /** Numbers the writes. The caches are trusted only if the last one to begin also committed. */
   #begun = 0;
@@ -70,6 +84,7 @@ export class TableSet {
         });
         this.#committed = turn;
         if (outcome) return outcome.value;
+        if (this.#shadows) await this.#foldAhead(options);
       } catch (error) {
         if (!(error instanceof Halt)) throw error;
       }
@@ -118,13 +133,13 @@ export class TableSet {
     for (const definition of this.#definitions) {
       const entry =
         this.#find(catalog, definition) ?? (await create(transaction, catalog, definition));
-      const store = transaction.table(entry);
+      const store = (): TableWriter => transaction.table(entry);
       // Rows are a function of the checkpoint, so a cache holds for as long as that has not moved.
       const kept = previous?.get(definition);
-      const valid = kept?.entry.id === entry.id && kept.table.checkpoint === entry.checkpoint;
+      const valid = kept?.entry.id === entry.id && kept.saved === entry.checkpoint;
       const table = valid ? kept.table : new Table(definition, entry.checkpoint, store);
-      table.store = store;
-      this.#bound.set(definition, { entry, table });
+      table.openStore = store;
+      this.#bound.set(definition, { entry, table, saved: entry.checkpoint });
 
       const stop = this.#stops.get(definition);
       if (stop && (stop.tableId !== entry.id || stop.checkpoint < entry.checkpoint))
@@ -154,7 +169,7 @@ export class TableSet {
   /** Returns whether all that is needed has caught up. */
   async #advance(transaction: Transaction, { needs, onProgress }: WriteOptions): Promise<boolean> {
     const { head } = transaction.state;
-    const endOf = (table: Table): number => this.#stops.get(table.definition)?.checkpoint ?? head;
+    const endOf = (table: Table): number => this.#endOf(table, head);
     const lagging = this.running().filter((table) => table.checkpoint < head && needs(table, head));
     if (lagging.length === 0) return true;
     const deadline = performance.now() + sliceMs;
@@ -169,6 +184,34 @@ export class TableSet {
     return lagging.every((table) => table.checkpoint >= endOf(table));
   }
 
+  /**
+   * Nobody else writes to shadow tables, so a rebuild folds into its caches without the lock until
+   * one is full. A row that many events reach is then written once for all of them.
+   */
+  async #foldAhead({ signal, onProgress }: WriteOptions): Promise<void> {
+    const fold = async (snapshot: Snapshot): Promise<void> => {
+      const { head } = snapshot.state;
+      for (const { entry, table } of this.#bound.values()) {
+        table.openStore = () => ({ ...snapshot.table(entry), apply: refuseWrite });
+      }
+      const tables = this.running();
+      const onPage = (seq: number): void => {
+        signal?.throwIfAborted();
+        onProgress?.(seq, head);
+      };
+      const through = Math.min(head, ...tables.map((table) => this.#endOf(table, head)));
+      await replay(snapshot, tables, through, { onPage, inMemory: true });
+    };
+    await this.#connection.read(fold, "long").catch(() => {
+      // The caches are dropped. The next slice meets the same failure under the lock, and reports it.
+      this.#committed = 0;
+    });
+  }
+
+  #endOf(table: Table, head: number): number {
+    return this.#stops.get(table.definition)?.checkpoint ?? head;
+  }
+
   async #noteHalt(transaction: Transaction, { table, seq, error }: Halt): Promise<void> {
     const { entry } = this.#bound.get(table.definition) ?? {};
     if (!entry) return;
@@ -181,23 +224,18 @@ export class TableSet {
   }
 
   async #save(transaction: Transaction): Promise<void> {
-    const moved = new Map<number, number[]>();
-    for (const [definition, { entry, table }] of this.#bound) {
+    for (const [definition, binding] of this.#bound) {
+      const { entry, table } = binding;
       const written = table.trim() ?? table.flush();
       if (written) await written;
-      const { checkpoint } = table;
-      const error = this.haltOf(definition, entry.id, checkpoint);
-      if (error) {
-        const fault = JSON.stringify(faultOf(error));
-        const changed = fault !== entry.fault || checkpoint !== entry.checkpoint;
-        if (changed) await transaction.setCheckpoint([entry.id], checkpoint, fault);
-      } else if (checkpoint !== entry.checkpoint) {
-        const ids = moved.get(checkpoint);
-        if (ids) ids.push(entry.id);
-        else moved.set(checkpoint, [entry.id]);
-      }
+      const error = this.haltOf(definition, entry.id, table.checkpoint);
+      transaction.setCheckpoint(
+        entry.id,
+        table.checkpoint,
+        error ? JSON.stringify(faultOf(error)) : null,
+      );
+      binding.saved = table.checkpoint;
     }
-    for (const [checkpoint, ids] of moved) await transaction.setCheckpoint(ids, checkpoint, null);
   }
 }
 
@@ -216,6 +254,10 @@ export function pastHead({ name, checkpoint }: CatalogEntry, head: number): Fold
     `projection ${quote(name)} has its checkpoint at ${checkpoint}, but the log ends at ${head}; if no event was lost, rebuild it`,
     { projection: name },
   );
+}
+
+function refuseWrite(): never {
+  throw new Error("a table was written without the lock");
 }
 
 function faultOf({ code, message, details: { seq, key } }: FoldworkError): Fault {

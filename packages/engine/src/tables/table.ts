@@ -14,7 +14,7 @@ import {
   type TableSource,
   unreadable,
 } from "@foldwork/projections";
-import type { StoredRow, TableWriter } from "../port.ts";
+import type { Scratch, StoredRow, TableWriter } from "../port.ts";
 
 /** Notes how to take a change back. */
 export type Journal = (undo: () => void) => void;
@@ -47,16 +47,22 @@ export class Table implements TableSource {
   readonly definition: Definition;
   /** Every event up to here is folded in. */
   checkpoint: number;
-  store: TableWriter;
+  /** Each transaction has its own, and most touch few of the tables. */
+  openStore: () => TableWriter;
   #recent = new Map<string, Slot>();
   #older = new Map<string, Slot>();
   #bytes = 0;
   readonly #dirty = new Set<Edit>();
 
-  constructor(definition: Definition, checkpoint: number, store: TableWriter) {
+  constructor(definition: Definition, checkpoint: number, store: () => TableWriter) {
     this.definition = definition;
     this.checkpoint = checkpoint;
-    this.store = store;
+    this.openStore = store;
+  }
+
+  /** Whether `trim` would now write. */
+  get full(): boolean {
+    return this.#recent.size >= generation.rows || this.#bytes >= generation.bytes;
   }
 
   get(id: string): Awaitable<RowValue> {
@@ -88,7 +94,7 @@ export class Table implements TableSource {
 
   async ranges(): Promise<TableRanges> {
     await this.flush();
-    return this.store;
+    return this.openStore();
   }
 
   flush(): Awaitable<void> {
@@ -112,12 +118,12 @@ export class Table implements TableSource {
     }
     this.#dirty.clear();
     const { added: putEntries, removed: deleteEntries, counts } = index;
-    return this.store.apply({ putRows, deleteRows, putEntries, deleteEntries, counts });
+    return this.openStore().apply({ putRows, deleteRows, putEntries, deleteEntries, counts });
   }
 
   /** Bounds the cache. Not while a journal may still refer to its rows. */
   trim(): Awaitable<void> {
-    if (this.#recent.size < generation.rows && this.#bytes < generation.bytes) return;
+    if (!this.full) return;
     const flushed = this.flush();
     this.#older = this.#recent;
     this.#recent = new Map();
@@ -134,7 +140,7 @@ export class Table implements TableSource {
   }
 
   async #fetch(ids: readonly string[]): Promise<void> {
-    const texts = await this.store.get(ids);
+    const texts = await this.openStore().get(ids);
     for (const [index, id] of ids.entries()) {
       if (this.#find(id)) continue;
       const text = texts[index];
@@ -160,4 +166,9 @@ export class Table implements TableSource {
     edit.placement = placement;
     this.#dirty.add(edit);
   }
+}
+
+export async function scratchTable(scratch: Scratch, definition: Definition): Promise<Table> {
+  const store = await scratch.createTable();
+  return new Table(definition, 0, () => store);
 }
