@@ -1,0 +1,54 @@
+import { deepStrictEqual } from "node:assert";
+import fc from "fast-check";
+import { choice, refuse } from "../tools.ts";
+import { someId } from "./item-args.ts";
+import { load } from "./item-rules.ts";
+
+function model(world, { itemId, id, text }) {
+  load(world, { id: itemId });
+  const known = world.evidence.find((one) => one.itemId === itemId && one.id === id);
+  if (known && known.text !== text) refuse("conflict");
+  if (!known) world.evidence.push({ itemId, id, text });
+  return { itemId, id, text };
+}
+
+export const evidence = {
+  name: "evidence",
+  initial: () => [],
+
+  commands: {
+    "items.addEvidence": {
+      weight: 2,
+      args: fc.record({
+        item: choice,
+        id: fc.constantFrom("test", "review"),
+        text: fc.constantFrom("passed", "failed"),
+      }),
+      input: ({ item, ...rest }, world) => ({ itemId: someId(item, world), ...rest }),
+      run: (api, { itemId, ...input }, options) => api.items.addEvidence(itemId, input, options),
+      model,
+    },
+  },
+
+  async read(view) {
+    const { items } = await view.items.snapshot();
+    return evidenceOf(
+      view,
+      items.map(({ id }) => id),
+    );
+  },
+
+  async check(view, world) {
+    const rows = await evidenceOf(view, new Set(world.evidence.map(({ itemId }) => itemId)));
+    deepStrictEqual(
+      rows.map(({ itemId, id, text }) => ({ itemId, id, text })),
+      world.evidence,
+    );
+  },
+};
+
+async function evidenceOf(view, itemIds) {
+  const all = [];
+  for (const id of itemIds) all.push(...(await view.items.evidence(id)).rows);
+  return all.sort((a, b) => a.seq - b.seq);
+}

@@ -1,0 +1,90 @@
+// The work graph's questions, each answered from scratch and as plainly as it can be.
+import { compare } from "../tools.ts";
+
+export const priorities = ["critical", "high", "medium", "low", "backlog"];
+export const finished = ["completed", "failed", "cancelled"];
+export const statuses = ["open", "in_progress", "in_review", "blocked", ...finished];
+
+export const isLive = (item) => !finished.includes(item.status);
+
+export const allItems = (world) => [...world.items.values()].sort((a, b) => compare(a.id, b.id));
+
+function neighbours(world, item, kind, near, far) {
+  const edges = world.edges.filter((edge) => edge.kind === kind && edge[near] === item.id);
+  return edges.map((edge) => world.items.get(edge[far]));
+}
+
+export const parentsOf = (world, item) => neighbours(world, item, "parent", "from", "to");
+export const childrenOf = (world, item) => neighbours(world, item, "parent", "to", "from");
+
+const openBlockers = (world, item) =>
+  neighbours(world, item, "blocks", "to", "from").filter(({ status }) => status !== "completed");
+const gatedParents = (world, item) => parentsOf(world, item).filter((one) => isGated(world, one));
+
+export function isGated(world, item) {
+  return isLive(item) && openBlockers(world, item).length + gatedParents(world, item).length > 0;
+}
+
+export const mayComplete = (world, item) =>
+  !isGated(world, item) && !childrenOf(world, item).some(isLive);
+
+export const isUnder = (world, item, id) =>
+  parentsOf(world, item).some((parent) => parent.id === id || isUnder(world, parent, id));
+
+export const hasRunOut = (world, { lease }) =>
+  lease !== null && lease.expiresAt !== null && Date.parse(lease.expiresAt) <= world.now;
+
+export function isReady(world, item) {
+  const free =
+    item.status === "open" ||
+    (hasRunOut(world, item) && item.attempts + 1 < item.retry.maxAttempts);
+  const times = [item.notBefore, item.snoozedUntil, item.retryAt];
+  const held = times.some((time) => time !== null && Date.parse(time) > world.now);
+  return free && !held && mayComplete(world, item);
+}
+
+export function readyItems(world, { labels = [], under = undefined } = {}) {
+  const rank = (item) => priorities.indexOf(item.priority);
+  return allItems(world)
+    .filter((item) => isReady(world, item) && labels.every((label) => item.labels.includes(label)))
+    .filter((item) => under === undefined || isUnder(world, item, under))
+    .sort((a, b) => rank(a) - rank(b) || compare(a.createdAt, b.createdAt));
+}
+
+/** The neighbours that hold a live item back, each as its kind of reason and its id. */
+export function holders(world, item) {
+  if (!isLive(item)) return [];
+  return [
+    ...openBlockers(world, item).map(({ id }) => `blocker ${id}`),
+    ...gatedParents(world, item).map(({ id }) => `gated_parent ${id}`),
+    ...childrenOf(world, item)
+      .filter(isLive)
+      .map(({ id }) => `live_child ${id}`),
+  ].sort();
+}
+
+export function stranders(world, item) {
+  if (!isLive(item)) return [];
+  const ids = [...openBlockers(world, item), ...gatedParents(world, item)].flatMap((other) =>
+    isLive(other) ? stranders(world, other) : [other.id],
+  );
+  return [...new Set(ids)].sort();
+}
+
+/** Acts the plan out: it deadlocks if a point comes where nothing more can start or end. */
+export function deadlocks(ids, edges) {
+  const started = new Set();
+  const ended = new Set();
+  const mayStart = (id) =>
+    edges.every(({ kind, from, to }) => kind !== "blocks" || to !== id || ended.has(from)) &&
+    edges.every(({ kind, from, to }) => kind !== "parent" || from !== id || started.has(to));
+  const mayEnd = (id) =>
+    started.has(id) &&
+    edges.every(({ kind, from, to }) => kind !== "parent" || to !== id || ended.has(from));
+  for (let steps = -1; steps < started.size + ended.size; ) {
+    steps = started.size + ended.size;
+    for (const id of ids.filter(mayStart)) started.add(id);
+    for (const id of ids.filter(mayEnd)) ended.add(id);
+  }
+  return ended.size < ids.length;
+}

@@ -1,0 +1,54 @@
+import fc from "fast-check";
+import { compare, iso, sometimes, span } from "../tools.ts";
+import { hasEdge, nameOf, wouldDeadlock } from "./edges.ts";
+import { isLive, statuses } from "./graph.ts";
+import { anyId, newItem, newItemInput } from "./item-args.ts";
+import { add, change, edgesOf, requireTitle } from "./item-rules.ts";
+
+const line = fc.record({
+  item: newItem,
+  status: sometimes(fc.constantFrom(...statuses.filter((status) => status !== "in_progress")), 2),
+  ageMs: sometimes(span),
+});
+
+function model(world, lines) {
+  lines.forEach(requireTitle);
+  const added = lines.filter((one) => !world.items.has(one.id) && addWithStatus(world, one));
+  const before = world.edges.length;
+  const wanted = added
+    .flatMap(edgesOf)
+    .filter(({ from, to }) => from !== to && world.items.has(from) && world.items.has(to));
+  // "blocks" sorts before "parent". Within a kind, the later name is the one that gives way.
+  wanted.sort((a, b) => compare(a.kind, b.kind) || compare(nameOf(a), nameOf(b)));
+  for (const edge of wanted) {
+    const kept = wouldDeadlock(world, edge) ? { ...edge, kind: "related" } : edge;
+    if (!hasEdge(world, kept)) world.edges.push(kept);
+  }
+  const existing = lines.length - added.length;
+  return { items: added.length, existing, edges: world.edges.length - before };
+}
+
+function addWithStatus(world, { status = "open", ...input }) {
+  const item = add(world, input);
+  if (status === "open") return item;
+  return change(world, item, { status, closedAt: isLive({ status }) ? null : iso(world.now) });
+}
+
+/** It has no rows of its own: what it adds is checked as items and edges. */
+export const imports = {
+  name: "imports",
+  commands: {
+    "items.import": {
+      weight: 2,
+      args: fc.array(line, { minLength: 1, maxLength: 5, size: "max" }),
+      input: (lines, world) =>
+        lines.map(({ item, status, ageMs }) => ({
+          ...newItemInput(item, world, anyId),
+          status,
+          createdAt: ageMs && iso(world.now - ageMs),
+        })),
+      run: (api, lines, options) => api.items.import(lines, options),
+      model,
+    },
+  },
+};

@@ -1,0 +1,186 @@
+// What each item command does to the model.
+import { isDeepStrictEqual } from "node:util";
+import { expect } from "vitest";
+import { iso, refuse } from "../tools.ts";
+import { link } from "./edges.ts";
+import * as graph from "./graph.ts";
+
+const retry = { maxAttempts: 5, initialMs: 1000, multiplier: 2, maxMs: 3_600_000, jitter: 0.2 };
+const defaults = {
+  priority: "medium",
+  labels: [],
+  notBefore: null,
+  snoozedUntil: null,
+  dueAt: null,
+  data: null,
+  autoClose: false,
+  retry,
+};
+
+export function create(world, input) {
+  requireTitle(input);
+  const id = input.id ?? nextId(world, input.idPrefix);
+  if (world.items.has(id)) refuse("conflict");
+  const item = add(world, { ...input, id });
+  for (const edge of edgesOf({ ...input, id })) link(world, edge);
+  return item;
+}
+
+export function add(world, input) {
+  const now = iso(world.now);
+  const item = { id: input.id, ...defaults, ...fieldsOf(input), status: "open", revision: 1 };
+  Object.assign(item, { attempts: 0, lease: null, retryAt: null, closedAt: null });
+  Object.assign(item, { createdAt: input.createdAt ?? now, updatedAt: now });
+  world.items.set(item.id, item);
+  return item;
+}
+
+export function edgesOf({ id, blockedBy = [], parent = [] }) {
+  return [
+    ...blockedBy.map((from) => ({ kind: "blocks", from, to: id })),
+    ...parent.map((to) => ({ kind: "parent", from: id, to })),
+  ];
+}
+
+export function requireTitle({ title }) {
+  if (title?.trim() === "") refuse("invalid_input");
+}
+
+export function update(world, input) {
+  requireTitle(input);
+  const item = load(world, input);
+  need(graph.isLive(item));
+  const fields = fieldsOf(input);
+  return isDeepStrictEqual({ ...item, ...fields }, item) ? item : change(world, item, fields);
+}
+
+/** A claim by id records the expiry of that item alone. */
+export function claim(world, input, result) {
+  const item = load(world, input);
+  need(graph.isReady(world, item));
+  expire(world, item);
+  const expiresAt = input.leaseMs === undefined ? null : iso(world.now + input.leaseMs);
+  const token = result?.lease?.token;
+  const lease = { owner: input.owner, token, attempt: item.attempts + 1, expiresAt };
+  return change(world, item, { status: "in_progress", lease, retryAt: null });
+}
+
+export function claimNext(world, input, result) {
+  if (input.under !== undefined) load(world, { id: input.under });
+  for (const item of graph.allItems(world)) expire(world, item);
+  const [next] = graph.readyItems(world, input);
+  return next && claim(world, { ...input, id: next.id }, result);
+}
+
+export function renew(world, input) {
+  const item = held(world, input);
+  const expiresAt = iso(world.now + input.leaseMs);
+  if (item.lease.expiresAt === null || expiresAt <= item.lease.expiresAt) return item;
+  return change(world, item, { lease: { ...item.lease, expiresAt } });
+}
+
+export function release(world, input) {
+  const item = held(world, input);
+  need(item.status === "in_progress");
+  return change(world, item, { status: "open", lease: null });
+}
+
+export function fail(world, input, result) {
+  const item = held(world, input);
+  useAttempt(world, item, input.final);
+  if (!graph.isLive(item) || !result) return item;
+  const { initialMs, multiplier, maxMs, jitter } = item.retry;
+  const plainMs = Math.min(initialMs * multiplier ** (item.attempts - 1), maxMs);
+  const delayMs = Date.parse(result.retryAt) - world.now;
+  expect(Math.abs(delayMs - plainMs)).toBeLessThanOrEqual(plainMs * jitter);
+  return Object.assign(item, { retryAt: result.retryAt });
+}
+
+export function submit(world, input) {
+  return change(world, held(world, input), { status: "in_review", lease: null });
+}
+
+export function reject(world, input) {
+  const item = load(world, input);
+  need(item.status === "in_review");
+  return change(world, item, { status: "open" });
+}
+
+/** Holds are all given the same reason, so a second one changes nothing. */
+export function block(world, input) {
+  const item = held(world, input);
+  need(graph.isLive(item));
+  return item.status === "blocked" ? item : change(world, item, { status: "blocked", lease: null });
+}
+
+export function unblock(world, input) {
+  const item = load(world, input);
+  need(item.status === "blocked");
+  return change(world, item, { status: "open" });
+}
+
+export function close(world, { status = "completed", ...input }) {
+  const item = held(world, input);
+  need(graph.isLive(item));
+  need(status !== "completed" || input.force || graph.mayComplete(world, item));
+  return finish(world, item, status);
+}
+
+export function reopen(world, input) {
+  const item = load(world, input);
+  need(!graph.isLive(item));
+  return change(world, item, { status: "open", attempts: 0, closedAt: null });
+}
+
+export function load(world, { id, expectedRevision = undefined }) {
+  const item = world.items.get(id) ?? refuse("not_found");
+  if ((expectedRevision ?? item.revision) !== item.revision) refuse("stale_revision");
+  return item;
+}
+
+export function change(world, item, fields) {
+  return Object.assign(item, fields, { revision: item.revision + 1, updatedAt: iso(world.now) });
+}
+
+function finish(world, item, status) {
+  change(world, item, { status, lease: null, retryAt: null, closedAt: iso(world.now) });
+  for (const parent of graph.parentsOf(world, item)) {
+    const done = graph.childrenOf(world, parent).every((child) => child.status === "completed");
+    const may = graph.isLive(parent) && !parent.lease && graph.mayComplete(world, parent);
+    if (parent.autoClose && done && may) finish(world, parent, "completed");
+  }
+  return item;
+}
+
+function expire(world, item) {
+  if (graph.hasRunOut(world, item)) useAttempt(world, item);
+}
+
+function useAttempt(world, item, final = false) {
+  change(world, item, { status: "open", lease: null, attempts: item.attempts + 1 });
+  if (final || item.attempts >= item.retry.maxAttempts) finish(world, item, "failed");
+}
+
+function held(world, input) {
+  const item = load(world, input);
+  if (!input.force && input.token !== item.lease?.token) refuse("lease_lost");
+  return item;
+}
+
+function need(condition) {
+  if (!condition) refuse("illegal_transition");
+}
+
+function nextId(world, prefix) {
+  const taken = [...world.items.keys()].filter((id) => id.startsWith(`${prefix}-`));
+  return `${prefix}-${Math.max(0, ...taken.map((id) => Number(id.split("-")[1]))) + 1}`;
+}
+
+function fieldsOf(input) {
+  const given = Object.keys(defaults).filter((key) => input[key] !== undefined);
+  const fields = Object.fromEntries(given.map((key) => [key, input[key] ?? defaults[key]]));
+  if (input.title) fields.title = input.title.trim();
+  if (fields.labels) fields.labels = [...new Set(fields.labels)].sort();
+  if (fields.retry) fields.retry = { ...retry, ...fields.retry };
+  return fields;
+}

@@ -1,0 +1,62 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { stores } from "../support/stores.ts";
+import { histories } from "./history.ts";
+import { checkLaws } from "./laws.ts";
+import { commands, landmarks } from "./modules.ts";
+import { runHistory } from "./run.ts";
+
+// For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npx vitest run test/replay
+const seed = Number(process.env.FOLDWORK_SEED ?? 1);
+const numRuns = Number(process.env.FOLDWORK_RUNS ?? 12);
+const timeoutMs = 120_000 + numRuns * 5000;
+
+const goals = [
+  ...[...Object.keys(commands), "transaction"].flatMap((name) => [
+    `${name} accepted`,
+    `${name} refused`,
+  ]),
+  ...["repeated", "reused", "transaction repeated"],
+  ...["invalid_input", "not_found", "conflict", "stale_revision"],
+  ...["illegal_transition", "cycle", "lease_lost"],
+  ...Object.keys(landmarks),
+];
+
+function reachedBy({ verdicts, log }) {
+  return [
+    ...verdicts.flatMap(({ name, verdict, code }) => [`${name} ${verdict}`, verdict, code]),
+    ...Object.keys(landmarks).filter((name) => log.some(landmarks[name])),
+  ];
+}
+
+describe.each(stores)("random histories on $name", (store) => {
+  test(
+    "follow the model, and replay, feeds, the past and a restore all agree with what was live",
+    async () => {
+      const reached = new Set();
+      const property = fc.asyncProperty(histories, async (history) => {
+        const site = await store.site();
+        const live = await runHistory(site, history);
+        await checkLaws(site, await store.site(), history, live);
+        for (const goal of reachedBy(live)) reached.add(goal);
+      });
+      // The limit ends a long shrink in time for its smallest history to be shown.
+      const limit = { interruptAfterTimeLimit: timeoutMs - 30_000, markInterruptAsFailure: true };
+      await fc.assert(property, { seed, numRuns, includeErrorInReport: true, ...limit });
+
+      expect(goals.filter((goal) => !reached.has(goal))).toEqual([]);
+    },
+    timeoutMs,
+  );
+
+  test("give the same events, hashes and rows each time they are run", async () => {
+    const [history] = fc
+      .sample(histories, { seed, numRuns: 20 })
+      .filter((h) => h.steps.length > 20);
+
+    const first = await runHistory(await store.site(), history);
+
+    expect(first.log.length).toBeGreaterThan(0);
+    expect(await runHistory(await store.site(), history)).toEqual(first);
+  });
+});
