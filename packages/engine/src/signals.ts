@@ -26,3 +26,29 @@ export async function firstOf(
     race.abort(null);
   }
 }
+
+/** Throws the signal's reason once it aborts, even while the source has stalled. */
+export async function* untilAborted<T>(
+  source: AsyncGenerator<T, void>,
+  signal: AbortSignal,
+): AsyncGenerator<T, void> {
+  // Not `Promise.race`, whose every call would stay attached to the promise of the abort.
+  let interrupt: ((reason: unknown) => void) | undefined;
+  const abort = (): void => interrupt?.(signal.reason);
+  signal.addEventListener("abort", abort);
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      const next = await new Promise<IteratorResult<T, void>>((resolve, reject) => {
+        interrupt = reject;
+        source.next().then(resolve, reject);
+      });
+      if (next.done) return;
+      yield next.value;
+    }
+  } finally {
+    signal.removeEventListener("abort", abort);
+    // A stalled source would answer this only when it moves again.
+    source.return().catch(() => {});
+  }
+}

@@ -16,12 +16,21 @@ export interface ReplayCheck {
 /** Differs from now in every field of a date, and in the day of the week. */
 const shiftMs = ((400 * 24 + 7) * 60 + 11) * 60_000 + 13_017;
 
+/** `Date` is global, so checks take turns. */
+let lastCheck: Promise<unknown> = Promise.resolve();
+
 /**
  * Folds random histories live, replays each, and throws the smallest whose rows differ. The global
  * `Date` runs over a year ahead during each replay, which exposes a reducer that reads the clock.
  * Needs the fast-check package.
  */
-export async function checkReplay(check: ReplayCheck): Promise<void> {
+export function checkReplay(check: ReplayCheck): Promise<void> {
+  const result = lastCheck.then(() => run(check));
+  lastCheck = result.catch(() => {});
+  return result;
+}
+
+async function run(check: ReplayCheck): Promise<void> {
   const fc = await import("fast-check");
   const { projections, runs = 50, seed = 1 } = check;
   const events = check.events as import("fast-check").Arbitrary<NewEvent>;

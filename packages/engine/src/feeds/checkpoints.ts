@@ -120,7 +120,11 @@ export class Hold {
 
   /** Returns the checkpoint, if the lease is still this run's. */
   async require(frame: Frame): Promise<number> {
-    const stored = await frame.batch.transaction.consumer(this.#scope, this.#name);
+    return this.check(await frame.batch.transaction.consumer(this.#scope, this.#name));
+  }
+
+  /** The same, for a row that has been read already. */
+  check(stored: StoredConsumer | undefined): number {
     const row = found(stored, "consumer", this.#name);
     if (row.holder === this.#holder) return row.checkpoint;
     throw new FoldworkError("lease_lost", `consumer ${quote(this.#name)} was taken over or reset`);

@@ -1,4 +1,4 @@
-import { FoldworkError, hasCode, type LoggedEvent, messageOf, quote } from "@foldwork/events";
+import { FoldworkError, field, hasCode, validateNow, type LoggedEvent, messageOf, quote } from "@foldwork/events";
 import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { type Observable, Subject } from "rxjs";
@@ -15,7 +15,7 @@ import { Hold, isHeld } from "./checkpoints.ts";
 import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { type FeedPage, feedPages, isPassing, untilReachable } from "./pages.ts";
 
-/** How often a standby looks for its turn, and how long a failed store is left alone. */
+/** How often a runner looks who holds its name, and how long a failed store is left alone. */
 const pollMs = 250;
 /** A checkpoint is saved at least this often, which bounds what a crash repeats. */
 const runMs = 50;
@@ -84,7 +84,8 @@ export class RunningConsumer implements Consumer {
 
   async waitFor(seq?: number): Promise<void> {
     admit(this.#runtime);
-    const target = seq ?? (await this.#runtime.connection.head());
+    const target =
+      validateNow(field.seq.optional(), seq, "waitFor") ?? (await this.#runtime.connection.head());
     for (;;) {
       const { signal } = this.#moved;
       const ended = this.#life.signal.aborted;
@@ -133,6 +134,7 @@ export class RunningConsumer implements Consumer {
       this.#life.signal,
     );
     const { signal } = lease;
+    void this.#watchHold(lease);
     let fault: Fault | undefined;
     try {
       for await (const page of feedPages(this.#runtime, this.#access, {
@@ -156,6 +158,18 @@ export class RunningConsumer implements Consumer {
       await this.#write(async (frame) =>
         hold.release(frame, await hold.require(frame), fault),
       ).catch(() => {});
+    }
+  }
+
+  /** While it is idle or in a long handler, no write would tell it of a reset, a removal or a takeover. */
+  async #watchHold(lease: AbortController): Promise<void> {
+    const { signal } = lease;
+    for (await sleep(pollMs, signal); !signal.aborted; await sleep(pollMs, signal)) {
+      try {
+        this.#hold.check((await this.#look()).row);
+      } catch (error) {
+        if (hasCode(error, "lease_lost", "not_found")) lease.abort(error);
+      }
     }
   }
 

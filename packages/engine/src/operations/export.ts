@@ -29,13 +29,12 @@ export async function* exportLog(
   for await (const page of readPages(connection, { after: 0, through: state.head, hashes: true })) {
     throwIfAborted(signal);
     for (const event of page.events) {
-      const problem = chain.add(event);
-      if (problem)
-        throw new FoldworkError("corrupt", `the log is damaged: ${problem}`, { seq: event.seq });
+      requireSound(chain.add(event), event.seq);
       yield eventLine(event);
     }
     onProgress?.({ done: page.through, total: state.head });
   }
+  requireSound(chain.end(), chain.head);
   for (const { realm, namespace, name, checkpoint } of consumers) {
     yield line({ consumer: { realm, namespace, name, checkpoint } });
   }
@@ -51,6 +50,10 @@ export function sealOf({ hash }: Chain, consumers: readonly Checkpoint[]): strin
     checkpoint,
   ]);
   return sha256(hash + JSON.stringify(facts));
+}
+
+function requireSound(problem: string | undefined, seq: number): void {
+  if (problem) throw new FoldworkError("corrupt", `the log is damaged: ${problem}`, { seq });
 }
 
 function line(value: object): string {

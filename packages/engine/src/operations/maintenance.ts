@@ -46,13 +46,21 @@ export async function maintenance<T>(
   running++;
   return passes.run(pass, async () => {
     const fence = keepAlive(time, { leaseMs, renew: raise }, runtime.closing);
+    const lower = async (reason: unknown): Promise<void> => {
+      fence.abort(reason);
+      await writer.caughtUp();
+      // If this fails, the fence is down already, or another's, or soon lapses.
+      await writeOutsideLog(runtime, (transaction) => transaction.setFence(null)).catch(() => {});
+      runtime.services.delete(service);
+    };
+    const service = {
+      stop: () => passes.run(pass, lower, new FoldworkError("closed", "the engine was closed")),
+    };
+    runtime.services.add(service);
     try {
       return await work({ signal: fence.signal });
     } finally {
-      fence.abort(null);
-      await writer.caughtUp();
-      // If this fails, the fence is another's already or soon lapses.
-      await writeOutsideLog(runtime, (transaction) => transaction.setFence(null)).catch(() => {});
+      await lower(null);
       pass.storeId = undefined;
       if (--running === 0) passes.disable();
     }

@@ -14,6 +14,7 @@ import { linesOf, type TextSource } from "../lines.ts";
 import { Chain } from "../log/chain.ts";
 import { requireFormat, type StoredEvent, type Transaction } from "../port.ts";
 import type { Runtime } from "../runtime.ts";
+import { untilAborted } from "../signals.ts";
 import { nextTurn } from "../time.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import { type Checkpoint, sealOf } from "./export.ts";
@@ -77,10 +78,9 @@ export async function restore(
     const report = await writeOutsideLog(
       runtime,
       (transaction) =>
-        fill(transaction, source, (done, total) => {
-          signal.throwIfAborted();
-          onProgress?.({ done, total });
-        }),
+        fill(transaction, untilAborted(linesOf(source, mostLineChars), signal), (done, total) =>
+          onProgress?.({ done, total }),
+        ),
       "long",
     );
     runtime.tail.committed();
@@ -90,7 +90,7 @@ export async function restore(
 
 async function fill(
   transaction: Transaction,
-  source: TextSource,
+  lines: AsyncIterable<{ text: string; number: number }>,
   report: (done: number, total: number) => void,
 ): Promise<RestoreReport> {
   const { head } = transaction.state;
@@ -104,7 +104,7 @@ async function fill(
   const reader = new ExportReader();
   let events: StoredEvent[] = [];
   let bytes = 0;
-  for await (const { text, number } of linesOf(source, mostLineChars)) {
+  for await (const { text, number } of lines) {
     const event = reader.read(text, number);
     if (!event) continue;
     bytes += text.length;

@@ -33,9 +33,12 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
       const early = await connection.read(async ({ state }) => state);
       // A third each for the chain, the replay and the comparison.
       const total = early.head * 3;
+      let done = 0;
       const check = new Check(known.all, scratch, (third, seq) => {
         signal.throwIfAborted();
-        options.onProgress?.({ done: early.head * third + Math.min(seq, early.head), total });
+        // The first two are gone through again for what was committed meanwhile.
+        done = Math.max(done, early.head * third + Math.min(seq, early.head));
+        options.onProgress?.({ done, total });
       });
       // Most of the work needs no snapshot, and a long one would keep the store from tidying up.
       await check.advance(connection, early);

@@ -53,12 +53,13 @@ export async function replay(
     const decoded: Event[] = [];
     for (const table of reached) {
       if (table.checkpoint >= page.through) continue;
-      await foldPage(table, page.events, decoded, journal);
+      const foldedBytes = await foldPage(table, page.events, decoded, journal);
       const { checkpoint } = table;
       journal?.(() => {
         table.checkpoint = checkpoint;
       });
       table.checkpoint = page.through;
+      table.grow(foldedBytes);
       if (!journal && !inMemory) await table.trim();
     }
     after = page.through;
@@ -70,17 +71,20 @@ export async function replay(
   }
 }
 
+/** Returns the size of the data that it folded. */
 async function foldPage(
   table: Table,
   events: readonly StoredEvent[],
   decoded: Event[],
   journal: Journal | undefined,
-): Promise<void> {
+): Promise<number> {
   const { definition, checkpoint } = table;
+  let bytes = 0;
   const steps: Step[] = [];
   let halt: Halt | undefined;
   for (const [index, stored] of events.entries()) {
     if (stored.seq <= checkpoint || !definition.reducers.has(stored.type)) continue;
+    bytes += stored.data.length;
     try {
       decoded[index] ??= decodeForFold(stored);
       for (const step of stepsOf(definition, decoded[index])) steps.push(step);
@@ -99,4 +103,5 @@ async function foldPage(
     }
   }
   if (halt) throw halt;
+  return bytes;
 }

@@ -121,6 +121,11 @@ export class Table implements TableSource {
     return this.openStore().apply({ putRows, deleteRows, putEntries, deleteEntries, counts });
   }
 
+  /** A row's size is unknown until it is flushed, so the size of the events folded stands in for it. */
+  grow(bytes: number): void {
+    this.#bytes += bytes;
+  }
+
   /** Bounds the cache. Not while a journal may still refer to its rows. */
   trim(): Awaitable<void> {
     if (!this.full) return;
