@@ -1,0 +1,35 @@
+// Lets a test stand between the engine and a real store, to time a race or to cause a failure.
+
+/** `replace` is given the open connection, and returns the methods to use in place of its own. */
+export function intercepted(store, replace) {
+  return {
+    async "~open"() {
+      const connection = await store["~open"]();
+      return overlaid(connection, replace(connection));
+    },
+  };
+}
+
+/** Calls `hook` with the arguments of one method of every write transaction, before it runs. */
+export function beforeWrite(store, method, hook) {
+  return intercepted(store, (connection) => ({
+    write: (use, long) =>
+      connection.write((transaction) => {
+        const hooked = async (...parts) => {
+          await hook(...parts);
+          return transaction[method](...parts);
+        };
+        return use(overlaid(transaction, { [method]: hooked }));
+      }, long),
+  }));
+}
+
+function overlaid(target, methods) {
+  return new Proxy(methods, {
+    get(_, key) {
+      if (Object.hasOwn(methods, key)) return methods[key];
+      const value = target[key];
+      return typeof value === "function" ? value.bind(target) : value;
+    },
+  });
+}
