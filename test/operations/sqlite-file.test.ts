@@ -1,4 +1,12 @@
-import { copyFileSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { sqlite } from "foldwork/sqlite";
 import { describe, expect, test } from "vitest";
@@ -32,7 +40,11 @@ describe("a SQLite store's file", () => {
   });
 
   test.each([
-    ["another program's database", (site) => site.sql("create table pets (name)"), /not a Foldwork/],
+    [
+      "another program's database",
+      (site) => site.sql("create table pets (name)"),
+      /not a Foldwork/,
+    ],
     ["a text file", (site) => writeFileSync(site.address, "dear diary\n".repeat(99)), /not a Fold/],
     [
       "a store in a newer format",

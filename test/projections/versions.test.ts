@@ -70,7 +70,9 @@ describe.each(stores)("changing code on $name", (store) => {
 
   test("an old version's tables are dropped only on request", async () => {
     const { site, next } = await sideBySide();
-    const [{ id }] = await site.sql("select min(id) as id from foldwork_catalog where name = 'spend'");
+    const [{ id }] = await site.sql(
+      "select min(id) as id from foldwork_catalog where name = 'spend'",
+    );
     expect((await next.rebuild()).dropped).toEqual([]);
     expect(await site.sql(`select key from foldwork_${id}_spend_rows`)).toHaveLength(1);
 

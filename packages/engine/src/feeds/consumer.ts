@@ -1,4 +1,12 @@
-import { FoldworkError, field, hasCode, validateNow, type LoggedEvent, messageOf, quote } from "@foldwork/events";
+import {
+  FoldworkError,
+  field,
+  hasCode,
+  type LoggedEvent,
+  messageOf,
+  quote,
+  validateNow,
+} from "@foldwork/events";
 import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { type Observable, Subject } from "rxjs";
