@@ -59,12 +59,7 @@ export class Guard {
   /** Waiting for the engine from inside its own transaction would never end. */
   static requireOutside(engine: object): void {
     for (let guard = current.getStore(); guard; guard = guard.#outer) {
-      if (guard.#options.engine !== engine || guard.dead) continue;
-      const { what, handle } = guard.#options;
-      throw new FoldworkError(
-        "invalid_input",
-        `the engine was used inside ${what}, where it would deadlock; use ${handle}`,
-      );
+      if (guard.#options.engine === engine && !guard.dead) throw guard.#misused("the engine");
     }
   }
 
@@ -84,6 +79,10 @@ export class Guard {
 
   /** Calls take turns in the order they were made, whether or not the code awaits each. */
   inTurn<T>(call: () => Awaitable<T>): Promise<T> {
+    // A command that this code runs has the turn, so it would wait here for itself.
+    const caller = current.getStore();
+    if (caller && caller.#options.parent === this && !caller.dead)
+      return Promise.reject(caller.#misused(this.#options.handle));
     const run = async (): Promise<T> => {
       this.check();
       return call();
@@ -109,6 +108,14 @@ export class Guard {
   #end(error: FoldworkError): void {
     this.#error ??= error;
     this.#ended.reject(error);
+  }
+
+  #misused(used: string): FoldworkError {
+    const { what, handle } = this.#options;
+    return new FoldworkError(
+      "invalid_input",
+      `${used} was used inside ${what}, where it would deadlock; use ${handle}`,
+    );
   }
 
   #timedOut(): FoldworkError {

@@ -59,7 +59,8 @@ function run<T>(frame: Frame, work: Work<T>): Awaitable<T> {
 
 async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   const { name: command, digest: input = null } = work;
-  const first = await new Rows(frame, work.access).get(requests, id);
+  const rows = new Rows(frame, work.access);
+  const first = await rows.get(requests, id);
   if (first && (first.command !== command || first.input !== input)) {
     const use = first.command === command ? "with other input" : `for ${first.command}`;
     const message = `requestId ${quote(id)} was already used ${use}, at seq ${first.seq}; use a new id`;
@@ -68,6 +69,10 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   if (first) return first.result as T;
 
   const value = await run(frame, work);
+  if (work.foreign && (await rows.get(requests, id))) {
+    const message = `requestId ${quote(id)} was given to both a ${command} and a command inside it; give each its own`;
+    throw new FoldworkError("conflict", message, { requestId: id });
+  }
   const what = `the result for requestId ${quote(id)}`;
   const result: Json | undefined = value === undefined ? undefined : toJson(value, what);
   await frame.emit(
