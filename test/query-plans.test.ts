@@ -1,13 +1,13 @@
 import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { spend, spent } from "./support/spend.ts";
+import { spend, spent } from "./support/spending.js";
 import { sqliteStore } from "./support/stores.ts";
 import { workOn } from "./support/work.ts";
 
 /** The catalog has a row for each projection and the store has one, so both are read whole. */
 const smallTables = /^SCAN foldwork_(catalog|store)$/;
 /** The head is the first row met from the end of the log. */
-const headQuery = /from "foldwork_events" order by "foldwork_events"."seq" desc limit \?$/;
+const headQuery = /from "foldwork_events" order by "foldwork_events"."seq" desc limit \+\?$/;
 
 /** Each statement that runs during the action, with how many rows it gave and its plan. */
 async function statementsOf(address, action) {

@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
-import { commandThat, spent } from "./support/spend.ts";
+import { commandThat, spent } from "./support/spending.js";
 import { stores } from "./support/stores.ts";
 import { typesOf, workOn } from "./support/work.ts";
 

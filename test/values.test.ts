@@ -1,9 +1,12 @@
-import { defineEvent, defineProjection, ItemReady } from "foldwork";
+import { defineEvent, ItemReady } from "foldwork";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { commandThat, Noted, spend, spent } from "./support/spend.ts";
+import { commandThat, spend, spent } from "./support/spending.js";
 import { collect, stores } from "./support/stores.ts";
 import { idsOf, workOn } from "./support/work.ts";
+
+/** Takes any value at all, so that only the engine's own checks apply. */
+const Raw = defineEvent({ type: "value.given", schema: z.custom(), stream: () => "values" });
 
 const nested = (depth) => JSON.parse("[".repeat(depth) + "]".repeat(depth));
 const cyclic = {};
@@ -16,7 +19,7 @@ describe.each(stores)("values and limits on $name", (store) => {
     for (const bad of [1n, Number.NaN, new Date(0), new Map(), () => {}, [undefined], cyclic]) {
       const value = { list: [0, bad] };
       for (const action of [
-        () => engine.append(Noted.of(value)),
+        () => engine.append(Raw.of(value)),
         () => engine.append(spent("core"), { meta: value }),
         () => items.create({ title: "A", data: value }),
       ]) {
@@ -28,22 +31,9 @@ describe.each(stores)("values and limits on $name", (store) => {
   test("an undefined property counts as absent", async () => {
     const { engine, eventsOf } = await workOn(store);
 
-    const [{ data }] = await eventsOf(() => engine.append(Noted.of({ a: undefined, b: null })));
+    const [{ data }] = await eventsOf(() => engine.append(Raw.of({ a: undefined, b: null })));
 
     expect(data).toStrictEqual({ b: null });
-  });
-
-  test("a row that JSON cannot hold fails its transaction", async () => {
-    const dated = defineProjection({ name: "dated", version: 1, initial: () => ({}) }).on(Noted, {
-      reduce(row, event) {
-        row.on = new Date(event.at);
-      },
-    });
-    const { engine, refused } = await workOn(store, {}, { projections: [dated] });
-
-    const error = await refused("projection_failed", () => engine.append(Noted.of(1)));
-
-    expect(error.message).toContain("Date at on");
   });
 
   test("what a slow, transforming schema gives is what is stored", async () => {
@@ -81,9 +71,9 @@ describe.each(stores)("values and limits on $name", (store) => {
       "bytes of data",
       1024 * 1024,
       ({ engine }, n) =>
-        engine.append(Noted.of("é".repeat(n / 4) + "x".repeat(n - 2 - 2 * Math.floor(n / 4)))),
+        engine.append(Raw.of("é".repeat(n / 4) + "x".repeat(n - 2 - 2 * Math.floor(n / 4)))),
     ],
-    ["levels of nesting", 64, ({ engine }, n) => engine.append(Noted.of(nested(n)))],
+    ["levels of nesting", 64, ({ engine }, n) => engine.append(Raw.of(nested(n)))],
     [
       "bytes of an id",
       256,

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { statusOf } from "../support/observe.ts";
 import { node } from "../support/processes.ts";
 import {
-  addCents,
+  addCentsSlowly,
   failingOn,
   noted,
   plainFold,
@@ -15,13 +15,7 @@ import {
 } from "../support/spending.js";
 import { collect, stores } from "../support/stores.ts";
 
-/** Its first event outlasts a slice, so a rebuild of more than a page takes several transactions. */
-const slow = spendWith({
-  reduce(row, event) {
-    if (event.seq === 1) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 110);
-    addCents(row, event);
-  },
-});
+const slow = spendWith({ reduce: addCentsSlowly });
 
 describe.each(stores)("rebuild on $name", (store) => {
   async function longLog() {

@@ -120,9 +120,21 @@ describe("a SQLite log that was changed behind the engine", () => {
     expect(differences.filter(({ kind }) => kind === "log")).toMatchObject([{ seq }]);
   });
 
-  test("verify notices whole transactions lost from the end", async () => {
+  test("verify notices whole transactions lost from the end, by the rows that they left", async () => {
     const engine = await tampered("delete from foldwork_events where seq > 1");
-    expect((await engine.verify()).differences[0].message).toMatch(/the log ends at 1/);
+    const { differences } = await engine.verify();
+    expect(differences.filter(({ kind }) => kind === "row")).toMatchObject([
+      { projection: "spend", key: "b" },
+      { projection: "spend", key: "c" },
+    ]);
+  });
+
+  test("a table whose checkpoint is past the end of the log is not read, and verify says why", async () => {
+    const engine = await tampered(
+      "update foldwork_catalog set checkpoint = 9 where name = 'spend'",
+    );
+    await expect(engine.projection(spend).get("a")).rejects.toMatchObject({ code: "corrupt" });
+    expect((await engine.verify()).differences[0].message).toMatch(/the log ends at 3/);
   });
 
   test.each([

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { beforeWrite } from "../support/intercept.js";
 import { statusOf } from "../support/observe.ts";
-import { addCents, failingOn, spending, spendWith, spent } from "../support/spending.js";
+import { addCentsSlowly, failingOn, spending, spendWith, spent } from "../support/spending.js";
 import { stores } from "../support/stores.ts";
 
 const later = spendWith({ background: true });
@@ -90,21 +90,17 @@ describe.each(stores)("background projections on $name", (store) => {
     const site = await store.site();
     const writer = await site.open();
     for (let batch = 0; batch < 3; batch++) await writer.append(spending(1000, 1));
-    const slow = spendWith({
-      background: true,
-      reduce(row, event) {
-        // Longer than a slice.
-        if (event.seq === 1) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 120);
-        addCents(row, event);
-      },
-    });
-    const saved = [];
+    const slow = spendWith({ background: true, reduce: addCentsSlowly });
+    // Where its table stands as each transaction begins.
+    const checkpoints = [];
+    const note = ({ state }) =>
+      checkpoints.push(state.catalog.find(({ name }) => name === "spend")?.checkpoint);
     const engine = await site.open({
-      store: beforeWrite(site.store(), "setCheckpoint", (_, seq) => saved.push(seq)),
+      store: beforeWrite(site.store(), "commit", note),
       projections: [slow],
     });
     const row = await engine.transaction((tx) => tx.projection(slow).get("t0"));
     expect(row).toEqual({ cents: 3 * 500_500 });
-    expect(saved[0]).toBe(1000);
+    expect(checkpoints.slice(0, 2)).toEqual([undefined, 1000]);
   });
 });

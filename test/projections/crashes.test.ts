@@ -19,7 +19,7 @@ describe.each(stores)("projections under strain on $name", (store) => {
     const site = await store.site();
     const writer = await site.open();
     for (let batch = 0; batch < 4; batch++) await writer.append(spending(700));
-    expect(await dieBefore(site, "read", "setCheckpoint", 2)).toBe("SIGKILL");
+    expect(await dieBefore(site, "read", "commit", 2)).toBe("SIGKILL");
 
     const events = await collect(writer.events());
     const { checkpoint } = await statusOf(writer, "spend");
@@ -33,8 +33,8 @@ describe.each(stores)("projections under strain on $name", (store) => {
     const failOnce = ["disk on fire"];
     const engine = await site.open({
       projections: [spend],
-      store: beforeWrite(site.store(), "setCheckpoint", (_, checkpoint) => {
-        if (checkpoint === 2 && failOnce.length > 0) throw new Error(failOnce.pop());
+      store: beforeWrite(site.store(), "commit", ({ state }) => {
+        if (state.head === 1 && failOnce.length > 0) throw new Error(failOnce.pop());
       }),
     });
     await engine.append(spent("core", 1));
@@ -45,7 +45,7 @@ describe.each(stores)("projections under strain on $name", (store) => {
   });
 
   test.each([
-    ["while it replays", "setCheckpoint", 2],
+    ["while it replays", "commit", 3],
     ["in the middle of the swap", "promoteTable", 1],
   ])("a rebuild killed %s leaves the old tables whole", async (_, method, nth) => {
     const site = await store.site();

@@ -71,11 +71,14 @@ describe.each(stores)("faulty projections on $name", (store) => {
   test.each([
     ["returns a row", () => ({ cents: 1 }), /returns nothing or `remove`/],
     ["is asynchronous", async () => {}, /must not be asynchronous/],
-    ["stores a Date", (row) => void Object.assign(row, { when: new Date(0) }), /when/],
+    ["stores a Date", (row) => void Object.assign(row, { when: new Date(0) }), /Date at when/],
     ["stores NaN", (row) => void Object.assign(row, { cents: Number.NaN }), /cents/],
   ])("a reducer that %s is refused", async (_, reduce, message) => {
     const engine = await (await store.site()).open({ projections: [spendWith({ reduce })] });
-    await expect(engine.append(spent("core"))).rejects.toThrow(message);
+    await expect(engine.append(spent("core"))).rejects.toMatchObject({
+      code: "projection_failed",
+      message: expect.stringMatching(message),
+    });
     expect(await engine.head()).toBe(0);
   });
 

@@ -10,16 +10,21 @@ export function intercepted(store, replace) {
   };
 }
 
-/** Calls `hook` with the arguments of one method of every write transaction, before it runs. */
+/**
+ * Calls `hook` with the arguments of one method of every write transaction, before it runs. For
+ * "commit", when rows are written and checkpoints are not yet, it is given the transaction.
+ */
 export function beforeWrite(store, method, hook) {
   return intercepted(store, (connection) => ({
     write: (use, long) =>
-      connection.write((transaction) => {
-        const hooked = async (...parts) => {
-          await hook(...parts);
+      connection.write(async (transaction) => {
+        const hooked = (...parts) => {
+          hook(...parts);
           return transaction[method](...parts);
         };
-        return use(overlaid(transaction, { [method]: hooked }));
+        const result = await use(overlaid(transaction, { [method]: hooked }));
+        if (method === "commit") hook(transaction);
+        return result;
       }, long),
   }));
 }

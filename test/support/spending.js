@@ -1,5 +1,5 @@
 // A user's events and projection, in plain JavaScript so that tests and their processes share them.
-import { defineEvent, defineProjection } from "foldwork";
+import { defineCommand, defineEvent, defineProjection } from "foldwork";
 import { z } from "zod";
 
 export const Spent = defineEvent({
@@ -43,6 +43,15 @@ export const failingOn = (cents) => (row, event) => {
   if (event.data.cents === cents) throw new Error(`cannot add ${cents}`);
   addCents(row, event);
 };
+
+/** Its first event outlasts a slice, so a replay of more than a page takes several transactions. */
+export function addCentsSlowly(row, event) {
+  if (event.seq === 1) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 101);
+  addCents(row, event);
+}
+
+/** A command that does whatever `run` does. */
+export const commandThat = (run) => defineCommand({ name: "custom", input: z.unknown(), run });
 
 /** What `spend` should hold, worked out without the engine. */
 export function plainFold(events) {

@@ -45,12 +45,3 @@ export async function workOn(store, plan = {}, options = {}) {
 export const idsOf = ({ rows }) => rows.map(({ id }) => id);
 
 export const typesOf = (events) => events.map(({ type }) => type);
-
-/** A promise with its `resolve`, for holding a callback at a chosen point. */
-export function gate() {
-  let open;
-  const opened = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { opened, open };
-}
