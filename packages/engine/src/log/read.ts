@@ -18,7 +18,7 @@ export interface LogPage {
 
 /** A filter that matches nothing looks at so many events in one query. */
 export const searchWindow = 20_000;
-const pageBytes = 8 * limits.dataBytes;
+const pageBytes = 2 * limits.dataBytes;
 
 export async function readPage(log: Log, stretch: Stretch): Promise<LogPage> {
   const { after, limit = limits.page } = stretch;
