@@ -1,0 +1,28 @@
+import { readdirSync } from "node:fs";
+import { stripVTControlCharacters } from "node:util";
+import { expect, test } from "vitest";
+import { finished, node, root } from "./support/processes.ts";
+
+const outputs = {
+  "budget.js": ["6 paid, 14 refused, 100 cents left"],
+  "cycle-time.js": [
+    "agent:a: 2 completed, 20 minutes on average",
+    "agent:b: 1 completed, 45 minutes on average",
+  ],
+  "open-per-label.js": ["core: 2 open", "bug: 1 open"],
+  "upgrade.js": [
+    "release 1: { dollars: 12.5 }",
+    "release 2: EUR { cents: 900 }",
+    "release 2: USD { cents: 1300 }",
+    "dropped: [ { name: 'spend', version: 1 } ]",
+    "verified: true",
+  ],
+};
+
+const examples = readdirSync(`${root}examples`).filter((name) => name.endsWith(".js"));
+
+test.each(examples)("examples/%s prints what it should", async (name) => {
+  const { code, stdout, stderr } = await finished(node([`examples/${name}`]));
+  expect(code, stderr).toBe(0);
+  expect(stripVTControlCharacters(stdout).trimEnd().split("\n")).toEqual(outputs[name]);
+});
