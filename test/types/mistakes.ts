@@ -1,0 +1,115 @@
+// Compiled, never run. Each mistake stands beside the call that is right, so it is refused for the
+// reason given and no other.
+import { defineCommand, defineEvent, defineProjection, type Engine, ItemClosed } from "foldwork";
+import { given } from "foldwork/testing";
+import { z } from "zod";
+
+declare const engine: Engine;
+
+const Spent = defineEvent({
+  type: "cost.spent",
+  schema: z.object({ team: z.string(), cents: z.number(), tags: z.array(z.string()).default([]) }),
+  stream: (data) => data.team,
+});
+const empty = defineProjection({
+  name: "spend",
+  version: 1,
+  initial: () => ({ team: "", cents: 0, tags: [] as string[] }),
+  indexes: {
+    byCents: (row) => [row.cents],
+    byTeam: { by: (row) => [row.team, row.cents], counted: true },
+    byTag: { each: (row) => row.tags.map((tag) => [tag] as const) },
+  },
+});
+const byName = engine.projection(empty.on(Spent, { key: ({ data }) => data.team, reduce() {} }));
+const byPair = engine.projection(
+  empty.on(Spent, { key: ({ data }) => [data.team, data.cents], reduce() {} }),
+);
+
+// Index names
+
+byName.list({ index: "byCents" });
+// @ts-expect-error: no such index
+byName.list({ index: "byCent" });
+byName.count({ index: "byTeam" });
+// @ts-expect-error: no such index
+byName.count({ index: "byTeams" });
+byName.groups({ index: "byTeam" });
+// @ts-expect-error: no such index
+byName.groups({ index: "byTeams" });
+
+// Keys and the parts of an index
+
+byName.get("core");
+// @ts-expect-error: the key is a string
+byName.get(["core"]);
+byPair.get(["core", 1]);
+// @ts-expect-error: the key is a pair
+byPair.get("core");
+// @ts-expect-error: its second part is a number
+byPair.get(["core", "1"]);
+byName.list({ index: "byCents", gte: 1 });
+// @ts-expect-error: the bound is a number
+byName.list({ index: "byCents", gte: "1" });
+byName.list({ index: "byTeam", equals: ["core"], lt: 1 });
+// @ts-expect-error: the first part is a string
+byName.list({ index: "byTeam", equals: [1] });
+// @ts-expect-error: the part after the team is a number
+byName.list({ index: "byTeam", equals: ["core"], lt: "1" });
+// @ts-expect-error: the index has two parts
+byName.list({ index: "byTeam", equals: ["core", 1, 2] });
+byName.list({ index: "byTag", equals: ["urgent"] });
+// @ts-expect-error: a tag is a string
+byName.list({ index: "byTag", equals: [1] });
+// @ts-expect-error: a number alone is not a key
+empty.on(Spent, { key: ({ data }) => data.cents, reduce() {} });
+
+// Payloads
+
+Spent.of({ team: "core", cents: 1 });
+// @ts-expect-error: cents is a number
+Spent.of({ team: "core", cents: "1" });
+// @ts-expect-error: cents is missing
+Spent.of({ team: "core" });
+// @ts-expect-error: no such field
+Spent.of({ team: "core", cents: 1, tag: [] });
+// @ts-expect-error: an event is made with `of`
+engine.append({ type: "cost.spent", data: { team: "core", cents: 1 } });
+
+empty.on(Spent, {
+  reduce(row, { data }) {
+    row.tags = data.tags;
+    // @ts-expect-error: the event has no such field
+    row.cents = data.dollars;
+    // @ts-expect-error: the row's field is a number
+    row.cents = data.team;
+  },
+});
+// @ts-expect-error: a reducer changes its row, and does not return a new one
+empty.on(Spent, { reduce: (row) => ({ ...row, cents: 1 }) });
+
+for await (const event of engine.events({ types: [Spent, ItemClosed] })) {
+  if (event.type === "cost.spent") event.data.cents satisfies number;
+  // @ts-expect-error: only one of the two types has it
+  event.data.cents;
+}
+
+// Commands and rows
+
+const spend = defineCommand({ name: "spend", input: Spent.schema, run: (_, { cents }) => cents });
+(await engine.execute(spend, { team: "core", cents: 1 })) satisfies number;
+// @ts-expect-error: cents is a number
+engine.execute(spend, { team: "core", cents: "1" });
+// @ts-expect-error: cents is missing
+given([]).when(spend, { team: "core" });
+
+const row = await byName.get("core");
+// @ts-expect-error: there may be no row
+row.cents;
+if (row) {
+  row.cents satisfies number;
+  // @ts-expect-error: rows are frozen
+  row.cents = 1;
+  // @ts-expect-error: at every depth
+  row.tags.push("urgent");
+}
