@@ -15,6 +15,7 @@ export default defineConfig([
     entry: {
       index: "packages/engine/src/index.ts",
       sqlite: "packages/store-sqlite/src/index.ts",
+      postgres: "packages/store-postgres/src/index.ts",
       testing: "packages/testing/src/index.ts",
     },
     dts: { eager: true },

@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 
-for (const store of ["sqlite"]) {
+for (const store of ["sqlite", "postgres"]) {
   const root = `packages/store-${store}`;
   execFileSync("npx", ["drizzle-kit", "generate", ...process.argv.slice(2)], {
     env: { ...process.env, STORE: store },

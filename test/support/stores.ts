@@ -1,11 +1,13 @@
 // Real stores for tests. A suite that loops over `stores` runs on each kind.
+import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { openEngine } from "foldwork";
 import { manualClock } from "foldwork/testing";
-import { onTestFinished } from "vitest";
+import { inject, onTestFinished } from "vitest";
+import { queryOnce } from "./cluster.js";
 import { storeAt } from "./store-at.js";
 
 /** A folder that is removed when the test ends. */
@@ -59,7 +61,38 @@ export const sqliteStore = {
   },
 };
 
-export const stores = [sqliteStore];
+/** The server that `setup.ts` found or started, if any. */
+export const postgresUrl = inject("postgresUrl");
+
+/** A schema of its own, on the shared server unless another's URL is given. */
+export const postgresStore = {
+  name: "PostgreSQL",
+  async site(url = postgresUrl) {
+    const schema = `test_${randomUUID().replaceAll("-", "")}`;
+    const sql = (text) => queryOnce(url, `set search_path = ${schema}; ${text}`);
+    if (url === postgresUrl && process.env.FOLDWORK_TEST_POSTGRES_URL)
+      onTestFinished(() => sql(`drop schema if exists ${schema} cascade`));
+    const made = site(`${url}${url.includes("?") ? "&" : "?"}schema=${schema}`, sql);
+    return {
+      ...made,
+      schema,
+      /** Projections share their tables here, so a view stands in for one's own. */
+      async table(name, part = "rows") {
+        const view = await made.table(name, part);
+        const id = /\d+/.exec(view)[0];
+        await sql(`create or replace view ${view} as select * from foldwork_${part} where table_id = ${id};
+          alter view ${view} alter table_id set default ${id}`);
+        return view;
+      },
+    };
+  },
+};
+
+const only = process.env.FOLDWORK_TEST_STORE?.toLowerCase();
+
+export const stores = [sqliteStore, ...(postgresUrl ? [postgresStore] : [])].filter(
+  ({ name }) => !only || name.toLowerCase().startsWith(only),
+);
 
 export async function collect(iterable) {
   const all = [];

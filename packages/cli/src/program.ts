@@ -23,7 +23,7 @@ export function createProgram(): Command {
   const program = new Command("foldwork")
     .description("Coordinate work among agents and workers, on one append-only log.")
     .version(manifest.version)
-    .option("--db <path>", "the store (default: $FOLDWORK_DB, then foldwork.db)")
+    .option("--db <store>", "a file or a postgres:// URL (default: $FOLDWORK_DB, then foldwork.db)")
     .option("--realm <name>", "the realm (default: default)")
     .option("--namespace <name>", "the namespace (default: default)")
     .option("--config <file>", "an ES module whose default export is openEngine's options")

@@ -88,6 +88,14 @@ async function open(address: string, options: object, whenMissing: WhenMissing):
 }
 
 async function storeAt(address: string, create: boolean): Promise<Store> {
+  if (/^postgres(ql)?:/i.test(address)) {
+    const { postgres } = await import("@foldwork/store-postgres");
+    return postgres(address, { create });
+  }
+  if (/^[a-z][\w+]+:\/\//i.test(address)) {
+    // Not quoted, since a URL may hold a password.
+    throw new FoldworkError("invalid_input", "--db takes a file's path or a postgres:// URL");
+  }
   const { sqlite } = await import("@foldwork/store-sqlite");
   return sqlite(address, { create });
 }

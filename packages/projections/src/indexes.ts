@@ -147,7 +147,9 @@ export class IndexChanges {
 }
 
 function entrySuffix(key: Key, scope: Scope, reach: Reach): string {
-  return tupleEnd + encodeKey(key) + (reach === "namespace" ? "" : scopePrefix(scope, "namespace"));
+  const open = reach === "namespace" ? "" : scopePrefix(scope, "namespace");
+  // Only what the prefix leaves open, so the longest entry still fits a PostgreSQL index.
+  return tupleEnd + encodeKey(key) + open.slice(open === "" ? 0 : scopePrefix(scope, reach).length);
 }
 
 function sameTuples(a: readonly Tuple[], b: readonly Tuple[]): boolean {

@@ -1,0 +1,121 @@
+import {
+  type Connection,
+  type EventQuery,
+  Pool,
+  type Scratch,
+  type Snapshot,
+  type StoredEvent,
+  type Transaction,
+} from "@foldwork/engine/port";
+import { FoldworkError } from "@foldwork/events";
+import { sql } from "drizzle-orm";
+import { listenOn } from "./hints.ts";
+import { lastEvent, readEvents } from "./log.ts";
+import { migrate } from "./migrate.ts";
+import { mostReaders, Server, type Settings } from "./server.ts";
+import { Session } from "./session.ts";
+import { statement } from "./statement.ts";
+import { sweep } from "./table.ts";
+import type { Wire } from "./wire.ts";
+
+const readHead = statement(() => lastEvent);
+const readSize = statement(
+  () =>
+    sql`select sum(pg_total_relation_size(oid)) from pg_class where relkind = 'r' and relnamespace = (select oid from pg_namespace where nspname = current_schema())`,
+);
+
+export async function connect(settings: Settings): Promise<Connection> {
+  const server = await Server.at(settings);
+  try {
+    const id = await server.transact("plain", async (wire) => {
+      const found = await migrate(wire, { ...settings, place: server.place });
+      await wire.commit();
+      return found;
+    });
+    return new PostgresConnection(id, server);
+  } catch (error) {
+    await server.close();
+    throw error;
+  }
+}
+
+class PostgresConnection implements Connection {
+  readonly id: string;
+  readonly #server: Server;
+  readonly #channel: string;
+  readonly #writer = new Pool(1, () => ({}));
+  readonly #readers = new Pool(mostReaders, () => ({}));
+
+  constructor(id: string, server: Server) {
+    this.id = id;
+    this.#server = server;
+    this.#channel = `foldwork_${id.replace(/\W/g, "")}`;
+  }
+
+  head(): Promise<number> {
+    return this.#reading(async (wire) => Number((await wire.read(readHead()))[0]?.[0] ?? 0));
+  }
+
+  events(query: EventQuery): Promise<StoredEvent[]> {
+    return this.#reading((wire) => readEvents(wire, query));
+  }
+
+  read<T>(use: (snapshot: Snapshot) => Promise<T>): Promise<T> {
+    return this.#reading(async (wire) => use((await Session.begin(wire)).transaction));
+  }
+
+  async write<T>(use: (transaction: Transaction) => Promise<T>, long?: "long"): Promise<T> {
+    const { result, dropped } = await this.#writer.use(() =>
+      this.#server.transact(long ? "long write" : "write", async (wire) => {
+        const session = await Session.begin(wire);
+        const result = await use(session.transaction);
+        // Within the transaction, NOTIFY would make the commits of the whole server take turns.
+        await session.commit({ text: `notify ${this.#channel}` });
+        return { result, dropped: session.dropped };
+      }),
+    );
+    // What a failed sweep leaves is taken by the next.
+    if (dropped) await this.#sweep().catch(() => {});
+    return result;
+  }
+
+  /** On this machine, so that `verify` and `at` write nothing to the server and hold no connection. */
+  async scratch(): Promise<Scratch> {
+    const { openScratch } = await import("@foldwork/store-sqlite/scratch");
+    return openScratch();
+  }
+
+  listen(hint: () => void): () => void {
+    return listenOn(this.#server.newClient, this.#channel, hint);
+  }
+
+  sizeBytes(): Promise<number> {
+    return this.#reading(async (wire) => Number((await wire.read(readSize()))[0]?.[0]));
+  }
+
+  async backup(): Promise<void> {
+    throw new FoldworkError(
+      "invalid_input",
+      "backup copies a SQLite file; for PostgreSQL use export, or pg_dump",
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.#writer.drain();
+    await this.#readers.drain();
+    await this.#server.close();
+  }
+
+  #reading<T>(use: (wire: Wire) => Promise<T>): Promise<T> {
+    return this.#readers.use(() => this.#server.transact("read", use));
+  }
+
+  #sweep(): Promise<void> {
+    return this.#readers.use(() =>
+      this.#server.transact("plain", async (wire) => {
+        await sweep(wire);
+        await wire.commit();
+      }),
+    );
+  }
+}

@@ -1,0 +1,55 @@
+import { defineStore, type Store } from "@foldwork/engine/port";
+import { field, validateNow } from "@foldwork/events";
+import type { Pool } from "pg";
+import { z } from "zod";
+import { connect } from "./connection.ts";
+
+/** What `postgres` takes. */
+export interface PostgresOptions {
+  /** The store's own schema: the URL's `schema` parameter by default, and then "foldwork". */
+  readonly schema?: string;
+  /** `false` refuses a schema that holds no store. By default it is made. */
+  readonly create?: boolean;
+  /** How long to wait for the log's lock before giving `busy`; 5,000 by default. */
+  readonly lockTimeoutMs?: number;
+  /** How long the server lets a silent client hold the log; 30,000 by default. */
+  readonly idleTimeoutMs?: number;
+  /** `false` for a pooler that cannot keep prepared statements. */
+  readonly prepare?: boolean;
+}
+
+/** A `Pool` of the `pg` package. */
+export interface PostgresPool {
+  connect(): Promise<unknown>;
+  readonly totalCount: number;
+}
+
+const timeoutMs = field.seq.max(2 ** 31 - 1);
+const settings = z.strictObject({
+  server: z.custom<string | Pool>(
+    (server) =>
+      typeof server === "string"
+        ? /^postgres(ql)?:\/\//.test(server)
+        : "totalCount" in Object(server),
+    "must be a postgres:// URL or a pg Pool",
+  ),
+  schema: z
+    .string()
+    .regex(
+      /^(?!pg_)[a-z_][\w-]{0,62}$/i,
+      'must be at most 63 letters, digits, _ and -, and not start with a digit or "pg_"',
+    )
+    .default("foldwork"),
+  create: z.boolean().default(true),
+  lockTimeoutMs: timeoutMs.default(5000),
+  idleTimeoutMs: timeoutMs.positive().default(30_000),
+  prepare: z.boolean().default(true),
+});
+
+/** A store in one schema of a PostgreSQL database, which processes on any number of hosts may share. */
+export function postgres(server: string | PostgresPool, options?: PostgresOptions): Store {
+  const query = typeof server === "string" ? server.split("?")[1] : undefined;
+  const schema = options?.schema ?? new URLSearchParams(query).get("schema") ?? undefined;
+  const valid = validateNow(settings, { ...options, server, schema }, "postgres");
+  return defineStore(() => connect(valid));
+}

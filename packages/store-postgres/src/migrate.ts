@@ -1,0 +1,62 @@
+import { randomUUID } from "node:crypto";
+import { format, requireFormat } from "@foldwork/engine/port";
+import { FoldworkError } from "@foldwork/events";
+import { sql } from "drizzle-orm";
+import { migrations } from "./migrations.ts";
+import { store } from "./schema.ts";
+import { lostStoreRow } from "./session.ts";
+import { db, inline } from "./statement.ts";
+import type { Wire } from "./wire.ts";
+
+interface Target {
+  readonly schema: string;
+  readonly place: string;
+  readonly create: boolean;
+}
+
+interface Found {
+  readonly schemaExists: boolean;
+  readonly id: string | undefined;
+  readonly applied: number;
+}
+
+/** Brings the schema up to date and returns the store's id. An up-to-date one is only read. */
+export async function migrate(wire: Wire, target: Target): Promise<string> {
+  const { schema, place, create } = target;
+  const first = await inspect(wire, target);
+  if (first.id !== undefined && first.applied >= migrations.length) return first.id;
+  if (first.id === undefined && !create)
+    throw new FoldworkError("not_found", `${place} holds no store`);
+
+  // There is no row to lock yet. Whoever waited here finds the work done.
+  await wire.write(inline(sql`select pg_advisory_xact_lock(1181707364, hashtext(${schema}))`));
+  const { schemaExists, id = randomUUID(), applied } = await inspect(wire, target);
+  if (!schemaExists) await wire.write(inline(sql`create schema ${sql.identifier(schema)}`));
+  for (const text of migrations.slice(applied).flat()) await wire.write({ text });
+  const count = { migrations: Math.max(applied, migrations.length) };
+  const record =
+    applied === 0 ? db.insert(store).values({ id, format, ...count }) : db.update(store).set(count);
+  await wire.write(inline(record.getSQL()));
+  return id;
+}
+
+async function inspect(wire: Wire, { schema, place }: Target): Promise<Found> {
+  const [[encoding, namespace, ours, relations] = []] = await wire.read<(string | null)[]>(
+    inline(sql`
+      select current_setting('server_encoding'), min(n.oid), count(*) filter (where relname = 'foldwork_store'), count(relname)
+      from pg_namespace n left join pg_class on relnamespace = n.oid where nspname = ${schema}`),
+  );
+  const refuse = (problem: string): FoldworkError =>
+    new FoldworkError("invalid_input", `${place} ${problem}`);
+  if (encoding !== "UTF8") throw refuse(`is encoded in ${encoding}; a store needs UTF8`);
+  if (relations === "0") return { schemaExists: namespace !== null, id: undefined, applied: 0 };
+  if (ours === "0")
+    throw refuse("holds tables, but not a Foldwork store; give the store a schema of its own");
+  // Taking this table's lock by its full name also makes the connection notice a new schema.
+  const [row] = await wire.read<[string, string, string]>(
+    inline(sql`select id, format, migrations from ${sql.identifier(schema)}.${store}`),
+  );
+  if (!row) throw lostStoreRow();
+  requireFormat(Number(row[1]));
+  return { schemaExists: true, id: row[0], applied: Number(row[2]) };
+}

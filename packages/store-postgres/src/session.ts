@@ -1,0 +1,172 @@
+import {
+  type CatalogEntry,
+  type CatalogRow,
+  firstHash,
+  Ledger,
+  type State,
+  type StoredConsumer,
+  type Transaction,
+} from "@foldwork/engine/port";
+import { FoldworkError } from "@foldwork/events";
+import { and, eq, sql } from "drizzle-orm";
+import { appendEvents, lastEvent, readEvents } from "./log.ts";
+import { catalog, consumers, dropped, rows, store } from "./schema.ts";
+import { type Call, db, inline, slot, statement } from "./statement.ts";
+import { tableOn } from "./table.ts";
+import type { Wire } from "./wire.ts";
+
+type Maybe = string | null;
+type StateRow = [string, Maybe, string, Maybe, Maybe, string, Maybe];
+type ConsumerRow = [string, string, string, string, Maybe, Maybe, Maybe];
+
+const last = lastEvent.as("last");
+const readState = statement(() =>
+  db
+    .select({
+      format: store.format,
+      holder: store.fenceHolder,
+      expiresAt: store.fenceExpiresAt,
+      head: last.seq,
+      hash: last.hash,
+      // `now()` would be the time before the wait for the lock.
+      nowMs: sql`floor(extract(epoch from clock_timestamp()) * 1000)`,
+      catalog: sql`(select json_agg(${catalog} order by id) from ${catalog})`,
+    })
+    .from(store)
+    .leftJoin(last, sql`true`),
+);
+
+const theTable = eq(catalog.id, slot("id"));
+const createTable = statement(
+  () =>
+    sql`insert into ${catalog} (name, version, shadow, checkpoint) values (${slot("name")}, ${slot("version")}, ${slot("shadow")}, 0) returning id`,
+);
+const deleteTable = statement(() => db.delete(catalog).where(theTable));
+const noteDropped = statement(() => db.insert(dropped).values({ tableId: slot("id") }));
+const promoteTable = statement(() => db.update(catalog).set({ shadow: false }).where(theTable));
+const setCheckpoint = statement(() =>
+  db
+    .update(catalog)
+    .set({ checkpoint: slot("checkpoint"), fault: slot("fault") })
+    .where(theTable),
+);
+const setFence = statement(() =>
+  db.update(store).set({ fenceHolder: slot("holder"), fenceExpiresAt: slot("expiresAt") }),
+);
+
+const consumerKey = [consumers.realm, consumers.namespace, consumers.name];
+const theConsumer = and(...consumerKey.map((column) => eq(column, slot(column.name))));
+const allConsumers = statement(() =>
+  db
+    .select()
+    .from(consumers)
+    .orderBy(...consumerKey),
+);
+const getConsumer = statement(() => db.select().from(consumers).where(theConsumer));
+const deleteConsumer = statement(() => db.delete(consumers).where(theConsumer));
+const putConsumer = statement(() => {
+  const set = {
+    checkpoint: slot("checkpoint"),
+    holder: slot("holder"),
+    expiresAt: slot("expiresAt"),
+    fault: slot("fault"),
+  };
+  return db
+    .insert(consumers)
+    .values({ realm: slot("realm"), namespace: slot("namespace"), name: slot("name"), ...set })
+    .onConflictDoUpdate({ target: consumerKey, set });
+});
+
+/** A transaction or a snapshot, as the engine sees it. */
+export class Session {
+  readonly transaction: Transaction;
+  /** Whether it left rows to sweep. */
+  dropped = false;
+  readonly #wire: Wire;
+  readonly #ledger: Ledger;
+
+  private constructor(wire: Wire, state: State, ledger: Ledger) {
+    this.#wire = wire;
+    this.#ledger = ledger;
+    this.transaction = {
+      state,
+      events: (query) => readEvents(wire, query),
+      append: (events) => {
+        ledger.head = events.at(-1)?.seq ?? ledger.head;
+        return appendEvents(wire, events);
+      },
+      table: ({ id }) => tableOn(wire, id),
+      createTable: async (table) => {
+        const [made] = await wire.read<[string]>(createTable(table));
+        return { ...table, id: Number(made?.[0]), checkpoint: 0, fault: null };
+      },
+      dropTable: async (entry) => {
+        this.dropped = true;
+        await wire.write(deleteTable(entry));
+        await wire.write(noteDropped(entry));
+      },
+      promoteTable: (entry) => wire.write(promoteTable(entry)),
+      setView: (name, entry) => this.#setView(name, entry),
+      setCheckpoint: (id, checkpoint, fault) => ledger.move(id, checkpoint, fault),
+      consumers: async () => (await wire.read<ConsumerRow>(allConsumers())).map(consumerOf),
+      consumer: async (scope, name) =>
+        (await wire.read<ConsumerRow>(getConsumer({ ...scope, name }))).map(consumerOf)[0],
+      putConsumer: (consumer) => wire.write(putConsumer(consumer)),
+      deleteConsumer: (scope, name) => wire.write(deleteConsumer({ ...scope, name })),
+      setFence: (fence) => wire.write(setFence(fence ?? {})),
+    };
+  }
+
+  static async begin(wire: Wire): Promise<Session> {
+    const [row] = await wire.read<StateRow>(readState());
+    if (!row) throw lostStoreRow();
+    const [format, holder, expiresAt, seq, hash, nowMs, tables] = row;
+    const head = Number(seq);
+    const stored: CatalogRow[] = JSON.parse(tables ?? "[]");
+    const ledger = new Ledger(stored, head);
+    const state = {
+      head,
+      hash: hash ?? firstHash,
+      nowMs: Number(nowMs),
+      format: Number(format),
+      fence: holder === null ? null : { holder, expiresAt },
+      catalog: ledger.catalog,
+    };
+    return new Session(wire, state, ledger);
+  }
+
+  /** `notify` is sent if the log grew. */
+  async commit(notify: Call): Promise<void> {
+    for (const mark of this.#ledger.changes()) await this.#wire.write(setCheckpoint(mark));
+    await this.#wire.commit(this.#ledger.head > this.transaction.state.head ? notify : undefined);
+  }
+
+  /** The view finds its table in the catalog, so a swap need not wait for those who are reading it. */
+  async #setView(name: string, entry: CatalogEntry | undefined): Promise<void> {
+    const view = sql.identifier(name);
+    if (!entry) return this.#wire.write(inline(sql`drop view if exists ${view}`));
+    if (this.transaction.state.catalog.some((other) => !other.shadow && other.name === name))
+      return;
+    // Text cannot hold a NUL, so a key with one stays JSON.
+    const key = sql`case when strpos(key, chr(92) || 'u0000') > 0 then key else key::json #>> '{}' end`;
+    const newest = sql`select id from ${catalog} where name = ${name} and not shadow order by version desc limit 1`;
+    // OFFSET makes it read-only.
+    return this.#wire.write(
+      inline(
+        sql`create or replace view ${view} as select realm, namespace, ${key} as key, "row"::json as "row" from ${rows} where table_id = (${newest}) offset 0`,
+      ),
+    );
+  }
+}
+
+export function lostStoreRow(): FoldworkError {
+  return new FoldworkError(
+    "corrupt",
+    "the store has lost its row in foldwork_store; restore it from a backup",
+  );
+}
+
+function consumerOf(row: ConsumerRow): StoredConsumer {
+  const [realm, namespace, name, checkpoint, holder, expiresAt, fault] = row;
+  return { realm, namespace, name, checkpoint: Number(checkpoint), holder, expiresAt, fault };
+}

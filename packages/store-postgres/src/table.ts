@@ -1,0 +1,158 @@
+import type { StoredRow, TableChanges, TableWriter } from "@foldwork/engine/port";
+import { and, count, eq, gte, lt, type SQL, sql } from "drizzle-orm";
+import type { PgColumn, PgTable } from "drizzle-orm/pg-core";
+import { counts, dropped, entries, rows } from "./schema.ts";
+import { columnsOf, db, directed, slot, statement, unnest } from "./statement.ts";
+import type { Wire } from "./wire.ts";
+
+type Shared = typeof rows | typeof entries | typeof counts;
+type RowColumns = [id: string, realm: string, namespace: string, key: string, row: string];
+
+const rowTypes = { id: "text", realm: "text", namespace: "text", key: "text", row: "text" };
+const entryTypes = { entry: "text", id: "text" };
+const countTypes = { prefix: "text", part: "text", count: "int8" };
+const { id, realm, namespace, key, row } = rows;
+const rowFields = { id, realm, namespace, key, row };
+const entryFields = { entry: entries.entry, id: entries.id };
+
+const own = (table: Shared): SQL => eq(table.tableId, slot("table"));
+const among = (table: Shared, column: PgColumn): SQL | undefined =>
+  and(own(table), sql`${column} = any(${slot("keys")}::text[])`);
+const within = (table: Shared, column: PgColumn): SQL | undefined =>
+  and(own(table), gte(column, slot("from")), lt(column, slot("to")));
+const added = (types: Record<string, string>): SQL =>
+  sql`select ${slot("table")}::int4, * from ${unnest(types)}`;
+
+const range = (table: Shared, column: PgColumn, fields: Record<string, PgColumn | SQL>) =>
+  directed((direction) =>
+    db
+      .select(fields)
+      .from<PgTable>(table)
+      .where(within(table, column))
+      .orderBy(sql`${column} ${direction}`)
+      .limit(sql.placeholder("limit")),
+  );
+const size = (table: Shared, column: PgColumn) =>
+  statement(() => db.select({ size: count() }).from<PgTable>(table).where(within(table, column)));
+const remove = (table: Shared, column: PgColumn) =>
+  statement(() => db.delete(table).where(among(table, column)));
+
+const getRows = statement(() => db.select({ id, row }).from(rows).where(among(rows, id)));
+const rowRange = range(rows, id, rowFields);
+const entryRange = range(entries, entries.entry, entryFields);
+const countRange = range(counts, counts.prefix, {
+  prefix: counts.prefix,
+  part: counts.part,
+  count: counts.count,
+});
+const indexedRange = directed((direction) => {
+  // The limit keeps the planner from turning each lookup into a join over the whole table.
+  const found = db
+    .select(rowFields)
+    .from(rows)
+    .where(and(own(rows), eq(id, entries.id)))
+    .limit(1)
+    .as("found");
+  return db
+    .select({ ...entryFields, found: sql`found.*` })
+    .from(entries)
+    .leftJoinLateral(found, sql`true`)
+    .where(within(entries, entries.entry))
+    .orderBy(sql`${entries.entry} ${direction}`)
+    .limit(sql.placeholder("limit"));
+});
+const sizes = { rows: size(rows, id), entries: size(entries, entries.entry) };
+
+const deleteRows = remove(rows, id);
+const deleteEntries = remove(entries, entries.entry);
+const putRows = statement(() =>
+  db
+    .insert(rows)
+    .select(added(rowTypes))
+    .onConflictDoUpdate({ target: [rows.tableId, id], set: { row: sql`excluded.row` } }),
+);
+const putEntries = statement(() =>
+  db.insert(entries).select(added(entryTypes)).onConflictDoNothing(),
+);
+const addCounts = statement(() =>
+  db
+    .insert(counts)
+    .select(added(countTypes))
+    .onConflictDoUpdate({
+      target: [counts.tableId, counts.prefix],
+      set: { count: sql`${counts.count} + excluded.count` },
+    }),
+);
+const deleteZeros = statement(() =>
+  db.delete(counts).where(and(among(counts, counts.prefix), eq(counts.count, 0))),
+);
+
+/** One projection's share of the rows, entries and counts. */
+export function tableOn(wire: Wire, table: number): TableWriter {
+  const read = <Row extends unknown[]>(
+    call: (values: object) => Parameters<Wire["read"]>[0],
+    values: object,
+  ): Promise<Row[]> => wire.read<Row>(call({ ...values, table }));
+  return {
+    async get(keys) {
+      const found = new Map(await read<[string, string]>(getRows, { keys }));
+      return keys.map((one) => found.get(one));
+    },
+    rows: async (page) => (await read<RowColumns>(rowRange, page)).map(rowOf),
+    entries: async (page) =>
+      (await read<[string, string]>(entryRange, page)).map(([entry, id]) => ({ entry, id })),
+    indexed: async (page) =>
+      (await read<[string, string, ...(RowColumns | null[])]>(indexedRange, page)).map(
+        ([entry, id, ...found]) => ({ entry, id, found: isRow(found) ? rowOf(found) : undefined }),
+      ),
+    counts: async (page) =>
+      (await read<[string, string, string]>(countRange, page)).map(([prefix, part, count]) => ({
+        prefix,
+        part,
+        count: Number(count),
+      })),
+    size: async (of, bounds) => Number((await read<[string]>(sizes[of], bounds))[0]?.[0]),
+    apply: (changes) => apply(wire, table, changes),
+  };
+}
+
+const droppedTables = statement(() => db.select().from(dropped));
+const sweeps = [rows, entries, counts, dropped].map((table) =>
+  statement(() => db.delete(table).where(eq(table.tableId, slot("table")))),
+);
+
+/** Deletes what dropped tables left. It needs no lock on the log, since nobody writes to them. */
+export async function sweep(wire: Wire): Promise<void> {
+  for (const [table] of await wire.read<[string]>(droppedTables()))
+    for (const clear of sweeps) await wire.write(clear({ table }));
+}
+
+const rowsPerCall = 2000;
+
+async function apply(wire: Wire, table: number, changes: TableChanges): Promise<void> {
+  const write = async <One>(
+    call: (values: object) => Parameters<Wire["write"]>[0],
+    all: readonly One[],
+    values: (some: readonly One[]) => object,
+  ): Promise<void> => {
+    for (let from = 0; from < all.length; from += rowsPerCall) {
+      const some = all.slice(from, from + rowsPerCall);
+      await wire.write(call({ ...values(some), table }), some.length);
+    }
+  };
+  const lowered = changes.counts.filter(({ count }) => count < 0).map(({ prefix }) => prefix);
+  await write(deleteRows, changes.deleteRows, (keys) => ({ keys }));
+  await write(putRows, changes.putRows, (some) => columnsOf(some, rowTypes));
+  await write(deleteEntries, changes.deleteEntries, (keys) => ({ keys }));
+  await write(putEntries, changes.putEntries, (some) => columnsOf(some, entryTypes));
+  await write(addCounts, changes.counts, (some) => columnsOf(some, countTypes));
+  await write(deleteZeros, lowered, (keys) => ({ keys }));
+}
+
+function isRow(columns: RowColumns | null[]): columns is RowColumns {
+  return columns[0] !== null;
+}
+
+function rowOf([id, realm, namespace, key, row]: RowColumns): StoredRow {
+  return { id, realm, namespace, key, row };
+}
