@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { statusOf } from "../support/observe.ts";
 import { Spent, spend, spendWith, spent, totalsOf } from "../support/spending.js";
-import { collect, stores } from "../support/stores.ts";
+import { collect, sqliteStore, stores } from "../support/stores.ts";
 
 const doubled = spendWith({
   version: 2,
@@ -70,16 +70,16 @@ describe.each(stores)("changing code on $name", (store) => {
 
   test("an old version's tables are dropped only on request", async () => {
     const { site, next } = await sideBySide();
-    const [{ id }] = await site.sql(
-      "select min(id) as id from foldwork_catalog where name = 'spend'",
-    );
+    const table = await site.table("spend", "rows", 1);
+    const oldRows = () => site.sql(`select key from ${table}`);
     expect((await next.rebuild()).dropped).toEqual([]);
-    expect(await site.sql(`select key from foldwork_${id}_spend_rows`)).toHaveLength(1);
+    expect(await oldRows()).toHaveLength(1);
 
     const { dropped } = await next.rebuild(["spend"], { dropOld: true });
     expect(dropped).toEqual([{ name: "spend", version: 1 }]);
     expect(await versionsOf(next)).toMatchObject([{ version: 2 }]);
-    await expect(site.sql(`select key from foldwork_${id}_spend_rows`)).rejects.toThrow(/spend/);
+    if (store === sqliteStore) await expect(oldRows()).rejects.toThrow(/no such table/);
+    else expect(await oldRows()).toEqual([]);
   });
 
   test("old code whose table was dropped builds it again", async () => {

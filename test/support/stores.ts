@@ -34,9 +34,9 @@ function site(address, sql) {
       return engine;
     },
     /** The quoted name of a projection's live table of "rows", "entries" or "counts". */
-    async table(name, part = "rows") {
+    async table(name, part = "rows", version = "version") {
       const [{ id }] = await sql(
-        `select id from foldwork_catalog where name = '${name}' and not shadow order by version desc`,
+        `select id from foldwork_catalog where name = '${name}' and not shadow and version = ${version} order by version desc`,
       );
       return `"foldwork_${id}_${name.slice(0, 24)}_${part}"`;
     },
@@ -77,8 +77,8 @@ export const postgresStore = {
       ...made,
       schema,
       /** Projections share their tables here, so a view stands in for one's own. */
-      async table(name, part = "rows") {
-        const view = await made.table(name, part);
+      async table(name, part = "rows", version?) {
+        const view = await made.table(name, part, version);
         const id = /\d+/.exec(view)[0];
         await sql(`create or replace view ${view} as select * from foldwork_${part} where table_id = ${id};
           alter view ${view} alter table_id set default ${id}`);

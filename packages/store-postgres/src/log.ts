@@ -37,7 +37,6 @@ type EventRow = [
 
 const insert = statement(() => db.insert(events).select(sql`select * from ${unnest(columns)}`));
 const selects = new Map<string, Statement>();
-const chunk = { events: 1000, bytes: 4 * 1024 * 1024 };
 
 export const lastEvent = db
   .select({ seq: events.seq, hash: events.hash })
@@ -45,17 +44,12 @@ export const lastEvent = db
   .orderBy(desc(events.seq))
   .limit(1);
 
-export async function appendEvents(wire: Wire, stored: readonly StoredEvent[]): Promise<void> {
-  let from = 0;
-  let bytes = 0;
-  for (const [index, event] of stored.entries()) {
-    bytes += event.data.length;
-    const full = index + 1 - from === chunk.events || bytes >= chunk.bytes;
-    if (!full && index < stored.length - 1) continue;
-    const call = insert(columnsOf(stored.slice(from, index + 1), columns));
-    await (full ? wire.read(call) : wire.write(call));
-    [from, bytes] = [index + 1, 0];
-  }
+export function appendEvents(wire: Wire, stored: readonly StoredEvent[]): Promise<void> {
+  return wire.writeAll(
+    stored,
+    (some) => insert(columnsOf(some, columns)),
+    ({ data }) => data.length,
+  );
 }
 
 export async function readEvents(wire: Wire, query: EventQuery): Promise<StoredEvent[]> {

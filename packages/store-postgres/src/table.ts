@@ -2,7 +2,7 @@ import type { StoredRow, TableChanges, TableWriter } from "@foldwork/engine/port
 import { and, count, eq, gte, lt, type SQL, sql } from "drizzle-orm";
 import type { PgColumn, PgTable } from "drizzle-orm/pg-core";
 import { counts, dropped, entries, rows } from "./schema.ts";
-import { columnsOf, db, directed, slot, statement, unnest } from "./statement.ts";
+import { type Call, columnsOf, db, directed, slot, statement, unnest } from "./statement.ts";
 import type { Wire } from "./wire.ts";
 
 type Shared = typeof rows | typeof entries | typeof counts;
@@ -90,7 +90,7 @@ const deleteZeros = statement(() =>
 /** One projection's share of the rows, entries and counts. */
 export function tableOn(wire: Wire, table: number): TableWriter {
   const read = <Row extends unknown[]>(
-    call: (values: object) => Parameters<Wire["read"]>[0],
+    call: (values: object) => Call,
     values: object,
   ): Promise<Row[]> => wire.read<Row>(call({ ...values, table }));
   return {
@@ -127,26 +127,22 @@ export async function sweep(wire: Wire): Promise<void> {
     for (const clear of sweeps) await wire.write(clear({ table }));
 }
 
-const rowsPerCall = 2000;
-
 async function apply(wire: Wire, table: number, changes: TableChanges): Promise<void> {
-  const write = async <One>(
-    call: (values: object) => Parameters<Wire["write"]>[0],
-    all: readonly One[],
-    values: (some: readonly One[]) => object,
-  ): Promise<void> => {
-    for (let from = 0; from < all.length; from += rowsPerCall) {
-      const some = all.slice(from, from + rowsPerCall);
-      await wire.write(call({ ...values(some), table }), some.length);
-    }
-  };
   const lowered = changes.counts.filter(({ count }) => count < 0).map(({ prefix }) => prefix);
-  await write(deleteRows, changes.deleteRows, (keys) => ({ keys }));
-  await write(putRows, changes.putRows, (some) => columnsOf(some, rowTypes));
-  await write(deleteEntries, changes.deleteEntries, (keys) => ({ keys }));
-  await write(putEntries, changes.putEntries, (some) => columnsOf(some, entryTypes));
-  await write(addCounts, changes.counts, (some) => columnsOf(some, countTypes));
-  await write(deleteZeros, lowered, (keys) => ({ keys }));
+  await wire.writeAll(changes.deleteRows, (keys) => deleteRows({ table, keys }));
+  await wire.writeAll(
+    changes.putRows,
+    (some) => putRows({ table, ...columnsOf(some, rowTypes) }),
+    ({ row }) => row.length,
+  );
+  await wire.writeAll(changes.deleteEntries, (keys) => deleteEntries({ table, keys }));
+  await wire.writeAll(changes.putEntries, (some) =>
+    putEntries({ table, ...columnsOf(some, entryTypes) }),
+  );
+  await wire.writeAll(changes.counts, (some) =>
+    addCounts({ table, ...columnsOf(some, countTypes) }),
+  );
+  await wire.writeAll(lowered, (keys) => deleteZeros({ table, keys }));
 }
 
 function isRow(columns: RowColumns | null[]): columns is RowColumns {

@@ -7,7 +7,9 @@ import type { Call } from "./statement.ts";
 const types = { getTypeParser: () => (text: string) => text };
 
 /** So much may wait to be sent, which bounds the memory of a long transaction. */
-const mostWaiting = { calls: 256, rows: 2000 };
+const mostWaitingBytes = 1024 * 1024;
+/** What a call or a row counts for, beside its text. */
+const overheadBytes = 256;
 
 /**
  * One transaction on one connection. Writes wait until a read or the commit takes them along, so
@@ -18,7 +20,7 @@ export class Wire {
   readonly #place: string;
   readonly #prepare: boolean;
   #waiting: Call[] = [];
-  #waitingRows = 0;
+  #waitingBytes = 0;
   #last: Promise<unknown> = Promise.resolve();
   #failure: FoldworkError | undefined;
   #ended = false;
@@ -36,17 +38,32 @@ export class Wire {
     this.#requireOpen();
     const calls = [...this.#waiting, call];
     this.#waiting = [];
-    this.#waitingRows = 0;
+    this.#waitingBytes = 0;
     const results = await Promise.all(calls.map((one) => this.#send(one)));
     return results.at(-1) as Row[];
   }
 
-  async write(call: Call, rows = 1): Promise<void> {
+  async write(call: Call, bytes = overheadBytes): Promise<void> {
     this.#requireOpen();
-    this.#waitingRows += rows;
-    if (this.#waiting.length < mostWaiting.calls && this.#waitingRows < mostWaiting.rows)
-      this.#waiting.push(call);
+    this.#waitingBytes += bytes;
+    if (this.#waitingBytes < mostWaitingBytes) this.#waiting.push(call);
     else await this.read(call);
+  }
+
+  /** Writes any number of rows, in calls of a bounded size. */
+  async writeAll<Row>(
+    rows: readonly Row[],
+    call: (some: readonly Row[]) => Call,
+    bytesOf?: (row: Row) => number,
+  ): Promise<void> {
+    let from = 0;
+    let bytes = 0;
+    for (const [index, row] of rows.entries()) {
+      bytes += overheadBytes + (bytesOf?.(row) ?? 0);
+      if (bytes < mostWaitingBytes && index < rows.length - 1) continue;
+      await this.write(call(rows.slice(from, index + 1)), bytes);
+      [from, bytes] = [index + 1, 0];
+    }
   }
 
   /** `after` runs once the lock is free. Its failure is not the transaction's. */
