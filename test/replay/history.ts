@@ -1,6 +1,6 @@
 // Random histories. They are plain data, so the same one can be run on any store.
 import fc from "fast-check";
-import { commands } from "./modules.ts";
+import { commands, stories } from "./modules.ts";
 import { sometimes, span } from "./tools.ts";
 
 export const namespaces = ["default", "other"];
@@ -54,3 +54,17 @@ export const histories = fc.noBias(
     probes: fc.array(fc.nat(), { minLength: 2, maxLength: 2 }),
   }),
 );
+
+/** The modules' fixed histories, in the same shape. */
+export const told = stories.map((story) => ({
+  steps: story.map((one) =>
+    typeof one === "number"
+      ? { kind: "clock", ms: one }
+      : {
+          kind: "command",
+          namespace: "default",
+          call: { name: one[0], args: one[1], options: {} },
+        },
+  ),
+  probes: [1, story.length - 1],
+}));

@@ -15,6 +15,8 @@
 //   follow(world)    what it does when another module's command has changed the world
 //   projections      those that the engine must be opened with
 //   landmarks        by name, tests on an event; the run must meet each of them
+//   stories          fixed histories, for what chance seldom reaches. A step is a command's
+//                    [name, args], or a number of milliseconds to let pass
 import { edges } from "./modules/edges.ts";
 import { evidence } from "./modules/evidence.ts";
 import { imports } from "./modules/imports.ts";
@@ -25,11 +27,14 @@ const nothing = () => undefined;
 
 export const modules = [items, edges, evidence, imports, spending].map((module) => ({
   ...{ initial: nothing, read: nothing, check: nothing, follow: nothing, projections: [] },
+  stories: [],
   ...module,
 }));
 
 export const commands = Object.assign({}, ...modules.map((module) => module.commands));
 
 export const projections = modules.flatMap((module) => module.projections);
+
+export const stories = modules.flatMap((module) => module.stories);
 
 export const landmarks = Object.assign({}, ...modules.map((module) => module.landmarks));

@@ -1,15 +1,18 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { sized } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";
-import { histories } from "./history.ts";
+import { histories, told } from "./history.ts";
 import { checkLaws } from "./laws.ts";
 import { commands, landmarks } from "./modules.ts";
 import { runHistory } from "./run.ts";
 
 // For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npx vitest run test/replay
 const seed = Number(process.env.FOLDWORK_SEED ?? 1);
-const numRuns = Number(process.env.FOLDWORK_RUNS ?? 12);
-const timeoutMs = 120_000 + numRuns * 5000;
+const numRuns = Number(process.env.FOLDWORK_RUNS ?? sized({ quick: 6, full: 100 }));
+// Which goals a seed reaches changes with every module, so more histories are drawn until all are.
+const spareRuns = 100;
+const timeoutMs = 120_000 + (numRuns + spareRuns) * 5000;
 
 const goals = [
   ...[...Object.keys(commands), "transaction"].flatMap((name) => [
@@ -33,18 +36,33 @@ describe.each(stores)("random histories on $name", (store) => {
   test(
     "follow the model, and replay, feeds, the past and a restore all agree with what was live",
     async () => {
-      const reached = new Set();
+      const unmet = new Set(goals);
       const property = fc.asyncProperty(histories, async (history) => {
         const site = await store.site();
         const live = await runHistory(site, history);
         await checkLaws(site, await store.site(), history, live);
-        for (const goal of reachedBy(live)) reached.add(goal);
+        for (const goal of reachedBy(live)) unmet.delete(goal);
       });
       // The limit ends a long shrink in time for its smallest history to be shown.
-      const limit = { interruptAfterTimeLimit: timeoutMs - 30_000, markInterruptAsFailure: true };
-      await fc.assert(property, { seed, numRuns, includeErrorInReport: true, ...limit });
+      const search = (seed, numRuns, examples = []) =>
+        fc.assert(property, {
+          seed,
+          numRuns: numRuns + examples.length,
+          examples,
+          includeErrorInReport: true,
+          interruptAfterTimeLimit: 60_000 + numRuns * 5000,
+          markInterruptAsFailure: true,
+        });
+      await search(
+        seed,
+        numRuns,
+        told.map((history) => [history]),
+      );
+      for (let spare = 1; spare <= spareRuns && unmet.size > 0; spare++) {
+        await search(seed * 1000 + spare, 1);
+      }
 
-      expect(goals.filter((goal) => !reached.has(goal))).toEqual([]);
+      expect([...unmet]).toEqual([]);
     },
     timeoutMs,
   );

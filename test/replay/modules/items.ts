@@ -26,6 +26,12 @@ function isWorthClosing(item, world) {
   return graph.allItems(world).some(isOnlyChild) ? isOnlyChild(item) : graph.isLive(item);
 }
 
+/** Those that have failed before come first, or a third attempt would seldom begin. */
+function isWorthClaiming(item, world) {
+  const ready = graph.readyItems(world);
+  return ready.includes(item) && ready.every(({ attempts }) => attempts <= item.attempts);
+}
+
 const isClaimed = (item) => item.lease !== null;
 const has = (status) => (item) => item.status === status;
 
@@ -50,6 +56,10 @@ function onItem(model, weight, suits, args = {}) {
   };
   return { [`items.${name}`]: command };
 }
+
+const first = { index: 0 };
+const claimFirst = ["items.claim", { id: first, owner: "agent:a", leaseMs: 1000 }];
+const asHolder = { id: first, token: "own" };
 
 export const items = {
   name: "items",
@@ -78,10 +88,10 @@ export const items = {
       model: rules.claimNext,
     },
     ...onItem(rules.update, 3, graph.isLive, { fields, title: sometimes(title) }),
-    ...onItem(rules.claim, 4, (item, world) => graph.isReady(world, item), claimer),
+    ...onItem(rules.claim, 4, isWorthClaiming, claimer),
     ...onItem(rules.renew, 1, isClaimed, { token, leaseMs: span }),
     ...onItem(rules.release, 1, isClaimed, holder),
-    ...onItem(rules.fail, 2, isClaimed, { token, final: sometimes(fc.constant(true), 6) }),
+    ...onItem(rules.fail, 3, isClaimed, { token, final: sometimes(fc.constant(true), 6) }),
     ...onItem(rules.submit, 1, isClaimed, { token }),
     ...onItem(rules.reject, 1, has("in_review"), { reason: fc.constant("not yet") }),
     ...onItem(rules.block, 1, graph.isLive, holder),
@@ -103,6 +113,22 @@ export const items = {
     "a gated parent lets go": ({ type, data }) =>
       type === "item.wait_ended" && data.as === "parent",
   },
+
+  stories: [
+    [
+      ["items.create", [{ id: first, title: "A", fields: {} }]],
+      ...[claimFirst, ["items.fail", asHolder], 5000],
+      ...[claimFirst, 5000],
+      ...[claimFirst, ["items.renew", { ...asHolder, leaseMs: 5000 }], ["items.submit", asHolder]],
+      ["items.reject", { id: first, reason: "not yet" }],
+      ...[claimFirst, ["items.release", asHolder]],
+    ],
+    [
+      ["items.create", [{ id: first, title: "A", fields: { autoClose: true } }]],
+      ["items.create", [{ id: first, title: "B", fields: {}, parent: [first] }]],
+      ["items.close", { id: first }],
+    ],
+  ],
 
   async read(view) {
     const { items, ready } = await view.items.snapshot();
