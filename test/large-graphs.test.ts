@@ -1,9 +1,10 @@
 // A search that revisits items, or one that recurses, would never finish these or would overflow.
 import { describe, expect, test } from "vitest";
+import { long, sized } from "./support/sizes.ts";
 import { stores } from "./support/stores.ts";
 import { workOn } from "./support/work.ts";
 
-const length = Number(process.env.FOLDWORK_CHAIN ?? 12_000);
+const length = sized({ quick: 1500, full: 100_000 });
 
 describe.each(stores)("large graphs on $name", (store) => {
   test("30 chained diamonds are searched without following each of their paths", async () => {
@@ -32,7 +33,7 @@ describe.each(stores)("large graphs on $name", (store) => {
     expect((await items.explain("b30")).strandedBy).toEqual(["a0"]);
   });
 
-  test("a very long chain grows at both ends, and is refused as a loop", async () => {
+  test("a very long chain grows at both ends, and is refused as a loop", long, async () => {
     const { items, edges, ready, refused } = await workOn(store, { first: {} });
     await items.import(
       Array.from({ length }, (_, n) => ({
@@ -53,24 +54,28 @@ describe.each(stores)("large graphs on $name", (store) => {
     expect(await ready()).toEqual(["first"]);
   });
 
-  test("gating reaches the bottom of a deep family, and autoClose comes back to its top", async () => {
-    const depth = 500;
-    const { items, edges, ready } = await workOn(store, { blocker: {} });
-    await items.import(
-      Array.from({ length: depth }, (_, n) => ({
-        id: `n${n}`,
-        title: "Level",
-        autoClose: true,
-        parent: n ? [`n${n - 1}`] : [],
-      })),
-    );
+  test(
+    "gating reaches the bottom of a deep family, and autoClose comes back to its top",
+    long,
+    async () => {
+      const depth = sized({ quick: 200, full: 12_000 });
+      const { items, edges, ready } = await workOn(store, { blocker: {} });
+      await items.import(
+        Array.from({ length: depth }, (_, n) => ({
+          id: `n${n}`,
+          title: "Level",
+          autoClose: true,
+          parent: n ? [`n${n - 1}`] : [],
+        })),
+      );
 
-    await edges.link({ kind: "blocks", from: "blocker", to: "n0" });
-    expect(await ready()).toEqual(["blocker"]);
-    await items.close("blocker");
-    expect(await ready({ under: "n0" })).toEqual([`n${depth - 1}`]);
-    await items.close(`n${depth - 1}`);
+      await edges.link({ kind: "blocks", from: "blocker", to: "n0" });
+      expect(await ready()).toEqual(["blocker"]);
+      await items.close("blocker");
+      expect(await ready({ under: "n0" })).toEqual([`n${depth - 1}`]);
+      await items.close(`n${depth - 1}`);
 
-    expect((await items.counts()).completed).toBe(depth + 1);
-  });
+      expect((await items.counts()).completed).toBe(depth + 1);
+    },
+  );
 });

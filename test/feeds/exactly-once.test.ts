@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { range } from "../support/observe.ts";
 import { finished, node } from "../support/processes.ts";
+import { sized } from "../support/sizes.ts";
 import { Noted, noted, Spent, spending } from "../support/spending.js";
 import { collect, stores } from "../support/stores.ts";
 
@@ -70,7 +71,10 @@ describe.each(stores)("consumers that fail or die on $name", (store) => {
 
   test("a transactional consumer killed at any point applies each event once", async () => {
     const { engine, run } = await withEvents(60);
-    const points = fc.sample(fc.tuple(fc.nat(8), fc.nat(2)), { seed: 1, numRuns: 3 });
+    const points = fc.sample(fc.tuple(fc.nat(8), fc.nat(2)), {
+      seed: 1,
+      numRuns: sized({ quick: 1, full: 3 }),
+    });
     for (const [delivery, write] of points) {
       for (const death of [`handler:${delivery + 1}`, `checkpoint:${write + 2}`]) {
         expect((await run("transactional", death)).code, death).toBe("SIGKILL");
