@@ -2,7 +2,9 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { commandOn } from "../support/cli.ts";
+import { startCli } from "../support/processes.ts";
 import { lacksSampleData, sampleData } from "../support/shared.ts";
+import { sized } from "../support/sizes.ts";
 import { sqliteStore } from "../support/stores.ts";
 
 const lines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join("");
@@ -170,16 +172,33 @@ describe("import", () => {
 });
 
 describe.skipIf(lacksSampleData("importing real graphs"))("real graphs", () => {
-  test.each(["small", "mixed", "epics", "large"])(
-    "the %s one gives the expected ready items",
+  const graphs = ["small", "mixed", "epics", "large"];
+
+  test.each(graphs)("the %s one gives the expected ready items", async (size) => {
+    const name = `issues-${size}.jsonl`;
+    const expected = JSON.parse(readFileSync(join(sampleData, "issues-expected.json"), "utf8"))[
+      name
+    ];
+    const { report, json } = await importing(readFileSync(join(sampleData, name)));
+    expect(report).toMatchObject({ items: expected.items, skipped: expected.skipped });
+    expect((await json("ready")).map(({ id }) => id).sort()).toEqual(expected.ready);
+  });
+
+  test.each(sized({ quick: ["mixed"], full: graphs }))(
+    "the %s one can be worked, followed, rebuilt and verified",
     async (size) => {
-      const name = `issues-${size}.jsonl`;
-      const expected = JSON.parse(readFileSync(join(sampleData, "issues-expected.json"), "utf8"))[
-        name
-      ];
-      const { report, json } = await importing(readFileSync(join(sampleData, name)));
-      expect(report).toMatchObject({ items: expected.items, skipped: expected.skipped });
-      expect((await json("ready")).map(({ id }) => id).sort()).toEqual(expected.ready);
+      const file = readFileSync(join(sampleData, `issues-${size}.jsonl`));
+      const { json, address } = await importing(file);
+      const follower = startCli(["log", "--follow", "--json", "--db", address]);
+      const [{ id, lease }] = await json("claim", "--owner", "agent:a");
+      await json("close", id, "--token", lease.token);
+      const followed = () =>
+        follower.lines().filter(({ seq, data }) => seq >= lease.token && data.id === id);
+      await expect
+        .poll(followed)
+        .toMatchObject([{ type: "item.claimed" }, { type: "item.closed" }]);
+
+      await json("rebuild");
       expect(await json("verify")).toMatchObject([{ ok: true }]);
     },
   );

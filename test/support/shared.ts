@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { root } from "./processes.ts";
 
-export const sampleData = join(root, "..", "shared", "data");
+export const sampleData = process.env.FOLDWORK_SAMPLES ?? join(root, "..", "shared", "data");
 
 /** For `describe.skipIf`. It says so when the data is missing. */
 export function lacksSampleData(suite) {
