@@ -119,6 +119,8 @@ describe("import", () => {
 
   test.each([
     ['{"id":"c","title":', /line 3: it is not JSON/],
+    ['{"id":"c","name":"C"}', /line 3: title: is missing/],
+    ['{"foldwork":"export","format":1,"head":0}', /line 3: .* use foldwork restore/],
     ['{"id":"c","title":" "}', /line 3: title: must not be empty/],
     ['{"id":"c","title":"C","priority":7}', /line 3: priority: 7 is not 0 to 4/],
     [
@@ -134,6 +136,16 @@ describe("import", () => {
     const { result, address } = await importing(lines(plan) + line);
     expect(result).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(cause) });
     expect(existsSync(address)).toBe(false);
+  });
+
+  test("an offset may lack its colon", async () => {
+    const { open } = await importing('{"id":"a","title":"A","dueAt":"2026-01-05T10:00:00-0330"}');
+    expect((await (await open()).items.get("a")).dueAt).toBe("2026-01-05T13:30:00.000Z");
+  });
+
+  test("an empty file is warned of", async () => {
+    const { report } = await importing("\n");
+    expect(report).toMatchObject({ items: 0, warnings: ["the file holds no items"] });
   });
 
   test("a dry run reports without writing, and a second import adds nothing", async () => {

@@ -61,6 +61,7 @@ const comment = z.looseObject({
 });
 const shape = z.object({
   id: id.optional(),
+  title: z.string({ error: ({ input }) => (input === undefined ? "is missing" : undefined) }),
   status: z.string().optional(),
   blockedBy: ids.optional(),
   parent: ids.optional(),
@@ -73,6 +74,8 @@ const shape = z.object({
 /** What `items.import` takes, or `undefined` for a record that is not a live issue. */
 export function readItem(record: unknown, warn: (message: string) => void): Fields | undefined {
   if (!isObject(record)) throw new Unreadable("it is not a JSON object");
+  if (record.foldwork === "export")
+    throw new Unreadable("this file is the export of a store; use foldwork restore");
   const given = Object.fromEntries(Object.entries(record).filter(([, value]) => value !== null));
   if (given._type !== undefined && wordOf(given._type) !== "issue") return undefined;
   if (["tombstone", "deleted"].includes(wordOf(given.status))) return undefined;
@@ -134,10 +137,11 @@ function timesOf(given: Fields): Fields {
   return Object.fromEntries(entries);
 }
 
-/** RFC 3339 also allows lower case, and a space before the time. */
+/** RFC 3339 also allows lower case, and a space before the time. `strftime` writes `+0100`. */
 function timeOf(given: unknown): unknown {
   if (typeof given !== "string") return given ?? undefined;
-  return given.trim().toUpperCase().replace(" ", "T") || undefined;
+  const text = given.trim().toUpperCase().replace(" ", "T");
+  return text.replace(/([+-]\d\d)(\d\d)$/, "$1:$2") || undefined;
 }
 
 /** Fields that Foldwork has no place for go under `data`, beside what is there if they can. */

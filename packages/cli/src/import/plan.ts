@@ -50,6 +50,7 @@ export function planOf(records: readonly Placed<unknown>[]): Plan {
     const others = more.length > 0 ? ` and ${counted(more.length, "other")}` : "";
     return `${first}${others}: ${message}`;
   });
+  if (records.length === 0) warnings.push("the file holds no items");
   return { items, skipped: records.length - items.length, warnings };
 }
 
