@@ -7,8 +7,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as foldwork from "foldwork";
 import { expect, test } from "vitest";
+import { commandOn } from "./support/cli.ts";
 import { compile } from "./support/compile.ts";
 import { finished, node, root } from "./support/processes.ts";
+import { sqliteStore } from "./support/stores.ts";
 
 const read = (page) => readFileSync(join(root, page), "utf8");
 const docs = readdirSync(join(root, "docs"))
@@ -95,4 +97,16 @@ test("the catalogue has a row for each built-in event that is exported, and for 
     .map(([name, { type }]) => `${type} ${name}`);
   const rows = read("docs/events.md").matchAll(/^\| `(\w+\.[\w.]+)` +\| `(\w+)` +\|/gm);
   expect([...rows].map(([, type, name]) => `${type} ${name}`).sort()).toEqual(exported.sort());
+});
+
+test("the walk through the command, in its help and on its page, works as typed", async () => {
+  const { text } = commandOn((await sqliteStore.site()).address);
+  const walkIn = (source) =>
+    [...source.matchAll(/^ *foldwork (\w.*?)(?: +#.*)?$/gm)].map(([, line]) => line);
+  const walk = walkIn(await text("--help"));
+  expect(walkIn(read("docs/cli.md").split("\n## ")[0])).toEqual(walk);
+  for (const line of walk.filter((line) => !line.includes("--follow"))) {
+    await text(...line.match(/"[^"]*"|\S+/g).map((word) => word.replaceAll('"', "")));
+  }
+  expect(await text("ready")).toContain("Build");
 });
