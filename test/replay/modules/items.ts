@@ -122,6 +122,8 @@ export const items = {
       ...[claimFirst, ["items.renew", { ...asHolder, leaseMs: 5000 }], ["items.submit", asHolder]],
       ["items.reject", { id: first, reason: "not yet" }],
       ...[claimFirst, ["items.release", asHolder]],
+      ["items.close", { id: first, status: "failed" }],
+      ["items.reopen", { id: first }],
     ],
     [
       ["items.create", [{ id: first, title: "A", fields: { autoClose: true } }]],
