@@ -1,13 +1,16 @@
 // Installs the package as users do, from a tarball and from a git URL, and works a plan with each.
 // It needs the npm registry and takes minutes, so CI runs it and `npm test` does not.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 
 const root = resolve(".");
 const folder = mkdtempSync(join(tmpdir(), "foldwork-package-"));
+const bin = "node_modules/.bin/foldwork";
 const run = (cwd, program, ...args) =>
   execFileSync(program, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
 
@@ -31,16 +34,47 @@ try {
     writeFileSync(join(project, "package.json"), '{ "type": "module" }');
     writeFileSync(join(project, "main.ts"), program);
     run(project, "npm", "install", "--no-audit", "--no-fund", source, "@types/node@20");
-    const foldwork = (...args) => run(project, "node_modules/.bin/foldwork", ...args);
+    const foldwork = (...args) => run(project, bin, ...args);
 
     assert.match(foldwork("import", join(root, "examples/demo/plan.jsonl")), /^Imported 12 items/);
     const strict = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
     run(project, join(root, "node_modules/.bin/tsc"), ...strict, "main.ts");
     assert.equal(run(project, process.execPath, "main.js"), "completed\n");
+    await followWork(project, foldwork);
+    editRow(project);
+    const verify = spawnSync(bin, ["verify"], { cwd: project, encoding: "utf8" });
+    assert.equal(verify.status, 1);
+    assert.match(verify.stdout, /row "launch" of items: title is "Edited"/);
     assert.match(foldwork("rebuild"), /^Rebuilt/);
     assert.match(foldwork("verify"), /^Verified/);
     console.log(`The package works when installed from its ${name === "git" ? "git URL" : name}.`);
   }
 } finally {
   rmSync(folder, { recursive: true, force: true });
+}
+
+/** Claims and closes the first ready item, while another process follows the log. */
+async function followWork(cwd, foldwork) {
+  const { id } = JSON.parse(foldwork("ready", "--json", "--limit", "1"));
+  const args = ["log", "--follow", "--json", "--stream", `item/${id}`];
+  const follower = spawn(bin, args, { cwd, timeout: 60_000 });
+  try {
+    const { lease } = JSON.parse(foldwork("claim", "--owner", "agent:b", "--json"));
+    foldwork("close", id, "--token", String(lease.token));
+    for await (const line of createInterface(follower.stdout)) {
+      if (JSON.parse(line).type === "item.closed") return;
+    }
+    assert.fail("log --follow ended before the item closed");
+  } finally {
+    follower.kill();
+  }
+}
+
+function editRow(project) {
+  const Database = createRequire(join(project, "main.js"))("better-sqlite3");
+  const db = new Database(join(project, "foldwork.db"));
+  const id = db.prepare("select id from foldwork_catalog where name = 'items'").pluck().get();
+  db.exec(`update foldwork_${id}_items_rows set "row" = json_set("row", '$.title', 'Edited')
+    where key = '"launch"'`);
+  db.close();
 }
