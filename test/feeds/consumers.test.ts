@@ -117,6 +117,18 @@ describe.each(stores)("consumers on $name", (store) => {
     expect(await rowOf(engine)).toMatchObject({ checkpoint: 1, holder: null, fault: null });
   });
 
+  test.each([false, true])(
+    "a handler can make its event the last (transactional: %s)",
+    async (transactional) => {
+      const { engine } = await withEvents(3);
+      const consumer = engine.consume({ name: "audit", transactional }, ({ seq }) => {
+        if (seq === 2) void consumer.stop();
+      });
+      await consumer.done;
+      expect(await rowOf(engine)).toMatchObject({ checkpoint: 2, holder: null, fault: null });
+    },
+  );
+
   test("a failed event is tried again after a growing delay, ahead of later ones", async () => {
     const { site, engine } = await withEvents(3);
     const start = site.clock();
