@@ -198,8 +198,10 @@ describe("the command", () => {
     for (const args of [
       ["lst"],
       ["claim"],
-      ["claim", "--owner", "a", "--lease", "soon"],
+      ["claim", "--owner", "a", "--lease", "30"],
       ["list", "--limit", "-1"],
+      ["update", "a", "--due", "+1d", "--clear", "due"],
+      ["export", "--realm", "other"],
     ]) {
       expect(await run(args)).toMatchObject({
         code: 2,

@@ -61,10 +61,12 @@ export function wholeNumber(text: string): number {
   throw new InvalidArgumentError("It must be a whole number.");
 }
 
+/** A bare number is refused: whoever types `--lease 30` seldom means milliseconds. */
 export function durationMs(text: string): number {
-  const value = text.trim() === "" ? Number.NaN : Math.round(ms(text.trim() as StringValue));
+  const span = text.trim();
+  const value = /[a-z]$/i.test(span) ? Math.round(ms(span as StringValue)) : Number.NaN;
   if (value >= 0) return value;
-  throw new InvalidArgumentError("It must be a duration such as 500ms, 30s, 10m, 2h or 7d.");
+  throw new InvalidArgumentError("It must be a duration with a unit, such as 500ms, 30s or 7d.");
 }
 
 /** An ISO time is passed on as it is; `+2h` and `-2h` count from now. */

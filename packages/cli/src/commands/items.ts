@@ -92,7 +92,10 @@ export function addItemCommands(program: Command): void {
           const retry =
             flags.maxAttempts === undefined ? undefined : (await engine.items.get(id))?.retry;
           const cleared = Object.fromEntries(clear.map((name) => [clearable[name], null]));
-          const patch = { ...fieldsOf(flags, retry), ...cleared, addLabels, removeLabels };
+          const fields = fieldsOf(flags, retry);
+          const both = clear.find((name) => fields[clearable[name]] !== undefined);
+          if (both) command.error(`${both} cannot be both set and cleared`);
+          const patch = { ...fields, ...cleared, addLabels, removeLabels };
           const item = await engine.items.update(id, patch);
           await out.value(item, `${item.id} is at revision ${item.revision}`);
         }),

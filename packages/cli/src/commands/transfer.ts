@@ -22,14 +22,14 @@ export function addTransferCommands(program: Command): void {
     .option("--actor <who>", "who did it; stamped on its events")
     .action(importFile);
 
-  subcommand(
+  copying(
     program,
     "export",
     "write the log and the consumers' checkpoints to standard output",
     "export > work.jsonl",
   ).action((_: unknown, command: Command) => withEngine(command, exportLog));
 
-  subcommand(
+  copying(
     program,
     "restore <file>",
     "fill an empty store from an export",
@@ -52,7 +52,7 @@ export function addTransferCommands(program: Command): void {
     ),
   );
 
-  subcommand(
+  copying(
     program,
     "backup <path>",
     "copy a live SQLite store to a new file",
@@ -63,6 +63,15 @@ export function addTransferCommands(program: Command): void {
       await out.value({ path }, `Backed up to ${path}.`);
     }),
   );
+}
+
+/** A copy that seemed to keep to one scope would hand over all the others unnoticed. */
+function copying(...definition: Parameters<typeof subcommand>): Command {
+  return subcommand(...definition).hook("preAction", (command) => {
+    const { realm, namespace } = command.optsWithGlobals<{ realm?: string; namespace?: string }>();
+    if (realm === undefined && namespace === undefined) return;
+    command.error(`${command.name()} copies the whole store; leave out --realm and --namespace`);
+  });
 }
 
 async function importFile(
