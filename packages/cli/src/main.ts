@@ -2,7 +2,7 @@
 import { FoldworkError } from "@foldwork/engine";
 import { CommanderError } from "commander";
 import { createProgram } from "./program.ts";
-import { plain } from "./text.ts";
+import { plain, withoutUrls } from "./text.ts";
 
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") fail(error);
@@ -20,6 +20,6 @@ try {
 function fail(error: unknown): void {
   const code = error instanceof FoldworkError ? error.code : "error";
   const message = error instanceof Error ? error.message : String(error);
-  process.stderr.write(`foldwork: ${code}: ${plain(message)}\n`);
+  process.stderr.write(`foldwork: ${code}: ${plain(withoutUrls(message))}\n`);
   process.exitCode = 1;
 }

@@ -7,7 +7,7 @@ import { addLeaseCommands } from "./commands/leases.ts";
 import { addLogCommands } from "./commands/log.ts";
 import { addOperations } from "./commands/operations.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
-import { plain } from "./text.ts";
+import { plain, withoutUrls } from "./text.ts";
 
 const overview = `
 Examples:
@@ -32,7 +32,7 @@ export function createProgram(): Command {
     .configureOutput({
       outputError: (text, write) => {
         const message = text.replace(/^error: /, "").replace(/\n(?=\(Did you mean)/, " ");
-        write(`foldwork: usage: ${plain(message.trim())}\n`);
+        write(`foldwork: usage: ${plain(withoutUrls(message.trim()))}\n`);
       },
     })
     .addHelpText("after", overview)

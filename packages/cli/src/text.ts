@@ -12,6 +12,11 @@ export function plain(text: string): string {
   );
 }
 
+/** A URL typed in the wrong place is quoted back in an error, and may hold a password. */
+export function withoutUrls(text: string): string {
+  return text.replace(/(postgres(?:ql)?:\/\/)\S*[^\s"':]/gi, "$1…");
+}
+
 export function shorten(text: string, most: number): string {
   return text.length > most ? `${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
 }
