@@ -45,6 +45,8 @@ class PostgresConnection implements Connection {
   readonly #channel: string;
   readonly #writer = new Pool(1, () => ({}));
   readonly #readers = new Pool(mostReaders, () => ({}));
+  /** The share of the readers that long snapshots may take. */
+  readonly #longReaders = new Pool(mostReaders / 2, () => ({}));
 
   constructor(id: string, server: Server) {
     this.id = id;
@@ -60,8 +62,10 @@ class PostgresConnection implements Connection {
     return this.#reading((wire) => readEvents(wire, query));
   }
 
-  read<T>(use: (snapshot: Snapshot) => Promise<T>): Promise<T> {
-    return this.#reading(async (wire) => use((await Session.begin(wire)).transaction));
+  read<T>(use: (snapshot: Snapshot) => Promise<T>, long?: "long"): Promise<T> {
+    const read = (): Promise<T> =>
+      this.#reading(async (wire) => use((await Session.begin(wire)).transaction));
+    return long ? this.#longReaders.use(read) : read();
   }
 
   async write<T>(use: (transaction: Transaction) => Promise<T>, long?: "long"): Promise<T> {
@@ -102,6 +106,7 @@ class PostgresConnection implements Connection {
 
   async close(): Promise<void> {
     await this.#writer.drain();
+    await this.#longReaders.drain();
     await this.#readers.drain();
     await this.#server.close();
   }

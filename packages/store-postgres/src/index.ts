@@ -26,13 +26,19 @@ export interface PostgresPool {
 
 const timeoutMs = field.seq.max(2 ** 31 - 1);
 const settings = z.strictObject({
-  server: z.custom<string | Pool>(
-    (server) =>
-      typeof server === "string"
-        ? /^postgres(ql)?:\/\//.test(server)
-        : "totalCount" in Object(server),
-    "must be a postgres:// URL or a pg Pool",
-  ),
+  server: z
+    .custom<string | Pool>(
+      (server) =>
+        typeof server === "string"
+          ? /^postgres(ql)?:\/\//.test(server)
+          : "totalCount" in Object(server),
+      "must be a postgres:// URL or a pg Pool",
+    )
+    .refine(
+      // The driver would take the end of such a password for a database's name, which messages show.
+      (server) => typeof server !== "string" || !/^\w+:\/\/[^/?#]*[/?#].*@/s.test(server),
+      "has an @ after its host; percent-encode any /, ?, # or @ in the password and the parameters",
+    ),
   schema: z
     .string()
     .regex(

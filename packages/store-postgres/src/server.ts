@@ -33,6 +33,10 @@ const indexesOnly = [
 const durably =
   "select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'";
 
+/** A server that is stuck sending to a frozen client is not idle. Only Linux can time that out. */
+const sendWithin = (ms: number): string =>
+  `select set_config('tcp_user_timeout', '${ms}', true) where version() like '%linux%'`;
+
 export class Server {
   /** Names it in messages. */
   readonly place: string;
@@ -61,15 +65,16 @@ export class Server {
         [
           ...indexesOnly,
           `lock_timeout = ${Math.max(1, lockTimeoutMs)}`,
-          `idle_in_transaction_session_timeout = ${Math.min(idleMs, 2 ** 31 - 1)}`,
+          `idle_in_transaction_session_timeout = ${idleMs}`,
         ],
         durably,
+        sendWithin(idleMs),
         "select from foldwork_store for update",
       );
     this.#begin = {
       read: begin("repeatable read read only", indexesOnly),
       write: write(idleTimeoutMs),
-      "long write": write(idleTimeoutMs * 20),
+      "long write": write(Math.min(idleTimeoutMs * 20, 2 ** 31 - 1)),
       plain: begin("read committed", [`idle_in_transaction_session_timeout = ${idleTimeoutMs}`]),
     };
   }
