@@ -16,8 +16,11 @@ const rowFields = { id, realm, namespace, key, row };
 const entryFields = { entry: entries.entry, id: entries.id };
 
 const own = (table: Shared): SQL => eq(table.tableId, slot("table"));
-const among = (table: Shared, column: PgColumn): SQL | undefined =>
-  and(own(table), sql`${column} = any(${slot("keys")}::text[])`);
+/** One lookup for each key. Given `= any(keys)`, the planner may read all of a projection instead. */
+const lookUp = (table: Shared, column: PgColumn, fields: SQL, only?: SQL): SQL => {
+  const where = and(own(table), sql`${column} = wanted`, only);
+  return sql`select found.* from unnest(${slot("keys")}::text[]) wanted, lateral (select ${fields} from ${table} where ${where} limit 1) found`;
+};
 const within = (table: Shared, column: PgColumn): SQL | undefined =>
   and(own(table), gte(column, slot("from")), lt(column, slot("to")));
 const added = (types: Record<string, string>): SQL =>
@@ -34,10 +37,12 @@ const range = (table: Shared, column: PgColumn, fields: Record<string, PgColumn 
   );
 const size = (table: Shared, column: PgColumn) =>
   statement(() => db.select({ size: count() }).from<PgTable>(table).where(within(table, column)));
-const remove = (table: Shared, column: PgColumn) =>
-  statement(() => db.delete(table).where(among(table, column)));
+const remove = (table: Shared, column: PgColumn, only?: SQL) =>
+  statement(() =>
+    db.delete(table).where(sql`ctid = any(array(${lookUp(table, column, sql`ctid`, only)}))`),
+  );
 
-const getRows = statement(() => db.select({ id, row }).from(rows).where(among(rows, id)));
+const getRows = statement(() => lookUp(rows, id, sql`${id}, ${row}`));
 const rowRange = range(rows, id, rowFields);
 const entryRange = range(entries, entries.entry, entryFields);
 const countRange = range(counts, counts.prefix, {
@@ -83,9 +88,7 @@ const addCounts = statement(() =>
       set: { count: sql`${counts.count} + excluded.count` },
     }),
 );
-const deleteZeros = statement(() =>
-  db.delete(counts).where(and(among(counts, counts.prefix), eq(counts.count, 0))),
-);
+const deleteZeros = remove(counts, counts.prefix, eq(counts.count, 0));
 
 /** One projection's share of the rows, entries and counts. */
 export function tableOn(wire: Wire, table: number): TableWriter {
