@@ -2,6 +2,7 @@ import { append } from "./cases/append.js";
 import { catchUp, consumer } from "./cases/feeds.js";
 import { items } from "./cases/items.js";
 import { latency } from "./cases/latency.js";
+import { postgresAppend, postgresItems } from "./cases/postgres.js";
 import { rebuild } from "./cases/rebuild.js";
 
 export const cases = {
@@ -12,4 +13,8 @@ export const cases = {
   consumer,
   rebuild,
   latency,
+  "postgres-append-1": postgresAppend(1, 2000),
+  "postgres-append-64": postgresAppend(64, 32_000),
+  "postgres-items-1": postgresItems(1, 400),
+  "postgres-items-64": postgresItems(64, 4500),
 };

@@ -10,7 +10,7 @@ export const items = {
   contenders: { foldwork: ({ path, scaled }) => workItems(sqlite(path), scaled(9000)) },
 };
 
-export async function workItems(store, count) {
+export async function workItems(store, count, callers = 64) {
   const engine = await openEngine({ store });
   const work = async (index) => {
     await engine.items.create({ title: `Task ${index}`, data: { index } });
@@ -18,8 +18,8 @@ export async function workItems(store, count) {
     await engine.items.close(id, { token: lease.token });
   };
   const warm = warmUpOf(count);
-  await inParallel(64, 0, warm, work);
-  const figures = await rate(count, () => inParallel(64, warm, warm + count, work));
+  await inParallel(callers, 0, warm, work);
+  const figures = await rate(count, () => inParallel(callers, warm, warm + count, work));
   assert.equal((await engine.items.counts()).completed, warm + count);
   await engine.close();
   return figures;
