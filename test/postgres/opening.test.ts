@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { postgres } from "foldwork/postgres";
-import { expect, onTestFinished, test } from "vitest";
+import pg from "pg";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { queryOnce } from "../support/cluster.js";
 import { range } from "../support/observe.ts";
 import { spend, spending, spent, totalsOf } from "../support/spending.js";
@@ -82,6 +83,20 @@ onPostgres("opening a PostgreSQL store", () => {
     expect(() => postgres(postgresUrl, options)).toThrow(
       expect.objectContaining({ code: "invalid_input" }),
     );
+  });
+
+  test.each([
+    ["", true],
+    ["&prepare=false", false],
+  ])("with %j after the URL, that statements are named is %s", async (parameter, named) => {
+    const site = await postgresStore.site();
+    const engine = await site.open({ store: postgres(site.address + parameter) });
+    const query = vi.spyOn(pg.Client.prototype, "query");
+    onTestFinished(() => query.mockRestore());
+
+    await engine.append(spent("core"));
+
+    expect(query.mock.calls.some(([{ name }]) => name !== undefined)).toBe(named);
   });
 
   test("two schemas are two logs, each with its own lock", async () => {

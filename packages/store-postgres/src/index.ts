@@ -14,7 +14,7 @@ export interface PostgresOptions {
   readonly lockTimeoutMs?: number;
   /** How long the server lets a silent client hold the log; 30,000 by default. */
   readonly idleTimeoutMs?: number;
-  /** `false` for a pooler that cannot keep prepared statements. */
+  /** `false` for a pooler that cannot keep prepared statements; the URL's `prepare` parameter by default. */
   readonly prepare?: boolean;
 }
 
@@ -49,13 +49,14 @@ const settings = z.strictObject({
   create: z.boolean().default(true),
   lockTimeoutMs: timeoutMs.default(5000),
   idleTimeoutMs: timeoutMs.positive().default(30_000),
-  prepare: z.boolean().default(true),
+  prepare: z.union([z.boolean(), z.stringbool()], "must be true or false").default(true),
 });
 
 /** A store in one schema of a PostgreSQL database, which processes on any number of hosts may share. */
 export function postgres(server: string | PostgresPool, options?: PostgresOptions): Store {
-  const query = typeof server === "string" ? server.split("?")[1] : undefined;
-  const schema = options?.schema ?? new URLSearchParams(query).get("schema") ?? undefined;
-  const valid = validateNow(settings, { ...options, server, schema }, "postgres");
+  const query = new URLSearchParams(typeof server === "string" ? server.split("?")[1] : undefined);
+  const schema = options?.schema ?? query.get("schema") ?? undefined;
+  const prepare = options?.prepare ?? query.get("prepare") ?? undefined;
+  const valid = validateNow(settings, { ...options, server, schema, prepare }, "postgres");
   return defineStore(() => connect(valid));
 }
