@@ -144,6 +144,16 @@ onPostgres("a user's own pool", () => {
     expect(await rowsOf(pool, prepared)).toEqual([]);
   });
 
+  test("that loses prepared statements, as a pooler may, is told of prepare: false", async () => {
+    const pool = ownPool({ max: 1 });
+    const site = await postgresStore.site();
+    const engine = await site.open({ store: postgres(pool, { schema: site.schema }) });
+    await engine.head();
+    await pool.query("deallocate all");
+
+    await expect(engine.head()).rejects.toThrow(/prepare: false/);
+  });
+
   test("keeps two stores apart on one connection, whatever its parsers and defaults", async () => {
     const pool = ownPool({
       max: 1,

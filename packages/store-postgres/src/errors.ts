@@ -18,6 +18,10 @@ export function translate(error: unknown, place: string): FoldworkError {
     );
   }
   if (state === "3D000") return as("not_found", `${place} cannot be opened: ${message}`);
+  if (state === "42P05" || state === "26000") {
+    const hint = "behind a pooler, pass prepare: false or add prepare=false to the URL";
+    return as("storage", `PostgreSQL failed on ${place}: ${message}; ${hint}`);
+  }
   if (state?.startsWith("XX00")) {
     return as("corrupt", `${place} is damaged (${message}); restore it from a backup or an export`);
   }
