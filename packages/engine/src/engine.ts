@@ -7,6 +7,7 @@ import {
   field,
   validateNow,
 } from "@foldwork/events";
+import { type AnyFamily, familyOf } from "@foldwork/machines";
 import type { AnyProjection } from "@foldwork/projections";
 import { z } from "zod";
 import { Tail } from "./feeds/tail.ts";
@@ -31,6 +32,7 @@ import { childOf } from "./signals.ts";
 import { foldInBackground } from "./tables/background.ts";
 import { Known } from "./tables/catalog.ts";
 import { TableSet } from "./tables/table-set.ts";
+import { Recorder, type TelemetryOptions, telemetryOptions } from "./telemetry/recorder.ts";
 import { type Clock, Time } from "./time.ts";
 import { Guard } from "./write/guard.ts";
 import { Writer } from "./write/writer.ts";
@@ -40,6 +42,9 @@ export interface EngineOptions {
   readonly store: Store;
   /** Your own. The built-in ones are always there. */
   readonly projections?: readonly AnyProjection[];
+  /** Your families of records. */
+  readonly records?: readonly AnyFamily[];
+  readonly telemetry?: TelemetryOptions;
   /** Definitions that feeds should upcast by, beyond those that the projections handle. */
   readonly events?: readonly EventDefinition[];
   /** In place of the store's clock. */
@@ -67,7 +72,7 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
   export(options?: LongOptions): AsyncGenerator<string, void>;
   /** Fills an empty store from an export, whole or not at all. */
   restore(source: TextSource, options?: LongOptions): Promise<RestoreReport>;
-  /** Stops consumers and feeds, finishes the commands already made, and closes the store. */
+  /** Stops workers, consumers and feeds, finishes the commands already made, and closes the store. */
   close(): Promise<void>;
 }
 
@@ -77,6 +82,8 @@ const engineOptions = z.strictObject({
     "must be sqlite(path) or postgres(url)",
   ),
   projections: z.array(z.custom<AnyProjection>()).default([]),
+  records: z.array(z.custom<AnyFamily>()).default([]),
+  telemetry: telemetryOptions,
   events: z
     .array(
       z.custom<EventDefinition>(
@@ -90,8 +97,16 @@ const engineOptions = z.strictObject({
 
 /** Opens a store, and creates it if it is new. */
 export async function openEngine(options: EngineOptions): Promise<Engine> {
-  const { store, projections, events, clock } = validateNow(engineOptions, options, "openEngine");
-  const known = new Known(projections);
+  const { store, projections, records, telemetry, events, clock } = validateNow(
+    engineOptions,
+    options,
+    "openEngine",
+  );
+  const families = [...new Set(records)].map(familyOf);
+  const known = new Known(
+    projections,
+    families.flatMap(({ rows, numbers }) => [rows, numbers]),
+  );
   const handled = known.all.flatMap(({ reducers }) =>
     [...reducers.values()].map(({ event }) => event),
   );
@@ -108,16 +123,17 @@ export async function openEngine(options: EngineOptions): Promise<Engine> {
     services: new Set(),
   };
   const writer = new Writer(runtime);
+  const recorder = new Recorder(runtime, telemetry);
   foldInBackground(runtime);
 
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     Guard.requireOutside(runtime);
-    closed ??= shutDown(runtime, writer, life);
+    closed ??= shutDown(runtime, [writer, recorder], life);
     return closed;
   };
   return {
-    ...createHandle(runtime, writer, { scope: defaultScope, root: true }),
+    ...createHandle(runtime, writer, recorder, { scope: defaultScope, root: true }),
     rebuild: (names, options) => rebuild(runtime, names, options),
     verify: (options) => verify(runtime, options),
     status: () => status(runtime),
@@ -135,10 +151,14 @@ export async function openEngine(options: EngineOptions): Promise<Engine> {
 }
 
 /** Handlers that are still running may use the engine, so it refuses calls only once they have ended. */
-async function shutDown(runtime: Runtime, writer: Writer, life: AbortController): Promise<void> {
+async function shutDown(
+  runtime: Runtime,
+  writers: readonly { idle(): Promise<void> }[],
+  life: AbortController,
+): Promise<void> {
   while (runtime.services.size > 0)
     await Promise.all([...runtime.services].map((service) => service.stop()));
   life.abort(new FoldworkError("closed", "the engine is closed"));
-  await writer.idle();
+  for (const writer of writers) await writer.idle();
   await runtime.connection.close();
 }

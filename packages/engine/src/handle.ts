@@ -35,6 +35,9 @@ import { type Moment, openPast, type Past } from "./operations/past.ts";
 import { readCurrent } from "./reads.ts";
 import { admit, type Runtime } from "./runtime.ts";
 import { type ProjectionProgress, progressOf } from "./tables/background.ts";
+import { type Telemetry, telemetryApi } from "./telemetry/api.ts";
+import type { Recorder } from "./telemetry/recorder.ts";
+import { type Workers, workersApi } from "./workers/api.ts";
 import {
   type Commands,
   createCommands,
@@ -68,6 +71,8 @@ export interface ScopedEngine extends Commands, Scope {
   watch<T>(query: (view: View) => Awaitable<T>): Observable<T>;
   readonly consume: Consume;
   readonly consumers: Consumers;
+  readonly workers: Workers;
+  readonly telemetry: Telemetry;
   /** A read-only view of the past. */
   at(moment: Moment): Promise<Past>;
 }
@@ -76,7 +81,12 @@ export interface ScopedEngine extends Commands, Scope {
 const scopeName = field.id.regex(/^[^\x00-\x1f]*$/, "must not hold control characters").optional();
 const scopeInput = z.strictObject({ realm: scopeName, namespace: scopeName });
 
-export function createHandle(runtime: Runtime, writer: Writer, access: Access): ScopedEngine {
+export function createHandle(
+  runtime: Runtime,
+  writer: Writer,
+  recorder: Recorder,
+  access: Access,
+): ScopedEngine {
   const submit: Submit = async (make) => {
     admit(runtime);
     return andThen(make(), (work) => writer.submit(work));
@@ -96,7 +106,7 @@ export function createHandle(runtime: Runtime, writer: Writer, access: Access): 
   return {
     ...commands,
     ...access.scope,
-    scope: (scope) => createHandle(runtime, writer, narrow(access, scope)),
+    scope: (scope) => createHandle(runtime, writer, recorder, narrow(access, scope)),
     projection: (projection) => ({
       ...commands.projection(projection),
       ...progressOf(runtime, definitionOf(projection)),
@@ -109,6 +119,8 @@ export function createHandle(runtime: Runtime, writer: Writer, access: Access): 
     watch: (read) => watch(runtime, access, read),
     consume: consume as Consume,
     consumers: consumersApi(runtime, writer, access),
+    workers: workersApi(runtime, writer, access),
+    telemetry: telemetryApi(runtime, recorder, access),
     at: (moment) => openPast(runtime, access, moment),
   };
 }

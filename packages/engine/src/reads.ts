@@ -22,6 +22,10 @@ export interface Dependencies {
   wide: boolean;
 }
 
+export function noDependencies(): Dependencies {
+  return { projections: new Set(), streams: new Set(), changesAt: undefined, wide: false };
+}
+
 /** Stops a read that has met a projection which must catch up first. */
 class Behind extends Error {}
 
@@ -122,7 +126,7 @@ export async function readCurrent<T>(
 
 type Outcome<T> = { value: T } | { error: unknown } | { behind: Definition };
 
-function sourceOf(table: TableReader): TableSource {
+export function sourceOf(table: TableReader): TableSource {
   return {
     get: async (id) => parseRow((await table.get([id]))[0]),
     ranges: async () => table,
@@ -131,7 +135,7 @@ function sourceOf(table: TableReader): TableSource {
 
 /** Reading an empty log creates nothing. */
 const nothing = async (): Promise<never[]> => [];
-const emptyTable: TableSource = {
+export const emptyTable: TableSource = {
   get: () => undefined,
   ranges: async () => ({ rows: nothing, indexed: nothing, counts: nothing, size: async () => 0 }),
 };

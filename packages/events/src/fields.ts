@@ -37,6 +37,15 @@ export const time = z.custom<Date | string>().transform((input, context) => {
   return z.NEVER;
 });
 
+/** Who or what is meant, as `kind:id`. */
+export const target = id.regex(/^[^:]+:./s, "must be kind:id, such as agent:a");
+
+export const ref = z.strictObject({ kind: id, id, url: z.string().optional() });
+
+/** One value or a list of them, as a list. */
+export const oneOrMany = <One extends z.ZodType>(one: One): z.ZodType<z.output<One>[]> =>
+  z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(one));
+
 export const durationMs = z.int().positive();
 
 export const seq = z.int().nonnegative();

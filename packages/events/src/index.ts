@@ -1,3 +1,4 @@
+export * from "./attention.ts";
 export * from "./define.ts";
 export * from "./edges.ts";
 export * from "./envelope.ts";
@@ -7,6 +8,8 @@ export * from "./items.ts";
 export * from "./json.ts";
 export * from "./leases.ts";
 export * from "./limits.ts";
+export * from "./mailboxes.ts";
+export * from "./records.ts";
 export * from "./requests.ts";
 export * from "./time.ts";
 export * from "./validate.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { defineEvent } from "./define.ts";
-import { storedJson } from "./fields.ts";
-import { retrySchema } from "./leases.ts";
+import { id, storedJson } from "./fields.ts";
+import { claimFields, failureFields, retrySchema } from "./leases.ts";
 
 export const priorities = ["critical", "high", "medium", "low", "backlog"] as const;
 export const liveStatuses = ["open", "in_progress", "in_review", "blocked"] as const;
@@ -23,14 +23,26 @@ export interface Ref {
   readonly url?: string;
 }
 
+/** Who must confirm an item before it may complete. */
+export type Completion =
+  | { readonly kind: "self" | "host" | "principal" }
+  | { readonly kind: "supervisor"; readonly key: string }
+  | { readonly kind: "quorum"; readonly n: number };
+
+export const completionSchema: z.ZodType<Completion, Completion> = z.discriminatedUnion("kind", [
+  z.strictObject({ kind: z.enum(["self", "host", "principal"]) }),
+  z.strictObject({ kind: z.literal("supervisor"), key: id }),
+  z.strictObject({ kind: z.literal("quorum"), n: z.int().min(1).max(64) }),
+]);
+
+export const refSchema = z.object({ kind: z.string(), id: z.string(), url: z.string().optional() });
+
 export const itemStream = (id: string): string => `item/${id}`;
 const stream = ({ id }: { id: string }): string => itemStream(id);
 
 const time = z.string();
 const labels = z.array(z.string()).readonly();
-const refs = z
-  .array(z.object({ kind: z.string(), id: z.string(), url: z.string().optional() }))
-  .readonly();
+const refs = z.array(refSchema).readonly();
 
 /** The fields that `create` sets and `update` changes. */
 export const itemFields = z.object({
@@ -54,6 +66,8 @@ const facts = z.object({
   priority: z.enum(priorities),
   owner: z.string().nullable(),
   claimedAt: time.nullable(),
+  /** Set on an item that a schedule made. */
+  scheduleId: z.string().optional(),
 });
 
 /** Set when `force` overrode a token or the graph. */
@@ -64,9 +78,13 @@ const ownTime = time.optional();
 /** An item was made, with status `open`. Fields at their defaults are left out. */
 export const ItemCreated = defineEvent({
   type: "item.created",
-  schema: itemFields
-    .partial()
-    .extend({ ...facts.shape, title: z.string(), createdAt: ownTime, updatedAt: ownTime }),
+  schema: itemFields.partial().extend({
+    ...facts.shape,
+    title: z.string(),
+    completion: completionSchema.optional(),
+    createdAt: ownTime,
+    updatedAt: ownTime,
+  }),
   stream,
 });
 
@@ -87,13 +105,7 @@ export const ItemReady = defineEvent({ type: "item.ready", schema: facts, stream
 /** An owner took an item. This event's `seq` is the lease's token. */
 export const ItemClaimed = defineEvent({
   type: "item.claimed",
-  schema: facts.extend({
-    owner: z.string(),
-    claimedAt: time,
-    attempt: z.number(),
-    expiresAt: time.nullable(),
-    updatedAt: ownTime,
-  }),
+  schema: facts.extend({ ...claimFields, claimedAt: time, updatedAt: ownTime }),
   stream,
 });
 
@@ -114,11 +126,7 @@ export const ItemReleased = defineEvent({
 /** An attempt failed. Without a `retryAt` it was the last, and `item.closed` follows. */
 export const ItemAttemptFailed = defineEvent({
   type: "item.attempt_failed",
-  schema: facts.extend({
-    attempt: z.number(),
-    reason: z.string().nullable(),
-    retryAt: time.nullable(),
-  }),
+  schema: facts.extend(failureFields),
   stream,
 });
 
@@ -191,5 +199,19 @@ export const evidenceFields = z.object({
 export const ItemEvidenceAdded = defineEvent({
   type: "item.evidence_added",
   schema: z.object({ id: z.string(), evidence: evidenceFields, createdAt: ownTime }),
+  stream,
+});
+
+/** An owner confirmed an item. The evidence's `author` is that owner. */
+export const ItemConfirmed = defineEvent({
+  type: "item.confirmed",
+  schema: facts.extend({ evidence: evidenceFields.extend({ author: z.string() }) }),
+  stream,
+});
+
+/** An item's completion policy was tightened. */
+export const ItemEscalated = defineEvent({
+  type: "item.escalated",
+  schema: facts.extend({ completion: completionSchema }),
   stream,
 });

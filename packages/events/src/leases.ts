@@ -47,3 +47,17 @@ export const retrySchema = z.strictObject({
   maxMs: z.int().nonnegative().default(defaultRetry.maxMs),
   jitter: z.number().min(0).max(1).default(defaultRetry.jitter),
 });
+
+/** What every claim event carries. The event's own `seq` is the lease's token. */
+export const claimFields = {
+  owner: z.string(),
+  attempt: z.number(),
+  expiresAt: z.string().nullable(),
+};
+
+/** What every event of a failed attempt carries. Without a `retryAt` it was the last. */
+export const failureFields = {
+  attempt: z.number(),
+  reason: z.string().nullable(),
+  retryAt: z.string().nullable(),
+};

@@ -9,6 +9,7 @@ export const limits = {
   defaultPage: 100,
   page: 1000,
   labels: 100,
+  confirmations: 1000,
   typeFilters: 100,
   transactionEvents: 1_000_000,
 } as const;

@@ -1,6 +1,6 @@
 // How a built-in module declares its commands and offers them as methods.
 import type { Json, NewEvent, Schema, Scope } from "@foldwork/events";
-import type { Query, Rows } from "@foldwork/projections";
+import type { Query, RowFault, Rows } from "@foldwork/projections";
 
 /** The events that a rule decides on. None means that nothing changes. */
 export type Decision = readonly NewEvent[];
@@ -17,6 +17,10 @@ export interface Core {
   readonly now: string;
   emit(events: Decision): Promise<void>;
   within(scope: Scope): Core;
+  /** Does the work whole, or takes back all that it emitted. */
+  attempt<T>(work: () => Promise<T>): Promise<T>;
+  /** The unreadable rows that a claim has passed over. */
+  readonly faults: RowFault[];
 }
 
 export interface BuiltIn<Valid, Result> {

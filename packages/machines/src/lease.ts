@@ -1,8 +1,49 @@
 // The one lease. Everything that is claimed is held under these rules.
-import { FoldworkError, type Lease, timeAfter } from "@foldwork/events";
+import { FoldworkError, field, type Lease, timeAfter } from "@foldwork/events";
+import { z } from "zod";
 
-export function expiryAfter(now: string, leaseMs: number | undefined): string | null {
-  return leaseMs === undefined ? null : timeAfter(now, leaseMs);
+/** Who takes a lease, and for how long. */
+export interface ClaimOptions {
+  readonly owner: string;
+  /** Without it the lease never runs out. */
+  readonly leaseMs?: number;
+}
+
+/** Shows that the caller holds a lease. */
+export interface TokenOptions {
+  readonly token: number;
+}
+
+/** What a renewal takes. */
+export interface RenewOptions extends TokenOptions {
+  /** The lease lasts at least this long from now. */
+  readonly leaseMs: number;
+}
+
+/** What a failed attempt reports. */
+export interface FailOptions extends TokenOptions {
+  readonly reason?: string;
+  /** Do not try again, whatever attempts are left. */
+  readonly final?: boolean;
+}
+
+export const claimInput = { owner: field.id, leaseMs: field.durationMs.optional() };
+export const tokenInput = { token: field.seq };
+export const renewInput = { ...tokenInput, leaseMs: field.durationMs };
+export const failInput = {
+  ...tokenInput,
+  reason: z.string().optional(),
+  final: z.boolean().optional(),
+};
+
+/** What a claim event says of its lease. `attempts` are those used up before it. */
+export function grant(
+  { owner, leaseMs }: ClaimOptions,
+  attempts: number,
+  now: string,
+): Omit<Lease, "token"> {
+  const expiresAt = leaseMs === undefined ? null : timeAfter(now, leaseMs);
+  return { owner, attempt: attempts + 1, expiresAt };
 }
 
 export function hasRunOut({ expiresAt }: Pick<Lease, "expiresAt">, now: string): boolean {

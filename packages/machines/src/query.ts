@@ -1,6 +1,22 @@
 // What the queries of every built-in module share.
-import { field, type LoggedEvent, type Schema, validateNow } from "@foldwork/events";
-import { type Page, type PageOptions, Pager, type Query, type Rows } from "@foldwork/projections";
+import { type Frozen, field, type LoggedEvent, type Schema, validateNow } from "@foldwork/events";
+import {
+  type AnyProjection,
+  collect,
+  type Key,
+  merge,
+  type Page,
+  type PageOptions,
+  Pager,
+  type Projection,
+  type Query,
+  type RowFault,
+  type Rows,
+  reachOf,
+  type Scan,
+  type Tuple,
+  where,
+} from "@foldwork/projections";
 import { z } from "zod";
 
 /** What every built-in list takes. */
@@ -27,6 +43,57 @@ export async function ask<Valid, Result>(
 ): Promise<Result> {
   const valid = validateNow(schema, input, name);
   return query((rows) => read(rows, valid));
+}
+
+/** A page of the rows in some ranges of one index, merged, that `keep` lets through. */
+export function listRows<Row, Indexes, K extends Key>(
+  rows: Rows,
+  projection: Projection<Row, Indexes, K>,
+  options: ListOptions,
+  ranges: readonly Scan[],
+  keep: (row: Frozen<Row>) => boolean = () => true,
+): Promise<Page<Frozen<Row>>> {
+  const pager = new Pager(`${projection.name}.${ranges[0]?.index ?? ""}`, options);
+  const faults: RowFault[] | undefined = options.skipFaults ? [] : undefined;
+  const reach = reachOf(rows, options);
+  const scans = ranges.map((range) =>
+    rows.scan(projection, { ...range, ...pager.scan, reach, faults }),
+  );
+  const hits = scans.length === 1 && scans[0] ? scans[0] : merge(scans);
+  return pager.take(
+    where(hits, ({ row }) => keep(row)),
+    ({ row }) => row,
+    faults,
+  );
+}
+
+/** One range of the index for each status, which follows `prefix` there. */
+export function byStatus(index: string, statuses: readonly string[], ...prefix: Tuple): Scan[] {
+  return [...new Set(statuses)].map((status) => ({ index, equals: [...prefix, status] }));
+}
+
+/** Which namespaces a figure covers. */
+export interface CountOptions {
+  /** Every namespace of this realm. */
+  readonly allNamespaces?: boolean;
+}
+
+export const countOptions = z.strictObject({ allNamespaces: field.reach.allNamespaces });
+
+/** The kept counts of a projection's `status` index. */
+export async function countStatuses<Status extends string>(
+  rows: Rows,
+  projection: AnyProjection,
+  statuses: readonly Status[],
+  options: CountOptions,
+): Promise<Record<Status, number>> {
+  const reach = reachOf(rows, options);
+  const groups = await collect(rows.groups(projection, { index: "status", reach }));
+  const countOf = (status: Status): number => groups.find(({ key }) => key === status)?.count ?? 0;
+  return Object.fromEntries(statuses.map((status) => [status, countOf(status)])) as Record<
+    Status,
+    number
+  >;
 }
 
 export function historyOf(

@@ -1,14 +1,26 @@
 // The one retry policy.
 import { type Lease, type RetryPolicy, timeAfter } from "@foldwork/events";
+import type { FailOptions } from "./lease.ts";
 
 export function hasAttemptsLeft(policy: RetryPolicy, attempt: number): boolean {
   return attempt < policy.maxAttempts;
 }
 
+/** What the event of a failed attempt says. */
+export function failure(
+  policy: RetryPolicy,
+  lease: Lease,
+  { reason, final }: Omit<FailOptions, "token">,
+  now: string,
+): { attempt: number; reason: string | null; retryAt: string | null } {
+  const retryAt = final ? null : retryTime(policy, lease, now);
+  return { attempt: lease.attempt, reason: reason ?? null, retryAt };
+}
+
 /** When to try again after this lease's attempt failed, or `null` when it was the last. */
 export function retryTime(
   policy: RetryPolicy,
-  { attempt, token }: Lease,
+  { attempt, token }: Pick<Lease, "attempt" | "token">,
   now: string,
 ): string | null {
   return hasAttemptsLeft(policy, attempt)

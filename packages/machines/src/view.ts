@@ -8,13 +8,23 @@ import {
   type RecordedRequest,
   requests,
 } from "@foldwork/projections";
+import { type AttentionQueries, attentionQueries } from "./attention/queries.ts";
 import { type EdgeQueries, edgeQueries } from "./edges/queries.ts";
 import { type ItemQueries, itemQueries } from "./items/queries.ts";
+import { type MailboxQueries, mailboxQueries } from "./mailboxes/api.ts";
+import { type RecordQueries, recordQueries } from "./records/api.ts";
+import type { RecordFamily } from "./records/define.ts";
 
 /** Every query, and no command. */
 export interface View {
   readonly items: ItemQueries;
   readonly edges: EdgeQueries;
+  readonly attention: AttentionQueries;
+  readonly mailboxes: MailboxQueries;
+  /** The queries on one of your families of records. */
+  records<Input, Data, Indexes>(
+    family: RecordFamily<Input, Data, Indexes>,
+  ): RecordQueries<Data, Indexes>;
   /** The queries on one of your projections. */
   projection<Row, Indexes, K extends Key>(
     projection: Projection<Row, Indexes, K>,
@@ -32,6 +42,13 @@ export function createView(query: Query): View {
     get edges() {
       return edgeQueries(query);
     },
+    get attention() {
+      return attentionQueries(query);
+    },
+    get mailboxes() {
+      return mailboxQueries(query);
+    },
+    records: (family) => recordQueries(query, family),
     projection: (projection) => projectionReader(query, projection),
     request: (id) => query((rows) => rows.get(requests, checkId(id, "a request's id"))),
   };

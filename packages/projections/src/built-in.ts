@@ -1,6 +1,10 @@
+import { bindings } from "./attention.ts";
 import type { AnyProjection } from "./define.ts";
 import { edges } from "./edges.ts";
-import { evidence, itemNumbers, items, waits } from "./items.ts";
+import { evidence } from "./evidence.ts";
+import { itemNumbers, items, waits } from "./items.ts";
+import { mailboxes, signals } from "./mailboxes.ts";
+import { recordLinks } from "./records.ts";
 import { requests } from "./requests.ts";
 
 export const builtInProjections: readonly AnyProjection[] = [
@@ -10,11 +14,15 @@ export const builtInProjections: readonly AnyProjection[] = [
   itemNumbers,
   edges,
   requests,
+  bindings,
+  recordLinks,
+  mailboxes,
+  signals,
 ];
 
 /** Each module keeps its name and the names under it, so a later release can add a projection. */
 export function isBuiltInName(name: string): boolean {
-  return /^(attention|edges|items|mailboxes|outbox|records|requests|runs|schedules)(\.|$)/i.test(
+  return /^(attention|edges|items|mailboxes|outbox|records|requests|runs|schedules|telemetry)(\.|$)/i.test(
     name,
   );
 }

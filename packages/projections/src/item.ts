@@ -1,5 +1,7 @@
 // An item's row, and what can be told from that row alone.
 import {
+  type Completion,
+  completionSchema,
   type ItemStatus,
   itemFields,
   itemStatuses,
@@ -31,6 +33,15 @@ export interface Item extends Scope {
   readonly dueAt: string | null;
   readonly refs: readonly Ref[];
   readonly data: Json;
+  readonly completion: Completion;
+  /** The owners who confirmed it since it was last rejected or reopened. */
+  readonly confirmedBy: readonly string[];
+  /** Every owner who has ever claimed it. None of them counts toward a quorum. */
+  readonly claimedBy: readonly string[];
+  /** How many active or paused bindings point at it. */
+  readonly bindings: number;
+  /** The schedule that made it. */
+  readonly scheduleId: string | null;
   /** Whether it completes by itself with its last child. */
   readonly autoClose: boolean;
   readonly retry: RetryPolicy;
@@ -71,6 +82,11 @@ export const itemSchema: z.ZodType<Item> = itemFields.extend({
   namespace: text,
   status: z.enum(itemStatuses),
   reason: maybeText,
+  completion: completionSchema,
+  confirmedBy: z.array(text),
+  claimedBy: z.array(text),
+  bindings: z.number(),
+  scheduleId: maybeText,
   attempts: z.number(),
   retryAt: maybeText,
   lease: leaseSchema.nullable(),

@@ -1,13 +1,16 @@
 import {
+  AttentionBound,
+  AttentionStopped,
+  AttentionSuperseded,
   defaultRetry,
   type Event,
-  evidenceFields,
   ItemAttemptFailed,
   ItemBlocked,
   ItemClaimed,
   ItemClosed,
+  ItemConfirmed,
   ItemCreated,
-  ItemEvidenceAdded,
+  ItemEscalated,
   ItemLeaseExpired,
   ItemReady,
   ItemRejected,
@@ -19,14 +22,12 @@ import {
   ItemUpdated,
   ItemWaitEnded,
   ItemWaitStarted,
-  type Json,
-  type Ref,
   type WaitKind,
 } from "@foldwork/events";
-import { z } from "zod";
 import { defineProjection, type Mutable, remove } from "./define.ts";
 import { type Item, isLive, isReady, itemSchema, readyOrder, wakeAt } from "./item.ts";
 import { splitNumberedId } from "./numbered.ts";
+import { extendLease, leaseFrom, wakeIndex } from "./shared.ts";
 
 type Draft = Omit<Mutable<Item>, "waitingOn"> & { waitingOn: Mutable<Item["waitingOn"]> };
 
@@ -53,6 +54,11 @@ const blank: Draft = {
   status: "open",
   reason: null,
   ...itemDefaults,
+  completion: { kind: "self" },
+  confirmedBy: [],
+  claimedBy: [],
+  bindings: 0,
+  scheduleId: null,
   attempts: 0,
   retryAt: null,
   lease: null,
@@ -97,13 +103,7 @@ export const items = defineProjection({
       each: (item) =>
         item.readySince === null ? [] : item.labels.map((label) => [label, ...readyOrder(item)]),
     },
-    wake: {
-      by: (item) => {
-        const time = wakeAt(item);
-        return time === undefined ? undefined : [time];
-      },
-      across: "realms",
-    },
+    wake: wakeIndex(wakeAt),
     status: { by: (item) => [item.status, item.updatedAt], counted: 1, across: "namespaces" },
     label: { each: (item) => item.labels.map((label) => [label, item.status, item.updatedAt]) },
     owner: (item) => (item.owner === null ? undefined : [item.owner, item.status, item.updatedAt]),
@@ -137,11 +137,12 @@ export const items = defineProjection({
   .on(ItemClaimed, {
     key,
     reduce: (item, event) => {
-      const { owner, claimedAt, attempt, expiresAt } = event.data;
+      const { owner, claimedAt } = event.data;
       item.status = "in_progress";
       item.reason = null;
       item.retryAt = null;
-      item.lease = { owner, token: event.seq, attempt, expiresAt };
+      item.lease = leaseFrom(event);
+      if (!item.claimedBy.includes(owner)) item.claimedBy = [...item.claimedBy, owner];
       item.owner = owner;
       item.claimedAt = claimedAt;
       touch(item, event);
@@ -150,7 +151,7 @@ export const items = defineProjection({
   .on(ItemRenewed, {
     key,
     reduce: (item, event) => {
-      item.lease &&= { ...item.lease, expiresAt: event.data.expiresAt };
+      extendLease(item, event);
       touch(item, event);
     },
   })
@@ -186,9 +187,24 @@ export const items = defineProjection({
       touch(item, event);
     },
   })
+  .on(ItemConfirmed, {
+    key,
+    reduce: (item, event) => {
+      item.confirmedBy = [...item.confirmedBy, event.data.evidence.author];
+      touch(item, event);
+    },
+  })
+  .on(ItemEscalated, {
+    key,
+    reduce: (item, event) => {
+      item.completion = event.data.completion;
+      touch(item, event);
+    },
+  })
   .on(ItemRejected, {
     key,
     reduce: (item, event) => {
+      item.confirmedBy = [];
       unclaim(item, "open", event.data.reason);
       touch(item, event);
     },
@@ -218,8 +234,15 @@ export const items = defineProjection({
     reduce: (item, event) => {
       unclaim(item, "open");
       item.attempts = 0;
+      item.confirmedBy = [];
       item.closedAt = null;
       touch(item, event);
+    },
+  })
+  .on([AttentionBound, AttentionStopped, AttentionSuperseded], {
+    key: (event) => event.data.itemId,
+    reduce: (item, event) => {
+      item.bindings += event.type === "attention.bound" ? 1 : -1;
     },
   })
   .on(ItemWaitStarted, {
@@ -243,46 +266,6 @@ const waitKey = ({ data }: Event<{ id: string; as: WaitKind; on: string }>) =>
 export const waits = defineProjection({ name: "items.waits", version: 1, initial: () => ({}) })
   .on(ItemWaitStarted, { key: waitKey, reduce: () => {} })
   .on(ItemWaitEnded, { key: waitKey, reduce: () => remove });
-
-/** Something on record about an item, such as a comment or a test result. */
-export interface Evidence {
-  readonly id: string;
-  readonly itemId: string;
-  readonly kind: string;
-  readonly text: string | null;
-  readonly author: string | null;
-  readonly refs: readonly Ref[];
-  readonly data: Json;
-  readonly createdAt: string;
-  /** The event that added it. */
-  readonly seq: number;
-}
-
-export const evidence = defineProjection({
-  name: "items.evidence",
-  version: 1,
-  schema: evidenceFields.extend({ itemId: z.string(), createdAt: z.string(), seq: z.number() }),
-  initial: (): Mutable<Evidence> => ({
-    id: "",
-    itemId: "",
-    kind: "",
-    text: null,
-    author: null,
-    refs: [],
-    data: null,
-    createdAt: "",
-    seq: 0,
-  }),
-  indexes: { item: (row) => [row.itemId, row.seq] },
-}).on(ItemEvidenceAdded, {
-  key: ({ data }) => [data.id, data.evidence.id],
-  reduce: (row, event) => {
-    Object.assign(row, event.data.evidence);
-    row.itemId = event.data.id;
-    row.createdAt = event.data.createdAt ?? event.at;
-    row.seq = event.seq;
-  },
-});
 
 /** The highest number used after each id prefix, whoever chose the id. */
 export const itemNumbers = defineProjection({

@@ -10,7 +10,7 @@ import { type Hit, type ReachOptions, type Rows, reachOf } from "./rows.ts";
 /** Runs a read against one consistent state. */
 export type Query = <T>(read: (rows: Rows) => Promise<T>) => Promise<T>;
 
-type TupleOf<Index> = Extract<
+export type TupleOf<Index> = Extract<
   Index extends { each(row: never): infer Many }
     ? Many extends readonly (infer One)[]
       ? One
@@ -41,7 +41,7 @@ export type Select<Name, Parts, Equals extends Tuple> = ReachOptions &
     readonly equals?: Equals & NoInfer<Prefix<Parts>>;
   };
 
-interface Order extends PageOptions {
+export interface Order extends PageOptions {
   readonly order?: "asc" | "desc";
 }
 
@@ -76,7 +76,7 @@ export interface ProjectionReader<Row, Indexes, K> {
 }
 
 const part = z.custom<KeyPart>().optional();
-const selection = z.strictObject({
+export const selection = z.strictObject({
   index: z.string().optional(),
   equals: z.custom<Tuple>().optional(),
   gt: part,
@@ -86,7 +86,7 @@ const selection = z.strictObject({
   ...field.reach,
 });
 const ordered = selection.extend({ ...field.page, order: z.enum(["asc", "desc"]).optional() });
-const listQuery = ordered.extend({ skipFaults: z.boolean().optional() });
+export const listQuery = ordered.extend({ skipFaults: z.boolean().optional() });
 const groupsQuery = ordered.extend({ index: z.string() });
 
 export function projectionReader<Row, Indexes, K extends Key>(

@@ -3,7 +3,7 @@ import type { Awaitable } from "@foldwork/events";
 import { createView, type View } from "@foldwork/machines";
 import { type Access, Rows } from "@foldwork/projections";
 import type { Observable } from "rxjs";
-import { type Dependencies, readCurrent } from "../reads.ts";
+import { type Dependencies, noDependencies, readCurrent } from "../reads.ts";
 import type { Runtime } from "../runtime.ts";
 import { firstOf } from "../signals.ts";
 import { sleep } from "../time.ts";
@@ -28,12 +28,7 @@ export function watch<T>(
       const tookMs = performance.now() - began;
       if (!last || !isDeepStrictEqual(last.value, value)) next(value);
       last = { value };
-      const due = seen.changesAt === undefined ? [] : [Date.parse(seen.changesAt)];
-      await firstOf(
-        signal,
-        (race) => untilTouched(runtime, access, seen, head, race),
-        ...due.map((ms) => (race: AbortSignal) => runtime.time.until(ms, race)),
-      );
+      await untilChanged(runtime, access, seen, head, signal);
       // Changes that come meanwhile share one rerun, and a query never takes over half the time.
       await sleep(Math.min(tookMs, 1000), signal);
     }
@@ -45,12 +40,7 @@ async function answer<T>(
   access: Access,
   query: (view: View) => Awaitable<T>,
 ): Promise<{ value: T; head: number; seen: Dependencies }> {
-  const seen: Dependencies = {
-    projections: new Set(),
-    streams: new Set(),
-    changesAt: undefined,
-    wide: false,
-  };
+  const seen = noDependencies();
   const options = { engine: runtime, what: "the watched query", handle: "its view" };
   return readCurrent(
     runtime,
@@ -62,6 +52,22 @@ async function answer<T>(
       return { value, head: source.head, seen };
     },
     seen,
+  );
+}
+
+/** Resolves when an answer that was worked out at `head` may have changed, by a write or by time. */
+export function untilChanged(
+  runtime: Runtime,
+  access: Access,
+  seen: Dependencies,
+  head: number,
+  signal: AbortSignal,
+): Promise<void> {
+  const due = seen.changesAt === undefined ? [] : [Date.parse(seen.changesAt)];
+  return firstOf(
+    signal,
+    (race) => untilTouched(runtime, access, seen, head, race),
+    ...due.map((ms) => (race: AbortSignal) => runtime.time.until(ms, race)),
   );
 }
 

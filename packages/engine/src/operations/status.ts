@@ -1,7 +1,7 @@
 import { hasRunOut } from "@foldwork/machines";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
 import { admit, type Runtime } from "../runtime.ts";
-import { isSame, liveEntry } from "../tables/catalog.ts";
+import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
 import type { Fault } from "../tables/table-set.ts";
 
 /** Where a projection's table stands. */
@@ -44,7 +44,7 @@ export async function status(runtime: Runtime): Promise<Status> {
     const unbuilt = known.all
       .filter((definition) => !liveEntry(catalog, definition))
       .map(({ name, version }) => ({ name, version, checkpoint: 0, fault: null }));
-    const projections = [...catalog.filter((entry) => !entry.shadow), ...unbuilt]
+    const projections = [...catalog.filter(isLiveProjection), ...unbuilt]
       .sort((a, b) => a.name.localeCompare(b.name, "en") || a.version - b.version)
       .map((entry) => ({
         name: entry.name,

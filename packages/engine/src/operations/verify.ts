@@ -4,7 +4,7 @@ import { Chain } from "../log/chain.ts";
 import { readPages } from "../log/read.ts";
 import type { CatalogEntry, Log, Scratch, Snapshot, State } from "../port.ts";
 import type { Runtime } from "../runtime.ts";
-import { isSame, liveEntry } from "../tables/catalog.ts";
+import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
 import { Halt, replay } from "../tables/replay.ts";
 import { scratchTable, type Table } from "../tables/table.ts";
 import { pastHead } from "../tables/table-set.ts";
@@ -105,7 +105,8 @@ class Check {
     const unchecked = catalog
       .filter(
         (entry) =>
-          !entry.shadow && !this.#definitions.some((definition) => isSame(entry, definition)),
+          isLiveProjection(entry) &&
+          !this.#definitions.some((definition) => isSame(entry, definition)),
       )
       .map(({ name, version }) => ({ name, version }));
     return {

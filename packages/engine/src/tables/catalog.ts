@@ -6,6 +6,7 @@ import {
   type Definition,
   definitionOf,
   isBuiltInName,
+  reports,
 } from "@foldwork/projections";
 import type { CatalogEntry, Transaction } from "../port.ts";
 
@@ -16,8 +17,10 @@ export class Known {
 
   constructor(users: readonly AnyProjection[], generated: readonly AnyProjection[] = []) {
     const own = [...new Set(users)].map(definitionOf);
-    for (const projection of own) checkName(projection, own);
+    const reserved = own.find(({ name }) => isBuiltInName(name));
+    if (reserved) throw misnamed(reserved, "has a name that is reserved for a built-in module");
     this.all = [...builtInProjections, ...generated].map(definitionOf).concat(own);
+    for (const projection of this.all) checkName(projection, this.all);
     this.#byIdentity = new Set(this.all);
   }
 
@@ -67,13 +70,19 @@ export function updateView(
 
 function checkName(projection: Definition, all: readonly Definition[]): void {
   const { name } = projection;
-  const refuse = (problem: string): FoldworkError =>
-    new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}; rename it`);
-  if (isBuiltInName(name)) throw refuse("has a name that is reserved for a built-in module");
   for (const other of all) {
     if (other === projection || other.name.toLowerCase() !== name.toLowerCase()) continue;
     // SQLite would give two names that differ only in case the same view.
     if (other.name !== name || isSame(other, projection))
-      throw refuse("has the same name as another");
+      throw misnamed(projection, "has the same name as another");
   }
+}
+
+function misnamed({ name }: Definition, problem: string): FoldworkError {
+  return new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}; rename it`);
+}
+
+/** Leaves out shadows, and telemetry, which has a table in the catalog but is no fold of the log. */
+export function isLiveProjection(entry: CatalogEntry): boolean {
+  return !entry.shadow && entry.name !== reports.name;
 }

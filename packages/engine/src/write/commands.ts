@@ -18,7 +18,7 @@ import {
   type Core,
   createView,
 } from "@foldwork/machines";
-import { type Access, type Query, Rows } from "@foldwork/projections";
+import { type Access, type Query, type RowFault, Rows } from "@foldwork/projections";
 import { z } from "zod";
 import { type Prepared, prepareAll, usersEvents } from "../log/codec.ts";
 import { findLast } from "../log/read.ts";
@@ -101,8 +101,10 @@ export function appendWork(
   });
 }
 
-export function coreOf(frame: Frame, access: Access): Core {
+export function coreOf(frame: Frame, access: Access, faults: RowFault[] = []): Core {
   return {
+    faults,
+    attempt: (work) => frame.attempt(work),
     rows: new Rows(frame, access),
     now: frame.now,
     emit: async (events) => {
@@ -110,7 +112,7 @@ export function coreOf(frame: Frame, access: Access): Core {
         await andThen(prepareAll(events), (ready) => frame.emit(access.scope, ready));
     },
     within: ({ realm, namespace }: Scope) =>
-      coreOf(frame, { scope: { realm, namespace }, root: access.root }),
+      coreOf(frame, { scope: { realm, namespace }, root: access.root }, faults),
   };
 }
 

@@ -1,12 +1,13 @@
 import type { ClaimedItem, Evidence, Item } from "@foldwork/projections";
 import type { CommandOptions, Progress, Runner } from "../built-in.ts";
 import type { RevisionOptions } from "../checks.ts";
+import type { ClaimOptions, FailOptions, RenewOptions, TokenOptions } from "../lease.ts";
 import * as commands from "./commands.ts";
 import { type ImportedItem, type ImportReport, importItems } from "./import.ts";
 import type {
-  ClaimOptions,
   CloseOptions,
-  FailOptions,
+  CompletionInput,
+  Confirmation,
   HolderOptions,
   ItemPatch,
   NewEvidence,
@@ -28,13 +29,17 @@ export interface Items extends ItemQueries {
   /** Takes a lease on the first ready item, or gives `undefined`. */
   claimNext(options: ClaimOptions & ReadyFilter & CommandOptions): Promise<ClaimedItem | undefined>;
   /** Makes a lease last at least `leaseMs` from now. */
-  renew(id: string, options: { token: number; leaseMs: number } & Options): Promise<Item>;
+  renew(id: string, options: RenewOptions & Options): Promise<Item>;
   /** Gives a claimed item back. It does not use up an attempt. */
   release(id: string, options: HolderOptions & Options): Promise<Item>;
   /** Ends an attempt: `open` after the retry delay, or `failed` when no attempt is left. */
   fail(id: string, options: FailOptions & Options): Promise<Item>;
   /** Hands a claimed item in for review. */
-  submit(id: string, options: { token: number } & Options): Promise<Item>;
+  submit(id: string, options: TokenOptions & Options): Promise<Item>;
+  /** Records a confirmation. The one that meets the policy of an item in review also completes it. */
+  confirm(id: string, confirmation: Confirmation & Options, options?: Options): Promise<Item>;
+  /** Tightens a live item's completion policy. */
+  escalate(id: string, options: { completion: CompletionInput } & Options): Promise<Item>;
   /** Sends an item in review back to `open`. */
   reject(id: string, options: { reason: string } & Options): Promise<Item>;
   /** Puts a live item on hold. */
@@ -65,6 +70,8 @@ export function itemsApi({ run, query }: Runner): Items {
     release: (id, options) => run(commands.release, options, { id }),
     fail: (id, options) => run(commands.fail, options, { id }),
     submit: (id, options) => run(commands.submit, options, { id }),
+    confirm: (id, vote, options) => run(commands.confirm, vote, options, { id }),
+    escalate: (id, options) => run(commands.escalate, options, { id }),
     reject: (id, options) => run(commands.reject, options, { id }),
     block: (id, options) => run(commands.block, options, { id }),
     unblock: (id, options) => run(commands.unblock, options, { id }),

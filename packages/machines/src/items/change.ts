@@ -1,5 +1,6 @@
 // The steps that every item command shares: load, decide, emit, and follow up in the graph.
 import { type Item, isLive, items, type Rows } from "@foldwork/projections";
+import { stopBindings } from "../attention/lapses.ts";
 import type { Core, Decision } from "../built-in.ts";
 import { found, type RevisionOptions, requireRevision } from "../checks.ts";
 import { sourcesOf } from "../edges/order.ts";
@@ -37,6 +38,7 @@ async function step(
 ): Promise<string[]> {
   await core.emit(decision);
   const after = await ripple.item(before.id);
+  if (!isLive(after) && after.bindings > 0) await stopBindings(core, after.id);
   const parents = await ripple.changed(before, after);
   return isLive(before) && after.status === "completed" ? parents : [];
 }

@@ -1,11 +1,4 @@
-import {
-  checkId,
-  FoldworkError,
-  field,
-  finishedStatuses,
-  type Link,
-  type Schema,
-} from "@foldwork/events";
+import { checkId, FoldworkError, finishedStatuses, type Link, type Schema } from "@foldwork/events";
 import {
   type ClaimedItem,
   collect,
@@ -15,23 +8,24 @@ import {
   isReady,
   itemNumbers,
   items,
-  type Reach,
   reachOf,
 } from "@foldwork/projections";
 import { z } from "zod";
 import { type BuiltIn, type Core, type Decision, defineBuiltIn } from "../built-in.ts";
 import { found } from "../checks.ts";
+import { recordDue } from "../due.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple } from "../edges/ripple.ts";
 import { newId } from "../ids.ts";
+import { type ClaimOptions, claimInput, failInput, renewInput, tokenInput } from "../lease.ts";
 import { change, loadItem } from "./change.ts";
 import { describeReasons, reasonsAgainst } from "./explain.ts";
 import * as inputs from "./inputs.ts";
-import { dueItems, readyFilter, readyItems } from "./ready.ts";
+import { type ReadyFilter, readyFilter, readyItems } from "./ready.ts";
+import * as review from "./review-rules.ts";
 import * as rules from "./rules.ts";
 
-const { subject, holder, claimer } = inputs;
-const token = field.seq;
+const { subject, holder } = inputs;
 const reason = z.string().optional();
 
 export const create = defineBuiltIn({
@@ -41,18 +35,10 @@ export const create = defineBuiltIn({
 });
 
 export const update = transition("update", subject.extend(inputs.patch.shape), rules.update);
-export const renew = transition(
-  "renew",
-  subject.extend({ token, leaseMs: field.durationMs }),
-  rules.renew,
-);
+export const renew = transition("renew", subject.extend(renewInput), rules.renew);
 export const release = transition("release", subject.extend(holder), rules.release);
-export const fail = transition(
-  "fail",
-  subject.extend({ token, reason, final: z.boolean().optional() }),
-  rules.fail,
-);
-export const submit = transition("submit", subject.extend({ token }), rules.submit);
+export const fail = transition("fail", subject.extend(failInput), rules.fail);
+export const submit = transition("submit", subject.extend(tokenInput), rules.submit);
 export const reject = transition(
   "reject",
   subject.extend({ reason: z.string().min(1) }),
@@ -66,10 +52,28 @@ export const close = transition(
   rules.close,
 );
 export const reopen = transition("reopen", subject, rules.reopen);
+export const finish = transition("finish", subject.extend(tokenInput), review.finish);
+export const escalate = transition(
+  "escalate",
+  subject.extend({ completion: inputs.completion }),
+  review.escalate,
+);
+
+export const confirm = defineBuiltIn({
+  name: "items.confirm",
+  input: subject.extend({
+    ...inputs.newEvidence.pick({ text: true, refs: true, data: true }).shape,
+    owner: claimInput.owner,
+  }),
+  async run(core, input): Promise<Item> {
+    const item = await loadItem(core.rows, input);
+    return change(core, item, review.confirm(item, input, newId(core)));
+  },
+});
 
 export const claim = defineBuiltIn({
   name: "items.claim",
-  input: subject.extend(claimer),
+  input: subject.extend(claimInput),
   async run(core, input): Promise<ClaimedItem> {
     const item = await loadItem(core.rows, input);
     if (isReady(item, core.now)) return take(core, item, input);
@@ -84,15 +88,9 @@ export const claim = defineBuiltIn({
 
 export const claimNext = defineBuiltIn({
   name: "items.claimNext",
-  input: readyFilter.extend(claimer),
-  async run(core, input): Promise<ClaimedItem | undefined> {
-    const complete = await recordDue(core, reachOf(core.rows, input));
-    const [next] = await collect(
-      readyItems(core.rows, input, { expected: 1, faults: [], complete }),
-      1,
-    );
-    return next && take(core.within(next.row), next.row, input);
-  },
+  input: readyFilter.extend(claimInput),
+  run: async (core, input): Promise<ClaimedItem | undefined> =>
+    (await claimSome(core, input, 1))[0],
 });
 
 export const addEvidence = defineBuiltIn({
@@ -138,24 +136,27 @@ export async function attachEvidence(
   return found(await core.rows.get(evidence, [item.id, id]), "evidence", id);
 }
 
-/** So many are recorded at a time, which bounds how long one claim holds the lock. */
-const mostDue = 5000;
-
-/** Records the leases that ran out and the items that time made ready. Says whether that was all. */
-async function recordDue(core: Core, reach: Reach): Promise<boolean> {
-  const due = await collect(dueItems(core.rows, reach, []), mostDue);
-  for (const { row } of due) {
-    const scoped = core.within(row);
-    await catchUpWithTime(scoped, await loadItem(scoped.rows, row));
+export async function claimSome(
+  core: Core,
+  input: ReadyFilter & ClaimOptions,
+  limit: number,
+): Promise<ClaimedItem[]> {
+  const complete = await recordDue(core, items, reachOf(core.rows, input), async (scoped, id) =>
+    catchUpWithTime(scoped, await loadItem(scoped.rows, { id })),
+  );
+  const reading = { expected: limit, faults: core.faults, complete };
+  const claimed: ClaimedItem[] = [];
+  for (const { row } of await collect(readyItems(core.rows, input, reading), limit)) {
+    claimed.push(await take(core.within(row), row, input));
   }
-  return due.length < mostDue;
+  return claimed;
 }
 
 function catchUpWithTime(core: Core, item: Item): Promise<Item> {
   return change(core, item, rules.expire(item, core.now));
 }
 
-async function take(core: Core, ready: Item, options: inputs.ClaimOptions): Promise<ClaimedItem> {
+async function take(core: Core, ready: Item, options: ClaimOptions): Promise<ClaimedItem> {
   const item = ready.readySince === null ? await catchUpWithTime(core, ready) : ready;
   await core.emit(rules.claim(item, options, core.now));
   return (await loadItem(core.rows, item)) as ClaimedItem;

@@ -3,7 +3,7 @@ import { type Item, isGated, isLive, items, type Rows, waits } from "@foldwork/p
 import { describeLease, hasRunOut } from "../lease.ts";
 import { hasAttemptsLeft } from "../retry.ts";
 import { loadItem } from "./change.ts";
-import { noteChange } from "./ready.ts";
+import { noteChange } from "../due.ts";
 
 /** One thing that keeps an item from being ready. `message` says it in words. */
 export type Reason = { readonly message: string } & (

@@ -1,5 +1,7 @@
 // What the item commands take: the types that users see, and the schemas that check them.
 import {
+  type Completion,
+  completionSchema,
   type FinishedStatus,
   field,
   type Json,
@@ -40,19 +42,14 @@ export interface NewItem extends ItemFields {
   /** Items that must complete first. */
   readonly blockedBy?: readonly string[];
   readonly parent?: string | readonly string[];
+  /** Who must confirm it; nobody by default. */
+  readonly completion?: CompletionInput;
 }
 
 /** What `items.update` takes. */
 export interface ItemPatch extends ItemFields {
   readonly addLabels?: readonly string[];
   readonly removeLabels?: readonly string[];
-}
-
-/** Who takes a lease, and for how long. */
-export interface ClaimOptions {
-  readonly owner: string;
-  /** Without it the lease never runs out. */
-  readonly leaseMs?: number;
 }
 
 /** The right to change an item that may be claimed. */
@@ -70,12 +67,13 @@ export interface CloseOptions extends HolderOptions {
   readonly reason?: string;
 }
 
-/** What a failed attempt reports. */
-export interface FailOptions {
-  readonly token: number;
-  readonly reason?: string;
-  /** Do not try again, whatever attempts are left. */
-  readonly final?: boolean;
+/** A completion policy. One that needs no more than its kind may be given as that word. */
+export type CompletionInput = Completion | "self" | "host" | "principal";
+
+/** What `items.confirm` takes. */
+export interface Confirmation extends Pick<NewEvidence, "text" | "refs" | "data"> {
+  /** Who confirms, as `kind:id`. The embedding program vouches for it. */
+  readonly owner: string;
 }
 
 /** What `items.addEvidence` takes. */
@@ -91,7 +89,12 @@ export interface NewEvidence {
 }
 
 const title = z.string().trim().min(1, "must not be empty");
-const refs = z.array(z.strictObject({ kind: field.id, id: field.id, url: z.string().optional() }));
+const refs = z.array(field.ref);
+
+export const completion = z.preprocess(
+  (given) => (typeof given === "string" ? { kind: given } : given),
+  completionSchema,
+);
 
 const fields = z.strictObject({
   title: title.optional(),
@@ -114,15 +117,14 @@ export const newItem = fields
     id: field.id.optional(),
     idPrefix: field.id.optional(),
     blockedBy: z.array(field.id).optional(),
-    parent: z
-      .preprocess((parent) => (typeof parent === "string" ? [parent] : parent), z.array(field.id))
-      .optional(),
+    parent: field.oneOrMany(field.id).optional(),
+    completion: completion.optional(),
   })
   .refine(
     (item) => item.id === undefined || item.idPrefix === undefined,
     "give id or idPrefix, not both",
   );
-export type ValidItem = z.output<typeof newItem>;
+export type ValidItem = z.output<typeof newItem> & { readonly scheduleId?: string };
 
 export const patch = fields.extend({
   addLabels: field.labels.optional(),
@@ -141,5 +143,4 @@ export const newEvidence = z.strictObject({
 export type ValidEvidence = z.output<typeof newEvidence>;
 
 export const subject = z.strictObject({ id: field.id, expectedRevision: field.seq.optional() });
-export const claimer = { owner: field.id, leaseMs: field.durationMs.optional() };
 export const holder = { token: field.seq.optional(), force: z.boolean().optional() };

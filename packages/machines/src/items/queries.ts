@@ -8,6 +8,7 @@ import {
   timeAfter,
 } from "@foldwork/events";
 import {
+  type Binding,
   collect,
   type Edge,
   type Evidence,
@@ -16,21 +17,30 @@ import {
   type Item,
   isLive,
   items,
-  merge,
   type Page,
   type PageOptions,
   Pager,
   type Query,
   type RowFault,
   type Rows,
-  reachOf,
-  where,
 } from "@foldwork/projections";
 import { z } from "zod";
-import { ask, historyOf, type ListOptions, listOptions } from "../query.ts";
+import { currentBindings } from "../attention/lapses.ts";
+import { noteChange } from "../due.ts";
+import {
+  ask,
+  byStatus,
+  type CountOptions,
+  countOptions,
+  countStatuses,
+  historyOf,
+  type ListOptions,
+  listOptions,
+  listRows,
+} from "../query.ts";
 import { loadItem } from "./change.ts";
 import { type Explanation, explain } from "./explain.ts";
-import { hasLabels, noteChange, type ReadyFilter, readyFilter, readyItems } from "./ready.ts";
+import { hasLabels, type ReadyFilter, readyFilter, readyItems } from "./ready.ts";
 
 /** Which items to list. */
 export interface ItemFilter extends ListOptions {
@@ -50,6 +60,8 @@ export interface Snapshot {
   readonly seq: number;
   readonly items: readonly Item[];
   readonly edges: readonly Edge[];
+  /** The active and paused bindings. */
+  readonly attention: readonly Binding[];
   /** The ids of the ready items, in order. */
   readonly ready: readonly string[];
 }
@@ -69,14 +81,13 @@ export interface ItemQueries {
   /** An item's evidence, oldest first. */
   evidence(id: string, page?: PageOptions): Promise<Page<Evidence>>;
   /** How many items have each status. */
-  counts(filter?: { readonly allNamespaces?: boolean }): Promise<Record<ItemStatus, number>>;
+  counts(filter?: CountOptions): Promise<Record<ItemStatus, number>>;
   /** Every item and edge of the namespace, read at one `seq`. */
   snapshot(): Promise<Snapshot>;
 }
 
 const byId = z.strictObject({ id: field.id });
 const pageOf = byId.extend(field.page);
-const countsFilter = z.strictObject({ allNamespaces: field.reach.allNamespaces });
 const readyQuery = readyFilter.extend(listOptions.shape);
 const listQuery = listOptions.extend({
   statuses: z.array(z.enum(itemStatuses)).optional(),
@@ -94,7 +105,10 @@ export function itemQueries(query: Query): ItemQueries {
     explain: (id) => ask(query, "items.explain", byId, { id }, (rows) => explain(rows, id)),
     history: (id, page) => ask(query, "items.history", pageOf, { ...page, id }, history),
     evidence: (id, page) => ask(query, "items.evidence", pageOf, { ...page, id }, evidenceOf),
-    counts: (filter = {}) => ask(query, "items.counts", countsFilter, filter, counts),
+    counts: (filter = {}) =>
+      ask(query, "items.counts", countOptions, filter, (rows, valid) =>
+        countStatuses(rows, items, itemStatuses, valid),
+      ),
     snapshot: () => query(snapshot),
   };
 }
@@ -103,21 +117,12 @@ export function itemQueries(query: Query): ItemQueries {
 function list(rows: Rows, filter: ItemFilter): Promise<Page<Item>> {
   const { labels = [], owner, overdue } = filter;
   const statuses = filter.statuses ?? (filter.includeFinished ? itemStatuses : liveStatuses);
-  const reach = reachOf(rows, filter);
-  const pager = new Pager("items", filter);
-  const faults: RowFault[] | undefined = filter.skipFaults ? [] : undefined;
-  const [index, ...prefix] = reach === "namespace" ? indexFor(filter) : ["status"];
-  const ranges = [...new Set(statuses)].map((status) =>
-    rows.scan(items, { index, equals: [...prefix, status], reach, faults, ...pager.scan }),
-  );
-  const matching = where(
-    merge(ranges),
-    ({ row }) =>
-      hasLabels(row, labels) &&
-      (owner ?? row.owner) === row.owner &&
-      (!overdue || isOverdue(rows, row)),
-  );
-  return pager.take(matching, ({ row }) => row, faults);
+  const [index, ...prefix] = filter.allNamespaces ? ["status"] : indexFor(filter);
+  const matches = (item: Item): boolean =>
+    hasLabels(item, labels) &&
+    (owner ?? item.owner) === item.owner &&
+    (!overdue || isOverdue(rows, item));
+  return listRows(rows, items, filter, byStatus(index, statuses, ...prefix), matches);
 }
 
 function indexFor({ labels = [], owner, overdue }: ItemFilter): [string, ...string[]] {
@@ -156,24 +161,12 @@ async function evidenceOf(
   return pager.take(hits, ({ row }) => row);
 }
 
-async function counts(
-  rows: Rows,
-  filter: { allNamespaces?: boolean },
-): Promise<Record<ItemStatus, number>> {
-  const groups = await collect(
-    rows.groups(items, { index: "status", reach: reachOf(rows, filter) }),
-  );
-  const countOf = (status: ItemStatus): number =>
-    groups.find(({ key }) => key === status)?.count ?? 0;
-  const entries = itemStatuses.map((status) => [status, countOf(status)]);
-  return Object.fromEntries(entries);
-}
-
 async function snapshot(rows: Rows): Promise<Snapshot> {
   return {
     seq: rows.source.head,
     items: (await collect(rows.scan(items))).map(({ row }) => row),
     edges: (await collect(rows.scan(edges))).map(({ row }) => row),
+    attention: await currentBindings(rows),
     ready: (await collect(readyItems(rows, {}))).map(({ row }) => row.id),
   };
 }

@@ -21,6 +21,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../checks.ts";
+import { dueRows, noteChange } from "../due.ts";
 import { targetsOf } from "../edges/order.ts";
 
 /** Narrows what `ready` lists and `claimNext` takes. */
@@ -75,20 +76,8 @@ export async function* readyItems(
   }
 }
 
-export function dueItems(
-  rows: Rows,
-  reach: Reach,
-  faults?: RowFault[],
-): AsyncGenerator<Hit<Item>, void> {
-  return rows.scan(items, { index: "wake", lte: rows.now, reach, faults });
-}
-
 export function hasLabels(item: Item, labels: readonly string[]): boolean {
   return labels.every((label) => item.labels.includes(label));
-}
-
-export function noteChange(rows: Rows, time: string | null | undefined): void {
-  if (time && time > rows.now) rows.source.changesAt?.(time);
 }
 
 async function unrecorded(
@@ -107,7 +96,7 @@ async function unrecorded(
     const [next] = await collect(coming, 1);
     noteChange(rows, next && wakeAt(next.row));
   }
-  return (await collect(dueItems(rows, reach, faults)))
+  return (await collect(dueRows(rows, items, reach, faults)))
     .map((hit) => ({ ...hit, position: entryPosition(readyOrder(hit.row), hit.key, hit, reach) }))
     .filter(({ position }) => after === undefined || comparePositions(position, after) > 0)
     .sort((a, b) => comparePositions(a.position, b.position));

@@ -34,20 +34,31 @@ import {
 } from "@foldwork/projections";
 import type { Decision } from "../built-in.ts";
 import * as checks from "../checks.ts";
-import { describeLease, expiryAfter, hasRunOut, renewal, requireLease } from "../lease.ts";
-import { hasAttemptsLeft, retryTime } from "../retry.ts";
+import {
+  type ClaimOptions,
+  describeLease,
+  type FailOptions,
+  grant,
+  hasRunOut,
+  type RenewOptions,
+  renewal,
+  requireLease,
+  type TokenOptions,
+} from "../lease.ts";
+import { failure, hasAttemptsLeft } from "../retry.ts";
 import type {
-  ClaimOptions,
   CloseOptions,
-  FailOptions,
   Fields,
   HolderOptions,
   ValidEvidence,
   ValidItem,
   ValidPatch,
 } from "./inputs.ts";
+import { confirmationKind, describeUnmet, isPolicyMet } from "./policy.ts";
 
-type Facts = Pick<Item, "id" | "labels" | "priority" | "owner" | "claimedAt">;
+type Facts = Pick<Item, "id" | "labels" | "priority" | "owner" | "claimedAt"> & {
+  scheduleId?: string;
+};
 type Changes = Partial<Pick<Item, keyof Fields>>;
 
 export function create(
@@ -57,7 +68,7 @@ export function create(
   ownTimes?: { createdAt?: string; updatedAt?: string },
 ): Decision {
   if (existing) throw new FoldworkError("conflict", `${name(existing)} already exists`, { id });
-  const { title } = input;
+  const { title, completion, scheduleId } = input;
   const { priority, labels } = itemDefaults;
   const fields = changesTo({ ...itemDefaults, title }, input);
   return [
@@ -68,6 +79,8 @@ export function create(
       labels,
       owner: null,
       claimedAt: null,
+      completion,
+      scheduleId,
       ...fields,
       ...ownTimes,
     }),
@@ -87,24 +100,13 @@ export function update(item: Item, patch: ValidPatch): Decision {
 }
 
 /** The caller has found the item ready, and has recorded an expiry first if there was one. */
-export function claim(item: Item, { owner, leaseMs }: ClaimOptions, now: string): Decision {
-  const expiresAt = expiryAfter(now, leaseMs);
+export function claim(item: Item, options: ClaimOptions, now: string): Decision {
   return [
-    ItemClaimed.of({
-      ...facts(item),
-      owner,
-      claimedAt: now,
-      attempt: item.attempts + 1,
-      expiresAt,
-    }),
+    ItemClaimed.of({ ...facts(item), ...grant(options, item.attempts, now), claimedAt: now }),
   ];
 }
 
-export function renew(
-  item: Item,
-  { token, leaseMs }: { token: number; leaseMs: number },
-  now: string,
-): Decision {
+export function renew(item: Item, { token, leaseMs }: RenewOptions, now: string): Decision {
   const expiresAt = renewal(leaseOf(item, token), now, leaseMs);
   return expiresAt ? [ItemRenewed.of({ ...facts(item), expiresAt })] : [];
 }
@@ -115,12 +117,11 @@ export function release(item: Item, holder: HolderOptions): Decision {
   return [ItemReleased.of({ ...facts(item), forced })];
 }
 
-export function fail(item: Item, { token, reason, final }: FailOptions, now: string): Decision {
-  const lease = leaseOf(item, token);
-  const retryAt = final ? null : retryTime(item.retry, lease, now);
-  const { attempt } = lease;
-  const failed = ItemAttemptFailed.of({ ...facts(item), attempt, reason: reason ?? null, retryAt });
-  return retryAt ? [failed] : [failed, ItemClosed.of({ ...facts(item), status: "failed", reason })];
+export function fail(item: Item, input: FailOptions, now: string): Decision {
+  const outcome = failure(item.retry, leaseOf(item, input.token), input, now);
+  const failed = ItemAttemptFailed.of({ ...facts(item), ...outcome });
+  if (outcome.retryAt) return [failed];
+  return [failed, ItemClosed.of({ ...facts(item), status: "failed", reason: input.reason })];
 }
 
 export function expire(item: Item, now: string): Decision {
@@ -138,7 +139,7 @@ export function announce(item: Item, now: string): Decision {
   return unannounced ? [ItemReady.of(facts(item))] : [];
 }
 
-export function submit(item: Item, { token }: { token: number }): Decision {
+export function submit(item: Item, { token }: TokenOptions): Decision {
   leaseOf(item, token);
   return [ItemSubmitted.of(facts(item))];
 }
@@ -173,12 +174,19 @@ export function close(item: Item, input: CloseOptions): Decision {
       { id: item.id, waitingOn: item.waitingOn },
     );
   }
+  if (status === "completed" && !isPolicyMet(item)) {
+    throw new FoldworkError(
+      "illegal_transition",
+      `${name(item)} needs ${describeUnmet(item)} before it can be completed; submit it, and have it confirmed`,
+      { id: item.id, completion: item.completion },
+    );
+  }
   return [ItemClosed.of({ ...facts(item), status, reason, forced })];
 }
 
 /** Whether nothing but the outcome of its children stands between it and completing by itself. */
 export function mayAutoClose(item: Item): boolean {
-  return item.autoClose && isLive(item) && !item.lease && !isWaiting(item);
+  return item.autoClose && isLive(item) && !item.lease && !isWaiting(item) && isPolicyMet(item);
 }
 
 export function autoClose(item: Item): Decision {
@@ -196,6 +204,12 @@ export function addEvidence(
   existing: Evidence | undefined,
   createdAt?: string,
 ): Decision {
+  if (evidence.kind === confirmationKind) {
+    throw new FoldworkError(
+      "forbidden",
+      `evidence of the kind "${confirmationKind}" is made only by confirm`,
+    );
+  }
   if (!existing) return [ItemEvidenceAdded.of({ id: item.id, evidence, createdAt })];
   const { id, kind, text, author, refs, data } = existing;
   if (sameJson({ id, kind, text, author, refs, data }, evidence)) return [];
@@ -206,8 +220,9 @@ export function addEvidence(
   );
 }
 
-export function facts({ id, labels, priority, owner, claimedAt }: Item): Facts {
-  return { id, labels, priority, owner, claimedAt };
+export function facts({ id, labels, priority, owner, claimedAt, scheduleId }: Item): Facts {
+  const all = { id, labels, priority, owner, claimedAt };
+  return scheduleId === null ? all : { ...all, scheduleId };
 }
 
 export function name({ id }: Pick<Item, "id">): string {
@@ -258,6 +273,6 @@ function requireHolder(item: Item, { token, force }: HolderOptions): true | unde
   return undefined;
 }
 
-function requireStatus(item: Item, action: string, ...allowed: readonly ItemStatus[]): void {
+export function requireStatus(item: Item, action: string, ...allowed: readonly ItemStatus[]): void {
   checks.requireStatus(name(item), item.status, action, ...allowed);
 }

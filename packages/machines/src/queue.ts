@@ -1,0 +1,30 @@
+import type { Lease, Scope } from "@foldwork/events";
+import type { RowFault, Rows } from "@foldwork/projections";
+import type { z } from "zod";
+import type { Core } from "./built-in.ts";
+import type { ClaimOptions, FailOptions } from "./lease.ts";
+
+/** A piece of work under a lease. */
+export interface Held extends Scope {
+  readonly lease: Lease;
+}
+
+/** One kind of work, as the worker loop sees it. Each step runs the module's public commands. */
+export interface Queue<Filter, Work extends Held> {
+  readonly name: string;
+  /** The options by which a worker chooses its work. */
+  readonly filter: z.ZodObject & z.ZodType<Filter>;
+  /** Whether a claim would take or record anything now. If not, it notes when time changes that. */
+  hasWork(rows: Rows, filter: Filter, faults: RowFault[]): Promise<boolean>;
+  claim(core: Core, claim: Filter & ClaimOptions, limit: number): Promise<readonly Work[]>;
+  /** Names the work in a message. */
+  describe(work: Work): string;
+  /** The lease that is on this work now, whoever holds it. */
+  leaseOf(rows: Rows, work: Work): Promise<Lease | null | undefined>;
+  renew(core: Core, work: Work, leaseMs: number): Promise<unknown>;
+  complete(core: Core, work: Work): Promise<unknown>;
+  fail(core: Core, work: Work, failure: FailOptions): Promise<unknown>;
+  release(core: Core, work: Work): Promise<unknown>;
+}
+
+export const tokenOf = ({ lease }: Held): { token: number } => ({ token: lease.token });

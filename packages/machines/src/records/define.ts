@@ -1,0 +1,106 @@
+import {
+  checkId,
+  checkSchema,
+  FoldworkError,
+  field,
+  quote,
+  type RecordEvents,
+  recordEvents,
+  type Schema,
+  type Upcasts,
+  validateNow,
+} from "@foldwork/events";
+import {
+  type IndexOptions,
+  type RecordTables,
+  recordTables,
+  type StoredRecord,
+} from "@foldwork/projections";
+import { z } from "zod";
+
+/** What `defineRecords` takes. */
+export interface FamilyOptions<Input, Data, Indexes> {
+  /** Its events are `record.NAME.created` and so on, and its projection is `records.NAME`. */
+  readonly name: string;
+  /** Checks the data of each write. It must be synchronous, and for `patch` take its own output. */
+  readonly schema: Schema<Input, Data>;
+  /** Raise it whenever the shape of the data or an index changes. */
+  readonly version?: number;
+  /** One step from the data of each older version to the next. */
+  readonly upcast?: Upcasts;
+  readonly indexes?: Indexes & Record<string, IndexOptions<StoredRecord<NoInfer<Data>>>>;
+  /** What numbered ids start with; the name by default. */
+  readonly idPrefix?: string;
+  /** With "item", each record's `parent` must be the id of an item. */
+  readonly belongsTo?: "item";
+  /** Fields that hold the id, or the ids, of existing records of another family. */
+  readonly references?: { readonly [Field in keyof NoInfer<Data>]?: AnyFamily };
+  /** Its records are never changed or removed. */
+  readonly immutable?: boolean;
+}
+
+/** Any family of records, whatever its data. */
+export interface AnyFamily {
+  readonly name: string;
+  /** For the engine. What is behind it is not public. */
+  readonly "~family": unknown;
+}
+
+/** A family of records, with the definitions of its events for feeds and projections. */
+export interface RecordFamily<Input = unknown, Data = Input, Indexes = unknown>
+  extends AnyFamily,
+    RecordEvents<Data> {
+  /** For the compiler only; never set. */
+  readonly "~types"?: { readonly input: Input; readonly indexes: Indexes };
+}
+
+/** What the commands work with. */
+export interface Family extends RecordEvents, RecordTables {
+  readonly name: string;
+  readonly schema: Schema;
+  readonly idPrefix: string;
+  readonly belongsTo: "item" | undefined;
+  readonly references: readonly (readonly [field: string, family: Family])[];
+  readonly immutable: boolean;
+}
+
+const familyOptions = z.strictObject({
+  name: z
+    .string()
+    .regex(/^[a-z][\w-]{0,39}$/i, "must be a letter and then up to 39 letters, digits, _ and -"),
+  schema: z.custom<Schema>(),
+  version: z.number().default(1),
+  upcast: z.custom<Upcasts>().default({}),
+  indexes: z.record(z.string().regex(/^[^_]/), z.custom<IndexOptions<StoredRecord>>()).default({}),
+  idPrefix: field.id.optional(),
+  belongsTo: z.literal("item").optional(),
+  references: z.record(z.string(), z.custom<AnyFamily>()).default({}),
+  immutable: z.boolean().default(false),
+});
+
+/** Declares a family of records. Pass it to `openEngine`, and use it with `engine.records`. */
+export function defineRecords<Input, Data, const Indexes = Record<never, never>>(
+  options: FamilyOptions<Input, Data, Indexes>,
+): RecordFamily<Input, Data, Indexes>;
+export function defineRecords(given: object): AnyFamily {
+  const options = validateNow(familyOptions, given, "defineRecords");
+  const { name, schema, belongsTo, immutable } = options;
+  checkSchema(schema, `the schema of the family ${quote(name)}`);
+  const events = recordEvents(name, options.version, options.upcast);
+  const family: Family = {
+    ...events,
+    ...recordTables(name, events, options.indexes),
+    name,
+    schema,
+    idPrefix: checkId(options.idPrefix ?? name, "idPrefix", 240),
+    belongsTo,
+    references: Object.entries(options.references).map(([key, other]) => [key, familyOf(other)]),
+    immutable,
+  };
+  return Object.freeze({ ...events, name, "~family": family });
+}
+
+export function familyOf(family: AnyFamily): Family {
+  if ("~family" in Object(family)) return family["~family"] as Family;
+  throw new FoldworkError("invalid_input", "expected a family made by defineRecords");
+}
