@@ -1,10 +1,12 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
+import { addAttentionCommands } from "./commands/attention.ts";
 import { addGraphCommands } from "./commands/graph.ts";
 import { addItemQueries } from "./commands/item-queries.ts";
 import { addItemCommands } from "./commands/items.ts";
 import { addLeaseCommands } from "./commands/leases.ts";
 import { addLogCommands } from "./commands/log.ts";
+import { addMailboxCommands } from "./commands/mailboxes.ts";
 import { addOperations } from "./commands/operations.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
 import { plain, withoutUrls } from "./text.ts";
@@ -42,6 +44,8 @@ export function createProgram(): Command {
   addItemQueries(program);
   addLeaseCommands(program.commandsGroup("Doing work:"));
   addGraphCommands(program.commandsGroup("The graph:"));
+  addAttentionCommands(program.commandsGroup("Coordination:"));
+  addMailboxCommands(program);
   addLogCommands(program.commandsGroup("The store:"));
   addOperations(program);
   addTransferCommands(program);

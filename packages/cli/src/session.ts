@@ -66,6 +66,15 @@ export function withView(
   );
 }
 
+/** What a query found, where finding nothing is a refusal. */
+export function existing<Row>(row: Row | undefined, noun: string, id: string): Row {
+  if (row !== undefined) return row;
+  throw new FoldworkError(
+    "not_found",
+    `there is no ${noun} ${JSON.stringify(id)} in this namespace`,
+  );
+}
+
 /** Aborts at the first Ctrl-C or SIGTERM. A second ends the process at once. */
 export function interruption(): AbortSignal {
   const controller = new AbortController();

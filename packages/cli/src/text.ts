@@ -1,4 +1,5 @@
 // Users' text on its way to a terminal.
+import type { Lease } from "@foldwork/engine";
 
 /** Control characters, line separators, and the marks that reorder text. */
 const unsafe = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
@@ -28,4 +29,8 @@ export function counted(count: number, noun: string): string {
 export function cell(value: unknown): string {
   if (value === null || value === undefined) return "";
   return plain(typeof value === "string" ? value : JSON.stringify(value));
+}
+
+export function describeLease({ owner, expiresAt, token }: Lease): string {
+  return `claimed by ${owner}${expiresAt ? ` until ${expiresAt}` : ""} with token ${token}`;
 }

@@ -1,8 +1,9 @@
-import { type Edge, FoldworkError, type Item, type ItemStatus, type View } from "@foldwork/engine";
+import type { Edge, Item, ItemStatus, View } from "@foldwork/engine";
 import type { Command } from "commander";
 import { each, everyRow, listing, oneOf, reading, subcommand } from "../arguments.ts";
+import { describeCompletion } from "../completion.ts";
 import type { Columns, Output } from "../output.ts";
-import { withView } from "../session.ts";
+import { existing, withView } from "../session.ts";
 import { shorten } from "../text.ts";
 import { statuses } from "../words.ts";
 
@@ -132,12 +133,7 @@ const edgeWords = {
 } as const;
 
 async function show(view: View, out: Output, id: string): Promise<void> {
-  const item = await view.items.get(id);
-  if (!item)
-    throw new FoldworkError(
-      "not_found",
-      `there is no item ${JSON.stringify(id)} in this namespace`,
-    );
+  const item = existing(await view.items.get(id), "item", id);
   const { title, status, reason, priority, owner, lease, revision, data } = item;
   await out.fields(item, {
     ...{ id, title, status, reason, priority, labels: item.labels.join(", "), owner },
@@ -149,6 +145,8 @@ async function show(view: View, out: Output, id: string): Promise<void> {
     "not before": item.notBefore,
     snoozed: item.snoozedUntil,
     due: item.dueAt,
+    completion: item.completion.kind === "self" ? null : describeCompletion(item.completion),
+    "confirmed by": item.confirmedBy.join(", "),
     "auto-close": item.autoClose ? "yes" : null,
     refs: item.refs.map((ref) => `${ref.kind}:${ref.id}`).join(", "),
     ...{ created: item.createdAt, updated: item.updatedAt, closed: item.closedAt, revision, data },

@@ -10,8 +10,10 @@ import {
   wholeNumber,
   writing,
 } from "../arguments.ts";
+import { completionFlag } from "../completion.ts";
 import type { Output } from "../output.ts";
 import { withEngine } from "../session.ts";
+import { describeLease } from "../text.ts";
 import { priorities } from "../words.ts";
 
 interface FieldFlags extends CommandOptions {
@@ -54,6 +56,7 @@ export function addItemCommands(program: Command): void {
     .option("--label <label>", "a label; may be repeated", each)
     .option("--blocked-by <id>", "an item that must complete first; may be repeated", each)
     .option("--parent <id>", "its parent; may be repeated", each)
+    .option(...completionFlag)
     .action((title: string, flags: FieldFlags, command: Command) =>
       withEngine(
         command,
@@ -105,8 +108,7 @@ export function addItemCommands(program: Command): void {
 /** What a command that changed an item prints. */
 export function printItem(out: Output, item: Item): Promise<void> {
   const { id, status, lease, retryAt } = item;
-  const until = lease?.expiresAt ? ` until ${lease.expiresAt}` : "";
-  const held = lease ? `, claimed by ${lease.owner}${until} with token ${lease.token}` : "";
+  const held = lease ? `, ${describeLease(lease)}` : "";
   return out.value(
     item,
     `${id} is ${status}${held}${retryAt ? `, to be retried at ${retryAt}` : ""}`,

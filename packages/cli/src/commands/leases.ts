@@ -1,7 +1,8 @@
 // The commands that take an item through its life.
-import type { CommandOptions, Item, ScopedEngine } from "@foldwork/engine";
+import type { CommandOptions, Completion, Item, ScopedEngine } from "@foldwork/engine";
 import type { Command } from "commander";
-import { changing, durationMs, each, oneOf, subcommand, wholeNumber } from "../arguments.ts";
+import { changing, durationMs, each, json, oneOf, subcommand, wholeNumber } from "../arguments.ts";
+import { completionFlag, describeCompletion } from "../completion.ts";
 import { withEngine } from "../session.ts";
 import { finishedStatuses } from "../words.ts";
 import { printItem } from "./items.ts";
@@ -67,6 +68,23 @@ export function addLeaseCommands(program: Command): void {
   step("submit", "hand a claimed item in for review", "--token 7")
     .requiredOption(...token)
     .action(onItem((items, id, flags: { token: number }) => items.submit(id, flags)));
+  step(
+    "confirm",
+    "vouch for an item; the one that meets its policy completes it",
+    "--owner agent:b",
+  )
+    .requiredOption("--owner <owner>", "who confirms, such as agent:b")
+    .option("--text <text>", "a note to keep with it")
+    .option("--data <json>", "your own JSON", json)
+    .action(onItem((items, id, flags: { owner: string }) => items.confirm(id, flags)));
+  step("escalate", "tighten an item's completion policy", "--completion quorum:2")
+    .requiredOption(...completionFlag)
+    .action((id: string, flags: { completion: Completion }, command: Command) =>
+      withEngine(command, async ({ engine, out }) => {
+        const item = await engine.items.escalate(id, flags);
+        await out.value(item, `${id} has the policy ${describeCompletion(item.completion)}`);
+      }),
+    );
   step("reject", "send an item in review back", '--reason "no tests"')
     .requiredOption(...reason)
     .action(onItem((items, id, flags: { reason: string }) => items.reject(id, flags)));

@@ -1,0 +1,27 @@
+// A completion policy as one word, the same in flags and in output.
+import type { Completion } from "@foldwork/engine";
+import { InvalidArgumentError } from "commander";
+
+const forms = "self, host, principal, supervisor:OWNER or quorum:N";
+
+export const completionFlag = [
+  "--completion <policy>",
+  `who must confirm it: ${forms}`,
+  parse,
+] as const;
+
+export function describeCompletion(completion: Completion): string {
+  if (completion.kind === "supervisor") return `supervisor:${completion.key}`;
+  return completion.kind === "quorum" ? `quorum:${completion.n}` : completion.kind;
+}
+
+function parse(text: string): Completion {
+  const [word = "", ...rest] = text.split(":");
+  const kind = word.toLowerCase();
+  const detail = rest.join(":");
+  if (kind === "supervisor" && detail !== "") return { kind, key: detail };
+  if (kind === "quorum" && /^\d{1,15}$/.test(detail)) return { kind, n: Number(detail) };
+  if (rest.length === 0 && (kind === "self" || kind === "host" || kind === "principal"))
+    return { kind };
+  throw new InvalidArgumentError(`It must be ${forms}.`);
+}
