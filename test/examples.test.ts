@@ -10,6 +10,18 @@ const outputs = {
     "agent:b: 1 completed, 45 minutes on average",
   ],
   "open-per-label.js": ["core: 2 open", "bug: 1 open"],
+  "orchestrator/orchestrator.js": [
+    "agent:w1 was killed while it held parser",
+    "parser is completed, confirmed by agent:ada and agent:bo",
+    "printer is completed, confirmed by agent:ada and agent:bo",
+    "manual is completed, confirmed by agent:ada and agent:bo",
+    "attempts that reported on parser: 2",
+    "decision-1, on parser: hand it on, since agent:w1 went silent",
+    "decision-2, on manual: rework it, since it has no examples",
+    "decision-3, on release: ship it",
+    "release is completed",
+    "verified: true",
+  ],
   "upgrade.js": [
     "release 1: { dollars: 12.5 }",
     "release 2: EUR { cents: 900 }",
@@ -19,7 +31,10 @@ const outputs = {
   ],
 };
 
-const examples = readdirSync(`${root}examples`).filter((name) => name.endsWith(".js"));
+const examples = [
+  ...readdirSync(`${root}examples`).filter((name) => name.endsWith(".js")),
+  "orchestrator/orchestrator.js",
+];
 
 test.each(examples)("examples/%s prints what it should", async (name) => {
   const { code, stdout, stderr } = await finished(node([`examples/${name}`]));
