@@ -44,8 +44,9 @@ export class Job<Work extends Held> {
   readonly #lease: AbortController;
   /** For the handler. Unlike `#lease` it does not abort when the job ends well. */
   readonly #handler = new AbortController();
-  /** Counts the writes in flight that may end the lease, whose success is then no loss. */
-  #settling = 0;
+  /** The writes in flight that may end the lease, whose success is then no loss. */
+  readonly #settling = new Set<Promise<unknown>>();
+  #checkedHead = 0;
   #settled = false;
   #released: Promise<void> | undefined;
 
@@ -54,8 +55,10 @@ export class Job<Work extends Held> {
     this.#place = place;
     this.work = work;
     this.access = { scope: { realm: work.realm, namespace: work.namespace }, root: access.root };
-    const renew = async (): Promise<unknown> =>
-      this.#settling > 0 ? undefined : this.write((core) => queue.renew(core, work, leaseMs));
+    const renew = async (): Promise<void> => {
+      while (this.#settling.size > 0) await Promise.allSettled(this.#settling);
+      if (!this.#lease.signal.aborted) await this.write((core) => queue.renew(core, work, leaseMs));
+    };
     this.#lease = keepAlive(runtime.time, { leaseMs, renew, onError: report });
     this.#lease.signal.addEventListener("abort", () => {
       const { reason } = this.#lease.signal;
@@ -114,10 +117,14 @@ export class Job<Work extends Held> {
 
   /** Aborts the handler if this state of the store shows that the lease is gone. */
   async check(source: Source): Promise<void> {
-    await this.#requireHeld(source).catch((error: unknown) => {
+    if (source.head === this.#checkedHead) return;
+    try {
+      await this.#requireHeld(source);
+      this.#checkedHead = source.head;
+    } catch (error) {
       if (!hasCode(error, "lease_lost")) throw error;
-      if (this.#settling === 0) this.#lease.abort(error);
-    });
+      if (this.#settling.size === 0) this.#lease.abort(error);
+    }
   }
 
   /** Aborts the handler, and gives the work back. */
@@ -148,13 +155,14 @@ export class Job<Work extends Held> {
   }
 
   async #ending<T>(write: () => Promise<T>): Promise<T> {
-    this.#settling++;
+    const writing = write();
+    this.#settling.add(writing);
     try {
-      const result = await write();
+      const result = await writing;
       this.#end();
       return result;
     } finally {
-      this.#settling--;
+      this.#settling.delete(writing);
     }
   }
 

@@ -1,5 +1,5 @@
 // The one worker loop. Each module gives it a queue.
-import { FoldworkError, validateNow } from "@foldwork/events";
+import { FoldworkError, hasCode, validateNow } from "@foldwork/events";
 import type { Held, Queue } from "@foldwork/machines";
 import { type Access, type RowFault, Rows } from "@foldwork/projections";
 import { type Observable, Subject } from "rxjs";
@@ -37,6 +37,7 @@ export class RunningWorker<Filter, Work extends Held> implements Worker {
   readonly #claiming = childOf();
   readonly #life = childOf();
   readonly #loop: Promise<void>;
+  readonly #graceOver = defer<void>();
   #slotFreed = defer<void>();
   #stopped: Promise<void> | undefined;
 
@@ -60,8 +61,14 @@ export class RunningWorker<Filter, Work extends Held> implements Worker {
 
   async stop(options?: { graceMs?: number }): Promise<void> {
     Guard.requireOutside(this.#place.runtime);
-    const { graceMs = this.#settings.graceMs } = validateNow(stopOptions, options, "stop");
-    this.#stopped ??= this.#drain(graceMs);
+    const { graceMs } = validateNow(stopOptions, options, "stop");
+    // A later call can end the grace time sooner, if it names one.
+    if (!this.#stopped || graceMs !== undefined) {
+      void sleep(graceMs ?? this.#settings.graceMs, this.#life.signal).then(
+        this.#graceOver.resolve,
+      );
+    }
+    this.#stopped ??= this.#drain();
     return this.#stopped;
   }
 
@@ -150,27 +157,25 @@ export class RunningWorker<Filter, Work extends Held> implements Worker {
   async #watchLeases(): Promise<void> {
     const { runtime, report } = this.#place;
     const { signal } = this.#life;
-    let checkedHead = 0;
+    const passOver = (error: unknown): void => {
+      if (!hasCode(error, "corrupt")) throw error;
+      this.#reportOnce(error);
+    };
     for (await sleep(leaseCheckMs, signal); !signal.aborted; await sleep(leaseCheckMs, signal)) {
       // Taken before the snapshot, so that it holds the claim of each.
       const jobs = [...this.#jobs.keys()];
       if (jobs.length === 0) continue;
       await readCurrent(runtime, async (source) => {
-        if (source.head !== checkedHead) for (const job of jobs) await job.check(source);
-        if (jobs.length === this.#jobs.size) checkedHead = source.head;
+        for (const job of jobs) await job.check(source).catch(passOver);
       }).catch(report);
     }
   }
 
-  async #drain(graceMs: number): Promise<void> {
+  async #drain(): Promise<void> {
     this.#claiming.abort(null);
     this.#slotFreed.resolve();
-    await firstOf(
-      this.#life.signal,
-      () => this.#loop.then(() => Promise.all(this.#jobs.values())),
-      (race) => sleep(graceMs, race),
-    );
     await this.#loop;
+    await Promise.race([Promise.all(this.#jobs.values()), this.#graceOver.promise]);
     await Promise.all([...this.#jobs.keys()].map((job) => job.abandon()));
     this.#life.abort(null);
     this.#place.runtime.services.delete(this);
@@ -179,10 +184,14 @@ export class RunningWorker<Filter, Work extends Held> implements Worker {
 
   #reportFaults(faults: readonly RowFault[]): void {
     for (const { key, message } of faults) {
-      if (this.#reported.has(message)) continue;
-      if (this.#reported.size === mostFaultsRemembered) this.#reported.clear();
-      this.#reported.add(message);
-      this.#place.report(new FoldworkError("corrupt", message, { key }));
+      this.#reportOnce(new FoldworkError("corrupt", message, { key }));
     }
+  }
+
+  #reportOnce(error: FoldworkError): void {
+    if (this.#reported.has(error.message)) return;
+    if (this.#reported.size === mostFaultsRemembered) this.#reported.clear();
+    this.#reported.add(error.message);
+    this.#place.report(error);
   }
 }

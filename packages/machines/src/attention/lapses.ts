@@ -12,6 +12,7 @@ import {
 } from "@foldwork/projections";
 import type { Core, Decision } from "../built-in.ts";
 import { dueRows, first, noteChange } from "../due.ts";
+import { passingOver } from "../faults.ts";
 import * as rules from "./rules.ts";
 
 type Lapses = Map<string, { decision: Decision; after: Binding }>;
@@ -61,8 +62,12 @@ async function lapsesIn(rows: Rows, reach: Reach, faults: RowFault[]): Promise<L
   const resumed = new Set<string>();
   for await (const { row } of dueRows(rows, bindings, reach, faults)) {
     const target = scoped(row, row.target);
-    const taken =
-      resumed.has(target) || (await occupantOf(rows.within(row), row.target)) !== undefined;
+    const taken = await passingOver(
+      faults,
+      async () =>
+        resumed.has(target) || (await occupantOf(rows.within(row), row.target)) !== undefined,
+    );
+    if (taken === undefined) continue;
     resumed.add(target);
     lapses.set(scoped(row, row.id), rules.lapse(row, taken));
   }

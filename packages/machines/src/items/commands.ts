@@ -16,6 +16,7 @@ import { found } from "../checks.ts";
 import { recordDue } from "../due.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple } from "../edges/ripple.ts";
+import { passingOver } from "../faults.ts";
 import { newId } from "../ids.ts";
 import { type ClaimOptions, claimInput, failInput, renewInput, tokenInput } from "../lease.ts";
 import { change, loadItem } from "./change.ts";
@@ -141,15 +142,20 @@ export async function claimSome(
   input: ReadyFilter & ClaimOptions,
   limit: number,
 ): Promise<ClaimedItem[]> {
-  const complete = await recordDue(core, items, reachOf(core.rows, input), async (scoped, id) =>
-    catchUpWithTime(scoped, await loadItem(scoped.rows, { id })),
-  );
+  const complete = await recordDue(core, items, reachOf(core.rows, input), recordExpiry);
   const reading = { expected: limit, faults: core.faults, complete };
   const claimed: ClaimedItem[] = [];
   for (const { row } of await collect(readyItems(core.rows, input, reading), limit)) {
     claimed.push(await take(core.within(row), row, input));
   }
   return claimed;
+}
+
+/** An expiry may reach the item's neighbours, and one that is unreadable must not stop the claim. */
+function recordExpiry(core: Core, id: string): Promise<unknown> {
+  return passingOver(core.faults, () =>
+    core.attempt(async () => catchUpWithTime(core, await loadItem(core.rows, { id }))),
+  );
 }
 
 function catchUpWithTime(core: Core, item: Item): Promise<Item> {

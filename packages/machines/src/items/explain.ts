@@ -1,9 +1,9 @@
 import { type ItemStatus, quote } from "@foldwork/events";
 import { type Item, isGated, isLive, items, type Rows, waits } from "@foldwork/projections";
+import { noteChange } from "../due.ts";
 import { describeLease, hasRunOut } from "../lease.ts";
 import { hasAttemptsLeft } from "../retry.ts";
 import { loadItem } from "./change.ts";
-import { noteChange } from "../due.ts";
 
 /** One thing that keeps an item from being ready. `message` says it in words. */
 export type Reason = { readonly message: string } & (
