@@ -2,10 +2,12 @@ import { field, type Json, validateNow } from "@foldwork/events";
 import { listRows } from "@foldwork/machines";
 import {
   type Access,
+  checkTuple,
   type Page,
   type PageOptions,
   type Report,
   Rows,
+  reportKey,
   reports,
   type Selection,
 } from "@foldwork/projections";
@@ -68,7 +70,10 @@ export function telemetryApi(runtime: Runtime, recorder: Recorder, access: Acces
   return {
     async report(report) {
       admit(runtime);
-      return recorder.add(access.scope, validateNow(newReport, report, "telemetry.report"));
+      const valid = validateNow(newReport, report, "telemetry.report");
+      // Reports share a commit, so one that would not fit its key or an index must not get there.
+      checkTuple([...reportKey(valid), 0], "a report's subject, generation and id together");
+      return recorder.add(access.scope, valid);
     },
     async list(subject, options) {
       const valid = validateNow(listQuery, { ...options, subject }, "telemetry.list");
