@@ -91,10 +91,11 @@ export const reassign = defineBuiltIn({
 export const prune = defineBuiltIn({
   name: "attention.prune",
   input: pruneInput,
-  run: (core, { before }): Promise<Affected> =>
-    pruneRows(core, core.rows.scan(bindings, { index: "ended", lt: before }), (ids) =>
-      AttentionPruned.of({ ids }),
-    ),
+  async run(core, { before }): Promise<Affected> {
+    await recordLapses(core);
+    const ended = core.rows.scan(bindings, { index: "ended", lt: before });
+    return pruneRows(core, ended, (ids) => AttentionPruned.of({ ids }));
+  },
 });
 
 export const tick = defineBuiltIn({

@@ -69,7 +69,7 @@ async function list(rows: Rows, filter: z.output<typeof listQuery>): Promise<Pag
       (target ?? row.target) === row.target &&
       (itemId ?? row.itemId) === row.itemId,
   );
-  return { ...page, rows: page.rows.map((row) => Object.freeze(current(row))) };
+  return { ...page, rows: page.rows.map(current) };
 }
 
 function indexFor({ target, itemId, allNamespaces }: BindingFilter): [string, ...string[]] {

@@ -49,13 +49,13 @@ export function lapse(
     decision: [
       targetTaken ? AttentionPaused.of({ ...data, until: null }) : AttentionResumed.of(data),
     ],
-    after: {
+    after: Object.freeze({
       ...binding,
       status,
       pausedUntil: null,
       revision: binding.revision + 1,
       updatedAt: lapsedAt,
-    },
+    }),
   };
 }
 
