@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { histories, told } from "../replay/history.ts";
-import { projections } from "../replay/modules.ts";
+import { definitions } from "../replay/modules.ts";
 import { readRows, runHistory } from "../replay/run.ts";
 import { long, sized } from "../support/sizes.ts";
 import { collect, postgresStore, sqliteStore } from "../support/stores.ts";
@@ -18,7 +18,7 @@ const cases = [...drawn, ...sized({ quick: [], full: told })];
 const exportOf = async (engine) => (await collect(engine.export())).slice(1);
 
 async function copyInto(store, engine, { clock }) {
-  const copy = await (await store.site()).open({ projections, clock });
+  const copy = await (await store.site()).open({ ...definitions, clock });
   await copy.restore(engine.export());
   return copy;
 }
@@ -34,7 +34,7 @@ onPostgres("SQLite and PostgreSQL", () => {
 
       expect(await runHistory(await postgresStore.site(), history)).toEqual(live);
 
-      const original = await site.open({ projections });
+      const original = await site.open(definitions);
       const there = await copyInto(postgresStore, original, site);
       const back = await copyInto(sqliteStore, there, site);
       for (const copy of [there, back]) {

@@ -1,16 +1,17 @@
 // What must hold of any store after any history, whatever its modules.
 import { deepStrictEqual, equal } from "node:assert/strict";
 import { collect } from "../support/stores.ts";
-import { projections } from "./modules.ts";
+import { definitions, modules } from "./modules.ts";
 import { readRows } from "./run.ts";
 
 /** `live` is what `runHistory` returned for this site; `spare` is an empty one. */
 export async function checkLaws(site, spare, { probes }, live) {
   spare.clock.set(new Date(site.clock()));
-  const engine = await site.open({ projections });
-  const copy = await spare.open({ projections });
+  const engine = await site.open(definitions);
+  const copy = await spare.open(definitions);
   try {
     logHasNoGaps(live);
+    modulesPassTheirAudits(live);
     await feedsGiveTheRest(engine, live, probes);
     await pastIsWhatWasLive(engine, live);
     await replayEqualsLive(engine, live);
@@ -29,6 +30,13 @@ function logHasNoGaps({ log }) {
   for (const { seq, at, transactionEnd } of log) {
     const last = log[transactionEnd - 1];
     deepStrictEqual([last.transactionEnd, last.at, last.seq >= seq], [transactionEnd, at, true]);
+  }
+}
+
+function modulesPassTheirAudits({ log, rows }) {
+  for (const [namespace, byModule] of Object.entries(rows)) {
+    const events = log.filter((event) => event.namespace === namespace);
+    for (const { name, audit } of modules) audit(events, byModule[name]);
   }
 }
 

@@ -12,28 +12,39 @@
 //                                   It takes from `result` only what it cannot know, such as a token
 //   read(view)    all its rows, to compare across rebuild, restore and time travel
 //   check(view, world)   its invariants, after every step
+//   audit(log, rows)     its invariants over a namespace's events and what `read` gave, at the end
 //   follow(world)    what it does when another module's command has changed the world
-//   projections      those that the engine must be opened with
+//   projections, records   those that the engine must be opened with
 //   landmarks        by name, tests on an event; the run must meet each of them
 //   stories          fixed histories, for what chance seldom reaches. A step is a command's
 //                    [name, args], or a number of milliseconds to let pass
+import { attention } from "./modules/attention.ts";
 import { edges } from "./modules/edges.ts";
 import { evidence } from "./modules/evidence.ts";
 import { imports } from "./modules/imports.ts";
 import { items } from "./modules/items.ts";
+import { mailboxes } from "./modules/mailboxes.ts";
+import { records } from "./modules/records.ts";
+import { review } from "./modules/review.ts";
 import { spending } from "./modules/spending.ts";
 
 const nothing = () => undefined;
 
-export const modules = [items, edges, evidence, imports, spending].map((module) => ({
-  ...{ initial: nothing, read: nothing, check: nothing, follow: nothing, projections: [] },
-  stories: [],
+const listed = [items, edges, evidence, imports, review, attention, mailboxes, records, spending];
+
+export const modules = listed.map((module) => ({
+  ...{ initial: nothing, read: nothing, check: nothing, audit: nothing, follow: nothing },
+  ...{ projections: [], records: [], stories: [] },
   ...module,
 }));
 
 export const commands = Object.assign({}, ...modules.map((module) => module.commands));
 
-export const projections = modules.flatMap((module) => module.projections);
+/** What the engine must be opened with. */
+export const definitions = {
+  projections: modules.flatMap((module) => module.projections),
+  records: modules.flatMap((module) => module.records),
+};
 
 export const stories = modules.flatMap((module) => module.stories);
 

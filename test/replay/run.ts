@@ -4,8 +4,8 @@ import { expect } from "vitest";
 import { collect } from "../support/stores.ts";
 import { namespaces } from "./history.ts";
 import { emptyWorld, judge, judgeCall } from "./model.ts";
-import { commands, modules, projections } from "./modules.ts";
-import { refuse } from "./tools.ts";
+import { commands, definitions, modules } from "./modules.ts";
+import { fixRandomIds, refuse } from "./tools.ts";
 
 /**
  * Checks every step against the model, and leaves the store closed. What it returns depends on the
@@ -14,13 +14,14 @@ import { refuse } from "./tools.ts";
 export async function runHistory(site, { steps, probes }) {
   const run = {
     site,
-    engine: await site.open({ projections }),
+    engine: await site.open(definitions),
     worlds: Object.fromEntries(namespaces.map((namespace) => [namespace, emptyWorld()])),
     requests: [],
     verdicts: [],
   };
   const log = [];
   const moments = [];
+  const restoreRandomIds = fixRandomIds();
   try {
     for (const [index, step] of steps.entries()) {
       const { namespace = "default" } = step;
@@ -42,6 +43,7 @@ export async function runHistory(site, { steps, probes }) {
     const { hash } = await run.engine.status();
     return { verdicts: run.verdicts, log, hash, moments, rows: await readRows(run.engine) };
   } finally {
+    restoreRandomIds();
     await run.engine.close();
   }
 }
@@ -115,7 +117,7 @@ const perform = {
 
   async restart(run) {
     await run.engine.close();
-    run.engine = await run.site.open({ projections });
+    run.engine = await run.site.open(definitions);
   },
 };
 

@@ -1,5 +1,8 @@
 // What a module's commands and model are written with.
+import crypto from "node:crypto";
+import { syncBuiltinESMExports } from "node:module";
 import fc from "fast-check";
+import { v7 } from "uuid";
 
 export class Refusal extends Error {
   constructor(code) {
@@ -31,4 +34,17 @@ export const choice = fc.record({ index: fc.nat(99), wild: sometimes(fc.constant
 export function choose({ index, wild }, likely, any) {
   const pool = wild || likely.length === 0 ? any : likely;
   return pool[index % pool.length];
+}
+
+/** Makes generated ids depend on the clock and the head alone, until the result is called. */
+export function fixRandomIds() {
+  const fillWith = (randomFillSync) => {
+    Object.assign(crypto, { randomFillSync });
+    syncBuiltinESMExports();
+    // uuid keeps the random bytes of 16 ids in stock.
+    for (let count = 0; count < 16; count++) v7({ msecs: 0 });
+  };
+  const real = crypto.randomFillSync;
+  fillWith((bytes) => bytes.fill(0));
+  return () => fillWith(real);
 }

@@ -39,7 +39,8 @@ export const evidence = {
   },
 
   async check(view, world) {
-    const rows = await evidenceOf(view, new Set(world.evidence.map(({ itemId }) => itemId)));
+    const all = await evidenceOf(view, new Set(world.evidence.map(({ itemId }) => itemId)));
+    const rows = all.filter(({ kind }) => kind !== "confirmation");
     deepStrictEqual(
       rows.map(({ itemId, id, text }) => ({ itemId, id, text })),
       world.evidence,

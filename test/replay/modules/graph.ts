@@ -28,6 +28,12 @@ export function isGated(world, item) {
 export const mayComplete = (world, item) =>
   !isGated(world, item) && !childrenOf(world, item).some(isLive);
 
+export function isConfirmed({ completion: { kind, key, n }, confirmedBy, claimedBy }) {
+  if (kind === "quorum") return confirmedBy.filter((one) => !claimedBy.includes(one)).length >= n;
+  const counts = (owner) => (kind === "supervisor" ? owner === key : owner.split(":")[0] === kind);
+  return kind === "self" || confirmedBy.some(counts);
+}
+
 export const isUnder = (world, item, id) =>
   parentsOf(world, item).some((parent) => parent.id === id || isUnder(world, parent, id));
 

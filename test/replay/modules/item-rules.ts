@@ -30,6 +30,7 @@ export function add(world, input) {
   const now = iso(world.now);
   const item = { id: input.id, ...defaults, ...fieldsOf(input), status: "open", revision: 1 };
   Object.assign(item, { attempts: 0, lease: null, retryAt: null, closedAt: null });
+  Object.assign(item, { completion: { kind: "self" }, confirmedBy: [], claimedBy: [] });
   Object.assign(item, { createdAt: input.createdAt ?? now, updatedAt: now });
   world.items.set(item.id, item);
   return item;
@@ -62,7 +63,8 @@ export function claim(world, input, result) {
   const expiresAt = input.leaseMs === undefined ? null : iso(world.now + input.leaseMs);
   const token = result?.lease?.token;
   const lease = { owner: input.owner, token, attempt: item.attempts + 1, expiresAt };
-  return change(world, item, { status: "in_progress", lease, retryAt: null });
+  const claimedBy = [...new Set([...item.claimedBy, input.owner])];
+  return change(world, item, { status: "in_progress", lease, retryAt: null, claimedBy });
 }
 
 export function claimNext(world, input, result) {
@@ -103,7 +105,7 @@ export function submit(world, input) {
 export function reject(world, input) {
   const item = load(world, input);
   need(item.status === "in_review");
-  return change(world, item, { status: "open" });
+  return change(world, item, { status: "open", confirmedBy: [] });
 }
 
 /** Holds are all given the same reason, so a second one changes nothing. */
@@ -123,13 +125,14 @@ export function close(world, { status = "completed", ...input }) {
   const item = held(world, input);
   need(graph.isLive(item));
   need(status !== "completed" || input.force || graph.mayComplete(world, item));
+  need(status !== "completed" || graph.isConfirmed(item));
   return finish(world, item, status);
 }
 
 export function reopen(world, input) {
   const item = load(world, input);
   need(!graph.isLive(item));
-  return change(world, item, { status: "open", attempts: 0, closedAt: null });
+  return change(world, item, { status: "open", attempts: 0, closedAt: null, confirmedBy: [] });
 }
 
 export function load(world, { id, expectedRevision = undefined }) {
@@ -142,12 +145,13 @@ export function change(world, item, fields) {
   return Object.assign(item, fields, { revision: item.revision + 1, updatedAt: iso(world.now) });
 }
 
-function finish(world, item, status) {
+export function finish(world, item, status) {
   change(world, item, { status, lease: null, retryAt: null, closedAt: iso(world.now) });
   for (const parent of graph.parentsOf(world, item)) {
     const done = graph.childrenOf(world, parent).every((child) => child.status === "completed");
     const may = graph.isLive(parent) && !parent.lease && graph.mayComplete(world, parent);
-    if (parent.autoClose && done && may) finish(world, parent, "completed");
+    if (parent.autoClose && done && may && graph.isConfirmed(parent))
+      finish(world, parent, "completed");
   }
   return item;
 }
