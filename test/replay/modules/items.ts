@@ -129,6 +129,11 @@ export const items = {
       ["items.create", [{ id: first, title: "A", fields: { autoClose: true } }]],
       ["items.create", [{ id: first, title: "B", fields: {}, parent: [first] }]],
       ["items.close", { id: first }],
+      ["items.claimNext", { owner: "agent:a", under: { index: 8, wild: true } }],
+      ["items.create", [{ id: first, title: "C", fields: {} }]],
+      ["items.create", [{ id: first, title: "D", fields: {}, blockedBy: [{ index: 2 }] }]],
+      ["items.create", [{ id: first, title: "E", fields: {}, parent: [{ index: 3 }] }]],
+      ["items.close", { id: first }],
     ],
   ],
 
