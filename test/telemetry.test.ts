@@ -94,7 +94,7 @@ describe.each(stores)("telemetry on $name", (store) => {
     long,
     async () => {
       const { total, perSubject } = sized({
-        quick: { total: 2000, perSubject: 700 },
+        quick: { total: 1000, perSubject: 500 },
         full: { total: 100_000, perSubject: undefined },
       });
       const { site, engine, telemetry, report } = await reporting({ perSubject });

@@ -68,7 +68,7 @@ describe.each(stores)("a worker on $name", (store) => {
     const { site, host, items, start } = await workersOn(store, {}, (same) => same);
     await items.import(range(100, 199).map((n) => ({ id: `i${n}`, title: "I" })));
     await damage(site, "items", "i100");
-    const { errors } = start(() => {}, { concurrency: 25 });
+    const { errors } = start(() => {}, { concurrency: 100 });
     await expect.poll(() => host.items.counts()).toMatchObject({ completed: 99 });
     expect(errors).toMatchObject([{ code: "corrupt", details: { key: "i100" } }]);
   });

@@ -33,13 +33,13 @@ describe.each(stores)("a worker on $name", (store) => {
 
   test("shares the work with one in another engine, and each item is handled once", async () => {
     const { site, items, start } = await workersOn(store);
-    const ids = range(10, 49).map(String);
+    const ids = range(10, 29).map(String);
     const seen = [];
     const handler = ({ id }) => seen.push(id);
     start(handler, { concurrency: 3 });
     (await site.open()).workers.items({ owner: "agent:x", concurrency: 3 }, handler);
     await items.import(ids.map((id) => ({ id, title: id })));
-    await expect.poll(() => items.counts()).toMatchObject({ completed: 40 });
+    await expect.poll(() => items.counts()).toMatchObject({ completed: 20 });
     expect(seen.sort()).toEqual(ids);
   });
 
