@@ -32,6 +32,7 @@ import { type EventsOptions, events, type FeedOptions, feed, head } from "./feed
 import { type EventsOf, type EventType, type FeedFilter, storeFilter } from "./feeds/filter.ts";
 import { watch } from "./feeds/watch.ts";
 import { type Moment, openPast, type Past } from "./operations/past.ts";
+import { type EngineOutbox, engineOutbox } from "./outbox/api.ts";
 import { readCurrent } from "./reads.ts";
 import { admit, type Runtime } from "./runtime.ts";
 import { type ProjectionProgress, progressOf } from "./tables/background.ts";
@@ -71,6 +72,7 @@ export interface ScopedEngine extends Commands, Scope {
   watch<T>(query: (view: View) => Awaitable<T>): Observable<T>;
   readonly consume: Consume;
   readonly consumers: Consumers;
+  readonly outbox: EngineOutbox;
   readonly workers: Workers;
   readonly telemetry: Telemetry;
   /** A read-only view of the past. */
@@ -119,6 +121,12 @@ export function createHandle(
     watch: (read) => watch(runtime, access, read),
     consume: consume as Consume,
     consumers: consumersApi(runtime, writer, access),
+    outbox: engineOutbox(runtime, access, {
+      outbox: commands.outbox,
+      query,
+      submit,
+      consume: consume as Consume,
+    }),
     workers: workersApi(runtime, writer, access),
     telemetry: telemetryApi(runtime, recorder, access),
     at: (moment) => openPast(runtime, access, moment),

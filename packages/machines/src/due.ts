@@ -11,6 +11,7 @@ import {
   type Rows,
 } from "@foldwork/projections";
 import type { Core } from "./built-in.ts";
+import { passingOver } from "./faults.ts";
 
 /** So many are recorded at a time, which bounds how long one claim holds the lock. */
 export const mostDue = 5000;
@@ -32,7 +33,10 @@ export async function recordDue<Row, Indexes, K extends Key>(
   record: (core: Core, key: K) => Promise<unknown>,
 ): Promise<boolean> {
   const due = await collect(dueRows(core.rows, projection, reach, core.faults), mostDue);
-  for (const hit of due) await record(core.within(hit), hit.key);
+  for (const hit of due) {
+    // Recording may reach other rows, and one that is unreadable must not stop the rest.
+    await passingOver(core.faults, () => core.attempt(() => record(core.within(hit), hit.key)));
+  }
   return due.length < mostDue;
 }
 

@@ -1,5 +1,5 @@
 // The one lease. Everything that is claimed is held under these rules.
-import { FoldworkError, field, type Lease, timeAfter } from "@foldwork/events";
+import { FoldworkError, field, type Lease, limits, timeAfter } from "@foldwork/events";
 import { z } from "zod";
 
 /** Who takes a lease, and for how long. */
@@ -7,6 +7,12 @@ export interface ClaimOptions {
   readonly owner: string;
   /** Without it the lease never runs out. */
   readonly leaseMs?: number;
+}
+
+/** A claim of several pieces of work. */
+export interface BatchOptions extends ClaimOptions {
+  /** How many to take at most; 100 by default. */
+  readonly limit?: number;
 }
 
 /** Shows that the caller holds a lease. */
@@ -28,6 +34,7 @@ export interface FailOptions extends TokenOptions {
 }
 
 export const claimInput = { owner: field.id, leaseMs: field.durationMs.optional() };
+export const batchInput = { ...claimInput, limit: field.pageLimit.default(limits.defaultPage) };
 export const tokenInput = { token: field.seq };
 export const renewInput = { ...tokenInput, leaseMs: field.durationMs };
 export const failInput = {

@@ -12,8 +12,10 @@ import { type AttentionQueries, attentionQueries } from "./attention/queries.ts"
 import { type EdgeQueries, edgeQueries } from "./edges/queries.ts";
 import { type ItemQueries, itemQueries } from "./items/queries.ts";
 import { type MailboxQueries, mailboxQueries } from "./mailboxes/api.ts";
+import { type OutboxQueries, outboxQueries } from "./outbox/queries.ts";
 import { type RecordQueries, recordQueries } from "./records/api.ts";
 import type { RecordFamily } from "./records/define.ts";
+import { type ScheduleQueries, scheduleQueries } from "./schedules/queries.ts";
 
 /** Every query, and no command. */
 export interface View {
@@ -21,6 +23,8 @@ export interface View {
   readonly edges: EdgeQueries;
   readonly attention: AttentionQueries;
   readonly mailboxes: MailboxQueries;
+  readonly outbox: OutboxQueries;
+  readonly schedules: ScheduleQueries;
   /** The queries on one of your families of records. */
   records<Input, Data, Indexes>(
     family: RecordFamily<Input, Data, Indexes>,
@@ -47,6 +51,12 @@ export function createView(query: Query): View {
     },
     get mailboxes() {
       return mailboxQueries(query);
+    },
+    get outbox() {
+      return outboxQueries(query);
+    },
+    get schedules() {
+      return scheduleQueries(query);
     },
     records: (family) => recordQueries(query, family),
     projection: (projection) => projectionReader(query, projection),

@@ -1,11 +1,15 @@
+import { agendas } from "./agendas.ts";
 import { bindings } from "./attention.ts";
 import type { AnyProjection } from "./define.ts";
 import { edges } from "./edges.ts";
 import { evidence } from "./evidence.ts";
 import { itemNumbers, items, waits } from "./items.ts";
 import { mailboxes, signals } from "./mailboxes.ts";
+import { occurrences, receipts } from "./occurrences.ts";
+import { sinkRounds, tasks } from "./outbox.ts";
 import { recordLinks } from "./records.ts";
 import { requests } from "./requests.ts";
+import { schedules } from "./schedules.ts";
 
 export const builtInProjections: readonly AnyProjection[] = [
   items,
@@ -18,6 +22,12 @@ export const builtInProjections: readonly AnyProjection[] = [
   recordLinks,
   mailboxes,
   signals,
+  tasks,
+  sinkRounds,
+  schedules,
+  agendas,
+  occurrences,
+  receipts,
 ];
 
 /** Each module keeps its name and the names under it, so a later release can add a projection. */

@@ -70,10 +70,7 @@ export function consumersApi(runtime: Runtime, writer: Writer, access: Access): 
       const { to } = validateNow(resetInput, { ...options, name }, "consumers.reset");
       return change(name, async (frame, row) => {
         const checkpoint = to === "start" ? 0 : to === "head" ? frame.head : to;
-        requireCursor(checkpoint, frame.head);
-        const next = { ...row, checkpoint, holder: null, expiresAt: null, fault: null };
-        await frame.batch.transaction.putConsumer(next);
-        return consumerStatus(next, frame.head, frame.now);
+        return consumerStatus(await moveCheckpoint(frame, row, checkpoint), frame.head, frame.now);
       });
     },
     async remove(name) {
@@ -81,6 +78,19 @@ export function consumersApi(runtime: Runtime, writer: Writer, access: Access): 
       return change(name, (frame) => frame.batch.transaction.deleteConsumer(scope, name));
     },
   };
+}
+
+/** A run that holds the consumer loses its lease, and takes it again from there. */
+export async function moveCheckpoint(
+  frame: Frame,
+  row: StoredConsumer,
+  checkpoint: number,
+  head: number = frame.head,
+): Promise<StoredConsumer> {
+  requireCursor(checkpoint, head);
+  const next = { ...row, checkpoint, holder: null, expiresAt: null, fault: null };
+  await frame.batch.transaction.putConsumer(next);
+  return next;
 }
 
 export function consumerStatus(row: StoredConsumer, head: number, now: string): ConsumerStatus {

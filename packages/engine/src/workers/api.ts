@@ -1,20 +1,31 @@
 import { requireFunction, validateNow } from "@foldwork/events";
 import {
+  type HandlerFilter,
   type Held,
   itemQueue,
   type MailboxFilter,
   mailboxQueue,
+  outboxQueue,
   type Queue,
   type ReadyFilter,
+  scheduleQueue,
+  type TaskFilter,
 } from "@foldwork/machines";
-import { type Access, type ClaimedItem, type ClaimedMailbox, reachOf } from "@foldwork/projections";
+import {
+  type Access,
+  type ClaimedItem,
+  type ClaimedMailbox,
+  type ClaimedTask,
+  reachOf,
+} from "@foldwork/projections";
 import { admit, type Runtime } from "../runtime.ts";
 import type { Writer } from "../write/writer.ts";
 import type { Job } from "./job.ts";
 import { RunningWorker } from "./loop.ts";
+import { firing, type ScheduleHandlers } from "./schedules.ts";
 import {
+  contextOf,
   type Handler,
-  type HandlerContext,
   type Worker,
   type WorkerOptions,
   workerOptions,
@@ -26,6 +37,10 @@ export interface Workers {
   items(options: WorkerOptions & ReadyFilter, handler: Handler<ClaimedItem>): Worker;
   /** The handler gets a mailbox whose `processing` batch is its wake-up. */
   mailboxes(options: WorkerOptions & MailboxFilter, handler: Handler<ClaimedMailbox>): Worker;
+  /** The handler delivers a task. It may get the same one again after a crash. */
+  outbox(options: WorkerOptions & TaskFilter, handler: Handler<ClaimedTask>): Worker;
+  /** Delivers item and mailbox targets, and the occurrences of the handlers that it is given. */
+  schedules(options: WorkerOptions & HandlerFilter, handlers?: ScheduleHandlers): Worker;
 }
 
 export function workersApi(runtime: Runtime, writer: Writer, access: Access): Workers {
@@ -45,14 +60,16 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
   return {
     items: (options, handler) => start(itemQueue, options, calling(handler)),
     mailboxes: (options, handler) => start(mailboxQueue, options, calling(handler)),
+    outbox: (options, handler) => start(outboxQueue, options, calling(handler)),
+    schedules(options, handlers = {}) {
+      const { names, fire } = firing(handlers);
+      const wanted = names?.filter((name) => options?.handlers?.includes(name) ?? true);
+      return start(scheduleQueue, { ...options, handlers: wanted ?? options?.handlers }, fire);
+    },
   };
 }
 
 function calling<Work extends Held>(handler: Handler<Work>): (job: Job<Work>) => unknown {
   requireFunction(handler, "a worker");
   return (job) => handler(job.work, contextOf(job));
-}
-
-function contextOf<Work extends Held>({ signal, settle }: Job<Work>): HandlerContext {
-  return { signal, settle: settle as HandlerContext["settle"] };
 }

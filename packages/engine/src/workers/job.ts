@@ -110,9 +110,9 @@ export class Job<Work extends Held> {
     return this.#submit((frame) => command(coreOf(frame, this.access)));
   }
 
-  /** A command after which the worker has no more to do with this work. */
-  handOver<T>(command: (core: Core) => Promise<T>): Promise<T> {
-    return this.#ending(() => this.write(command));
+  /** A command after which the worker has no more to do with this work, unless `ends` says no. */
+  handOver<T>(command: (core: Core) => Promise<T>, ends?: (result: T) => boolean): Promise<T> {
+    return this.#ending(() => this.write(command), ends);
   }
 
   /** Aborts the handler if this state of the store shows that the lease is gone. */
@@ -154,12 +154,12 @@ export class Job<Work extends Held> {
     }
   }
 
-  async #ending<T>(write: () => Promise<T>): Promise<T> {
+  async #ending<T>(write: () => Promise<T>, ends?: (result: T) => boolean): Promise<T> {
     const writing = write();
     this.#settling.add(writing);
     try {
       const result = await writing;
-      this.#end();
+      if (ends?.(result) ?? true) this.#end();
       return result;
     } finally {
       this.#settling.delete(writing);

@@ -41,6 +41,16 @@ export class FinalError extends Error {
   readonly final = true;
 }
 
+export function contextOf({
+  signal,
+  settle,
+}: {
+  signal: AbortSignal;
+  settle: unknown;
+}): HandlerContext {
+  return { signal, settle: settle as HandlerContext["settle"] };
+}
+
 export const graceMs = z
   .int()
   .nonnegative()

@@ -16,7 +16,6 @@ import { found } from "../checks.ts";
 import { recordDue } from "../due.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple } from "../edges/ripple.ts";
-import { passingOver } from "../faults.ts";
 import { newId } from "../ids.ts";
 import { type ClaimOptions, claimInput, failInput, renewInput, tokenInput } from "../lease.ts";
 import { change, loadItem } from "./change.ts";
@@ -151,11 +150,8 @@ export async function claimSome(
   return claimed;
 }
 
-/** An expiry may reach the item's neighbours, and one that is unreadable must not stop the claim. */
-function recordExpiry(core: Core, id: string): Promise<unknown> {
-  return passingOver(core.faults, () =>
-    core.attempt(async () => catchUpWithTime(core, await loadItem(core.rows, { id }))),
-  );
+async function recordExpiry(core: Core, id: string): Promise<Item> {
+  return catchUpWithTime(core, await loadItem(core.rows, { id }));
 }
 
 function catchUpWithTime(core: Core, item: Item): Promise<Item> {

@@ -1,0 +1,94 @@
+// What the outbox offers on an engine only, since it outlasts a transaction.
+import {
+  FoldworkError,
+  field,
+  OutboxCompleted,
+  OutboxDeadLettered,
+  OutboxDiscarded,
+  quote,
+  type TaskStatus,
+  throwIfAborted,
+  validateNow,
+} from "@foldwork/events";
+import { found, type Outbox } from "@foldwork/machines";
+import { type Access, type Query, tasks } from "@foldwork/projections";
+import { z } from "zod";
+import type { Consume, ConsumeOptions, Consumer } from "../feeds/consume.ts";
+import { events } from "../feeds/feed.ts";
+import type { EventType } from "../feeds/filter.ts";
+import type { Runtime } from "../runtime.ts";
+import type { Submit } from "../write/transaction.ts";
+import { consumerOf, defineSink, enqueueFor, resend, type Sink } from "./sink.ts";
+
+/** The outbox, with its read fence and its sinks. */
+export interface EngineOutbox extends Outbox {
+  /** Resolves when all these tasks are completed. A dead letter or a discarded one is a `conflict`. */
+  settled(keys: readonly string[], options?: { readonly signal?: AbortSignal }): Promise<void>;
+  /** Starts a sink, as the consumer `sink:NAME`. */
+  sink<Types extends readonly EventType[]>(
+    sink: Sink<Types>,
+    options?: Pick<ConsumeOptions, "retry" | "onFailure" | "leaseMs" | "timeoutMs">,
+  ): Consumer;
+  /** Has a sink send the events `after` a `seq`, by default all, again under new keys. */
+  resend(sink: string, options?: { readonly after?: number }): Promise<void>;
+}
+
+const fence = z.strictObject({ keys: z.array(field.id), signal: field.signal.optional() });
+const resendInput = z.strictObject({ sink: field.id, after: field.seq.default(0) });
+
+export function engineOutbox(
+  runtime: Runtime,
+  access: Access,
+  host: { outbox: Outbox; query: Query; submit: Submit; consume: Consume },
+): EngineOutbox {
+  return {
+    ...host.outbox,
+    async settled(keys, options) {
+      const valid = validateNow(fence, { ...options, keys }, "outbox.settled");
+      return untilSettled(runtime, access, host.query, valid);
+    },
+    sink(given: Sink, options?: object) {
+      const { tasks, name, ...filter } = defineSink(given);
+      return host.consume(
+        { ...options, ...filter, name: consumerOf(name), transactional: true },
+        (event, tx) => enqueueFor(given, event, tx),
+      );
+    },
+    resend: (sink, options) =>
+      host.submit(() => {
+        const name = "outbox.resend";
+        const input = validateNow(resendInput, { ...options, sink }, name);
+        return { name, access, options: {}, run: (frame) => resend(frame, access, input) };
+      }),
+  };
+}
+
+/** It follows events rather than rows, so a task that completes and is pruned at once still counts. */
+async function untilSettled(
+  runtime: Runtime,
+  access: Access,
+  query: Query,
+  { keys, signal }: z.output<typeof fence>,
+): Promise<void> {
+  throwIfAborted(signal);
+  const open = new Set(keys);
+  const note = (key: string, status: TaskStatus): void => {
+    if (status === "completed") open.delete(key);
+    if (!open.has(key) || (status !== "dead_letter" && status !== "discarded")) return;
+    const state = status === "discarded" ? "was discarded" : "is a dead letter; requeue it";
+    throw new FoldworkError("conflict", `task ${quote(key)} ${state}`, { key, status });
+  };
+  const after = await query(async (rows) => {
+    for (const key of keys) note(key, found(await rows.get(tasks, key), "task", key).status);
+    return rows.source.head;
+  });
+  if (open.size === 0) return;
+  const types = [OutboxCompleted, OutboxDeadLettered, OutboxDiscarded];
+  for await (const event of events(runtime, access, { after, types, signal, follow: true })) {
+    if (OutboxCompleted.is(event)) note(event.data.key, "completed");
+    if (OutboxDeadLettered.is(event)) note(event.data.key, "dead_letter");
+    if (OutboxDiscarded.is(event)) note(event.data.key, "discarded");
+    if (open.size === 0) return;
+  }
+  throw new FoldworkError("closed", "the engine closed before the tasks had settled");
+}

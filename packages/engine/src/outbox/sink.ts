@@ -1,0 +1,68 @@
+// Sinks: transactional consumers that turn events into tasks.
+import {
+  type Awaitable,
+  field,
+  type LoggedEvent,
+  OutboxResent,
+  validateNow,
+} from "@foldwork/events";
+import { found, type NewTask, type View } from "@foldwork/machines";
+import { type Access, sinkRounds } from "@foldwork/projections";
+import { z } from "zod";
+import { moveCheckpoint } from "../feeds/checkpoints.ts";
+import { type EventsOf, type EventType, type FeedFilter, feedFilter } from "../feeds/filter.ts";
+import { coreOf } from "../write/commands.ts";
+import type { Frame } from "../write/frame.ts";
+import type { Tx } from "../write/transaction.ts";
+
+/** A task as a sink gives it. Its key is made for it, and its source is the sink's name by default. */
+export type SinkTask = Omit<NewTask, "key">;
+
+/** A projection into another system. */
+export interface Sink<Types extends readonly EventType[] = readonly EventType[]>
+  extends FeedFilter<Types> {
+  readonly name: string;
+  /** Where it begins the first time it runs; "start" by default. */
+  readonly from?: "start" | "head";
+  /** The tasks for one event. The view shows the rows as they are now, not as they were then. */
+  tasks(event: EventsOf<Types>, view: View): Awaitable<SinkTask | readonly SinkTask[] | undefined>;
+}
+
+const sinkSchema = feedFilter.extend({
+  name: z.string().regex(/^[\w.-]{1,128}$/, "must be at most 128 letters, digits and _ . -"),
+  from: z.enum(["start", "head"]).optional(),
+  tasks: field.callback<Sink["tasks"]>(),
+});
+
+/** Declares a sink. Run it with `engine.outbox.sink`. */
+export function defineSink<const Types extends readonly EventType[] = readonly string[]>(
+  sink: Sink<Types>,
+): Sink<Types> {
+  validateNow(sinkSchema, sink, "defineSink");
+  return Object.freeze({ ...sink });
+}
+
+export const consumerOf = (name: string): string => `sink:${name}`;
+
+export async function enqueueFor(sink: Sink, event: LoggedEvent<unknown>, tx: Tx): Promise<void> {
+  if (event.type.startsWith("outbox.")) return;
+  const tasks = [(await sink.tasks(event, tx)) ?? []].flat();
+  if (tasks.length === 0) return;
+  const resent = await tx.projection(sinkRounds).get(sink.name);
+  const round = resent ? `/again-${resent.round}` : "";
+  for (const [place, task] of tasks.entries()) {
+    const key = `${sink.name}/${event.seq}/${place}${round}`;
+    await tx.outbox.enqueue({ source: sink.name, ...task, key });
+  }
+}
+
+export async function resend(
+  frame: Frame,
+  access: Access,
+  { sink, after }: { sink: string; after: number },
+): Promise<void> {
+  const stored = await frame.batch.transaction.consumer(access.scope, consumerOf(sink));
+  const consumer = found(stored, "sink", sink);
+  await coreOf(frame, access).emit([OutboxResent.of({ sink, after })]);
+  await moveCheckpoint(frame, consumer, after, frame.head - 1);
+}

@@ -1,0 +1,66 @@
+// What a worker does with an occurrence: probe, record the dispatch, and call the handler.
+import { type Awaitable, field, validateNow } from "@foldwork/events";
+import {
+  type ClaimedOccurrence,
+  heldOccurrence,
+  occurrenceCommands,
+  type TargetState,
+} from "@foldwork/machines";
+import { z } from "zod";
+import type { Job } from "./job.ts";
+import { contextOf, type Handler, type HandlerContext } from "./worker.ts";
+
+/** What the handler of an occurrence gets beside it. */
+export interface ScheduleContext extends HandlerContext {
+  /** Hands the work to something that will call `schedules.complete` or `fail` within `leaseMs`. */
+  accept(options: { readonly leaseMs: number }): Promise<void>;
+}
+
+type Run = Handler<ClaimedOccurrence, ScheduleContext>;
+type Probe = (occurrence: ClaimedOccurrence) => Awaitable<TargetState>;
+
+/** A handler, alone or with a probe that is asked first whether its target can take the work. */
+export type ScheduleHandler = Run | { readonly run: Run; readonly probe?: Probe };
+
+/** One handler for every name, or one for each. */
+export type ScheduleHandlers = Run | Readonly<Record<string, ScheduleHandler>>;
+
+const handler = z.preprocess(
+  (given) => (typeof given === "function" ? { run: given } : given),
+  z.strictObject({ run: field.callback<Run>(), probe: field.callback<Probe>().optional() }),
+);
+
+export function firing(handlers: ScheduleHandlers): {
+  names: string[] | undefined;
+  fire(job: Job<ClaimedOccurrence>): Promise<void>;
+} {
+  if (typeof handlers === "function") {
+    return { names: undefined, fire: (job) => fire(job, { run: handlers }) };
+  }
+  const named = validateNow(z.record(field.id, handler), handlers, "the handlers");
+  return {
+    names: Object.keys(named),
+    fire: (job) => fire(job, validateNow(handler, named[job.work.handler], "the handler")),
+  };
+}
+
+async function fire(
+  job: Job<ClaimedOccurrence>,
+  { run, probe }: z.output<typeof handler>,
+): Promise<void> {
+  const { accept, dispatch } = occurrenceCommands;
+  const held = heldOccurrence(job.work);
+  const input = validateNow(dispatch.input, { ...held, target: await probe?.(job.work) }, "probe");
+  const occurrence = await job.handOver(
+    (core) => dispatch.run(core, input),
+    ({ lease }) => lease === null,
+  );
+  if (occurrence.lease === null) return;
+  await run(Object.freeze({ ...job.work, ...occurrence, lease: occurrence.lease }), {
+    ...contextOf(job),
+    async accept(options) {
+      const valid = validateNow(accept.input, { ...options, ...held }, "accept");
+      await job.handOver((core) => accept.run(core, valid));
+    },
+  });
+}

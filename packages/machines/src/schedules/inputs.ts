@@ -1,0 +1,154 @@
+// What the schedule commands take: the types that users see, and the schemas that check them.
+import {
+  defaultRetry,
+  exceeds,
+  field,
+  messageOf,
+  missingTargets,
+  overLimit,
+  overlaps,
+  type RetryPolicy,
+  retrySchema,
+  type ScheduleFields,
+  type ScheduleTarget,
+  type Trigger,
+  toJson,
+} from "@foldwork/events";
+import { z } from "zod";
+import { type NewItem, newItem } from "../items/inputs.ts";
+import { newSignal } from "../mailboxes/commands.ts";
+import { cronTimes, isTimeZone } from "./cron.ts";
+
+/** What `schedules.update` takes. */
+export interface SchedulePatch {
+  /** The id by default. */
+  readonly name?: string;
+  readonly description?: string | null;
+  readonly labels?: readonly string[];
+  readonly trigger?: Trigger<Date | string>;
+  readonly target?: ScheduleTarget<Omit<NewItem, "id">>;
+  /** `latest` by default. `graceMs` is 30,000 by default. */
+  readonly misfire?:
+    | { readonly kind: "latest" }
+    | { readonly kind: "skip"; readonly graceMs?: number }
+    | { readonly kind: "catch_up"; readonly withinMs: number };
+  /** What to do while an earlier occurrence is in flight; `skip` by default. */
+  readonly overlap?: ScheduleFields["overlap"];
+  /** What to do when the target is gone; `misfire` by default. */
+  readonly missingTarget?: ScheduleFields["missingTarget"];
+  readonly retry?: Partial<RetryPolicy>;
+  /** How many occurrences are kept pending (1 by default, 100 at most), and how far ahead. */
+  readonly horizon?: { readonly count?: number; readonly days?: number | null };
+}
+
+/** What `schedules.create` and `upsert` take. */
+export interface NewSchedule extends SchedulePatch {
+  /** A UUIDv7 by default. */
+  readonly id?: string;
+  readonly trigger: Trigger<Date | string>;
+  readonly target: ScheduleTarget<Omit<NewItem, "id">>;
+}
+
+/** An occurrence's key adds its ordinal, and must still be an id. */
+const idBytes = 200;
+export const id = field.id.refine((text) => !exceeds(text, idBytes), {
+  error: `is over ${idBytes} bytes`,
+  params: overLimit,
+});
+
+/** The calendar repeats, so an expression with no time after this instant has none at all. */
+const anyInstantMs = 0;
+
+const expression = z
+  .string()
+  .refine((text) => text.length <= 1000, { error: "is too long", params: overLimit, abort: true })
+  .superRefine((text, context) => {
+    try {
+      if (cronTimes(text, "UTC")(anyInstantMs) === undefined) context.addIssue("can never fire");
+    } catch (error) {
+      context.addIssue(`is not cron: ${messageOf(error).replace("CronPattern: ", "")}`);
+    }
+  });
+
+export const trigger = z.discriminatedUnion("kind", [
+  z.strictObject({ kind: z.literal("once"), at: field.time }),
+  z
+    .strictObject({
+      kind: z.literal("interval"),
+      everyMs: field.durationMs,
+      startAt: field.time.optional(),
+      endAt: field.time.optional(),
+    })
+    .refine(({ startAt, endAt }) => !startAt || !endAt || startAt <= endAt, {
+      error: "is before startAt",
+      path: ["endAt"],
+    }),
+  z.strictObject({
+    kind: z.literal("cron"),
+    expression,
+    timeZone: field.id
+      .refine(isTimeZone, "must be an IANA time zone, such as Europe/Paris")
+      .default("UTC"),
+  }),
+]);
+
+const target = z.discriminatedUnion("kind", [
+  z.strictObject({
+    kind: z.literal("item"),
+    item: newItem
+      .refine((item) => item.id === undefined, {
+        error: "each firing makes a new item; give an idPrefix instead",
+        path: ["id"],
+      })
+      .transform((item) => Object(toJson(item, "the item"))),
+  }),
+  newSignal.extend({ kind: z.literal("mailbox") }),
+  z.strictObject({ kind: z.literal("handler"), name: field.id, payload: field.json.default(null) }),
+]);
+
+export const patch = z
+  .strictObject({
+    name: z.string().trim().min(1, "must not be empty"),
+    description: z.string().nullable(),
+    labels: field.labels,
+    trigger,
+    target,
+    misfire: z.discriminatedUnion("kind", [
+      z.strictObject({ kind: z.literal("latest") }),
+      z.strictObject({ kind: z.literal("skip"), graceMs: z.int().nonnegative().default(30_000) }),
+      z.strictObject({ kind: z.literal("catch_up"), withinMs: field.durationMs }),
+    ]),
+    overlap: z.enum(overlaps),
+    missingTarget: z.enum(missingTargets),
+    retry: retrySchema,
+    horizon: z.strictObject({
+      count: z.int().min(1).max(100).default(1),
+      days: z.int().min(1).max(36_500).nullable().default(null),
+    }),
+  })
+  .partial();
+
+export const newSchedule = patch.extend({ id: id.optional(), trigger, target });
+
+export function withDefaults(
+  id: string,
+  { id: _, ...given }: z.output<typeof newSchedule>,
+): ScheduleFields {
+  return {
+    name: id,
+    description: null,
+    labels: [],
+    misfire: { kind: "latest" },
+    overlap: "skip",
+    missingTarget: "misfire",
+    retry: defaultRetry,
+    horizon: { count: 1, days: null },
+    ...given,
+  };
+}
+
+export const subject = z.strictObject({ id: field.id, expectedRevision: field.seq.optional() });
+
+export const occurrence = z.strictObject({
+  key: field.id.regex(/^.+\/\d{1,15}$/s, "must be an occurrence's key, such as nightly/7"),
+});
