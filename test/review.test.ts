@@ -158,4 +158,14 @@ describe.each(stores)("review on $name", (store) => {
     expect((await items.get("unconfirmed")).status).toBe("open");
     expect((await items.get("confirmed")).status).toBe("completed");
   });
+
+  test("a confirmation that comes after a rejection does not let the rework skip review", async () => {
+    const { items, submit, confirm, lease } = await reviewing({ a: { completion: "host" } });
+    await submit("a");
+    await items.reject("a", { reason: "no tests" });
+    await confirm("a", "host");
+    const { token } = await lease("a");
+    expect((await items.get("a")).rejection).toEqual({ reason: "no tests", count: 1 });
+    expect((await items.finish("a", { token })).status).toBe("in_review");
+  });
 });

@@ -1,7 +1,6 @@
 // A worker process. With --stall it hangs in its first task, as a stuck agent would.
 import { once } from "node:events";
 import { parseArgs } from "node:util";
-import { ItemRejected } from "foldwork";
 import { open } from "./store.js";
 
 const { values, positionals } = parseArgs({
@@ -26,8 +25,7 @@ const worker = engine.workers.items(
       process.send(item.id);
       await once(signal, "abort");
     }
-    const { rows } = await engine.items.history(item.id);
-    const revised = rows.some(({ type }) => type === ItemRejected.type);
+    const revised = item.rejection !== null;
     const result = { kind: "result", author: owner, data: { revised } };
     await settle((tx) => tx.items.addEvidence(item.id, result));
   },

@@ -36,6 +36,8 @@ export interface Item extends Scope {
   readonly completion: Completion;
   /** The owners who confirmed it since it was last rejected or reopened. */
   readonly confirmedBy: readonly string[];
+  /** The reason of its last rejection, and how many it has had. */
+  readonly rejection: { readonly reason: string; readonly count: number } | null;
   /** Every owner who has ever claimed it. None of them counts toward a quorum. */
   readonly claimedBy: readonly string[];
   /** How many active or paused bindings point at it. */
@@ -84,6 +86,7 @@ export const itemSchema: z.ZodType<Item> = itemFields.extend({
   reason: maybeText,
   completion: completionSchema,
   confirmedBy: z.array(text),
+  rejection: z.object({ reason: text, count: z.number() }).nullable(),
   claimedBy: z.array(text),
   bindings: z.number(),
   scheduleId: maybeText,

@@ -56,6 +56,7 @@ const blank: Draft = {
   ...itemDefaults,
   completion: { kind: "self" },
   confirmedBy: [],
+  rejection: null,
   claimedBy: [],
   bindings: 0,
   scheduleId: null,
@@ -205,6 +206,7 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       item.confirmedBy = [];
+      item.rejection = { reason: event.data.reason, count: (item.rejection?.count ?? 0) + 1 };
       unclaim(item, "open", event.data.reason);
       touch(item, event);
     },

@@ -30,7 +30,7 @@ export class Known {
     if (known) return known;
     throw new FoldworkError(
       "invalid_input",
-      `projection ${quote(projection.name)} version ${projection.version} is not known to this engine; pass it to openEngine`,
+      `projection ${quote(projection.name)} version ${projection.version} is not known to this engine; pass it${projection.name.startsWith("records.") ? "s family in `records`" : ""} to openEngine`,
     );
   }
 

@@ -34,6 +34,8 @@ export interface Items extends ItemQueries {
   release(id: string, options: HolderOptions & Options): Promise<Item>;
   /** Ends an attempt: `open` after the retry delay, or `failed` when no attempt is left. */
   fail(id: string, options: FailOptions & Options): Promise<Item>;
+  /** What a worker does when its handler returns: completes the item, or submits it for review. */
+  finish(id: string, options: TokenOptions & Options): Promise<Item>;
   /** Hands a claimed item in for review. */
   submit(id: string, options: TokenOptions & Options): Promise<Item>;
   /** Records a confirmation. The one that meets the policy of an item in review also completes it. */
@@ -69,6 +71,7 @@ export function itemsApi({ run, query }: Runner): Items {
     renew: (id, options) => run(commands.renew, options, { id }),
     release: (id, options) => run(commands.release, options, { id }),
     fail: (id, options) => run(commands.fail, options, { id }),
+    finish: (id, options) => run(commands.finish, options, { id }),
     submit: (id, options) => run(commands.submit, options, { id }),
     confirm: (id, vote, options) => run(commands.confirm, vote, options, { id }),
     escalate: (id, options) => run(commands.escalate, options, { id }),
