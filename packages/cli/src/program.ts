@@ -8,6 +8,8 @@ import { addLeaseCommands } from "./commands/leases.ts";
 import { addLogCommands } from "./commands/log.ts";
 import { addMailboxCommands } from "./commands/mailboxes.ts";
 import { addOperations } from "./commands/operations.ts";
+import { addOutboxCommands } from "./commands/outbox.ts";
+import { addScheduleCommands } from "./commands/schedules.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
 import { plain, withoutUrls } from "./text.ts";
 
@@ -46,6 +48,8 @@ export function createProgram(): Command {
   addGraphCommands(program.commandsGroup("The graph:"));
   addAttentionCommands(program.commandsGroup("Coordination:"));
   addMailboxCommands(program);
+  addScheduleCommands(program);
+  addOutboxCommands(program);
   addLogCommands(program.commandsGroup("The store:"));
   addOperations(program);
   addTransferCommands(program);

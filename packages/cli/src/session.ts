@@ -91,7 +91,7 @@ async function open(address: string, options: object, whenMissing: WhenMissing):
   } catch (error) {
     if (!(error instanceof FoldworkError) || error.code !== "not_found") throw error;
     if (whenMissing === "pretend") return open(":memory:", options, "create");
-    const hint = "check --db, or make one with add, import or restore";
+    const hint = "check --db, or make one with add, schedule add, import or restore";
     throw new FoldworkError("not_found", `${error.message}; ${hint}`);
   }
 }

@@ -1,0 +1,73 @@
+// Drives schedules from the command line, once or until interrupted.
+import { type EventOf, OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
+import { type Command, Option } from "commander";
+import { subcommand } from "../arguments.ts";
+import { warn } from "../output.ts";
+import { interruption, type Session, withEngine } from "../session.ts";
+
+interface Reach {
+  readonly allNamespaces?: boolean;
+  readonly allRealms?: boolean;
+}
+
+const outcomes = ["delivered", "skipped", "misfired", "failed", "planned"] as const;
+
+export function addTick(parent: Command): void {
+  const description = "deliver the item and mailbox targets that are due";
+  subcommand(parent, "tick", description, "schedule tick", "schedule tick --follow")
+    .option("--follow", "keep delivering and print each outcome, until interrupted")
+    .addOption(new Option("--actor <who>", "who did it; stamped on its events").conflicts("follow"))
+    .option("--all-namespaces", "every namespace of the realm")
+    .option("--all-realms", "the whole store")
+    .action(({ follow, ...flags }: Reach & { follow?: boolean }, command: Command) =>
+      withEngine(command, (session) => (follow ? keepTicking : tick)(session, flags)),
+    );
+}
+
+/** One tick is bounded, so it takes as many as are needed. */
+async function tick({ engine, out }: Session, flags: Reach): Promise<void> {
+  const total = { ...(await engine.schedules.tick(flags)) };
+  while (total.more) {
+    const report = await engine.schedules.tick(flags);
+    for (const outcome of outcomes) total[outcome] += report[outcome];
+    Object.assign(total, { more: report.more, faults: report.faults });
+  }
+  const parts = outcomes.filter((one) => total[one] > 0).map((one) => `${total[one]} ${one}`);
+  await out.value(total, parts.join(", ") || "Nothing to deliver.");
+  for (const { message } of total.faults) warn(message);
+  if (total.faults.length > 0) process.exitCode = 1;
+}
+
+async function keepTicking({ engine, out }: Session, reach: Reach): Promise<void> {
+  const signal = interruption();
+  const after = await engine.head();
+  const worker = engine.workers.schedules({ owner: "cli", ...reach });
+  worker.errors.subscribe((error) => warn(error instanceof Error ? error.message : String(error)));
+  const types = [OccurrenceClosed, OccurrenceAttemptFailed];
+  try {
+    for await (const event of engine.events({ ...reach, after, types, signal, follow: true })) {
+      if (!OccurrenceClosed.is(event) && !OccurrenceAttemptFailed.is(event)) continue;
+      await out.value(event, lineOf(event, reach));
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    await worker.stop();
+  }
+}
+
+function lineOf(
+  { at, realm, namespace, data }: EventOf<typeof OccurrenceClosed | typeof OccurrenceAttemptFailed>,
+  { allNamespaces, allRealms }: Reach,
+): string {
+  const parts = [
+    at,
+    (allNamespaces || allRealms) && `${realm}/${namespace}`,
+    `${data.scheduleId}/${data.ordinal}`,
+    "phase" in data ? data.phase : "attempt_failed",
+    "phase" in data && data.itemId,
+    data.failure,
+    data.reason,
+  ];
+  return parts.filter(Boolean).join("  ");
+}
