@@ -9,6 +9,14 @@ const outputs = {
     "agent:a: 2 completed, 20 minutes on average",
     "agent:b: 1 completed, 45 minutes on average",
   ],
+  "nightly.js": [
+    "2026-03-28 02:30: completed, backup-1",
+    "2026-03-29 03:00: completed, backup-2",
+    "2026-03-30 02:30: skipped, target_busy",
+    "2026-03-31 02:30 to 2026-04-01 02:30: misfired, too_late",
+    "2026-04-02 02:30: completed, backup-3",
+    "2026-04-03 02:30: pending",
+  ],
   "open-per-label.js": ["core: 2 open", "bug: 1 open"],
   "orchestrator/orchestrator.js": [
     "agent:w1 was killed while it held parser",
@@ -21,6 +29,13 @@ const outputs = {
     "decision-3, on release: ship it",
     "release is completed",
     "verified: true",
+  ],
+  "search-index.js": [
+    "parser: guide, parser",
+    "1 dead letter, 1 task behind it: the index is read-only",
+    "parser: guide",
+    "tokenizer: parser",
+    "in step after 7 tasks",
   ],
   "upgrade.js": [
     "release 1: { dollars: 12.5 }",
