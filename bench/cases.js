@@ -1,4 +1,5 @@
 import { append } from "./cases/append.js";
+import { claimsFinished, claimsPaused } from "./cases/claims.js";
 import { catchUp, consumer } from "./cases/feeds.js";
 import { items } from "./cases/items.js";
 import { latency } from "./cases/latency.js";
@@ -13,6 +14,8 @@ export const cases = {
   consumer,
   rebuild,
   latency,
+  "claims-finished": claimsFinished,
+  "claims-paused": claimsPaused,
   "postgres-append-1": postgresAppend(1, 2000),
   "postgres-append-64": postgresAppend(64, 32_000),
   "postgres-items-1": postgresItems(1, 400),
