@@ -10,14 +10,16 @@ import {
   throwIfAborted,
   validateNow,
 } from "@foldwork/events";
-import { found, type Outbox } from "@foldwork/machines";
+import { type CommandOptions, found, type Outbox } from "@foldwork/machines";
 import { type Access, type Query, tasks } from "@foldwork/projections";
 import { z } from "zod";
 import type { Consume, ConsumeOptions, Consumer } from "../feeds/consume.ts";
 import { events } from "../feeds/feed.ts";
 import type { EventType } from "../feeds/filter.ts";
 import type { Runtime } from "../runtime.ts";
+import { splitArguments } from "../write/options.ts";
 import type { Submit } from "../write/transaction.ts";
+import { digestOf } from "../write/work.ts";
 import { consumerOf, defineSink, enqueueFor, resend, type Sink } from "./sink.ts";
 
 /** The outbox, with its read fence and its sinks. */
@@ -30,7 +32,7 @@ export interface EngineOutbox extends Outbox {
     options?: Pick<ConsumeOptions, "retry" | "onFailure" | "leaseMs" | "timeoutMs">,
   ): Consumer;
   /** Has a sink send the events `after` a `seq`, by default all, again under new keys. */
-  resend(sink: string, options?: { readonly after?: number }): Promise<void>;
+  resend(sink: string, options?: { readonly after?: number } & CommandOptions): Promise<void>;
 }
 
 const fence = z.strictObject({ keys: z.array(field.id), signal: field.signal.optional() });
@@ -54,11 +56,13 @@ export function engineOutbox(
         (event, tx) => enqueueFor(given, event, tx),
       );
     },
-    resend: (sink, options) =>
+    resend: (sink, given) =>
       host.submit(() => {
         const name = "outbox.resend";
-        const input = validateNow(resendInput, { ...options, sink }, name);
-        return { name, access, options: {}, run: (frame) => resend(frame, access, input) };
+        const { input, options } = splitArguments([given, { sink }], name);
+        const valid = validateNow(resendInput, input, name);
+        const digest = digestOf(options, () => valid);
+        return { name, access, options, digest, run: (frame) => resend(frame, access, valid) };
       }),
   };
 }

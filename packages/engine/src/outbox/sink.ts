@@ -13,7 +13,7 @@ import { moveCheckpoint } from "../feeds/checkpoints.ts";
 import { type EventsOf, type EventType, type FeedFilter, feedFilter } from "../feeds/filter.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
-import type { Tx } from "../write/transaction.ts";
+import { type Tx, within } from "../write/transaction.ts";
 
 /** A task as a sink gives it. Its key is made for it, and its source is the sink's name by default. */
 export type SinkTask = Omit<NewTask, "key">;
@@ -24,7 +24,7 @@ export interface Sink<Types extends readonly EventType[] = readonly EventType[]>
   readonly name: string;
   /** Where it begins the first time it runs; "start" by default. */
   readonly from?: "start" | "head";
-  /** The tasks for one event. The view shows the rows as they are now, not as they were then. */
+  /** The tasks for one event, in its namespace. The view shows the rows there as they are now. */
   tasks(event: EventsOf<Types>, view: View): Awaitable<SinkTask | readonly SinkTask[] | undefined>;
 }
 
@@ -46,13 +46,14 @@ export const consumerOf = (name: string): string => `sink:${name}`;
 
 export async function enqueueFor(sink: Sink, event: LoggedEvent<unknown>, tx: Tx): Promise<void> {
   if (event.type.startsWith("outbox.")) return;
-  const tasks = [(await sink.tasks(event, tx)) ?? []].flat();
+  const scoped = within(tx, event);
+  const tasks = [(await sink.tasks(event, scoped)) ?? []].flat();
   if (tasks.length === 0) return;
   const resent = await tx.projection(sinkRounds).get(sink.name);
   const round = resent ? `/again-${resent.round}` : "";
   for (const [place, task] of tasks.entries()) {
     const key = `${sink.name}/${event.seq}/${place}${round}`;
-    await tx.outbox.enqueue({ source: sink.name, ...task, key });
+    await scoped.outbox.enqueue({ ...task, source: task.source ?? sink.name, key });
   }
 }
 

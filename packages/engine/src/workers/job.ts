@@ -78,13 +78,13 @@ export class Job<Work extends Held> {
     const { work } = this;
     try {
       await handle(this);
-      await this.#insist((core) => queue.complete(core, work));
+      await this.insist((core) => queue.complete(core, work));
     } catch (error) {
       if (this.signal.aborted) return;
       report(error);
       const reason = messageOf(error).slice(0, longestReason).toWellFormed();
       const failure = { token: work.lease.token, reason, final: Object(error).final === true };
-      await this.#insist((core) => queue.fail(core, work, failure)).catch(report);
+      await this.insist((core) => queue.fail(core, work, failure)).catch(report);
     } finally {
       this.#end();
     }
@@ -139,19 +139,23 @@ export class Job<Work extends Held> {
     return this.#released;
   }
 
-  /** The handler's work is done, so a store that fails is waited for while the lease is held. */
-  async #insist(command: (core: Core) => Promise<unknown>): Promise<void> {
+  /** As `handOver`, but waits for a store that fails. Gives nothing once the lease has ended. */
+  async insist<T>(
+    command: (core: Core) => Promise<T>,
+    ends?: (result: T) => boolean,
+  ): Promise<T | undefined> {
     const { signal } = this.#lease;
     for (let failures = 1; !signal.aborted; failures++) {
       try {
-        return void (await this.handOver(command));
+        return await this.handOver(command, ends);
       } catch (error) {
-        if (hasCode(error, "lease_lost")) return this.#lease.abort(error);
+        if (hasCode(error, "lease_lost")) return void this.#lease.abort(error);
         if (!isPassing(error) && !hasCode(error, "storage")) throw error;
         this.#place.report(error);
         await backOff(failures, signal);
       }
     }
+    return undefined;
   }
 
   async #ending<T>(write: () => Promise<T>, ends?: (result: T) => boolean): Promise<T> {

@@ -51,11 +51,11 @@ async function fire(
   const { accept, dispatch } = occurrenceCommands;
   const held = heldOccurrence(job.work);
   const input = validateNow(dispatch.input, { ...held, target: await probe?.(job.work) }, "probe");
-  const occurrence = await job.handOver(
+  const occurrence = await job.insist(
     (core) => dispatch.run(core, input),
     ({ lease }) => lease === null,
   );
-  if (occurrence.lease === null) return;
+  if (!occurrence?.lease) return;
   await run(Object.freeze({ ...job.work, ...occurrence, lease: occurrence.lease }), {
     ...contextOf(job),
     async accept(options) {

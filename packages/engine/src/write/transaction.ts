@@ -1,4 +1,4 @@
-import { type Awaitable, type NewEvent, requireFunction } from "@foldwork/events";
+import { type Awaitable, type NewEvent, requireFunction, type Scope } from "@foldwork/events";
 import {
   type Appended,
   type Command,
@@ -73,7 +73,26 @@ export function withTx<T>(
 ): Promise<T> {
   return outer.guarded({ what: "the transaction", handle: "tx", timeoutMs }, (frame, guard) => {
     const submit: Submit = (make) => inTurnOnceReady(guard, make, (work) => perform(frame, work));
-    const commands = createCommands(access, submit, queryIn(frame, guard, access));
-    return code({ ...commands, now: frame.now, head: () => guard.inTurn(() => frame.head) });
+    const commandsOf = (own: Access): Commands =>
+      createCommands(own, submit, queryIn(frame, guard, own));
+    const tx = {
+      ...commandsOf(access),
+      now: frame.now,
+      head: () => guard.inTurn(() => frame.head),
+    };
+    rescopers.set(tx, ({ realm, namespace }) =>
+      realm === access.scope.realm && namespace === access.scope.namespace
+        ? tx
+        : commandsOf({ ...access, scope: { realm, namespace } }),
+    );
+    return code(tx);
   });
+}
+
+/** Kept beside each `tx`, not on it, since a user's transaction must stay in its scope. */
+const rescopers = new WeakMap<Tx, (scope: Scope) => Commands>();
+
+/** The same transaction, in the scope of a row or an event. */
+export function within(tx: Tx, scope: Scope): Commands {
+  return rescopers.get(tx)?.(scope) ?? tx;
 }

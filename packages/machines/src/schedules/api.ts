@@ -44,7 +44,7 @@ export interface Schedules extends ScheduleQueries {
   ): Promise<readonly driving.ClaimedOccurrence[]>;
   /** Makes a lease last at least `leaseMs` from now. */
   renew(key: string, options: RenewOptions & CommandOptions): Promise<Occurrence>;
-  /** Call the handler only if this gives `dispatching`. A `target` that is not ready may end it. */
+  /** Call the handler only if this gives `dispatching`. A pause or the `target` may prevent it. */
   dispatch(
     key: string,
     options: { readonly target?: TargetState } & TokenOptions & CommandOptions,

@@ -54,7 +54,7 @@ export function renew(
   return expiresAt ? [OccurrenceRenewed.of({ ...idOf(occurrence), expiresAt })] : [];
 }
 
-/** Goes on to the handler, unless the policies say otherwise of the target's state. */
+/** Goes on to the handler, unless the schedule is paused or the target's state says otherwise. */
 export function dispatch(
   occurrence: Occurrence,
   input: TokenOptions & { target: TargetState; reason?: string },
@@ -62,6 +62,7 @@ export function dispatch(
 ): Decision {
   const { attempt } = leaseOf(occurrence, input);
   requireStatus(name(occurrence), occurrence.phase, "dispatch it", "claimed");
+  if (schedule.phase === "paused") return release(occurrence, input);
   const { target, reason } = input;
   const overlap = overlapOf(schedule);
   if (target === "missing") {
