@@ -20,40 +20,50 @@ const options = fc.record({
   meta: sometimes(fc.constant({ trace: [1, "two"] }), 6),
 });
 
-const call = weighted(
-  ...Object.entries(commands).map(([name, { args, weight = 1 }]) => [
-    weight,
-    fc.record({ name: fc.constant(name), args, options }),
-  ]),
-);
+/** Histories of these commands. `probes` pick the cursors and past moments checked at the end. */
+export function historiesOf(drawn) {
+  const call = weighted(
+    ...Object.entries(drawn).map(([name, { args, weight = 1 }]) => [
+      weight,
+      fc.record({ name: fc.constant(name), args, options }),
+    ]),
+  );
 
-const calls = fc.array(call, { minLength: 1, maxLength: 6, size: "max" });
+  const calls = fc.array(call, { minLength: 1, maxLength: 6, size: "max" });
 
-const anyStep = weighted(
-  [6, step("command", { namespace, call })],
-  [7, step("together", { namespace, calls })],
-  [
-    4,
-    step("transaction", {
-      namespace,
-      calls,
-      requestId: sometimes(fc.constantFrom("transaction-1", "transaction-2"), 5),
-      ending: fc.constantFrom("commits", "commits", "looks first", "stops at a refusal", "throws"),
+  const anyStep = weighted(
+    [6, step("command", { namespace, call })],
+    [7, step("together", { namespace, calls })],
+    [
+      4,
+      step("transaction", {
+        namespace,
+        calls,
+        requestId: sometimes(fc.constantFrom("transaction-1", "transaction-2"), 5),
+        ending: fc.constantFrom(
+          "commits",
+          "commits",
+          "looks first",
+          "stops at a refusal",
+          "throws",
+        ),
+      }),
+    ],
+    [1, step("repeat", { index: fc.nat(99) })],
+    [3, step("clock", { ms: span })],
+    [1, step("clock", { ms: span.map((ms) => -ms) })],
+    [1, step("restart")],
+  );
+
+  return fc.noBias(
+    fc.record({
+      steps: fc.array(anyStep, { maxLength: 80, size: "max" }),
+      probes: fc.array(fc.nat(), { minLength: 2, maxLength: 2 }),
     }),
-  ],
-  [1, step("repeat", { index: fc.nat(99) })],
-  [3, step("clock", { ms: span })],
-  [1, step("clock", { ms: span.map((ms) => -ms) })],
-  [1, step("restart")],
-);
+  );
+}
 
-/** `probes` pick the cursors and the past moments that are checked at the end. */
-export const histories = fc.noBias(
-  fc.record({
-    steps: fc.array(anyStep, { maxLength: 80, size: "max" }),
-    probes: fc.array(fc.nat(), { minLength: 2, maxLength: 2 }),
-  }),
-);
+export const histories = historiesOf(commands);
 
 /** The modules' fixed histories, in the same shape. */
 export const told = stories.map((story) => ({

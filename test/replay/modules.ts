@@ -24,13 +24,27 @@ import { evidence } from "./modules/evidence.ts";
 import { imports } from "./modules/imports.ts";
 import { items } from "./modules/items.ts";
 import { mailboxes } from "./modules/mailboxes.ts";
+import { outbox } from "./modules/outbox.ts";
 import { records } from "./modules/records.ts";
 import { review } from "./modules/review.ts";
+import { schedules } from "./modules/schedules.ts";
 import { spending } from "./modules/spending.ts";
 
 const nothing = () => undefined;
 
-const listed = [items, edges, evidence, imports, review, attention, mailboxes, records, spending];
+const listed = [
+  items,
+  edges,
+  evidence,
+  imports,
+  review,
+  attention,
+  mailboxes,
+  outbox,
+  schedules,
+  records,
+  spending,
+];
 
 export const modules = listed.map((module) => ({
   ...{ initial: nothing, read: nothing, check: nothing, audit: nothing, follow: nothing },

@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { sized } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";
-import { histories, told } from "./history.ts";
+import { histories, historiesOf, told } from "./history.ts";
 import { checkLaws } from "./laws.ts";
-import { commands, landmarks } from "./modules.ts";
+import { commands, landmarks, modules } from "./modules.ts";
 import { runHistory } from "./run.ts";
 
 // For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npx vitest run test/replay
@@ -63,6 +63,26 @@ describe.each(stores)("random histories on $name", (store) => {
       }
 
       expect([...unmet]).toEqual([]);
+    },
+    timeoutMs,
+  );
+
+  // Among all commands, chance seldom takes one schedule or one lane far.
+  test.each(["outbox", "schedules"])(
+    "of %s alone follow the model and every law",
+    async (name) => {
+      const drawn = historiesOf(modules.find((module) => module.name === name).commands);
+      const property = fc.asyncProperty(drawn, async (history) => {
+        const site = await store.site();
+        await checkLaws(site, await store.site(), history, await runHistory(site, history));
+      });
+      await fc.assert(property, {
+        seed,
+        numRuns: Math.ceil(numRuns / 3),
+        includeErrorInReport: true,
+        interruptAfterTimeLimit: 60_000 + numRuns * 5000,
+        markInterruptAsFailure: true,
+      });
     },
     timeoutMs,
   );
