@@ -34,6 +34,7 @@ import { watch } from "./feeds/watch.ts";
 import { type Moment, openPast, type Past } from "./operations/past.ts";
 import { type EngineOutbox, engineOutbox } from "./outbox/api.ts";
 import { readCurrent } from "./reads.ts";
+import { type EngineRuns, engineRuns } from "./runs/api.ts";
 import { admit, type Runtime } from "./runtime.ts";
 import { type ProjectionProgress, progressOf } from "./tables/background.ts";
 import { type Telemetry, telemetryApi } from "./telemetry/api.ts";
@@ -73,6 +74,7 @@ export interface ScopedEngine extends Commands, Scope {
   readonly consume: Consume;
   readonly consumers: Consumers;
   readonly outbox: EngineOutbox;
+  readonly runs: EngineRuns;
   readonly workers: Workers;
   readonly telemetry: Telemetry;
   /** A read-only view of the past. */
@@ -127,6 +129,7 @@ export function createHandle(
       submit,
       consume: consume as Consume,
     }),
+    runs: engineRuns(runtime, access, { runs: commands.runs, query, submit }),
     workers: workersApi(runtime, writer, access),
     telemetry: telemetryApi(runtime, recorder, access),
     at: (moment) => openPast(runtime, access, moment),

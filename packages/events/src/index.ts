@@ -12,6 +12,7 @@ export * from "./mailboxes.ts";
 export * from "./outbox.ts";
 export * from "./records.ts";
 export * from "./requests.ts";
+export * from "./runs.ts";
 export * from "./schedules.ts";
 export * from "./time.ts";
 export * from "./validate.ts";

@@ -24,6 +24,20 @@ export { listRows } from "./query.ts";
 export * from "./queue.ts";
 export * from "./records/define.ts";
 export * from "./retry.ts";
+export type { Runs } from "./runs/api.ts";
+export * as runCommands from "./runs/commands.ts";
+export {
+  checkReceipt,
+  type NewRun,
+  type NewStep,
+  type Observation,
+  observation,
+  type StepRequest,
+} from "./runs/inputs.ts";
+export { loadAttempt, requestOf } from "./runs/load.ts";
+export type { Step } from "./runs/queries.ts";
+export * as runLeaseCommands from "./runs/queue.ts";
+export { runQueue, type Turn, takeTurn } from "./runs/queue.ts";
 export type { HandlerFilter } from "./schedules/api.ts";
 export type { NewSchedule, SchedulePatch } from "./schedules/inputs.ts";
 export type { Schedule } from "./schedules/load.ts";

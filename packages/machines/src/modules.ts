@@ -6,6 +6,7 @@ import { type Mailboxes, mailboxesApi } from "./mailboxes/api.ts";
 import { type Outbox, outboxApi } from "./outbox/api.ts";
 import { type Records, recordsApi } from "./records/api.ts";
 import type { RecordFamily } from "./records/define.ts";
+import { type Runs, runsApi } from "./runs/api.ts";
 import { type Schedules, schedulesApi } from "./schedules/api.ts";
 import { createView, type View } from "./view.ts";
 
@@ -17,6 +18,7 @@ export interface Modules extends View {
   readonly mailboxes: Mailboxes;
   readonly outbox: Outbox;
   readonly schedules: Schedules;
+  readonly runs: Runs;
   /** One of the families of records that were passed to `openEngine`. */
   records<Input, Data, Indexes>(
     family: RecordFamily<Input, Data, Indexes>,
@@ -34,6 +36,7 @@ export function createModules(runner: Runner): Modules {
     mailboxes: mailboxesApi(runner),
     outbox: outboxApi(runner),
     schedules: schedulesApi(runner),
+    runs: runsApi(runner),
     records: (family) => recordsApi(runner, family),
   };
 }

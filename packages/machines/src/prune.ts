@@ -16,7 +16,7 @@ export interface Affected {
 export const pruneInput = z.strictObject({ before: field.time.optional() });
 
 /** Keys of 256 control characters each still fit an event at this many. */
-const keysPerEvent = 500;
+export const keysPerEvent = 500;
 
 /** Removes every row of the range, with one event for many. */
 export async function pruneRows(

@@ -15,6 +15,7 @@ import { type MailboxQueries, mailboxQueries } from "./mailboxes/api.ts";
 import { type OutboxQueries, outboxQueries } from "./outbox/queries.ts";
 import { type RecordQueries, recordQueries } from "./records/api.ts";
 import type { RecordFamily } from "./records/define.ts";
+import { type RunQueries, runQueries } from "./runs/queries.ts";
 import { type ScheduleQueries, scheduleQueries } from "./schedules/queries.ts";
 
 /** Every query, and no command. */
@@ -25,6 +26,7 @@ export interface View {
   readonly mailboxes: MailboxQueries;
   readonly outbox: OutboxQueries;
   readonly schedules: ScheduleQueries;
+  readonly runs: RunQueries;
   /** The queries on one of your families of records. */
   records<Input, Data, Indexes>(
     family: RecordFamily<Input, Data, Indexes>,
@@ -57,6 +59,9 @@ export function createView(query: Query): View {
     },
     get schedules() {
       return scheduleQueries(query);
+    },
+    get runs() {
+      return runQueries(query);
     },
     records: (family) => recordQueries(query, family),
     projection: (projection) => projectionReader(query, projection),

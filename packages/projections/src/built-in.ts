@@ -1,4 +1,5 @@
 import { agendas } from "./agendas.ts";
+import { attempts } from "./attempts.ts";
 import { bindings } from "./attention.ts";
 import type { AnyProjection } from "./define.ts";
 import { edges } from "./edges.ts";
@@ -9,7 +10,9 @@ import { occurrences, receipts } from "./occurrences.ts";
 import { sinkRounds, tasks } from "./outbox.ts";
 import { recordLinks } from "./records.ts";
 import { requests } from "./requests.ts";
+import { runs } from "./runs.ts";
 import { schedules } from "./schedules.ts";
+import { stepDefinitions, stepNeeds, stepStates } from "./steps.ts";
 
 export const builtInProjections: readonly AnyProjection[] = [
   items,
@@ -28,6 +31,11 @@ export const builtInProjections: readonly AnyProjection[] = [
   agendas,
   occurrences,
   receipts,
+  runs,
+  stepDefinitions,
+  stepNeeds,
+  stepStates,
+  attempts,
 ];
 
 /** Each module keeps its name and the names under it, so a later release can add a projection. */

@@ -1,4 +1,5 @@
 export * from "./agendas.ts";
+export * from "./attempts.ts";
 export * from "./attention.ts";
 export * from "./built-in.ts";
 export * from "./define.ts";
@@ -19,7 +20,9 @@ export * from "./reader.ts";
 export * from "./records.ts";
 export * from "./requests.ts";
 export * from "./rows.ts";
+export * from "./runs.ts";
 export * from "./schedules.ts";
 export * from "./shared.ts";
 export * from "./source.ts";
+export * from "./steps.ts";
 export * from "./telemetry.ts";

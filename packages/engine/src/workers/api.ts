@@ -8,6 +8,7 @@ import {
   outboxQueue,
   type Queue,
   type ReadyFilter,
+  runQueue,
   scheduleQueue,
   type TaskFilter,
 } from "@foldwork/machines";
@@ -18,6 +19,8 @@ import {
   type ClaimedTask,
   reachOf,
 } from "@foldwork/projections";
+import { type CoordinatorOptions, coordinating, coordinatorOptions } from "../runs/coordinator.ts";
+import { checkExecutor, type Executor } from "../runs/executor.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { Writer } from "../write/writer.ts";
 import type { Job } from "./job.ts";
@@ -41,6 +44,8 @@ export interface Workers {
   outbox(options: WorkerOptions & TaskFilter, handler: Handler<ClaimedTask>): Worker;
   /** Delivers item and mailbox targets, and the occurrences of the handlers that it is given. */
   schedules(options: WorkerOptions & HandlerFilter, handlers?: ScheduleHandlers): Worker;
+  /** Coordinates runs, 100 at once by default, and has the executor do their steps. */
+  runs(options: WorkerOptions & CoordinatorOptions, executor: Executor): Worker;
 }
 
 export function workersApi(runtime: Runtime, writer: Writer, access: Access): Workers {
@@ -65,6 +70,17 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
       const { names, fire } = firing(handlers);
       const wanted = names?.filter((name) => options?.handlers?.includes(name) ?? true);
       return start(scheduleQueue, { ...options, handlers: wanted ?? options?.handlers }, fire);
+    },
+    runs(options, executor) {
+      checkExecutor(executor);
+      const own = validateNow(coordinatorOptions, options, "workers.runs");
+      const { pollMs, pageSize, concurrency = 100, ...rest } = options;
+      const { allNamespaces, allRealms } = options;
+      const handle = coordinating({ ...own, runtime, executor }, access, {
+        allNamespaces,
+        allRealms,
+      });
+      return start(runQueue, { ...rest, concurrency }, handle);
     },
   };
 }

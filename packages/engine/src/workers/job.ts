@@ -15,6 +15,7 @@ import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
 import { type Tx, withTx } from "../write/transaction.ts";
 import type { Writer } from "../write/writer.ts";
+import { isFinal } from "./worker.ts";
 
 /** What the jobs of one worker share. */
 export interface Workplace<Work extends Held> {
@@ -23,6 +24,8 @@ export interface Workplace<Work extends Held> {
   readonly access: Access;
   readonly queue: Omit<Queue<never, Work>, "filter" | "hasWork" | "claim">;
   readonly leaseMs: number;
+  /** Aborts when the worker is told to stop. */
+  readonly stopping: AbortSignal;
   report(error: unknown): void;
 }
 
@@ -40,6 +43,8 @@ export class Job<Work extends Held> {
   readonly work: Work;
   /** The scope of the work, which may be another than the worker's. */
   readonly access: Access;
+  readonly stopping: AbortSignal;
+  readonly report: (error: unknown) => void;
   readonly #place: Workplace<Work>;
   readonly #lease: AbortController;
   /** For the handler. Unlike `#lease` it does not abort when the job ends well. */
@@ -54,6 +59,8 @@ export class Job<Work extends Held> {
     const { runtime, queue, leaseMs, report, access } = place;
     this.#place = place;
     this.work = work;
+    this.stopping = place.stopping;
+    this.report = report;
     this.access = { scope: { realm: work.realm, namespace: work.namespace }, root: access.root };
     const renew = async (): Promise<void> => {
       while (this.#settling.size > 0) await Promise.allSettled(this.#settling);
@@ -83,7 +90,7 @@ export class Job<Work extends Held> {
       if (this.signal.aborted) return;
       report(error);
       const reason = messageOf(error).slice(0, longestReason).toWellFormed();
-      const failure = { token: work.lease.token, reason, final: Object(error).final === true };
+      const failure = { token: work.lease.token, reason, final: isFinal(error) };
       await this.insist((core) => queue.fail(core, work, failure)).catch(report);
     } finally {
       this.#end();
@@ -108,6 +115,11 @@ export class Job<Work extends Held> {
   /** One of the module's own commands, in the work's scope. */
   write<T>(command: (core: Core) => Promise<T>): Promise<T> {
     return this.#submit((frame) => command(coreOf(frame, this.access)));
+  }
+
+  /** Like `write`, but a store that fails is waited for while the lease is held. */
+  persist<T>(command: (core: Core) => Promise<T>): Promise<T> {
+    return this.#retrying(() => this.write(command));
   }
 
   /** A command after which the worker has no more to do with this work, unless `ends` says no. */
@@ -145,13 +157,24 @@ export class Job<Work extends Held> {
     ends?: (result: T) => boolean,
   ): Promise<T | undefined> {
     const { signal } = this.#lease;
-    for (let failures = 1; !signal.aborted; failures++) {
+    try {
+      return await this.#retrying(() => this.handOver(command, ends));
+    } catch (error) {
+      if (hasCode(error, "lease_lost")) this.#lease.abort(error);
+      else if (!signal.aborted || error !== signal.reason) throw error;
+      return undefined;
+    }
+  }
+
+  async #retrying<T>(write: () => Promise<T>): Promise<T> {
+    const { signal } = this.#lease;
+    for (let failures = 1; ; failures++) {
+      signal.throwIfAborted();
       try {
-        return await this.handOver(command, ends);
+        return await write();
       } catch (error) {
-        if (hasCode(error, "lease_lost")) return void this.#lease.abort(error);
         if (!isPassing(error) && !hasCode(error, "storage")) throw error;
-        this.#place.report(error);
+        this.report(error);
         await backOff(failures, signal);
       }
     }

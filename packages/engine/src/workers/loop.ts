@@ -48,7 +48,8 @@ export class RunningWorker<Filter, Work extends Held> implements Worker {
     handle: (job: Job<Work>) => unknown,
   ) {
     const report = (error: unknown): void => this.#errors.next(error);
-    this.#place = { ...host, queue, leaseMs: settings.leaseMs, report };
+    const stopping = this.#claiming.signal;
+    this.#place = { ...host, queue, leaseMs: settings.leaseMs, stopping, report };
     this.#queue = queue;
     this.#settings = settings;
     this.#handle = handle;

@@ -41,6 +41,10 @@ export class FinalError extends Error {
   readonly final = true;
 }
 
+export function isFinal(error: unknown): boolean {
+  return Object(error).final === true;
+}
+
 export function contextOf({
   signal,
   settle,

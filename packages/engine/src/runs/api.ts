@@ -1,0 +1,97 @@
+// What runs offer on an engine only, since it outlasts a transaction.
+import { abortedBy, FoldworkError, field, throwIfAborted, validateNow } from "@foldwork/events";
+import { found, type Runs, runLeaseCommands, type TokenOptions } from "@foldwork/machines";
+import type { Access, Query, Run } from "@foldwork/projections";
+import { filter, firstValueFrom, fromEvent, map, merge, NEVER, throwIfEmpty } from "rxjs";
+import { z } from "zod";
+import { watch } from "../feeds/watch.ts";
+import type { Runtime } from "../runtime.ts";
+import { coreOf } from "../write/commands.ts";
+import type { Submit } from "../write/transaction.ts";
+import {
+  checkExecutor,
+  Errand,
+  type Executor,
+  type Hold,
+  isLeaseLost,
+  type Outcome,
+} from "./executor.ts";
+
+/** What a page of reconciliation did. */
+export interface Reconciled {
+  /** Dispatch ids, by the status that they were moved to, or as `unchanged` or `discarded`. */
+  readonly outcomes: Partial<Record<Outcome, readonly string[]>>;
+  /** What the executor threw. Such an attempt is asked about again on a later page. */
+  readonly errors: readonly { readonly dispatchId: string; readonly error: unknown }[];
+}
+
+/** Runs, with what a program needs to wait for one or to coordinate it itself. */
+export interface EngineRuns extends Runs {
+  /** Resolves when the run is no longer `running`: it has closed, is paused or needs repair. */
+  settled(id: string, options?: { readonly signal?: AbortSignal }): Promise<Run>;
+  /** Asks the executor about the next page of attempts. Not while a dispatch of yours awaits its receipt. */
+  reconcile(
+    id: string,
+    executor: Executor,
+    options: TokenOptions & { readonly limit?: number },
+  ): Promise<Reconciled>;
+}
+
+const fence = z.strictObject({ id: field.id, signal: field.signal.optional() });
+
+export function engineRuns(
+  runtime: Runtime,
+  access: Access,
+  host: { runs: Runs; query: Query; submit: Submit },
+): EngineRuns {
+  const { page } = runLeaseCommands;
+  return {
+    ...host.runs,
+    async settled(id, options) {
+      const { signal } = validateNow(fence, { ...options, id }, "runs.settled");
+      throwIfAborted(signal);
+      const stopped = watch(runtime, access, (view) => view.runs.get(id)).pipe(
+        map((run) => found(run, "run", id)),
+        filter(({ status }) => status !== "running"),
+        throwIfEmpty(() => new FoldworkError("closed", "the engine closed before the run settled")),
+      );
+      const aborted = signal ? fromEvent(signal, "abort").pipe(map(() => signal)) : NEVER;
+      const result = await firstValueFrom(merge(stopped, aborted));
+      if (result instanceof AbortSignal) throw abortedBy(result);
+      return result;
+    },
+    async reconcile(id, executor, options) {
+      checkExecutor(executor);
+      const input = validateNow(page.input, { ...options, id }, page.name);
+      const write: Hold["write"] = (command) =>
+        host.submit(() => ({
+          name: page.name,
+          access,
+          options: {},
+          run: (frame) => command(coreOf(frame, access)),
+        }));
+      return reconcilePage({ token: input.token, query: host.query, write }, executor, input);
+    },
+  };
+}
+
+async function reconcilePage(
+  hold: Omit<Hold, "report">,
+  executor: Executor,
+  input: { id: string; token: number; limit: number },
+): Promise<Reconciled> {
+  const page = await hold.write((core) => runLeaseCommands.page.run(core, input));
+  const outcomes: Partial<Record<Outcome, string[]>> = {};
+  const errors: { dispatchId: string; error: unknown }[] = [];
+  const following = page.attempts.map(async ({ dispatchId }) => {
+    const report = (error: unknown): void => void errors.push({ dispatchId, error });
+    const errand = new Errand(executor, { ...hold, report }, page.graphRevision);
+    return { dispatchId, outcome: await errand.follow(dispatchId).catch(report) };
+  });
+  for (const { dispatchId, outcome } of await Promise.all(following)) {
+    if (outcome) outcomes[outcome] = [...(outcomes[outcome] ?? []), dispatchId];
+  }
+  const lost = errors.find(({ error }) => isLeaseLost(error));
+  if (lost) throw lost.error;
+  return { outcomes, errors };
+}

@@ -1,0 +1,160 @@
+// What a worker does with a run, from its claim until it closes or only waits.
+import {
+  field,
+  type LoggedEvent,
+  limits,
+  RunAttemptSettled,
+  RunCancelRequested,
+  RunEdited,
+  RunRepairRequired,
+  RunResumed,
+} from "@foldwork/events";
+import { type Turn, takeTurn } from "@foldwork/machines";
+import { type Access, type ClaimedRun, type ReachOptions, Rows } from "@foldwork/projections";
+import { defer as lazily, type Observable, share } from "rxjs";
+import { z } from "zod";
+import { defer } from "../defer.ts";
+import { feed } from "../feeds/feed.ts";
+import { readCurrent } from "../reads.ts";
+import type { Runtime } from "../runtime.ts";
+import { childOf, firstOf } from "../signals.ts";
+import { sleep } from "../time.ts";
+import type { Job } from "../workers/job.ts";
+import { Errand, type Executor, type Hold, isLeaseLost } from "./executor.ts";
+
+/** What a worker for runs takes beside what every worker does. */
+export interface CoordinatorOptions extends ReachOptions {
+  /** How often the executor is asked about attempts in flight, in real time; 1,000 by default. */
+  readonly pollMs?: number;
+  /** How many attempts of a run it is asked about each time; 100 by default. */
+  readonly pageSize?: number;
+}
+
+export const coordinatorOptions = z.object({
+  pollMs: field.durationMs.max(2 ** 31 - 1).default(1000),
+  pageSize: field.pageLimit.default(limits.defaultPage),
+});
+
+interface Setting extends z.output<typeof coordinatorOptions> {
+  readonly runtime: Runtime;
+  readonly executor: Executor;
+}
+
+const news = [RunAttemptSettled, RunRepairRequired, RunCancelRequested, RunResumed, RunEdited];
+
+/** The handler of a worker. Its coordinators share one feed, to hear of pushed results and operators. */
+export function coordinating(
+  setting: Setting,
+  access: Access,
+  reach: ReachOptions,
+): (job: Job<ClaimedRun>) => Promise<void> {
+  let after = 0;
+  const follow = (): Observable<LoggedEvent> =>
+    feed(setting.runtime, access, { ...reach, types: news, after });
+  const heard = lazily(follow).pipe(share());
+  return async (job) => {
+    const coordinator = new Coordinator(setting, job);
+    after = job.work.lease.token;
+    const hearing = heard.subscribe({
+      next: (event) => coordinator.hear(event),
+      error: job.report,
+    });
+    await coordinator.run().finally(() => hearing.unsubscribe());
+  };
+}
+
+class Coordinator {
+  readonly #setting: Setting;
+  readonly #job: Job<ClaimedRun>;
+  readonly #hold: Hold;
+  /** By dispatch id. No attempt has two at once, so one being dispatched is not taken for lost. */
+  readonly #errands = new Map<string, Promise<void>>();
+  #woken = defer<void>();
+  #pollAtMs = 0;
+  #turn: Turn | undefined;
+
+  constructor(setting: Setting, job: Job<ClaimedRun>) {
+    this.#setting = setting;
+    this.#job = job;
+    this.#hold = {
+      token: job.work.lease.token,
+      report: job.report,
+      write: (command) => job.persist(command),
+      query: (read) => readCurrent(setting.runtime, (source) => read(new Rows(source, job.access))),
+    };
+  }
+
+  async run(): Promise<void> {
+    const { signal, stopping } = this.#job;
+    const life = childOf(signal, stopping);
+    try {
+      while (!life.signal.aborted && (await this.#takeTurn())) await this.#rest(life.signal);
+    } catch (error) {
+      // The job reports a lost lease, once.
+      if (!isLeaseLost(error)) throw error;
+    } finally {
+      life.abort(null);
+      // A receipt that is on its way must be stored while the lease is still held.
+      await Promise.all(this.#errands.values());
+    }
+  }
+
+  hear({ seq, stream, realm, namespace, type }: LoggedEvent): void {
+    const { work } = this.#job;
+    if (realm !== work.realm || namespace !== work.namespace) return;
+    const own = stream === `run/${work.id}`;
+    const hurry = own && (type === RunCancelRequested.type || type === RunEdited.type);
+    if (hurry) this.#pollAtMs = 0;
+    const unseen = seq > (this.#turn?.head ?? 0) && (own || this.#turn?.waitsFor.length !== 0);
+    if (hurry || unseen) this.#woken.resolve();
+  }
+
+  /** Says whether the run still needs a coordinator. */
+  async #takeTurn(): Promise<boolean> {
+    const { executor, pollMs, pageSize } = this.#setting;
+    const polling = performance.now() >= this.#pollAtMs;
+    if (polling) this.#pollAtMs = performance.now() + pollMs;
+    this.#woken = defer();
+    const input = { id: this.#job.work.id, token: this.#hold.token };
+    const turn = await this.#hold.write((core) =>
+      takeTurn(core, { ...input, pageSize: polling ? pageSize : 0 }),
+    );
+    this.#turn = turn;
+    if (!turn) return false;
+    const errand = new Errand(executor, this.#hold, turn.graphRevision);
+    for (const request of turn.requests) this.#send(request, () => errand.dispatch(request));
+    for (const attempt of turn.attempts)
+      this.#send(attempt, () => errand.follow(attempt.dispatchId));
+    return turn.observing || turn.ready;
+  }
+
+  #send({ dispatchId }: { dispatchId: string }, go: () => Promise<string>): void {
+    if (this.#errands.has(dispatchId)) return;
+    const done = go().then(
+      (outcome) => {
+        if (outcome === "discarded") this.#pollAtMs = 0;
+        if (!["unchanged", "admitted", "running"].includes(outcome)) this.#woken.resolve();
+      },
+      (error: unknown) => {
+        if (isLeaseLost(error)) this.#woken.resolve();
+        else if (!this.#job.signal.aborted) this.#job.report(error);
+      },
+    );
+    this.#errands.set(
+      dispatchId,
+      done.finally(() => this.#errands.delete(dispatchId)),
+    );
+  }
+
+  async #rest(signal: AbortSignal): Promise<void> {
+    const { ready, wakeAt } = this.#turn ?? {};
+    if (ready) return;
+    const { time } = this.#setting.runtime;
+    await firstOf(
+      signal,
+      () => this.#woken.promise,
+      (race) => sleep(Math.max(0, Math.ceil(this.#pollAtMs - performance.now())), race),
+      ...(wakeAt ? [(race: AbortSignal) => time.until(Date.parse(wakeAt), race)] : []),
+    );
+  }
+}

@@ -1,0 +1,157 @@
+// Every call to an executor is made here, and never inside a transaction.
+import {
+  type AttemptStatus,
+  type Awaitable,
+  type FoldworkError,
+  hasCode,
+  type Json,
+  messageOf,
+  requireFunction,
+  validateNow,
+} from "@foldwork/events";
+import {
+  type Core,
+  checkReceipt,
+  loadAttempt,
+  type Observation,
+  observation,
+  requestOf,
+  runCommands,
+  type StepRequest,
+} from "@foldwork/machines";
+import type { Attempt, Query } from "@foldwork/projections";
+import { isFinal } from "../workers/worker.ts";
+
+/** Does the steps of runs: an agent, a process or a remote service. */
+export interface Executor {
+  /** Starts the work and gives a receipt. Throw `FinalError` only if it surely did not start. */
+  dispatch(request: StepRequest): Awaitable<Json>;
+  /** Says how the work stands. */
+  observe(request: StepRequest, receipt: Json): Awaitable<Observation>;
+  /** Asks the work to stop. It is called before each `observe` until that reports an end. */
+  cancel?(request: StepRequest, receipt: Json): Awaitable<void>;
+  /** The receipt for this dispatch id, if it did take the work. */
+  recover?(request: StepRequest): Awaitable<Json | undefined>;
+  /** Throws if an output that `observe` gave is not acceptable, which fails the step. */
+  validate?(request: StepRequest, output: Json): Awaitable<void>;
+}
+
+export function checkExecutor(executor: Executor): void {
+  for (const name of ["dispatch", "observe", "cancel", "recover", "validate"] as const) {
+    const method = executor?.[name];
+    if (method !== undefined || name === "dispatch" || name === "observe") {
+      requireFunction(method, `an executor's ${name}`);
+    }
+  }
+}
+
+/** The status that an attempt was moved to, or why it was not moved. */
+export type Outcome = Exclude<AttemptStatus, "prepared"> | "unchanged" | "discarded";
+
+/** A coordinator's hold on its run. */
+export interface Hold {
+  readonly token: number;
+  readonly query: Query;
+  write<T>(command: (core: Core) => Promise<T>): Promise<T>;
+  /** Told of a failure that does not keep the attempt from going on. */
+  report(error: unknown): void;
+}
+
+/** Takes one attempt as far as the executor's answers allow. */
+export class Errand {
+  readonly #executor: Executor;
+  readonly #hold: Hold;
+  readonly #graphRevision: number;
+
+  constructor(executor: Executor, hold: Hold, graphRevision: number) {
+    this.#executor = executor;
+    this.#hold = hold;
+    this.#graphRevision = graphRevision;
+  }
+
+  /** Only for a request that was just prepared, or a read-only one. */
+  async dispatch(request: StepRequest, again = false): Promise<Outcome> {
+    const { token, write, report } = this.#hold;
+    let receipt: Json;
+    try {
+      receipt = checkReceipt(await this.#executor.dispatch(request));
+    } catch (error) {
+      // The executor may have taken the work all the same, so this is left as a crash would leave it.
+      if (!again && !isFinal(error)) throw error;
+      report(error);
+      const kind = isFinal(error) ? "failed" : "retryable_failure";
+      return this.#store(request, { kind, reason: messageOf(error) });
+    }
+    const input = { dispatchId: request.dispatchId, token, receipt };
+    const attempt = await write((core) => runCommands.recordReceipt.run(core, input));
+    if (!isObserved(attempt)) return "unchanged";
+    const outcome = await this.#store(request, await this.#ask(attempt, request, receipt));
+    return outcome === "unchanged" ? "admitted" : outcome;
+  }
+
+  /** The attempt is read again, since a receipt may have been stored since its page was chosen. */
+  async follow(dispatchId: string): Promise<Outcome> {
+    const { attempt, request } = await this.#hold.query(async (rows) => {
+      const attempt = await loadAttempt(rows, dispatchId);
+      return { attempt, request: await requestOf(rows, attempt) };
+    });
+    if (!isObserved(attempt)) return "unchanged";
+    if (attempt.receipt !== undefined) {
+      return this.#store(request, await this.#ask(attempt, request, attempt.receipt));
+    }
+    const receipt = await this.#recover(request);
+    if (receipt !== undefined) {
+      return this.#store(request, await this.#ask(attempt, request, receipt), receipt);
+    }
+    if (attempt.effect === "read_only" && !attempt.cancelRequested) {
+      return this.dispatch(request, true);
+    }
+    const reason = "it has no receipt, and the executor cannot say whether it took the work";
+    return this.#store(request, { kind: "unknown", reason });
+  }
+
+  async #recover(request: StepRequest): Promise<Json | undefined> {
+    const receipt = await this.#executor.recover?.(request);
+    try {
+      return receipt === undefined ? undefined : checkReceipt(receipt);
+    } catch (error) {
+      this.#hold.report(error);
+      return undefined;
+    }
+  }
+
+  async #ask(attempt: Attempt, request: StepRequest, receipt: Json): Promise<Observation> {
+    const executor = this.#executor;
+    try {
+      if (attempt.cancelRequested) await executor.cancel?.(request, receipt);
+    } catch (error) {
+      this.#hold.report(error);
+    }
+    const given = await executor.observe(request, receipt);
+    const seen = validateNow(observation, given, `the observation of ${request.dispatchId}`);
+    try {
+      if (seen.kind === "succeeded") await executor.validate?.(request, seen.output ?? null);
+      return seen;
+    } catch (error) {
+      return { kind: "failed", reason: `its output was refused: ${messageOf(error)}` };
+    }
+  }
+
+  async #store({ dispatchId }: StepRequest, seen: Observation, receipt?: Json): Promise<Outcome> {
+    const { token, write } = this.#hold;
+    const { observe } = runCommands;
+    const given = { dispatchId, token, receipt, graphRevision: this.#graphRevision };
+    const input = validateNow(observe.input, { ...given, observation: seen }, observe.name);
+    const { outcome, attempt } = await write((core) => observe.run(core, input));
+    if (outcome !== "recorded") return outcome;
+    return attempt.status === "prepared" ? "unchanged" : attempt.status;
+  }
+}
+
+function isObserved({ settledAt, status }: Attempt): boolean {
+  return settledAt === null && status !== "repair_required";
+}
+
+export function isLeaseLost(error: unknown): error is FoldworkError {
+  return hasCode(error, "lease_lost");
+}

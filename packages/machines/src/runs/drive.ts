@@ -1,0 +1,118 @@
+// A coordinator's work on its run: starting what can start, and choosing what to ask about.
+import { type Resource, RunCursorMoved, RunStepBlocked, RunStepRequeued } from "@foldwork/events";
+import {
+  type Attempt,
+  attempts,
+  collect,
+  type Rows,
+  type Run,
+  type StepState,
+  stepStates,
+} from "@foldwork/projections";
+import type { Core } from "../built-in.ts";
+import { first, mostDue } from "../due.ts";
+import { dispatchIdOf, prepare, unitOf } from "./attempt-rules.ts";
+import { runLimits, type StepRequest } from "./inputs.ts";
+import { isHeld, loadAttempt, loadDefinition, openAttempts, requestOf, statesOf } from "./load.ts";
+import { freeSlots } from "./rules.ts";
+
+/** Prepares attempts in order. Steps that were blocked go first, as they have waited longest. */
+export async function prepareAttempts(core: Core, run: Run, limit: number): Promise<StepRequest[]> {
+  const { rows, now } = core;
+  const most = Math.min(limit, freeSlots(run));
+  const requests: StepRequest[] = [];
+  if (most <= 0) return requests;
+  const retries = rows.scan(stepStates, { index: "retry", equals: [run.id], lte: now });
+  await core.emit(
+    (await collect(retries, mostDue)).map(({ row }) => RunStepRequeued.of(unitOf(row))),
+  );
+  for await (const step of candidates(rows, run)) {
+    const request = await start(core, step);
+    if (request && requests.push(request) === most) break;
+  }
+  return requests;
+}
+
+/** Each is read afresh, since starting or blocking the one before takes that out of its index. */
+async function* candidates(rows: Rows, run: Run): AsyncGenerator<StepState, void> {
+  for await (const { key } of rows.groups(stepStates, { index: "blocked", equals: [run.id] })) {
+    for (;;) {
+      const step = await firstIn(rows, "blocked", run.id, String(key));
+      if (!step?.blockedOn || (await isHeld(rows, step.blockedOn))) break;
+      yield step;
+    }
+  }
+  for (;;) {
+    const step = await firstIn(rows, "ready", run.id);
+    if (!step) return;
+    yield step;
+  }
+}
+
+async function start({ rows, emit }: Core, step: StepState): Promise<StepRequest | undefined> {
+  const definition = await loadDefinition(rows, step);
+  for (const resource of definition.resources) {
+    if (!(await isHeld(rows, resource))) continue;
+    await emit([RunStepBlocked.of({ run: step.run, step: step.step, resource })]);
+    return undefined;
+  }
+  const unit = (step.fanOut && (await first(statesOf(rows, step, ["pending"], 1)))) || step;
+  await emit(prepare(unit, definition, rows.scope));
+  return requestOf(
+    rows,
+    await loadAttempt(rows, dispatchIdOf(rows.scope, unit, unit.attempts + 1)),
+  );
+}
+
+/** The cursor moves before the executor is asked, so an attempt that kills its coordinator starves none. */
+export async function nextPage({ rows, emit }: Core, run: Run, limit: number): Promise<Attempt[]> {
+  const range = { index: "open", equals: [run.id, false], expected: limit + 1 };
+  const page = new Map<string, Attempt>();
+  for (const bound of run.cursor === null ? [{}] : [{ gt: run.cursor }, { lte: run.cursor }]) {
+    const hits = await collect(rows.scan(attempts, { ...range, ...bound }), limit + 1);
+    for (const { row } of hits) page.set(row.dispatchId, row);
+  }
+  const taken = [...page.values()].slice(0, limit);
+  const cursor = page.size > limit ? (taken.at(-1)?.dispatchId ?? null) : null;
+  if (cursor !== run.cursor) await emit([RunCursorMoved.of({ run: run.id, cursor })]);
+  return taken;
+}
+
+/** What a run waits for, beside its attempts. */
+export interface Outlook {
+  /** A step can start now. */
+  readonly ready: boolean;
+  readonly wakeAt: string | null;
+  readonly waitsFor: readonly Resource[];
+}
+
+export const noOutlook: Outlook = { ready: false, wakeAt: null, waitsFor: [] };
+
+export async function outlookOf(rows: Rows, run: Run): Promise<Outlook> {
+  if (freeSlots(run) <= 0) return noOutlook;
+  const ready = { ...noOutlook, ready: true };
+  const wakeAt = (await firstIn(rows, "retry", run.id))?.retryAt ?? null;
+  if ((wakeAt !== null && wakeAt <= rows.now) || (await firstIn(rows, "ready", run.id)))
+    return ready;
+  const waitsFor: Resource[] = [];
+  for await (const { key } of rows.groups(stepStates, { index: "blocked", equals: [run.id] })) {
+    const resource = (await firstIn(rows, "blocked", run.id, String(key)))?.blockedOn;
+    if (resource && !(await isHeld(rows, resource))) return ready;
+    if (resource && waitsFor.push(resource) === runLimits.resources) break;
+  }
+  return { ready: false, wakeAt, waitsFor };
+}
+
+/** Whether there is an attempt to ask the executor about. */
+export async function isObserving(rows: Rows, { id, inFlight }: Run): Promise<boolean> {
+  if (inFlight === 0) return false;
+  return (await first(openAttempts(rows, id, { needRepair: false, expected: 1 }))) !== undefined;
+}
+
+async function firstIn(
+  rows: Rows,
+  index: string,
+  ...equals: string[]
+): Promise<StepState | undefined> {
+  return (await first(rows.scan(stepStates, { index, equals, expected: 1 })))?.row;
+}

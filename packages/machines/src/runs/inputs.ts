@@ -1,0 +1,197 @@
+import {
+  defaultRetry,
+  type Effect,
+  effectSchema,
+  encodeJson,
+  field,
+  hasCode,
+  type Json,
+  limits,
+  messageOf,
+  type OnFailure,
+  onFailureSchema,
+  overLimit,
+  type Resource,
+  type RetryPolicy,
+  resourceSchema,
+  retrySchema,
+  type Scope,
+} from "@foldwork/events";
+import type { Unit } from "@foldwork/projections";
+import { z } from "zod";
+
+export const runLimits = {
+  /** Steps and members together, so that one transaction can always close them all. */
+  size: 200_000,
+  concurrency: 1000,
+  resources: 100,
+  receiptBytes: 64 * 1024,
+  /** It leaves room in an event for the ids and the reason. */
+  outputBytes: 1_000_000,
+  reasonChars: 4096,
+} as const;
+
+/** A step, as `runs.start` and `runs.edit` take it. */
+export interface NewStep {
+  readonly id: string;
+  /** A `mutating` step is never dispatched again on a guess. */
+  readonly effect: Effect;
+  /** The steps that must succeed first. Its request carries their outputs. */
+  readonly needs?: readonly string[];
+  readonly input?: Json;
+  readonly retry?: Partial<RetryPolicy>;
+  /** It takes all of them or none, for each attempt. */
+  readonly resources?: readonly Resource[];
+  /** One member for each of these `items`, or for each element of the output of the step `from`. */
+  readonly fanOut?: ({ readonly items: readonly Json[] } | { readonly from: string }) & {
+    /** The run's by default. */
+    readonly concurrency?: number;
+    /** The run's by default. */
+    readonly onFailure?: OnFailure;
+  };
+}
+
+/** What `runs.start` takes. */
+export interface NewRun {
+  /** A UUIDv7 by default. */
+  readonly id?: string;
+  readonly name?: string;
+  readonly steps: readonly NewStep[];
+  /** How many attempts may be in flight; 8 by default, 1,000 at most. */
+  readonly concurrency?: number;
+  /** No step fails more often than this, whatever its own policy allows. */
+  readonly retryCap?: number;
+  /** `wait_all` by default. */
+  readonly onFailure?: OnFailure;
+}
+
+/** What `runs.edit` takes. */
+export interface RunEdit {
+  readonly expectedGraphRevision: number;
+  readonly add?: readonly NewStep[];
+  readonly remove?: readonly string[];
+  /** Each replaces the needs of a step. */
+  readonly rewire?: readonly { readonly id: string; readonly needs: readonly string[] }[];
+}
+
+/** What an executor is asked to do. */
+export interface StepRequest extends Unit, Scope {
+  /** Names this attempt for good. */
+  readonly dispatchId: string;
+  readonly attempt: number;
+  readonly effect: Effect;
+  readonly input: Json;
+  /** A member's element of the array; `null` for a plain step. */
+  readonly item: Json;
+  /** The output of each step that it needs, but for the one that it fans out over. */
+  readonly needs: Readonly<Record<string, Json>>;
+}
+
+const waits = ["admitted", "running", "deferred"] as const;
+const others = ["retryable_failure", "failed", "paused", "cancelled", "unknown"] as const;
+
+/** What an executor says of an attempt. */
+export type Observation =
+  | { readonly kind: (typeof waits)[number] }
+  | { readonly kind: "succeeded"; readonly output?: Json }
+  | { readonly kind: (typeof others)[number]; readonly reason?: string };
+
+/** An operator's word on an attempt. */
+export type Repair = { readonly reason: string } & (
+  | { readonly outcome: "succeeded"; readonly output?: Json }
+  | { readonly outcome: "failed" | "cancelled" | "retry" }
+);
+
+/** The count is checked first, so a huge list is not read. */
+function listOf<One extends z.ZodType>(one: One, most: number): z.ZodType<z.output<One>[]> {
+  return z
+    .custom<z.input<One>[]>((value) => !Array.isArray(value) || value.length <= most, {
+      error: `may hold at most ${most} entries`,
+      params: overLimit,
+    })
+    .pipe(z.array(one));
+}
+
+/** A failure must be recorded however long its message is, so a reason is cut and not refused. */
+export const cut = (text: string): string => text.slice(0, runLimits.reasonChars).toWellFormed();
+export const reason = z.string().transform(cut);
+
+const ids = listOf(field.id, runLimits.size).transform((given) => [...new Set(given)]);
+const concurrency = z.int().min(1).max(runLimits.concurrency);
+
+const newStep = z.strictObject({
+  id: field.id,
+  effect: effectSchema,
+  needs: ids.default([]),
+  input: field.json.default(null),
+  retry: retrySchema.default(defaultRetry),
+  resources: listOf(
+    resourceSchema.extend({ name: field.id }).strict(),
+    runLimits.resources,
+  ).default([]),
+  fanOut: z
+    .strictObject({
+      items: listOf(field.json, runLimits.size).optional(),
+      from: field.id.optional(),
+      concurrency: concurrency.optional(),
+      onFailure: onFailureSchema.optional(),
+    })
+    .refine(({ items, from }) => (items === undefined) !== (from === undefined), {
+      error: "takes either items or from",
+    })
+    .optional(),
+});
+export type ValidStep = z.output<typeof newStep>;
+
+export const subject = z.strictObject({ id: field.id });
+export const byDispatchId = z.strictObject({ dispatchId: field.id });
+
+export const newRun = z.strictObject({
+  id: field.id.optional(),
+  name: field.id.nullable().default(null),
+  steps: listOf(newStep, runLimits.size),
+  concurrency: concurrency.default(8),
+  retryCap: z.int().positive().nullable().default(null),
+  onFailure: onFailureSchema.default("wait_all"),
+});
+
+export const runEdit = subject.extend({
+  expectedGraphRevision: field.seq,
+  add: listOf(newStep, runLimits.size).default([]),
+  remove: ids.default([]),
+  rewire: listOf(subject.extend({ needs: ids }), runLimits.size).default([]),
+});
+export type GraphChange = Pick<z.output<typeof runEdit>, "add" | "remove" | "rewire">;
+
+function bounded(value: unknown, what: string, bytes: number): Json {
+  return encodeJson(value ?? null, what, { bytes, nesting: limits.nesting - 1 }).value;
+}
+
+export const checkReceipt = (receipt: unknown): Json =>
+  bounded(receipt, "the receipt", runLimits.receiptBytes);
+
+export const checkOutput = (output: unknown): Json =>
+  bounded(output, "the output", runLimits.outputBytes);
+
+/** An output that cannot be stored makes the observation a failure. */
+export const observation: z.ZodType<Observation> = z
+  .discriminatedUnion("kind", [
+    z.strictObject({ kind: z.enum(waits) }),
+    z.strictObject({ kind: z.literal("succeeded"), output: z.unknown().optional() }),
+    z.strictObject({ kind: z.enum(others), reason: reason.optional() }),
+  ])
+  .transform((given): Observation => {
+    if (given.kind !== "succeeded") return given;
+    try {
+      return { kind: "succeeded", output: checkOutput(given.output) };
+    } catch (error) {
+      if (!hasCode(error, "invalid_input", "limit_exceeded")) throw error;
+      return { kind: "failed", reason: cut(messageOf(error)) };
+    }
+  });
+
+const repairing = byDispatchId.extend({ reason: z.string().min(1).pipe(reason) });
+export const repair = z.discriminatedUnion("outcome", [
+  repairing.extend({ outcome: z.literal("succeeded"), output: field.json.default(null) }),
+  repairing.extend({ outcome: z.enum(["failed", "cancelled", "retry"]) }),
+]);
