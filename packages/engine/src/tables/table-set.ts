@@ -75,10 +75,15 @@ export class TableSet {
         const outcome = await this.#connection.write(async (transaction) => {
           requireFormat(transaction.state.format);
           options.admit?.(transaction);
-          turn = await this.#bind(transaction);
-          const done = (await this.#advance(transaction, options)) && {
-            value: await work(transaction),
-          };
+          const catalog = [...transaction.state.catalog];
+          turn = await this.#bind(transaction, catalog);
+          // New tables commit before they catch up, since a halt would roll back the ids that name them.
+          const { head, catalog: before } = transaction.state;
+          const fresh = head > 0 && catalog.length > before.length;
+          const done = !fresh &&
+            (await this.#advance(transaction, options)) && {
+              value: await work(transaction),
+            };
           await this.#save(transaction);
           return done;
         });
@@ -124,11 +129,10 @@ export class TableSet {
     return stop?.tableId === tableId && stop.checkpoint === checkpoint ? stop.error : undefined;
   }
 
-  async #bind(transaction: Transaction): Promise<number> {
+  async #bind(transaction: Transaction, catalog: CatalogEntry[]): Promise<number> {
     const previous = this.#committed === this.#begun ? this.#bound : undefined;
     const turn = ++this.#begun;
     const { head } = transaction.state;
-    const catalog = [...transaction.state.catalog];
     this.#bound = new Map();
     for (const definition of this.#definitions) {
       const entry =
