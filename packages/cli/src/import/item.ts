@@ -11,7 +11,7 @@ type Fields = Record<string, unknown>;
 /** Passed on as they are, for the library to check. */
 const ownFields = [
   ...["idPrefix", "title", "description", "labels", "refs", "autoClose", "retry", "reason"],
-  ...["evidence", "edges"],
+  ...["completion", "evidence", "edges"],
 ];
 /** Each of our times, with its name in Beads. */
 const times = {
@@ -30,7 +30,16 @@ const translated = [
 /** What `--json` prints of an item that only its history can give it. */
 const derived = [
   ...["attempts", "retryAt", "lease", "owner", "claimedAt", "waitingOn", "readySince"],
-  ...["revision", "realm", "namespace"],
+  ...[
+    "confirmedBy",
+    "rejection",
+    "claimedBy",
+    "bindings",
+    "scheduleId",
+    "revision",
+    "realm",
+    "namespace",
+  ],
 ];
 const known = new Set([...ownFields, ...translated]);
 const loosely = (key: string): string => key.toLowerCase().replace(/[\s_-]/g, "");
