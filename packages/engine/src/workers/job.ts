@@ -178,7 +178,6 @@ export class Job<Work extends Held> {
         await backOff(failures, signal);
       }
     }
-    return undefined;
   }
 
   async #ending<T>(write: () => Promise<T>, ends?: (result: T) => boolean): Promise<T> {

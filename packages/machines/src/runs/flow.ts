@@ -30,7 +30,7 @@ import type { Core } from "../built-in.ts";
 import { first } from "../due.ts";
 import { keysPerEvent } from "../prune.ts";
 import { type Ending, fateOf, unitOf } from "./attempt-rules.ts";
-import { cut, runLimits } from "./inputs.ts";
+import { runLimits } from "./inputs.ts";
 import {
   dependentsOf,
   loadDefinition,
@@ -153,7 +153,7 @@ export class Flow {
     await this.#cancelAttempts(step.step);
     if ((await this.#run()).onFailure === "wait_all") return this.#halt(step);
     // The step is sure to fail, so the run need not wait until the other members have settled.
-    await this.stop("failed", failureOf(step.step, `member ${member.member}: ${reason}`));
+    await this.stop("failed", failureOf(step.step, memberFailed(member, reason)));
     await this.#closeFanOut(step);
   }
 
@@ -175,8 +175,7 @@ export class Flow {
     if (!step.fanOut || step.fanOut.unfinished > 0 || isFinished(step)) return;
     const status = endOf(step.fanOut);
     const failed = await first(statesOf(this.#rows, step, ["failed"], 1));
-    const cause = failed?.reason ? `: ${failed.reason}` : "";
-    await this.#close(step, status, failed ? cut(`member ${failed.member} failed${cause}`) : null);
+    await this.#close(step, status, failed ? memberFailed(failed, failed.reason) : null);
   }
 
   async #passOn(ended: StepState): Promise<void> {
@@ -216,6 +215,10 @@ export class Flow {
 
 export function unmet({ step }: StepState): string {
   return `it needs step ${quote(step)}, which did not succeed`;
+}
+
+function memberFailed({ member }: Unit, reason: string | null): string {
+  return `member ${member} failed${reason === null ? "" : `: ${reason}`}`;
 }
 
 function endOf({ total, succeeded, failed }: FanOut): StepEnd {
