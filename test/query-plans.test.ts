@@ -151,6 +151,40 @@ describe("query plans on SQLite", () => {
     expect(await read(25)).toBe(await read(1));
   });
 
+  test("a claim reads no more as held, failed and settled tasks and paused schedules pile up", async () => {
+    const read = async (pile) => {
+      const work = await workOn(sqliteStore);
+      const { outbox, schedules } = work.engine;
+      const target = { backend: "search" };
+      const once = { kind: "once", at: work.inMs(0) };
+      const timed = (id) =>
+        schedules.create({ id, trigger: once, target: { kind: "handler", name: "job" } });
+      for (let n = 0; n < pile; n++) {
+        for (const orderingKey of [`lane-${n}`, `lane-${n}`, null, null]) {
+          await outbox.enqueue({ target, orderingKey });
+        }
+        const [dead, failed, done] = await outbox.claim({ owner });
+        await outbox.fail(dead.key, { token: dead.lease.token, final: true });
+        await outbox.fail(failed.key, { token: failed.lease.token });
+        await outbox.complete(done.key, { token: done.lease.token });
+        await schedules.pause((await timed(`paused-${n}`)).id);
+        await timed(`finished-${n}`);
+        const [{ key, lease }] = await schedules.claim({ owner });
+        await schedules.complete(key, { token: lease.token });
+      }
+      await outbox.enqueue({ target });
+      await timed("due");
+      const statements = await coldStatements(work, async (engine) => {
+        expect(await engine.outbox.claim({ owner })).toHaveLength(1);
+        expect(await engine.schedules.claim({ owner })).toHaveLength(1);
+      });
+      expect(slowSteps(statements)).toEqual([]);
+      return statements.reduce((sum, { rows }) => sum + 1 + rows, 0);
+    };
+
+    expect(await read(10)).toBe(await read(1));
+  });
+
   test("the check itself notices a scan and a sort", async () => {
     const { site } = await smallPlan();
 

@@ -227,6 +227,15 @@ describe.each(stores)("built-in targets on $name", (store) => {
     );
   });
 
+  test("a tick stops at its bound and says so, and the next goes on from there", async () => {
+    const fields = { trigger: every(1), target: aSignal, misfire: catchUp(9999) };
+    const { engine, schedules, goTo } = await scheduleOn(store, fields);
+    goTo(2509);
+    expect(await schedules.tick()).toMatchObject({ planned: 2500, delivered: 2500, more: true });
+    expect(await schedules.tick()).toMatchObject({ delivered: 10, more: false });
+    expect(await engine.mailboxes.get("agent:a")).toMatchObject({ sequence: 2510 });
+  });
+
   test("a missing parent is a missing target, and any other refusal a failed attempt", async () => {
     const target = { kind: "item", item: { title: "Report", parent: "epic", blockedBy: ["gate"] } };
     const { schedules, items, edges, goTo, receipts } = await scheduleOn(store, { target });
