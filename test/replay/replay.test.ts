@@ -32,34 +32,53 @@ function reachedBy({ verdicts, log }) {
   ];
 }
 
+/** Runs random histories, after the `fixed` ones, and gives the goals that they reach. */
+async function search(store, drawn, seed, numRuns, fixed = []) {
+  const reached = [];
+  const property = fc.asyncProperty(drawn, async (history) => {
+    const site = await store.site();
+    const live = await runHistory(site, history);
+    await checkLaws(site, await store.site(), history, live);
+    reached.push(...reachedBy(live));
+  });
+  await fc.assert(property, {
+    seed,
+    numRuns: numRuns + fixed.length,
+    examples: fixed.map((history) => [history]),
+    includeErrorInReport: true,
+    // The limit ends a long shrink in time for its smallest history to be shown.
+    interruptAfterTimeLimit: 60_000 + numRuns * 5000,
+    markInterruptAsFailure: true,
+  });
+  return reached;
+}
+
+/** The commands, weighted towards those that have a goal unmet, and towards their modules. */
+function favouring(unmet) {
+  const lags = (name) => unmet.has(`${name} accepted`) || unmet.has(`${name} refused`);
+  const entries = modules.flatMap((module) => {
+    const names = Object.keys(module.commands);
+    const behind =
+      names.some(lags) || Object.keys(module.landmarks ?? {}).some((one) => unmet.has(one));
+    return names.map((name) => {
+      const { weight = 1 } = commands[name];
+      return [name, { ...commands[name], weight: weight * (lags(name) ? 20 : behind ? 5 : 1) }];
+    });
+  });
+  return Object.fromEntries(entries);
+}
+
 describe.each(stores)("random histories on $name", (store) => {
   test(
     "follow the model, and replay, feeds, the past and a restore all agree with what was live",
     async () => {
       const unmet = new Set(goals);
-      const property = fc.asyncProperty(histories, async (history) => {
-        const site = await store.site();
-        const live = await runHistory(site, history);
-        await checkLaws(site, await store.site(), history, live);
-        for (const goal of reachedBy(live)) unmet.delete(goal);
-      });
-      // The limit ends a long shrink in time for its smallest history to be shown.
-      const search = (seed, numRuns, examples = []) =>
-        fc.assert(property, {
-          seed,
-          numRuns: numRuns + examples.length,
-          examples,
-          includeErrorInReport: true,
-          interruptAfterTimeLimit: 60_000 + numRuns * 5000,
-          markInterruptAsFailure: true,
-        });
-      await search(
-        seed,
-        numRuns,
-        told.map((history) => [history]),
-      );
+      const meet = (reached) => {
+        for (const goal of reached) unmet.delete(goal);
+      };
+      meet(await search(store, histories, seed, numRuns, told));
       for (let spare = 1; spare <= spareRuns && unmet.size > 0; spare++) {
-        await search(seed * 1000 + spare, 1);
+        meet(await search(store, historiesOf(favouring(unmet)), seed * 1000 + spare, 1));
       }
 
       expect([...unmet]).toEqual([]);
@@ -72,17 +91,8 @@ describe.each(stores)("random histories on $name", (store) => {
     "of %s alone follow the model and every law",
     async (name) => {
       const drawn = historiesOf(modules.find((module) => module.name === name).commands);
-      const property = fc.asyncProperty(drawn, async (history) => {
-        const site = await store.site();
-        await checkLaws(site, await store.site(), history, await runHistory(site, history));
-      });
-      await fc.assert(property, {
-        seed,
-        numRuns: Math.ceil(numRuns / 3),
-        includeErrorInReport: true,
-        interruptAfterTimeLimit: 60_000 + numRuns * 5000,
-        markInterruptAsFailure: true,
-      });
+      const reached = await search(store, drawn, seed, Math.ceil(numRuns / 3));
+      expect(reached).toContain(`${name}.claim accepted`);
     },
     timeoutMs,
   );
