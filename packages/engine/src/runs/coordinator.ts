@@ -69,6 +69,9 @@ class Coordinator {
   readonly #hold: Hold;
   /** By dispatch id. No attempt has two at once, so one being dispatched is not taken for lost. */
   readonly #errands = new Map<string, Promise<void>>();
+  /** Attempts that were asked to cancel during an errand, which therefore did not pass that on. */
+  readonly #untold = new Set<string>();
+  #ended = false;
   #woken = defer<void>();
   #pollAtMs = 0;
   #turn: Turn | undefined;
@@ -92,19 +95,24 @@ class Coordinator {
     } catch (error) {
       // The job reports a lost lease, once.
       if (!isLeaseLost(error)) throw error;
+      this.#turn = undefined;
     } finally {
       life.abort(null);
-      // A receipt that is on its way must be stored while the lease is still held.
-      await Promise.all(this.#errands.values());
+      // A receipt that is on its way must be stored while the lease is still held. Other calls are
+      // not waited for: their answers would change nothing, and they may never return.
+      if (this.#turn?.observing && !signal.aborted) await Promise.all(this.#errands.values());
+      this.#ended = true;
     }
   }
 
-  hear({ seq, stream, realm, namespace, type }: LoggedEvent): void {
+  hear({ seq, stream, realm, namespace, type, data }: LoggedEvent): void {
     const { work } = this.#job;
     if (realm !== work.realm || namespace !== work.namespace) return;
     const own = stream === `run/${work.id}`;
     const hurry = own && (type === RunCancelRequested.type || type === RunEdited.type);
     if (hurry) this.#pollAtMs = 0;
+    const { dispatchId } = Object(data);
+    if (hurry && this.#errands.has(dispatchId)) this.#untold.add(dispatchId);
     const unseen = seq > (this.#turn?.head ?? 0) && (own || this.#turn?.waitsFor.length !== 0);
     if (hurry || unseen) this.#woken.resolve();
   }
@@ -132,12 +140,14 @@ class Coordinator {
     if (this.#errands.has(dispatchId)) return;
     const done = go().then(
       (outcome) => {
-        if (outcome === "discarded") this.#pollAtMs = 0;
-        if (!["unchanged", "admitted", "running"].includes(outcome)) this.#woken.resolve();
+        const again = this.#untold.delete(dispatchId) || outcome === "discarded";
+        if (again) this.#pollAtMs = 0;
+        if (again || !["unchanged", "admitted", "running"].includes(outcome)) this.#woken.resolve();
       },
       (error: unknown) => {
+        this.#untold.delete(dispatchId);
         if (isLeaseLost(error)) this.#woken.resolve();
-        else if (!this.#job.signal.aborted) this.#job.report(error);
+        else if (!this.#ended && !this.#job.signal.aborted) this.#job.report(error);
       },
     );
     this.#errands.set(

@@ -80,7 +80,8 @@ export class Errand {
       if (!again && !isFinal(error)) throw error;
       report(error);
       const kind = isFinal(error) ? "failed" : "retryable_failure";
-      return this.#store(request, { kind, reason: messageOf(error) });
+      // Like a receipt, this cannot be asked for again, so a changed graph does not discard it.
+      return this.#store(request, { kind, reason: messageOf(error) }, { graphRevision: undefined });
     }
     const input = { dispatchId: request.dispatchId, token, receipt };
     const attempt = await write((core) => runCommands.recordReceipt.run(core, input));
@@ -101,7 +102,7 @@ export class Errand {
     }
     const receipt = await this.#recover(request);
     if (receipt !== undefined) {
-      return this.#store(request, await this.#ask(attempt, request, receipt), receipt);
+      return this.#store(request, await this.#ask(attempt, request, receipt), { receipt });
     }
     if (attempt.effect === "read_only" && !attempt.cancelRequested) {
       return this.dispatch(request, true);
@@ -137,10 +138,14 @@ export class Errand {
     }
   }
 
-  async #store({ dispatchId }: StepRequest, seen: Observation, receipt?: Json): Promise<Outcome> {
+  async #store(
+    { dispatchId }: StepRequest,
+    seen: Observation,
+    options?: { receipt?: Json; graphRevision?: undefined },
+  ): Promise<Outcome> {
     const { token, write } = this.#hold;
     const { observe } = runCommands;
-    const given = { dispatchId, token, receipt, graphRevision: this.#graphRevision };
+    const given = { dispatchId, token, graphRevision: this.#graphRevision, ...options };
     const input = validateNow(observe.input, { ...given, observation: seen }, observe.name);
     const { outcome, attempt } = await write((core) => observe.run(core, input));
     if (outcome !== "recorded") return outcome;

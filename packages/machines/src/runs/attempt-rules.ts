@@ -81,7 +81,7 @@ export function endingOf(attempt: Attempt, seen: Observation): Ending | undefine
     case "cancelled":
       return { ...ending, status: seen.kind };
     case "unknown":
-      return attempt.status === "cancelling" && attempt.effect === "read_only"
+      return attempt.cancelRequested && !attempt.settledAt && attempt.effect === "read_only"
         ? { ...ending, status: "cancelled" }
         : undefined;
     default:

@@ -1,5 +1,11 @@
 // A coordinator's work on its run: starting what can start, and choosing what to ask about.
-import { type Resource, RunCursorMoved, RunStepBlocked, RunStepRequeued } from "@foldwork/events";
+import {
+  type Resource,
+  RunCursorMoved,
+  RunStepBlocked,
+  RunStepRequeued,
+  timeAfter,
+} from "@foldwork/events";
 import {
   type Attempt,
   attempts,
@@ -86,6 +92,9 @@ export interface Outlook {
   readonly waitsFor: readonly Resource[];
 }
 
+/** How long a run rests when nothing would tell it that it can go on. */
+export const restMs = 5000;
+
 export const noOutlook: Outlook = { ready: false, wakeAt: null, waitsFor: [] };
 
 export async function outlookOf(rows: Rows, run: Run): Promise<Outlook> {
@@ -98,9 +107,16 @@ export async function outlookOf(rows: Rows, run: Run): Promise<Outlook> {
   for await (const { key } of rows.groups(stepStates, { index: "blocked", equals: [run.id] })) {
     const resource = (await firstIn(rows, "blocked", run.id, String(key)))?.blockedOn;
     if (resource && !(await isHeld(rows, resource))) return ready;
-    if (resource && waitsFor.push(resource) === runLimits.resources) break;
+    if (resource) waitsFor.push(resource);
   }
-  return { ready: false, wakeAt, waitsFor };
+  if (waitsFor.length <= runLimits.resources) return { ready: false, wakeAt, waitsFor };
+  // Only the resources that a run lists can wake it, so it comes back to look at the others.
+  const soon = timeAfter(rows.now, restMs);
+  return {
+    ready: false,
+    wakeAt: wakeAt !== null && wakeAt < soon ? wakeAt : soon,
+    waitsFor: waitsFor.slice(0, runLimits.resources),
+  };
 }
 
 /** Whether there is an attempt to ask the executor about. */

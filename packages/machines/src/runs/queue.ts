@@ -23,6 +23,7 @@ import {
   type Outlook,
   outlookOf,
   prepareAttempts,
+  restMs,
 } from "./drive.ts";
 import { runLimits, type StepRequest, subject } from "./inputs.ts";
 import { isHeld, loadRun } from "./load.ts";
@@ -32,9 +33,6 @@ const filter = z.strictObject(field.reach);
 type Filter = z.output<typeof filter>;
 const holding = subject.extend(tokenInput);
 type Holding = z.output<typeof holding>;
-
-/** A run whose coordinator gave up on it, over an unreadable row for example, rests this long. */
-const restMs = 5000;
 
 export const claim = defineBuiltIn({
   name: "runs.claim",
@@ -143,6 +141,7 @@ export const runQueue: Queue<Filter, ClaimedRun> = {
     unlessClosed(core, run, (held) => renew.run(core, { ...held, leaseMs })),
   complete: (core, run) => runQueue.release(core, run),
   release: (core, run) => unlessClosed(core, run, (held) => release.run(core, held)),
+  // Its coordinator gave up on it, over an unreadable row for example.
   fail: (core, run) =>
     unlessClosed(core, run, async (held) => {
       await loadHeld(core.rows, held);
