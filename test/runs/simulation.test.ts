@@ -1,0 +1,40 @@
+import { describe, expect, test } from "vitest";
+import { long, sized } from "../support/sizes.ts";
+import { stores } from "../support/stores.ts";
+import { byHand, byWorkers } from "./simulation/coordinators.ts";
+import { simulate } from "./simulation/simulate.ts";
+
+// For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npx vitest run test/runs/simulation
+// A seed fixes the graphs and every fault. With workers, timing still varies what the faults meet.
+const first = Number(process.env.FOLDWORK_SEED ?? 1);
+const seeds = Number(process.env.FOLDWORK_RUNS ?? sized({ quick: 6, full: 300 }));
+const spareSeeds = 100;
+
+const boundaries = ["before dispatch", "after dispatch", "after the receipt", "before settling"];
+const goals = [
+  ...boundaries.flatMap((boundary) => [`dies ${boundary}`, `loses its lease ${boundary}`]),
+  ...["answers twice", "completed", "failed", "cancelled"],
+  ...["paused", "edited", "repaired", "cancel_requested", "cursor_moved"].map((is) => `run.${is}`),
+  ...["member_added", "retry_scheduled", "step_blocked", "step_rewired"].map((is) => `run.${is}`),
+];
+
+describe.each(stores)("random runs under faults on $name", (store) => {
+  test.each([
+    ["by hand", byHand],
+    ["by workers", byWorkers],
+  ])("coordinated %s all end, keep every promise, and replay as they ran", long, async (_, how) => {
+    const site = await store.site();
+    const engine = await site.open();
+    const met = new Set();
+    const unmet = () => goals.filter((goal) => !met.has(goal));
+
+    for (let done = 0; done < seeds + (unmet().length > 0 ? spareSeeds : 0); done++) {
+      await simulate(engine, site.clock, first + done, how, met).catch((cause) => {
+        throw new Error(`seed ${first + done}: ${cause.message}`, { cause });
+      });
+    }
+
+    expect(unmet()).toEqual([]);
+    expect(await engine.verify()).toMatchObject({ ok: true, differences: [] });
+  });
+});
