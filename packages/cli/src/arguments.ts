@@ -56,6 +56,16 @@ export async function* everyRow<Row>(
   }
 }
 
+/** The same, as an array. */
+export async function allRows<Row>(
+  list: (page: { limit: number; after?: string }) => Promise<Page<Row>>,
+  limit?: number,
+): Promise<Row[]> {
+  const rows: Row[] = [];
+  for await (const row of everyRow(list, limit)) rows.push(row);
+  return rows;
+}
+
 export function wholeNumber(text: string): number {
   if (/^\d{1,15}$/.test(text)) return Number(text);
   throw new InvalidArgumentError("It must be a whole number.");

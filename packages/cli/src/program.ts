@@ -9,6 +9,7 @@ import { addLogCommands } from "./commands/log.ts";
 import { addMailboxCommands } from "./commands/mailboxes.ts";
 import { addOperations } from "./commands/operations.ts";
 import { addOutboxCommands } from "./commands/outbox.ts";
+import { addRunCommands } from "./commands/runs.ts";
 import { addScheduleCommands } from "./commands/schedules.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
 import { plain, withoutUrls } from "./text.ts";
@@ -50,6 +51,7 @@ export function createProgram(): Command {
   addMailboxCommands(program);
   addScheduleCommands(program);
   addOutboxCommands(program);
+  addRunCommands(program);
   addLogCommands(program.commandsGroup("The store:"));
   addOperations(program);
   addTransferCommands(program);

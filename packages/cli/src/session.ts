@@ -13,6 +13,7 @@ import {
 } from "@foldwork/engine";
 import type { Command } from "commander";
 import { Output } from "./output.ts";
+import { shellWord } from "./text.ts";
 
 export interface Session {
   /** In the scope that the flags name. */
@@ -29,6 +30,8 @@ interface GlobalFlags {
   readonly json?: boolean;
   readonly at?: Parameters<Engine["at"]>[0];
 }
+
+const postgresUrl = /^postgres(ql)?:/i;
 
 /** What to do where there is no store yet. */
 export type WhenMissing = "refuse" | "create" | "pretend";
@@ -66,6 +69,16 @@ export function withView(
   );
 }
 
+/** The flags that take another command to the same store and scope. A URL may hold a password. */
+export function sameStore(command: Command): { flags: string[]; note?: string } {
+  const { db, realm, namespace, config } = command.optsWithGlobals<GlobalFlags>();
+  const hidden = db !== undefined && postgresUrl.test(db);
+  const flags = Object.entries({ db: hidden ? "URL" : db, realm, namespace, config }).flatMap(
+    ([name, value]) => (value === undefined ? [] : [`--${name}`, shellWord(value)]),
+  );
+  return hidden ? { flags, note: "For URL, put what you gave to --db." } : { flags };
+}
+
 /** What a query found, where finding nothing is a refusal. */
 export function existing<Row>(row: Row | undefined, noun: string, id: string): Row {
   if (row !== undefined) return row;
@@ -97,7 +110,7 @@ async function open(address: string, options: object, whenMissing: WhenMissing):
 }
 
 async function storeAt(address: string, create: boolean): Promise<Store> {
-  if (/^postgres(ql)?:/i.test(address)) {
+  if (postgresUrl.test(address)) {
     const { postgres } = await import("@foldwork/store-postgres");
     return postgres(address, { create });
   }

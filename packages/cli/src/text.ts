@@ -13,6 +13,14 @@ export function plain(text: string): string {
   );
 }
 
+/** One word of a command that is printed for a person to copy into a shell. */
+export function shellWord(text: string): string {
+  if (/^[\w./:@-]+$/.test(text)) return text;
+  if (plain(text) === text) return `'${text.replaceAll("'", "'\\''")}'`;
+  const bytes = Buffer.from(text).toString("hex");
+  return `$'${bytes.replace(/../g, "\\x$&")}'`;
+}
+
 /** A URL typed in the wrong place is quoted back in an error, and may hold a password. */
 export function withoutUrls(text: string): string {
   return text.replace(/(postgres(?:ql)?:\/\/)\S*[^\s"':]/gi, "$1…");

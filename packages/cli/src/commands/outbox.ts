@@ -1,6 +1,7 @@
-import type { Page, Task, TaskStatus } from "@foldwork/engine";
+import type { Task, TaskStatus } from "@foldwork/engine";
 import type { Command } from "commander";
 import {
+  allRows,
   each,
   everyRow,
   listing,
@@ -99,8 +100,8 @@ function selecting(command: Command): Command {
 function status({ allNamespaces }: ListFlags, command: Command): Promise<void> {
   return withView(command, async ({ outbox }, out) => {
     const summary = await outbox.summary({ allNamespaces });
-    const backlog = await all((page) => outbox.backlog({ allNamespaces, ...page }));
-    const deadLetters = await all((page) => outbox.deadLetters({ allNamespaces, ...page }));
+    const backlog = await allRows((page) => outbox.backlog({ allNamespaces, ...page }));
+    const deadLetters = await allRows((page) => outbox.deadLetters({ allNamespaces, ...page }));
     await out.fields({ summary, backlog, deadLetters }, summary);
     if (out.json) return;
     if (backlog.length > 0) await out.say("", "Backlog:");
@@ -160,14 +161,6 @@ function show(key: string, _: unknown, command: Command): Promise<void> {
       settled: task.settledAt,
     });
   });
-}
-
-async function all<Row>(
-  list: (page: { limit: number; after?: string }) => Promise<Page<Row>>,
-): Promise<Row[]> {
-  const rows: Row[] = [];
-  for await (const row of everyRow(list)) rows.push(row);
-  return rows;
 }
 
 function describeStatus({ status, held }: Task): string {
