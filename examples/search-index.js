@@ -62,6 +62,7 @@ await engine.items.update("parser", { title: "Write the tokenizer" });
 await assert.rejects(indexed(), { code: "conflict" });
 const [dead] = (await engine.outbox.deadLetters()).rows;
 const [behind] = (await engine.outbox.backlog()).rows;
+assert(dead && behind);
 console.log(`${dead.count} dead letter, ${behind.count} task behind it: ${dead.lastError}`);
 
 readOnly = false;
@@ -81,7 +82,7 @@ rmSync(folder, { recursive: true });
 /** Resolves when the index has every change made so far. */
 async function indexed() {
   await sink.waitFor();
-  const status = ["pending", "in_progress", "failed", "dead_letter"];
+  const status = /** @type {const} */ (["pending", "in_progress", "failed", "dead_letter"]);
   const { rows } = await engine.outbox.list({ source: "search", status });
   await engine.outbox.settled(rows.map((task) => task.key));
 }
