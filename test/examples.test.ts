@@ -1,7 +1,10 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
+import { processExecutor } from "../examples/pipeline/executor.js";
 import { finished, node, root } from "./support/processes.ts";
+import { stores, tempFolder } from "./support/stores.ts";
 
 const outputs = {
   "budget.js": ["6 paid, 14 refused, 100 cents left"],
@@ -55,4 +58,58 @@ test.each(examples)("examples/%s prints what it should", async (name) => {
   const { code, stdout, stderr } = await finished(node([`examples/${name}`]));
   expect(code, stderr).toBe(0);
   expect(stripVTControlCharacters(stdout).trimEnd().split("\n")).toEqual(outputs[name]);
+});
+
+test.each(stores)(
+  "the pipeline survives SIGKILL of its coordinator, with each side effect done once, on $name",
+  async (kind) => {
+    const site = await kind.site();
+    const engine = await site.open({ clock: undefined });
+    const onSqlite = kind.name === "SQLite";
+    const folder = onSqlite ? join(site.address, "..") : tempFolder();
+    const store = onSqlite ? [] : ["--postgres", site.address];
+    const coordinator = (...flags) =>
+      node(["examples/pipeline/pipeline.js", folder, ...store, ...flags]);
+    const attemptsOf = async (step) => (await engine.runs.attempts("release", { step })).rows;
+
+    // While a build runs, with its receipt in the log.
+    const first = coordinator();
+    for await (const { data } of engine.events({ types: ["run.receipt_recorded"], follow: true })) {
+      if ((await engine.runs.attempt(data.dispatchId)).step === "build") break;
+    }
+    expect(await first.kill()).toBe("SIGKILL");
+
+    // Once publishing has begun, with no receipt in the log.
+    expect(await coordinator("--crash-at", "publish").exited).toBe("SIGKILL");
+    const orphan = (await attemptsOf("publish")).at(-1);
+    expect(orphan.status).toBe("prepared");
+
+    const { code, stdout, stderr } = await finished(coordinator());
+    expect(code, stderr).toBe(0);
+    expect(stdout).toMatch(/^release is completed\n/);
+    expect(await engine.runs.attempt(orphan.dispatchId)).toMatchObject({ status: "succeeded" });
+    expect(readFileSync(join(folder, "ledger.txt"), "utf8").trimEnd().split("\n").sort()).toEqual([
+      "built linux",
+      "built macos",
+      "published app-linux.tar and app-macos.tar",
+    ]);
+  },
+  60_000,
+);
+
+test("the pipeline's executor shuts out a late dispatch, and owns up to a mutation cut short", async () => {
+  const executor = processExecutor(tempFolder());
+  const input = { command: [process.execPath, "-e", "setTimeout(() => {}, 20_000)"] };
+  const [late, cut] = ["late", "cut"].map((id) => ({ dispatchId: id, effect: "mutating", input }));
+
+  const receipt = await executor.recover(late);
+  expect(await executor.dispatch(late)).toEqual(receipt);
+  expect(await executor.observe(late)).toMatchObject({ kind: "retryable_failure" });
+
+  await executor.dispatch(cut);
+  expect(await executor.observe(cut)).toEqual({ kind: "running" });
+  await executor.cancel(cut);
+  await expect
+    .poll(() => executor.observe(cut), { timeout: 10_000 })
+    .toMatchObject({ kind: "unknown" });
 });
