@@ -5,6 +5,7 @@ import { items } from "./cases/items.js";
 import { latency } from "./cases/latency.js";
 import { postgresAppend, postgresItems } from "./cases/postgres.js";
 import { rebuild } from "./cases/rebuild.js";
+import { runsChain, runsFanOut, runsWide } from "./cases/runs.js";
 
 export const cases = {
   "append-1": append(1, 6000, 0.6),
@@ -16,6 +17,9 @@ export const cases = {
   latency,
   "claims-finished": claimsFinished,
   "claims-paused": claimsPaused,
+  "runs-chain": runsChain,
+  "runs-wide": runsWide,
+  "runs-fan-out": runsFanOut,
   "postgres-append-1": postgresAppend(1, 2000),
   "postgres-append-64": postgresAppend(64, 32_000),
   "postgres-items-1": postgresItems(1, 400),
