@@ -2,6 +2,7 @@
 import type { LoggedEvent, Scope } from "@foldwork/events";
 import {
   type Definition,
+  listedOf,
   parseRow,
   type Reach,
   type Source,
@@ -129,6 +130,7 @@ type Outcome<T> = { value: T } | { error: unknown } | { behind: Definition };
 export function sourceOf(table: TableReader): TableSource {
   return {
     get: async (id) => parseRow((await table.get([id]))[0]),
+    indexed: async (range) => (await table.indexed(range)).map(listedOf),
     ranges: async () => table,
   };
 }
@@ -137,5 +139,6 @@ export function sourceOf(table: TableReader): TableSource {
 const nothing = async (): Promise<never[]> => [];
 export const emptyTable: TableSource = {
   get: () => undefined,
+  indexed: nothing,
   ranges: async () => ({ rows: nothing, indexed: nothing, counts: nothing, size: async () => 0 }),
 };

@@ -113,18 +113,22 @@ function copy(
     }
     if (isPlain(value)) {
       const before = isJsonObject(previous) ? previous : undefined;
-      const object: Record<string, Json> = {};
-      for (key of Object.keys(value)) {
-        const part = value[key];
-        if (part === undefined) continue;
+      // A spread keeps V8's fast layout, which adding the keys one by one would lose.
+      const object = { ...value };
+      for (const symbol of Object.getOwnPropertySymbols(object))
+        Reflect.deleteProperty(object, symbol);
+      for (key of Object.keys(object)) {
+        const part = object[key];
+        if (part === undefined) {
+          delete object[key];
+          continue;
+        }
         // An inherited `before[key]` is no part of the earlier result.
         const shared = typeof part === "object" && before && Object.hasOwn(before, key);
         const json = copy(part, shared ? before[key] : undefined, depth - 1, budget);
-        if (key === "__proto__")
-          Object.defineProperty(object, key, { value: json, enumerable: true });
-        else object[key] = json;
+        if (json !== part || json === 0) object[key] = json;
       }
-      return Object.freeze(object);
+      return Object.freeze(object as Record<string, Json>);
     }
   } catch (error) {
     if (error instanceof Unfit) error.trail.unshift({ holder: value, key });

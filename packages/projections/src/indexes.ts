@@ -1,4 +1,11 @@
-import { FoldworkError, type Json, limits, quote, type Scope } from "@foldwork/events";
+import {
+  defaultScope,
+  FoldworkError,
+  type Json,
+  limits,
+  quote,
+  type Scope,
+} from "@foldwork/events";
 import {
   checkTuple,
   encodeKey,
@@ -81,6 +88,20 @@ export function indexPrefix(index: Index, scope: Scope, reach: Reach): string {
   return index.name + reachMarks[reach] + scopePrefix(scope, reach);
 }
 
+/**
+ * The default namespace within a wider reach. Most rows live there, so they are spared the entries
+ * of that reach, and a wide query merges in the entries of the namespace itself.
+ */
+export function homeOf({ realm }: Scope, reach: Reach): Scope {
+  return reach === "store" ? defaultScope : { realm, namespace: defaultScope.namespace };
+}
+
+function isHome({ realm, namespace }: Scope, reach: Reach): boolean {
+  return (
+    namespace === defaultScope.namespace && (reach === "realm" || realm === defaultScope.realm)
+  );
+}
+
 /** An entry after its prefix. The scope comes last, to tell apart equal keys of two namespaces. */
 export function entryPosition(tuple: Tuple, key: Key, scope: Scope, reach: Reach): string {
   return encodeTuple(tuple) + entrySuffix(key, scope, reach);
@@ -89,6 +110,52 @@ export function entryPosition(tuple: Tuple, key: Key, scope: Scope, reach: Reach
 /** Counts of one depth lie together, so that `groups` is a range. */
 export function countPrefix(prefix: string, depth: number): string {
   return prefix + encodePart(depth);
+}
+
+/** A row as its index entries name it. */
+export interface Placed {
+  readonly id: string;
+  readonly key: Key;
+  readonly scope: Scope;
+}
+
+/** Told of an entry that comes, `by` 1, or goes, `by` -1. */
+type Visit = (entry: string, by: 1 | -1, index: Index, prefix: string, tuple: Tuple) => void;
+
+export function eachMove(
+  indexes: readonly Index[],
+  { key, scope }: Placed,
+  from: Placement,
+  to: Placement,
+  visit: Visit,
+): void {
+  for (let place = 0; place < indexes.length; place++) {
+    const index = indexes[place];
+    const before = from[place] ?? none;
+    const after = to[place] ?? none;
+    if (!index || sameTuples(before, after)) continue;
+    const gone = before.map(encodeTuple);
+    const come = after.map(encodeTuple);
+    for (const reach of index.reaches) {
+      if (reach !== "namespace" && isHome(scope, reach)) continue;
+      const prefix = indexPrefix(index, scope, reach);
+      const suffix = entrySuffix(key, scope, reach);
+      for (const at of onlyIn(gone, come))
+        visit(prefix + gone[at] + suffix, -1, index, prefix, before[at] ?? []);
+      for (const at of onlyIn(come, gone))
+        visit(prefix + come[at] + suffix, 1, index, prefix, after[at] ?? []);
+    }
+  }
+}
+
+const firstOnly = [0];
+
+/** The place of each text that the others lack, once. */
+function onlyIn(texts: readonly string[], others: readonly string[]): readonly number[] {
+  if (texts.length === 0) return [];
+  if (texts.length === 1) return others.includes(texts[0] ?? "") ? [] : firstOnly;
+  const seen = new Set(others);
+  return texts.flatMap((text, at) => (seen.size < seen.add(text).size ? at : []));
 }
 
 /** What rows that moved mean for the index entries and the counts of one table. */
@@ -102,33 +169,12 @@ export class IndexChanges {
     return [...this.#counts.values()].filter(({ count }) => count !== 0);
   }
 
-  move(
-    indexes: readonly Index[],
-    row: { id: string; key: Key; scope: Scope },
-    from: Placement,
-    to: Placement,
-  ): void {
-    for (const [place, index] of indexes.entries()) {
-      const before = from[place] ?? none;
-      const after = to[place] ?? none;
-      if (sameTuples(before, after)) continue;
-      const gone = new Map(before.map((tuple) => [encodeTuple(tuple), tuple]));
-      const come = new Map(after.map((tuple) => [encodeTuple(tuple), tuple]));
-      for (const reach of index.reaches) {
-        const prefix = indexPrefix(index, row.scope, reach);
-        const suffix = entrySuffix(row.key, row.scope, reach);
-        for (const [text, tuple] of gone) {
-          if (come.has(text)) continue;
-          this.removed.push(prefix + text + suffix);
-          this.#count(index, prefix, tuple, -1);
-        }
-        for (const [text, tuple] of come) {
-          if (gone.has(text)) continue;
-          this.added.push({ entry: prefix + text + suffix, id: row.id });
-          this.#count(index, prefix, tuple, 1);
-        }
-      }
-    }
+  move(indexes: readonly Index[], row: Placed, from: Placement, to: Placement): void {
+    eachMove(indexes, row, from, to, (entry, by, index, prefix, tuple) => {
+      if (by > 0) this.added.push({ entry, id: row.id });
+      else this.removed.push(entry);
+      this.#count(index, prefix, tuple, by);
+    });
   }
 
   #count(index: Index, start: string, tuple: Tuple, by: number): void {
@@ -147,9 +193,10 @@ export class IndexChanges {
 }
 
 function entrySuffix(key: Key, scope: Scope, reach: Reach): string {
-  const open = reach === "namespace" ? "" : scopePrefix(scope, "namespace");
+  const own = tupleEnd + encodeKey(key);
+  if (reach === "namespace" || isHome(scope, reach)) return own;
   // Only what the prefix leaves open, so the longest entry still fits a PostgreSQL index.
-  return tupleEnd + encodeKey(key) + open.slice(open === "" ? 0 : scopePrefix(scope, reach).length);
+  return own + scopePrefix(scope, "namespace").slice(scopePrefix(scope, reach).length);
 }
 
 function sameTuples(a: readonly Tuple[], b: readonly Tuple[]): boolean {

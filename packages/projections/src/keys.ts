@@ -51,8 +51,12 @@ export function rowId(scope: Scope, key: Key): string {
 
 /** Orders positions as the stores do. `<` would put an emoji before U+FFFD. */
 export function comparePositions(a: string, b: string): number {
-  return a === b ? 0 : Buffer.compare(Buffer.from(a), Buffer.from(b));
+  if (a === b) return 0;
+  if (surrogate.test(a) || surrogate.test(b)) return Buffer.compare(Buffer.from(a), Buffer.from(b));
+  return a < b ? -1 : 1;
 }
+
+const surrogate = /[\ud800-\udfff]/;
 
 /** A lookup allows longer parts, since the stream of a built-in event is a prefix and an id. */
 export function checkKey(key: unknown, what: string, use?: "lookup"): Key {

@@ -79,9 +79,10 @@ export class Pager {
   }
 }
 
-/** Several ascending sequences as one. */
+/** Several sequences that are each in order, as one. */
 export async function* merge<Hit extends Positioned>(
   sources: readonly (AsyncIterator<Hit, void> | Iterator<Hit, unknown>)[],
+  descending = false,
 ): AsyncGenerator<Hit, void> {
   const fronts = new Map<(typeof sources)[number], Hit>();
   const advance = async (source: (typeof sources)[number]): Promise<void> => {
@@ -92,7 +93,9 @@ export async function* merge<Hit extends Positioned>(
   for (const source of sources) await advance(source);
   while (fronts.size > 0) {
     const [source, hit] = [...fronts].reduce((least, other) =>
-      comparePositions(other[1].position, least[1].position) < 0 ? other : least,
+      comparePositions(other[1].position, least[1].position) === (descending ? 1 : -1)
+        ? other
+        : least,
     );
     yield hit;
     await advance(source);

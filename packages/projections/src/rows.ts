@@ -10,11 +10,19 @@ import {
 } from "@foldwork/events";
 import { type AnyProjection, type Definition, definitionOf, type Projection } from "./define.ts";
 import { corruptRow, parseRow, type RowValue, unreadable } from "./fold.ts";
-import { countPrefix, indexPrefix } from "./indexes.ts";
+import { countPrefix, homeOf, indexPrefix } from "./indexes.ts";
 import { type Key, type KeyPart, type Reach, rowId, successor } from "./keys.ts";
-import type { RowFault } from "./paging.ts";
+import { merge, type RowFault } from "./paging.ts";
 import { baseOf, equalsOf, findIndex, isBounded, rangeOf, rest, type Selection } from "./ranges.ts";
-import type { IndexedRow, Range, RangePage, Source, TableRanges } from "./source.ts";
+import type {
+  IndexedRow,
+  Listed,
+  Range,
+  RangePage,
+  Source,
+  StoredCount,
+  TableRanges,
+} from "./source.ts";
 
 export interface Scan extends Selection {
   readonly descending?: boolean;
@@ -31,6 +39,17 @@ export interface Hit<Row, K = Key> extends Scope {
   readonly position: string;
   readonly key: K;
   readonly row: Row;
+}
+
+interface Group {
+  readonly position: string;
+  readonly key: KeyPart;
+  readonly count: number;
+}
+
+interface Side {
+  readonly scope: Scope;
+  readonly reach: Reach;
 }
 
 /** How far a list or a feed reaches beyond its own namespace. */
@@ -92,54 +111,86 @@ export class Rows implements Access {
     scan?: Scan,
   ): AsyncGenerator<Hit<Frozen<Row>, K>, void>;
   scan(projection: AnyProjection, scan?: Scan): AsyncGenerator<Hit<Json>, void>;
-  async *scan(projection: AnyProjection, scan: Scan = {}): AsyncGenerator<Hit<Json>, void> {
+  scan(projection: AnyProjection, scan: Scan = {}): AsyncGenerator<Hit<Json>, void> {
     const definition = definitionOf(projection);
-    const base = baseOf(definition, this.scope, scan);
-    const fetch = async (range: RangePage): Promise<IndexedRow[]> => {
-      const table = await this.#ranges(definition, scan);
-      if (scan.index !== undefined) return table.indexed(range);
-      return (await table.rows(range)).map((found) => ({ entry: found.id, id: found.id, found }));
-    };
-    for await (const page of pages(base, scan, fetch, ({ entry }) => entry)) {
-      for (const indexed of page) {
-        const hit = hitOf(definition, indexed, base, scan.faults);
-        if (hit) yield hit;
-      }
-    }
+    const [own, home] = this.#sides(scan);
+    const hits = this.#scan(definition, scan, own);
+    return home ? merge([hits, this.#scan(definition, scan, home)], scan.descending) : hits;
   }
 
   async count(projection: AnyProjection, selection: Selection): Promise<number> {
     const definition = definitionOf(projection);
-    const range = rangeOf(baseOf(definition, this.scope, selection), selection);
-    const table = await this.#ranges(definition, selection);
-    if (selection.index === undefined) return table.size("rows", range);
-    const from = this.#counts(
-      definition,
-      selection.index,
-      selection,
-      selection.equals?.length ?? 0,
-    );
-    if (from === undefined || isBounded(selection)) return table.size("entries", range);
-    const [kept] = await table.counts({ from, to: successor(from), descending: false, limit: 1 });
-    return kept?.count ?? 0;
+    const { index, equals = [] } = selection;
+    let count = 0;
+    for (const side of this.#sides(selection)) {
+      const chosen = { ...selection, reach: side.reach };
+      const range = rangeOf(baseOf(definition, side.scope, chosen), chosen);
+      const table = await this.#ranges(definition, selection);
+      const from = index && countsOf(definition, index, side.scope, chosen, equals.length);
+      if (!from || isBounded(selection))
+        count += await table.size(index ? "entries" : "rows", range);
+      else {
+        const page = { from, to: successor(from), descending: false, limit: 1 };
+        count += (await table.counts(page))[0]?.count ?? 0;
+      }
+    }
+    return count;
   }
 
   /** Each value of the part after `equals`, with its count. */
   async *groups(
     projection: AnyProjection,
     scan: Scan & { index: string },
-  ): AsyncGenerator<{ position: string; key: KeyPart; count: number }, void> {
+  ): AsyncGenerator<Group, void> {
     const definition = definitionOf(projection);
+    const sides = this.#sides(scan).map((side) => this.#groups(definition, scan, side));
+    let last: Group | undefined;
+    for await (const group of merge(sides, scan.descending)) {
+      const same = last?.position === group.position;
+      if (last && !same) yield last;
+      last = last && same ? { ...group, count: last.count + group.count } : group;
+    }
+    if (last) yield last;
+  }
+
+  /** The ranges that together hold what a selection reaches. */
+  #sides({ index, reach = "namespace" }: Selection): [Side] | [Side, Side] {
+    const own = { scope: this.scope, reach };
+    if (index === undefined || reach === "namespace") return [own];
+    return [own, { scope: homeOf(this.scope, reach), reach: "namespace" }];
+  }
+
+  async *#scan(definition: Definition, scan: Scan, side: Side): AsyncGenerator<Hit<Json>, void> {
+    const base = baseOf(definition, side.scope, { ...scan, reach: side.reach });
+    const fetch = async (range: RangePage): Promise<readonly Listed[]> => {
+      const table = await this.source.table(definition, scan.reach);
+      if (scan.index !== undefined) return table.indexed(range);
+      const found = await (await table.ranges()).rows(range);
+      return found.map((row) => listedOf({ entry: row.id, id: row.id, found: row }));
+    };
+    for await (const page of pages(base, scan, fetch, ({ entry }) => entry)) {
+      for (const listed of page) {
+        const hit = hitOf(definition, listed, base, scan.faults);
+        if (hit) yield hit;
+      }
+    }
+  }
+
+  async *#groups(
+    definition: Definition,
+    scan: Scan & { index: string },
+    { scope, reach }: Side,
+  ): AsyncGenerator<Group, void> {
     const depth = (scan.equals?.length ?? 0) + 1;
-    const base = this.#counts(definition, scan.index, scan, depth);
+    const base = countsOf(definition, scan.index, scope, { ...scan, reach }, depth);
     if (base === undefined) {
       throw new FoldworkError(
         "invalid_input",
         `index ${quote(scan.index)} of projection ${quote(definition.name)} keeps no counts for part ${depth}; declare it with counted: true`,
       );
     }
-    const table = await this.#ranges(definition, scan);
-    const fetch = table.counts.bind(table);
+    const fetch = async (range: RangePage): Promise<StoredCount[]> =>
+      (await this.#ranges(definition, scan)).counts(range);
     for await (const page of pages(base, scan, fetch, ({ prefix }) => prefix)) {
       for (const { prefix, part, count } of page) {
         yield { position: prefix.slice(base.length), key: JSON.parse(part), count };
@@ -150,28 +201,29 @@ export class Rows implements Access {
   async #ranges(projection: Definition, { reach }: Selection): Promise<TableRanges> {
     return (await this.source.table(projection, reach)).ranges();
   }
+}
 
-  /** Where the kept counts of this depth begin, if there are any. */
-  #counts(
-    projection: Definition,
-    name: string,
-    selection: Selection,
-    depth: number,
-  ): string | undefined {
-    const { reach = "namespace" } = selection;
-    const index = findIndex(projection, name, reach);
-    if (depth > index.countedParts) return undefined;
-    return countPrefix(indexPrefix(index, this.scope, reach), depth) + equalsOf(selection);
-  }
+/** Where the kept counts of this depth begin, if there are any. */
+function countsOf(
+  projection: Definition,
+  name: string,
+  scope: Scope,
+  selection: Selection,
+  depth: number,
+): string | undefined {
+  const { reach = "namespace" } = selection;
+  const index = findIndex(projection, name, reach);
+  if (depth > index.countedParts) return undefined;
+  return countPrefix(indexPrefix(index, scope, reach), depth) + equalsOf(selection);
 }
 
 /** Reads a range by keyset, so that no cursor stays open between pages. */
 export async function* pages<Stored>(
   base: string,
   scan: Scan,
-  fetch: (range: RangePage) => Promise<Stored[]>,
+  fetch: (range: RangePage) => Promise<readonly Stored[]>,
   positionOf: (stored: Stored) => string,
-): AsyncGenerator<Stored[], void> {
+): AsyncGenerator<readonly Stored[], void> {
   const { descending = false, after, expected = limits.defaultPage } = scan;
   let range: Range = rangeOf(base, scan);
   if (after !== undefined) range = rest(range, base + after, descending);
@@ -184,20 +236,25 @@ export async function* pages<Stored>(
   }
 }
 
+export function listedOf({ entry, id, found }: IndexedRow): Listed {
+  const label = parseRow(found?.key);
+  const key = label === unreadable ? undefined : (label as Key | undefined);
+  const scope = found && { realm: found.realm, namespace: found.namespace };
+  return { entry, id, scope, key, row: parseRow(found?.row) };
+}
+
 function hitOf(
   projection: Definition,
-  { entry, id, found }: IndexedRow,
+  { entry, id, scope, key, row }: Listed,
   base: string,
   faults: RowFault[] | undefined,
 ): Hit<Json> | undefined {
-  const label = found && parseRow(found.key);
-  const key = label === undefined || label === unreadable ? undefined : (label as Key);
   try {
-    if (!found) throw corruptRow(projection, id, "an index lists it, but it is gone");
+    if (!scope) throw corruptRow(projection, id, "an index lists it, but it is gone");
     if (key === undefined) throw corruptRow(projection, id, "its key is not JSON");
-    const row = checked(projection, key, parseRow(found.row));
-    const { realm, namespace } = found;
-    return { position: entry.slice(base.length), key, row, realm, namespace };
+    const { realm, namespace } = scope;
+    const position = entry.slice(base.length);
+    return { position, key, row: checked(projection, key, row), realm, namespace };
   } catch (error) {
     if (!faults || !hasCode(error, "corrupt")) throw error;
     faults.push({ key: key ?? id, message: error.message });
@@ -205,11 +262,16 @@ function hitOf(
   }
 }
 
+/** Rows are frozen, and a command reads the same few again and again. */
+const lastChecked = new WeakMap<Definition, Json>();
+
 function checked(projection: Definition, key: Key, row: RowValue): Json {
   if (row === unreadable || row === undefined) throw corruptRow(projection, key, "it is not JSON");
   const { schema } = projection.options;
+  if (!schema || lastChecked.get(projection) === row) return row;
   try {
-    if (schema) validateNow(schema, row, "its check");
+    validateNow(schema, row, "its check");
+    lastChecked.set(projection, row);
   } catch (error) {
     throw hasCode(error, "invalid_input") && error.details.issues
       ? corruptRow(projection, key, error.message)

@@ -2,7 +2,7 @@
 import type { Awaitable, LoggedEvent, Scope } from "@foldwork/events";
 import type { Definition } from "./define.ts";
 import type { RowValue } from "./fold.ts";
-import type { Reach } from "./keys.ts";
+import type { Key, Reach } from "./keys.ts";
 
 /** The positions `from` (inclusive) `to` (exclusive), in the order of their UTF-8 bytes. */
 export interface Range {
@@ -51,8 +51,22 @@ export interface TableRanges {
   size(of: "rows" | "entries", range: Range): Promise<number>;
 }
 
+/** A row as a range gives it. */
+export interface Listed {
+  /** Its position. In a range of rows by key, that is its id. */
+  readonly entry: string;
+  readonly id: string;
+  /** Absent when the entry points at a row that is gone. */
+  readonly scope: Scope | undefined;
+  /** Absent when it cannot be read. */
+  readonly key: Key | undefined;
+  readonly row: RowValue;
+}
+
 export interface TableSource {
   get(id: string): Awaitable<RowValue>;
+  /** A page of an index, with every change so far in it. */
+  indexed(range: RangePage): Awaitable<readonly Listed[]>;
   /** Its ranges, with every change so far in them. */
   ranges(): Promise<TableRanges>;
 }

@@ -5,9 +5,12 @@ import {
   fold,
   IndexChanges,
   type Key,
+  type Listed,
+  listedOf,
   type Placement,
   parseRow,
   placementOf,
+  type RangePage,
   type RowValue,
   type Step,
   type TableRanges,
@@ -15,6 +18,7 @@ import {
   unreadable,
 } from "@foldwork/projections";
 import type { Scratch, StoredRow, TableWriter } from "../port.ts";
+import { type Entry, Windows, windowBounds } from "./windows.ts";
 
 /** Notes how to take a change back. */
 export type Journal = (undo: () => void) => void;
@@ -53,11 +57,14 @@ export class Table implements TableSource {
   #older = new Map<string, Slot>();
   #bytes = 0;
   readonly #dirty = new Set<Edit>();
+  readonly #windows: Windows;
+  #changes = 0;
 
   constructor(definition: Definition, checkpoint: number, store: () => TableWriter) {
     this.definition = definition;
     this.checkpoint = checkpoint;
     this.openStore = store;
+    this.#windows = new Windows(definition.indexes);
   }
 
   /** Whether `trim` would now write. */
@@ -90,6 +97,15 @@ export class Table implements TableSource {
     const next = fold(this.definition, step, row);
     journal?.(() => this.#set(slot, edit, { row, placement }));
     this.#set(slot, edit, next);
+  }
+
+  indexed(range: RangePage): Awaitable<readonly Listed[]> {
+    const entries = range.descending ? undefined : this.#windows.read(range);
+    return (
+      entries?.map(({ entry, id, key, scope }) => {
+        return { entry, id, key, scope, row: this.#find(id)?.row };
+      }) ?? this.#fetchIndexed(range)
+    );
   }
 
   async ranges(): Promise<TableRanges> {
@@ -133,6 +149,7 @@ export class Table implements TableSource {
     this.#older = this.#recent;
     this.#recent = new Map();
     this.#bytes = 0;
+    this.#windows.clear();
     return flushed;
   }
 
@@ -147,11 +164,29 @@ export class Table implements TableSource {
   async #fetch(ids: readonly string[]): Promise<void> {
     const texts = await this.openStore().get(ids);
     for (const [index, id] of ids.entries()) {
-      if (this.#find(id)) continue;
-      const text = texts[index];
-      this.#bytes += text?.length ?? 0;
-      this.#recent.set(id, { row: parseRow(text), edit: undefined });
+      if (!this.#find(id)) this.#keep(id, parseRow(texts[index]), texts[index]);
     }
+  }
+
+  async #fetchIndexed(range: RangePage): Promise<Listed[]> {
+    const changes = this.#changes;
+    const keep = !range.descending && range.limit <= windowBounds.asked && !this.full;
+    const asked = keep ? { ...range, limit: this.#windows.toAsk(range) } : range;
+    const stored = await (await this.ranges()).indexed(asked);
+    const listed = stored.map(listedOf);
+    // A callback that was given up on may get its answer after others have changed the table.
+    if (keep && changes === this.#changes && listed.every(isSound)) {
+      for (const [place, { id, row }] of listed.entries()) {
+        if (!this.#find(id)) this.#keep(id, row, stored[place]?.found?.row);
+      }
+      this.#windows.fill(asked, [...listed]);
+    }
+    return listed.slice(0, range.limit);
+  }
+
+  #keep(id: string, row: RowValue, text: string | undefined): void {
+    this.#bytes += text?.length ?? 0;
+    this.#recent.set(id, { row, edit: undefined });
   }
 
   #beginEdit({ id, key, event }: Step, row: RowValue): Edit {
@@ -166,11 +201,17 @@ export class Table implements TableSource {
   }
 
   #set(slot: Slot, edit: Edit, { row, placement }: Pick<Edit, "row" | "placement">): void {
+    this.#windows.moving(edit);
+    this.#changes++;
     slot.row = row;
     edit.row = row;
     edit.placement = placement;
     this.#dirty.add(edit);
   }
+}
+
+function isSound(listed: Listed): listed is Listed & Entry {
+  return listed.scope !== undefined && listed.key !== undefined && listed.row !== unreadable;
 }
 
 export async function scratchTable(scratch: Scratch, definition: Definition): Promise<Table> {
