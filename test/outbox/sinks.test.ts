@@ -73,6 +73,14 @@ describe.each(stores)("a sink on $name", (store) => {
     expect(keysOf(await drain(engine))).toEqual([`${keys[2]}/again-2`]);
   });
 
+  test("passes over nothing when it is told to send again from beyond where it stands", async () => {
+    const { engine, outbox, items } = await renamed();
+    await drain(engine);
+    await items.update("a", { title: "Unsent" });
+    await outbox.resend("titles", { after: await engine.head() });
+    expect(await drain(engine)).toMatchObject([{ payload: "Unsent" }]);
+  });
+
   test("can begin at the head, give several tasks, and never sees the outbox's own events", async () => {
     const { engine, items } = await renamed();
     const types = [];

@@ -1,6 +1,6 @@
 // Lists, counts and groups against a filter and a sort that share no code with the engine.
 import fc from "fast-check";
-import { defineEvent, defineProjection, remove } from "foldwork";
+import { defineCommand, defineEvent, defineProjection, remove } from "foldwork";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { allRows, stores } from "../support/stores.ts";
@@ -15,7 +15,7 @@ const things = defineProjection({
   name: "things",
   version: 1,
   initial: () => ({ tuples: [] }),
-  indexes: { plain: { each }, counted: { each, counted: true } },
+  indexes: { plain: { each }, counted: { each, counted: true, across: "realms" } },
 }).on(Placed, {
   key: (event) => event.data.id,
   reduce(row, { data }) {
@@ -97,5 +97,75 @@ describe.each(stores)("indexes on $name", (store) => {
     });
     await fc.assert(property, { seed: 1, numRuns: 30 });
     expect((await engine.verify()).differences).toEqual([]);
+  });
+
+  test("a range that is read again and again follows writes, and writes that are taken back", async () => {
+    const engine = await (await store.site()).open({ projections: [things] });
+    const step = fc.record({ changes: fc.array(change, { maxLength: 4 }), keep: fc.boolean() });
+    const steps = fc.array(step, { minLength: 10, maxLength: 20 });
+    let runs = 0;
+    const property = fc.asyncProperty(steps, fc.tuple(query, query), async (all, queries) => {
+      const scoped = engine.scope({ namespace: `run${runs++}` });
+      let rows = new Map();
+      const place = defineCommand({
+        name: "place",
+        input: z.any(),
+        async run({ view, emit }, { changes, keep }) {
+          const after = new Map(rows);
+          await emit(changes.map(Placed.of));
+          for (const { id, tuples } of changes) tuples ? after.set(id, tuples) : after.delete(id);
+          for (const { bounds, equals, limit } of queries) {
+            const filter = { index: "plain", equals, ...bounds, limit };
+            const page = await view.projection(things).list(filter);
+            const entries = select(after, { bounds, equals, order: "asc" }).slice(0, limit);
+            expect(page.rows).toEqual(
+              entries.map(([, , key]) =>
+                expect.objectContaining({ key, row: { tuples: after.get(key) } }),
+              ),
+            );
+          }
+          if (!keep) throw new RangeError("taken back");
+          rows = after;
+        },
+      });
+      const results = await Promise.allSettled(all.map((one) => scoped.execute(place, one)));
+      for (const { reason } of results) if (reason && !(reason instanceof RangeError)) throw reason;
+    });
+    await fc.assert(property, { seed: 1, numRuns: 30 });
+    expect((await engine.verify()).differences).toEqual([]);
+  });
+
+  test("a query across scopes takes in the default namespace and the others alike", async () => {
+    const scopes = [{}, { namespace: "n" }, { realm: "r" }, { realm: "r", namespace: "n" }];
+    const engine = await (await store.site()).open({ projections: [things] });
+    const placed = fc.sample(fc.array(change, { minLength: 6 }), { seed: 2, numRuns: 4 });
+    const held = [];
+    for (const [at, scope] of scopes.entries()) {
+      await engine.scope(scope).append(placed[at].map(Placed.of));
+      held.push(new Map(placed[at].map(({ id, tuples }) => [id, tuples ?? []])));
+    }
+    const reaches = [
+      [engine, { allNamespaces: true }, held.slice(0, 2)],
+      [engine.scope(scopes[3]), { allNamespaces: true }, held.slice(2)],
+      [engine, { allRealms: true }, held],
+    ];
+    for (const { bounds, equals, ...page } of fc.sample(query, { seed: 3, numRuns: 15 })) {
+      for (const [handle, reach, maps] of reaches) {
+        const entries = select(
+          maps.flatMap((map) => [...map]),
+          { bounds, equals, ...page },
+        );
+        const filter = { index: "counted", equals, ...bounds, ...reach };
+        const reader = handle.projection(things);
+        const listed = await allRows(reader.list, { ...filter, ...page });
+        expect(listed.map(({ key }) => key)).toEqual(entries.map(([, , id]) => id));
+        expect(await reader.count(filter)).toBe(entries.length);
+        const counts = new Map();
+        for (const { [equals.length]: key } of entries) counts.set(key, (counts.get(key) ?? 0) + 1);
+        expect(await allRows(reader.groups, { ...filter, ...page })).toEqual(
+          [...counts].map(([key, count]) => ({ key, count })),
+        );
+      }
+    }
   });
 });

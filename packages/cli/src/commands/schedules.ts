@@ -1,4 +1,4 @@
-import type { Receipt, Schedule, Trigger, View } from "@foldwork/engine";
+import type { Receipt, Schedule } from "@foldwork/engine";
 import type { Command } from "commander";
 import {
   changing,
@@ -200,21 +200,12 @@ function preview(id: string | undefined, flags: PreviewFlags, command: Command):
   return withEngine(
     command,
     async ({ engine, out }) => {
-      const trigger = typeof given === "string" ? await storedTrigger(engine, given) : given;
-      const times = await engine.schedules.preview(trigger, { after, count });
+      const times = await engine.schedules.preview(given, { after, count });
       for (const at of times) await out.value({ at }, at);
       if (times.length === 0) await out.say("No more times.");
     },
     id === undefined ? "pretend" : "refuse",
   );
-}
-
-/** An interval without a start counts from its schedule's creation, which a bare trigger lacks. */
-async function storedTrigger(view: View, id: string): Promise<Trigger> {
-  const { trigger, createdAt } = existing(await view.schedules.get(id), "schedule", id);
-  if (trigger.kind !== "interval") return trigger;
-  const { startAt = createdAt, endAt } = trigger;
-  return endAt !== undefined && endAt < startAt ? trigger : { ...trigger, startAt };
 }
 
 function print(out: Output, schedule: Schedule): Promise<void> {

@@ -11,6 +11,7 @@ import { type Access, sinkRounds } from "@foldwork/projections";
 import { z } from "zod";
 import { moveCheckpoint } from "../feeds/checkpoints.ts";
 import { type EventsOf, type EventType, type FeedFilter, feedFilter } from "../feeds/filter.ts";
+import { requireCursor } from "../feeds/pages.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
 import { type Tx, within } from "../write/transaction.ts";
@@ -64,6 +65,9 @@ export async function resend(
 ): Promise<void> {
   const stored = await frame.batch.transaction.consumer(access.scope, consumerOf(sink));
   const consumer = found(stored, "sink", sink);
-  await coreOf(frame, access).emit([OutboxResent.of({ sink, after })]);
-  await moveCheckpoint(frame, consumer, after, frame.head - 1);
+  requireCursor(after, frame.head);
+  // It only ever goes back, or the events between would never be sent.
+  const from = Math.min(after, consumer.checkpoint);
+  await coreOf(frame, access).emit([OutboxResent.of({ sink, after: from })]);
+  await moveCheckpoint(frame, consumer, from, frame.head - 1);
 }

@@ -53,9 +53,9 @@ export interface ScheduleQueries {
   ): Promise<Page<Receipt>>;
   /** When a driver next has something to do, which may be past, or `null`. */
   nextActionAt(options?: ReachOptions): Promise<string | null>;
-  /** A trigger's times strictly `after` an instant, by default now; 5 of them by default. */
+  /** The times of a trigger, or of the schedule with this id, strictly `after` an instant, by default now; 5 of them by default. */
   preview(
-    trigger: Trigger<Date | string>,
+    of: Trigger<Date | string> | string,
     options?: { readonly after?: Date | string; readonly count?: number },
   ): Promise<string[]>;
 }
@@ -78,6 +78,8 @@ const previewQuery = z.strictObject({
   count: z.int().min(1).max(1000).default(5),
 });
 
+const previewOfId = previewQuery.omit({ trigger: true }).extend(byId.shape);
+
 export function scheduleQueries(query: Query): ScheduleQueries {
   return {
     get: (id) =>
@@ -96,15 +98,35 @@ export function scheduleQueries(query: Query): ScheduleQueries {
       }),
     nextActionAt: (options = {}) =>
       ask(query, "schedules.nextActionAt", reach, options, nextActionAt),
-    preview: (trigger, options) =>
-      ask(query, "schedules.preview", previewQuery, { ...options, trigger }, async (rows, valid) =>
-        preview(valid.trigger, valid.after ?? rows.now, valid.count),
-      ),
+    preview: (of, options) =>
+      typeof of === "string"
+        ? ask(
+            query,
+            "schedules.preview",
+            previewOfId,
+            { ...options, id: of },
+            async (rows, valid) =>
+              preview(await loadSchedule(rows, of), valid.after ?? rows.now, valid.count),
+          )
+        : ask(
+            query,
+            "schedules.preview",
+            previewQuery,
+            { ...options, trigger: of },
+            async (rows, valid) => {
+              const { trigger, after = rows.now, count } = valid;
+              return preview({ trigger, createdAt: after }, after, count);
+            },
+          ),
   };
 }
 
-export function preview(trigger: Trigger, after: string, count: number): string[] {
-  const times = new Times({ trigger, createdAt: after });
+function preview(
+  schedule: { trigger: Trigger; createdAt: string },
+  after: string,
+  count: number,
+): string[] {
+  const times = new Times(schedule);
   const all: string[] = [];
   for (let time = times.after(after); time !== null; time = times.after(time)) {
     if (all.push(time) === count) break;
