@@ -5,6 +5,7 @@ import { sqlite } from "foldwork/sqlite";
 
 const size = 10_000;
 const unit = "ms per step";
+const cpuUnit = "ms of CPU per step";
 const effect = "mutating";
 const numbers = (count) => Array.from({ length: count }, (_, at) => at);
 
@@ -36,7 +37,7 @@ function bySize(what, stepsOf) {
     };
   return {
     title: `start and finish ${what}, or a tenth, with an executor that answers at once`,
-    ratios: [{ of: "all", to: "tenth", unit, most: 2 }],
+    ratios: [unit, cpuUnit].map((unit) => ({ of: "all", to: "tenth", unit, most: 2 })),
     contenders: { tenth: contender(size / 10), all: contender(size) },
   };
 }
@@ -48,15 +49,17 @@ async function drive(engine, steps) {
     observe: (_, receipt) => ({ kind: "succeeded", output: receipt }),
   };
   const worker = engine.workers.runs({ owner: "bench" }, executor);
+  const cpuBefore = process.cpuUsage();
   const began = performance.now();
   const { id } = await engine.runs.start({ steps });
   const { status } = await engine.runs.settled(id);
   const ms = performance.now() - began;
+  const { user, system } = process.cpuUsage(cpuBefore);
   await worker.stop();
   assert.equal(status, "completed");
   assert.equal(
     dispatched,
     steps.reduce((sum, { fanOut }) => sum + (fanOut?.items.length ?? 1), 0),
   );
-  return { [unit]: ms / dispatched };
+  return { [unit]: ms / dispatched, [cpuUnit]: (user + system) / 1000 / dispatched };
 }
