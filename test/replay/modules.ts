@@ -27,6 +27,7 @@ import { mailboxes } from "./modules/mailboxes.ts";
 import { outbox } from "./modules/outbox.ts";
 import { records } from "./modules/records.ts";
 import { review } from "./modules/review.ts";
+import { runs } from "./modules/runs.ts";
 import { schedules } from "./modules/schedules.ts";
 import { spending } from "./modules/spending.ts";
 
@@ -42,6 +43,7 @@ const listed = [
   mailboxes,
   outbox,
   schedules,
+  runs,
   records,
   spending,
 ];

@@ -86,8 +86,8 @@ describe.each(stores)("random histories on $name", (store) => {
     timeoutMs,
   );
 
-  // Among all commands, chance seldom takes one schedule or one lane far.
-  test.each(["outbox", "schedules"])(
+  // Among all commands, chance seldom takes one lane, schedule or run far.
+  test.each(["outbox", "schedules", "runs"])(
     "of %s alone follow the model and every law",
     async (name) => {
       const drawn = historiesOf(modules.find((module) => module.name === name).commands);
