@@ -1,5 +1,7 @@
 import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { range } from "./support/observe.ts";
+import { drive, noting, step, succeeded, writes } from "./support/runs.ts";
 import { spend, spent } from "./support/spending.js";
 import { sqliteStore } from "./support/stores.ts";
 import { workOn } from "./support/work.ts";
@@ -183,6 +185,30 @@ describe("query plans on SQLite", () => {
     };
 
     expect(await read(10)).toBe(await read(1));
+  });
+
+  test.each([
+    ["a chain", (ids) => ids.map((id, at) => step(id, { needs: at > 0 ? [ids[at - 1]] : [] }))],
+    ["a join", (ids) => [...ids.map((id) => step(id)), step("join", { needs: ids })]],
+    ["a queue for a resource", (ids) => ids.map((id) => step(id, writes("db")))],
+    ["a fan-out", (items) => [step("each", { fanOut: { items } })]],
+  ])("advancing a step reads no more as %s grows", async (_, stepsOf) => {
+    const read = async (size) => {
+      const work = await workOn(sqliteStore);
+      const steps = stepsOf(range(1, size).map(String));
+      const { id, token, prepare, idOf } = await drive(work.engine.runs, steps, { concurrency: 2 });
+      for (const label of await prepare()) await work.engine.runs.recordReceipt(idOf(label), 1);
+      const statements = await coldStatements(work, async ({ runs }) => {
+        await runs.reconcile(id, noting({ observe: () => succeeded() }), { token });
+        expect(await runs.prepare(id, { token })).not.toEqual([]);
+        await runs.release(id, { token });
+        expect(await runs.claimNext({ owner })).toMatchObject({ id });
+      });
+      expect(slowSteps(statements)).toEqual([]);
+      return statements.reduce((sum, { rows }) => sum + 1 + rows, 0);
+    };
+
+    expect(await read(400)).toBe(await read(200));
   });
 
   test("the check itself notices a scan and a sort", async () => {

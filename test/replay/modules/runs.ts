@@ -6,7 +6,7 @@ import { allRows } from "../../support/stores.ts";
 import { choice, choose, iso, refuse, sometimes, span } from "../tools.ts";
 import * as rules from "./run-rules.ts";
 
-const { isOpen, isUnknown, stepIn, statusOf, statusOfStep, retry } = rules;
+const { isOpen, isUnknown, statusOf, statusOfStep, retry } = rules;
 const { edit, endings, observe, prepare, requireSteerable } = rules;
 
 const ids = ["r1", "r2", "r3", "r4", "r5", "r6"];
