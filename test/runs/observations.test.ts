@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { drive, noting, runsOn, step, succeeded, writes } from "../support/runs.ts";
+import { sized } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";
 
 // A row is an attempt's status and a column an observation. A cell is the status that follows:
@@ -100,7 +101,9 @@ describe.each(stores)("observations on $name", (store) => {
       }
     };
 
-    await Promise.all({ asked, unasked }[cancellation].map(check));
+    const matters = ({ kind }) =>
+      effect === "mutating" || sized({ quick: kind === "unknown", full: true });
+    await Promise.all({ asked, unasked }[cancellation].filter(matters).map(check));
   });
 
   test("a receipt is stored once, also after the end, and another is a conflict", async () => {

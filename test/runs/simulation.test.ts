@@ -5,9 +5,9 @@ import { byHand, byWorkers } from "./simulation/coordinators.ts";
 import { simulate } from "./simulation/simulate.ts";
 
 // For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npx vitest run test/runs/simulation
-// A seed fixes the graphs and every fault. With workers, timing still varies what the faults meet.
+// A seed fixes the graphs and the faults. Even seeds use workers, whose timing varies all the same.
 const first = Number(process.env.FOLDWORK_SEED ?? 1);
-const seeds = Number(process.env.FOLDWORK_RUNS ?? sized({ quick: 6, full: 300 }));
+const seeds = Number(process.env.FOLDWORK_RUNS ?? sized({ quick: 10, full: 500 }));
 const spareSeeds = 100;
 
 const boundaries = ["before dispatch", "after dispatch", "after the receipt", "before settling"];
@@ -19,19 +19,19 @@ const goals = [
 ];
 
 describe.each(stores)("random runs under faults on $name", (store) => {
-  test.each([
-    ["by hand", byHand],
-    ["by workers", byWorkers],
-  ])("coordinated %s all end, keep every promise, and replay as they ran", long, async (_, how) => {
+  test("all end, keep every promise, and replay as they ran", long, async () => {
     const site = await store.site();
     const engine = await site.open();
     const met = new Set();
     const unmet = () => goals.filter((goal) => !met.has(goal));
 
     for (let done = 0; done < seeds + (unmet().length > 0 ? spareSeeds : 0); done++) {
-      await simulate(engine, site.clock, first + done, how, met).catch((cause) => {
-        throw new Error(`seed ${first + done}: ${cause.message}`, { cause });
-      });
+      const seed = first + done;
+      await simulate(engine, site.clock, seed, seed % 2 ? byHand : byWorkers, met).catch(
+        (cause) => {
+          throw new Error(`seed ${seed}: ${cause.message}`, { cause });
+        },
+      );
     }
 
     expect(unmet()).toEqual([]);

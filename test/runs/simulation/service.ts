@@ -26,7 +26,7 @@ export class Service {
   /** `strike` is called with a request and a boundary, and may never return. */
   executor(strike) {
     const boundary = async (request, name) => {
-      if (!this.#diceOf(request).odds(0.04)) return;
+      if (!this.#diceOf(request).odds(0.1)) return;
       const blow = this.#diceOf(request).pick("dies", "loses its lease");
       this.#met.add(`${blow} ${name}`);
       await strike(request, blow);

@@ -85,7 +85,7 @@ async function tend(runs, { id, status }, { pick }) {
 async function meddle(runs, { id, graphRevision }, dice, newId) {
   const { odds, pick } = dice;
   if (odds(0.04)) await runs.pause(id).catch(unless("illegal_transition"));
-  if (odds(0.02)) await runs.cancel(id).catch(unless("illegal_transition"));
+  if (odds(0.03)) await runs.cancel(id).catch(unless("illegal_transition"));
   if (!odds(0.25)) return;
   const ids = (await runs.steps(id)).rows.map(({ step }) => step);
   const edit = {
