@@ -1,5 +1,8 @@
 import license from "rollup-plugin-license";
 import { defineConfig } from "tsdown";
+import { buildInspector } from "./scripts/inspector.js";
+
+await buildInspector();
 
 const common = {
   platform: "node",
@@ -16,6 +19,7 @@ export default defineConfig([
       index: "packages/engine/src/index.ts",
       sqlite: "packages/store-sqlite/src/index.ts",
       postgres: "packages/store-postgres/src/index.ts",
+      http: "packages/http/src/index.ts",
       testing: "packages/testing/src/index.ts",
     },
     dts: { eager: true },

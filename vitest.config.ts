@@ -15,6 +15,7 @@ export default defineConfig({
     alias: {
       "foldwork/sqlite": source("store-sqlite"),
       "foldwork/postgres": source("store-postgres"),
+      "foldwork/http": source("http"),
       "foldwork/testing": source("testing"),
       foldwork: source("engine"),
     },

@@ -13,7 +13,7 @@ describe.each(stores)("listing items on $name", (store) => {
 
     expect(idsOf(await items.list())).toEqual(["c", "d", "a"]);
     expect(idsOf(await items.list({ includeFinished: true }))).toEqual(["c", "d", "b", "a"]);
-    expect(idsOf(await items.list({ statuses: ["blocked", "completed"] }))).toEqual(["b", "a"]);
+    expect(idsOf(await items.list({ status: ["blocked", "completed"] }))).toEqual(["b", "a"]);
     expect(await items.counts()).toEqual({
       ...{ open: 1, in_progress: 1, in_review: 0, blocked: 1 },
       ...{ completed: 1, failed: 0, cancelled: 0 },

@@ -11,6 +11,7 @@ import { addOperations } from "./commands/operations.ts";
 import { addOutboxCommands } from "./commands/outbox.ts";
 import { addRunCommands } from "./commands/runs.ts";
 import { addScheduleCommands } from "./commands/schedules.ts";
+import { addServeCommand } from "./commands/serve.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
 import { plain, withoutUrls } from "./text.ts";
 
@@ -55,5 +56,6 @@ export function createProgram(): Command {
   addLogCommands(program.commandsGroup("The store:"));
   addOperations(program);
   addTransferCommands(program);
+  addServeCommand(program);
   return program;
 }

@@ -98,6 +98,7 @@ export const items = defineProjection({
   indexes: {
     ready: {
       by: (item) => (item.readySince === null ? undefined : readyOrder(item)),
+      counted: 0,
       across: "realms",
     },
     readyLabel: {

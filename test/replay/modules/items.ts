@@ -171,7 +171,7 @@ const otherQueries = [
   listAgrees({ labels: ["y"] }, ({ labels }) => labels.includes("y")),
   listAgrees({ overdue: true }, ({ dueAt }, { now }) => dueAt !== null && dueAt < iso(now)),
   listAgrees(
-    { owner: "agent:a", statuses: ["in_progress"] },
+    { owner: "agent:a", status: ["in_progress"] },
     ({ lease }) => lease?.owner === "agent:a",
   ),
   async (view, world) => {

@@ -56,7 +56,7 @@ export function addItemQueries(program: Command): void {
         withView(command, (view, out) => {
           const filter = {
             labels,
-            statuses: status,
+            status,
             includeFinished: all,
             owner,
             overdue,

@@ -40,13 +40,13 @@ import {
 } from "../query.ts";
 import { loadItem } from "./change.ts";
 import { type Explanation, explain } from "./explain.ts";
-import { hasLabels, type ReadyFilter, readyFilter, readyItems } from "./ready.ts";
+import { countReady, hasLabels, type ReadyFilter, readyFilter, readyItems } from "./ready.ts";
 
 /** Which items to list. */
 export interface ItemFilter extends ListOptions {
   /** The live ones by default. */
-  readonly statuses?: readonly ItemStatus[];
-  /** Without `statuses`: every status. */
+  readonly status?: ItemStatus | readonly ItemStatus[];
+  /** Without `status`: every status. */
   readonly includeFinished?: boolean;
   /** Only items that have all of these. */
   readonly labels?: readonly string[];
@@ -82,6 +82,8 @@ export interface ItemQueries {
   evidence(id: string, page?: PageOptions): Promise<Page<Evidence>>;
   /** How many items have each status. */
   counts(filter?: CountOptions): Promise<Record<ItemStatus, number>>;
+  /** How many items can be claimed now. */
+  readyCount(filter?: CountOptions): Promise<number>;
   /** Every item and edge of the namespace, read at one `seq`. */
   snapshot(): Promise<Snapshot>;
 }
@@ -90,7 +92,7 @@ const byId = z.strictObject({ id: field.id });
 const pageOf = byId.extend(field.page);
 const readyQuery = readyFilter.extend(listOptions.shape);
 const listQuery = listOptions.extend({
-  statuses: z.array(z.enum(itemStatuses)).optional(),
+  status: field.oneOrMany(z.enum(itemStatuses)).optional(),
   includeFinished: z.boolean().optional(),
   labels: field.labels.optional(),
   owner: field.id.optional(),
@@ -109,14 +111,15 @@ export function itemQueries(query: Query): ItemQueries {
       ask(query, "items.counts", countOptions, filter, (rows, valid) =>
         countStatuses(rows, items, itemStatuses, valid),
       ),
+    readyCount: (filter = {}) => ask(query, "items.readyCount", countOptions, filter, countReady),
     snapshot: () => query(snapshot),
   };
 }
 
 /** One index range for each status, merged; the rarest-looking filter picks the index. */
-function list(rows: Rows, filter: ItemFilter): Promise<Page<Item>> {
+function list(rows: Rows, filter: z.output<typeof listQuery>): Promise<Page<Item>> {
   const { labels = [], owner, overdue } = filter;
-  const statuses = filter.statuses ?? (filter.includeFinished ? itemStatuses : liveStatuses);
+  const statuses = filter.status ?? (filter.includeFinished ? itemStatuses : liveStatuses);
   const [index, ...prefix] = filter.allNamespaces ? ["status"] : indexFor(filter);
   const matches = (item: Item): boolean =>
     hasLabels(item, labels) &&

@@ -76,6 +76,13 @@ export async function* readyItems(
   }
 }
 
+/** The kept count, and those that time has made ready since. */
+export async function countReady(rows: Rows, filter: ReachOptions): Promise<number> {
+  const reach = reachOf(rows, filter);
+  const due = (await unrecorded(rows, reach, {})).filter(({ row }) => isReady(row, rows.now));
+  return (await rows.count(items, { index: "ready", reach })) + due.length;
+}
+
 export function hasLabels(item: Item, labels: readonly string[]): boolean {
   return labels.every((label) => item.labels.includes(label));
 }

@@ -1,0 +1,32 @@
+import type { Command } from "commander";
+import { InvalidArgumentError } from "commander";
+import { each, subcommand, wholeNumber } from "../arguments.ts";
+import type { ServeFlags } from "../server.ts";
+import { withEngine } from "../session.ts";
+
+export function addServeCommand(program: Command): void {
+  const description = "serve the feed, read-only JSON routes and the inspector over HTTP";
+  const examples = ["serve", "serve --port 8080 --host 0.0.0.0 --allow-host work.example.com"];
+  subcommand(program, "serve", description, ...examples)
+    .option("--port <port>", "0 takes a free one", port, 7410)
+    .option("--host <address>", "the address to listen on", "127.0.0.1")
+    .option("--allow-host <name>", "a name by which clients reach it; may be repeated", each)
+    .option("--cors <origin>", "a site whose pages may read it; may be repeated", each)
+    .option("--max-connections <n>", "more are turned away", wholeNumber, 1000)
+    .addHelpText(
+      "after",
+      "\nClients need the token in $FOLDWORK_TOKEN. Without it, one is printed.",
+    )
+    .action((_: object, command: Command) =>
+      withEngine(command, async (session) => {
+        const { serve } = await import("../server.ts");
+        await serve(session, command.optsWithGlobals<ServeFlags>());
+      }),
+    );
+}
+
+function port(text: string): number {
+  const number = wholeNumber(text);
+  if (number <= 65_535) return number;
+  throw new InvalidArgumentError("It must be at most 65535.");
+}

@@ -1,0 +1,87 @@
+// The server of `foldwork serve`: the library's handler behind a token and a check of the host's name.
+import { hash, randomBytes, timingSafeEqual } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { type AddressInfo, isIP, isIPv6 } from "node:net";
+import { FoldworkError } from "@foldwork/engine";
+import { createHandler, type Grant } from "@foldwork/http";
+import { getRequestListener } from "@hono/node-server";
+import { warn } from "./output.ts";
+import { interruption, type Session } from "./session.ts";
+
+export interface ServeFlags {
+  readonly port: number;
+  readonly host: string;
+  readonly allowHost?: readonly string[];
+  readonly cors?: readonly string[];
+  readonly maxConnections: number;
+  readonly realm?: string;
+  readonly namespace?: string;
+}
+
+/** Sockets beyond the cap, so that a client who is turned away is told so. */
+const spareSockets = 100;
+
+export async function serve({ root, out }: Session, flags: ServeFlags): Promise<void> {
+  const given = givenToken();
+  const token = given ?? randomBytes(24).toString("base64url");
+  const grant = grantOf(flags);
+  const handler = createHandler({
+    engine: root,
+    authorize: (request) => (bears(request, token) ? grant : undefined),
+    origins: flags.cors,
+    maxConnections: flags.maxConnections,
+    onError: (error) => warn(error instanceof Error ? error.message : String(error)),
+  });
+  const names = ["localhost", flags.host, ...(flags.allowHost ?? [])].map((name) =>
+    name.toLowerCase().replace(/:\d+$/, ""),
+  );
+  const answer = (request: Request): Promise<Response> | Response =>
+    isOurs(request, names) ? handler(request) : wrongHost();
+  const server = createServer(getRequestListener(answer, { overrideGlobalObjects: false }));
+  server.maxConnections = flags.maxConnections + spareSockets;
+  const stopped = once(interruption(), "abort");
+  await once(server.listen(flags.port, flags.host), "listening").catch((error: Error) => {
+    throw new FoldworkError("invalid_input", `${error.message}; choose another --port or --host`);
+  });
+
+  const { address, port } = server.address() as AddressInfo;
+  const url = `http://${isIPv6(address) ? `[${address}]` : address}:${port}/`;
+  if (!/^(127\.|::1$)/.test(address))
+    warn("this is plain HTTP; put a proxy with TLS in front of it");
+  await (given
+    ? out.value({ url }, `Serving on ${url} with the token in FOLDWORK_TOKEN`)
+    : out.value({ url, token }, `Serving on ${url}#token=${token}`, `Token: ${token}`));
+  await stopped;
+  server.close();
+  server.closeAllConnections();
+}
+
+function givenToken(): string | undefined {
+  const token = process.env.FOLDWORK_TOKEN?.trim();
+  if (!token) return undefined;
+  if (/^[!-~]+$/.test(token)) return token;
+  throw new FoldworkError("invalid_input", "FOLDWORK_TOKEN must be ASCII without spaces");
+}
+
+/** The flags narrow what the token opens. */
+function grantOf({ realm, namespace }: ServeFlags): Grant {
+  if (namespace !== undefined) return { realm, namespace };
+  return realm === undefined ? { allRealms: true } : { realm, allNamespaces: true };
+}
+
+function bears({ headers }: Request, token: string): boolean {
+  const [, given = ""] = /^bearer +(\S+)$/i.exec(headers.get("authorization") ?? "") ?? [];
+  return timingSafeEqual(hash("sha256", given, "buffer"), hash("sha256", token, "buffer"));
+}
+
+/** A web page can point a name of its own at this machine, but it cannot do so with an address. */
+function isOurs({ headers }: Request, names: readonly string[]): boolean {
+  const name = (headers.get("host") ?? "").toLowerCase().replace(/:\d+$/, "");
+  return names.includes(name) || isIP(name.replace(/^\[(.*)\]$/, "$1")) !== 0;
+}
+
+function wrongHost(): Response {
+  const message = "this server does not answer to that Host; start it with --allow-host";
+  return Response.json({ error: { code: "forbidden", message } }, { status: 403 });
+}

@@ -1,0 +1,131 @@
+// Dagre lays out each connected part. Given all of them at once it would stack them in one column.
+import dagre from "@dagrejs/dagre";
+import type { Link } from "@foldwork/engine";
+
+export const nodeSize = { width: 152, height: 62 };
+const gap = 22;
+
+export interface Point {
+  readonly x: number;
+  readonly y: number;
+}
+
+export interface Drawing {
+  readonly width: number;
+  readonly height: number;
+  /** The centre of each item. */
+  readonly nodes: readonly (Point & { readonly id: string })[];
+  readonly lines: readonly { readonly link: Link; readonly points: readonly Point[] }[];
+}
+
+export function layOut(ids: readonly string[], all: readonly Link[]): Drawing {
+  const links = withoutImplied(all);
+  // Numbers stand in for ids, since the library keeps its nodes as the keys of an object.
+  const names = new Map(ids.map((id, place) => [id, String(place)]));
+  const nameOf = (id: string): string => names.get(id) ?? "";
+  const whole = new dagre.graphlib.Graph();
+  for (const name of names.values()) whole.setNode(name);
+  for (const { from, to } of links) whole.setEdge(nameOf(from), nameOf(to));
+  const parts = dagre.graphlib.alg.components(whole).sort((a, b) => b.length - a.length);
+  return pack(
+    parts.map((part) => {
+      const own = new Set(part);
+      const within = links.filter(({ from }) => own.has(nameOf(from)));
+      return layOutPart(
+        ids.filter((id) => own.has(nameOf(id))),
+        within,
+        nameOf,
+      );
+    }),
+  );
+}
+
+/** A part that blocks another part of the same whole already has a path there. */
+function withoutImplied(links: readonly Link[]): Link[] {
+  const parents = links.filter(({ kind }) => kind === "parent");
+  const parts = new Set(parents.map(({ from, to }) => JSON.stringify([from, to])));
+  const blocks = links.filter(({ kind }) => kind === "blocks");
+  const isImplied = (part: Link): boolean =>
+    blocks.some(({ from, to }) => from === part.from && parts.has(JSON.stringify([to, part.to])));
+  return links.filter((link) => link.kind !== "parent" || !isImplied(link));
+}
+
+function layOutPart(ids: string[], links: Link[], nameOf: (id: string) => string): Drawing {
+  const graph = new dagre.graphlib.Graph({ multigraph: true });
+  graph.setGraph({ rankdir: "LR", nodesep: 24, ranksep: 46, edgesep: 18 });
+  for (const id of ids) graph.setNode(nameOf(id), { ...nodeSize });
+  const edgeOf = ({ from, to, kind }: Link) => ({ v: nameOf(from), w: nameOf(to), name: kind });
+  for (const link of links) graph.setEdge(edgeOf(link), { weight: link.kind === "blocks" ? 3 : 1 });
+  dagre.layout(graph);
+  const { width = 0, height = 0 } = graph.graph();
+  const centre = (id: string): Point => ({
+    x: graph.node(nameOf(id)).x,
+    y: graph.node(nameOf(id)).y,
+  });
+  const lines = links.map((link) => {
+    const bends: Point[] = graph.edge(edgeOf(link)).points.slice(1, -1);
+    const [from, to] = [centre(link.from), centre(link.to)];
+    return {
+      link,
+      points: [sideOf(from, bends[0] ?? to), ...bends, sideOf(to, bends.at(-1) ?? from)],
+    };
+  });
+  // The size that the library gives leaves out edges that pass below the last item.
+  const lowest = lines
+    .flatMap(({ points }) => points)
+    .reduce((most, { y }) => Math.max(most, y), height);
+  return { width, height: lowest, nodes: ids.map((id) => ({ id, ...centre(id) })), lines };
+}
+
+/** Where an edge that heads for `next` meets an item: on its left or right, and fanned out a little. */
+function sideOf({ x, y }: Point, next: Point): Point {
+  const offset = Math.max(-20, Math.min((next.y - y) / 4, 20));
+  return { x: x + (Math.sign(next.x - x) * nodeSize.width) / 2, y: y + offset };
+}
+
+/** Puts the parts on shelves, about as wide as a screen is in shape. */
+function pack(parts: readonly Drawing[]): Drawing {
+  const area = parts.reduce((sum, { width, height }) => sum + (width + gap) * (height + gap), 0);
+  const room = Math.min(Math.sqrt(area * 2.5), 1800);
+  const [nodes, lines]: [Drawing["nodes"][number][], Drawing["lines"][number][]] = [[], []];
+  let [left, top, width, height] = [gap, gap, 0, 0];
+  for (const part of parts) {
+    if (left > gap && left + part.width > room + gap) [left, top] = [gap, height];
+    const move = <P extends Point>(point: P): P => ({
+      ...point,
+      x: point.x + left,
+      y: point.y + top,
+    });
+    nodes.push(...part.nodes.map(move));
+    lines.push(...part.lines.map(({ link, points }) => ({ link, points: points.map(move) })));
+    left += part.width + gap;
+    width = Math.max(width, left);
+    height = Math.max(height, top + part.height + gap);
+  }
+  return { width, height, nodes, lines };
+}
+
+/** A curve from side to side of two items, through the places that the layout kept free for it. */
+export function pathOf(points: readonly Point[]): string {
+  const [start, ...rest] = points;
+  const end = rest.pop();
+  if (!start || !end) return "";
+  const bends = rest.map((point, place) => {
+    const next = rest[place + 1];
+    const to = next ? { x: (point.x + next.x) / 2, y: (point.y + next.y) / 2 } : end;
+    return `Q${point.x},${point.y} ${to.x},${to.y}`;
+  });
+  return `M${start.x},${start.y}${bends.join("") || `L${end.x},${end.y}`}`;
+}
+
+/** The nearest item in a direction, where straying sideways counts double. */
+export function nextTo({ nodes }: Drawing, id: string, way: Point): string | undefined {
+  const from = nodes.find((node) => node.id === id);
+  if (!from) return undefined;
+  const ahead = nodes.flatMap((node) => {
+    const [dx, dy] = [node.x - from.x, node.y - from.y];
+    const along = dx * way.x + dy * way.y;
+    return along > 1 ? { id: node.id, far: along + 2 * Math.abs(dx * way.y + dy * way.x) } : [];
+  });
+  return ahead.sort((a, b) => a.far - b.far)[0]?.id;
+}

@@ -1,0 +1,28 @@
+import type { LoggedEvent } from "@foldwork/engine";
+
+/** The event as CloudEvents 1.0 in JSON. Its integers have 32 bits, so a `seq` is given as text. */
+export function cloudEvent(event: LoggedEvent, storeId: string): object {
+  const { seq, actor, meta } = event;
+  return {
+    specversion: "1.0",
+    id: String(seq),
+    source: `urn:uuid:${storeId}`,
+    type: event.type,
+    subject: attribute(event.stream),
+    time: event.at,
+    datacontenttype: "application/json",
+    sequence: String(seq).padStart(16, "0"),
+    transactionend: String(event.transactionEnd),
+    dataversion: event.version,
+    realm: attribute(event.realm),
+    namespace: attribute(event.namespace),
+    actor: actor === undefined ? undefined : attribute(actor),
+    meta: meta === undefined ? undefined : attribute(JSON.stringify(meta)),
+    data: event.data,
+  };
+}
+
+/** An attribute may hold neither control characters nor noncharacters. */
+function attribute(text: string): string {
+  return text.replace(/[\p{Cc}\p{Noncharacter_Code_Point}]/gu, encodeURIComponent);
+}

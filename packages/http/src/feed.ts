@@ -1,0 +1,136 @@
+// The log over HTTP: as server-sent events, or a page at a time.
+import { FoldworkError, type LoggedEvent, type ScopedEngine } from "@foldwork/engine";
+import { cloudEvent } from "./cloudevents.ts";
+import { type Parameters, refuse, wholeNumber } from "./parameters.ts";
+
+const pageBounds = { rows: 100, mostRows: 1000, chars: 4 * 1024 * 1024 };
+/** Events that are at hand go out together, up to this much. */
+const chunkChars = 64 * 1024;
+const encoder = new TextEncoder();
+
+/** A stretch of the log that has been checked, so a refusal comes before the first byte. */
+export interface Reading {
+  readonly head: number;
+  events(more?: { follow: true; signal: AbortSignal }): AsyncGenerator<LoggedEvent, void>;
+  text(event: LoggedEvent): string;
+}
+
+export async function readingOf(
+  engine: ScopedEngine,
+  storeId: string,
+  parameters: Parameters,
+  lastEventId: string | null,
+): Promise<Reading> {
+  const format = parameters.text("format") ?? "foldwork";
+  if (format !== "foldwork" && format !== "cloudevents") {
+    throw refuse("format", "must be foldwork or cloudevents");
+  }
+  if ((parameters.text("storeId") ?? storeId) !== storeId) {
+    const message = "the cursor belongs to another store; read this one from its start";
+    throw new FoldworkError("conflict", message, { storeId });
+  }
+  const first = wholeNumber("after", parameters.text("after") ?? "0");
+  // A client that reconnects sends the URL that it began with, so the header wins.
+  const after = lastEventId ? wholeNumber("Last-Event-ID", lastEventId) : first;
+  const { types, stream, allNamespaces, allRealms, ...unknown } = parameters.rest;
+  const [stray] = Object.keys(unknown);
+  if (stray !== undefined) throw refuse(stray, "is not a parameter of this route");
+  const filter: object = { types, stream, allNamespaces, allRealms };
+  const head = await engine.head();
+  // From the head, or past it, this reads next to nothing but has the library check it all.
+  const check = engine.events({ ...filter, after: Math.max(after, head) });
+  await check.next();
+  await check.return();
+  return {
+    head,
+    events: (more) => engine.events({ ...filter, after, ...more }),
+    text: (event) => JSON.stringify(format === "foldwork" ? event : cloudEvent(event, storeId)),
+  };
+}
+
+/** `through` is where to carry on from, also when nothing matched. */
+export async function eventPage(reading: Reading, limit = pageBounds.rows): Promise<Response> {
+  if (limit === 0) throw refuse("limit", "must be at least 1");
+  if (limit > pageBounds.mostRows) {
+    throw new FoldworkError("limit_exceeded", `a page holds at most ${pageBounds.mostRows} rows`);
+  }
+  const rows: string[] = [];
+  let [chars, last, more] = [0, 0, false];
+  for await (const event of reading.events()) {
+    more = rows.length === limit || chars > pageBounds.chars;
+    if (more) break;
+    const text = reading.text(event);
+    rows.push(text);
+    chars += text.length;
+    last = event.seq;
+  }
+  const end = more
+    ? { next: String(last), through: last }
+    : { through: Math.max(last, reading.head) };
+  const body = `{"rows":[${rows.join(",")}],${JSON.stringify(end).slice(1)}`;
+  return new Response(body, { headers: { "content-type": "application/json" } });
+}
+
+interface Streaming {
+  readonly keepAliveMs: number;
+  /** Aborts when the stream is over, whichever side ends it. */
+  readonly life: AbortController;
+  describe(error: unknown): object;
+}
+
+/** Nothing is read from the log until the socket asks for more, so a client that stalls costs one page. */
+export function eventStream(
+  reading: Reading,
+  { keepAliveMs, life, describe }: Streaming,
+): Response {
+  const events = reading.events({ follow: true, signal: life.signal });
+  let coming: Promise<IteratorResult<LoggedEvent, void>> | undefined;
+  const gather = async (): Promise<string> => {
+    let text = "";
+    let enough = (): void => {};
+    const waited = new Promise<void>((resolve) => {
+      enough = resolve;
+    });
+    const idle = setTimeout(enough, keepAliveMs);
+    try {
+      while (text.length < chunkChars) {
+        coming ??= events.next();
+        const next = await Promise.race([coming, waited]);
+        if (!next) break;
+        coming = undefined;
+        if (next.done) return ended(text);
+        if (text === "") setImmediate(enough);
+        text += `id: ${next.value.seq}\ndata: ${reading.text(next.value)}\n\n`;
+      }
+      return text || ": keep-alive\n\n";
+    } catch (error) {
+      if (life.signal.aborted) return "";
+      return ended(`${text}event: failure\ndata: ${JSON.stringify(describe(error))}\n\n`);
+    } finally {
+      clearTimeout(idle);
+    }
+  };
+  const ended = (text: string): string => {
+    life.abort();
+    return text;
+  };
+  let cancelled = false;
+  const body = new ReadableStream<Uint8Array>(
+    {
+      start: (stream) => stream.enqueue(encoder.encode("retry: 1000\n\n")),
+      async pull(stream) {
+        const text = await gather();
+        if (cancelled) return;
+        if (text !== "") stream.enqueue(encoder.encode(text));
+        if (life.signal.aborted) stream.close();
+      },
+      cancel() {
+        cancelled = true;
+        life.abort();
+      },
+    },
+    { highWaterMark: 0 },
+  );
+  const headers = { "content-type": "text/event-stream", "x-accel-buffering": "no" };
+  return new Response(body, { headers });
+}

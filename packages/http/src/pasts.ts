@@ -1,0 +1,52 @@
+// A view of the past costs a replay, so the last few are kept for the requests that follow.
+import { FoldworkError, type Past, type ScopedEngine } from "@foldwork/engine";
+
+const mostKept = 4;
+const keptMs = 60_000;
+
+interface Kept {
+  readonly past: Promise<Past>;
+  readonly expiry: NodeJS.Timeout;
+  readers: number;
+}
+
+export class Pasts {
+  /** The one that was used longest ago first. */
+  readonly #kept = new Map<string, Kept>();
+
+  async use<T>(engine: ScopedEngine, seq: number, read: (past: Past) => Promise<T>): Promise<T> {
+    const key = JSON.stringify([engine.realm, engine.namespace, seq]);
+    const kept = this.#kept.get(key) ?? this.#open(key, engine, seq);
+    this.#kept.delete(key);
+    this.#kept.set(key, kept);
+    kept.readers++;
+    let opened = false;
+    try {
+      const past = await kept.past;
+      opened = true;
+      return await read(past);
+    } finally {
+      kept.readers--;
+      kept.expiry.refresh();
+      if (!opened) this.#drop(key);
+    }
+  }
+
+  #open(key: string, engine: ScopedEngine, seq: number): Kept {
+    if (this.#kept.size === mostKept && ![...this.#kept.keys()].some((old) => this.#drop(old))) {
+      throw new FoldworkError("busy", `${mostKept} moments of the past are being read; try again`);
+    }
+    const expiry = setTimeout(() => this.#drop(key), keptMs).unref();
+    return { past: engine.at({ seq }), expiry, readers: 0 };
+  }
+
+  #drop(key: string): boolean {
+    const kept = this.#kept.get(key);
+    if (!kept || kept.readers > 0) return false;
+    this.#kept.delete(key);
+    clearTimeout(kept.expiry);
+    // One that never opened has told its readers why.
+    kept.past.then((past) => past.close()).catch(() => {});
+    return true;
+  }
+}
