@@ -25,6 +25,15 @@ describe.each(stores)("the worker for runs on $name", (store) => {
     expect(errors).toEqual([]);
   });
 
+  test("a repair says why the dispatch gave no receipt", async () => {
+    const { runs, worker } = await runsOn(store);
+    worker(noting({ dispatch: () => Promise.reject(new Error("reset")) }), { pollMs: 5 });
+    await runs.start({ id: "r", steps: [step("a", { effect: "mutating" })] });
+
+    expect((await runs.settled("r")).status).toBe("repair_required");
+    expect((await runs.attempts("r")).rows[0].reason).toMatch(/^its dispatch failed \(reset\)/);
+  });
+
   test("a run that waits for its retry has no coordinator, and is taken up on time", async () => {
     const { runs, worker, until, clock, inMs } = await runsOn(store);
     const observe = ({ attempt }) => (attempt === 1 ? { kind: "retryable_failure" } : succeeded());

@@ -85,6 +85,7 @@ export {
   RecordUnlinked,
   type Ref,
   RequestRecorded,
+  type Resource,
   type RetryPolicy,
   RunAttemptPrepared,
   RunAttemptProgressed,
@@ -122,6 +123,7 @@ export {
   type Scope,
   type StepStatus,
   type TaskStatus,
+  type TaskTarget,
   type Trigger,
 } from "@foldwork/events";
 export {
@@ -146,6 +148,7 @@ export {
   type Progress,
   type RecordFamily,
   type Schedule,
+  type SchedulePatch,
   type Snapshot,
   type Step,
   type StepRequest,
@@ -156,6 +159,7 @@ export {
   type Binding,
   type ClaimedItem,
   type ClaimedMailbox,
+  type ClaimedRun,
   type ClaimedTask,
   defineProjection,
   type Edge,
@@ -184,6 +188,7 @@ export { defineSink, type Sink } from "./outbox/sink.ts";
 export type { Store } from "./port.ts";
 export type { Executor } from "./runs/executor.ts";
 export type { Clock } from "./time.ts";
+export type { ScheduleContext } from "./workers/schedules.ts";
 export {
   FinalError,
   type HandlerContext,

@@ -33,7 +33,7 @@ export function requireStatus<Status extends string>(
   const choices = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(allowed);
   throw new FoldworkError(
     "illegal_transition",
-    `${what} is ${status}; to ${action} it must be ${choices}`,
+    `${what} is ${status}; to ${action}, it must be ${choices}`,
     { status },
   );
 }

@@ -82,6 +82,7 @@ class Coordinator {
     this.#hold = {
       token: job.work.lease.token,
       report: job.report,
+      mishaps: new Map(),
       write: (command) => job.persist(command),
       query: (read) => readCurrent(setting.runtime, (source) => read(new Rows(source, job.access))),
     };

@@ -40,7 +40,7 @@ export function checkExecutor(executor: Executor): void {
   for (const name of ["dispatch", "observe", "cancel", "recover", "validate"] as const) {
     const method = executor?.[name];
     if (method !== undefined || name === "dispatch" || name === "observe") {
-      requireFunction(method, `an executor's ${name}`);
+      requireFunction(method, `an executor, for ${name},`);
     }
   }
 }
@@ -52,6 +52,8 @@ export type Outcome = Exclude<AttemptStatus, "prepared"> | "unchanged" | "discar
 export interface Hold {
   readonly token: number;
   readonly query: Query;
+  /** Why a dispatch gave no receipt, by dispatch id, until its attempt has been followed up. */
+  readonly mishaps?: Map<string, string>;
   write<T>(command: (core: Core) => Promise<T>): Promise<T>;
   /** Told of a failure that does not keep the attempt from going on. */
   report(error: unknown): void;
@@ -77,7 +79,10 @@ export class Errand {
       receipt = checkReceipt(await this.#executor.dispatch(request));
     } catch (error) {
       // The executor may have taken the work all the same, so this is left as a crash would leave it.
-      if (!again && !isFinal(error)) throw error;
+      if (!again && !isFinal(error)) {
+        this.#hold.mishaps?.set(request.dispatchId, messageOf(error));
+        throw error;
+      }
       report(error);
       const kind = isFinal(error) ? "failed" : "retryable_failure";
       // Like a receipt, this cannot be asked for again, so a changed graph does not discard it.
@@ -101,13 +106,16 @@ export class Errand {
       return this.#store(request, await this.#ask(attempt, request, attempt.receipt));
     }
     const receipt = await this.#recover(request);
+    const mishap = this.#hold.mishaps?.get(dispatchId);
+    this.#hold.mishaps?.delete(dispatchId);
     if (receipt !== undefined) {
       return this.#store(request, await this.#ask(attempt, request, receipt), { receipt });
     }
     if (attempt.effect === "read_only" && !attempt.cancelRequested) {
       return this.dispatch(request, true);
     }
-    const reason = "it has no receipt, and the executor cannot say whether it took the work";
+    const cause = mishap === undefined ? "it has no receipt" : `its dispatch failed (${mishap})`;
+    const reason = `${cause}, and the executor cannot say whether it took the work`;
     return this.#store(request, { kind: "unknown", reason });
   }
 

@@ -123,6 +123,7 @@ export function runQueries(query: Query): RunQueries {
       ask(query, "runs.attempts", attemptsQuery, { ...filter, id }, async (rows, valid) => {
         await loadRun(rows, id);
         const { step, needRepair } = valid;
+        if (step !== undefined) await loadState(rows, stepOf(id, step));
         const range = needRepair
           ? { index: "open", equals: [id, true] }
           : { index: "step", equals: step === undefined ? [id] : [id, step] };
