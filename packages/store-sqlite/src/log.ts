@@ -53,7 +53,12 @@ export class EventLog {
         meta: slot("meta"),
         data: slot("data"),
       });
-    for (const event of stored) this.#statements.run("append", build, event);
+    const insert = this.#statements.bare("append", build);
+    for (const event of stored) {
+      const { seq, at, realm, namespace, stream, type, version, transactionEnd: end } = event;
+      const { hash, actor, meta, data } = event;
+      insert.run(seq, at, realm, namespace, stream, type, version, end, hash, actor, meta, data);
+    }
   }
 
   read(query: EventQuery): StoredEvent[] {

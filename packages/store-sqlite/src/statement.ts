@@ -29,6 +29,11 @@ export class Statements {
     statement.run(...parameters.map((of) => of(values as Values)));
   }
 
+  /** For those that run for every event: the caller binds the parameters, in the order of the SQL. */
+  bare(name: string, build: Build): Statement<unknown[]> {
+    return this.#get(name, build).statement;
+  }
+
   /** Rows as arrays, in the order of the selected columns. */
   rows<Row extends unknown[]>(name: string, build: Build, values: object = {}): Row[] {
     const { statement, parameters } = this.#get(name, build);

@@ -168,10 +168,13 @@ export class ProjectionTables {
       db.delete(counts).where(and(eq(counts.prefix, slot("prefix")), eq(counts.count, 0)));
 
     for (const id of changes.deleteRows) statements.run("delete row", deleteRow, { id });
-    for (const row of changes.putRows) statements.run("put row", putRow, row);
-    for (const entry of changes.deleteEntries)
-      statements.run("delete entry", deleteEntry, { entry });
-    for (const entry of changes.putEntries) statements.run("put entry", putEntry, entry);
+    const upsert = statements.bare("put row", putRow);
+    for (const { id, realm, namespace, key, row } of changes.putRows)
+      upsert.run(id, realm, namespace, key, row);
+    const unlist = statements.bare("delete entry", deleteEntry);
+    for (const entry of changes.deleteEntries) unlist.run(entry);
+    const list = statements.bare("put entry", putEntry);
+    for (const { entry, id } of changes.putEntries) list.run(entry, id);
     for (const change of changes.counts) {
       statements.run("add count", addCount, change);
       if (change.count < 0) statements.run("delete zero", deleteZero, change);

@@ -24,6 +24,7 @@ export class Batch implements Log {
   /** The inline tables, and any background one that the current transaction has read. */
   readonly #folding: Table[];
   readonly #inlineCount: number;
+  readonly #inlineByType = new Map<string, Table[]>();
 
   constructor(transaction: Transaction, tables: TableSet, now: string) {
     this.transaction = transaction;
@@ -69,8 +70,7 @@ export class Batch implements Log {
     };
     const event = eventOf(stored, prepared.data, stamp.meta?.value);
     const work: [Table, Step[]][] = [];
-    for (const table of this.#folding) {
-      if (!table.definition.reducers.has(type)) continue;
+    for (const table of this.#reachedBy(type)) {
       const steps = stepsOf(table.definition, event);
       const loading = table.load(steps);
       if (loading) await loading;
@@ -130,6 +130,15 @@ export class Batch implements Log {
     return all
       .slice(0, limit)
       .map((event) => (event.transactionEnd ? event : { ...event, transactionEnd: this.head }));
+  }
+
+  #reachedBy(type: string): readonly Table[] {
+    const inline = this.#folding.length === this.#inlineCount;
+    const known = inline ? this.#inlineByType.get(type) : undefined;
+    if (known) return known;
+    const tables = this.#folding.filter((table) => table.definition.reducers.has(type));
+    if (inline) this.#inlineByType.set(type, tables);
+    return tables;
   }
 
   readonly #dropLast = (): void => {
