@@ -8,8 +8,8 @@ import { rebuild } from "./cases/rebuild.js";
 import { runsChain, runsFanOut, runsWide } from "./cases/runs.js";
 
 export const cases = {
-  "append-1": append(1, 6000, 0.6),
-  "append-64": append(64, 64_000, 0.5),
+  "append-1": append(1, 6000, { raw: 0.6, emmett: 3.5 }),
+  "append-64": append(64, 64_000, { raw: 0.5, emmett: 12 }),
   items,
   "catch-up": catchUp,
   consumer,
@@ -21,7 +21,7 @@ export const cases = {
   "runs-wide": runsWide,
   "runs-fan-out": runsFanOut,
   "postgres-append-1": postgresAppend(1, 2000),
-  "postgres-append-64": postgresAppend(64, 32_000),
+  "postgres-append-64": postgresAppend(64, 32_000, 3),
   "postgres-items-1": postgresItems(1, 400),
-  "postgres-items-64": postgresItems(64, 4500),
+  "postgres-items-64": postgresItems(64, 4500, 1.5),
 };

@@ -9,7 +9,8 @@ const folder = mkdtempSync(join(tmpdir(), "foldwork-bench-"));
 try {
   const scaled = (count) => Math.max(10, Math.round(count * Number(scale)));
   const path = join(folder, "bench.db");
-  console.log(JSON.stringify(await cases[name].contenders[contender]({ path, scaled })));
+  const { contenders, peers } = cases[name];
+  console.log(JSON.stringify(await { ...contenders, ...peers }[contender]({ path, scaled })));
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

@@ -3,9 +3,11 @@
 import pg from "pg";
 import { initial, reduce } from "./workload.js";
 
-const tables = `
+const logTables = `
   create table events (seq bigserial primary key, at text, stream text collate "C", type text, data text);
-  create index on events (stream, seq);
+  create index on events (stream, seq);`;
+
+export const taskTables = `
   create table tasks (id text collate "C" primary key, state text collate "C", owner text collate "C", position integer, "row" text);
   create index on tasks (state, id);
   create index on tasks (owner, id);
@@ -23,7 +25,7 @@ const text = `
 export async function openRawPostgres(url) {
   const client = new pg.Client(url);
   await client.connect();
-  await client.query(tables);
+  await client.query(logTables + taskTables);
   return {
     /** Takes the data of each event. */
     commit(batch) {

@@ -2,6 +2,13 @@
 import Database from "better-sqlite3";
 import { dataOf } from "./workload.js";
 
+export const taskTables = [
+  "create table if not exists tasks (id text primary key, state text, owner text, position integer, row text)",
+  "create index if not exists tasks_state on tasks (state, id)",
+  "create index if not exists tasks_owner on tasks (owner, id)",
+  "create index if not exists tasks_position on tasks (position, id)",
+];
+
 export function openRaw(path) {
   const db = new Database(path);
   db.exec(`
@@ -10,10 +17,7 @@ export function openRaw(path) {
     pragma wal_autocheckpoint = 10000;
     create table if not exists events (seq integer primary key, at text, stream text, type text, data text);
     create index if not exists events_stream on events (stream);
-    create table if not exists tasks (id text primary key, state text, owner text, position integer, row text);
-    create index if not exists tasks_state on tasks (state, id);
-    create index if not exists tasks_owner on tasks (owner, id);
-    create index if not exists tasks_position on tasks (position, id);
+    ${taskTables.join(";")}
   `);
   const insert = db.prepare("insert into events (at, stream, type, data) values (?, ?, ?, ?)");
   const upsert = db.prepare(`

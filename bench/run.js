@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { cases } from "./cases.js";
 import { percentile } from "./measure.js";
+import { peersInstalled } from "./peers.js";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -19,8 +20,11 @@ if (unknown) {
 
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}`);
 console.log(`Medians of ${values.rounds} rounds, at scale ${values.scale}.`);
+if (!peersInstalled)
+  console.log("The peers are left out. To install them: npm ci --prefix bench/peers");
 for (const name of positionals.length > 0 ? positionals : Object.keys(cases)) {
-  const { title, contenders, ratios, skip } = cases[name];
+  const { title, peers, ratios, skip } = cases[name];
+  const contenders = { ...cases[name].contenders, ...(peersInstalled && peers) };
   console.log(`\n${name}: ${title}`);
   const lacking = skip?.();
   if (lacking) {
@@ -35,9 +39,10 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(cases)) {
     const figures = Object.keys(rounds[0][one]).map(
       (unit) => `${format(median((round) => round[one][unit]))} ${unit}`,
     );
-    console.log(`  ${one.padEnd(12)}${figures.join(", ")}`);
+    console.log(`  ${one.padEnd(20)}${figures.join(", ")}`);
   }
   for (const { of, to, unit = "per second", least, most } of ratios) {
+    if (!contenders[to]) continue;
     const each = rounds.map((round) => round[of][unit] / round[to][unit]);
     const ratio = percentile(each, 0.5);
     const met = ratio >= (least ?? 0) && ratio <= (most ?? Number.POSITIVE_INFINITY);

@@ -15,6 +15,11 @@ export function dataOf(index) {
   return { id, state: states[index % 7], owner: `agent:${index % 61}`, index, note };
 }
 
+/** Before this index many events fall on the first row, which would skew a short run. */
+export const spreadFrom = 5000;
+
+export const itemOf = (index) => ({ title: `Task ${index}`, data: { index } });
+
 export const initial = () => ({ state: "", owner: "", index: 0, moves: 0, note: "", summary });
 
 export function reduce(row, { data }) {
@@ -23,6 +28,12 @@ export function reduce(row, { data }) {
   row.index = data.index;
   row.note = data.note;
   row.moves += 1;
+}
+
+export function firstRowOf(data) {
+  const row = initial();
+  reduce(row, { data });
+  return row;
 }
 
 export const Moved = defineEvent({

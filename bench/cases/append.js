@@ -1,17 +1,20 @@
 import assert from "node:assert/strict";
 import { openEngine } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
-import { inParallel, rate } from "../measure.js";
+import { rate, timeCalls, warmUpOf } from "../measure.js";
+import { loadPeer } from "../peers.js";
 import { openRaw } from "../raw.js";
-import { dataOf, foldedMoves, initial, Moved, reduce, tasks } from "../workload.js";
+import { dataOf, firstRowOf, foldedMoves, Moved, tasks } from "../workload.js";
 
-/** Each contender first does a third as many again, untimed, so that its code is warm. */
-export const warmUpOf = (count) => Math.ceil(count / 3);
-
+/** `least` has the target against each other contender. */
 export function append(callers, size, least) {
   return {
     title: `append with one inline projection, ${callers} at a time`,
-    ratios: [{ of: "foldwork", to: "raw", least }],
+    ratios: Object.entries(least).map(([to, least]) => ({ of: "foldwork", to, least })),
+    peers: {
+      emmett: async ({ path, scaled }) =>
+        (await loadPeer("emmett-sqlite")).append(path, callers, scaled(3000)),
+    },
     contenders: {
       foldwork: ({ path, scaled }) => appendTo(sqlite(path), callers, scaled(size)),
       async raw({ path, scaled }) {
@@ -20,10 +23,9 @@ export function append(callers, size, least) {
           for (let next = from; next < to; ) {
             raw.commit(() => {
               for (const end = Math.min(to, next + callers); next < end; next++) {
-                const [data, row] = [dataOf(next), initial()];
-                reduce(row, { data });
+                const data = dataOf(next);
                 raw.insert(data);
-                raw.upsert(data.id, row);
+                raw.upsert(data.id, firstRowOf(data));
               }
             });
           }
@@ -40,12 +42,10 @@ export function append(callers, size, least) {
 
 export async function appendTo(store, callers, count) {
   const engine = await openEngine({ store, projections: [tasks] });
-  const write = (from, to) =>
-    inParallel(callers, from, to, (index) => engine.append(Moved.of(dataOf(index))));
-  const warm = warmUpOf(count);
-  await write(0, warm);
-  const figures = await rate(count, () => write(warm, warm + count));
-  assert.equal(await foldedMoves(engine), warm + count);
+  const { figures, calls } = await timeCalls(callers, count, (index) =>
+    engine.append(Moved.of(dataOf(index))),
+  );
+  assert.equal(await foldedMoves(engine), calls);
   await engine.close();
   return figures;
 }

@@ -1,7 +1,7 @@
-import assert from "node:assert/strict";
 import { openEngine } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
-import { rate } from "../measure.js";
+import { timeReading } from "../measure.js";
+import { loadPeer } from "../peers.js";
 import { openRaw } from "../raw.js";
 import { fillLog } from "../workload.js";
 
@@ -9,7 +9,14 @@ const size = 300_000;
 
 export const catchUp = {
   title: "a feed catches up with the log",
-  ratios: [{ of: "foldwork", to: "raw", least: 0.6 }],
+  ratios: [
+    { of: "foldwork", to: "raw", least: 0.6 },
+    { of: "foldwork", to: "emmett" },
+  ],
+  peers: {
+    emmett: async ({ path, scaled }) =>
+      (await loadPeer("emmett-sqlite")).catchUp(path, scaled(size / 3)),
+  },
   contenders: {
     foldwork: onEngine(
       (engine, see) =>
@@ -23,7 +30,14 @@ export const catchUp = {
 
 export const consumer = {
   title: "a durable consumer catches up; raw saves a checkpoint for every 1,000 events",
-  ratios: [{ of: "foldwork", to: "raw" }],
+  ratios: [
+    { of: "foldwork", to: "raw" },
+    { of: "foldwork", to: "emmett", least: 20 },
+  ],
+  peers: {
+    emmett: async ({ path, scaled }) =>
+      (await loadPeer("emmett-sqlite")).consume(path, scaled(20_000)),
+  },
   contenders: {
     foldwork: onEngine((engine, see) => engine.consume({ name: "bench" }, see).waitFor()),
     raw: onRaw((db, seq) => db.pragma(`user_version = ${seq}`)),
@@ -57,15 +71,4 @@ function onRaw(afterPage) {
       }
     });
   };
-}
-
-async function timeReading(count, read) {
-  let inOrder = 0;
-  const figures = await rate(count, () =>
-    read(({ data }) => {
-      if (data.index === inOrder) inOrder++;
-    }),
-  );
-  assert.equal(inOrder, count);
-  return figures;
 }

@@ -1,19 +1,28 @@
 import assert from "node:assert/strict";
 import { postgres } from "foldwork/postgres";
 import { programs, startCluster } from "../../test/support/cluster.js";
-import { rate } from "../measure.js";
+import { rate, warmUpOf } from "../measure.js";
+import { loadPeer } from "../peers.js";
 import { openRawPostgres } from "../raw-postgres.js";
 import { dataOf } from "../workload.js";
-import { appendTo, warmUpOf } from "./append.js";
+import { appendTo } from "./append.js";
 import { workItems } from "./items.js";
 
 const skip = () => (programs ? undefined : "PostgreSQL's programs are not installed");
 
-export function postgresAppend(callers, size) {
+export function postgresAppend(callers, size, least) {
   return {
     title: `on PostgreSQL, append with one inline projection, ${callers} at a time`,
     skip,
-    ratios: [{ of: "foldwork", to: "raw" }],
+    ratios: [
+      { of: "foldwork", to: "raw" },
+      { of: "foldwork", to: "emmett", least },
+    ],
+    peers: {
+      emmett: onCluster(Math.min(size, 6000), async (url, count) =>
+        (await loadPeer("emmett-postgres")).append(url, callers, count),
+      ),
+    },
     contenders: {
       foldwork: onCluster(size, (url, count) => appendTo(postgres(url), callers, count)),
       raw: onCluster(size, (url, count) => appendRaw(url, callers, count)),
@@ -21,11 +30,24 @@ export function postgresAppend(callers, size) {
   };
 }
 
-export function postgresItems(callers, size) {
+export function postgresItems(callers, size, least) {
   return {
     title: `on PostgreSQL, create, claim and close an item, ${callers} at a time`,
     skip,
-    ratios: [],
+    ratios: [
+      { of: "foldwork", to: "pg-boss", least },
+      { of: "foldwork", to: "pg-boss in batches" },
+    ],
+    peers: {
+      "pg-boss": onCluster(size, async (url, count) =>
+        (await loadPeer("pg-boss")).oneByOne(url, callers, count),
+      ),
+      ...(callers > 1 && {
+        "pg-boss in batches": onCluster(size, async (url, count) =>
+          (await loadPeer("pg-boss")).inBatches(url, callers, count),
+        ),
+      }),
+    },
     contenders: {
       foldwork: onCluster(size, (url, count) => workItems(postgres(url), count, callers)),
     },
