@@ -1,12 +1,16 @@
 import { append } from "./cases/append.js";
 import { claimsFinished, claimsPaused } from "./cases/claims.js";
+import { importing, startUp } from "./cases/cli.js";
+import { disk, eventLoop } from "./cases/costs.js";
 import { catchUp, consumer } from "./cases/feeds.js";
+import { growth } from "./cases/growth.js";
 import { items } from "./cases/items.js";
 import { latency } from "./cases/latency.js";
 import { postgresAppend, postgresItems } from "./cases/postgres.js";
-import { rebuild } from "./cases/rebuild.js";
+import { longLogs, rebuild } from "./cases/rebuild.js";
 import { runsChain, runsFanOut, runsWide } from "./cases/runs.js";
 
+/** A `long` case runs only when it is named, or with --all. */
 export const cases = {
   "append-1": append(1, 6000, { raw: 0.6, emmett: 3.5 }),
   "append-64": append(64, 64_000, { raw: 0.5, emmett: 12 }),
@@ -15,13 +19,19 @@ export const cases = {
   consumer,
   rebuild,
   latency,
+  "postgres-append-1": postgresAppend(1, 2000),
+  "postgres-append-64": postgresAppend(64, 32_000, 3),
+  "postgres-items-1": postgresItems(1, 400),
+  "postgres-items-64": postgresItems(64, 4500, 1.5),
+  disk,
+  "event-loop": eventLoop,
+  "start-up": startUp,
+  growth,
+  import: importing,
+  "long-logs": longLogs,
   "claims-finished": claimsFinished,
   "claims-paused": claimsPaused,
   "runs-chain": runsChain,
   "runs-wide": runsWide,
   "runs-fan-out": runsFanOut,
-  "postgres-append-1": postgresAppend(1, 2000),
-  "postgres-append-64": postgresAppend(64, 32_000, 3),
-  "postgres-items-1": postgresItems(1, 400),
-  "postgres-items-64": postgresItems(64, 4500, 1.5),
 };

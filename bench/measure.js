@@ -42,3 +42,6 @@ export async function timeReading(count, read) {
 export function percentile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share + 0.5)];
 }
+
+/** Of the whole process, since it started. */
+export const peakMemory = () => ({ "MB at most": (process.resourceUsage().maxRSS * 1024) / 1e6 });

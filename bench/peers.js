@@ -17,5 +17,5 @@ export function peerVersions() {
   ];
   const versionOf = (name) =>
     JSON.parse(readFileSync(fileOf(`node_modules/${name}/package.json`))).version;
-  return Object.fromEntries(names.map((name) => [name, versionOf(name)]));
+  return names.map((name) => `${name} ${versionOf(name)}`);
 }

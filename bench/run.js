@@ -1,66 +1,71 @@
-// npm run bench -- [CASE...] [--rounds N] [--scale X]
+// npm run bench -- [CASE...] [--all] [--rounds N] [--scale X] [--chart FILE]
 // Each round runs every contender once, each in a process of its own, so that drift hits all alike.
 import { execFileSync } from "node:child_process";
-import { cpus } from "node:os";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { cases } from "./cases.js";
-import { percentile } from "./measure.js";
-import { peersInstalled } from "./peers.js";
+import { chartOf } from "./chart.js";
+import { peersInstalled, peerVersions } from "./peers.js";
+import { describe, summarize } from "./report.js";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rounds: { type: "string", default: "5" }, scale: { type: "string", default: "1" } },
+  options: {
+    all: { type: "boolean" },
+    rounds: { type: "string" },
+    scale: { type: "string", default: "1" },
+    chart: { type: "string" },
+  },
 });
-const unknown = positionals.find((name) => !Object.hasOwn(cases, name));
+const known = Object.keys(cases);
+const unknown = positionals.find((name) => !known.includes(name));
 if (unknown) {
-  console.error(`There is no case "${unknown}". The cases are: ${Object.keys(cases).join(", ")}.`);
+  console.error(`There is no case "${unknown}". The cases are: ${known.join(", ")}.`);
   process.exit(2);
 }
+const usual = known.filter((name) => values.all || !cases[name].long);
 
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}`);
-console.log(`Medians of ${values.rounds} rounds, at scale ${values.scale}.`);
-if (!peersInstalled)
-  console.log("The peers are left out. To install them: npm ci --prefix bench/peers");
-for (const name of positionals.length > 0 ? positionals : Object.keys(cases)) {
-  const { title, peers, ratios, skip } = cases[name];
-  const contenders = { ...cases[name].contenders, ...(peersInstalled && peers) };
-  console.log(`\n${name}: ${title}`);
-  const lacking = skip?.();
+console.log(
+  `At scale ${values.scale}. Each figure is a median, with the range of a ratio after it.`,
+);
+console.log(
+  peersInstalled
+    ? `Peers: ${peerVersions().join(", ")}`
+    : "The peers are left out. To install them: npm ci --prefix bench/peers",
+);
+const results = {};
+for (const name of positionals.length > 0 ? positionals : usual) {
+  console.log(`\n${name}: ${cases[name].title}`);
+  const lacking = cases[name].skip?.();
   if (lacking) {
     console.log(`  skipped: ${lacking}`);
     continue;
   }
-  const rounds = Array.from({ length: Number(values.rounds) }, () =>
-    Object.fromEntries(Object.keys(contenders).map((one) => [one, runOnce(name, one)])),
-  );
-  const median = (of) => percentile(rounds.map(of), 0.5);
-  for (const one of Object.keys(contenders)) {
-    const figures = Object.keys(rounds[0][one]).map(
-      (unit) => `${format(median((round) => round[one][unit]))} ${unit}`,
-    );
-    console.log(`  ${one.padEnd(20)}${figures.join(", ")}`);
-  }
-  for (const { of, to, unit = "per second", least, most } of ratios) {
-    if (!contenders[to]) continue;
-    const each = rounds.map((round) => round[of][unit] / round[to][unit]);
-    const ratio = percentile(each, 0.5);
-    const met = ratio >= (least ?? 0) && ratio <= (most ?? Number.POSITIVE_INFINITY);
-    const target = least ? `at least ${least}` : most && `at most ${most}`;
-    const range = `${format(Math.min(...each))} to ${format(Math.max(...each))}`;
-    const verdict = target ? `; target ${target}: ${met ? "met" : "MISSED"}` : "";
-    console.log(`  ${of} / ${to}, ${unit}: ${format(ratio)} (${range})${verdict}`);
-  }
+  results[name] = summarize(runRounds(name), cases[name].ratios);
+  console.log(describe(results[name]));
 }
+if (values.chart) writeFileSync(values.chart, chartOf(results));
 
-function runOnce(name, contender) {
+function runRounds(name) {
+  const { contenders, peers, fill, rounds = 5 } = cases[name];
+  const names = Object.keys({ ...contenders, ...(peersInstalled && peers) });
+  const shared = mkdtempSync(join(tmpdir(), "foldwork-bench-"));
   const script = fileURLToPath(new URL("contender.js", import.meta.url));
   const stdio = ["ignore", "pipe", "inherit"];
-  return JSON.parse(
-    execFileSync(process.execPath, [script, name, contender, values.scale], { stdio }),
-  );
-}
-
-function format(value) {
-  return value.toLocaleString("en", { maximumFractionDigits: value >= 100 ? 0 : 2 });
+  const run = (one) =>
+    JSON.parse(
+      execFileSync(process.execPath, [script, name, one, values.scale, shared], { stdio }),
+    );
+  try {
+    if (fill) run("--fill");
+    return Array.from({ length: Number(values.rounds ?? rounds) }, () =>
+      Object.fromEntries(names.map((one) => [one, run(one)])),
+    );
+  } finally {
+    rmSync(shared, { recursive: true, force: true });
+  }
 }

@@ -13,6 +13,8 @@ const [ofOccurrences, ofTasks] = ["ms for occurrences", "ms for tasks"];
 
 export const claimsFinished = {
   title: `claim ${batch} beside 1,000,000 finished occurrences and as many tasks, or a tenth`,
+  long: true,
+  rounds: 1,
   ratios: [ofOccurrences, ofTasks].map((unit) => ({ of: "all", to: "tenth", unit, most: 2 })),
   contenders: bySize(1_000_000, async (site, count) => {
     const rounds = Math.ceil(count / batch);
@@ -30,6 +32,8 @@ export const claimsFinished = {
 
 export const claimsPaused = {
   title: `claim ${batch} beside 100,000 paused and overdue schedules, or a tenth`,
+  long: true,
+  rounds: 1,
   ratios: [{ of: "all", to: "tenth", unit: ofOccurrences, most: 2 }],
   contenders: bySize(100_000, async (site, count) => {
     await inParallel(batch, 0, count, async (index) => {

@@ -37,6 +37,7 @@ function bySize(what, stepsOf) {
     };
   return {
     title: `start and finish ${what}, or a tenth, with an executor that answers at once`,
+    long: true,
     ratios: [unit, cpuUnit].map((unit) => ({ of: "all", to: "tenth", unit, most: 2 })),
     contenders: { tenth: contender(size / 10), all: contender(size) },
   };

@@ -32,7 +32,7 @@ const tasks = {
 };
 
 export async function append(url, callers, count) {
-  const pool = new pg.Pool({ connectionString: url, max: Number(process.env.POOL ?? 10) });
+  const pool = new pg.Pool({ connectionString: url, max: 10 });
   await pool.query(taskTables);
   const store = getPostgreSQLEventStore(url, {
     connectionOptions: { pool },

@@ -38,7 +38,7 @@ async function withBoss(connectionString, work) {
     connectionString,
     supervise: false,
     schedule: false,
-    max: Number(process.env.POOL ?? 10),
+    max: 10,
   });
   await boss.start();
   await boss.createQueue(name);
