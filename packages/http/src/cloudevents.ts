@@ -1,5 +1,8 @@
 import type { LoggedEvent } from "@foldwork/engine";
 
+/** An attribute may hold neither control characters nor noncharacters. */
+const unlawful = /[\p{Cc}\p{Noncharacter_Code_Point}]/gu;
+
 /** The event as CloudEvents 1.0 in JSON. Its integers have 32 bits, so a `seq` is given as text. */
 export function cloudEvent(event: LoggedEvent, storeId: string): object {
   const { seq, actor, meta } = event;
@@ -17,12 +20,16 @@ export function cloudEvent(event: LoggedEvent, storeId: string): object {
     realm: attribute(event.realm),
     namespace: attribute(event.namespace),
     actor: actor === undefined ? undefined : attribute(actor),
-    meta: meta === undefined ? undefined : attribute(JSON.stringify(meta)),
+    meta: meta === undefined ? undefined : JSON.stringify(meta).replace(unlawful, jsonEscape),
     data: event.data,
   };
 }
 
-/** An attribute may hold neither control characters nor noncharacters. */
 function attribute(text: string): string {
-  return text.replace(/[\p{Cc}\p{Noncharacter_Code_Point}]/gu, encodeURIComponent);
+  return text.replace(unlawful, encodeURIComponent);
+}
+
+function jsonEscape(character: string): string {
+  const units = character.split("").map((unit) => unit.charCodeAt(0).toString(16));
+  return units.map((unit) => `\\u${unit.padStart(4, "0")}`).join("");
 }

@@ -116,7 +116,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       }
     };
 
-  const app = new Hono({ strict: false }).basePath(data.basePath);
+  const app = new Hono({ strict: false }).basePath(data.basePath.replace(/\/$/, ""));
   if (origins.length > 0) {
     const allowHeaders = ["authorization", "last-event-id", "cache-control"];
     const exposeHeaders = ["foldwork-store-id"];

@@ -9,10 +9,10 @@ export function addServeCommand(program: Command): void {
   const examples = ["serve", "serve --port 8080 --host 0.0.0.0 --allow-host work.example.com"];
   subcommand(program, "serve", description, ...examples)
     .option("--port <port>", "0 takes a free one", port, 7410)
-    .option("--host <address>", "the address to listen on", "127.0.0.1")
+    .option("--host <address>", "the address to listen on", host, "127.0.0.1")
     .option("--allow-host <name>", "a name by which clients reach it; may be repeated", each)
-    .option("--cors <origin>", "a site whose pages may read it; may be repeated", each)
-    .option("--max-connections <n>", "more are turned away", wholeNumber, 1000)
+    .option("--cors <origin>", "a site whose pages may read it; may be repeated", origins)
+    .option("--max-connections <n>", "more are turned away", atLeastOne, 1000)
     .addHelpText(
       "after",
       "\nClients need the token in $FOLDWORK_TOKEN. Without it, one is printed.",
@@ -23,6 +23,25 @@ export function addServeCommand(program: Command): void {
         await serve(session, command.optsWithGlobals<ServeFlags>());
       }),
     );
+}
+
+/** Node would take an empty one, such as an unset variable gives, for every address. */
+function host(text: string): string {
+  if (text.trim() !== "") return text;
+  throw new InvalidArgumentError("It must be an address, such as 127.0.0.1.");
+}
+
+function origins(text: string, before?: readonly string[]): string[] {
+  if (/^https?:\/\/[^/*\s]+\/?$/.test(text) && URL.canParse(text)) {
+    return each(new URL(text).origin, before);
+  }
+  throw new InvalidArgumentError("It must be an origin, such as https://example.com.");
+}
+
+function atLeastOne(text: string): number {
+  const number = wholeNumber(text);
+  if (number > 0) return number;
+  throw new InvalidArgumentError("It must be at least 1.");
 }
 
 function port(text: string): number {
