@@ -1,11 +1,9 @@
-import { join } from "node:path";
 import { createHandler } from "foldwork/http";
 import { Hono } from "hono";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { chromiumPath, launch } from "../support/browser.js";
-import { commandOn } from "../support/cli.ts";
 import { furnish, listen, served, serving } from "../support/http.ts";
-import { lacksSampleData, sampleData } from "../support/shared.ts";
+import { range } from "../support/observe.ts";
 import { skipped } from "../support/skip.ts";
 import { sqliteStore } from "../support/stores.ts";
 
@@ -17,6 +15,8 @@ describe.skipIf(!chromiumPath && skipped("the inspector", "there is no Chromium"
     beforeAll(async () => {
       browser = await launch();
       context = await browser.newContext({ viewport: { width: 1500, height: 800 } });
+      // The page also reloads on a timer, which would hide a feed that no longer moves it.
+      await context.addInitScript("setInterval = () => 0");
     });
     afterAll(() => browser?.close());
 
@@ -86,11 +86,7 @@ describe.skipIf(!chromiumPath && skipped("the inspector", "there is no Chromium"
       await engine.items.close("design");
       await furnish(engine, "x", "word");
       const { page, draws, states, texts } = await visit(url);
-      const health = [
-        ["word", "x"],
-        ["x", "word"],
-      ].map((line) => line.join(""));
-      await texts(".health li").toEqual([...health, expect.stringMatching(/^x.*2026/)]);
+      await texts(".health li").toEqual(["wordx", "xword", expect.stringMatching(/^x.*2026/)]);
       await page.click('[data-id="build"]');
       const live = await states();
 
@@ -187,31 +183,25 @@ describe.skipIf(!chromiumPath && skipped("the inspector", "there is no Chromium"
       }
     });
 
-    test.skipIf(lacksSampleData("the inspector on a large plan"))(
-      "a large plan is drawn in part, and any item is reached by filter and focus",
-      async () => {
-        const site = await sqliteStore.site();
-        await commandOn(site.address).text("import", join(sampleData, "issues-large.jsonl"));
-        const engine = await site.open({ clock: undefined });
-        const { items, edges } = await engine.items.snapshot();
-        const url = await listen(createHandler({ engine, authorize: () => ({}) }));
-        const { page, states, texts } = await visit(url);
-        await texts(".node").toHaveLength(200);
-        await texts(".notice").toEqual([expect.stringContaining("Showing 200 of")]);
+    test("a large plan is drawn in part, and any item is reached by filter and focus", async () => {
+      const { engine, url } = await served(sqliteStore);
+      await engine.transaction(async ({ items }) => {
+        for (const n of range(1, 250)) {
+          const blockedBy = n % 5 === 1 ? [] : [`n${n - 1}`];
+          await items.create({ id: `n${n}`, title: `Step ${n}`, blockedBy });
+        }
+      });
+      const { page, draws, states, texts } = await visit(url);
+      await texts(".node").toHaveLength(200);
+      await texts(".notice").toEqual([expect.stringContaining("Showing 200 of 250")]);
 
-        const drawn = await states();
-        const linked = (id) => edges.filter(({ from, to }) => from === id || to === id);
-        const { id, title } = items.findLast(
-          ({ id, closedAt }) => !closedAt && !drawn[id] && linked(id).length > 0,
-        );
-        await page.getByRole("searchbox").fill(`${id} ${title}`);
-        await page.click(`[data-id="${id}"]`);
-        await page.keyboard.press("f");
-        await page.getByRole("button", { name: "1 link", exact: true }).click();
-        await expect
-          .poll(async () => new Set(Object.keys(await states())))
-          .toEqual(new Set(linked(id).flatMap(({ from, to }) => [from, to])));
-      },
-    );
+      const drawn = await states();
+      const n = range(1, 250).findLast((n) => n % 5 === 2 && !drawn[`n${n}`]);
+      await page.getByRole("searchbox").fill(`step n${n}`);
+      await page.click(`[data-id="n${n}"]`);
+      await page.keyboard.press("f");
+      await page.getByRole("button", { name: "1 link", exact: true }).click();
+      await draws({ [`n${n - 1}`]: "ready", [`n${n}`]: "waiting", [`n${n + 1}`]: "waiting" });
+    });
   },
 );

@@ -142,3 +142,9 @@ export async function furnish(engine, id, word) {
   await run.prepare();
   await run.say(word, { kind: "unknown" });
 }
+
+/** Leaves an event of a SQLite store unreadable. */
+export async function damageEvent(site, seq) {
+  await site.sql("drop trigger foldwork_events_no_update");
+  await site.sql(`update foldwork_events set data = '{' where seq = ${seq}`);
+}

@@ -1,5 +1,5 @@
 // Prometheus's text format, version 0.0.4.
-import type { ScopedEngine } from "@foldwork/engine";
+import type { ScopedEngine, TaskTarget } from "@foldwork/engine";
 import type { CallerStatus } from "./status.ts";
 
 type Sample = readonly [
@@ -35,12 +35,12 @@ export async function metrics(
     [
       "outbox_backlog_tasks",
       "Tasks that wait to be delivered.",
-      backlog.map(({ target, count }) => [{ ...target }, count]),
+      backlog.map(({ target, count }) => [ofTarget(target), count]),
     ],
     [
       "outbox_backlog_age_seconds",
       "The age of the oldest task that waits.",
-      backlog.map(({ target, oldestAgeMs }) => [{ ...target }, oldestAgeMs / 1000]),
+      backlog.map(({ target, oldestAgeMs }) => [ofTarget(target), oldestAgeMs / 1000]),
     ],
     ["outbox_dead_letters", "Tasks that used up their attempts.", [[{}, tasks.dead_letter]]],
     ["runs", "Runs, by status.", byStatus(await engine.runs.summary(reach))],
@@ -52,6 +52,11 @@ export async function metrics(
   ]);
   const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
   return new Response(`${lines.join("\n")}\n`, { headers });
+}
+
+/** Prometheus keeps the label `instance` for the server that it scraped. */
+function ofTarget({ backend, instance }: TaskTarget): Sample[0] {
+  return { backend, target_instance: instance };
 }
 
 function byStatus(counts: Readonly<Record<string, number>>): Sample[] {
