@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import license from "rollup-plugin-license";
 import { defineConfig } from "tsdown";
 import { buildInspector } from "./scripts/inspector.js";
@@ -35,7 +36,11 @@ export default defineConfig([
       alwaysBundle: (name) => !["better-sqlite3", "pg"].includes(name),
       onlyBundle: false,
     },
-    inputOptions: { resolve: { conditionNames: ["es2015", "import", "default"] } },
+    // On Node, rxjs names a CommonJS build, of which nothing can be left out.
+    alias: { rxjs: fileURLToPath(new URL("node_modules/rxjs/dist/esm/index.js", import.meta.url)) },
+    // None of our modules acts when it is loaded, so `--help` can do without the engine's.
+    treeshake: { moduleSideEffects: [{ test: /packages\/\w+\/src\//, sideEffects: false }] },
+    minify: true,
     plugins: [license({ thirdParty: { output: "dist/cli/LICENSES.txt" } })],
   },
 ]);

@@ -1,8 +1,12 @@
 #!/usr/bin/env node
+import module from "node:module";
 import { FoldworkError } from "@foldwork/engine";
 import { CommanderError } from "commander";
 import { createProgram } from "./program.ts";
 import { plain, withoutUrls } from "./text.ts";
+
+// From Node 22 on, this spares later runs the compiling of the engine.
+(module as { enableCompileCache?(): unknown }).enableCompileCache?.();
 
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") fail(error);

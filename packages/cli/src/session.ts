@@ -6,7 +6,6 @@ import {
   type Engine,
   type EngineOptions,
   FoldworkError,
-  openEngine,
   type ScopedEngine,
   type Store,
   type View,
@@ -96,6 +95,7 @@ export function interruption(): AbortSignal {
 }
 
 async function open(address: string, options: object, whenMissing: WhenMissing): Promise<Engine> {
+  const { openEngine } = await import("./engine.ts");
   try {
     return await openEngine({
       ...options,

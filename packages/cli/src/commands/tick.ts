@@ -1,5 +1,5 @@
 // Drives schedules from the command line, once or until interrupted.
-import { type EventOf, OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
+import type { EventOf, OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
 import { type Command, Option } from "commander";
 import { subcommand } from "../arguments.ts";
 import { warn } from "../output.ts";
@@ -43,6 +43,7 @@ async function keepTicking({ engine, out }: Session, reach: Reach): Promise<void
   const after = await engine.head();
   const worker = engine.workers.schedules({ owner: "cli", ...reach });
   worker.errors.subscribe((error) => warn(error instanceof Error ? error.message : String(error)));
+  const { OccurrenceAttemptFailed, OccurrenceClosed } = await import("../engine.ts");
   const types = [OccurrenceClosed, OccurrenceAttemptFailed];
   try {
     for await (const event of engine.events({ ...reach, after, types, signal, follow: true })) {
