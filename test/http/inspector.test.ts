@@ -202,6 +202,18 @@ describe.skipIf(!chromiumPath && skipped("the inspector", "there is no Chromium"
       await page.keyboard.press("f");
       await page.getByRole("button", { name: "1 link", exact: true }).click();
       await draws({ [`n${n - 1}`]: "ready", [`n${n}`]: "waiting", [`n${n + 1}`]: "waiting" });
+
+      await page.getByRole("button", { name: "3 links" }).click();
+      await page.click(`[data-id="n${n + 3}"]`);
+      await page.setViewportSize({ width: 1000, height: 800 });
+      const overhang = () =>
+        page.$eval(
+          '.node[aria-pressed="true"]',
+          (node) =>
+            node.getBoundingClientRect().right -
+            node.closest(".frame").getBoundingClientRect().right,
+        );
+      await expect.poll(overhang, { message: "the selected item stays in view" }).toBeLessThan(1);
     });
   },
 );

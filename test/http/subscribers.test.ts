@@ -3,6 +3,7 @@ import { EventSource } from "eventsource";
 import { expect, onTestFinished, test } from "vitest";
 import { reading, serving } from "../support/http.ts";
 import { range } from "../support/observe.ts";
+import { finished, node } from "../support/processes.ts";
 import { long, sized } from "../support/sizes.ts";
 import { noted, spending } from "../support/spending.js";
 import { sqliteStore } from "../support/stores.ts";
@@ -77,4 +78,12 @@ test("500 subscribers each get every event", long, async () => {
   const all = range(1, 10 + rounds * 10);
   for (const stream of streams) await stream.through(all.length);
   expect(new Set(streams.map((stream) => stream.ids().join()))).toEqual(new Set([all.join()]));
+});
+
+test("streams that stay idle do not grow the server's memory", async () => {
+  const { address } = await sqliteStore.site();
+  const script = node(["--expose-gc", "test/scripts/idle-streams.js", address]);
+  const { code, stdout, stderr } = await finished(script);
+  expect(code, stderr).toBe(0);
+  expect(JSON.parse(stdout).grownBytes).toBeLessThan(2_000_000);
 });

@@ -42,7 +42,7 @@ export function Graph({ plan, items, selected, onSelect }: Props): JSX.Element {
     const node = frame.current?.querySelector<HTMLElement>('[aria-pressed="true"]');
     node?.scrollIntoView({ block: "nearest", inline: "nearest" });
     if (frame.current?.contains(document.activeElement)) node?.focus();
-  }, [selected, drawing]);
+  }, [selected, drawing, room]);
 
   const step = (event: KeyboardEvent, id: string): void => {
     const way = ways[event.key];

@@ -84,7 +84,7 @@ export function eventStream(
   { keepAliveMs, life, describe }: Streaming,
 ): Response {
   const events = reading.events({ follow: true, signal: life.signal });
-  let coming: Promise<IteratorResult<LoggedEvent, void>> | undefined;
+  const nextBefore = impatient(events);
   const gather = async (): Promise<string> => {
     let text = "";
     let enough = (): void => {};
@@ -94,10 +94,8 @@ export function eventStream(
     const idle = setTimeout(enough, keepAliveMs);
     try {
       while (text.length < chunkChars) {
-        coming ??= events.next();
-        const next = await Promise.race([coming, waited]);
+        const next = await nextBefore(waited);
         if (!next) break;
-        coming = undefined;
         if (next.done) return ended(text);
         if (text === "") setImmediate(enough);
         text += `id: ${next.value.seq}\ndata: ${reading.text(next.value)}\n\n`;
@@ -133,4 +131,36 @@ export function eventStream(
   );
   const headers = { "content-type": "text/event-stream", "x-accel-buffering": "no" };
   return new Response(body, { headers });
+}
+
+/**
+ * Gives the next value, or `undefined` if the wait is over first; that value then goes to the next
+ * call. `Promise.race` would leave every wait hanging on a value that may take days to come.
+ */
+function impatient<T>(
+  values: AsyncIterator<T, void>,
+): (waited: Promise<void>) => Promise<IteratorResult<T, void> | undefined> {
+  let coming: Promise<IteratorResult<T, void>> | undefined;
+  let arrived = false;
+  let wake = (): void => {};
+  const arrive = (): void => {
+    arrived = true;
+    wake();
+  };
+  return async (waited) => {
+    if (!coming) {
+      coming = values.next();
+      coming.then(arrive, arrive);
+    }
+    if (!arrived) {
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        void waited.then(resolve);
+      });
+    }
+    if (!arrived) return undefined;
+    const next = coming;
+    [coming, arrived] = [undefined, false];
+    return next;
+  };
 }
