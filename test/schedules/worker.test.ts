@@ -32,6 +32,27 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     expect(await items.get("made")).toMatchObject({ status: "open" });
   });
 
+  test("calls the handler, and uses no attempt, when the answer to its dispatch is lost", async () => {
+    let dispatched = false;
+    const noting = (inner) =>
+      beforeWrite(inner, "append", (events) => {
+        dispatched = events.some(({ type }) => type === "occurrence.dispatched");
+      });
+    const losing = (inner) =>
+      intercepted(noting(inner), (connection) => ({
+        async write(...parts) {
+          const result = await connection.write(...parts);
+          if (!dispatched) return result;
+          dispatched = false;
+          throw new FoldworkError("storage", "no answer", { outcomeUnknown: true });
+        },
+      }));
+    const { drive, reaches } = await driven({ ...once, retry: { maxAttempts: 1 } }, losing);
+    const { errors } = drive({ job() {} });
+    await reaches("0 completed");
+    expect(errors).toMatchObject([{ message: "no answer" }]);
+  });
+
   test("delivers built-in targets, and leaves the handlers that it lacks", async () => {
     const { schedules, items, drive, goTo, phases } = await driven(once);
     await schedules.create({ id: "n", trigger: every(10, { startAt: at(10) }), target: anItem });

@@ -48,11 +48,11 @@ async function fire(
   job: Job<ClaimedOccurrence>,
   { run, probe }: z.output<typeof handler>,
 ): Promise<void> {
-  const { accept, dispatch } = occurrenceCommands;
+  const { accept, dispatch, dispatchOnce } = occurrenceCommands;
   const held = heldOccurrence(job.work);
   const input = validateNow(dispatch.input, { ...held, target: await probe?.(job.work) }, "probe");
   const occurrence = await job.insist(
-    (core) => dispatch.run(core, input),
+    (core) => dispatchOnce(core, input),
     ({ lease }) => lease === null,
   );
   if (!occurrence?.lease) return;

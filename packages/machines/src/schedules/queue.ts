@@ -64,14 +64,11 @@ export const claim = defineBuiltIn({
 });
 
 export const renew = transition("renew", occurrence.extend(renewInput), rules.renew);
-export const dispatch = transition(
-  "dispatch",
-  occurrence.extend({
-    ...tokenInput,
-    target: z.enum(["ready", "busy", "missing"]).default("ready"),
-  }),
-  rules.dispatch,
-);
+const dispatchInput = occurrence.extend({
+  ...tokenInput,
+  target: z.enum(["ready", "busy", "missing"]).default("ready"),
+});
+export const dispatch = transition("dispatch", dispatchInput, rules.dispatch);
 export const accept = transition(
   "accept",
   occurrence.extend({ ...tokenInput, leaseMs: field.durationMs.optional() }),
@@ -80,6 +77,16 @@ export const accept = transition(
 export const release = transition("release", occurrence.extend(tokenInput), rules.release);
 export const complete = transition("complete", occurrence.extend(tokenInput), rules.complete);
 export const fail = transition("fail", occurrence.extend(failInput), rules.fail);
+
+/** For a worker, which tries again when it cannot tell whether a commit landed. */
+export async function dispatchOnce(
+  core: Core,
+  input: z.output<typeof dispatchInput>,
+): Promise<Occurrence> {
+  const found = await loadOccurrence(core.rows, ...partsOfKey(input.key));
+  const landed = found.lease?.token === input.token && found.phase === "dispatching";
+  return landed ? found : dispatch.run(core, input);
+}
 
 export const heldOccurrence = (work: ClaimedOccurrence): { key: string; token: number } => ({
   key: work.key,
