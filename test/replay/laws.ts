@@ -22,7 +22,7 @@ export async function checkLaws(site, spare, { probes }, live) {
   }
 }
 
-function logHasNoGaps({ log }) {
+export function logHasNoGaps({ log }) {
   deepStrictEqual(
     log.map(({ seq }) => seq),
     log.map((_, index) => index + 1),

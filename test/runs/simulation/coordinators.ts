@@ -7,7 +7,7 @@ const leaseMs = 2000;
 const never = () => new Promise(() => {});
 
 /** The executor of one coordinator. Once that has died, none of its calls arrives or returns. */
-function mortal({ runs, service }, died) {
+export function mortal({ runs, service }, died, killed = () => false) {
   let dead = false;
   const executor = service.executor(async ({ run }, blow) => {
     if (blow === "dies") {
@@ -21,9 +21,9 @@ function mortal({ runs, service }, died) {
   const guarded = Object.entries(executor).map(([name, method]) => [
     name,
     async (...parts) => {
-      if (dead) return never();
+      if (dead || killed()) return never();
       const answer = await method(...parts);
-      return dead ? never() : answer;
+      return dead || killed() ? never() : answer;
     },
   ]);
   return Object.fromEntries(guarded);

@@ -11,6 +11,8 @@ const ends = [
 export class Service {
   /** Every request that a coordinator tried to dispatch, whether or not it arrived. */
   dispatched = [];
+  /** How often a coordinator is struck at a boundary. */
+  strikeOdds = 0.1;
   #jobs = new Map();
   #dice = new Map();
   #seed;
@@ -26,7 +28,7 @@ export class Service {
   /** `strike` is called with a request and a boundary, and may never return. */
   executor(strike) {
     const boundary = async (request, name) => {
-      if (!this.#diceOf(request).odds(0.1)) return;
+      if (!this.#diceOf(request).odds(this.strikeOdds)) return;
       const blow = this.#diceOf(request).pick("dies", "loses its lease");
       this.#met.add(`${blow} ${name}`);
       await strike(request, blow);

@@ -54,7 +54,7 @@ export async function simulate(root, clock, seed, coordinators, met) {
   for (const { type } of log) met.add(type);
 }
 
-function checkDispatches(dispatched, { attempts }) {
+export function checkDispatches(dispatched, { attempts }) {
   const seen = new Set();
   for (const { dispatchId, effect, needs, item } of dispatched) {
     const attempt = attempts.get(dispatchId);
@@ -67,7 +67,7 @@ function checkDispatches(dispatched, { attempts }) {
 }
 
 /** Does what a run asks of its operator, and no more, so that a run that hangs stays so. */
-async function tend(runs, { id, status }, { pick }) {
+export async function tend(runs, { id, status }, { pick }) {
   if (status === "paused") await runs.resume(id).catch(unless("illegal_transition"));
   if (status !== "repair_required") return;
   for (const { dispatchId } of (await runs.attempts(id, { needRepair: true })).rows) {
@@ -82,7 +82,7 @@ async function tend(runs, { id, status }, { pick }) {
   }
 }
 
-async function meddle(runs, { id, graphRevision }, dice, newId) {
+export async function meddle(runs, { id, graphRevision }, dice, newId) {
   const { odds, pick } = dice;
   if (odds(0.04)) await runs.pause(id).catch(unless("illegal_transition"));
   if (odds(0.03)) await runs.cancel(id).catch(unless("illegal_transition"));

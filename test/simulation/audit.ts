@@ -1,0 +1,162 @@
+// What must hold of the whole log, given what clients and handlers were told. No engine code here.
+import { deepStrictEqual, equal, ok } from "node:assert/strict";
+import { logHasNoGaps } from "../replay/laws.ts";
+import * as graph from "../replay/modules/graph.ts";
+import { checkDispatches } from "../runs/simulation/simulate.ts";
+import { auditRuns } from "../support/run-audit.ts";
+import { echoed } from "./host.ts";
+
+/** Commands that cannot succeed without an event. With a `requestId`, none can. */
+const alwaysWrites =
+  /^(append|execute|transaction|edges\.|.*\.(create|createGoal|start|signal|release|fail|complete|submit|reopen|remove|trigger)$)/;
+
+export function auditLog(log, sim) {
+  logHasNoGaps({ log });
+  auditCalls(log, sim);
+  atEachEvent(log, leases(sim));
+  atEachEvent(log, workGraph());
+  auditConsumers(log, sim);
+  auditFirings(log);
+  checkDispatches(sim.service.dispatched, auditRuns(log));
+}
+
+const ofType = (log, ...types) => log.filter(({ type }) => types.includes(type));
+const seqsOf = (events) => events.map(({ seq }) => seq);
+const notes = (log, key) => ofType(log, "note.taken").flatMap(({ data }) => data.value[key] ?? []);
+
+function atEachEvent(log, check) {
+  for (const event of log) {
+    try {
+      check(event);
+    } catch (cause) {
+      throw new Error(`${cause.message}: ${JSON.stringify(event)}`, { cause });
+    }
+  }
+}
+
+function auditCalls(log, { calls, settled, met }) {
+  const tokens = notes(log, "settled").map(({ token }) => token);
+  for (const token of settled) ok(tokens.includes(token), `what settled ${token} was lost`);
+  for (const [number, { name, requestId, tries }] of calls.entries()) {
+    const what = `call ${number}, ${name}, [${tries.map(({ is, code }) => code ?? is)}],`;
+    const own = log.filter(({ meta }) => meta?.call === number);
+    const [first, last] = [own[0], own.at(-1)];
+    const answers = tries.filter(({ is }) => is === "acknowledged");
+    if (!first) {
+      ok(answers.length === 0 || !(requestId || alwaysWrites.test(name)), `${what} was lost`);
+      continue;
+    }
+    equal(first.transactionEnd, last.seq, `${what} is not one whole transaction`);
+    const landed = tries[first.meta.try].is;
+    ok(landed !== "refused", `${what} was refused, and is in the log`);
+    if (name === "transaction") {
+      const marks = ofType(own, "note.taken").map(({ data }) => data.value);
+      deepStrictEqual(marks, ["begins", "ends"], `${what} is there in part`);
+    }
+    if (!requestId) continue;
+    ok(answers.length > 0, `${what} landed, and its repeat was refused`);
+    for (const { value } of answers) deepStrictEqual(value, last.data.result);
+    if (landed === "unknown") met.add("a retry finds its first try");
+  }
+}
+
+const finishes = /^(item\.submitted|mailbox\.completed|outbox\.completed)$/;
+const endsLease =
+  /\.(released|attempt_failed|lease_expired|submitted|blocked|closed|completed|dead_lettered)$/;
+
+/** Follows the leases of all five kinds. A token is the `seq` of its claim. */
+function leases({ handled }) {
+  const live = new Map();
+  let checked;
+  return ({ seq, at, type, stream, data, meta, transactionEnd }) => {
+    const key = `occurrence/${data.scheduleId}/${data.ordinal}`;
+    const thing = type.startsWith("occurrence.") ? key : stream;
+    const lease = live.get(thing);
+
+    // A client names the token that it passed in its `meta`, and a handler in what it settles.
+    const passed = transactionEnd !== checked && type !== "request.recorded" && meta?.held;
+    const held = passed || (type === "note.taken" && data.value.settled);
+    checked = transactionEnd;
+    if (held) equal(live.get(held.thing)?.token, held.token, "it acts under a lost lease");
+
+    if (type.endsWith(".claimed")) {
+      equal(lease, undefined, "it has a lease already");
+      live.set(thing, { token: seq, expiresAt: data.expiresAt, transactionEnd });
+    }
+    if (type.endsWith(".renewed")) {
+      ok(lease.expiresAt === null || lease.expiresAt <= data.expiresAt, "its lease got shorter");
+      lease.expiresAt = data.expiresAt;
+    }
+    if (type.endsWith(".lease_expired") || data.failure === "lease_expired") {
+      ok(!lease || lease.expiresAt <= at, "its lease had not run out");
+    }
+    const completed = type.endsWith(".closed") && (data.status ?? data.phase) === "completed";
+    const byHandler = finishes.test(type) || (completed && lease && !type.startsWith("run."));
+    // An item or a signal on a schedule is delivered by the transaction that claims it.
+    const atOnce = lease?.transactionEnd === transactionEnd;
+    if (byHandler && !meta && !atOnce)
+      ok(handled.has(lease?.token), "its holder had not done the work");
+    if (endsLease.test(type)) live.delete(thing);
+  };
+}
+
+/** Folds items and edges afresh, to see that none was handed out while it had to wait. */
+function workGraph() {
+  const world = { items: new Map(), edges: [] };
+  const isOther = (edge) => (other) => ["kind", "from", "to"].some((f) => edge[f] !== other[f]);
+  return ({ type, data }) => {
+    const { id, status = "open" } = data;
+    if (/^item\.(created|closed|reopened)$/.test(type)) world.items.set(id, { id, status });
+    if (type === "edge.linked") world.edges.push(data);
+    if (type === "edge.unlinked") world.edges = world.edges.filter(isOther(data));
+    if (type !== "item.claimed") return;
+    const item = world.items.get(id);
+    ok(graph.isLive(item) && graph.mayComplete(world, item), "it was not ready");
+  };
+}
+
+function auditConsumers(log, { delivered, dealt, met }) {
+  const ran = (name) => dealt.flat().includes(name);
+  let reached = 0;
+  for (const seq of delivered) {
+    ok(seq <= reached + 1, `the plain consumer went from ${reached} to ${seq}`);
+    if (seq <= reached) met.add("a plain consumer sees an event again");
+    reached = Math.max(reached, seq);
+  }
+  if (ran("plain")) equal(reached, log.length, "the plain consumer missed the end of the log");
+  if (ran("echo")) deepStrictEqual(notes(log, "echo"), seqsOf(ofType(log, ...echoed)));
+  if (!ran("sink")) return;
+  const sunk = ofType(log, "outbox.enqueued").filter(({ data }) => data.source === "notices");
+  deepStrictEqual(
+    sunk.map(({ data }) => data.payload),
+    seqsOf(ofType(log, "item.closed")),
+  );
+}
+
+/** An occurrence ends once, and an item that a schedule made belongs to exactly one. */
+function auditFirings(log) {
+  const closed = ofType(log, "occurrence.closed").map(({ data }) => data);
+  const keys = closed.map(({ scheduleId, ordinal }) => `${scheduleId}/${ordinal}`);
+  deepStrictEqual(keys, [...new Set(keys)]);
+  deepStrictEqual(
+    ofType(log, "item.created").flatMap(({ data }) => (data.scheduleId ? data.id : [])),
+    closed.flatMap(({ itemId }) => itemId ?? []),
+  );
+}
+
+/** The records and the spending that the log adds up to, in the shape of the replay suite's model. */
+export function foldOwnData(log) {
+  const rows = new Map();
+  const used = [];
+  const spending = {};
+  for (const { type, stream, data } of log) {
+    if (type === "cost.spent") spending[data.team] = (spending[data.team] ?? 0) + data.cents;
+    if (!type.startsWith("record.note.")) continue;
+    const known = rows.get(stream);
+    equal(!known, type.endsWith("created"), `${type} of ${stream}`);
+    used.push(data);
+    if (type.endsWith("removed")) rows.delete(stream);
+    else rows.set(stream, { ...data, revision: (known?.revision ?? 0) + 1 });
+  }
+  return { spending, records: { rows: [...rows.values()], used } };
+}

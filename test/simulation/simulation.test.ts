@@ -1,0 +1,45 @@
+// For other seeds: FOLDWORK_SEED=7 FOLDWORK_RUNS=100 npx vitest run test/simulation -t chosen
+import { describe, expect, test } from "vitest";
+import { long, sized } from "../support/sizes.ts";
+import { chosenSeeds } from "./seeds.ts";
+import { simulate } from "./simulate.ts";
+
+/** Seeds that found a fault. A change to the engine's calls or to the simulation shifts their course. */
+const kept = {
+  6: "a worker's dispatch lands, and its answer is lost",
+};
+
+const goals = [
+  ...["a storage error", "a commit that lands and reports failure", "a lost hint"],
+  ...["a crash", "a crash in a write", "a crash after a commit"],
+  ...["the clock jumps forward", "the clock jumps back", "a rebuild among writers"],
+  ...["a retry finds its first try", "a plain consumer sees an event again"],
+  ...["item.closed", "item.lease_expired", "edge.linked", "attention.bound", "cost.spent"],
+  ...["record.note.updated", "mailbox.completed", "outbox.completed", "outbox.dead_lettered"],
+  ...["occurrence.dispatched", "occurrence.closed", "run.attempt_settled", "run.closed"],
+];
+const spareSeeds = 60;
+
+describe("the whole engine under faults", () => {
+  const met = new Set();
+
+  test.each(Object.entries(kept))("keeps its promises in seed %s, where %s", async (seed) => {
+    expect(await simulate(Number(seed), met)).not.toEqual([]);
+  });
+
+  test("keeps its promises in the chosen seeds", long, async () => {
+    const seeds = chosenSeeds(sized({ quick: 4, full: 200 }));
+    for (const seed of seeds) await simulate(seed, met);
+    if (process.env.FOLDWORK_SEED) return;
+
+    const unmet = () => goals.filter((goal) => !met.has(goal));
+    for (let more = 1; more <= spareSeeds && unmet().length > 0; more++) {
+      await simulate(seeds.length + more, met);
+    }
+    expect(unmet()).toEqual([]);
+  });
+
+  test("writes the same log whenever it is given the same seed", async () => {
+    expect(await simulate(1)).toEqual(await simulate(1));
+  });
+});

@@ -1,0 +1,45 @@
+// Takes real time and real randomness away, so that a seed decides all that happens.
+import { syncBuiltinESMExports } from "node:module";
+import { vi } from "vitest";
+import { fixRandomIds } from "../replay/tools.ts";
+import { chance } from "../runs/simulation/chance.ts";
+
+/** Far more than any seed needs, so reaching it means that something spins or hangs. */
+const mostTimers = 300_000;
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Starts a task from a timer, and so outside any transaction that its caller is in. */
+export const later = (ms, task) => new Promise((resolve) => setTimeout(() => resolve(task()), ms));
+
+/** Fires timers one at a time until the script ends. Gives how many it left behind. */
+export async function inSimulatedTime(seed, script) {
+  const { random } = Math;
+  const { pid } = process;
+  const restoreIds = fixRandomIds();
+  const { upTo } = chance(seed, "random");
+  vi.useFakeTimers({ now: 0 });
+  syncBuiltinESMExports();
+  Math.random = () => upTo(999) / 1000;
+  // A worker draws the jitter of its back-off from this.
+  Object.defineProperty(process, "pid", { value: seed });
+  try {
+    let ended = false;
+    const running = script().finally(() => {
+      ended = true;
+    });
+    running.catch(() => {});
+    for (let fired = 0; !ended; fired++) {
+      if (fired === mostTimers) throw new Error("the simulation spins or hangs");
+      await vi.advanceTimersToNextTimerAsync();
+    }
+    await running;
+    return vi.getTimerCount();
+  } finally {
+    Object.defineProperty(process, "pid", { value: pid });
+    Math.random = random;
+    vi.useRealTimers();
+    restoreIds();
+    syncBuiltinESMExports();
+  }
+}
