@@ -173,6 +173,8 @@ export interface Connection extends Log {
   /** Calls back when another process may have committed. Hints may be late, early or lost. */
   listen(hint: () => void): () => void;
   sizeBytes(): Promise<number>;
+  /** What is wrong in the store's own indexes and tables, as far as it can tell. */
+  damage?(through: number): AsyncIterable<string>;
   backup(path: string): Promise<void>;
   /** Waits for the calls in flight. */
   close(): Promise<void>;

@@ -11,6 +11,7 @@ import {
 } from "@foldwork/engine/port";
 import { FoldworkError, quote } from "@foldwork/events";
 import Database from "better-sqlite3";
+import { findDamage } from "./damage.ts";
 import { translate, whenFree } from "./errors.ts";
 import { createPrivate, StoreFile } from "./file.ts";
 import { watchCommits } from "./hints.ts";
@@ -91,6 +92,12 @@ class SqliteConnection implements Connection {
     const size = "select page_count * page_size from pragma_page_count, pragma_page_size";
     return this.#readers.use(({ client }) =>
       this.#once(() => Number(client.prepare(size).pluck().get())),
+    );
+  }
+
+  damage(through: number): AsyncIterable<string> {
+    return findDamage(through, (look) =>
+      this.#readers.use(({ client }) => this.#once(() => look(client))),
     );
   }
 

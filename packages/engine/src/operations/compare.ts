@@ -20,7 +20,7 @@ import { nextTurn } from "../time.ts";
 
 /** One way in which the store is not what its log gives. */
 export interface Difference {
-  /** `log`: the sequence or the hash chain. `table`: it could not be read or replayed at all. */
+  /** `log`: the log, or what the store keeps beside it. `table`: it could not be read or replayed at all. */
   readonly kind: "log" | "table" | "row" | "index" | "count";
   readonly message: string;
   readonly seq?: number;

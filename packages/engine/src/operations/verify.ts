@@ -42,6 +42,7 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
       });
       // Most of the work needs no snapshot, and a long one would keep the store from tidying up.
       await check.advance(connection, early);
+      for await (const problem of connection.damage?.(early.head) ?? []) check.damaged(problem);
       return await connection.read((snapshot) => check.finish(snapshot), "long");
     } finally {
       await scratch.close();
@@ -90,6 +91,10 @@ class Check {
         .map(({ table }) => table);
       await this.#replay(log, tables, checkpoint);
     }
+  }
+
+  damaged(problem: string): void {
+    this.#add({ kind: "log", message: problem });
   }
 
   async finish(snapshot: Snapshot): Promise<VerifyReport> {
