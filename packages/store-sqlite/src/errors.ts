@@ -18,6 +18,11 @@ export function translate(error: unknown, path: string): FoldworkError {
       `${quote(path)} is damaged (${message}); restore it from a backup or an export`,
     );
   }
+  if (code.startsWith("SQLITE_READONLY")) {
+    // Opening a read-only file leaves read-only -wal and -shm files, which outlast a chmod of it.
+    const needs = "the file, its folder, and any -wal and -shm files beside it must be writable";
+    return as("storage", `${quote(path)} is read-only; ${needs}`);
+  }
   if (/^no such table: foldwork_\d/.test(message)) {
     return as("corrupt", `a projection's table is gone (${message}); rebuild to mend it`);
   }
