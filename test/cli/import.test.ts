@@ -127,6 +127,7 @@ describe("import", () => {
       '{"id":"c","title":"C","created_at":"01/02/2025"}',
       /line 3: createdAt: must be .* with an offset/,
     ],
+    [`{"title":"C","priority":${"[".repeat(20_000)}${"]".repeat(20_000)}}`, /line 3: .* too deep/],
     ['{"id":"a","title":"Other"}', /line 3: the id "a" is also on line 2/],
     [
       JSON.stringify({ id: "c", title: "C", description: "x".repeat(1_100_000) }),

@@ -47,8 +47,15 @@ export function messageOf(error: unknown): string {
 
 /** A user's value as it appears in a message: quoted, escaped and short. */
 export function quote(value: unknown): string {
-  const text = JSON.stringify(value) ?? String(value);
-  return text.length > 120 ? `${text.slice(0, 117).toWellFormed()}...` : text;
+  try {
+    return shorten(JSON.stringify(value) ?? String(value), 120);
+  } catch {
+    return "a value that JSON cannot hold";
+  }
+}
+
+export function shorten(text: string, mostChars: number): string {
+  return text.length > mostChars ? `${text.slice(0, mostChars - 3).toWellFormed()}...` : text;
 }
 
 export function abortedBy(signal: AbortSignal): FoldworkError {

@@ -46,6 +46,16 @@ export const ref = z.strictObject({ kind: id, id, url: z.string().optional() });
 export const oneOrMany = <One extends z.ZodType>(one: One): z.ZodType<z.output<One>[]> =>
   z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(one));
 
+/** The count is checked first, so a huge list is not read. */
+export function listOf<One extends z.ZodType>(one: One, most: number): z.ZodType<z.output<One>[]> {
+  return z
+    .custom<z.input<One>[]>((value) => !Array.isArray(value) || value.length <= most, {
+      error: `may hold at most ${most} entries`,
+      params: overLimit,
+    })
+    .pipe(z.array(one));
+}
+
 export const durationMs = z.int().positive();
 
 export const seq = z.int().nonnegative();

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { FoldworkError } from "./errors.ts";
+import { FoldworkError, shorten } from "./errors.ts";
 import { formatPath } from "./json.ts";
 
 /** Any Standard Schema: zod, Valibot, ArkType and others. */
@@ -47,7 +47,8 @@ function unwrap<Output>(result: StandardSchemaV1.Result<Output>, what: string): 
   const shown = result.issues.slice(0, 5);
   const issues = shown.map((issue) => ({
     path: (issue.path ?? []).map((step) => (typeof step === "object" ? step.key : step)),
-    message: issue.message,
+    // It may repeat the input, as it does for an unknown key.
+    message: shorten(issue.message, 300),
   }));
   const causes = issues.map(({ path, message }) =>
     path.length > 0 ? `${formatPath(path)}: ${message}` : message,

@@ -8,6 +8,9 @@ export class Unreadable extends Error {}
 
 type Fields = Record<string, unknown>;
 
+/** Well past what the library takes, and well short of what would overflow the stack on the way there. */
+const mostNesting = 200;
+
 /** Passed on as they are, for the library to check. */
 const ownFields = [
   ...["idPrefix", "title", "description", "labels", "refs", "autoClose", "retry", "reason"],
@@ -83,6 +86,7 @@ const shape = z.object({
 /** What `items.import` takes, or `undefined` for a record that is not a live issue. */
 export function readItem(record: unknown, warn: (message: string) => void): Fields | undefined {
   if (!isObject(record)) throw new Unreadable("it is not a JSON object");
+  if (isDeeperThan(mostNesting, record)) throw new Unreadable("it is nested too deep");
   if (record.foldwork === "export")
     throw new Unreadable("this file is the export of a store; use foldwork restore");
   const given = Object.fromEntries(Object.entries(record).filter(([, value]) => value !== null));
@@ -189,6 +193,11 @@ function evidenceOf(given: z.output<typeof comment>, index: number): Fields {
     createdAt: timeOf(created_at),
     data: Object.keys(others).length > 0 ? others : undefined,
   };
+}
+
+function isDeeperThan(levels: number, value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return levels === 0 || Object.values(value).some((part) => isDeeperThan(levels - 1, part));
 }
 
 function wordOf(value: unknown): string {

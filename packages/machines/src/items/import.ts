@@ -10,6 +10,7 @@ import {
   ItemSubmitted,
   itemStatuses,
   type Link,
+  limits,
   quote,
 } from "@foldwork/events";
 import { edgeKey, edges, encodeKey, type Item, items } from "@foldwork/projections";
@@ -67,7 +68,7 @@ type Valid = z.output<typeof importedItem>;
 export const importItems = defineBuiltIn({
   name: "items.import",
   input: z.strictObject({
-    items: z.array(importedItem),
+    items: field.listOf(importedItem, limits.transactionEvents),
     onProgress: field.callback<(progress: Progress) => void>().optional(),
   }),
   async run(core, input): Promise<ImportReport> {

@@ -5,6 +5,7 @@ import {
   type FinishedStatus,
   field,
   type Json,
+  limits,
   type Priority,
   priorities,
   type Ref,
@@ -89,7 +90,8 @@ export interface NewEvidence {
 }
 
 const title = z.string().trim().min(1, "must not be empty");
-const refs = z.array(field.ref);
+/** No more than this many of the shortest ref fit in an event. */
+const refs = field.listOf(field.ref, Math.floor(limits.dataBytes / '{"kind":"k","id":"i"}'.length));
 
 export const completion = z.preprocess(
   (given) => (typeof given === "string" ? { kind: given } : given),

@@ -10,7 +10,6 @@ import {
   messageOf,
   type OnFailure,
   onFailureSchema,
-  overLimit,
   type Resource,
   type RetryPolicy,
   resourceSchema,
@@ -102,21 +101,11 @@ export type Repair = { readonly reason: string } & (
   | { readonly outcome: "failed" | "cancelled" | "retry" }
 );
 
-/** The count is checked first, so a huge list is not read. */
-function listOf<One extends z.ZodType>(one: One, most: number): z.ZodType<z.output<One>[]> {
-  return z
-    .custom<z.input<One>[]>((value) => !Array.isArray(value) || value.length <= most, {
-      error: `may hold at most ${most} entries`,
-      params: overLimit,
-    })
-    .pipe(z.array(one));
-}
-
 /** A failure must be recorded however long its message is, so a reason is cut and not refused. */
 export const cut = (text: string): string => text.slice(0, runLimits.reasonChars).toWellFormed();
 export const reason = z.string().transform(cut);
 
-const ids = listOf(field.id, runLimits.size).transform((given) => [...new Set(given)]);
+const ids = field.listOf(field.id, runLimits.size).transform((given) => [...new Set(given)]);
 const concurrency = z.int().min(1).max(runLimits.concurrency);
 
 const newStep = z.strictObject({
@@ -125,13 +114,12 @@ const newStep = z.strictObject({
   needs: ids.default([]),
   input: field.json.default(null),
   retry: retrySchema.default(defaultRetry),
-  resources: listOf(
-    resourceSchema.extend({ name: field.id }).strict(),
-    runLimits.resources,
-  ).default([]),
+  resources: field
+    .listOf(resourceSchema.extend({ name: field.id }).strict(), runLimits.resources)
+    .default([]),
   fanOut: z
     .strictObject({
-      items: listOf(field.json, runLimits.size).optional(),
+      items: field.listOf(field.json, runLimits.size).optional(),
       from: field.id.optional(),
       concurrency: concurrency.optional(),
       onFailure: onFailureSchema.optional(),
@@ -149,7 +137,7 @@ export const byDispatchId = z.strictObject({ dispatchId: field.id });
 export const newRun = z.strictObject({
   id: field.id.optional(),
   name: field.id.nullable().default(null),
-  steps: listOf(newStep, runLimits.size),
+  steps: field.listOf(newStep, runLimits.size),
   concurrency: concurrency.default(8),
   retryCap: z.int().positive().nullable().default(null),
   onFailure: onFailureSchema.default("wait_all"),
@@ -157,9 +145,9 @@ export const newRun = z.strictObject({
 
 export const runEdit = subject.extend({
   expectedGraphRevision: field.seq,
-  add: listOf(newStep, runLimits.size).default([]),
+  add: field.listOf(newStep, runLimits.size).default([]),
   remove: ids.default([]),
-  rewire: listOf(subject.extend({ needs: ids }), runLimits.size).default([]),
+  rewire: field.listOf(subject.extend({ needs: ids }), runLimits.size).default([]),
 });
 export type GraphChange = Pick<z.output<typeof runEdit>, "add" | "remove" | "rewire">;
 
