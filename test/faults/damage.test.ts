@@ -1,0 +1,57 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { tempFolder } from "../support/stores.ts";
+import { examine, examineCopy, flipped, makeStore } from "./damage.js";
+
+let made: ReturnType<typeof makeStore> | undefined;
+
+async function copyWith(spoil) {
+  const folder = tempFolder();
+  made ??= makeStore(join(folder, "sound.db"));
+  const { truth, ...store } = await made;
+  const path = join(folder, "work.db");
+  writeFileSync(path, spoil(store));
+  return [path, truth] as const;
+}
+
+/** Flips a bit of this text's last byte all over such a table, since its free space has old copies. */
+const flip =
+  (table, text) =>
+  ({ bytes, pages }) =>
+    pages
+      .filter(({ name }) => table.test(name))
+      .flatMap(({ start, end }) =>
+        [...bytes.toString("latin1", start, end).matchAll(text)].map(
+          (match) => start + match.index + match[0].length - 1,
+        ),
+      )
+      .reduce((copy, at) => flipped(copy, at), bytes);
+
+describe("a flipped bit in a SQLite store", () => {
+  test.each([
+    ["an event's JSON", flip(/_events$/, /"cents":60}/g), "corrupt", "log", "corrupt"],
+    ["an event's value", flip(/_events$/, /"cents":60/g), "wrong", "log", "does not mend"],
+    ["a row's JSON", flip(/_items_rows$/, /"Task alpha"/g), "corrupt", "row", "mends"],
+    ["a row's value", flip(/_items_rows$/, /Task alpha/g), "wrong", "row", "mends"],
+    ["an index entry", flip(/_spend_entries$/, /byCents/g), "wrong", "index", "mends"],
+  ])("in %s is found by verify", async (_, spoil, read, verify, rebuild) => {
+    expect(await examine(...(await copyWith(spoil)))).toEqual({ read, verify, rebuild });
+  });
+
+  test("in the index of streams is found by verify, and an export leaves it behind", async () => {
+    const damaged = await copyWith(flip(/_events_stream$/, /alpha/g));
+    expect(await examine(...damaged)).toMatchObject({ read: "wrong", verify: "log" });
+    expect(await examineCopy(...damaged)).toBe("mends");
+  });
+
+  test("in a consumer's name is found by verify", async () => {
+    const damaged = await copyWith(flip(/^foldwork_consumers$/, /audit/g));
+    expect(await examine(...damaged)).toMatchObject({ verify: "log" });
+  });
+});
+
+test("a SQLite store that was cut short is refused as damaged", async () => {
+  const damaged = await copyWith(({ bytes }) => bytes.subarray(0, bytes.length / 2));
+  expect(await examine(...damaged)).toEqual({ open: "corrupt" });
+});
