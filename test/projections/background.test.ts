@@ -101,6 +101,6 @@ describe.each(stores)("background projections on $name", (store) => {
     });
     const row = await engine.transaction((tx) => tx.projection(slow).get("t0"));
     expect(row).toEqual({ cents: 3 * 500_500 });
-    expect(checkpoints.slice(0, 2)).toEqual([undefined, 1000]);
+    expect(checkpoints.slice(0, 3)).toEqual([undefined, 0, 1000]);
   });
 });

@@ -19,11 +19,11 @@ describe.each(stores)("projections under strain on $name", (store) => {
     const site = await store.site();
     const writer = await site.open();
     for (let batch = 0; batch < 4; batch++) await writer.append(spending(700));
-    expect(await dieBefore(site, "read", "commit", 2)).toBe("SIGKILL");
+    expect(await dieBefore(site, "read", "commit", 3)).toBe("SIGKILL");
 
     const events = await collect(writer.events());
     const { checkpoint } = await statusOf(writer, "spend");
-    expect(checkpoint).toBe(1400);
+    expect(checkpoint).toBe(700);
     expect(await storedTotals(site)).toEqual(plainFold(events.slice(0, checkpoint)));
     expect(await totalsOf(await site.open({ projections: [spend] }))).toEqual(plainFold(events));
   });
@@ -55,7 +55,7 @@ describe.each(stores)("projections under strain on $name", (store) => {
     expect(await dieBefore(site, "rebuild", method, nth)).toBe("SIGKILL");
 
     expect({ table: await site.table("spend"), totals: await storedTotals(site) }).toEqual(before);
-    expect(await statusOf(engine, "spend")).toMatchObject({ lag: 0, rebuilding: 1400 });
+    expect(await statusOf(engine, "spend")).toMatchObject({ lag: 0, rebuilding: 700 });
     expect((await engine.verify()).differences).toEqual([]);
     await engine.rebuild(["spend"]);
     expect(await statusOf(engine, "spend")).toMatchObject({ rebuilding: null });

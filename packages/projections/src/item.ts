@@ -61,6 +61,8 @@ export interface Item extends Scope {
     readonly parents: number;
     readonly children: number;
   };
+  /** How many items it blocks or is a child of. */
+  readonly dependents: number;
   /** When `item.ready` was recorded, for as long as that holds. Time alone can make it ready earlier. */
   readonly readySince: string | null;
   /** Counts changes made to the item itself, from 1. */
@@ -96,6 +98,7 @@ export const itemSchema: z.ZodType<Item> = itemFields.extend({
   owner: maybeText,
   claimedAt: maybeText,
   waitingOn: z.object({ blockers: z.number(), parents: z.number(), children: z.number() }),
+  dependents: z.number(),
   readySince: maybeText,
   revision: z.number(),
   createdAt: text,

@@ -3,6 +3,8 @@ import {
   AttentionStopped,
   AttentionSuperseded,
   defaultRetry,
+  EdgeLinked,
+  EdgeUnlinked,
   type Event,
   ItemAttemptFailed,
   ItemBlocked,
@@ -66,6 +68,7 @@ const blank: Draft = {
   owner: null,
   claimedAt: null,
   waitingOn: { blockers: 0, parents: 0, children: 0 },
+  dependents: 0,
   readySince: null,
   revision: 0,
   createdAt: "",
@@ -246,6 +249,12 @@ export const items = defineProjection({
     key: (event) => event.data.itemId,
     reduce: (item, event) => {
       item.bindings += event.type === "attention.bound" ? 1 : -1;
+    },
+  })
+  .on([EdgeLinked, EdgeUnlinked], {
+    key: ({ data }) => (data.kind === "blocks" || data.kind === "parent" ? data.from : undefined),
+    reduce: (item, event) => {
+      item.dependents += event.type === "edge.linked" ? 1 : -1;
     },
   })
   .on(ItemWaitStarted, {

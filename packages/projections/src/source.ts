@@ -65,6 +65,8 @@ export interface Listed {
 
 export interface TableSource {
   get(id: string): Awaitable<RowValue>;
+  /** Told of a key that nothing can have used yet, so that the store need not be asked for it. */
+  unused?(id: string): void;
   /** A page of an index, with every change so far in it. */
   indexed(range: RangePage): Awaitable<readonly Listed[]>;
   /** Its ranges, with every change so far in them. */

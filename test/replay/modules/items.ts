@@ -151,6 +151,9 @@ export const items = {
       expected,
     );
     deepStrictEqual(ready, idsOf(graph.readyItems(world)));
+    const holding = world.edges.filter(({ kind }) => kind === "blocks" || kind === "parent");
+    for (const { id, dependents } of items)
+      equal(dependents, holding.filter(({ from }) => from === id).length);
     for (const item of expected.filter(graph.isLive)) {
       deepStrictEqual(summary(await view.items.explain(item.id)), explanation(world, item));
     }

@@ -7,6 +7,9 @@ import type { Log, StoredEvent } from "../port.ts";
 import { nextTurn } from "../time.ts";
 import type { Journal, Table } from "./table.ts";
 
+/** Larger pages are no faster, and more of their events live long enough to swell the heap. */
+const pageSize = 250;
+
 /** A table could not fold an event. It now holds part of a transaction, and must not be kept. */
 export class Halt {
   readonly table: Table;
@@ -49,7 +52,7 @@ export async function replay(
   while (after < through) {
     const reached = tables.filter((table) => table.checkpoint < after + searchWindow);
     const types = [...new Set(reached.flatMap((table) => [...table.definition.reducers.keys()]))];
-    const page = await readPage(log, { after, through, types });
+    const page = await readPage(log, { after, through, types, limit: pageSize });
     const decoded: Event[] = [];
     for (const table of reached) {
       if (table.checkpoint >= page.through) continue;

@@ -77,6 +77,10 @@ export class Table implements TableSource {
     return slot ? slot.row : andThen(this.load([{ id }]), () => this.#find(id)?.row);
   }
 
+  unused(id: string): void {
+    if (!this.#find(id)) this.#keep(id, undefined, undefined);
+  }
+
   /** Brings rows into the cache, so that `apply` need not wait. */
   load(steps: readonly { readonly id: string }[]): Awaitable<void> {
     let missing: Set<string> | undefined;

@@ -48,7 +48,9 @@ export class Ripple {
     if (isLive(after)) this.touch(after.id);
     if (isLive(before) === isLive(after)) return [];
     const parents: string[] = [];
-    for await (const { row } of this.#core.rows.scan(edges, { equals: [after.id] })) {
+    const outgoing =
+      after.dependents > 0 ? this.#core.rows.scan(edges, { equals: [after.id] }) : [];
+    for await (const { row } of outgoing) {
       await this.edge(row, true);
       if (row.kind === "parent") parents.push(row.to);
     }

@@ -16,7 +16,7 @@ import { found } from "../checks.ts";
 import { recordDue } from "../due.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple } from "../edges/ripple.ts";
-import { newId } from "../ids.ts";
+import { newId, newKey } from "../ids.ts";
 import { type ClaimOptions, claimInput, failInput, renewInput, tokenInput } from "../lease.ts";
 import { change, loadItem } from "./change.ts";
 import { describeReasons, reasonsAgainst } from "./explain.ts";
@@ -112,7 +112,7 @@ export async function createItem(core: Core, input: inputs.ValidItem): Promise<I
 }
 
 export async function idFor(core: Core, { id, idPrefix }: inputs.ValidItem): Promise<string> {
-  if (idPrefix === undefined) return id ?? newId(core);
+  if (idPrefix === undefined) return id ?? newKey(core, items);
   const numbers = await core.rows.get(itemNumbers, idPrefix);
   return checkId(`${idPrefix}-${(numbers?.last ?? 0) + 1}`, "the id made from idPrefix");
 }

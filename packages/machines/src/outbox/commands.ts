@@ -25,7 +25,7 @@ import { z } from "zod";
 import { type BuiltIn, type Decision, defineBuiltIn } from "../built-in.ts";
 import { found } from "../checks.ts";
 import { first, hasDue, recordDue } from "../due.ts";
-import { newId } from "../ids.ts";
+import { newKey } from "../ids.ts";
 import { batchInput, failInput, renewInput, tokenInput } from "../lease.ts";
 import { type Affected, pruneInput, pruneRows } from "../prune.ts";
 import { type Queue, tokenOf } from "../queue.ts";
@@ -53,7 +53,7 @@ export const enqueue = defineBuiltIn({
     retry: retrySchema.default(defaultRetry),
   }),
   async run(core, input): Promise<Task> {
-    const key = input.key ?? newId(core);
+    const key = input.key ?? (await newKey(core, tasks));
     const known = await core.rows.get(tasks, key);
     if (known) return known;
     const held = (await headOfLane(core.rows, input)) !== undefined;
