@@ -24,6 +24,12 @@ export function faulty(store, sim, host) {
     throw pick(failure("disk error"), failure("outage", { unreachable: true }));
   }
 
+  /** A process that is cut off begins nothing, but holds no lock meanwhile. */
+  async function enter() {
+    await host.cutOff;
+    await hazard();
+  }
+
   /** The same methods, each behind `gate`. */
   function behind(target, gate) {
     const methods = { ...target };
@@ -36,7 +42,7 @@ export function faulty(store, sim, host) {
   }
 
   async function write(connection, use, long) {
-    await hazard();
+    await enter();
     if (strikes(0.005)) throw failure("lock timeout", {}, "busy");
     const result = await connection.write(async (transaction) => {
       // As the port says: after one failure every call fails, and so does the commit.
@@ -69,10 +75,10 @@ export function faulty(store, sim, host) {
   }
 
   return intercepted(store, (connection) => ({
-    head: () => hazard().then(() => connection.head()),
-    events: (query) => hazard().then(() => connection.events(query)),
+    head: () => enter().then(() => connection.head()),
+    events: (query) => enter().then(() => connection.events(query)),
     read: (use, long) =>
-      hazard().then(() => connection.read((snapshot) => use(behind(snapshot, hazard)), long)),
+      enter().then(() => connection.read((snapshot) => use(behind(snapshot, hazard)), long)),
     write: (use, long) => write(connection, use, long),
     listen(hint) {
       sim.listeners.set(hint, host);

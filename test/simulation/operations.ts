@@ -131,7 +131,13 @@ async function verify(sim) {
   deepStrictEqual(differences, []);
 }
 
-function jump({ dice, clock, met }) {
+/** A live process renews at once, so it loses its leases only if it is cut off meanwhile. */
+function jump({ dice, clock, met, hosts }) {
+  const host = dice.pick(...hosts);
+  if (host && dice.odds(0.3)) {
+    host.cutOff = pause(dice.pick(300, 600));
+    met.add("a process is cut off");
+  }
   const ms = dice.pick(1000, 1000, 1000, 2000, 5000, -1000, -3000);
   clock.advance(ms);
   met.add(ms > 0 ? "the clock jumps forward" : "the clock jumps back");

@@ -11,7 +11,7 @@ const kept = {
 
 const goals = [
   ...["a storage error", "a commit that lands and reports failure", "a lost hint"],
-  ...["a crash", "a crash in a write", "a crash after a commit"],
+  ...["a crash", "a crash in a write", "a crash after a commit", "a process is cut off"],
   ...["the clock jumps forward", "the clock jumps back", "a rebuild among writers"],
   ...["a retry finds its first try", "a plain consumer sees an event again"],
   ...["item.closed", "item.lease_expired", "edge.linked", "attention.bound", "cost.spent"],
