@@ -124,13 +124,14 @@ function auditConsumers(log, { delivered, dealt, met }) {
     reached = Math.max(reached, seq);
   }
   if (ran("plain")) equal(reached, log.length, "the plain consumer missed the end of the log");
-  if (ran("echo")) deepStrictEqual(notes(log, "echo"), seqsOf(ofType(log, ...echoed)));
-  if (!ran("sink")) return;
+  const exactlyOnce = (name, seqs, ...types) => {
+    const expected = ran(name) ? seqsOf(ofType(log, ...types)) : [];
+    deepStrictEqual(seqs, expected, `the consumer ${name} handled [${seqs}], not [${expected}]`);
+  };
+  exactlyOnce("echo", notes(log, "echo"), ...echoed);
   const sunk = ofType(log, "outbox.enqueued").filter(({ data }) => data.source === "notices");
-  deepStrictEqual(
-    sunk.map(({ data }) => data.payload),
-    seqsOf(ofType(log, "item.closed")),
-  );
+  const payloads = sunk.map(({ data }) => data.payload);
+  exactlyOnce("sink", payloads, "item.closed");
 }
 
 /** An occurrence ends once, and an item that a schedule made belongs to exactly one. */

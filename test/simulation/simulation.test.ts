@@ -6,7 +6,7 @@ import { simulate } from "./simulate.ts";
 
 /** Seeds that found a fault. A change to the engine's calls or to the simulation shifts their course. */
 const kept = {
-  6: "a worker's dispatch lands, and its answer is lost",
+  11: "a worker's dispatch lands, and its answer is lost",
 };
 
 const goals = [
