@@ -263,7 +263,7 @@ describe.each(stores)("the worker for runs on $name", (store) => {
     worker(noting({ observe }), { pollMs: 1 }, await site.open({ store: counting }));
     for (const id of ["paused", "retryable_failure", "unknown", "running"]) {
       await runs.start({ id, steps: [step("a", writes("db"))] });
-      await until(id, { lease: null, readySince: null });
+      await until(id, { lease: null, readySeq: null });
     }
 
     const before = transactions;

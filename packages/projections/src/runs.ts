@@ -84,7 +84,7 @@ export interface Run extends Tracked {
   readonly inFlight: number;
   readonly lease: Lease | null;
   /** The `seq` since which it has had work for a coordinator, or `null` while it only waits. */
-  readonly readySince: number | null;
+  readonly readySeq: number | null;
   /** While it only waits: the time of its next retry. */
   readonly wakeAt: string | null;
   /** While it only waits: resources that other runs hold. */
@@ -115,7 +115,7 @@ const blank: Mutable<Run> = {
   members: 0,
   inFlight: 0,
   lease: null,
-  readySince: null,
+  readySeq: null,
   wakeAt: null,
   waitsFor: [],
   cursor: null,
@@ -136,7 +136,7 @@ const key = ({ data }: Event<{ run: string }>): string => data.run;
 
 /** Ends a run's wait, so that a coordinator looks at it. */
 function rouse(run: Mutable<Run>, { seq, at }: Event<unknown>): void {
-  run.readySince ??= seq;
+  run.readySeq ??= seq;
   run.wakeAt = null;
   if (run.waitsFor.length > 0) run.waitsFor = [];
   run.updatedAt = at;
@@ -149,7 +149,7 @@ export const runs = defineProjection({
   initial: () => blank,
   indexes: {
     ready: {
-      by: ({ lease, readySince }) => (lease || readySince === null ? undefined : [readySince]),
+      by: ({ lease, readySeq }) => (lease || readySeq === null ? undefined : [readySeq]),
       across: "realms",
     },
     wake: wakeIndex(runWakeAt),
@@ -165,7 +165,7 @@ export const runs = defineProjection({
     key,
     reduce: (run, event) => {
       const { run: id, ...settings } = event.data;
-      Object.assign(run, settings, begunBy(event), { id, seq: event.seq, readySince: event.seq });
+      Object.assign(run, settings, begunBy(event), { id, seq: event.seq, readySeq: event.seq });
     },
   })
   .on(RunEdited, {
@@ -218,7 +218,7 @@ export const runs = defineProjection({
       const { status } = event.data;
       rouse(run, event);
       Object.assign(run, { status, closedAt: event.at });
-      Object.assign(run, { lease: null, readySince: null, pause: null, stopping: null });
+      Object.assign(run, { lease: null, readySeq: null, pause: null, stopping: null });
     },
   })
   .on(RunClaimed, {
@@ -233,7 +233,7 @@ export const runs = defineProjection({
     key,
     reduce: (run, { data: { ready, wakeAt, waitsFor }, seq, at }) => {
       Object.assign(run, { wakeAt, waitsFor, lease: null, updatedAt: at });
-      run.readySince = ready ? seq : null;
+      run.readySeq = ready ? seq : null;
     },
   })
   .on([RunLeaseExpired, RunReady], {

@@ -22,7 +22,7 @@ export interface Runs extends RunQueries {
   /** Creates a run. A `workers.runs` worker then drives it. */
   start(run: NewRun & CommandOptions, options?: CommandOptions): Promise<Run>;
   /** Adds steps, and removes or rewires those that have not finished. */
-  edit(id: string, edit: RunEdit & CommandOptions): Promise<Run>;
+  edit(id: string, edit: RunEdit & CommandOptions, options?: CommandOptions): Promise<Run>;
   /** Dispatches nothing new until `resume`. Attempts in flight go on. */
   pause(id: string, options?: WithReason): Promise<Run>;
   /** Lifts a pause. */
@@ -30,7 +30,11 @@ export interface Runs extends RunQueries {
   /** Asks every attempt to cancel. The run is `cancelled` once they have all settled. */
   cancel(id: string, options?: WithReason): Promise<Run>;
   /** Settles an attempt whose outcome is unknown, by an operator's word. */
-  repair(dispatchId: string, repair: Repair & CommandOptions): Promise<Attempt>;
+  repair(
+    dispatchId: string,
+    repair: Repair & CommandOptions,
+    options?: CommandOptions,
+  ): Promise<Attempt>;
   /** Records that the executor took the work. The same receipt again changes nothing. */
   recordReceipt(
     dispatchId: string,
@@ -62,11 +66,11 @@ export function runsApi({ run, query }: Runner): Runs {
   return {
     ...runQueries(query),
     start: (given, options) => run(commands.start, given, options),
-    edit: (id, edit) => run(commands.edit, edit, { id }),
+    edit: (id, edit, options) => run(commands.edit, edit, options, { id }),
     pause: (id, options) => run(commands.pause, options, { id }),
     resume: (id, options) => run(commands.resume, options, { id }),
     cancel: (id, options) => run(commands.cancel, options, { id }),
-    repair: (dispatchId, repair) => run(commands.repair, repair, { dispatchId }),
+    repair: (dispatchId, repair, options) => run(commands.repair, repair, options, { dispatchId }),
     recordReceipt: (dispatchId, receipt, options) =>
       run(commands.recordReceipt, options, { dispatchId, receipt }),
     observe: (dispatchId, observation, options) =>

@@ -1,0 +1,44 @@
+// Usage: node test/release/make-fixture.js NAME
+// Stores the story with the built package, for later releases to open. Needs PostgreSQL's programs.
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { openEngine } from "foldwork";
+import { postgres } from "foldwork/postgres";
+import { sqlite } from "foldwork/sqlite";
+import { manualClock } from "foldwork/testing";
+import { programs, startCluster } from "../support/cluster.js";
+import { answersOf, definitions, report, tell } from "./story.js";
+
+const folder = join(import.meta.dirname, "fixtures", process.argv[2]);
+const write = (name, content) => writeFileSync(join(folder, name), content);
+// Refuses a folder that exists: a released fixture never changes.
+mkdirSync(folder);
+
+const clock = manualClock();
+const path = join(folder, "sqlite.db");
+const engine = await openEngine({ ...definitions, store: sqlite(path), clock });
+await tell(engine, clock);
+const lines = [];
+for await (const line of engine.export()) lines.push(line);
+write("export.jsonl", lines.join(""));
+write("answers.json", `${JSON.stringify(await answersOf(engine), null, 2)}\n`);
+await engine.close();
+write("sqlite.db.gz", gzipSync(readFileSync(path)));
+rmSync(path);
+
+const cluster = await startCluster();
+try {
+  const store = postgres(cluster.url, { schema: "fixture_schema" });
+  const copy = await openEngine({ ...definitions, store, clock });
+  await copy.restore(lines);
+  await copy.telemetry.report(report);
+  await copy.close();
+  const flags = ["--schema=fixture_schema", "--inserts", "--no-owner", cluster.url];
+  const dump = execFileSync(join(programs, "pg_dump"), flags, { encoding: "utf8" });
+  // Lines that start with a backslash are for psql.
+  write("postgres.sql.gz", gzipSync(dump.replace(/^\\.*$/gm, "")));
+} finally {
+  await cluster.remove();
+}
