@@ -87,11 +87,11 @@ describe.each(stores)("ready on $name", (store) => {
     });
 
     clock.advance(-1);
-    expect(await ready()).toEqual([]);
+    expect([await ready(), await items.readyCount()]).toEqual([[], 0]);
     expect(await items.claimNext({ owner: "agent:a" })).toBeUndefined();
 
     clock.advance(1);
-    expect(await ready()).toEqual(["a"]);
+    expect([await ready(), await items.readyCount()]).toEqual([["a"], 1]);
   });
 
   test("ready and claimNext filter by all of some labels and by ancestor", async () => {

@@ -27,7 +27,7 @@ import {
   type WaitKind,
 } from "@foldwork/events";
 import { defineProjection, type Mutable, remove } from "./define.ts";
-import { type Item, isLive, isReady, itemSchema, readyOrder, wakeAt } from "./item.ts";
+import { heldUntil, type Item, isLive, isReady, itemSchema, readyOrder, wakeAt } from "./item.ts";
 import { splitNumberedId } from "./numbered.ts";
 import { extendLease, leaseFrom, wakeIndex } from "./shared.ts";
 
@@ -109,6 +109,10 @@ export const items = defineProjection({
         item.readySince === null ? [] : item.labels.map((label) => [label, ...readyOrder(item)]),
     },
     wake: wakeIndex(wakeAt),
+    // Those recorded as ready that a clock which steps back can hold again.
+    readyFrom: wakeIndex(
+      (item: Item) => (item.readySince !== null && heldUntil(item)) || undefined,
+    ),
     status: { by: (item) => [item.status, item.updatedAt], counted: 1, across: "namespaces" },
     label: { each: (item) => item.labels.map((label) => [label, item.status, item.updatedAt]) },
     owner: (item) => (item.owner === null ? undefined : [item.owner, item.status, item.updatedAt]),

@@ -76,11 +76,12 @@ export async function* readyItems(
   }
 }
 
-/** The kept count, and those that time has made ready since. */
+/** The kept count, plus those that time has made ready since, less those that it holds again. */
 export async function countReady(rows: Rows, filter: ReachOptions): Promise<number> {
   const reach = reachOf(rows, filter);
   const due = (await unrecorded(rows, reach, {})).filter(({ row }) => isReady(row, rows.now));
-  return (await rows.count(items, { index: "ready", reach })) + due.length;
+  const early = await rows.count(items, { index: "readyFrom", gt: rows.now, reach });
+  return (await rows.count(items, { index: "ready", reach })) + due.length - early;
 }
 
 export function hasLabels(item: Item, labels: readonly string[]): boolean {
