@@ -71,7 +71,7 @@ function plan(seed, met) {
   };
   const sim = {
     ...{ seed, met, dice, chosen, dealt, surprises, deck: deckOf(chosen), clock: manualClock() },
-    ...{ harshness: pick(0.3, 1, 1, 3), calm: false, inFile: odds(0.25) },
+    ...{ harshness: pick(0.3, 1, 1, 3), calm: false, inFile: seed % 4 === 0 },
     ...{ hosts: [], engines: [], booted: 0, listeners: new Map(), pending: new Set() },
     // What clients and handlers were told, for the audit.
     ...{ calls: [], handled: new Set(), settled: [], delivered: [] },

@@ -40,6 +40,7 @@ describe("the whole engine under faults", () => {
   });
 
   test("writes the same log whenever it is given the same seed", async () => {
-    expect(await simulate(1)).toEqual(await simulate(1));
+    // One of those on a file, where engines also wait for each other's lock.
+    expect(await simulate(4)).toEqual(await simulate(4));
   });
 });

@@ -1,5 +1,6 @@
 // Takes real time and real randomness away, so that a seed decides all that happens.
 import { syncBuiltinESMExports } from "node:module";
+import timers from "node:timers/promises";
 import { vi } from "vitest";
 import { fixRandomIds } from "../replay/tools.ts";
 import { chance } from "../runs/simulation/chance.ts";
@@ -16,9 +17,12 @@ export const later = (ms, task) => new Promise((resolve) => setTimeout(() => res
 export async function inSimulatedTime(seed, script) {
   const { random } = Math;
   const { pid } = process;
+  const { setTimeout } = timers;
   const restoreIds = fixRandomIds();
   const { upTo } = chance(seed, "random");
   vi.useFakeTimers({ now: 0 });
+  // Vitest leaves this one real.
+  Object.assign(timers, { setTimeout: pause });
   syncBuiltinESMExports();
   Math.random = () => upTo(999) / 1000;
   // A worker draws the jitter of its back-off from this.
@@ -39,6 +43,7 @@ export async function inSimulatedTime(seed, script) {
     Object.defineProperty(process, "pid", { value: pid });
     Math.random = random;
     vi.useRealTimers();
+    Object.assign(timers, { setTimeout });
     restoreIds();
     syncBuiltinESMExports();
   }

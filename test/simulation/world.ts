@@ -33,7 +33,7 @@ export async function look({ observer, clock, chosen }) {
   deepStrictEqual(ready, expected, `at ${seq}, ready is [${ready}], not [${expected}]`);
   ok(!graph.deadlocks([...world.items.keys()], edges), `at ${seq} the graph has a cycle`);
   if (still) {
-    equal(readyCount, expected.length, `the ready count at ${seq}`);
+    equal(readyCount, expected.length, `at ${seq}, ${readyCount} are counted as ready`);
     checkCounts(counts, items);
   }
   const current = attention.filter(({ status }) => ["active", "paused"].includes(status));
