@@ -128,6 +128,7 @@ describe("import", () => {
       /line 3: createdAt: must be .* with an offset/,
     ],
     [`{"title":"C","priority":${"[".repeat(20_000)}${"]".repeat(20_000)}}`, /line 3: .* too deep/],
+    ['{"title":"C","notBefore":{"toString":1}}', /line 3: notBefore: must be/],
     ['{"id":"a","title":"Other"}', /line 3: the id "a" is also on line 2/],
     [
       JSON.stringify({ id: "c", title: "C", description: "x".repeat(1_100_000) }),

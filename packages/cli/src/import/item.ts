@@ -142,12 +142,16 @@ function priorityOf(given: unknown): string | undefined {
 function timesOf(given: Fields): Fields {
   const entries = Object.entries(times).map(([own, beads]) => {
     const [ours, theirs] = [timeOf(given[own]), timeOf(given[beads])];
-    if (ours && theirs && Date.parse(String(ours)) !== Date.parse(String(theirs))) {
+    if (ours && theirs && instantOf(ours) !== instantOf(theirs)) {
       if (own !== beads) throw new Unreadable(`${own} and ${beads} differ; keep one`);
     }
     return [own, ours ?? theirs];
   });
   return Object.fromEntries(entries);
+}
+
+function instantOf(time: unknown): number {
+  return typeof time === "string" ? Date.parse(time) : Number.NaN;
 }
 
 /** RFC 3339 also allows lower case, and a space before the time. `strftime` writes `+0100`. */
