@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import Database from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { tempFolder } from "../support/stores.ts";
 import { examine, examineCopy, flipped, makeStore } from "./damage.js";
@@ -34,6 +35,7 @@ describe("a flipped bit in a SQLite store", () => {
     ["an event's value", flip(/_events$/, /"cents":60/g), "wrong", "log", "does not mend"],
     ["a row's JSON", flip(/_items_rows$/, /"Task alpha"/g), "corrupt", "row", "mends"],
     ["a row's value", flip(/_items_rows$/, /Task alpha/g), "wrong", "row", "mends"],
+    ["a count's key", flip(/_items_counts$/, /"open"/g), "corrupt", "count", "mends"],
     ["an index entry", flip(/_spend_entries$/, /byCents/g), "wrong", "index", "mends"],
   ])("in %s is found by verify", async (_, spoil, read, verify, rebuild) => {
     expect(await examine(...(await copyWith(spoil)))).toEqual({ read, verify, rebuild });
@@ -43,6 +45,16 @@ describe("a flipped bit in a SQLite store", () => {
     const damaged = await copyWith(flip(/_events_stream$/, /alpha/g));
     expect(await examine(...damaged)).toMatchObject({ read: "wrong", verify: "log" });
     expect(await examineCopy(...damaged)).toBe("mends");
+  });
+
+  test("that leaves an event without data is named", async () => {
+    const [path, truth] = await copyWith(({ bytes }) => bytes);
+    const db = new Database(path).unsafeMode();
+    db.exec(`drop trigger foldwork_events_no_update; pragma writable_schema = on;
+      update sqlite_schema set sql = replace(sql, 'NOT NULL', '') where name = 'foldwork_events';
+      pragma writable_schema = reset; update foldwork_events set data = null where seq = 9`);
+    db.close();
+    expect(await examine(path, truth)).toMatchObject({ read: "corrupt", verify: "log" });
   });
 
   test("in a consumer's name is found by verify", async () => {

@@ -16,7 +16,7 @@ type EventRow = [
   transactionEnd: number,
   actor: string | null,
   meta: string | null,
-  data: string,
+  data: unknown,
   hash?: string,
 ];
 
@@ -81,7 +81,8 @@ export class EventLog {
         transactionEnd: row[7],
         actor: row[8],
         meta: row[9],
-        data: row[10],
+        // A damaged file may hold any type here. Empty text is neither JSON nor what was hashed.
+        data: typeof row[10] === "string" ? row[10] : "",
         hash: row[11] ?? "",
       }));
   }
