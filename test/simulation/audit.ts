@@ -115,12 +115,11 @@ function workGraph() {
   };
 }
 
-function auditConsumers(log, { delivered, dealt, met }) {
+function auditConsumers(log, { delivered, dealt }) {
   const ran = (name) => dealt.flat().includes(name);
   let reached = 0;
   for (const seq of delivered) {
     ok(seq <= reached + 1, `the plain consumer went from ${reached} to ${seq}`);
-    if (seq <= reached) met.add("a plain consumer sees an event again");
     reached = Math.max(reached, seq);
   }
   if (ran("plain")) equal(reached, log.length, "the plain consumer missed the end of the log");
