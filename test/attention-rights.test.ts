@@ -72,7 +72,10 @@ describe.each(stores)("a binding's handle on $name", (store) => {
     const { clock, attention, act, refused, inMs } = await acting({});
     await attention.pause("own", { until: inMs(1000) });
     await refused("forbidden", () => act.update({ title: "Paused" }));
-    await refused("forbidden", () => act.context());
+    expect(await refused("forbidden", () => act.context())).toMatchObject({
+      message: 'binding "own" may not use context: it is paused',
+      details: { id: "own" },
+    });
     clock.advance(1000);
     expect((await act.update({ title: "Back" })).title).toBe("Back");
     await attention.reassign("own", { target: "agent:b" });

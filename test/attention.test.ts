@@ -112,6 +112,14 @@ describe.each(stores)("attention on $name", (store) => {
     expect(await attention.resume("one")).toMatchObject({ status: "active", revision: 3 });
   });
 
+  test("pausing again moves the end of the pause", async () => {
+    const { attention, bind, inMs } = await attending();
+    await bind("one");
+    for (const until of [inMs(1000), inMs(2000), undefined]) {
+      expect((await attention.pause("one", { until })).pausedUntil).toBe(until ?? null);
+    }
+  });
+
   test("a timed pause reads as over when its time comes, just as it is later recorded", async () => {
     const { engine, clock, attention, bind, inMs, eventsOf, refused } = await attending();
     await bind("one");
@@ -124,7 +132,7 @@ describe.each(stores)("attention on $name", (store) => {
     clock.advance(1);
 
     const shown = await attention.get("one");
-    expect(shown).toMatchObject({ status: "active", pausedUntil: null });
+    expect(shown).toMatchObject({ status: "active", pausedUntil: null, updatedAt: inMs(0) });
     expect(Object.isFrozen(shown)).toBe(true);
     await expect.poll(() => active.values.map(idsOf)).toEqual([[], ["one"]]);
     await refused("conflict", () => bind("two"));
@@ -177,6 +185,15 @@ describe.each(stores)("attention on $name", (store) => {
       await refused("illegal_transition", () => attention[action]("one"));
     }
     await refused("illegal_transition", () => attention.reassign("one", { target }));
+  });
+
+  test("a binding can be reassigned to its own target, and its item counts only the live ones", async () => {
+    const { items, attention, bind } = await attending();
+    await bind("one");
+    const next = await attention.reassign("one", { target });
+    expect([next.status, (await items.get("a")).bindings]).toEqual(["active", 1]);
+    await attention.stop(next.id);
+    expect((await items.get("a")).bindings).toBe(0);
   });
 
   test("an item stops its bindings however it finishes, and reopening does not bring them back", async () => {

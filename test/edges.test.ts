@@ -55,10 +55,13 @@ describe.each(stores)("edges on $name", (store) => {
 
     await refused("invalid_input", () => edges.link(edge("a related a")));
     await refused("invalid_input", () => edges.link(edge("a likes b")));
-    await refused("conflict", () => edges.link(edge("a blocks b")));
+    const twice = await refused("conflict", () => edges.link(edge("a blocks b")));
     await refused("not_found", () => edges.link(edge("nobody blocks a")));
     await refused("not_found", () => edges.link(edge("a related elsewhere")));
-    await refused("not_found", () => edges.unlink(edge("b blocks a")));
+    const absent = await refused("not_found", () => edges.unlink(edge("b blocks a")));
+
+    expect([twice.details, absent.details]).toEqual([edge("a blocks b"), edge("b blocks a")]);
+    expect(absent.message).toBe('the blocks edge from "b" to "a" does not exist');
   });
 
   test("a list filters by either end and by kind, across pages", async () => {
@@ -118,13 +121,18 @@ describe.each(stores)("deadlocks on $name", (store) => {
   });
 
   test("finished items count too, and an unlinked edge does not", async () => {
-    const { items, edges, refused } = await workOn(store, { a: {}, b: { blockedBy: ["a"] } });
+    const { items, edges, refused, inMs } = await workOn(store, { a: {}, b: { blockedBy: ["a"] } });
     await items.close("a");
     await items.close("b");
 
     await refused("cycle", () => edges.link(edge("b blocks a")));
     await edges.unlink(edge("a blocks b"));
-    expect(await edges.link(edge("b blocks a"))).toMatchObject(edge("b blocks a"));
+    expect(await edges.link(edge("b blocks a"))).toEqual({
+      ...edge("b blocks a"),
+      createdAt: inMs(0),
+      realm: "default",
+      namespace: "default",
+    });
   });
 
   test("of two links that race to close a cycle, one wins", async () => {

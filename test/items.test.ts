@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { range } from "./support/observe.ts";
 import { stores } from "./support/stores.ts";
 import { typesOf, workOn } from "./support/work.ts";
 
@@ -55,7 +56,10 @@ describe.each(stores)("creating and updating items on $name", (store) => {
     const { items, refused } = await workOn(store, { a: {} });
     const create = (fields) => () => items.create({ id: "b", title: "B", ...fields });
 
-    await refused("conflict", create({ id: "a" }));
+    expect(await refused("conflict", create({ id: "a" }))).toMatchObject({
+      message: 'item "a" already exists',
+      details: { id: "a" },
+    });
     await refused("not_found", create({ blockedBy: ["a", "nobody"] }));
     await refused("cycle", create({ blockedBy: ["a"], parent: "a" }));
     for (const bad of [
@@ -100,6 +104,7 @@ describe.each(stores)("creating and updating items on $name", (store) => {
     const same = { title: " a ", labels: ["y", "x"], data: { q: 2, p: 1 }, dueAt: null };
 
     expect(await eventsOf(() => items.update("a", same))).toEqual([]);
+    expect(await eventsOf(() => items.update("a", {}))).toEqual([]);
   });
 
   test("a label change says what was added and removed", async () => {
@@ -108,6 +113,27 @@ describe.each(stores)("creating and updating items on $name", (store) => {
     expect(await eventsOf(() => items.update("a", { labels: ["y", "z"] }))).toMatchObject([
       { data: { labels: ["y", "z"], labelsAdded: ["z"], labelsRemoved: ["x"] } },
     ]);
+  });
+
+  test("labels are added and removed one by one, stay sorted, and number at most 100", async () => {
+    const { items, refused } = await workOn(store, { a: { labels: ["m", "x"] } });
+    const labelsAfter = async (patch) => (await items.update("a", patch)).labels;
+
+    expect(await labelsAfter({ addLabels: ["b"], removeLabels: ["x"] })).toEqual(["b", "m"]);
+    expect(await labelsAfter({ title: "New" })).toEqual(["b", "m"]);
+    expect(await labelsAfter({ addLabels: range(1, 98).map(String) })).toHaveLength(100);
+    await refused("limit_exceeded", () => labelsAfter({ addLabels: ["more"] }));
+    expect(await labelsAfter({ labels: null })).toEqual([]);
+  });
+
+  test("a ready item that is put off is announced again when its time comes", async () => {
+    const { items, clock, inMs, eventsOf } = await workOn(store, { a: {} });
+
+    expect((await items.update("a", { notBefore: inMs(5) })).readySince).toBeNull();
+    clock.advance(5);
+
+    const events = await eventsOf(() => items.claimNext({ owner: "agent:a" }));
+    expect(typesOf(events)).toEqual(["item.ready", "item.claimed"]);
   });
 
   test("a stale expectedRevision is refused with both revisions", async () => {
@@ -179,13 +205,15 @@ describe.each(stores)("an item's statuses on $name", (store) => {
   });
 
   test("a hold ends the lease and keeps its reason until it is lifted", async () => {
-    const { items, lease } = await workOn(store, { a: {} });
+    const { items, lease, eventsOf } = await workOn(store, { a: {} });
     const { token } = await lease("a");
 
     expect(await items.block("a", { token, reason: "legal" })).toMatchObject({
       reason: "legal",
       lease: null,
     });
+    expect(await eventsOf(() => items.block("a", { reason: "legal" }))).toEqual([]);
+    expect((await items.block("a", { reason: "budget" })).reason).toBe("budget");
     expect(await items.unblock("a")).toMatchObject({ reason: null, attempts: 0 });
   });
 
@@ -196,7 +224,8 @@ describe.each(stores)("an item's statuses on $name", (store) => {
       second: { blockedBy: ["first"] },
     });
 
-    await refused("illegal_transition", () => items.close("epic"));
+    const { details } = await refused("illegal_transition", () => items.close("epic"));
+    expect(details).toEqual({ id: "epic", waitingOn: { blockers: 0, parents: 0, children: 1 } });
     await refused("illegal_transition", () => items.close("second"));
     expect((await items.close("epic", { status: "cancelled" })).status).toBe("cancelled");
     expect((await items.close("second", { status: "failed" })).status).toBe("failed");

@@ -38,10 +38,11 @@ describe.each(stores)("leases on $name", (store) => {
   });
 
   test("a renewal counts from now and never shortens the lease", async () => {
-    const { items, lease, clock, inMs } = await workOn(store, { a: {} });
+    const { items, lease, clock, inMs, eventsOf } = await workOn(store, { a: {} });
     const held = await lease("a", { leaseMs: 500 });
     clock.advance(100);
 
+    expect(await eventsOf(() => items.renew("a", { token: held.token, leaseMs: 400 }))).toEqual([]);
     expect((await items.renew("a", { token: held.token, leaseMs: 10 })).lease).toEqual(held);
     expect((await items.renew("a", { token: held.token, leaseMs: 500 })).lease).toEqual({
       ...held,
@@ -51,12 +52,18 @@ describe.each(stores)("leases on $name", (store) => {
 
   test.each(["release", "block", "close"])("%s needs the token, or force", async (name) => {
     const { items, lease, refused, eventsOf } = await workOn(store, { a: {} });
-    const { token } = await lease("a");
+    const held = await lease("a");
+    const token = held.token + 1;
 
-    await refused("lease_lost", () => items[name]("a", {}));
-    await refused("lease_lost", () => items[name]("a", { token: token + 1 }));
+    const none = await refused("lease_lost", () => items[name]("a", {}));
+    const wrong = await refused("lease_lost", () => items[name]("a", { token }));
     const [event] = await eventsOf(() => items[name]("a", { force: true }));
 
+    expect(none.message).toContain("with no expiry; pass its token, or force");
+    expect([none.details, wrong.details]).toEqual([
+      { id: "a", lease: held },
+      { token, lease: held },
+    ]);
     expect(event.data.forced).toBe(true);
     expect((await items.get("a")).lease).toBeNull();
   });
@@ -100,6 +107,7 @@ describe.each(stores)("leases on $name", (store) => {
     await items.release("a", { token: (await lease("a")).token });
 
     expect((await lease("a")).attempt).toBe(1);
+    expect((await items.get("a")).claimedBy).toEqual(["agent:a"]);
   });
 
   test("the longest lease ends at the last time that can be stored", async () => {

@@ -35,7 +35,10 @@ describe.each(stores)("mailboxes on $name", (store) => {
     await signal("closed", { ref: "b" });
     clock.advance(1000);
 
-    expect((await signal("asked")).pending).toEqual({
+    const mailbox = await signal("asked");
+
+    expect(mailbox).toMatchObject({ createdAt: inMs(-1000), updatedAt: inMs(0) });
+    expect(mailbox.pending).toEqual({
       from: 1,
       to: 5,
       count: 5,
@@ -66,8 +69,17 @@ describe.each(stores)("mailboxes on $name", (store) => {
     expect(await kept({ from: 9, to: 11 })).toEqual([9, 10, 11]);
   });
 
+  test("a batch keeps its first 64 refs, and goes on saying that it left some out", async () => {
+    const { signal } = await signalled();
+    await Promise.all(range(1, 65).map((n) => signal("work", { ref: `r${n}` })));
+    expect((await signal("work")).pending).toMatchObject({
+      refs: range(1, 64).map((n) => `r${n}`),
+      truncated: true,
+    });
+  });
+
   test("one batch is processed at a time, while later signals gather behind it", async () => {
-    const { mailboxes, signal, claim, hold } = await signalled("one", "two");
+    const { mailboxes, signal, claim, hold, eventsOf } = await signalled("one", "two");
     const held = await hold();
     await signal("three");
     expect(await claim()).toBeUndefined();
@@ -76,6 +88,9 @@ describe.each(stores)("mailboxes on $name", (store) => {
       processing: { from: 1, to: 2 },
       pending: { from: 3, to: 3 },
     });
+    expect(await eventsOf(() => mailboxes.bind(target, { ...held, execution: "run-1" }))).toEqual(
+      [],
+    );
 
     const after = await mailboxes.complete(target, held);
 
@@ -117,7 +132,8 @@ describe.each(stores)("mailboxes on $name", (store) => {
     const { clock, mailboxes, signal, claim, hold, refused } = await signalled("one");
     const retry = { maxAttempts: 2, jitter: 0 };
     await mailboxes.fail(target, { ...(await hold({ retry })), reason: "down" });
-    await refused("illegal_transition", () => mailboxes.requeue(target));
+    const { message } = await refused("illegal_transition", () => mailboxes.requeue(target));
+    expect(message).toContain('the mailbox of "agent:a" is not parked');
     clock.advance(999);
     expect(await claim()).toBeUndefined();
     clock.advance(1);
@@ -147,6 +163,23 @@ describe.each(stores)("mailboxes on $name", (store) => {
 
     expect(pending).toMatchObject({ from: 1, to: 3, count: 2, reasons: ["one", "three"] });
     expect(await kept()).toEqual([1, 3]);
+  });
+
+  test("clearing forgets failed attempts, unless a batch is in process or the mailbox is parked", async () => {
+    const { clock, mailboxes, signal, hold } = await signalled("one");
+    const fail = async (held, final?) => mailboxes.fail(target, { ...(await held), final });
+    await fail(hold());
+    expect(await mailboxes.clear(target)).toMatchObject({ attempts: 0, retryAt: null });
+
+    await signal("two");
+    await fail(hold());
+    clock.advance(2000);
+    const held = await hold();
+    await signal("three");
+    expect(await mailboxes.clear(target)).toMatchObject({ attempts: 1 });
+
+    await fail(held, true);
+    expect(await mailboxes.clear(target)).toMatchObject({ attempts: 2, parked: true });
   });
 
   test("only an idle mailbox can be removed, and its signals go with it", async () => {

@@ -138,12 +138,13 @@ describe.each(stores)("records on $name", (store) => {
 
     await refused("forbidden", () => rounds.put("round-1", { text: "Other" }, of));
     await refused("forbidden", () => rounds.patch("round-1", { rank: 1 }, of));
-    await refused("forbidden", () => rounds.remove("round-1", of));
+    const { message } = await refused("forbidden", () => rounds.remove("round-1", of));
+    expect(message).toContain('review-round "round-1" of "task" is immutable');
     expect(await rounds.put("round-1", some, of)).toEqual(record);
   });
 
   test("a reference needs its record, which then cannot be removed by any program", async () => {
-    const { site, decisions, plans, refused } = await keeping();
+    const { site, decisions, plans, refused, eventsOf } = await keeping();
     await decisions.put("a", some);
     await decisions.put("b", some);
     await refused("not_found", () => plans.create({ basis: "missing" }));
@@ -154,13 +155,27 @@ describe.each(stores)("records on $name", (store) => {
 
     const error = await refused("conflict", () => unaware.remove("b"));
 
-    expect(error.message).toContain('plan "plan-1"');
-    await plans.patch(id, { also: [] });
+    expect(error.message).toContain('plan "plan-1" refers to decision "b"');
+    expect(error.details).toEqual({ referrer: { family: "plan", parent: null, id } });
+    expect(await eventsOf(() => plans.patch(id, { also: [] }))).toMatchObject([
+      { type: "record.plan.updated" },
+      { data: { to: { id: "b" } } },
+    ]);
     await unaware.remove("b");
     await refused("conflict", () => decisions.remove("a"));
     await plans.remove(id);
     await decisions.remove("a");
     expect(await decisions.count()).toBe(0);
+  });
+
+  test("a field of references may be absent, and holds nothing but ids", async () => {
+    const schema = z.object({ basis: z.unknown().optional() }).nullable();
+    const note = defineRecords({ name: "note", schema, references: { basis: decision } });
+    const { engine, refused } = await workOn(store, {}, { records: [decision, note] });
+    const notes = engine.records(note);
+    for (const data of [{}, null]) expect((await notes.create(data)).data).toEqual(data);
+    const { message } = await refused("invalid_input", () => notes.create({ basis: [7] }));
+    expect(message).toContain("basis: must hold ids of records");
   });
 
   test("a new version upcasts the records of the old one, and carries on its numbers", async () => {

@@ -45,9 +45,11 @@ describe.each(stores)("review on $name", (store) => {
     const { items, lease, refused } = await reviewing(plan);
     const { token } = await lease("a");
     const error = await refused("illegal_transition", () => items.close("a", { token }));
-    await refused("illegal_transition", () => items.close("b", { force: true }));
+    const forced = await refused("illegal_transition", () => items.close("b", { force: true }));
 
-    expect(error.message).toContain("needs a confirmation by");
+    expect(error.message).toContain("needs a confirmation by a host:");
+    expect(forced.message).toContain("needs 2 confirmations");
+    expect(forced.details).toEqual({ id: "b", completion: quorum(2) });
     expect((await items.close("a", { token, status: "failed" })).status).toBe("failed");
     expect((await items.close("b", { status: "cancelled" })).status).toBe("cancelled");
   });
@@ -120,7 +122,7 @@ describe.each(stores)("review on $name", (store) => {
     await submit("a");
     expect(await confirm("a", "agent:y", "agent:x")).toEqual(["in_review", "completed"]);
 
-    await items.reopen("a");
+    expect((await items.reopen("a")).confirmedBy).toEqual([]);
 
     await refused("illegal_transition", () => items.close("a"));
     expect((await items.evidence("a")).rows).toHaveLength(3);
@@ -157,6 +159,17 @@ describe.each(stores)("review on $name", (store) => {
     await items.close("child");
     expect((await items.get("unconfirmed")).status).toBe("open");
     expect((await items.get("confirmed")).status).toBe("completed");
+  });
+
+  test("finishing completes work confirmed in advance, and rework that needs no confirmation", async () => {
+    const { items, submit, confirm, lease } = await reviewing({ a: { completion: "host" }, b: {} });
+    await confirm("a", "host");
+    await submit("b");
+    await items.reject("b", { reason: "no tests" });
+
+    for (const id of ["a", "b"]) {
+      expect((await items.finish(id, { token: (await lease(id)).token })).status).toBe("completed");
+    }
   });
 
   test("a confirmation that comes after a rejection does not let the rework skip review", async () => {

@@ -79,6 +79,31 @@ describe.each(stores)("the outbox on $name", (store) => {
     expect(await outbox.get("a")).toMatchObject({ status: "dead_letter", attempts: 2 });
   });
 
+  test("a renewal keeps a task with its holder, and a release gives it back at no cost", async () => {
+    const { outbox, clock, claim, held, eventsOf } = await outboxOn(store, { a: {} });
+    await claim({ leaseMs: 1000 });
+    const holder = await held("a");
+    await outbox.renew("a", { ...holder, leaseMs: 2000 });
+    expect(await eventsOf(() => outbox.renew("a", { ...holder, leaseMs: 1 }))).toEqual([]);
+    clock.advance(1999);
+    expect(await claim()).toEqual([]);
+
+    expect(await outbox.release("a", holder)).toMatchObject({ lease: null, attempts: 0 });
+    expect(await claim()).toEqual(["a"]);
+  });
+
+  test("an ordering key holds back nothing for another instance or kind of its backend", async () => {
+    const to = (target) => ({ ...lane, target: { ...search, ...target } });
+    const plan = {
+      a: to({ instance: "eu" }),
+      b: to({ instance: "us" }),
+      c: to({ kind: "page" }),
+      d: to({ kind: "user" }),
+    };
+    const { claim } = await outboxOn(store, { ...plan, behind: plan.d });
+    expect(await claim()).toEqual(Object.keys(plan));
+  });
+
   test("a retry or a dead letter holds back only the tasks behind it", async () => {
     const plan = { a: lane, b: lane, c: lane, elsewhere: { ...lane, ...mail() }, free: {} };
     const { outbox, clock, claim, complete, fail } = await outboxOn(store, plan);
@@ -110,7 +135,8 @@ describe.each(stores)("the outbox on $name", (store) => {
     for (const filter of filters) expect(await outbox.requeue(filter)).toEqual({ count: 1 });
     expect(await outbox.get("d")).toMatchObject({ status: "pending", attempts: 0 });
     await refused("illegal_transition", () => outbox.requeue({ key: "d" }));
-    await refused("illegal_transition", () => outbox.discard("d"));
+    const { message } = await refused("illegal_transition", () => outbox.discard("d"));
+    expect(message).toContain('task "d" is pending');
     await refused("not_found", () => outbox.requeue({ key: "nobody" }));
     expect(await outbox.requeue()).toEqual({ count: 2 });
     expect(await claim()).toEqual([...Object.keys(plan), "newer"]);

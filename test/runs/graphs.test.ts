@@ -19,7 +19,7 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
     await run.say("c", succeeded());
 
     expect(run.requests.c).toMatchObject({ input: 3, needs: { a: 1, b: 2 }, attempt: 1 });
-    expect(await run.get()).toMatchObject({ status: "completed", lease: null });
+    expect(await run.get()).toMatchObject({ status: "completed", reason: null, lease: null });
   });
 
   test("a retry waits for its time under a new dispatch id, until the run's cap", async () => {
@@ -70,13 +70,19 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
     expect(await run.prepare()).toEqual(["each.0", "each.1"]);
     await run.say("each.1", succeeded("Y"));
     expect(await run.prepare()).toEqual(["each.2"]);
+    expect(await runs.step(run.id, "each")).toMatchObject({
+      status: "running",
+      fanOut: { total: 3, pending: 0, inFlight: 2, succeeded: 1 },
+    });
     await run.say("each.2", succeeded("Z"));
+    expect(await run.prepare()).toEqual([]);
     await run.say("each.0", succeeded("X"));
     await run.prepare();
 
     expect([run.requests["each.2"].item, run.requests["each.2"].needs]).toEqual(["z", {}]);
     expect(run.requests.sum.needs).toEqual({ each: ["X", "Y", "Z"] });
     expect(await runs.output(run.id, "each")).toEqual(["X", "Y", "Z"]);
+    expect((await run.get()).members).toBe(3);
   });
 
   test.each([
@@ -126,6 +132,20 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
     expect(await run.prepare()).toEqual(["c"]);
     for (const label of ["b", "c"]) await run.say(label, succeeded());
     expect(await run.get()).toMatchObject({ status: "completed", graphRevision: 2 });
+  });
+
+  test("a rewired step waits for its new needs, and is given their outputs", async () => {
+    const { runs, drive } = await runsOn(store);
+    const run = await drive([step("a"), step("b"), needing("c", "a")]);
+    await run.prepare();
+
+    await runs.edit(run.id, { expectedGraphRevision: 1, rewire: [{ id: "c", needs: ["b"] }] });
+
+    await run.say("a", succeeded(1));
+    expect(await run.prepare()).toEqual([]);
+    await run.say("b", succeeded(2));
+    await run.prepare();
+    expect(run.requests.c.needs).toEqual({ b: 2 });
   });
 
   test("readers share a resource, a step takes all of its own or none, and namespaces are apart", async () => {

@@ -117,7 +117,10 @@ describe.each(stores)("observations on $name", (store) => {
 
     expect(await eventsOf(record({ host: "x", pid: 1 }))).toEqual([]);
     await refused("conflict", record({ pid: 2 }));
-    await refused("conflict", () => run.say("a", succeeded(2)));
+    expect(await refused("conflict", () => run.say("a", succeeded(2)))).toMatchObject({
+      message: `attempt 1 of step "a" (${run.idOf("a")}) has settled as succeeded with another output`,
+      details: { dispatchId: run.idOf("a"), status: "succeeded" },
+    });
     await runs.cancel(run.id);
     expect(await runs.recordReceipt(run.idOf("b"), 7)).toMatchObject({
       status: "cancelling",
@@ -203,6 +206,18 @@ describe.each(stores)("observations on $name", (store) => {
     }
 
     expect(pages.join(" ")).toBe("0,1 2,3 0,4 1,2");
+  });
+
+  test("the output of a repair reaches the step that needs it", async () => {
+    const { runs, drive } = await runsOn(store);
+    const run = await drive([step("a"), step("b", { needs: ["a"] })]);
+    await run.prepare();
+    await run.say("a", { kind: "unknown" });
+
+    await runs.repair(run.idOf("a"), { outcome: "succeeded", output: 7, reason: "looked" });
+
+    await run.prepare();
+    expect(run.requests.b.needs).toEqual({ a: 7 });
   });
 
   test.each([

@@ -122,6 +122,26 @@ describe.each(stores)("defining a schedule on $name", (store) => {
     ]);
   });
 
+  test("a new trigger begins now, and a time due at that very moment is on the record", async () => {
+    const { schedules, goTo, runDue, missed } = await scheduleOn(store);
+    await runDue();
+    goTo(10);
+    expect(await schedules.update("s", { trigger: every(3) })).toMatchObject({ nextDueAt: at(12) });
+    expect(await missed()).toEqual([[10, 10]]);
+  });
+
+  test("pausing, resuming or deleting twice is the same as once", async () => {
+    const { schedules, eventsOf } = await scheduleOn(store);
+    for (const [action, phase] of Object.entries({
+      pause: "paused",
+      resume: "active",
+      delete: "deleted",
+    })) {
+      expect(await schedules[action]("s")).toMatchObject({ phase });
+      expect(await eventsOf(() => schedules[action]("s"))).toEqual([]);
+    }
+  });
+
   test("a single time fires once, however often it is deleted and made again", async () => {
     const once = { trigger: { kind: "once", at: at(-60) } };
     const { schedules, definition, runDue } = await scheduleOn(store, once);
@@ -143,6 +163,37 @@ describe.each(stores)("defining a schedule on $name", (store) => {
     expect(await runDue()).toEqual([]);
     goTo(30);
     expect(await runDue()).toEqual([30]);
+  });
+
+  test("a new trigger repeats no time when an earlier one was the last to end", async () => {
+    const { schedules, goTo, claim, finish } = await scheduleOn(store, { overlap: "allow" });
+    const [slow] = await claim();
+    goTo(10);
+    await finish((await claim())[0]);
+    await finish(slow);
+    expect(await schedules.update("s", { trigger: every(5) })).toMatchObject({ nextDueAt: at(15) });
+  });
+
+  test("a new trigger brings back no time that was passed over", async () => {
+    const { schedules, goTo, runDue } = await scheduleOn(store, {
+      misfire: { kind: "skip", graceMs: 0 },
+    });
+    goTo(25);
+    expect(await runDue()).toEqual([]);
+    goTo(5);
+    expect(await schedules.update("s", { trigger: every(5) })).toMatchObject({ nextDueAt: at(25) });
+  });
+
+  test("a new trigger counts a time that was skipped, but not one that was triggered by hand", async () => {
+    const { schedules, goTo, claim } = await scheduleOn(store);
+    await claim();
+    goTo(10);
+    await claim();
+    expect(await schedules.update("s", { trigger: every(5) })).toMatchObject({ nextDueAt: at(15) });
+    goTo(12);
+    await schedules.trigger("s");
+    expect(await claim()).toMatchObject([{ manual: true }]);
+    expect(await schedules.update("s", { trigger: every(4) })).toMatchObject({ nextDueAt: at(12) });
   });
 
   test("the horizon is kept full, no further ahead than its days", async () => {
@@ -168,7 +219,8 @@ describe.each(stores)("defining a schedule on $name", (store) => {
     await refused("invalid_input", () => schedules.complete("s", { token: 1 }));
     await refused("limit_exceeded", () => schedules.create({ ...definition, id: "x".repeat(201) }));
     await schedules.pause("s");
-    await refused("illegal_transition", () => schedules.trigger("s"));
+    const { message } = await refused("illegal_transition", () => schedules.trigger("s"));
+    expect(message).toContain('schedule "s" is paused');
     await schedules.delete("s");
     await refused("illegal_transition", () => schedules.resume("s"));
     await refused("illegal_transition", () => schedules.update("s", { name: "N" }));

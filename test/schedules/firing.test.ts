@@ -35,6 +35,21 @@ describe.each(stores)("missed times on $name", (store) => {
     expect(await engine.head()).toBeLessThan(40);
   });
 
+  test.each([
+    [1, 20, [20], [[0, 10]]],
+    [4, 15, [10], [[0, 0]]],
+  ])(
+    "with %i planned and %i s asleep, each time is run, passed over or still to come, once",
+    async (count, seconds, ran, spans) => {
+      const { goTo, runDue, missed, phases } = await scheduleOn(store, { horizon: { count } });
+      goTo(seconds);
+      expect([await runDue(), await missed()]).toEqual([ran, spans]);
+      expect(await phases({ phase: "pending" })).toEqual(
+        range(1, count).map((n) => `${ran[0] + n * 10} pending`),
+      );
+    },
+  );
+
   test("ten years of a cron in a zone are passed over as one span", async () => {
     const trigger = { kind: "cron", expression: "* * * * * *", timeZone: "Europe/Paris" };
     const { goTo, runDue, missed } = await scheduleOn(store, { trigger });
@@ -116,6 +131,25 @@ describe.each(stores)("an occurrence on $name", (store) => {
     ]);
   });
 
+  test("that is accepted again or renewed for less keeps its lease, and appends nothing", async () => {
+    const { schedules, claim, eventsOf } = await scheduleOn(store);
+    const [first] = await claim({ leaseMs: 500 });
+    expect((await schedules.accept(...held(first))).lease).toEqual(first.lease);
+    expect(await eventsOf(() => schedules.accept(...held(first)))).toEqual([]);
+    expect(await eventsOf(() => schedules.renew(...held(first, { leaseMs: 1 })))).toEqual([]);
+  });
+
+  test("that finds its target busy on a retry waits, and is not skipped", async () => {
+    const { schedules, goTo, claim } = await scheduleOn(store, { overlap: "skip" });
+    await claim({ leaseMs: 1000 });
+    goTo(1);
+    const [again] = await claim();
+    expect(await schedules.dispatch(...held(again, { target: "busy" }))).toMatchObject({
+      phase: "pending",
+      retryAt: at(2),
+    });
+  });
+
   test("whose lease runs out is tried again at once, until its attempts are used up", async () => {
     const fields = { trigger: every(99), retry: { maxAttempts: 2 } };
     const { schedules, goTo, claim, receipts, refused } = await scheduleOn(store, fields);
@@ -125,7 +159,10 @@ describe.each(stores)("an occurrence on $name", (store) => {
     for (const command of ["dispatch", "accept", "release", "complete", "fail"]) {
       await refused("lease_lost", () => schedules[command](...held(stale)));
     }
-    await refused("lease_lost", () => schedules.renew(...held(stale, { leaseMs: 5000 })));
+    const error = await refused("lease_lost", () =>
+      schedules.renew(...held(stale, { leaseMs: 5000 })),
+    );
+    expect(error.message).toContain('occurrence "s/1"');
     goTo(2);
     expect(await claim()).toEqual([]);
     expect((await receipts()).at(-1)).toMatchObject({
@@ -181,6 +218,12 @@ describe.each(stores)("an occurrence on $name", (store) => {
     expect(await schedules.trigger("s")).toMatchObject({ phase: "skipped" });
     expect(await phases()).toEqual(["10 pending", "0 claimed", "0 skipped"]);
   });
+
+  test("that is triggered goes behind one that is due at the same time", async () => {
+    const { schedules, claim } = await scheduleOn(store, { overlap: "queue" });
+    await schedules.trigger("s");
+    expect(await claim()).toMatchObject([{ key: "s/1", manual: false }]);
+  });
 });
 
 describe.each(stores)("built-in targets on $name", (store) => {
@@ -215,6 +258,19 @@ describe.each(stores)("built-in targets on $name", (store) => {
     expect(await next()).toBe("skipped");
     await items.close("r-1", { status: "cancelled" });
     expect(await next()).toBe("made");
+  });
+
+  test("an item that is reopened while a handler runs lets no time start beside them", async () => {
+    const { schedules, items, goTo, claim } = await scheduleOn(store, { target: anItem });
+    await schedules.tick();
+    const [{ id }] = (await items.list()).rows;
+    await items.close(id);
+    await schedules.update("s", { target: job });
+    goTo(10);
+    expect(await claim()).toHaveLength(1);
+    await items.reopen(id);
+    goTo(20);
+    expect(await claim()).toEqual([]);
   });
 
   test("a mailbox gets one signal for each time", async () => {
