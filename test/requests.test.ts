@@ -44,13 +44,17 @@ describe.each(stores)("requestId on $name", (store) => {
   });
 
   test("a callback's id alone counts, and its result can be looked up", async () => {
-    const { engine } = await workOn(store);
+    const { engine, inMs } = await workOn(store);
     const second = vi.fn();
     await engine.transaction(() => ({ answer: 42 }), once);
 
     expect(await engine.transaction(second, once)).toEqual({ answer: 42 });
     expect(second).not.toHaveBeenCalled();
-    expect(await engine.request("once")).toMatchObject({ result: { answer: 42 } });
+    expect(await engine.request("once")).toMatchObject({
+      result: { answer: 42 },
+      seq: 1,
+      at: inMs(0),
+    });
   });
 
   test("a no-op is recorded, so its repeat stays one", async () => {

@@ -39,6 +39,29 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
     expect(await run.get()).toMatchObject({ status: "failed", reason: 'step "a" failed: again' });
   });
 
+  test("an attempt that pauses its run uses up no retry", async () => {
+    const { runs, drive } = await runsOn(store);
+    const run = await drive([step("a", { retry: { maxAttempts: 2 } })]);
+    await run.prepare();
+    await run.say("a", { kind: "paused" });
+    await runs.resume(run.id);
+    await run.prepare();
+
+    await run.say("a", { kind: "retryable_failure" });
+
+    expect(await runs.step(run.id, "a")).toMatchObject({ status: "retrying", failures: 1 });
+  });
+
+  test("steps that fail together are tried again at different times", async () => {
+    const { runs, drive } = await runsOn(store);
+    const run = await drive([step("a"), step("b")]);
+
+    for (const label of await run.prepare()) await run.say(label, { kind: "retryable_failure" });
+
+    const [a, b] = (await runs.steps(run.id)).rows;
+    expect(a.retryAt).not.toBe(b.retryAt);
+  });
+
   test("wait_all lets independent steps finish, and fail_fast cancels them", async () => {
     const { drive } = await runsOn(store);
     const steps = [step("a"), step("b"), needing("c", "a"), needing("d", "b")];
@@ -106,10 +129,13 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
 
     await run.say("each.0", failed);
     expect((await run.attempt("each.1")).status).toBe("cancelling");
+    expect(await run.prepare()).toEqual([]);
+    expect((await runs.step(run.id, "each")).fanOut).toMatchObject({ pending: 0, inFlight: 1 });
     await run.say("each.1", { kind: "cancelled" });
 
     const { rows } = await runs.members(run.id, "each");
     expect(rows.map(({ status }) => status)).toEqual(["failed", "cancelled", "skipped"]);
+    expect(rows.map(({ seq }) => seq - rows[0].seq)).toEqual([0, 1, 2]);
     expect(await run.statuses()).toEqual({ each: "failed", other: "running" });
     expect((await run.attempt("other")).status).toBe("prepared");
   });

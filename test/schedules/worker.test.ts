@@ -141,6 +141,7 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     const { host, schedules, drive, goTo, reaches } = work;
     await schedules.create({ id: "paused", trigger: every(1), target: job });
     await schedules.pause("paused");
+    await schedules.create({ id: "foreign", ...once, target: { ...job, name: "other" } });
     await host.schedules.list();
     calls = 0;
 

@@ -255,7 +255,6 @@ function labelsAfter(
 }
 
 function leaseOf(item: Item, token: number): Lease {
-  if (item.lease?.token === token) return item.lease;
   return requireLease(`${name(item)} (${item.status})`, item.lease, token);
 }
 
