@@ -17,6 +17,8 @@ describe.each(stores)("creating and updating items on $name", (store) => {
       labels: ["a", "b"],
       retry: { maxAttempts: 5, initialMs: 1000, multiplier: 2, maxMs: 3_600_000, jitter: 0.2 },
       attempts: 0,
+      confirmedBy: [],
+      claimedBy: [],
       lease: null,
       revision: 1,
       createdAt: inMs(0),

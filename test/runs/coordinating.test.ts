@@ -44,6 +44,7 @@ describe.each(stores)("coordinating a run on $name", (store) => {
   test("the run that has had work the longest is claimed first", async () => {
     const { runs } = await runsOn(store);
     for (const id of ["z", "a"]) await runs.start({ id, steps: [step("a")] });
+    expect((await runs.get("a")).waitsFor).toEqual([]);
 
     expect((await runs.claimNext({ owner })).id).toBe("z");
   });

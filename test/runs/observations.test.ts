@@ -112,7 +112,10 @@ describe.each(stores)("observations on $name", (store) => {
     await run.prepare();
     const record = (receipt) => () => runs.recordReceipt(run.idOf("a"), receipt);
 
-    expect(await record({ pid: 1, host: "x" })()).toMatchObject({ status: "admitted" });
+    expect(await record({ pid: 1, host: "x" })()).toMatchObject({
+      status: "admitted",
+      repaired: false,
+    });
     await run.say("a", succeeded(1));
 
     expect(await eventsOf(record({ host: "x", pid: 1 }))).toEqual([]);
