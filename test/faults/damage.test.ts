@@ -63,7 +63,7 @@ describe("a flipped bit in a SQLite store", () => {
   });
 });
 
-test("a SQLite store that was cut short is refused as damaged", async () => {
-  const damaged = await copyWith(({ bytes }) => bytes.subarray(0, bytes.length / 2));
+test.each([3000, 40_960])("a SQLite store cut short by %i bytes is refused", async (lost) => {
+  const damaged = await copyWith(({ bytes }) => bytes.subarray(0, -lost));
   expect(await examine(...damaged)).toEqual({ open: "corrupt" });
 });

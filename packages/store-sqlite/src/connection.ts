@@ -39,6 +39,7 @@ export async function connect(settings: Settings): Promise<Connection> {
     });
     client = opened;
     const id = await whenFree(lockTimeoutMs, () => migrate(opened, path, create || !file));
+    file?.requireWhole(Number(opened.pragma("page_size", { simple: true })));
     return new SqliteConnection(id, settings, file, new Session(opened));
   } catch (error) {
     client?.close();

@@ -18,6 +18,18 @@ export class StoreFile {
     this.#inode = stats.ino;
   }
 
+  /** SQLite pads a last page that was cut with zeros, which can pass for a shorter log. */
+  requireWhole(pageBytes: number): void {
+    if (statSync(this.path).size % pageBytes === 0) return;
+    // A checkpoint that was interrupted may leave part of a page, whose whole is still in the WAL.
+    if (statSync(`${this.path}-wal`, { throwIfNoEntry: false })?.size) return;
+    throw new FoldworkError(
+      "corrupt",
+      `${quote(this.path)} was cut short; restore it from a backup or an export`,
+      { path: this.path },
+    );
+  }
+
   /** A write to a file that nobody can open again would be acknowledged and lost. */
   requireInPlace(): void {
     if (statSync(this.path, { bigint: true, throwIfNoEntry: false })?.ino === this.#inode) return;
