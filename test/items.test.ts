@@ -157,6 +157,14 @@ describe.each(stores)("creating and updating items on $name", (store) => {
     expect(await items.get("b")).toMatchObject({ revision: 1, updatedAt: inMs(-5) });
   });
 
+  test("imported evidence keeps its own time", async () => {
+    const { items, inMs } = await workOn(store);
+
+    await items.import([{ id: "a", title: "A", evidence: [{ createdAt: inMs(-5) }] }]);
+
+    expect((await items.evidence("a")).rows).toMatchObject([{ createdAt: inMs(-5) }]);
+  });
+
   test("evidence fits a finished item, may be repeated, and never changes", async () => {
     const { items, eventsOf, refused } = await workOn(store, { a: {} });
     await items.close("a");

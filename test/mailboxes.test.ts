@@ -196,6 +196,13 @@ describe.each(stores)("mailboxes on $name", (store) => {
     expect((await signal("anew")).sequence).toBe(1);
   });
 
+  test("a mailbox that waits for its retry does not keep the next from being claimed", async () => {
+    const { mailboxes, hold } = await signalled("one");
+    await mailboxes.fail(target, await hold());
+    await mailboxes.signal("agent:b", { reason: "work" });
+    expect((await mailboxes.claimNext({ owner }))?.target).toBe("agent:b");
+  });
+
   test("the mailbox that has waited longest is listed and claimed first, by kind if asked", async () => {
     const { clock, mailboxes } = await signalled();
     for (const one of ["agent:z", "team:b", "agent:a", "agent:z"]) {

@@ -101,14 +101,15 @@ describe.each(stores)("coordinating a run on $name", (store) => {
     expect(message).toContain('run "r" is completed');
   });
 
-  test("cancelling skips a step that waits for its retry", async () => {
+  test("a step that waits for its retry has not finished, so it can be removed or skipped", async () => {
     const { runs, drive } = await runsOn(store);
-    const run = await drive([step("a")]);
-    await run.prepare();
-    await run.say("a", { kind: "retryable_failure" });
+    const run = await drive([step("a"), step("b")]);
+    for (const label of await run.prepare()) await run.say(label, { kind: "retryable_failure" });
+
+    await runs.edit(run.id, { expectedGraphRevision: 1, remove: ["b"] });
 
     expect((await runs.cancel(run.id)).status).toBe("cancelled");
-    expect(await run.statuses()).toEqual({ a: "skipped" });
+    expect(await run.statuses()).toEqual({ a: "skipped", b: "removed" });
   });
 
   test.each([

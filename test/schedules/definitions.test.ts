@@ -125,9 +125,11 @@ describe.each(stores)("defining a schedule on $name", (store) => {
   test("a new trigger begins now, and a time due at that very moment is on the record", async () => {
     const { schedules, goTo, runDue, missed } = await scheduleOn(store);
     await runDue();
-    goTo(10);
-    expect(await schedules.update("s", { trigger: every(3) })).toMatchObject({ nextDueAt: at(12) });
-    expect(await missed()).toEqual([[10, 10]]);
+    goTo(8);
+    expect(await schedules.update("s", { trigger: every(3) })).toMatchObject({ nextDueAt: at(9) });
+    goTo(9);
+    expect(await schedules.update("s", { trigger: every(4) })).toMatchObject({ nextDueAt: at(12) });
+    expect(await missed()).toEqual([[9, 9]]);
   });
 
   test("pausing, resuming or deleting twice is the same as once", async () => {
