@@ -23,6 +23,8 @@ import { checkCounts, look } from "./world.ts";
 /** What a worker or a consumer may report, and what a client may be told besides. */
 const mishaps = ["lease_lost", "conflict", "busy", "closed", "not_found"];
 const refusals = ["invalid_input", "stale_revision", "illegal_transition", "cycle", "over_budget"];
+/** Clients use any token that they see, so one may accept an occurrence that a worker has claimed. */
+const foreseen = /^simulated|is awaiting_completion; to dispatch it/;
 
 /** Gives the log, and adds to `met` the faults and the types of event that it came across. */
 export async function simulate(seed, met = new Set()) {
@@ -67,7 +69,7 @@ function plan(seed, met) {
   }
   const surprises = [];
   const allowing = (codes) => (error) => {
-    if (!/^simulated/.test(error?.message) && !codes.includes(error?.code)) surprises.push(error);
+    if (!foreseen.test(error?.message) && !codes.includes(error?.code)) surprises.push(error);
   };
   const sim = {
     ...{ seed, met, dice, chosen, dealt, surprises, deck: deckOf(chosen), clock: manualClock() },
