@@ -38,6 +38,7 @@ const derived = [
     "rejection",
     "claimedBy",
     "bindings",
+    "dependents",
     "scheduleId",
     "revision",
     "realm",
