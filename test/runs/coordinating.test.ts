@@ -71,7 +71,7 @@ describe.each(stores)("coordinating a run on $name", (store) => {
 
     await holder.say("y", succeeded());
 
-    expect((await runs.claimNext({ owner }))?.id).toBe("y");
+    expect(await runs.claimNext({ owner })).toMatchObject({ id: "y", waitsFor: [] });
   });
 
   test("neither a pause nor a resume hides a needed repair, and twice is the same as once", async () => {
