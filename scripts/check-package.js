@@ -16,18 +16,25 @@ const run = (cwd, program, ...args) =>
 
 const program = `
 import { openEngine } from "foldwork";
+import { createHandler } from "foldwork/http";
+import { postgres } from "foldwork/postgres";
 import { sqlite } from "foldwork/sqlite";
 import { manualClock } from "foldwork/testing";
 
-const engine = await openEngine({ store: sqlite("foldwork.db"), clock: manualClock() });
+// The optional driver is not installed, which only matters to those who use it.
+const store = process.argv[2] ? postgres(process.argv[2]) : sqlite("foldwork.db");
+const engine = await openEngine({ store, clock: manualClock() });
 const item = await engine.items.claimNext({ owner: "agent:a" });
 if (item) console.log((await engine.items.close(item.id, { token: item.lease.token })).status);
+const handler = createHandler({ engine, authorize: () => ({}) });
+console.log((await handler(new Request("http://localhost/"))).status);
 await engine.close();
 `;
 
 try {
   run(root, "npm", "pack", "--silent", "--pack-destination", folder);
   const sources = { tarball: join(folder, readdirSync(folder)[0]), git: `git+file://${root}` };
+  console.log(run(root, "node_modules/.bin/publint", "--strict", sources.tarball));
   for (const [name, source] of Object.entries(sources)) {
     const project = join(folder, name);
     mkdirSync(project);
@@ -39,7 +46,7 @@ try {
     assert.match(foldwork("import", join(root, "examples/demo/plan.jsonl")), /^Imported 12 items/);
     const strict = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
     run(project, join(root, "node_modules/.bin/tsc"), ...strict, "main.ts");
-    assert.equal(run(project, process.execPath, "main.js"), "completed\n");
+    assert.equal(run(project, process.execPath, "main.js"), "completed\n200\n");
     await followWork(project, foldwork);
     editRow(project);
     const verify = spawnSync(bin, ["verify"], { cwd: project, encoding: "utf8" });
