@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { range } from "./support/observe.ts";
-import { sized } from "./support/sizes.ts";
+import { fullTest } from "./support/sizes.ts";
 import { stores } from "./support/stores.ts";
 import { typesOf, workOn } from "./support/work.ts";
 
@@ -91,16 +91,13 @@ describe.each(stores)("review on $name", (store) => {
     await refused("illegal_transition", () => items.confirm("a", { owner: "agent:late" }));
   });
 
-  test.skipIf(sized({ quick: true, full: false }))(
-    "an item takes 1,000 confirmations, and after that only their repeats",
-    async () => {
-      const { items, confirm, refused } = await reviewing({ a: {} });
-      await Promise.all(range(1, 1000).map((n) => items.confirm("a", { owner: `a:${n}` })));
+  fullTest("an item takes 1,000 confirmations, and after that only their repeats", async () => {
+    const { items, confirm, refused } = await reviewing({ a: {} });
+    await Promise.all(range(1, 1000).map((n) => items.confirm("a", { owner: `a:${n}` })));
 
-      await refused("limit_exceeded", () => confirm("a", "agent:late"));
-      expect(await confirm("a", "a:1")).toEqual(["open"]);
-    },
-  );
+    await refused("limit_exceeded", () => confirm("a", "agent:late"));
+    expect(await confirm("a", "a:1")).toEqual(["open"]);
+  });
 
   test("the deciding confirmation completes the item and frees what waits, in one transaction", async () => {
     const { ready, submit, confirm, eventsOf } = await reviewing({

@@ -34,6 +34,17 @@ describe.each(stores)("status on $name", (store) => {
     });
   });
 
+  test("a stored fault that is damaged is named, and the rest is still given", async () => {
+    const site = await store.site();
+    const engine = await site.open();
+    await engine.items.create({ title: "Design" });
+    await site.sql(`update foldwork_catalog set fault = '{"co' where name = 'edges'`);
+    const { projections } = await engine.status();
+    expect(projections.filter(({ fault }) => fault)).toMatchObject([
+      { name: "edges", fault: { code: "corrupt" } },
+    ]);
+  });
+
   test("a store keeps the id that it was made with, and no other store has it", async () => {
     const [site, other] = [await store.site(), await store.site()];
     const idOf = async (where) => (await (await where.open()).status()).storeId;

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { range } from "../support/observe.ts";
 import { anItem, aSignal, at, every, job, scheduleOn } from "../support/schedules.ts";
-import { sized } from "../support/sizes.ts";
+import { fullTest } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";
 
 const held = ({ key, lease }, more = {}) => [key, { token: lease.token, ...more }];
@@ -220,21 +220,18 @@ describe.each(stores)("an occurrence on $name", (store) => {
     expect(await phases()).toEqual(["10 pending", "0 claimed", "0 skipped"]);
   });
 
-  test.skipIf(sized({ quick: true, full: false }))(
-    "is neither triggered nor started beyond 1,000 live ones of its schedule",
-    async () => {
-      const fields = { trigger: every(10, { startAt: at(10) }), overlap: "allow" };
-      const { schedules, goTo, claim, finish, refused } = await scheduleOn(store, fields);
-      await Promise.all(range(1, 999).map(() => schedules.trigger("s")));
-      await refused("limit_exceeded", () => schedules.trigger("s"));
-      goTo(10);
-      const batch = await claim({ limit: 1000 });
-      goTo(20);
-      expect([batch.length, await claim()]).toEqual([1000, []]);
-      await finish(batch[0]);
-      expect(await claim()).toMatchObject([{ dueAt: at(20) }]);
-    },
-  );
+  fullTest("is neither triggered nor started beyond 1,000 live ones of its schedule", async () => {
+    const fields = { trigger: every(10, { startAt: at(10) }), overlap: "allow" };
+    const { schedules, goTo, claim, finish, refused } = await scheduleOn(store, fields);
+    await Promise.all(range(1, 999).map(() => schedules.trigger("s")));
+    await refused("limit_exceeded", () => schedules.trigger("s"));
+    goTo(10);
+    const batch = await claim({ limit: 1000 });
+    goTo(20);
+    expect([batch.length, await claim()]).toEqual([1000, []]);
+    await finish(batch[0]);
+    expect(await claim()).toMatchObject([{ dueAt: at(20) }]);
+  });
 
   test("that is triggered goes behind one that is due at the same time", async () => {
     const { schedules, claim } = await scheduleOn(store, { overlap: "queue" });

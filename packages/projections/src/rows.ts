@@ -193,7 +193,7 @@ export class Rows implements Access {
       (await this.#ranges(definition, scan)).counts(range);
     for await (const page of pages(base, scan, fetch, ({ prefix }) => prefix)) {
       for (const { prefix, part, count } of page) {
-        const key = parseRow(part);
+        const key = part === "null" ? null : parseRow(part);
         if (key === unreadable)
           throw corruptRow(definition, part, "it is a count with a damaged key");
         yield { position: prefix.slice(base.length), key: key as KeyPart, count };

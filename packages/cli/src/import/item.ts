@@ -33,17 +33,8 @@ const translated = [
 /** What `--json` prints of an item that only its history can give it. */
 const derived = [
   ...["attempts", "retryAt", "lease", "owner", "claimedAt", "waitingOn", "readySince"],
-  ...[
-    "confirmedBy",
-    "rejection",
-    "claimedBy",
-    "bindings",
-    "dependents",
-    "scheduleId",
-    "revision",
-    "realm",
-    "namespace",
-  ],
+  ...["confirmedBy", "rejection", "claimedBy", "bindings", "dependents", "scheduleId"],
+  ...["revision", "realm", "namespace"],
 ];
 const known = new Set([...ownFields, ...translated]);
 const loosely = (key: string): string => key.toLowerCase().replace(/[\s_-]/g, "");

@@ -3,9 +3,9 @@ import { FoldworkError, field, quote, type Scope, timeAfter, validateNow } from 
 import { found, hasRunOut } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { z } from "zod";
+import { type Fault, storedFault } from "../fault.ts";
 import type { StoredConsumer } from "../port.ts";
 import { admit, type Runtime } from "../runtime.ts";
-import type { Fault } from "../tables/table-set.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Writer } from "../write/writer.ts";
 import { requireCursor } from "./pages.ts";
@@ -96,7 +96,7 @@ export async function moveCheckpoint(
 export function consumerStatus(row: StoredConsumer, head: number, now: string): ConsumerStatus {
   const { realm, namespace, name, checkpoint } = row;
   const holder = isHeld(row, now) ? row.holder : null;
-  const fault: Fault | null = JSON.parse(row.fault ?? "null");
+  const fault = storedFault(row.fault);
   return { realm, namespace, name, checkpoint, lag: head - checkpoint, holder, fault };
 }
 

@@ -10,11 +10,11 @@ import {
 import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { type Observable, Subject } from "rxjs";
+import type { Fault } from "../fault.ts";
 import { keepAlive, newHolder } from "../keep-alive.ts";
 import type { StoredConsumer } from "../port.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import { childOf } from "../signals.ts";
-import type { Fault } from "../tables/table-set.ts";
 import { sleep } from "../time.ts";
 import type { Frame } from "../write/frame.ts";
 import { withTx } from "../write/transaction.ts";

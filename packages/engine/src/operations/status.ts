@@ -1,8 +1,8 @@
 import { hasRunOut } from "@foldwork/machines";
+import { type Fault, storedFault } from "../fault.ts";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
-import type { Fault } from "../tables/table-set.ts";
 
 /** Where a projection's table stands. */
 export interface ProjectionStatus {
@@ -51,7 +51,7 @@ export async function status(runtime: Runtime): Promise<Status> {
         version: entry.version,
         checkpoint: entry.checkpoint,
         lag: head - entry.checkpoint,
-        fault: JSON.parse(entry.fault ?? "null"),
+        fault: storedFault(entry.fault),
         defined: known.all.some((definition) => isSame(entry, definition)),
         rebuilding:
           catalog.find((other) => other.shadow && isSame(entry, other))?.checkpoint ?? null,

@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { FoldworkError, quote } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
+import { faultOf } from "../fault.ts";
 import { lastWhole } from "../log/read.ts";
 import {
   type CatalogEntry,
@@ -243,15 +244,6 @@ export class TableSet {
   }
 }
 
-/** Why a projection or a consumer has stopped. */
-export interface Fault {
-  readonly code: string;
-  readonly message: string;
-  /** The event that it could not get past. */
-  readonly seq?: number;
-  readonly key?: unknown;
-}
-
 export function pastHead({ name, checkpoint }: CatalogEntry, head: number): FoldworkError {
   return new FoldworkError(
     "corrupt",
@@ -262,10 +254,6 @@ export function pastHead({ name, checkpoint }: CatalogEntry, head: number): Fold
 
 function refuseWrite(): never {
   throw new Error("a table was written without the lock");
-}
-
-function faultOf({ code, message, details: { seq, key } }: FoldworkError): Fault {
-  return { code, message, key, seq: typeof seq === "number" ? seq : undefined };
 }
 
 async function create(
