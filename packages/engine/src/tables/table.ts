@@ -40,7 +40,7 @@ interface Edit {
 }
 
 /** The cache holds two generations of at most this size, and drops the older when the newer fills. */
-const generation = { rows: 10_000, bytes: 8 * 1024 * 1024 };
+const generation = { rows: 10_000, bytes: 6 * 1024 * 1024 };
 
 /**
  * A projection's table while it is written: a cache of rows, whose changes reach the store only
