@@ -31,7 +31,7 @@ const byMode: Record<Mode, { may: readonly Right[]; closesWith?: Authority }> = 
   observe: { may: [] },
 };
 
-/** Only an active binding has any. */
+/** Only an active binding has rights. */
 export function rightsOf({ status, mode, authority }: Binding): Right[] {
   if (status !== "active") return [];
   const { may, closesWith } = byMode[mode];
