@@ -66,6 +66,19 @@ describe.each(stores)("requestId on $name", (store) => {
     expect(await claimNext()).toBeUndefined();
   });
 
+  test("options count in an argument of their own, too", async () => {
+    const { items, eventsOf } = await workOn(store);
+    await items.import(["a", "b"].map((id) => ({ id, title: id })));
+    const claimNext = () => items.claimNext({ owner: "agent:a" }, once);
+    const close = (options) => items.close("b", { reason: "done" }, options);
+
+    expect([(await claimNext()).id, (await claimNext()).id]).toEqual(["a", "a"]);
+    await expect(close({ expectedRevision: 9 })).rejects.toMatchObject({ code: "stale_revision" });
+    expect(await eventsOf(() => close({ actor: "user:ada" }))).toMatchObject([
+      { actor: "user:ada" },
+    ]);
+  });
+
   test("a failure is not recorded, so its id can be tried again", async () => {
     const { engine, items, refused } = await workOn(store);
     await refused("not_found", () => items.close("a", once));

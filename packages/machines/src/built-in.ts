@@ -52,7 +52,10 @@ export interface CommandOptions {
 
 /** Runs commands and queries: in the writer loop for an engine, at once within a transaction. */
 export interface Runner {
-  /** The parts are a method's arguments. Together they hold the input and the `CommandOptions`. */
+  /**
+   * The parts are a method's arguments. Together they hold the input and the `CommandOptions`.
+   * Pass on all of them: untyped code that gives a `requestId` apart must not lose it silently.
+   */
   run<Valid, Result>(
     command: BuiltIn<Valid, Result>,
     ...parts: readonly unknown[]

@@ -56,10 +56,10 @@ export function engineOutbox(
         (event, tx) => enqueueFor(given, event, tx),
       );
     },
-    resend: (sink, given) =>
+    resend: (sink, ...given) =>
       host.submit(() => {
         const name = "outbox.resend";
-        const { input, options } = splitArguments([given, { sink }], name);
+        const { input, options } = splitArguments([...given, { sink }], name);
         const valid = validateNow(resendInput, input, name);
         const digest = digestOf(options, () => valid);
         return { name, access, options, digest, run: (frame) => resend(frame, access, valid) };

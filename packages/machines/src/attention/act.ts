@@ -95,14 +95,14 @@ export function bindingHandle({ run, query }: Runner, id: string): BindingHandle
       }),
     addEvidence: (evidence, options) => run(actions.addEvidence, options, { evidence }, own),
     update: (patch, options) => run(actions.update, patch, options, own),
-    escalate: (options) => run(actions.escalate, options, own),
-    release: (options) => run(actions.release, options, own),
-    block: (options) => run(actions.block, options, own),
+    escalate: (...options) => run(actions.escalate, ...options, own),
+    release: (...options) => run(actions.release, ...options, own),
+    block: (...options) => run(actions.block, ...options, own),
     createChild: (item, options) => run(actions.createChild, item, options, own),
     link: (edge, options) => run(actions.link, edge, options, own),
-    reassign: (options) => run(actions.reassign, options, own),
-    requestClosure: (options) => run(actions.requestClosure, options, own),
-    close: (options) => run(actions.close, options, own),
+    reassign: (...options) => run(actions.reassign, ...options, own),
+    requestClosure: (...options) => run(actions.requestClosure, ...options, own),
+    close: (...options) => run(actions.close, ...options, own),
   };
 }
 

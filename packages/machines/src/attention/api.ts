@@ -57,12 +57,12 @@ export function attentionApi(runner: Runner): Attention {
     ...attentionQueries(query),
     createGoal: (goal, options) => run(commands.createGoal, goal, options),
     bind: (binding, options) => run(commands.bind, binding, options),
-    pause: (id, options) => run(commands.pause, options, { id }),
-    resume: (id, options) => run(commands.resume, options, { id }),
-    reassign: (id, options) => run(commands.reassign, options, { id }),
-    stop: (id, options) => run(commands.stop, options, { id }),
-    prune: (options) => run(commands.prune, options),
-    tick: (options) => run(commands.tick, options),
+    pause: (id, ...options) => run(commands.pause, ...options, { id }),
+    resume: (id, ...options) => run(commands.resume, ...options, { id }),
+    reassign: (id, ...options) => run(commands.reassign, ...options, { id }),
+    stop: (id, ...options) => run(commands.stop, ...options, { id }),
+    prune: (...options) => run(commands.prune, ...options),
+    tick: (...options) => run(commands.tick, ...options),
     act: (id) => bindingHandle(runner, id),
   };
 }

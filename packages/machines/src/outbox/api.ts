@@ -50,13 +50,13 @@ export function outboxApi({ run, query }: Runner): Outbox {
   return {
     ...outboxQueries(query),
     enqueue: (task, options) => run(commands.enqueue, task, options),
-    claim: (options) => run(commands.claim, options),
-    renew: (key, options) => run(commands.renew, options, { key }),
-    release: (key, options) => run(commands.release, options, { key }),
-    complete: (key, options) => run(commands.complete, options, { key }),
-    fail: (key, options) => run(commands.fail, options, { key }),
-    requeue: (filter) => run(commands.requeue, filter),
-    discard: (key, options) => run(commands.discard, options, { key }),
-    prune: (options) => run(commands.prune, options),
+    claim: (...options) => run(commands.claim, ...options),
+    renew: (key, ...options) => run(commands.renew, ...options, { key }),
+    release: (key, ...options) => run(commands.release, ...options, { key }),
+    complete: (key, ...options) => run(commands.complete, ...options, { key }),
+    fail: (key, ...options) => run(commands.fail, ...options, { key }),
+    requeue: (...filter) => run(commands.requeue, ...filter),
+    discard: (key, ...options) => run(commands.discard, ...options, { key }),
+    prune: (...options) => run(commands.prune, ...options),
   };
 }

@@ -136,7 +136,7 @@ export function recordsApi(
     createIfAbsent: (id, data, options) => run(commands.createIfAbsent, options, { id, data }),
     put: (id, data, options) => run(commands.put, options, { id, data }),
     patch: (id, changes, options) => run(commands.patch, options, { id, changes }),
-    remove: (id, options) => run(commands.remove, options, { id }),
+    remove: (id, ...options) => run(commands.remove, ...options, { id }),
   };
 }
 

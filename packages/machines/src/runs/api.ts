@@ -67,18 +67,18 @@ export function runsApi({ run, query }: Runner): Runs {
     ...runQueries(query),
     start: (given, options) => run(commands.start, given, options),
     edit: (id, edit, options) => run(commands.edit, edit, options, { id }),
-    pause: (id, options) => run(commands.pause, options, { id }),
-    resume: (id, options) => run(commands.resume, options, { id }),
-    cancel: (id, options) => run(commands.cancel, options, { id }),
+    pause: (id, ...options) => run(commands.pause, ...options, { id }),
+    resume: (id, ...options) => run(commands.resume, ...options, { id }),
+    cancel: (id, ...options) => run(commands.cancel, ...options, { id }),
     repair: (dispatchId, repair, options) => run(commands.repair, repair, options, { dispatchId }),
     recordReceipt: (dispatchId, receipt, options) =>
       run(commands.recordReceipt, options, { dispatchId, receipt }),
     observe: (dispatchId, observation, options) =>
       run(commands.observe, options, { dispatchId, observation }),
-    claim: (id, options) => run(leased.claim, options, { id }),
-    claimNext: (options) => run(leased.claimNext, options),
-    renew: (id, options) => run(leased.renew, options, { id }),
-    release: (id, options) => run(leased.release, options, { id }),
-    prepare: (id, options) => run(leased.prepare, options, { id }),
+    claim: (id, ...options) => run(leased.claim, ...options, { id }),
+    claimNext: (...options) => run(leased.claimNext, ...options),
+    renew: (id, ...options) => run(leased.renew, ...options, { id }),
+    release: (id, ...options) => run(leased.release, ...options, { id }),
+    prepare: (id, ...options) => run(leased.prepare, ...options, { id }),
   };
 }
