@@ -88,6 +88,24 @@ describe.each(stores)("a worker on $name", (store) => {
     expect(events[0].transactionEnd).toBe(events[1].transactionEnd);
   });
 
+  test("gives settle an actor, meta and a time limit, but no requestId", async () => {
+    const { engine, start, until } = await workersOn(store, { a: {} });
+    const stamp = { actor: "agent:x", meta: { trace: 7 } };
+    const refusals = [];
+    start(async (_, { settle }) => {
+      const note = (error) => refusals.push(error.message);
+      await settle(undefined, { requestId: "once" }).catch(note);
+      await settle(() => new Promise(() => {}), { timeoutMs: 1 }).catch(note);
+      await settle(undefined, stamp);
+    });
+    await until("a", completed);
+    expect(refusals).toEqual([
+      expect.stringMatching(/requestId/),
+      expect.stringMatching(/than 1 ms/),
+    ]);
+    expect(await collect(engine.events({ types: ["item.closed"] }))).toMatchObject([stamp]);
+  });
+
   test("leaves an item as the callback of settle left it", async () => {
     const { items, start, until } = await workersOn(store, { a: {} });
     const { worker, errors } = start(({ id, lease: { token } }, { settle }) =>

@@ -13,6 +13,7 @@ import { admit, type Runtime } from "../runtime.ts";
 import { sleep } from "../time.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
+import { type Options, readOptions, settleOptions } from "../write/options.ts";
 import { type Tx, withTx } from "../write/transaction.ts";
 import type { Writer } from "../write/writer.ts";
 import { isFinal } from "./worker.ts";
@@ -97,19 +98,23 @@ export class Job<Work extends Held> {
     }
   }
 
-  readonly settle = async <T>(callback?: (tx: Tx) => Awaitable<T>): Promise<T | undefined> => {
+  readonly settle = async <T>(
+    callback?: (tx: Tx) => Awaitable<T>,
+    given?: unknown,
+  ): Promise<T | undefined> => {
     const { runtime, queue } = this.#place;
     admit(runtime);
     if (callback !== undefined) requireFunction(callback, "settle");
+    const options = readOptions(given, "settle", settleOptions);
     const run = async (frame: Frame): Promise<T | undefined> => {
       const core = coreOf(frame, this.access);
       await this.#requireHeld(frame);
-      const result = callback && (await withTx(frame, this.access, undefined, callback));
+      const result = callback && (await withTx(frame, this.access, options.timeoutMs, callback));
       const lease = await queue.leaseOf(core.rows, this.work);
       if (lease?.token === this.work.lease.token) await queue.complete(core, this.work);
       return result;
     };
-    return this.#ending(() => this.#submit(run, callback !== undefined));
+    return this.#ending(() => this.#submit(run, callback !== undefined, options));
   };
 
   /** One of the module's own commands, in the work's scope. */
@@ -203,13 +208,17 @@ export class Job<Work extends Held> {
     requireLease(queue.describe(this.work), lease ?? null, this.work.lease.token);
   }
 
-  async #submit<T>(run: (frame: Frame) => Promise<T>, foreign = false): Promise<T> {
+  async #submit<T>(
+    run: (frame: Frame) => Promise<T>,
+    foreign = false,
+    options: Options = {},
+  ): Promise<T> {
     const { runtime, writer, queue } = this.#place;
     runtime.closing.throwIfAborted();
     return writer.submit({
       name: queue.name,
       access: this.access,
-      options: {},
+      options,
       foreign,
       alone: foreign,
       run,

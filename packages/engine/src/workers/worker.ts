@@ -1,5 +1,6 @@
 // What users see of a worker.
 import { type Awaitable, field } from "@foldwork/events";
+import type { CommandOptions } from "@foldwork/machines";
 import type { Observable } from "rxjs";
 import { z } from "zod";
 import type { Tx } from "../write/transaction.ts";
@@ -21,7 +22,10 @@ export interface HandlerContext {
   /** Aborts when the lease is lost, or when the worker stops and its grace time is over. */
   readonly signal: AbortSignal;
   /** Settles the work now, and commits the callback's writes with that. The callback may also settle it itself. */
-  settle<T = void>(callback?: (tx: Tx) => Awaitable<T>): Promise<T>;
+  settle<T = void>(
+    callback?: (tx: Tx) => Awaitable<T>,
+    options?: Pick<CommandOptions, "actor" | "meta" | "timeoutMs">,
+  ): Promise<T>;
 }
 
 /** Returning settles the work. Throwing fails the attempt. */
@@ -35,7 +39,7 @@ export interface Worker extends AsyncDisposable {
   stop(options?: { readonly graceMs?: number }): Promise<void>;
 }
 
-/** Throw this from a handler to fail its work for good, whatever attempts are left. */
+/** Throw this from a worker's or a consumer's handler to give up, whatever attempts are left. */
 export class FinalError extends Error {
   override readonly name = "FinalError";
   readonly final = true;

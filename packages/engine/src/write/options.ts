@@ -34,13 +34,19 @@ const schema = z.strictObject({
   meta: z.unknown().optional(),
   timeoutMs: field.durationMs.optional(),
 });
+/** The lease already makes it happen once, and a repeat under a `requestId` would settle nothing. */
+export const settleOptions = schema.pick({ actor: true, meta: true, timeoutMs: true });
 const optionKeys = new Set(Object.keys(schema.shape));
 const metaBounds = { bytes: limits.metaBytes, nesting: limits.nesting };
 const none: Options = {};
 
-export function readOptions(given: unknown, what: string): Options {
+export function readOptions(
+  given: unknown,
+  what: string,
+  allowed: typeof settleOptions = schema,
+): Options {
   if (given === undefined) return none;
-  const { meta, ...options } = validateNow(schema, given, `the options of ${what}`);
+  const { meta, ...options } = validateNow(allowed, given, `the options of ${what}`);
   return meta === undefined ? options : { ...options, meta: encodeJson(meta, "meta", metaBounds) };
 }
 
