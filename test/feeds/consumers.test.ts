@@ -1,3 +1,4 @@
+import { FinalError } from "foldwork";
 import { describe, expect, test } from "vitest";
 import { gate, range, record } from "../support/observe.ts";
 import { noted, Spent, spending, spent } from "../support/spending.js";
@@ -177,6 +178,23 @@ describe.each(stores)("consumers on $name", (store) => {
       await fixed.consumer.waitFor();
       expect(fixed.seqs).toEqual([2, 3, 4]);
       expect(await rowOf(engine)).toMatchObject({ fault: null });
+    });
+
+    test("a FinalError uses them up at once, and leaving its block stops the consumer", async () => {
+      const { engine } = await withEvents(2);
+      const seqs = [];
+      {
+        await using consumer = engine.consume(
+          { name: "audit", retry, onFailure: "skip" },
+          ({ seq }) => {
+            seqs.push(seq);
+            throw new FinalError("never");
+          },
+        );
+        await consumer.waitFor();
+      }
+      expect(seqs).toEqual([1, 2]);
+      expect(await rowOf(engine)).toMatchObject({ checkpoint: 2, holder: null });
     });
 
     test("it skips the event if told to", async () => {

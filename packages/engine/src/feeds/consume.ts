@@ -40,7 +40,7 @@ export interface Delivery {
 }
 
 /** A running consumer. */
-export interface Consumer {
+export interface Consumer extends AsyncDisposable {
   /** Each failure of the handler or the store, also those that are then retried. */
   readonly errors: Observable<unknown>;
   /** Resolves once it is stopped, and rejects with the error that stopped it. */

@@ -16,6 +16,7 @@ import type { StoredConsumer } from "../port.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import { childOf } from "../signals.ts";
 import { sleep } from "../time.ts";
+import { isFinal } from "../workers/worker.ts";
 import type { Frame } from "../write/frame.ts";
 import { withTx } from "../write/transaction.ts";
 import type { Writer } from "../write/writer.ts";
@@ -88,6 +89,10 @@ export class RunningConsumer implements Consumer {
   async stop(): Promise<void> {
     this.#life.abort(this.#stopped());
     await this.done.catch(() => {});
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
   }
 
   async waitFor(seq?: number): Promise<void> {
@@ -193,7 +198,7 @@ export class RunningConsumer implements Consumer {
       const [stuck] = rest;
       if (!failure || !stuck || signal.aborted) continue;
       this.#errors.next(failure.error);
-      if (hasAttemptsLeft(retry, attempt)) {
+      if (hasAttemptsLeft(retry, attempt) && !isFinal(failure.error)) {
         await time.until(time.roughMs + retryDelayMs(retry, attempt++, stuck.seq), signal);
       } else if (onFailure === "skip") {
         rest = rest.slice(1);
