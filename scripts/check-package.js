@@ -15,11 +15,21 @@ const run = (cwd, program, ...args) =>
   execFileSync(program, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
 
 const program = `
-import { openEngine } from "foldwork";
+import { defineCommand, defineEvent, defineProjection, defineRecords, openEngine } from "foldwork";
 import { createHandler } from "foldwork/http";
 import { postgres } from "foldwork/postgres";
 import { sqlite } from "foldwork/sqlite";
 import { manualClock } from "foldwork/testing";
+import { z } from "zod";
+
+// A library's declarations must be able to name the types that these infer.
+const schema = z.object({ team: z.string() });
+export const Spent = defineEvent({ type: "cost.spent", schema, stream: ({ team }) => team });
+export const spend = defineProjection({ name: "spend", version: 1, initial: () => ({ times: 0 }) })
+  .on(Spent, { reduce: (row) => { row.times++; } });
+export const record = defineCommand({ name: "record", input: schema, run: ({ emit }, data) => emit(Spent.of(data)) });
+export const teams = defineRecords({ name: "teams", schema });
+export const check = () => Promise.all([engine.verify(), engine.rebuild(), engine.schedules.tick()]);
 
 // The optional driver is not installed, which only matters to those who use it.
 const store = process.argv[2] ? postgres(process.argv[2]) : sqlite("foldwork.db");
@@ -40,12 +50,12 @@ try {
     mkdirSync(project);
     writeFileSync(join(project, "package.json"), '{ "type": "module" }');
     writeFileSync(join(project, "main.ts"), program);
-    run(project, "npm", "install", "--no-audit", "--no-fund", source, "@types/node@20");
+    run(project, "npm", "install", "--no-audit", "--no-fund", source, "zod@4", "@types/node@20");
     const foldwork = (...args) => run(project, bin, ...args);
 
     assert.match(foldwork("import", join(root, "examples/demo/plan.jsonl")), /^Imported 12 items/);
     const strict = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
-    run(project, join(root, "node_modules/.bin/tsc"), ...strict, "main.ts");
+    run(project, join(root, "node_modules/.bin/tsc"), ...strict, "--declaration", "main.ts");
     assert.equal(run(project, process.execPath, "main.js"), "completed\n200\n");
     await followWork(project, foldwork);
     editRow(project);

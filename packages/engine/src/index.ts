@@ -1,4 +1,5 @@
 // The public API. Whatever is exported here is promised for good.
+// Each result has its type here, or a user's function that returns it could not be declared.
 export {
   type AttemptStatus,
   AttentionBound,
@@ -127,12 +128,16 @@ export {
   type Trigger,
 } from "@foldwork/events";
 export {
+  type Affected,
+  type Appended,
+  type Backlog,
   type BindingContext,
   type BindingHandle,
   type ClaimedOccurrence,
   type Command,
   type CommandOptions,
   type Context,
+  type DeadLetters,
   defineCommand,
   defineRecords,
   type Explanation,
@@ -145,6 +150,7 @@ export {
   type NewStep,
   type NewTask,
   type Observation,
+  type Observed,
   type Progress,
   type RecordFamily,
   type Schedule,
@@ -152,6 +158,7 @@ export {
   type Snapshot,
   type Step,
   type StepRequest,
+  type TickReport,
   type View,
 } from "@foldwork/machines";
 export {
@@ -175,17 +182,23 @@ export {
   type Run,
   remove,
   type Signal,
+  type StepState,
   type StoredRecord,
   type Task,
 } from "@foldwork/projections";
 export { type Engine, type EngineOptions, openEngine } from "./engine.ts";
+export type { ConsumerStatus } from "./feeds/checkpoints.ts";
 export type { Consumer } from "./feeds/consume.ts";
 export type { ScopedEngine } from "./handle.ts";
 export type { Difference } from "./operations/compare.ts";
 export type { Past } from "./operations/past.ts";
+export type { RebuildReport } from "./operations/rebuild.ts";
+export type { RestoreReport } from "./operations/restore.ts";
 export type { Status } from "./operations/status.ts";
+export type { VerifyReport } from "./operations/verify.ts";
 export { defineSink, type Sink } from "./outbox/sink.ts";
 export type { Store } from "./port.ts";
+export type { Reconciled } from "./runs/api.ts";
 export type { Executor } from "./runs/executor.ts";
 export type { Clock } from "./time.ts";
 export type { ScheduleContext } from "./workers/schedules.ts";

@@ -20,11 +20,14 @@ export { mailboxQueue } from "./mailboxes/commands.ts";
 export * from "./modules.ts";
 export type { NewTask, Outbox, TaskFilter } from "./outbox/api.ts";
 export { outboxQueue } from "./outbox/commands.ts";
+export type { Backlog, DeadLetters } from "./outbox/queries.ts";
+export type { Affected } from "./prune.ts";
 export { listRows } from "./query.ts";
 export * from "./queue.ts";
 export * from "./records/define.ts";
 export * from "./retry.ts";
 export type { Runs } from "./runs/api.ts";
+export type { Observed } from "./runs/commands.ts";
 export * as runCommands from "./runs/commands.ts";
 export {
   checkReceipt,
@@ -43,5 +46,10 @@ export type { NewSchedule, SchedulePatch } from "./schedules/inputs.ts";
 export type { Schedule } from "./schedules/load.ts";
 export type { TargetState } from "./schedules/occurrence-rules.ts";
 export * as occurrenceCommands from "./schedules/queue.ts";
-export { type ClaimedOccurrence, heldOccurrence, scheduleQueue } from "./schedules/queue.ts";
+export {
+  type ClaimedOccurrence,
+  heldOccurrence,
+  scheduleQueue,
+  type TickReport,
+} from "./schedules/queue.ts";
 export * from "./view.ts";
