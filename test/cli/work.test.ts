@@ -200,6 +200,7 @@ describe("the command", () => {
       ["claim"],
       ["claim", "--owner", "a", "--lease", "30"],
       ["list", "--limit", "-1"],
+      ["update", "a", "--snooze", "1h"],
       ["update", "a", "--due", "+1d", "--clear", "due"],
       ["export", "--realm", "other"],
     ]) {

@@ -82,7 +82,10 @@ export function durationMs(text: string): number {
 /** An ISO time is passed on as it is; `+2h` and `-2h` count from now. */
 export function time(text: string): string {
   const [, sign, span] = /^([+-])(.*)$/.exec(text) ?? [];
-  if (span === undefined) return text;
+  if (span === undefined) {
+    if (/^\d{4}-/.test(text)) return text;
+    throw new InvalidArgumentError("It must be an ISO time, or count from now, such as +2h.");
+  }
   const date = new Date(Date.now() + (sign === "+" ? 1 : -1) * durationMs(span));
   if (Number.isNaN(date.getTime())) throw new InvalidArgumentError("It is too far away.");
   return date.toISOString();
