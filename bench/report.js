@@ -1,6 +1,9 @@
 import { percentile } from "./measure.js";
 
-/** A ratio is taken within each round, so that both of its sides saw the same machine. */
+/**
+ * A ratio is taken within each round, so that both of its sides saw the same machine.
+ * One without a `to` holds the figure itself to its target.
+ */
 export function summarize(rounds, ratios) {
   const medians = ([name, figures]) => [
     name,
@@ -10,9 +13,9 @@ export function summarize(rounds, ratios) {
     rounds: rounds.length,
     figures: mapEntries(rounds[0], medians),
     ratios: ratios
-      .filter(({ to }) => to in rounds[0])
+      .filter(({ to }) => !to || to in rounds[0])
       .map(({ of, to, unit = "per second", least, most }) => {
-        const each = rounds.map((round) => round[of][unit] / round[to][unit]);
+        const each = rounds.map((round) => round[of][unit] / (to ? round[to][unit] : 1));
         return { of, to, unit, least, most, each, ratio: median(each) };
       }),
   };
@@ -28,7 +31,7 @@ export function describe({ rounds, figures, ratios }) {
     const target = least ? `at least ${least}` : most && `at most ${most}`;
     const range = `${format(Math.min(...each))} to ${format(Math.max(...each))} in ${rounds}`;
     const verdict = target ? `; target ${target}: ${met ? "met" : "MISSED"}` : "";
-    lines.push(`${of} / ${to}, ${unit}: ${format(ratio)} (${range})${verdict}`);
+    lines.push(`${to ? `${of} / ${to}` : of}, ${unit}: ${format(ratio)} (${range})${verdict}`);
   }
   return lines.map((line) => `  ${line}`).join("\n");
 }

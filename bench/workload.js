@@ -10,13 +10,10 @@ const summary = "s".repeat(256);
 /** About five events to a row, and recent rows recur. */
 export function dataOf(index) {
   const back = (Math.imul(index, 0x9e3779b1) >>> 0) % 1000;
-  const row = index % 5 === 0 ? index / 5 : Math.max(0, Math.floor(index / 5) - back);
+  const row = 1000 + Math.floor(index / 5) - (index % 5 === 0 ? 0 : back);
   const id = `task-${String(row).padStart(8, "0")}`;
   return { id, state: states[index % 7], owner: `agent:${index % 61}`, index, note };
 }
-
-/** Before this index many events fall on the first row, which would skew a short run. */
-export const spreadFrom = 5000;
 
 export const itemOf = (index) => ({ title: `Task ${index}`, data: { index } });
 

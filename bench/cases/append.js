@@ -34,6 +34,8 @@ export function append(callers, size, least) {
         write(0, warm);
         const figures = await rate(count, () => write(warm, warm + count));
         assert.equal(raw.db.prepare("select count(*) from events").pluck().get(), warm + count);
+        const newest = raw.db.prepare("select max(position) from tasks").pluck().get();
+        assert.equal(newest, warm + count - 1);
         return figures;
       },
     },

@@ -10,7 +10,10 @@ import { openRaw } from "../raw.js";
 
 export const latency = {
   title: "from a commit to a subscriber in another process; raw polls every millisecond",
-  ratios: [{ of: "foldwork", to: "raw", unit: "ms at p99", most: 3 }],
+  ratios: [
+    { of: "foldwork", to: "raw", unit: "ms at p99", most: 3 },
+    { of: "foldwork", unit: "% of a core when idle", most: 1 },
+  ],
   contenders: {
     foldwork: listening("foldwork", async (path, see) => {
       const engine = await openEngine({ store: sqlite(path) });

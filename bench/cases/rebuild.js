@@ -11,7 +11,10 @@ const million = 1_000_000;
 
 export const rebuild = {
   title: "rebuild 1,000,000 events into 200,000 rows; raw reads, folds and writes a row for each",
-  ratios: [{ of: "foldwork", to: "raw", least: 2 }],
+  ratios: [
+    { of: "foldwork", to: "raw", least: 2 },
+    { of: "foldwork", unit: "MB at most", most: 300 },
+  ],
   async fill({ filled, scaled }) {
     await fillLog(filled("log.db"), scaled(million));
     const raw = openRaw(filled("raw.db"));
@@ -29,9 +32,16 @@ export const longLogs = {
   title: "rebuild and verify 10,000,000 events, or a tenth",
   long: true,
   rounds: 1,
-  ratios: ["rebuild", "verify"].flatMap((work) =>
-    ["per second", "MB at most"].map((unit) => ({ of: `${work} all`, to: `${work} tenth`, unit })),
-  ),
+  ratios: [
+    ...["rebuild", "verify"].flatMap((work) =>
+      ["per second", "MB at most"].map((unit) => ({
+        of: `${work} all`,
+        to: `${work} tenth`,
+        unit,
+      })),
+    ),
+    { of: "rebuild all", unit: "MB at most", most: 300 },
+  ],
   async fill({ filled, scaled }) {
     await fillLog(filled("tenth.db"), scaled(million));
     await fillLog(filled("all.db"), scaled(10 * million));

@@ -4,7 +4,7 @@ import { getPostgreSQLEventStore } from "@event-driven-io/emmett-postgresql";
 import pg from "pg";
 import { timeCalls } from "../measure.js";
 import { taskTables } from "../raw-postgres.js";
-import { dataOf, firstRowOf, spreadFrom } from "../workload.js";
+import { dataOf, firstRowOf } from "../workload.js";
 
 const type = "task.moved";
 
@@ -42,7 +42,7 @@ export async function append(url, callers, count) {
   // Appends to one stream conflict if they overlap, so they take turns, which beats a retry.
   const turns = new Map();
   const { figures, calls } = await timeCalls(callers, count, (index) => {
-    const data = dataOf(spreadFrom + index);
+    const data = dataOf(index);
     const before = turns.get(data.id) ?? Promise.resolve();
     const turn = before.then(() => store.appendToStream(data.id, [{ type, data }]));
     turns.set(data.id, turn);

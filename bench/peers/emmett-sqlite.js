@@ -11,7 +11,7 @@ import {
 } from "@event-driven-io/emmett-sqlite";
 import { timeCalls, timeReading } from "../measure.js";
 import { taskTables } from "../raw.js";
-import { dataOf, firstRowOf, spreadFrom } from "../workload.js";
+import { dataOf, firstRowOf } from "../workload.js";
 
 const type = "task.moved";
 
@@ -39,7 +39,7 @@ export async function append(path, callers, count) {
   // acknowledged before it commits.
   let turn = Promise.resolve();
   const { figures, calls } = await timeCalls(callers, count, (index) => {
-    const data = dataOf(spreadFrom + index);
+    const data = dataOf(index);
     turn = turn.then(() => store.appendToStream(data.id, [{ type, data }]));
     return turn;
   });
