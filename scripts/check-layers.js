@@ -5,7 +5,14 @@ import { fileURLToPath } from "node:url";
 import ts from "typescript";
 
 const store = ["events", "engine/port", "store-sqlite/scratch"];
-const edge = ["engine", "engine/catalogue", "store-sqlite", "store-postgres", "http"];
+const edge = [
+  "engine",
+  "engine/catalogue",
+  "engine/tool",
+  "store-sqlite",
+  "store-postgres",
+  "http",
+];
 
 /** What each package may import of the others. */
 const packages = {

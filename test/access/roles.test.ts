@@ -87,7 +87,7 @@ describe("every operation in the catalogue", () => {
     }
   });
 
-  test("that writes is closed to a grant of 0.1.0", async () => {
+  test("that writes is closed to a grant without a role", async () => {
     const { url } = await served(
       sqliteStore,
       { authorize: () => ({ allRealms: true }) },

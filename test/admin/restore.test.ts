@@ -79,7 +79,7 @@ describe.each(stores)("export and restore on $name", (store) => {
     ["with an added field", edit(1, "{", '{"extra":1,'), "corrupt", /extra/],
     ["with an edited checkpoint", edit(4, ":3", ":1"), "corrupt", /checkpoints/],
     ["joined to another", (lines) => [...lines, ...lines], "corrupt", /after the closing line/],
-    ["in a newer format", edit(0, '"format":1', '"format":99'), "unsupported_version", /format 99/],
+    ["in a newer format", edit(0, '"format":3', '"format":99'), "unsupported_version", /format 99/],
     ["without its header", (lines) => lines.slice(1), "invalid_input", /not an export/],
     ["that is empty", () => "", "invalid_input", /it is empty/],
   ])("an export %s is refused with the cause, and changes nothing", async (_, spoil, code, why) => {

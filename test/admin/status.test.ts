@@ -15,7 +15,7 @@ describe.each(stores)("status on $name", (store) => {
     const status = await engine.status();
     const [{ hash }] = await site.sql("select hash from foldwork_events where seq = 5");
     expect(status).toMatchObject({
-      format: 1,
+      format: 3,
       now: "2026-01-01T00:00:00.000Z",
       head: 5,
       hash,

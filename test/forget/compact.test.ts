@@ -62,7 +62,7 @@ describe.each(stores)("compaction on $name", (store) => {
     ]);
     const head = await engine.head();
     expect([(await compact({ before })).events, await engine.head()]).toEqual([0, head]);
-    expect(await engine.status()).toMatchObject({ format: 2, forgotten: { count: 1 } });
+    expect(await engine.status()).toMatchObject({ forgotten: { count: 1 } });
   });
 
   test("a history with every type of event keeps its live work", async () => {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { commandOn } from "../support/cli.ts";
-import { lacksOldRelease, oldRelease } from "../support/old-release.ts";
+
 import { finished, node, start } from "../support/processes.ts";
 import { sized } from "../support/sizes.ts";
 import { Noted, noted } from "../support/spending.js";
@@ -88,32 +88,6 @@ describe.each(stores)("forgetting on $name", (store) => {
       await expectForgotten(engine, kind);
     },
     300_000,
-  );
-
-  test.skipIf(lacksOldRelease("compacting a store of 0.1.0"))(
-    "a store of 0.1.0 can be compacted, and 0.1.0 then refuses it",
-    async () => {
-      const site = await store.site();
-      const story = oldRelease().load("./test/release/story.js");
-      const old = await oldRelease().open(site, story.definitions);
-      await story.tell(old, site.clock);
-      await old.consumers.remove("sink:index");
-      await old.close();
-      const engine = await site.open();
-      await expect(forget.compact(engine)).rejects.toThrow('"spend"');
-      await engine.dropProjection("spend");
-      expect((await forget.compact(engine)).removed).toMatchObject({
-        runs: 1,
-        tasks: 2,
-        signals: 2,
-      });
-      expect((await engine.verify()).differences).toEqual([]);
-      expect(
-        (await engine.status()).projections.filter(({ name }) => name === "runs"),
-      ).toHaveLength(1);
-      await expect(oldRelease().open(site)).rejects.toMatchObject({ code: "unsupported_version" });
-    },
-    180_000,
   );
 });
 

@@ -199,10 +199,8 @@ describe.each(stores)("redaction on $name", (store) => {
     await expect(engine.scope({ realm: "other" }).redact({ seqs: [1] })).rejects.toMatchObject({
       code: "not_found",
     });
-    expect([(await engine.items.get("a")).title, (await engine.status()).format]).toEqual([
-      marker,
-      1,
-    ]);
+    expect((await engine.items.get("a")).title).toBe(marker);
+    expect((await engine.status()).forgotten).toBeUndefined();
   });
 
   test("refuses a replacement that a reducer cannot take, and forgets the rest before it reports one that showed too late", async () => {
@@ -220,7 +218,7 @@ describe.each(stores)("redaction on $name", (store) => {
     await first.append([marker, marker].map((email) => Careless.of({ id: "7", email })));
     await first.transaction(() => marker, { requestId: "copy" });
     await expect(first.redact({ streams: ["customer/7"] })).rejects.toThrow("nothing was changed");
-    expect((await first.status()).format).toBe(1);
+    expect((await first.status()).forgotten).toBeUndefined();
     await first.close();
 
     const engine = await site.open({ projections: [lengths(1)] });

@@ -96,7 +96,8 @@ describe.each(stores)("jobs on $name", (store) => {
       throw new Error("no");
     });
     await expect(failing).rejects.toThrow("no");
-    expect([(await items.list()).rows, (await engine.status()).format]).toEqual([[], 1]);
+    expect(await engine.head()).toBe(0);
+    expect((await items.list()).rows).toEqual([]);
     await engine.transaction((tx) => tx.jobs.enqueue(double, 1, { id: "a" }));
     expect(idsOf(await items.list())).toEqual(["a"]);
   });

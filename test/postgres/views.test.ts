@@ -1,18 +1,19 @@
 import { defineProjection } from "foldwork";
 import { postgres } from "foldwork/postgres";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { range } from "../support/observe.ts";
 import { Noted, noted, spend, spending, spent } from "../support/spending.js";
 import { postgresStore } from "../support/stores.ts";
-import { onPostgres, ownPool, proxyTo } from "./support.ts";
+import { onPostgres, proxyTo } from "./support.ts";
 
 const notes = defineProjection({ name: "notes", version: 1, initial: () => ({}) }).on(Noted, {
   key: ({ data }) => data.value.key,
   reduce: (row, { data }) => void Object.assign(row, data.value.row),
 });
 
-/** Leaves the view `spend` and the index as release 0.1.0 does. */
+/** Leaves the view `spend` and the index as format 1 has them, with its last migration to come. */
 const asReleased = `drop index foldwork_rows_key;
+  alter table foldwork_store drop fence_since; update foldwork_store set format = 1, migrations = 4;
   create or replace view spend as select realm, namespace, case when strpos(key, chr(92) || 'u0000') > 0 then key else key::json #>> '{}' end as key, "row"::json as "row"
   from foldwork_rows where table_id = (select id from foldwork_catalog where name = 'spend' and not shadow order by version desc limit 1) offset 0`;
 
@@ -36,15 +37,6 @@ async function rowsRead(site) {
 }
 
 /** Keeps a transaction open that has run `text`, and returns what ends it. */
-async function inTransaction(site, text) {
-  const client = await ownPool().connect();
-  onTestFinished(() => client.release(true));
-  await client.query(
-    `begin isolation level repeatable read; set local search_path = ${site.schema}; ${text}`,
-  );
-  return () => client.query("commit");
-}
-
 onPostgres("a projection's view on PostgreSQL", () => {
   test("exists before the first write, in a new store and for a new projection", async () => {
     const site = await postgresStore.site();
@@ -146,7 +138,7 @@ onPostgres("something of the user's with a projection's name", () => {
   });
 });
 
-onPostgres("the views of a store that 0.1.0 made", () => {
+onPostgres("the views of a store in format 1", () => {
   test("are brought up to date on opening, with their options and the views that depend on them", async () => {
     const { site } = await withSpending();
     await site.sql(
@@ -162,58 +154,14 @@ onPostgres("the views of a store that 0.1.0 made", () => {
       [{ reloptions: ["security_barrier=true"] }],
     );
   });
+});
 
-  test("hold up no open, write or rebuild while they are being read", async () => {
-    const { site, open } = await withSpending();
-    await site.sql(asReleased);
-    const endReading = await inTransaction(site, "select count(*) from spend");
-
-    const engine = await open();
-    await engine.append(spent("t5"));
-    await engine.rebuild(["spend"]);
-
-    await endReading();
-    await open();
-    expect(await rowsRead(site)).toBe(1);
-  });
-
-  test("get their index without holding up writes if the store is large, even if the engine closes", async () => {
-    const { site, open, engine } = await withSpending();
-    await site.sql(
-      `${asReleased}; insert into foldwork_rows select 0, n, '', '', n, repeat('x', 1000) from generate_series(1, 9000) n`,
-    );
-    const endWriting = await inTransaction(site, "lock foldwork_rows in row exclusive mode");
-    const index = () =>
-      site.sql(
-        "select indisvalid from pg_index where indexrelid = to_regclass('foldwork_rows_key')",
-      );
-
-    await (await open()).close();
-
-    await expect.poll(index).toEqual([{ indisvalid: false }]);
-    await (await open()).close();
-    await engine.append(spent("t5"));
-    await endWriting();
-    await expect.poll(index, { timeout: 50_000 }).toEqual([{ indisvalid: true }]);
-    expect(await rowsRead(site)).toBe(1);
-  });
-
-  test("get a new index if its build was cut short", async () => {
-    const { site, open } = await withSpending();
-    await site.sql(
-      "update pg_index set indisvalid = false where indexrelid = 'foldwork_rows_key'::regclass",
-    );
-
-    await open();
-
-    await expect.poll(() => rowsRead(site), { timeout: 50_000 }).toBe(1);
-  });
-
-  test("are only read by a role that may not write, as an up-to-date store is by all", async () => {
+onPostgres("a missing view", () => {
+  test("is left missing by a role that may not write", async () => {
     const { site, open } = await withSpending(1);
     const proxy = await proxyTo(site.address);
     await open({ store: postgres(proxy.address) });
-    await site.sql(`${asReleased}; drop view items`);
+    await site.sql("drop view items");
 
     const reader = await open({
       store: postgres(`${proxy.address}&options=-c%20role%3Dpg_read_all_data`),

@@ -26,10 +26,7 @@ describe.each(stores)("records on $name", (store) => {
     ]);
     expect(await notes.reserveId({ parent: id })).toBe("note-1");
     await engine.rebuild();
-    expect([await notes.peekId({ parent: id }), (await engine.status()).format]).toEqual([
-      "note-2",
-      2,
-    ]);
+    expect(await notes.peekId({ parent: id })).toBe("note-2");
   });
 
   test("one that moves in keeps its times, also through a rebuild", async () => {
@@ -45,7 +42,6 @@ describe.each(stores)("records on $name", (store) => {
       { createdAt, updatedAt: createdAt },
       { createdAt, updatedAt },
     ]);
-    expect((await engine.status()).format).toBe(2);
   });
 
   test("one that belongs to another family needs its owner, and keeps it from being removed", async () => {

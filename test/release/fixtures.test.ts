@@ -1,19 +1,10 @@
-// What a release stored opens, whole, in every later one. A folder in fixtures/ never changes.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { gunzipSync } from "node:zlib";
+// What a release stored opens, whole, in every later one.
 import * as foldwork from "foldwork";
 import { describe, expect, test } from "vitest";
-import { root } from "../support/processes.ts";
-import { collect, stores } from "../support/stores.ts";
-import { finishSequel, sequelAnswersOf } from "./sequel.js";
-import { answersOf, definitions, report } from "./story.js";
-
-const folder = `${root}test/release/fixtures`;
-const releases = readdirSync(folder);
-const read = (release, name) => readFileSync(`${folder}/${release}/${name}`);
-const linesOf = (release) => String(read(release, "export.jsonl")).split(/(?<=\n)/);
-const eventLines = (lines) => lines.filter((line) => line.startsWith('{"seq"'));
-const eventsOf = (release) => eventLines(linesOf(release)).map((line) => JSON.parse(line));
+import { beforeWrite } from "../support/intercept.js";
+import { stores } from "../support/stores.ts";
+import { eventsOf, expectWhole, linesOf, releases, siteOf } from "./fixtures.ts";
+import { definitions, report } from "./story.js";
 
 /** The next release's fixture must hold these. */
 const unreleased = [];
@@ -26,25 +17,6 @@ test("the fixtures hold every released type of event", () => {
 });
 
 describe.each(stores)("on $name", (store) => {
-  async function expectWhole(release, site, engine) {
-    site.clock.set(eventsOf(release).at(-1).at);
-    const answers = JSON.parse(read(release, "answers.json"));
-    expect(await engine.verify()).toMatchObject({ differences: [], unchecked: [] });
-    expect(await answersOf(engine)).toMatchObject(answers);
-    expect(eventLines(await collect(engine.export()))).toEqual(eventLines(linesOf(release)));
-    await engine.rebuild();
-    expect(await answersOf(engine)).toMatchObject(answers);
-
-    if (release !== "0.1.0") {
-      expect(await sequelAnswersOf(engine)).toMatchObject(JSON.parse(read(release, "sequel.json")));
-      expect(await finishSequel(engine)).toBe("shipped");
-    }
-    const { lease } = answers.snapshot.items.find(({ id }) => id === "build");
-    await engine.items.close("build", { token: lease.token });
-    expect(await engine.items.get("release")).toMatchObject({ status: "completed" });
-    expect((await engine.verify()).differences).toEqual([]);
-  }
-
   test.each(releases)("the export of release %s restores, and work goes on", async (release) => {
     const site = await store.site();
     const engine = await site.open(definitions);
@@ -53,13 +25,61 @@ describe.each(stores)("on $name", (store) => {
   });
 
   test.each(releases)("the database of release %s opens, and work goes on", async (release) => {
-    const site = await store.site();
-    if (site.schema) {
-      const dump = String(gunzipSync(read(release, "postgres.sql.gz")));
-      await site.sql(dump.replaceAll("fixture_schema", site.schema));
-    } else writeFileSync(site.address, gunzipSync(read(release, "sqlite.db.gz")));
+    const site = await siteOf(store, release);
     const engine = await site.open(definitions);
     await expectWhole(release, site, engine);
     expect((await engine.telemetry.list(report.subject)).rows).toMatchObject([report]);
+  });
+
+  test.each(releases)(
+    "a migration from %s that fails at its end is finished by the next open",
+    async (release) => {
+      const site = await siteOf(store, release);
+      const failing = beforeWrite(site.store(), "setFormat", () => {
+        throw new foldwork.FoldworkError("storage", "the disk is full");
+      });
+      await expect(site.open({ store: failing })).rejects.toThrow(
+        /could not be moved from format . to 3: the disk is full/,
+      );
+      await expectWhole(release, site, await site.open(definitions));
+    },
+  );
+
+  test("the migration leaves the SQL views full, and no table of an older reducer", async () => {
+    const site = await siteOf(store, "0.1.0");
+    const { projections } = await (await site.open()).status();
+    expect(await site.sql("select key from items where key = 'build'")).toEqual([{ key: "build" }]);
+    expect(projections.filter(({ name }) => name === "items")).toMatchObject([
+      { version: 2, lag: 0 },
+    ]);
+  });
+
+  test("a fence that format 2 left standing keeps its holder and its time", async () => {
+    const site = await siteOf(store, "0.2.0");
+    const since = new Date(site.clock() + 3_600_000).toISOString();
+    await site.sql(
+      `update foldwork_store set fence_holder = 'host:1:ab since ${since}', fence_expires_at = '2999-01-01T00:00:00.000Z'`,
+    );
+    const engine = await site.open(definitions);
+    await expect(engine.items.create({ title: "t" })).rejects.toMatchObject({
+      message: expect.stringContaining(`it began at ${since}`),
+      details: { holder: "host:1:ab" },
+    });
+  });
+
+  test("a store of format 1 can be compacted, once its projections are known", async () => {
+    const site = await siteOf(store, "0.1.0");
+    site.clock.advance(1000);
+    const engine = await site.open();
+    for (const { name } of (await engine.consumers.list()).rows)
+      await engine.consumers.remove(name);
+    const compact = () => engine.compact({ before: new Date(site.clock()) });
+    // The PostgreSQL fixture was restored from the export, and has no table of this projection.
+    if (!site.schema) {
+      await expect(compact()).rejects.toThrow('"spend"');
+      await engine.dropProjection("spend");
+    }
+    expect((await compact()).removed).toMatchObject({ runs: 1, tasks: 2, signals: 2 });
+    expect((await engine.verify()).differences).toEqual([]);
   });
 });

@@ -34,21 +34,18 @@ describe.each(stores)("on $name", (store) => {
   });
 
   test.each([
-    [false, [], 2],
-    [true, [year], 1],
-  ])(
-    "with refire %s, the time that fired ahead then fires as %j",
-    async (refire, fired, format) => {
-      const { engine, schedules, goTo, runDue } = await silenced();
-      await schedules.rewind("s", { refire });
+    [false, []],
+    [true, [year]],
+  ])("with refire %s, the time that fired ahead then fires as %j", async (refire, fired) => {
+    const { schedules, goTo, runDue } = await silenced();
+    await schedules.rewind("s", { refire });
 
-      goTo(year - 10);
-      await runDue();
-      goTo(year);
+    goTo(year - 10);
+    await runDue();
+    goTo(year);
 
-      expect([await runDue(), (await engine.status()).format]).toEqual([fired, format]);
-    },
-  );
+    expect(await runDue()).toEqual(fired);
+  });
 
   test("whatever the clock does, no time fires twice, and after a rewind each new one fires", async () => {
     const jumps = fc.array(fc.record({ to: fc.nat(12), rewind: fc.boolean() }), { maxLength: 8 });

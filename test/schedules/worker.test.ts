@@ -189,7 +189,7 @@ describe.each(stores)("a schedule worker on $name", (store) => {
 test.each(stores)(
   "a receipt keeps the detail and the result of fail and complete on $name",
   async (store) => {
-    const { engine, schedules, claim, receipts } = await scheduleOn(store, {
+    const { schedules, claim, receipts } = await scheduleOn(store, {
       retry: { initialMs: 0 },
     });
     const [first] = await claim();
@@ -207,6 +207,5 @@ test.each(stores)(
       { stage: "attempt_failed", detail: "after page 3", result: { pages: 3 } },
       { stage: "completed", detail: "all pages", result: [9] },
     ]);
-    expect((await engine.status()).format).toBe(2);
   },
 );

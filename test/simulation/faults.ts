@@ -1,4 +1,5 @@
 // Stands at the Store port of one engine, where the seed decides what is slow and what fails.
+import { FoldworkError } from "foldwork";
 import { intercepted } from "../support/intercept.js";
 import { isOdd } from "./ingredients/odd-values.ts";
 import { stall } from "./ingredients/stalls.ts";
@@ -16,7 +17,7 @@ export function faulty(store, sim, host) {
   const { odds, pick, upTo } = host.dice;
   const strikes = (share) => !sim.calm && !host.dead && odds(share * sim.harshness);
   const failure = (what, details = {}, code = "storage") =>
-    new sim.release.FoldworkError(code, `simulated ${what}`, details);
+    new FoldworkError(code, `simulated ${what}`, details);
   const isSilent = () => host.silent > 0 && !sim.calm && odds(0.3);
 
   /** Comes before every call. A stall under the lock would stop every host, and so is left out. */

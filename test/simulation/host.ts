@@ -1,5 +1,5 @@
 // One process: an engine on a faulty store, with the workers and consumers that it was dealt.
-import { defineSink } from "foldwork";
+import { defineSink, openEngine } from "foldwork";
 import { definitions } from "../replay/modules.ts";
 import { chance } from "../runs/simulation/chance.ts";
 import { noted } from "../support/spending.js";
@@ -68,9 +68,9 @@ function settings({ name, dice: { pick } }) {
   return { owner: name, allRealms: true, ...drawn };
 }
 
-/** Opens an engine of the release under test. The observer's has no `host`. */
+/** Opens an engine. The observer's has no `host`. */
 export async function openOn(sim, store, host?) {
-  const engine = await sim.release.openEngine({
+  const engine = await openEngine({
     ...definitions,
     projections: [...definitions.projections, ...(sim.has("poison") ? [picky] : [])],
     store: witnessed(store, sim, host),
@@ -106,7 +106,7 @@ export async function boot(sim, slot) {
     replace(how);
   };
   await onHost(sim, host, async () => {
-    host.engine = await openOn(sim, faulty(sim.store, sim, host), host);
+    host.engine = await openOn(sim, sim.plant(faulty(sim.store, sim, host)), host);
     sim.hosts[slot] = host;
     for (const service of sim.dealt[slot]) {
       const { errors, done } = services[service](sim, host) ?? {};

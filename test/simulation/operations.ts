@@ -52,17 +52,15 @@ const extras = {
   },
 };
 
-const newerThanFirstRelease = ["items.comment", "outbox.enqueueIfAbsent", "records.reserveId"];
-
-/** Each command that the release has, as many times as its weight. */
-export function deckOf(chosen, release) {
+/** Each command, as many times as its weight. */
+export function deckOf(chosen) {
   const tables = chosen.flatMap((theme) => [
     ...modules.filter(({ name }) => themes[theme].includes(name)).map(({ commands }) => commands),
     extras[theme] ?? {},
   ]);
   return tables
     .flatMap(Object.entries)
-    .filter(([name]) => release.isToday || !newerThanFirstRelease.includes(name))
+
     .flatMap(([name, command]) => Array(command.weight ?? 1).fill({ name, ...command }));
 }
 

@@ -20,7 +20,7 @@ const ingredients = {
   poison: 0.2,
 };
 
-/** These are drawn apart, so that a seed is otherwise the same for a release that lacks them. */
+/** These are drawn with dice of their own, so that adding one leaves a seed's other draws as they were. */
 const newerIngredients = { workflows: 0.5, "remote callers": 0.5, forgetting: 0.3 };
 
 /** The themes and consumers whose work each worker does. */
@@ -36,15 +36,13 @@ const needs = {
 const mishaps = ["lease_lost", "conflict", "busy", "maintenance", "closed", "not_found"];
 const refusals = ["invalid_input", "stale_revision", "illegal_transition", "cycle", "over_budget"];
 
-export function plan(seed, release, met) {
+export function plan(seed, met) {
   const dice = chance(seed, "plan");
   const { odds, pick } = dice;
   const mixed = Object.keys(ingredients).filter((name) => odds(ingredients[name]));
   const newer = chance(seed, "newer");
-  if (release.isToday)
-    mixed.push(
-      ...Object.keys(newerIngredients).filter((name) => newer.odds(newerIngredients[name])),
-    );
+
+  mixed.push(...Object.keys(newerIngredients).filter((name) => newer.odds(newerIngredients[name])));
   const has = (name) => mixed.includes(name);
   const names = Object.keys(themes);
   const chosen = [...new Set([pick(...names), pick(...names), pick("items", ...names)])];
@@ -67,7 +65,6 @@ export function plan(seed, release, met) {
   const sim = {
     ...{
       seed,
-      release,
       met,
       dice,
       newer,
@@ -78,7 +75,7 @@ export function plan(seed, release, met) {
       workers,
       dealt,
       surprises,
-      deck: deckOf(chosen, release),
+      deck: deckOf(chosen),
     },
     ...{ harshness: pick(0.3, 1, 1, 3), calm: false, inFile: seed % 4 === 0 },
     ...clockOf(has),

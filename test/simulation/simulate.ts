@@ -8,6 +8,7 @@ import { spending } from "../replay/modules/spending.ts";
 import { modules } from "../replay/modules.ts";
 import { Service } from "../runs/simulation/service.ts";
 import { intercepted } from "../support/intercept.js";
+import { storeAt } from "../support/store-at.js";
 import { collect } from "../support/stores.ts";
 import { auditLog, foldOwnData } from "./audit.ts";
 import { longestWorkMs } from "./handlers.ts";
@@ -29,16 +30,15 @@ import { auditFlows, limitFlows, startFlow } from "./ingredients/workflows.ts";
 import { operate } from "./operations.ts";
 import { finishAllWork } from "./operator.ts";
 import { plan } from "./plan.ts";
-import { chosenRelease, releases } from "./seeds.ts";
 import { inSimulatedTime, pause } from "./time.ts";
 import { checkCounts, look } from "./world.ts";
 
-/** Gives the log, and adds to `met` the faults and the types of event that it came across. */
+/** Gives the log, and adds to `met` the faults and the types of event that it came across. `plant` puts a fault in each host's store. */
 export async function simulate(
   seed,
-  { met = new Set(), release = chosenRelease, url = undefined } = {},
+  { met = new Set(), plant = (store) => store, url = undefined } = {},
 ) {
-  const sim = Object.assign(plan(seed, releases[release](), met), { url });
+  const sim = Object.assign(plan(seed, met), { url, plant });
   const unhandled = (cause) =>
     sim.surprises.push(new Error(`the process would exit: ${describe(cause)}`));
   process.on("unhandledRejection", unhandled);
@@ -49,8 +49,8 @@ export async function simulate(
     return sim.log;
   } catch (error) {
     const [cause] = [...sim.surprises, error];
-    const prefix = release === "today" ? "" : `FOLDWORK_RELEASE=${release} `;
-    const again = `${prefix}FOLDWORK_SEED=${seed} npm run soak -- test/simulation -t ${url ? "PostgreSQL" : "SQLite"}`;
+
+    const again = `FOLDWORK_SEED=${seed} npm run soak -- test/simulation -t ${url ? "PostgreSQL" : "SQLite"}`;
     throw new Error(
       `seed ${seed}: ${describe(cause)}\nIts ingredients: ${sim.mixed.join(", ")}\nTo repeat it: ${again}`,
       isOdd(cause) ? {} : { cause },
@@ -167,29 +167,26 @@ async function checkAtRest(sim, log) {
 async function checkRealm(observer, log) {
   const rows = await rowsOf(observer);
   const plain = log.map(withoutCron);
-  for (const { name, audit } of modulesOf(observer)) audit(plain, rows[name]);
+  for (const { name, audit } of modules) audit(plain, rows[name]);
   checkCounts(await observer.outbox.summary(), rows.outbox);
   const folded = foldOwnData(log);
   for (const { check } of [records, spending]) await check(observer, folded);
   return rows;
 }
 
-/** Release 0.1.0 has no jobs. */
-const modulesOf = (observer) => modules.filter(({ name }) => name !== "jobs" || observer.jobs);
-
 async function rowsOf(observer) {
   const rows = {};
-  for (const { name, read } of modulesOf(observer)) rows[name] = await read(observer);
+  for (const { name, read } of modules) rows[name] = await read(observer);
   return rows;
 }
 
-function storeOf({ url, inFile, seed, release }) {
-  if (!url) return inFile ? storeInFile(release) : sharedStore(release, ":memory:");
-  return sharedStore(release, `${url}?listen=false&schema=seed_${seed}`);
+function storeOf({ url, inFile, seed }) {
+  if (!url) return inFile ? storeInFile() : sharedStore(":memory:");
+  return sharedStore(`${url}?listen=false&schema=seed_${seed}`);
 }
 
 /** Each engine has its own connections, so they wait for SQLite's lock and read beside a writer. */
-function storeInFile({ storeAt }) {
+function storeInFile() {
   const folder = mkdtempSync(join(tmpdir(), "foldwork-"));
   return {
     store: intercepted(storeAt(join(folder, "work.db")), () => ({ listen: () => () => {} })),
@@ -198,7 +195,7 @@ function storeInFile({ storeAt }) {
 }
 
 /** The engines take turns on one connection. That costs much less, and none waits in real time for a lock. */
-async function sharedStore({ storeAt }, address) {
+async function sharedStore(address) {
   const connection = await storeAt(address)["~open"]();
   return {
     store: intercepted({ "~open": () => connection }, () => ({ close: async () => {} })),

@@ -3,8 +3,8 @@
 /** `replace` is given the open connection, and returns the methods to use in place of its own. */
 export function intercepted(store, replace) {
   return {
-    async "~open"() {
-      const connection = await store["~open"]();
+    async "~open"(...opening) {
+      const connection = await store["~open"](...opening);
       return overlaid(connection, replace(connection));
     },
   };

@@ -1,2 +1,3 @@
 // Imported only when a command opens a store, which makes the engine a chunk of its own.
-export { OccurrenceAttemptFailed, OccurrenceClosed, openEngine } from "@foldwork/engine";
+export { OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
+export { openAsTool } from "@foldwork/engine/tool";

@@ -13,6 +13,7 @@ import {
   type Store,
   type View,
 } from "@foldwork/engine";
+import type { ToolOptions } from "@foldwork/engine/tool";
 import type { HandlerOptions } from "@foldwork/http";
 import type { Command } from "commander";
 import { Output } from "./output.ts";
@@ -61,6 +62,7 @@ export async function withEngine(
   command: Command,
   work: (session: Session) => Promise<unknown>,
   whenMissing: WhenMissing = "refuse",
+  tool: ToolOptions = { migration: "if alone" },
 ): Promise<void> {
   const { realm, namespace, config, json = false } = command.optsWithGlobals<GlobalFlags>();
   const address = addressOf(command);
@@ -69,7 +71,7 @@ export async function withEngine(
     return void (await work(await remoteSession({ url: address, realm, namespace }, out)));
   const { expose, ...options } = config === undefined ? {} : await loadConfig(config);
   const isNewFile = !existsSync(address);
-  const root = await open(address, options, whenMissing, command.opts().shared === true);
+  const root = await open(address, options, whenMissing, tool, command.opts().shared === true);
   try {
     const scoped = realm !== undefined || namespace !== undefined;
     const engine = scoped ? root.scope({ realm, namespace }) : root;
@@ -151,18 +153,17 @@ async function open(
   address: string,
   options: object,
   whenMissing: WhenMissing,
+  tool: ToolOptions,
   shared = false,
 ): Promise<Engine> {
-  const { openEngine } = await import("./engine.ts");
+  const { openAsTool } = await import("./engine.ts");
   try {
-    return await openEngine({
-      ...options,
-      store: await storeAt(address, whenMissing === "create", shared),
-    });
+    const store = await storeAt(address, whenMissing === "create", shared);
+    return await openAsTool({ ...options, store }, tool);
   } catch (error) {
     if (!(error instanceof FoldworkError) || error.code !== "not_found") throw error;
     if (whenMissing === "create") throw error;
-    if (whenMissing === "pretend") return open(":memory:", options, "create");
+    if (whenMissing === "pretend") return open(":memory:", options, "create", tool);
     const hint = "check --db, or make one with a command such as add, import or restore";
     throw new FoldworkError("not_found", `${error.message}; ${hint}`);
   }

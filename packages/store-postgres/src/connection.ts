@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { MigrationPolicy } from "@foldwork/engine/port";
 import {
   type Application,
   type Connection,
@@ -20,12 +21,12 @@ import { applicationOf } from "./application.ts";
 import { mostReaders } from "./clients.ts";
 import { listenOn } from "./hints.ts";
 import { lastEvent, readEvents, readStubs, scopesIn } from "./log.ts";
-import { migrate } from "./migrate.ts";
+import type { Opened } from "./migrate.ts";
+import { addViews, migrate } from "./migrate.ts";
 import { Server, type Settings } from "./server.ts";
 import { readFact, Session } from "./session.ts";
 import { db, ownSchema, selection } from "./statement.ts";
 import { sweep } from "./table.ts";
-import { keepUpViews } from "./view-upkeep.ts";
 import type { Wire } from "./wire.ts";
 
 const mostProbes = 256;
@@ -36,14 +37,18 @@ const readSize = selection(
     .from(sql`pg_class where relkind = 'r' and relnamespace = ${ownSchema}`),
 );
 
-export async function connect(settings: Settings, views: readonly string[]): Promise<Connection> {
+export async function connect(
+  settings: Settings,
+  views: readonly string[],
+  migration: MigrationPolicy,
+): Promise<Connection> {
   const server = await Server.at(settings);
   try {
-    const { id, created } = await server.commitPlain((wire) =>
-      migrate(wire, settings.create, views),
+    const opened = await server.commitPlain((wire) =>
+      migrate(wire, { create: settings.create, migration, views }),
     );
-    if (!created) await keepUpViews(server, views);
-    return new PostgresConnection(id, server);
+    if (!opened.created) await addViews(server, views);
+    return new PostgresConnection(opened, server);
   } catch (error) {
     await server.close();
     throw error;
@@ -52,6 +57,7 @@ export async function connect(settings: Settings, views: readonly string[]): Pro
 
 class PostgresConnection implements Connection {
   readonly id: string;
+  readonly foundFormat: number;
   readonly application: Application;
   readonly #server: Server;
   readonly #channel: string;
@@ -63,8 +69,9 @@ class PostgresConnection implements Connection {
   /** The share of the readers that long snapshots may take. */
   readonly #longReaders = new Pool(mostReaders / 2, () => ({}));
 
-  constructor(id: string, server: Server) {
+  constructor({ id, foundFormat }: Opened, server: Server) {
     this.id = id;
+    this.foundFormat = foundFormat;
     this.application = applicationOf(server.settings.drizzle);
     this.#server = server;
     this.#channel = `foldwork_${id.replace(/\W/g, "")}`;

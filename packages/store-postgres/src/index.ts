@@ -74,5 +74,5 @@ export function postgres(server: string | PostgresPool, options?: PostgresOption
   const prepare = options?.prepare ?? query.get("prepare") ?? undefined;
   const listen = options?.listen ?? query.get("listen") ?? undefined;
   const valid = validateNow(settings, { ...options, server, schema, prepare, listen }, "postgres");
-  return defineStore((views = []) => connect(valid, views));
+  return defineStore((views, migration) => connect(valid, views, migration));
 }

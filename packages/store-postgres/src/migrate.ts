@@ -1,51 +1,84 @@
 import { randomUUID } from "node:crypto";
-import { format, requireFormat } from "@foldwork/engine/port";
-import { FoldworkError } from "@foldwork/events";
+import type { MigrationPolicy } from "@foldwork/engine/port";
+import { format, needsMigration, requireFormat } from "@foldwork/engine/port";
+import { FoldworkError, hasCode } from "@foldwork/events";
 import { sql } from "drizzle-orm";
 import { migrations } from "./migrations.ts";
 import { store } from "./schema.ts";
+import type { Server } from "./server.ts";
 import { lostStoreRow } from "./session.ts";
-import { db, inline, inlineSelection } from "./statement.ts";
-import { createViews } from "./view-upkeep.ts";
+import { db, inline, inlineSelection, ownSchema } from "./statement.ts";
+import { createKeyIndex, createMissingViews, missingViews, replaceFormat1Views } from "./views.ts";
 import type { Wire } from "./wire.ts";
 
 interface Found {
   readonly schemaExists: boolean;
   readonly id: string | undefined;
   readonly applied: number;
+  readonly foundFormat: number;
 }
 
-interface Opened {
+export interface Opened {
   readonly id: string;
+  readonly foundFormat: number;
   readonly created: boolean;
 }
 
 /** Brings the tables up to date. A new store also gets `views`, and an up-to-date one is only read. */
 export async function migrate(
   wire: Wire,
-  create: boolean,
-  views: readonly string[],
+  {
+    create,
+    migration,
+    views,
+  }: { create: boolean; migration: MigrationPolicy; views: readonly string[] },
 ): Promise<Opened> {
   const { schema, place } = wire.target;
   const first = await inspect(wire);
+  if (first.foundFormat < format && migration === "if alone")
+    throw needsMigration(place, first.foundFormat, "other processes may be using it");
   if (first.id !== undefined && first.applied >= migrations.length)
-    return { id: first.id, created: false };
+    return { id: first.id, foundFormat: first.foundFormat, created: false };
   if (first.id === undefined && !create)
     throw new FoldworkError("not_found", `${place} holds no store`);
 
   // There is no row to lock yet. Whoever waited here finds the work done.
   await wire.write(inline(sql`select pg_advisory_xact_lock(1181707364, hashtext(${schema}))`));
-  const { schemaExists, id = randomUUID(), applied } = await inspect(wire);
+  const { schemaExists, id = randomUUID(), applied, foundFormat } = await inspect(wire);
+  if (applied >= migrations.length) return { id, foundFormat, created: false };
   if (!schemaExists) await wire.write(inline(sql`create schema ${sql.identifier(schema)}`));
   for (const text of migrations.slice(applied).flat()) await wire.write({ text });
-  const count = { migrations: Math.max(applied, migrations.length) };
+  const count = { migrations: migrations.length };
   const created = applied === 0;
   const record = created
     ? db.insert(store).values({ id, format, ...count })
     : db.update(store).set(count);
   await wire.write(inline(record.getSQL()));
-  if (created) await createViews(wire, views);
-  return { id, created };
+  await wire.write(createKeyIndex(schema));
+  await (created ? createMissingViews(wire, views) : replaceFormat1Views(wire));
+  return { id, foundFormat, created };
+}
+
+/** Adds the views that a store lacks. The engine needs none, so a role that may not create them only reads. */
+export async function addViews(server: Server, names: readonly string[]): Promise<void> {
+  const mayCreate = db
+    .select({
+      may: sql<boolean>`current_setting('transaction_read_only') = 'off' and has_schema_privilege(oid, 'create')`,
+    })
+    .from(sql`pg_namespace where oid = ${ownSchema}`);
+  const add = async (wire: Wire): Promise<void> => {
+    if ((await missingViews(wire, names)).length === 0) return;
+    if ((await wire.read(inlineSelection(mayCreate)))[0]?.may !== "t") return;
+    // A writer makes the views that it lacks too, so they take turns.
+    await wire.write({
+      text: "set local lock_timeout = 500; select from foldwork_store for update",
+    });
+    await createMissingViews(wire, names);
+  };
+  // Behind a long write, they are left to this engine's own first write.
+  await server.commitPlain(add).catch((error: unknown) => {
+    if (!hasCode(error, "busy")) throw error;
+  });
 }
 
 async function inspect(wire: Wire): Promise<Found> {
@@ -63,15 +96,24 @@ async function inspect(wire: Wire): Promise<Found> {
   const refuse = (problem: string): FoldworkError =>
     new FoldworkError("invalid_input", `${place} ${problem}`);
   if (encoding !== "UTF8") throw refuse(`is encoded in ${encoding}; a store needs UTF8`);
-  if (relations === "0") return { schemaExists: namespace !== null, id: undefined, applied: 0 };
+  if (relations === "0")
+    return { schemaExists: namespace !== null, id: undefined, applied: 0, foundFormat: format };
   if (ours === "0")
     throw refuse("holds tables, but not a Foldwork store; give the store a schema of its own");
   // Taking this table's lock by its full name also makes the connection notice a new schema.
+  // The lock is given back, since a migration that holds it while another waits would deadlock.
+  await wire.write({ text: "savepoint inspect" });
   const own = db
     .select({ id: sql<string>`id`, format: sql<number>`format`, applied: sql<number>`migrations` })
     .from(sql`${sql.identifier(schema)}.${store}`);
   const [row] = await wire.read(inlineSelection(own));
+  await wire.write({ text: "rollback to inspect" });
   if (!row) throw lostStoreRow();
   requireFormat(Number(row.format));
-  return { schemaExists: true, id: row.id, applied: Number(row.applied) };
+  return {
+    schemaExists: true,
+    id: row.id,
+    applied: Number(row.applied),
+    foundFormat: Number(row.format),
+  };
 }

@@ -24,5 +24,10 @@ export const migrations: readonly (readonly string[])[] = [
     "DROP TRIGGER IF EXISTS \"foldwork_events_append_only\" ON \"foldwork_events\";",
     "CREATE TRIGGER \"foldwork_events_append_only\" BEFORE UPDATE OR DELETE ON \"foldwork_events\"\nFOR EACH ROW EXECUTE FUNCTION \"foldwork_append_only\"();",
     "CREATE TRIGGER \"foldwork_events_no_truncate\" BEFORE TRUNCATE ON \"foldwork_events\"\nFOR EACH STATEMENT EXECUTE FUNCTION \"foldwork_append_only\"();"
+  ],
+  [
+    "ALTER TABLE \"foldwork_store\" ADD COLUMN \"fence_since\" text;",
+    "UPDATE \"foldwork_store\" SET\n\t\"fence_since\" = split_part(\"fence_holder\", ' since ', 2),\n\t\"fence_holder\" = split_part(\"fence_holder\", ' since ', 1)\nWHERE \"fence_holder\" LIKE '% since %';",
+    "CREATE OR REPLACE FUNCTION \"foldwork_append_only\"() RETURNS trigger LANGUAGE plpgsql AS $$\nBEGIN\n\tIF TG_OP = 'TRUNCATE' OR current_schema() IS DISTINCT FROM TG_TABLE_SCHEMA THEN\n\t\tRAISE EXCEPTION 'the log is append-only';\n\tELSIF TG_OP = 'DELETE' THEN\n\t\tIF (SELECT kind = 'gap' AND first <= OLD.seq FROM foldwork_stubs WHERE last >= OLD.seq ORDER BY last LIMIT 1) THEN\n\t\t\tRETURN OLD;\n\t\tEND IF;\n\tELSIF to_jsonb(NEW) - 'version' - 'data' - 'meta' = to_jsonb(OLD) - 'version' - 'data' - 'meta'\n\t\tAND EXISTS (SELECT FROM foldwork_stubs WHERE last = OLD.seq AND kind = 'redaction') THEN\n\t\tRETURN NEW;\n\tEND IF;\n\tRAISE EXCEPTION 'the log is append-only';\nEND $$;"
   ]
 ];

@@ -21,6 +21,7 @@ export const store = pgTable("foldwork_store", {
   migrations: integer().notNull(),
   fenceHolder: text("fence_holder"),
   fenceExpiresAt: text("fence_expires_at"),
+  fenceSince: text("fence_since"),
 });
 
 export const events = pgTable(

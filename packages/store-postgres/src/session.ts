@@ -25,6 +25,7 @@ const readState = selection(
     .select({
       format: store.format,
       holder: store.fenceHolder,
+      since: store.fenceSince,
       expiresAt: store.fenceExpiresAt,
       head: last.seq,
       hash: last.hash,
@@ -54,7 +55,11 @@ const setCheckpoint = statement(() =>
     .where(theTable),
 );
 const setFence = statement(() =>
-  db.update(store).set({ fenceHolder: slot("holder"), fenceExpiresAt: slot("expiresAt") }),
+  db.update(store).set({
+    fenceHolder: slot("holder"),
+    fenceSince: slot("since"),
+    fenceExpiresAt: slot("expiresAt"),
+  }),
 );
 
 const theFact = eq(facts.name, slot("name"));
@@ -151,7 +156,7 @@ export class Session {
   static async begin(wire: Wire, foresight?: Foresight): Promise<Session> {
     const [[row], foreseen] = await Promise.all([wire.read(readState()), foresee(wire, foresight)]);
     if (!row) throw lostStoreRow();
-    const { holder, expiresAt } = row;
+    const { holder, since, expiresAt } = row;
     const head = Number(row.head);
     const stored: CatalogRow[] = JSON.parse(row.catalog ?? "[]");
     const ledger = new Ledger(stored, head);
@@ -160,7 +165,7 @@ export class Session {
       hash: row.hash ?? firstHash,
       nowMs: Number(row.nowMs),
       format: Number(row.format),
-      fence: holder === null ? null : { holder, expiresAt: expiresAt ?? "" },
+      fence: holder === null ? null : { holder, since, expiresAt: expiresAt ?? "" },
       catalog: ledger.catalog,
       facts: JSON.parse(row.facts ?? "{}"),
     };

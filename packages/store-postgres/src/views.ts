@@ -2,23 +2,22 @@
 import { FoldworkError, quote } from "@foldwork/events";
 import { type SQL, sql } from "drizzle-orm";
 import { catalog, rows } from "./schema.ts";
-import { type Call, db, inline, ownSchema, selection, slot } from "./statement.ts";
+import { type Call, db, inline, inlineSelection, ownSchema, selection, slot } from "./statement.ts";
 import type { Wire } from "./wire.ts";
 
 /** What holds a name in the store's schema. */
 export interface Holder {
   readonly name: string;
-  /** "outdated" is a view as release 0.1.0 makes it, and "foreign" is anything of the user's. */
+  /** "outdated" is a view of format 1, and "foreign" is anything of the user's. */
   readonly standing: "current" | "outdated" | "foreign";
   /** Such as "table" or "materialized view". */
   readonly kind: string;
-  /** Whether this role may replace it. */
-  readonly owned: boolean;
+
   /** Those of `ALTER VIEW SET`, which replacing it would clear. */
   readonly options: string;
 }
 
-export const keyIndex = "foldwork_rows_key";
+const keyIndex = "foldwork_rows_key";
 
 /** An alias in the view's definition. A comment would stay on a view that someone had replaced. */
 const mark = "foldwork_view_2";
@@ -48,18 +47,39 @@ const row = sql.raw(
 const inSchema = (schema: string, name: string): SQL =>
   sql`${sql.identifier(schema)}.${sql.identifier(name)}`;
 
-export function createKeyIndex(schema: string, how?: "concurrently"): Call {
+export function createKeyIndex(schema: string): Call {
   return inline(
-    sql`create index ${sql.raw(how ?? "")} if not exists ${sql.identifier(keyIndex)} on ${sql.identifier(schema)}.${rows} (table_id, (${shortKey}), realm, namespace) where ${viewsOnly}`,
+    sql`create index if not exists ${sql.identifier(keyIndex)} on ${sql.identifier(schema)}.${rows} (table_id, (${shortKey}), realm, namespace) where ${viewsOnly}`,
   );
 }
 
-export function createView(schema: string, name: string): Call {
+function createView(schema: string, name: string): Call {
   return inline(sql`create view ${inSchema(schema, name)} as ${definitionOf(name)}`);
 }
 
+/** Those of the names that nothing holds in the store's schema. */
+export async function missingViews(wire: Wire, names: readonly string[]): Promise<string[]> {
+  const holders = await holdersOf(wire, names);
+  return [...new Set(names)].filter((name) => !holders.some((holder) => holder.name === name));
+}
+
+export async function createMissingViews(wire: Wire, names: readonly string[]): Promise<void> {
+  for (const name of await missingViews(wire, names))
+    await wire.write(createView(wire.target.schema, name));
+}
+
+/** Part of the migration from format 1. */
+export async function replaceFormat1Views(wire: Wire): Promise<void> {
+  const stored = await wire.read(inlineSelection(db.select({ name: catalog.name }).from(catalog)));
+  for (const view of await holdersOf(
+    wire,
+    stored.map(({ name }) => name),
+  ))
+    if (view.standing === "outdated") await wire.write(replaceView(wire.target.schema, view));
+}
+
 /** The columns stay as they were, so grants and views that depend on it stay too. */
-export function replaceView(schema: string, { name, options }: Holder): Call {
+function replaceView(schema: string, { name, options }: Holder): Call {
   const kept = sql.raw(options && `with (${options})`);
   return inline(
     sql`create or replace view ${inSchema(schema, name)} ${kept} as ${definitionOf(name)}`,
@@ -83,27 +103,27 @@ const readHolders = selection(
     .select({
       name: sql<string>`name`,
       kind: sql<string>`kind`,
-      owned: sql<boolean>`owned`,
+
       options: sql<string | null>`options`,
       definition: sql<string | null>`definition`,
     })
     .from(sql`(
-      select relname as name, (pg_identify_object(tableoid, oid, 0)).type as kind, pg_has_role(relowner, 'usage') as owned,
+      select relname as name, (pg_identify_object(tableoid, oid, 0)).type as kind,
         array_to_string(reloptions, ', ') as options, case when relkind = 'v' then pg_get_viewdef(oid) end as definition
       from pg_class where relnamespace = ${ownSchema} and relname = any(${slot("names")}::name[])
       union all
-      select typname, 'type', false, null, null
+      select typname, 'type', null, null
       from pg_type where typnamespace = ${ownSchema} and typname = any(${slot("names")}::name[]) and typrelid = 0) holders`),
 );
 
-export async function holdersOf(wire: Wire, names: readonly string[]): Promise<Holder[]> {
+async function holdersOf(wire: Wire, names: readonly string[]): Promise<Holder[]> {
   // Too rare to be worth preparing.
   const found = await wire.read({ ...readHolders({ names }), name: undefined });
-  return found.map(({ name, kind, owned, options, definition }) => ({
+  return found.map(({ name, kind, options, definition }) => ({
     name,
     standing: standingOf(name, definition ?? ""),
     kind,
-    owned: owned === "t",
+
     options: options ?? "",
   }));
 }
@@ -115,7 +135,7 @@ function standingOf(name: string, definition: string): Holder["standing"] {
   return has("chr(92)", "OFFSET 0;") ? "outdated" : "foreign";
 }
 
-/** Under the log's lock. It leaves an outdated view, since replacing one waits for its readers. */
+/** Creates or drops a projection's view, under the log's lock. */
 export async function setView(wire: Wire, name: string, wanted: boolean): Promise<void> {
   const { schema, place } = wire.target;
   const [holder] = await holdersOf(wire, [name]);

@@ -1,3 +1,4 @@
+import type { MigrationPolicy } from "@foldwork/engine/port";
 import {
   type Application,
   type Connection,
@@ -19,7 +20,8 @@ import { loadDriver } from "./driver.ts";
 import { codeOf, isBusy, locked, lostLocks, translate, whenFree } from "./errors.ts";
 import { StoreFile } from "./file.ts";
 import { watchCommits } from "./hints.ts";
-import { makeDurable, migrate, type Opening } from "./migrate.ts";
+import type { StoreRow } from "./migrate.ts";
+import { makeDurable, migrate, type Opening, requireCurrentOrAlone } from "./migrate.ts";
 import { OpenFile } from "./open-file.ts";
 import { openScratch } from "./scratch.ts";
 import { Seat } from "./seat.ts";
@@ -39,7 +41,7 @@ interface Open {
 
 const mostReaders = 8;
 
-export async function connect(settings: Settings): Promise<Connection> {
+export async function connect(settings: Settings, migration: MigrationPolicy): Promise<Connection> {
   const { path, create, lockTimeoutMs } = settings;
   const driver = await loadDriver();
   let joined: OpenFile | undefined;
@@ -53,7 +55,9 @@ export async function connect(settings: Settings): Promise<Connection> {
         client,
       );
     }
-    const file = OpenFile.join(driver, new StoreFile(path, create));
+    const found = new StoreFile(path, create);
+    if (migration === "if alone") await requireCurrentOrAlone(driver, settings);
+    const file = OpenFile.join(driver, found);
     joined = file;
     return await whenFree(lockTimeoutMs, () => connectTo(file, settings));
   } catch (error) {
@@ -66,10 +70,10 @@ function connectTo(file: OpenFile, settings: Settings): Connection {
   file.dropIfLost();
   const client = file.connect(false);
   try {
-    const id = migrate(client, settings);
+    const row = migrate(client, settings);
     file.store.requireWhole(Number(client.pragma("page_size", { simple: true })));
     file.secure();
-    return new SqliteConnection(id, settings, file, client);
+    return new SqliteConnection(row, settings, file, client);
   } catch (error) {
     file.disconnect(client);
     throw error;
@@ -78,6 +82,7 @@ function connectTo(file: OpenFile, settings: Settings): Connection {
 
 class SqliteConnection implements Connection {
   readonly id: string;
+  readonly foundFormat: number;
   readonly application: Application;
   readonly #settings: Settings;
   readonly #file: OpenFile | undefined;
@@ -89,8 +94,9 @@ class SqliteConnection implements Connection {
   #acknowledged: Pick<StoredEvent, "seq" | "hash"> | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(id: string, settings: Settings, file: OpenFile | undefined, client: Database) {
-    this.id = id;
+  constructor(row: StoreRow, settings: Settings, file: OpenFile | undefined, client: Database) {
+    this.id = row.id;
+    this.foundFormat = row.format;
     this.application = applicationOf(settings.drizzle);
     this.#settings = settings;
     this.#file = file;

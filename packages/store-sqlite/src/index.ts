@@ -34,5 +34,5 @@ const settings = z.strictObject({
 /** A store in one SQLite file, which any number of processes on one host may share, or in memory. */
 export function sqlite(path: string, options?: SqliteOptions): Store {
   const valid = validateNow(settings, { ...options, path }, "sqlite");
-  return defineStore(() => connect(valid));
+  return defineStore((_, migration) => connect(valid, migration));
 }

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { format, requireFormat } from "@foldwork/engine/port";
+import { format, needsMigration, requireFormat } from "@foldwork/engine/port";
 import { FoldworkError, quote } from "@foldwork/events";
 import type { Database } from "better-sqlite3";
+import type { Driver } from "./driver.ts";
+import { isBusy, whenFree } from "./errors.ts";
 import { getFact, setFact } from "./facts.ts";
 import { migrations } from "./migrations.ts";
 import { store } from "./schema.ts";
@@ -18,11 +20,42 @@ export interface Opening {
   readonly shared: boolean;
 }
 
+/** The store's own row, as it was found. */
+export interface StoreRow {
+  readonly id: string;
+  readonly format: number;
+}
+
+/** Processes that have the file open only to migrate it are done within this time. */
+const rivalsMs = 2000;
+
+/** Refuses a store in an older format that another process has open, since migrating would lock that one out. */
+export async function requireCurrentOrAlone(driver: Driver, opening: Opening): Promise<void> {
+  const { path } = opening;
+  let found = format;
+  const look = (): void => {
+    const db = new driver(path, { timeout: 0, fileMustExist: true });
+    try {
+      found = db.transaction(() =>
+        inspect(db, opening) > 0 ? storeRow(db, path).format : format,
+      )();
+      // Every open connection has a shared lock on a file in WAL mode, even while it is idle.
+      if (found < format) db.exec("pragma locking_mode = exclusive; begin exclusive; rollback");
+    } finally {
+      db.close();
+    }
+  };
+  await whenFree(rivalsMs, look).catch((error: unknown) => {
+    if (!isBusy(error)) throw error;
+    if (found < format) throw needsMigration(quote(path), found, "another process has it open");
+  });
+}
+
 /**
- * Brings the file up to date and returns the store's id. It throws SQLITE_BUSY rather than wait,
+ * Brings the file's tables up to date. It throws SQLITE_BUSY rather than wait,
  * and is safe to call again. Nothing is written until the file is known to be ours, empty or shared.
  */
-export function migrate(db: Database, opening: Opening): string {
+export function migrate(db: Database, opening: Opening): StoreRow {
   const { path, create, shared } = opening;
   const applied = db.transaction(() => inspect(db, opening))();
   if (applied === 0 && !create) {
@@ -36,7 +69,7 @@ export function migrate(db: Database, opening: Opening): string {
   makeDurable(db);
   if (applied < migrations.length)
     db.transaction(() => apply(db, inspect(db, opening), shared)).immediate();
-  return storeRow(db, path).id;
+  return storeRow(db, path);
 }
 
 /** For each connection that writes. It must follow the switch to WAL, which brings NORMAL with it. */
@@ -88,7 +121,7 @@ function apply(db: Database, applied: number, shared: boolean): void {
   db.pragma(`user_version = ${migrations.length}`);
 }
 
-function storeRow(db: Database, path: string): { id: string; format: number } {
+function storeRow(db: Database, path: string): StoreRow {
   const row = drizzle(db).select({ id: store.id, format: store.format }).from(store).get();
   if (row) return row;
   throw new FoldworkError(

@@ -8,6 +8,7 @@ export const store = sqliteTable("foldwork_store", {
   format: integer().notNull(),
   fenceHolder: text("fence_holder"),
   fenceExpiresAt: text("fence_expires_at"),
+  fenceSince: text("fence_since"),
 });
 
 export const events = sqliteTable(

@@ -222,7 +222,10 @@ export class Session {
       dataVersion,
       facts: Object.fromEntries(noted.map(({ name, value }) => [name, value])),
       format: own?.format ?? 0,
-      fence: holder === null ? null : { holder, expiresAt: own?.fenceExpiresAt ?? "" },
+      fence:
+        holder === null
+          ? null
+          : { holder, since: own?.fenceSince ?? null, expiresAt: own?.fenceExpiresAt ?? "" },
       catalog: entries.map((entry) => ({ ...entry, shadow: entry.shadow !== 0 })),
     };
   }
@@ -272,7 +275,11 @@ export class Session {
   #setFence(fence: Fence | null): void {
     this.#db
       .update(store)
-      .set({ fenceHolder: fence?.holder ?? null, fenceExpiresAt: fence?.expiresAt ?? null })
+      .set({
+        fenceHolder: fence?.holder ?? null,
+        fenceSince: fence?.since ?? null,
+        fenceExpiresAt: fence?.expiresAt ?? null,
+      })
       .run();
   }
 }

@@ -62,6 +62,13 @@ export function addStoreCommands(program: Command): void {
 
   subcommand(
     program,
+    "migrate",
+    "move a store to this release's format, which older releases refuse",
+    "migrate",
+  ).action((_: unknown, command: Command) => migrate(command));
+
+  subcommand(
+    program,
     "end-maintenance",
     "lower a maintenance fence whose holder is gone",
     "end-maintenance",
@@ -71,6 +78,23 @@ export function addStoreCommands(program: Command): void {
       await out.value({ ended }, ended ? "The fence is down." : "There was no fence.");
     }),
   );
+}
+
+function migrate(command: Command): Promise<void> {
+  let from = 0;
+  const onOpened = (found: number): void => {
+    from = found;
+  };
+  const report = async ({ root, out }: Session): Promise<void> => {
+    const { format: to } = await root.status();
+    await out.value(
+      { from, to },
+      from === to
+        ? `The store is in format ${to} already.`
+        : `Moved the store from format ${from} to ${to}.`,
+    );
+  };
+  return withEngine(command, report, "refuse", { migration: "always", onOpened });
 }
 
 async function verify({ root, out }: Session): Promise<void> {

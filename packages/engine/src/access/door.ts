@@ -81,9 +81,7 @@ export function openDoor(
         "invalid_input",
         `${operation.name}: expected an object, not ${quote(given)}`,
       );
-    // Before roles, a grant of the whole store could run every query.
-    const isOldReader = caller.role === undefined && access.root && operation.kind === "query";
-    if (!isOldReader) requireRight(caller, operation, given);
+    requireRight(caller, operation, given);
     if (operation.name === "requests.get") return { ...given, id: ownRequestId(caller, given.id) };
     return signed(caller, operation, given);
   }

@@ -17,12 +17,10 @@ import { newHolder } from "../runtime/holder.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import {
   currentPass,
-  fenceOf,
   lowerFence,
   type Pass,
   passes,
   requireUnfenced,
-  storedFence,
   writeOutsideLog,
 } from "../write/fence.ts";
 import { persist } from "../write/persist.ts";
@@ -98,8 +96,8 @@ export async function endMaintenance(runtime: Runtime, writer: Writer): Promise<
 function raise(runtime: Runtime, holder: string, leaseMs: number): Promise<void> {
   return writeOutsideLog(runtime, (transaction) => {
     const now = runtime.time.of(transaction.state);
-    const since = fenceOf(transaction.state)?.since ?? now;
-    return transaction.setFence(storedFence({ holder, since, expiresAt: timeAfter(now, leaseMs) }));
+    const since = transaction.state.fence?.since ?? now;
+    return transaction.setFence({ holder, since, expiresAt: timeAfter(now, leaseMs) });
   });
 }
 
@@ -140,7 +138,7 @@ function lowering(holder?: string): Work<boolean> {
     alone: true,
     unfenced: true,
     async run(frame) {
-      const fence = fenceOf(frame.batch.transaction.state);
+      const { fence } = frame.batch.transaction.state;
       if (!fence || (holder ?? fence.holder) !== fence.holder) return false;
       await lowerFence(frame);
       return true;

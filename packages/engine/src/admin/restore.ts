@@ -145,7 +145,7 @@ async function fill(
   const { chain, consumers } = reader.finish();
   await write();
   if (chain.seal) await transaction.setFact(digestFact, chain.stubs.state);
-  if (reader.format > transaction.state.format) await transaction.setFormat(reader.format);
+
   for (const consumer of consumers) {
     await transaction.putConsumer({ ...consumer, holder: null, expiresAt: null, fault: null });
   }
@@ -157,7 +157,7 @@ async function fill(
 class ExportReader {
   /** What the header promises. */
   head: number | undefined;
-  format = 1;
+
   readonly #chain = new Chain();
   readonly #consumers: Checkpoint[] = [];
   #ended = false;
@@ -176,7 +176,7 @@ class ExportReader {
         throw notAnExport(whatItIs(text, value) ?? `line ${number} is not its header`);
       requireFormat(header.data.format, "export");
       this.head = header.data.head;
-      this.format = header.data.format;
+
       return undefined;
     }
     if (!isJsonObject(value))

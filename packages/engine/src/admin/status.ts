@@ -9,7 +9,6 @@ import { emptyTable, sourceOf, sourceWith } from "../runtime/reads.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
-import { fenceOf } from "../write/fence.ts";
 
 /** Where a projection's table stands. */
 export interface ProjectionStatus {
@@ -88,7 +87,7 @@ export async function status(runtime: Runtime): Promise<Status> {
     const stored = await snapshot.consumers();
     const consumers = stored.map((row) => consumerStatus(row, head, now));
     const { count, compactedThrough, erasing, stale } = forgottenIn(snapshot.state);
-    const fence = fenceOf(snapshot.state);
+    const { fence } = snapshot.state;
     const maintenance =
       fence && !hasRunOut(fence, now) ? { holder: fence.holder, expiresAt: fence.expiresAt } : null;
     return {
@@ -128,7 +127,7 @@ async function aheadOfClock(
   now: string,
 ): Promise<AheadOfClock[]> {
   const ahead: AheadOfClock[] = [];
-  const fence = fenceOf(snapshot.state);
+  const { fence } = snapshot.state;
   if (
     fence &&
     fence.expiresAt > timeAfter(now, toleranceMs) &&

@@ -12,7 +12,7 @@ import type {
   StoreSnapshot,
   StubbedLog,
 } from "../store/port.ts";
-import { isLiveProjection, isOutdatedBuiltIn, isSame, liveEntry } from "../tables/catalog.ts";
+import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
 import { Halt, replay } from "../tables/replay.ts";
 import { scratchTable, type Table } from "../tables/table.ts";
 import { pastHead } from "../tables/table-set.ts";
@@ -129,8 +129,7 @@ class Check {
         (entry) =>
           isLiveProjection(entry) &&
           (forgottenIn(snapshot.state).stale.includes(entry.id) ||
-            !this.#definitions.some((definition) => isSame(entry, definition))) &&
-          !isOutdatedBuiltIn(entry),
+            !this.#definitions.some((definition) => isSame(entry, definition))),
       )
       .map(({ name, version }) => ({ name, version }));
     return {

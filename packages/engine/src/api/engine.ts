@@ -16,6 +16,7 @@ import { schemasOf } from "../access/schemas.ts";
 import { type ExportOptions, exportLog } from "../admin/export.ts";
 import { type LongOptions, runLong } from "../admin/long.ts";
 import { endMaintenance, type MaintenanceOptions, maintenance } from "../admin/maintenance.ts";
+import { migrateStore } from "../admin/migrate.ts";
 import {
   dropProjection,
   type RebuildOptions,
@@ -43,7 +44,7 @@ import { foldInBackground } from "../runtime/background.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { SeenScopes } from "../runtime/scope.ts";
 import { Tail } from "../runtime/tail.ts";
-import type { Connection, Store } from "../store/port.ts";
+import type { Connection, MigrationPolicy, Store } from "../store/port.ts";
 import { Known } from "../tables/catalog.ts";
 import { TableSet } from "../tables/table-set.ts";
 import { Recorder, type TelemetryOptions, telemetryOptions } from "../telemetry/recorder.ts";
@@ -127,8 +128,24 @@ const engineOptions = z.strictObject({
   tracing: z.boolean().default(false),
 });
 
-/** Opens a store, and creates it if it is new. */
-export async function openEngine(options: EngineOptions): Promise<Engine> {
+/** Opens a store. It creates one that is new, and migrates one of an older release. */
+export function openEngine(options: EngineOptions): Promise<Engine> {
+  return open(options, { migration: "always" });
+}
+
+/** How the `foldwork` command opens a store, beside the application that uses it. */
+export interface ToolOptions {
+  readonly migration: MigrationPolicy;
+  /** Told the format in which the store was found. */
+  onOpened?(foundFormat: number): void;
+}
+
+/** Opens a store for the `foldwork` command. It is not public. */
+export function openAsTool(options: EngineOptions, tool: ToolOptions): Promise<Engine> {
+  return open(options, tool);
+}
+
+async function open(options: EngineOptions, { migration, onOpened }: ToolOptions): Promise<Engine> {
   const {
     store,
     projections,
@@ -150,13 +167,17 @@ export async function openEngine(options: EngineOptions): Promise<Engine> {
     ({ name }) => name,
   );
   const tracing = isTraced ? await Tracing.load() : undefined;
-  const connection = (await store["~open"](views)) as Connection;
-  const tables = await (async () => new TableSet(connection, known.all))().catch(
-    async (error: unknown) => {
-      await connection.close();
-      throw error;
-    },
-  );
+  const connection = (await store["~open"](views, migration)) as Connection;
+  const prepare = async (): Promise<TableSet> => {
+    const tables = new TableSet(connection, known.all);
+    await migrateStore(connection);
+    return tables;
+  };
+  const tables = await prepare().catch(async (error: unknown) => {
+    await connection.close();
+    throw error;
+  });
+  onOpened?.(connection.foundFormat);
   const life = childOf();
   const runtime: Runtime = {
     connection,

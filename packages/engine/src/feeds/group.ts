@@ -161,8 +161,7 @@ export class ConsumerGroup implements Consumer {
         ...idle,
       });
     }
-    // Release 0.1.0 would run the plain consumer again, from the start.
-    if (rows.some((row) => row.count === 0)) batch.raiseFormat(2);
+
     for (const row of outgrownIn(standing)) await transaction.deleteConsumer(scope, row.name);
     return this.#standingIn(transaction, now);
   }

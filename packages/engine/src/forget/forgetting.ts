@@ -126,7 +126,7 @@ export class Forgetting {
       seal,
       transaction.state.catalog.filter(isStale).map(({ id }) => id),
     );
-    core.raiseFormat(2);
+
     this.#isRecorded = true;
   }
 

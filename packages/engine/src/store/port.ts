@@ -24,15 +24,26 @@ export {
 export { type CatalogEntry, type CatalogRow, Ledger } from "./ledger.ts";
 export type { IndexedRow, Range, RangePage, StoredCount, StoredEntry, StoredRow };
 
-/** The format of a new store. It rises at the first use of a feature that an older release would get wrong. */
-export const format = 1;
-const newestFormat = 2;
+/** The format that this release writes. `admin/migrate.ts` moves an older store to it. */
+export const format = 3;
 
 export function requireFormat(stored: number, what = "store"): void {
-  if (stored <= newestFormat) return;
+  if (stored <= format) return;
   throw new FoldworkError(
     "unsupported_version",
-    `this ${what} is in format ${stored}, and this release of Foldwork knows only formats up to ${newestFormat}; upgrade Foldwork`,
+    `this ${what} is in format ${stored}, and this release of Foldwork knows only formats up to ${format}; upgrade Foldwork`,
+    { format: stored },
+  );
+}
+
+/** What opening does to a store in an older format. "if alone" spares one that another process may be using. */
+export type MigrationPolicy = "always" | "if alone";
+
+/** The refusal of a store that the policy "if alone" has spared. */
+export function needsMigration(place: string, stored: number, why: string): FoldworkError {
+  return new FoldworkError(
+    "unsupported_version",
+    `${place} is in format ${stored}, and ${why}; stop the processes of older releases, and then run foldwork migrate`,
     { format: stored },
   );
 }
@@ -43,12 +54,17 @@ export const firstHash = "0".repeat(64);
 /** Where the log is kept: `sqlite(path)` or `postgres(url)`. */
 export interface Store {
   /** For the engine. The interface behind it is not public, and may change in any release. */
-  readonly "~open": (views?: readonly string[]) => Promise<unknown>;
+  readonly "~open": (
+    views?: readonly string[],
+    migration?: "always" | "if alone",
+  ) => Promise<unknown>;
 }
 
 /** `views` names the engine's projections, for a store that makes their SQL views on opening. */
-export function defineStore(open: (views?: readonly string[]) => Promise<Connection>): Store {
-  return { "~open": open };
+export function defineStore(
+  open: (views: readonly string[], migration: MigrationPolicy) => Promise<Connection>,
+): Store {
+  return { "~open": (views = [], migration = "always") => open(views, migration) };
 }
 
 export interface StoredEvent extends Scope {
@@ -133,6 +149,8 @@ export interface StoredConsumer extends Scope {
 
 export interface Fence {
   readonly holder: string;
+  /** When it was raised. Null for a fence of format 1, which did not record that. */
+  readonly since: string | null;
   readonly expiresAt: string;
 }
 
@@ -227,6 +245,8 @@ export interface Scratch {
 /** An open store. As a `Log` it reads committed events, which need no snapshot. */
 export interface Connection extends StubbedLog {
   readonly id: string;
+  /** The format in which the store was found on opening. */
+  readonly foundFormat: number;
   readonly application: Application;
   head(): Promise<number>;
   /** The scopes that have an event in this stretch of the log. */

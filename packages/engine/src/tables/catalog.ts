@@ -116,7 +116,7 @@ export async function recordFolding(
   if ((await transaction.fact(name)) !== text) await transaction.setFact(name, text);
 }
 
-/** Nothing is known of a table that only release 0.1.0 has written. */
+/** Format 1 did not record this, so nothing is known of a table that has not been written since. */
 export async function foldingOf(
   transaction: Transaction,
   entry: Versioned,
@@ -141,9 +141,4 @@ function misnamed({ name }: Definition, problem: string): FoldworkError {
 /** Leaves out shadows, and telemetry, which has a table in the catalog but is no fold of the log. */
 export function isLiveProjection(entry: CatalogEntry): boolean {
   return !entry.shadow && entry.name !== reports.name;
-}
-
-/** A table that only an older release of Foldwork reads, and only that one can check. */
-export function isOutdatedBuiltIn({ name, version }: Versioned): boolean {
-  return builtInProjections.some((known) => known.name === name && known.version > version);
 }

@@ -34,7 +34,7 @@ export class Batch implements Log {
   #bulk = false;
   /** How many attempts are open. The first is the command's own. */
   #depth = 0;
-  #format: number;
+
   readonly #erasing: readonly string[];
   /** The inline tables, and any background one that the current transaction has read. */
   readonly #folding: Table[];
@@ -44,7 +44,7 @@ export class Batch implements Log {
   constructor(transaction: Transaction, tables: TableSet, now: string) {
     this.transaction = transaction;
     this.now = now;
-    this.#format = transaction.state.format;
+
     this.#erasing = forgottenIn(transaction.state).erasing;
     this.#tables = tables;
     this.#savepoints = new Savepoints(transaction, tables);
@@ -109,14 +109,6 @@ export class Batch implements Log {
   /** From here on a command that fails takes the whole batch with it, and the tables' caches stay bounded. */
   forgoUndo(): void {
     this.#bulk = true;
-  }
-
-  raiseFormat(format: number): void {
-    const before = this.#format;
-    this.note(() => {
-      this.#format = before;
-    });
-    this.#format = Math.max(before, format);
   }
 
   rollBackTo(mark: number): void {
@@ -201,8 +193,7 @@ export class Batch implements Log {
   /** Gives the events that it has appended. */
   async end(): Promise<readonly StoredEvent[]> {
     if (this.#pending.length > 0) await this.transaction.append(this.#pending);
-    if (this.#format > this.transaction.state.format)
-      await this.transaction.setFormat(this.#format);
+
     return this.#pending;
   }
 

@@ -144,7 +144,7 @@ export function coreOf(frame: Frame, access: Access, faults: RowFault[] = []): C
     attempt: (work) => frame.attempt(work),
     rows: new Rows(frame, access),
     now: frame.now,
-    raiseFormat: (format) => frame.batch.raiseFormat(format),
+
     emit: async (events) => {
       if (events.length > 0)
         await andThen(prepareAll(events), (ready) => frame.emit(access.scope, ready));

@@ -4,7 +4,6 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { defaultScope, FoldworkError, hasCode } from "@foldwork/events";
 import { hasRunOut, spareLeases } from "@foldwork/machines";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Fence } from "../store/port.ts";
 import { requireFormat, type State, type Transaction } from "../store/port.ts";
 import { coreOf } from "./commands.ts";
 import type { Frame } from "./frame.ts";
@@ -23,26 +22,7 @@ export function currentPass(storeId: string): Pass | undefined {
   return pass?.storeId === storeId ? pass : undefined;
 }
 
-/** A fence with the time at which it was raised, if its release recorded that. */
-export interface RaisedFence extends Fence {
-  readonly since?: string;
-}
-
-/** The time is kept in the holder's name, where a release that does not know of it still shows it. */
-const sinceMark = " since ";
-
-export function storedFence({ holder, since, expiresAt }: Required<RaisedFence>): Fence {
-  return { holder: holder + sinceMark + since, expiresAt };
-}
-
-export function fenceOf({ fence }: State): RaisedFence | undefined {
-  if (!fence) return undefined;
-  const [holder = "", since] = fence.holder.split(sinceMark);
-  return { holder, since, expiresAt: fence.expiresAt };
-}
-
-export function requireUnfenced(state: State, now: string, pass: Pass | undefined): void {
-  const fence = fenceOf(state);
+export function requireUnfenced({ fence }: State, now: string, pass: Pass | undefined): void {
   if (pass?.storeId !== undefined) {
     if (fence?.holder === pass.holder) return;
     throw new FoldworkError(
@@ -51,9 +31,9 @@ export function requireUnfenced(state: State, now: string, pass: Pass | undefine
     );
   }
   if (!fence || hasRunOut(fence, now)) return;
-  const { holder, since = now, expiresAt } = fence;
+  const { holder, since, expiresAt } = fence;
   const remedy =
-    since > now
+    (since ?? now) > now
       ? `it began at ${since}, ahead of the clock; if that process is gone, run foldwork end-maintenance`
       : "write again when that ends";
   throw new FoldworkError("maintenance", `the store is under maintenance by ${holder}; ${remedy}`, {
@@ -65,7 +45,7 @@ export function requireUnfenced(state: State, now: string, pass: Pass | undefine
 /** Takes the fence down, and gives leases back the time for which it stood. */
 export async function lowerFence(frame: Frame): Promise<void> {
   const { transaction } = frame.batch;
-  const since = fenceOf(transaction.state)?.since;
+  const since = transaction.state.fence?.since;
   const core = coreOf(frame, { scope: defaultScope, root: true });
   // Maintenance may be what mends a halted table, so one must not keep the fence up.
   if (since)

@@ -112,7 +112,7 @@ export const RunReleased = defineEvent({
     ready: z.boolean(),
     wakeAt: z.string().nullable(),
     waitsFor: z.array(resourceSchema).readonly(),
-    /** It is `ready` only to have its executor asked, which a worker can do without claiming it. */
+    /** The run waits only to have its executor asked, which a worker can do without claiming it. */
     forExecutor: z.literal(true).optional(),
   }),
   stream,

@@ -19,8 +19,7 @@ export interface Core {
   within(scope: Scope): Core;
   /** Does the work whole, or takes back all that it emitted. */
   attempt<T>(work: () => Promise<T>): Promise<T>;
-  /** From this transaction on, releases that know only an older format may not write to the store. */
-  raiseFormat(format: number): void;
+
   /**
    * Set once events have been removed, since a caller's id may then have been used before. It goes
    * into the keys that other systems are given, which must never repeat.

@@ -37,12 +37,7 @@ function eachDescendant(
 
 /** `until` is the end of a snooze, or `null` for a block. */
 export function holdDescendants(until: string | null): Sequel {
-  const sequel = eachDescendant((one, { id: by }, now) => impose(one, { by, until }, now));
-  return (changes, core, item) => {
-    // Release 0.1.0 would lift the hold on the item alone.
-    core.raiseFormat(2);
-    return sequel(changes, core, item);
-  };
+  return eachDescendant((one, { id: by }, now) => impose(one, { by, until }, now));
 }
 
 export const cancelDescendants: Sequel = eachDescendant((one, { id }) =>

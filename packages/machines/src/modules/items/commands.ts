@@ -75,7 +75,6 @@ export const update = transition(
   (item, input, _, core) => {
     const { snoozedUntil } = input;
     if (input.cascade && snoozedUntil === undefined) refuseCascade("update", "snoozedUntil");
-    requireFormatFor(core, input);
     const decision = fieldRules.update(item, input);
     if (input.cascade && snoozedUntil)
       return withSequel(core, item, decision, holdDescendants(snoozedUntil));
@@ -216,7 +215,6 @@ export async function addItem(
   input: inputs.ValidItem,
 ): Promise<string> {
   const id = await idFor(core, input);
-  requireFormatFor(core, input);
   const salt = input.id === undefined && input.idPrefix === undefined ? undefined : core.salt;
   await core.emit(fieldRules.create(id, { ...input, salt }, await core.rows.get(items, id)));
   ripple.touch(id);
@@ -252,14 +250,6 @@ export async function inBatch<Input>(
   const made: Item[] = [];
   for (const id of ids) made.push(await ripple.item(id));
   return made;
-}
-
-/** Release 0.1.0 would give such an item to any claim. */
-export function requireFormatFor(
-  core: Core,
-  { job, group, requires }: Partial<inputs.ValidItem>,
-): void {
-  if (job || group || requires?.length) core.raiseFormat(2);
 }
 
 export async function idFor(core: Core, { id, idPrefix }: inputs.ValidItem): Promise<string> {

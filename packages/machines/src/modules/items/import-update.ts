@@ -14,7 +14,7 @@ import type { Core, Decision } from "../../kernel/core.ts";
 import { first } from "../../kernel/due.ts";
 import type { Ripple } from "../edges/ripple.ts";
 import { Changes, loadItem } from "./change.ts";
-import { attachEvidence, requireFormatFor } from "./commands.ts";
+import { attachEvidence } from "./commands.ts";
 import * as fieldRules from "./field-rules.ts";
 import {
   type Base,
@@ -266,7 +266,6 @@ export async function applyUpdate(core: Core, ripple: Ripple, update: Update): P
   const changes = new Changes(core, ripple);
   const item = await ripple.item(id);
   const change = patchOf(item, partsOf(given), parts);
-  requireFormatFor(core, change);
   await changes.make(item, fieldRules.update(item, change));
   for (const { createdAt, ...note } of notes) await attachEvidence(core, item, note, createdAt);
   if (!parts.includes("status")) return;

@@ -14,7 +14,7 @@ import { operation, query } from "../../kernel/operation.ts";
 import { findDeadlock, findSuspects } from "../edges/deadlock.ts";
 import { Ripple, rowsAlong } from "../edges/ripple.ts";
 import { describe } from "../edges/rules.ts";
-import { attachEvidence, idFor, requireFormatFor, rowsForNew } from "./commands.ts";
+import { attachEvidence, idFor, rowsForNew } from "./commands.ts";
 import * as fieldRules from "./field-rules.ts";
 import { linksOf, originOf, originSchema, recordBase } from "./import-base.ts";
 import { describeDifferences } from "./import-differences.ts";
@@ -121,7 +121,6 @@ export const origin = query({
 
 async function addImported(core: Core, ripple: Ripple, id: string, input: Given): Promise<void> {
   const { createdAt, updatedAt } = input;
-  requireFormatFor(core, input);
   await core.emit(fieldRules.create(id, input, undefined, { createdAt, updatedAt }));
   const item = await ripple.item(id);
   await reachStatus(core, item, input, item.updatedAt);

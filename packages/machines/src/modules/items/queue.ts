@@ -194,11 +194,8 @@ export const release = transition(
   "hold",
   releaseSummary,
   { ...holder, delayMs: z.int().nonnegative().optional().describe("put it off for so long") },
-  (item, input, now, core) => {
-    if (!input.delayMs) return rules.release(item, input);
-    core.raiseFormat(2);
-    return rules.release(item, input, timeAfter(now, input.delayMs));
-  },
+  (item, input, now) =>
+    rules.release(item, input, input.delayMs ? timeAfter(now, input.delayMs) : undefined),
 );
 
 export const finish = transition(

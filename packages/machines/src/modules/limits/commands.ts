@@ -83,7 +83,6 @@ export const remove = operation({
 async function change(core: Core, limit: Limit): Promise<void> {
   const { job, group } = limit;
   const isEmpty = sameJson(limit, { ...noLimit, job, group });
-  core.raiseFormat(2);
   await core.emit([isEmpty ? LimitRemoved.of(limit) : LimitSet.of(limit)]);
   if (group !== null) await recordCovered(core, group);
 }

@@ -103,7 +103,6 @@ export function recordCommands(family: Family): Record<string, Operation> {
         requireParent(family, parent);
         await ownerOf(core.rows, family, parent);
         const id = await nextId(core.rows, family, parent);
-        core.raiseFormat(2);
         await core.emit([RecordReserved.of({ family: family.name, parent, id })]);
         return id;
       },
@@ -207,7 +206,6 @@ async function write(
   const decision = rules.write(family, input, data, existing);
   if (existing && decision.length === 0) return existing;
   const owner = await ownerOf(rows, family, parent);
-  if (createdAt !== undefined) core.raiseFormat(2);
   await core.emit(decision);
   if (owner.length > 0 || family.references.length > 0) {
     const end = endOf(family, { id, parent });

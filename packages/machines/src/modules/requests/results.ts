@@ -20,8 +20,8 @@ const partChars = 170_000;
 
 const anySize: JsonBounds = { bytes: Number.POSITIVE_INFINITY, nesting: 4 * limits.nesting };
 
-/** Ends the digest of a result in parts, so that 0.1.0 refuses a repeat rather than return nothing. */
-const partsMark = "+parts";
+/** Format 2 ended the digest of a result in parts with this. */
+const partsMark = /\+parts$/;
 
 type Request = Pick<RecordedRequest, "id" | "command" | "input">;
 
@@ -39,9 +39,9 @@ export function recordRequest(
   const parts = Array.from({ length: Math.ceil(text.length / partChars) }, (_, at) =>
     RequestPart.of({ id: request.id, text: text.slice(at * partChars, (at + 1) * partChars) }),
   );
-  const input = (request.input ?? "") + partsMark;
+
   return {
-    decision: [...parts, RequestRecorded.of({ ...request, input, parts: parts.length })],
+    decision: [...parts, RequestRecorded.of({ ...request, parts: parts.length })],
     result,
   };
 }
@@ -58,7 +58,7 @@ export async function loadRequest(rows: Rows, id: string): Promise<RecordedReque
   )) {
     if (RequestPart.is(event)) text += event.data.text;
   }
-  const digest = input?.slice(0, -partsMark.length) || null;
+  const digest = input?.replace(partsMark, "") || null;
   return Object.freeze({ ...request, input: digest, result: parseFrozen(text) });
 }
 

@@ -32,7 +32,6 @@ export async function changeGraph(core: Core, run: Run, change: GraphChange): Pr
     resources,
     timeoutMs,
   } of change.add) {
-    if (timeoutMs !== undefined) core.raiseFormat(2);
     const { from = null, concurrency = run.concurrency, onFailure = run.onFailure } = given ?? {};
     const fanOut = given ? { from, concurrency, onFailure } : null;
     const definition = { input, effect, retry, resources, timeoutMs, fanOut, ...needsOf(step) };

@@ -234,8 +234,8 @@ export async function leaveToExecutor(
   for await (const event of rows.source.stream(rows.scope, `run/${run.id}`, polledAt)) {
     if (RunCancelRequested.is(event)) return false;
   }
-  // To release 0.1.0, which asks only about the runs that it holds, this reads as ready.
-  await emit([RunReleased.of({ run: run.id, ...outlook, ready: true, forExecutor: true })]);
+
+  await emit([RunReleased.of({ run: run.id, ...outlook, ready: false, forExecutor: true })]);
   return true;
 }
 

@@ -25,7 +25,6 @@ import type { Core } from "../../kernel/core.ts";
 import { newId } from "../../kernel/ids.ts";
 import { operation } from "../../kernel/operation.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
-import { needsFormat2 } from "./cron-syntax.ts";
 import { Drive, planNext, refill } from "./drive.ts";
 import * as inputs from "./inputs.ts";
 import {
@@ -76,7 +75,6 @@ export const create = operation({
     }
     const fields = inputs.withDefaults(id, input);
     const unplanned = await startOf(core, { id, trigger: fields.trigger, createdAt: core.now });
-    requireFormatFor(core, fields);
     const inherited = known ? (await loadAgenda(core.rows, id)).liveItems : 0;
     await core.emit([ScheduleCreated.of({ id, ...fields, unplanned })]);
     if (inherited > 0) await core.emit([ScheduleItemsDisowned.of({ id })]);
@@ -134,8 +132,7 @@ export const rewind = operation({
     if (reachedAt(before) <= now && !(refire && skipping)) return shown(rows, schedule);
     await supersedeLater(core, id, before);
     await core.emit([ScheduleRewound.of({ id, refire })]);
-    // Release 0.1.0 would not know to pass over the times that have fired.
-    if (!refire && (before.through ?? "") > now) core.raiseFormat(2);
+
     if (schedule.phase === "deleted") return shown(rows, schedule);
     const changes = rules.rewound(schedule, now);
     const { trigger = schedule.trigger } = changes;
@@ -204,7 +201,6 @@ async function revise(
   const changes = rules.changesTo(schedule, patch);
   if (Object.keys(changes).length === 0) return shown(core.rows, schedule);
   const { trigger } = changes;
-  requireFormatFor(core, changes);
   let unplanned: string | null | undefined;
   if (rules.supersedes(changes) && finishDue) {
     if (trigger) await planAllDue(core, schedule);
@@ -244,14 +240,6 @@ async function supersede(core: Core, schedule: ScheduleRow, ends: boolean): Prom
     const occurrence = await loadOccurrence(core.rows, id, ordinal);
     await core.emit(close(occurrence, { phase: "superseded", missed }));
   }
-}
-
-/** Release 0.1.0 would fail at every tick on an expression or a target that it cannot read. */
-function requireFormatFor(core: Core, { trigger, target }: Partial<ScheduleFields>): void {
-  const isNewCron = trigger?.kind === "cron" && needsFormat2(trigger.expression);
-  const isNewItem =
-    target?.kind === "item" && ("group" in target.item || "requires" in target.item);
-  if (isNewCron || isNewItem || target?.kind === "job") core.raiseFormat(2);
 }
 
 /** Supersedes only the occurrences that are not due yet. */

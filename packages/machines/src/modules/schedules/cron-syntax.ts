@@ -70,14 +70,6 @@ export function readCron(given: string): CronText {
   return { expression, fields: fields.map((field) => field.toLowerCase()), timeZone };
 }
 
-/** Whether the expression has L, W or #, which release 0.1.0 cannot read. */
-export function needsFormat2(expression: string): boolean {
-  const { fields } = readCron(expression);
-  return sixFields.some(({ byCalendar }, at) =>
-    fields[at]?.split(",").some((one) => byCalendar?.test(one) || beforeLastDay.test(one)),
-  );
-}
-
 function respellAll(words: readonly string[]): string[] {
   if (words.length < 5 || words.length > 7) {
     throw new Error("it needs five fields, or six with seconds first, or a name such as @daily");

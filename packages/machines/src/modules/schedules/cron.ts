@@ -4,8 +4,6 @@ import { tzOffset } from "@date-fns/tz";
 import { Cron } from "croner";
 import { beforeLastDay, readCron } from "./cron-syntax.ts";
 
-export { needsFormat2 } from "./cron-syntax.ts";
-
 /** The first time at or after an instant, both in milliseconds. */
 export type TimeFrom = (fromMs: number) => number | undefined;
 

@@ -145,29 +145,19 @@ const report = {
   result: field.value.optional().describe("JSON for its receipt"),
 };
 
-/** Release 0.1.0 would leave a report out of the receipt. */
-function reporting<Input extends rules.Report>(
-  rule: (occurrence: Occurrence, input: Input, setting: rules.Setting) => Decision,
-): ReturnType<typeof withSchedule<Input>> {
-  return (one, input, now, core) => {
-    if (input.detail !== undefined || input.result !== undefined) core.raiseFormat(2);
-    return withSchedule(rule)(one, input, now, core);
-  };
-}
-
 export const fail = transition(
   "fail",
   "work",
   failSummary,
   { ...failInput, ...report },
-  reporting(rules.fail),
+  withSchedule(rules.fail),
 );
 export const complete = transition(
   "complete",
   "work",
   "Record that an occurrence was done",
   { ...tokenInput, ...report },
-  reporting(rules.complete),
+  withSchedule(rules.complete),
 );
 
 export const dispatch = transition(
