@@ -30,7 +30,7 @@ function site(address, sql) {
     store: (options?) => storeAt(address, options),
     /** Pass `clock: undefined` for the store's own clock. */
     async open(options = {}) {
-      const engine = await openEngine({ store: storeAt(address), clock, ...options });
+      const engine = await openEngine({ store: storeAt(address), clock, onError() {}, ...options });
       onTestFinished(() => engine.close());
       return engine;
     },

@@ -18,12 +18,16 @@ export interface ServeFlags {
   readonly cors?: readonly string[];
   readonly maxConnections: number;
   readonly exposeJob?: readonly string[];
+  readonly exposeOutbox?: readonly string[];
+  readonly exposeHandler?: readonly string[];
   readonly exposeProjection?: readonly string[];
   readonly realm?: string;
   readonly namespace?: string;
 }
 
-/** Sockets beyond the cap, so that a client who is turned away is told so. */
+/** Calls and streams each have the cap, and as much again for the realms that have few. */
+const allowances = 4;
+/** Sockets beyond those, so that a client who is turned away is told so. */
 const spareSockets = 100;
 
 export async function serve({ root, out, expose = {} }: Session, flags: ServeFlags): Promise<void> {
@@ -40,6 +44,8 @@ export async function serve({ root, out, expose = {} }: Session, flags: ServeFla
     expose: {
       ...expose,
       jobs: [...(expose.jobs ?? []), ...(flags.exposeJob ?? [])],
+      outbox: [...(expose.outbox ?? []), ...(flags.exposeOutbox ?? [])],
+      handlers: [...(expose.handlers ?? []), ...(flags.exposeHandler ?? [])],
       projections: [...(expose.projections ?? []), ...(flags.exposeProjection ?? [])],
     },
     origins: flags.cors,
@@ -58,7 +64,7 @@ export async function serve({ root, out, expose = {} }: Session, flags: ServeFla
     const origin = request.headers.get("origin") ?? own;
     if (origin !== own && !flags.cors?.includes(origin))
       return refuse("this server does not answer to that Origin; start it with --cors");
-    mcp ??= import("./mcp/http.ts").then(({ mcpOver }) => mcpOver(handler));
+    mcp ??= import("./mcp/http.ts").then(({ mcpOver }) => mcpOver(handler, flags.cors));
     return (await mcp)(request);
   }
   function errorHandler(error: unknown): Response {
@@ -68,7 +74,7 @@ export async function serve({ root, out, expose = {} }: Session, flags: ServeFla
   const server = createServer(
     getRequestListener(answer, { overrideGlobalObjects: false, errorHandler }),
   );
-  server.maxConnections = flags.maxConnections + spareSockets;
+  server.maxConnections = allowances * flags.maxConnections + spareSockets;
   const stopped = once(interruption(), "abort");
   await once(server.listen(flags.port, flags.host), "listening").catch((error: Error) => {
     throw new FoldworkError("invalid_input", `${error.message}; choose another --port or --host`);
@@ -102,9 +108,9 @@ function grantOf({ realm, namespace }: ServeFlags): Grant {
 /** A token of the store opens no more than the server does. */
 function narrowed(own: Grant | undefined, served: Grant): Grant | undefined {
   if (!own || served.allRealms) return own;
-  const { name, role, ended } = own;
+  const { name, role, issuedAt, ended } = own;
   if (!own.allRealms && own.realm !== (served.realm ?? "default")) return undefined;
-  if (own.allRealms || own.allNamespaces) return { ...served, name, role, ended };
+  if (own.allRealms || own.allNamespaces) return { ...served, name, role, issuedAt, ended };
   return served.allNamespaces || served.namespace === own.namespace ? own : undefined;
 }
 

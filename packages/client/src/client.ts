@@ -9,12 +9,14 @@ import type {
   Worker,
 } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
-import { FoldworkError, toJson } from "@foldwork/events";
+import { FoldworkError, refuseUnknownKeys, toJson } from "@foldwork/events";
 import { Observable } from "rxjs";
 import { type Reading, readEvents } from "./feed.ts";
 import { type Call, type Modules, modulesOver } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";
+import type { Outgoing } from "./transport.ts";
 import { type ClientOptions, Transport } from "./transport.ts";
+import { claimWithin, resultWithin } from "./waiting.ts";
 import { type RemoteHandler, RemoteWorker, type RemoteWorkerOptions } from "./worker.ts";
 
 export type { ClientOptions };
@@ -131,6 +133,11 @@ function post(
   needsKey: boolean,
   at?: number,
 ): Promise<unknown> {
+  refuseUnknownKeys(
+    options ?? {},
+    ["requestId", "expectedHead", "meta", "signal", "actor"],
+    "a call over HTTP",
+  );
   const {
     requestId = needsKey ? newRequestId() : undefined,
     expectedHead,
@@ -141,12 +148,15 @@ function post(
     throw new FoldworkError("invalid_input", "requestId: over HTTP it must be printable ASCII");
   }
   const { waitMs, timeoutMs = Number.POSITIVE_INFINITY } = Object(input);
-  return transport.json({
+  const outgoing: Outgoing = {
     path,
     query: { at, expectedHead, meta: meta === undefined ? undefined : JSON.stringify(meta) },
     headers: requestId === undefined ? {} : { "idempotency-key": requestId },
     body: JSON.stringify(toJson(input ?? {}, "the input", anySize)),
-    waitMs: path.endsWith("jobs.result") ? timeoutMs : Number(waitMs) || 0,
     signal,
-  });
+  };
+  const slice = (leftMs: number): Promise<unknown> =>
+    transport.json({ ...outgoing, waitMs: leftMs });
+  if (path.endsWith("jobs.result")) return resultWithin(timeoutMs, slice);
+  return waitMs > 0 ? claimWithin(waitMs, slice) : transport.json(outgoing);
 }

@@ -1,13 +1,16 @@
 // The log over HTTP, from a cursor that outlasts any connection.
 
 import type { LoggedEvent } from "@foldwork/engine";
-import { backOff, childOf } from "@foldwork/engine/loop";
-import { FoldworkError, parseFrozen, throwIfAborted } from "@foldwork/events";
+import { childOf } from "@foldwork/engine/loop";
+import type { EventType } from "@foldwork/events";
+import { FoldworkError, lifter, parseFrozen, throwIfAborted } from "@foldwork/events";
 import type { Transport } from "./transport.ts";
+import { beforeRetry } from "./transport.ts";
 
 export interface Reading {
   readonly after?: number;
-  readonly types?: readonly (string | { readonly type: string })[];
+  readonly afterHash?: string;
+  readonly types?: readonly EventType[];
   readonly stream?: string;
   readonly allNamespaces?: boolean;
   readonly allRealms?: boolean;
@@ -24,12 +27,22 @@ export async function* readEvents(
   transport: Transport,
   reading: Reading,
 ): AsyncGenerator<LoggedEvent, void> {
-  const { after: first = 0, follow, signal, onCaughtUp, types, ...rest } = reading;
+  const {
+    after: first = 0,
+    afterHash: firstHash,
+    follow,
+    signal,
+    onCaughtUp,
+    types,
+    ...rest
+  } = reading;
   const filter = {
     ...rest,
     types: types?.map((type) => (typeof type === "string" ? type : type.type)),
   };
-  let after = first;
+  const lift = lifter((event) => event, types);
+  // The server refuses the cursor if its log has gone backwards, or it was started on another store.
+  let [after, afterHash] = [first, firstHash];
   for (let more = true; more; ) {
     const retryMs = follow ? Number.POSITIVE_INFINITY : undefined;
     const page = Object(
@@ -39,6 +52,7 @@ export async function* readEvents(
         query: {
           ...filter,
           after,
+          afterHash,
           limit: 1000,
           ...(first === 0 && after > 0 && { acceptGaps: true }),
         },
@@ -46,36 +60,37 @@ export async function* readEvents(
         retryMs,
       }),
     );
-    yield* page.rows;
-    [after, more] = [page.through, page.next !== undefined];
+    for (const event of page.rows) yield lift(event);
+    [after, afterHash, more] = [page.through, page.throughHash, page.next !== undefined];
   }
   onCaughtUp?.(after);
 
-  // The server refuses the cursor if it has been started on another store meanwhile.
   let storeId: string | null = null;
   for (let failures = 1; follow; failures++) {
     const life = childOf(signal);
+    let failure: Pick<FoldworkError, "details"> = { details: {} };
     try {
       const headers = { accept: "text/event-stream" };
       const response = await transport.open({
         path: "events",
-        query: { ...filter, after, storeId },
+        query: { ...filter, after, afterHash, storeId },
         headers,
         signal: life.signal,
       });
       storeId = response.headers.get("foldwork-store-id");
       for await (const event of messagesOf(response, life)) {
-        [after, failures] = [event.seq, 1];
-        yield event;
+        [after, afterHash, failures] = [event.seq, event.hash, 1];
+        yield lift(event);
       }
     } catch (cause) {
       throwIfAborted(signal);
       const error = transport.asOurs(cause);
       if (!error.details.transient) throw error;
+      failure = error;
     } finally {
       life.abort(null);
     }
-    await backOff(failures, signal ?? new AbortController().signal, 1000);
+    await beforeRetry(failure, failures, signal);
     throwIfAborted(signal);
   }
 }

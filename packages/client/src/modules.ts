@@ -2,7 +2,7 @@
 
 import type { CommandOptions, ScopedEngine, Tx } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
-import { readArguments } from "@foldwork/events";
+import { enqueueingDefinitions, readArguments } from "@foldwork/events";
 
 export type Call = ScopedEngine["~call"];
 type Method = (...given: unknown[]) => Promise<unknown>;
@@ -71,15 +71,16 @@ export function modulesOver(call: Call): Modules {
     "consumers",
   ];
   const [jobs, schedules] = [methods("jobs"), methods("schedules")];
-  const kindOf = (job: Named): string =>
-    typeof job === "object" && (job.version ?? 1) > 1 ? `${job.name}@${job.version}` : nameOf(job);
+  const byName = {
+    enqueue: async (...given: unknown[]) => jobs.enqueue?.(...given),
+    enqueueMany: async (...given: unknown[]) => jobs.enqueueMany?.(...given),
+  };
   const all: object = {
     ...Object.fromEntries(plain.map((module) => [module, methods(module)])),
     attention: { ...methods("attention"), act: (id: string) => methods("attention.act", "", [id]) },
     jobs: {
       ...jobs,
-      enqueue: (job: Named, ...rest: unknown[]) => jobs.enqueue?.(kindOf(job), ...rest),
-      enqueueMany: (job: Named, ...rest: unknown[]) => jobs.enqueueMany?.(kindOf(job), ...rest),
+      ...enqueueingDefinitions(byName),
       result: async (job: Named, id: string, { signal, ...rest }: { signal?: AbortSignal } = {}) =>
         Object(await call("jobs.result", { ...rest, job: nameOf(job), id }, { signal })).output,
     },

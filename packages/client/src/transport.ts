@@ -1,14 +1,23 @@
 // Requests to one server, which are made again while that is safe and may help.
 
-import { backOff, childOf, Tracing, unlessAborted } from "@foldwork/engine/loop";
+import {
+  backOff,
+  childOf,
+  type ErrorSource,
+  sleep,
+  Tracing,
+  unlessAborted,
+} from "@foldwork/engine/loop";
 import {
   causesOf,
   type ErrorCode,
   FoldworkError,
   messageOf,
   parseFrozen,
+  refuseUnknownKeys,
   throwIfAborted,
 } from "@foldwork/events";
+import { Slices } from "./waiting.ts";
 
 /** What `connect` takes. */
 export interface ClientOptions {
@@ -23,6 +32,8 @@ export interface ClientOptions {
   readonly retryMs?: number;
   /** Sends the active OpenTelemetry context with each call, and gives a worker's handlers spans. It needs `@opentelemetry/api`. */
   readonly tracing?: boolean;
+  /** Gets each error of a worker whose `errors` has no subscriber. By default they are printed. */
+  onError?(error: unknown, source: ErrorSource): void;
   /** In place of the global one. */
   fetch?(request: Request): Promise<Response>;
 }
@@ -33,14 +44,39 @@ export interface Outgoing {
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: string;
   readonly signal?: AbortSignal;
-  /** How long the server may take beyond the usual. */
+  /** How long the call may wait. One request waits for a slice of that. */
   readonly waitMs?: number;
   readonly retryMs?: number;
 }
 
 /** A request with no answer after so long is given up, and made again. */
 const silenceMs = 60_000;
-const transientStatuses = [429, 502, 503, 504];
+/** `isOurs` says that Foldwork gave the answer, and not a proxy. */
+function isTransient(status: number, isOurs: boolean, hasDetails: boolean): boolean {
+  // Foldwork's own 408 has details if it was the call that ran out of time, and not its body.
+  if (status === 408) return !hasDetails;
+  if (status === 500) return !isOurs;
+  return [429, 502, 503, 504].includes(status) || (status >= 520 && status <= 530);
+}
+
+/** `Retry-After` is in seconds, or a date. */
+function retryAfterMs({ headers }: Response): number | undefined {
+  const text = headers.get("retry-after")?.trim() ?? "";
+  const ms = /^\d+$/.test(text) ? 1000 * Number(text) : Date.parse(text) - Date.now();
+  return ms > 0 ? ms : undefined;
+}
+
+/** Waits before a request that failed so many times is made again, and for as long as the server asked. */
+export async function beforeRetry(
+  { details }: Pick<FoldworkError, "details">,
+  failures: number,
+  signal: AbortSignal = new AbortController().signal,
+): Promise<void> {
+  await Promise.all([
+    backOff(failures, signal, 1000),
+    sleep(Number(details.retryAfterMs ?? 0), signal),
+  ]);
+}
 /** In Node, a request that was collected as garbage no longer hands its signal on to `fetch`. */
 const keptAlive = new WeakMap<AbortSignal, Request>();
 /** The transient errors that callers were given, and the server of each. */
@@ -49,6 +85,7 @@ const outages = new WeakMap<object, string>();
 export class Transport {
   readonly options: ClientOptions;
   readonly #base: URL;
+  readonly #slices = new Slices();
 
   constructor(options: ClientOptions) {
     const { url, token = "" } = options ?? {};
@@ -61,38 +98,52 @@ export class Transport {
     }
     if (!/^[!-~]*$/.test(token))
       throw new FoldworkError("invalid_input", "connect: token: must be ASCII without spaces");
+    refuseUnknownKeys(
+      options,
+      ["url", "token", "realm", "namespace", "retryMs", "tracing", "onError", "fetch"],
+      "connect",
+    );
     this.options = options;
     this.#base = new URL(url);
     this.#base.pathname = this.#base.pathname.replace(/\/?$/, "/");
   }
 
   async json(outgoing: Outgoing): Promise<unknown> {
-    const { signal, waitMs = 0, retryMs = this.options.retryMs ?? 30_000 } = outgoing;
+    const { signal, retryMs = this.options.retryMs ?? 30_000 } = outgoing;
     let failingSince: number | undefined;
     for (let failures = 1; ; failures++) {
       const life = childOf(signal);
+      const began = performance.now();
+      const waitMs = Math.min(outgoing.waitMs ?? 0, this.#slices.ms);
+      const query = { ...outgoing.query, maxWaitMs: waitMs || undefined };
+      let failure: FoldworkError;
       const timer = setTimeout(
         () => life.abort(new Error("it did not answer")),
-        Math.min(silenceMs + waitMs, 2 ** 31 - 1),
+        silenceMs + waitMs,
       );
       try {
-        const text = this.open({ ...outgoing, signal: life.signal }).then((one) => one.text());
+        const text = this.open({ ...outgoing, query, signal: life.signal }).then((one) =>
+          one.text(),
+        );
         // An aborted `fetch` does not always settle.
         return parseFrozen(await unlessAborted(text, life.signal));
       } catch (cause) {
         throwIfAborted(signal);
-        const error = this.asOurs(cause);
-        failingSince ??= performance.now();
-        if (!error.details.transient) throw error;
-        if (performance.now() - failingSince >= retryMs) {
-          outages.set(error, this.#base.href);
-          throw error;
+        failure = this.asOurs(cause);
+        if (!failure.details.transient) throw failure;
+        const now = performance.now();
+        if (!this.#slices.wasCut(waitMs, now - began)) {
+          failingSince ??= now;
+          if (now - failingSince + Number(failure.details.retryAfterMs ?? 0) >= retryMs) {
+            outages.set(failure, this.#base.href);
+            throw failure;
+          }
         }
       } finally {
         clearTimeout(timer);
         life.abort(null);
       }
-      await backOff(failures, signal ?? new AbortController().signal, 1000);
+      await beforeRetry(failure, failures, signal);
     }
   }
 
@@ -127,15 +178,15 @@ export class Transport {
 
     const { status } = response;
     const { error } = Object(await response.json().catch(() => {}));
+    const isOurs = typeof error?.code === "string" && typeof error.message === "string";
     const code: ErrorCode =
-      status === 401
-        ? "forbidden"
-        : error?.code === "internal" || !error?.code
-          ? "storage"
-          : error.code;
+      status === 401 ? "forbidden" : !isOurs || error.code === "internal" ? "storage" : error.code;
     const details = {
       ...error?.details,
-      ...(transientStatuses.includes(status) && { transient: true }),
+      ...(isTransient(status, isOurs, isOurs && error.details !== undefined) && {
+        transient: true,
+        retryAfterMs: retryAfterMs(response),
+      }),
       ...(status === 401 && { unauthorized: true }),
     };
     throw new FoldworkError(

@@ -11,7 +11,9 @@ import type {
 import {
   beforeEnding,
   type Ending,
+  ErrorChannel,
   firstOf,
+  reporterOf,
   type Site,
   sleep,
   Tenure,
@@ -45,7 +47,7 @@ export type Reach = (options: Partial<ClientOptions>) => Modules;
 
 type RemoteSite = Site & { readonly transport: Transport };
 
-/** Short enough for the idle timeouts of most proxies. */
+/** How long one claim waits. */
 const waitMs = 25_000;
 const checkMs = 2000;
 const forEver = Number.POSITIVE_INFINITY;
@@ -70,7 +72,10 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
       timeoutMs,
       ...filter
     } = options;
-    super({ concurrency, graceMs });
+    super(
+      { concurrency, graceMs },
+      new ErrorChannel(reporterOf(transport.options.onError), { kind: "worker", name: "items" }),
+    );
     requireFunction(handler, "a worker");
     if (!Number.isInteger(concurrency) || concurrency < 1 || concurrency > 1000) {
       throw new FoldworkError(

@@ -25,6 +25,7 @@ export {
   ItemBlocked,
   ItemClaimed,
   ItemClosed,
+  ItemConfirmationsVoided,
   ItemConfirmed,
   ItemCreated,
   ItemEscalated,
@@ -43,6 +44,7 @@ export {
   ItemUpdated,
   ItemWaitEnded,
   ItemWaitStarted,
+  JobRestated,
   JobSignalled,
   JobStepAmended,
   JobStepRecorded,
@@ -153,6 +155,7 @@ export {
   type TaskTarget,
   TokenAdded,
   TokenRevoked,
+  TokenWithheld,
   type Trigger,
 } from "@foldwork/events";
 export {
@@ -241,6 +244,7 @@ export type { CompactReport } from "./forget/compact.ts";
 export type { EraseReport } from "./forget/erase.ts";
 export type { RedactReport } from "./forget/redact.ts";
 export { defineJob, type Job, type JobContext } from "./jobs/define.ts";
+export type { ErrorSource } from "./kernel/reporting.ts";
 export type { Clock } from "./kernel/time.ts";
 export { defineSink, type Sink } from "./outbox/sink.ts";
 export type { Reconciled } from "./runs/api.ts";

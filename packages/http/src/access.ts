@@ -18,6 +18,8 @@ export interface Grant extends Partial<Scope> {
   readonly streams?: readonly string[];
   /** The same by the events' types. */
   readonly types?: readonly string[];
+  /** From `tokens.verify`: when the token was made. With it, no lease that the caller takes outlasts the token. */
+  readonly issuedAt?: string;
   /** Resolves when the grant no longer holds, which ends its streams and waits. The signal calls that off. */
   ended?(signal: AbortSignal): Promise<unknown>;
 }
@@ -33,6 +35,7 @@ const grantSchema = z
       .refine((name) => name !== "" && Buffer.byteLength(name) <= 100, "must have 1 to 100 bytes")
       .optional(),
     role: z.enum(["read", "work", "review", "admin"]).optional(),
+    issuedAt: z.string().optional(),
     streams: z.array(z.string()).optional(),
     types: z.array(z.string()).optional(),
     ended: z.custom<Grant["ended"]>((ended) => typeof ended === "function").optional(),
@@ -52,8 +55,14 @@ export class Caller {
     this.#grant = data;
   }
 
-  get identity(): Pick<Grant, "name" | "role"> {
-    return { name: this.#grant.name, role: this.#grant.role };
+  get identity(): Pick<Grant, "name" | "role" | "issuedAt"> {
+    const { name, role, issuedAt } = this.#grant;
+    return { name, role, issuedAt };
+  }
+
+  /** Whose share of the server it uses: its realm's, or that of the callers who see the whole store. */
+  get tenant(): string {
+    return this.seesAll ? "" : this.#grant.realm;
   }
 
   get hasOnlyFeed(): boolean {

@@ -1,42 +1,62 @@
 // Reads the JSON bodies of requests, within bounds on each and on all together.
 
+import { Allowance, FairSemaphore } from "./capacity.ts";
 import { Refused } from "./errors.ts";
 
 /** A body must have arrived whole after so long. */
 const mostMs = 5000;
-/** The bodies being read may together be so many times the size of the largest. */
+/** The bodies that are arriving or waiting may together be so many times the size of the largest. */
 const mostAtOnce = 16;
+/** A body up to this size is bounded well enough by the number of connections. */
+const smallBytes = 4096;
 
 export class Bodies {
   readonly #mostBytes: number;
-  #held = 0;
+  readonly #unparsed: Allowance;
+  /** Parsed JSON can take twenty times its size, so one largest body's worth is worked on at a time. */
+  readonly #parsed: FairSemaphore;
 
   constructor(mostBytes: number) {
     this.#mostBytes = mostBytes;
+    this.#unparsed = new Allowance(mostAtOnce * mostBytes);
+    this.#parsed = new FairSemaphore(mostBytes);
   }
 
-  /** An empty body gives `undefined`. */
-  async read({ headers, body }: Request): Promise<unknown> {
+  /** Gives `use` the body, or `undefined` for an empty one. If it is going to wait for long, it calls `leave` first. */
+  async read<T>(
+    { headers, body }: Request,
+    realm: string,
+    use: (body: unknown, leave: () => void) => Promise<T>,
+  ): Promise<T> {
     // A page on another site can send a form with the user's cookies, but neither of these.
     const isJson = /^application\/json\s*(;|$)/i.test(headers.get("content-type") ?? "");
     if (!isJson && !/^bearer /i.test(headers.get("authorization") ?? "")) {
       throw new Refused(415, "invalid_input", "the Content-Type must be application/json");
     }
     if (Number(headers.get("content-length")) > this.#mostBytes) throw this.#tooLarge();
-    const bytes = body ? await this.#gather(body.getReader()) : new Uint8Array();
+    const taken: (() => void)[] = [];
+    const leave = (): void => {
+      for (const giveBack of taken.splice(0)) giveBack();
+    };
+    const makeRoom = (bytes: number): void => {
+      const giveBack = this.#unparsed.take(realm, bytes);
+      if (!giveBack)
+        throw new Refused(503, "busy", "too many large bodies are arriving; try again");
+      taken.push(giveBack);
+    };
     try {
-      const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-      return text.trim() === "" ? undefined : JSON.parse(text);
-    } catch (error) {
-      throw new Refused(
-        400,
-        "invalid_input",
-        `the body is not JSON in UTF-8: ${Object(error).message}`,
-      );
+      const bytes = body ? await this.#gather(body.getReader(), makeRoom) : new Uint8Array();
+      if (bytes.length > smallBytes) taken.push(await this.#parsed.take(realm, bytes.length));
+      return await use(parse(bytes), leave);
+    } finally {
+      leave();
     }
   }
 
-  async #gather(reader: ReadableStreamDefaultReader<Uint8Array>): Promise<Uint8Array> {
+  async #gather(
+    reader: ReadableStreamDefaultReader<Uint8Array>,
+    makeRoom: (bytes: number) => void,
+  ): Promise<Uint8Array> {
     const chunks: Uint8Array[] = [];
     let size = 0;
     let isLate = false;
@@ -55,18 +75,29 @@ export class Bodies {
         if (done) return Buffer.concat(chunks);
         chunks.push(value);
         size += value.length;
-        this.#held += value.length;
+
         if (size > this.#mostBytes) throw this.#tooLarge();
-        if (this.#held > mostAtOnce * this.#mostBytes)
-          throw new Refused(503, "busy", "too many large bodies are arriving; try again");
+        if (size > smallBytes) makeRoom(value.length);
       }
     } finally {
       clearTimeout(timer);
-      this.#held -= size;
     }
   }
 
   #tooLarge(): Refused {
     return new Refused(413, "limit_exceeded", `a body may have at most ${this.#mostBytes} bytes`);
+  }
+}
+
+function parse(bytes: Uint8Array): unknown {
+  try {
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return text.trim() === "" ? undefined : JSON.parse(text);
+  } catch (error) {
+    throw new Refused(
+      400,
+      "invalid_input",
+      `the body is not JSON in UTF-8: ${Object(error).message}`,
+    );
   }
 }

@@ -8,7 +8,8 @@ export function cloudEvent(event: LoggedEvent, storeId: string): object {
   const { seq, actor, meta } = event;
   return {
     specversion: "1.0",
-    id: String(seq),
+    // After a failover a `seq` may be another event's, and a receiver drops an id that it has seen.
+    id: `${seq}-${event.hash}`,
     source: `urn:uuid:${storeId}`,
     type: event.type,
     subject: attribute(event.stream),

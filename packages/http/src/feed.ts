@@ -11,6 +11,7 @@ const encoder = new TextEncoder();
 /** A stretch of the log that has been checked, so a refusal comes before the first byte. */
 export interface Reading {
   readonly head: number;
+  hashAt(seq: number): Promise<string | undefined>;
   events(more?: { follow: true; signal: AbortSignal }): AsyncGenerator<LoggedEvent, void>;
   text(event: LoggedEvent): string;
 }
@@ -47,6 +48,7 @@ export async function readingOf(
   const first = wholeNumber("after", parameters.text("after") ?? "0");
   // A client that reconnects sends the URL that it began with, so the header wins.
   const given = lastEventId ? wholeNumber("Last-Event-ID", lastEventId) : first;
+  const afterHash = parameters.text("afterHash");
   const { types, stream, allNamespaces, allRealms, acceptGaps, ...unknown } = parameters.rest;
   const [stray] = Object.keys(unknown);
   if (stray !== undefined) throw refuse(stray, "is not a parameter of this route");
@@ -54,12 +56,13 @@ export async function readingOf(
   // The last events are those that remain.
   const filter: object = { ...matching, acceptGaps: last === undefined ? acceptGaps : true };
   const head = await engine.head();
+  if (afterHash !== undefined)
+    await engine.events({ ...filter, types: [], after: first, afterHash, acceptGaps: true }).next();
   // From the head, or past it, this reads next to nothing but has the library check it all.
   const check = engine.events({ ...filter, after: Math.max(given, head) });
   await check.next();
   await check.return();
-  // With no types nothing is read, but a cursor from before a gap is refused.
-  if (given > 0 && given < head) await engine.events({ ...filter, types: [], after: given }).next();
+  if (given > 0 && given < head) await engine["~requireNoGaps"]({ ...filter, after: given });
   const end = Math.min(head, through);
   const after =
     last === undefined
@@ -68,6 +71,7 @@ export async function readingOf(
   if (last !== undefined) through = end;
   return {
     head: end,
+    hashAt: (seq) => engine["~hashAt"](seq),
     async *events(more) {
       for await (const event of engine.events({ ...filter, after, ...more })) {
         if (event.seq > through) return;
@@ -94,9 +98,12 @@ export async function eventPage(reading: Reading, limit = pageBounds.rows): Prom
     chars += text.length;
     last = event.seq;
   }
-  const end = more
-    ? { next: String(last), through: last }
-    : { through: Math.max(last, reading.head) };
+  const through = more ? last : Math.max(last, reading.head);
+  const end = {
+    next: more ? String(last) : undefined,
+    through,
+    throughHash: await reading.hashAt(through),
+  };
   const body = `{"rows":[${rows.join(",")}],${JSON.stringify(end).slice(1)}`;
   return new Response(body, { headers: { "content-type": "application/json" } });
 }

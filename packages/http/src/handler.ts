@@ -5,7 +5,8 @@ import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
 import { Caller, type Grant } from "./access.ts";
-import { type Failure, failureOf, refusal, unauthorized } from "./errors.ts";
+import { Allowance } from "./capacity.ts";
+import { type Failure, failureOf, Refused, refusal, unauthorized } from "./errors.ts";
 import { endingOf, eventPage, eventStream, readingOf } from "./feed.ts";
 import { metrics } from "./metrics.ts";
 import { openApiOf } from "./openapi.ts";
@@ -25,9 +26,9 @@ export interface HandlerOptions {
   readonly basePath?: string;
   /** The origins of other sites whose pages may read it. None by default. */
   readonly origins?: readonly string[];
-  /** Requests being answered and open streams, together; 1,000 by default. More get 503. */
+  /** The requests being answered, and apart from those the open streams and waits; 1,000 of each by default. More get 503, unless their realm has few. */
   readonly maxConnections?: number;
-  /** Your commands, jobs and projections that callers may use. None by default. */
+  /** Your commands, jobs, outbox backends, schedule handlers and projections that callers may use. None by default. */
   readonly expose?: Exposed;
   /** The largest body; 4 MiB by default. */
   readonly maxBodyBytes?: number;
@@ -71,6 +72,8 @@ const optionsSchema = z.strictObject({
           ]),
         )
         .optional(),
+      outbox: z.array(z.string()).optional(),
+      handlers: z.array(z.string()).optional(),
       projections: z.array(z.string()).optional(),
     })
     .default({}),
@@ -102,7 +105,20 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   const quotas = new Quotas(data.maxRequestsPerSecond, data.maxWaits);
   const basePath = data.basePath.replace(/\/$/, "");
   let openApi: string | undefined;
-  let connections = 0;
+  const [calls, streams] = [new Allowance(maxConnections), new Allowance(maxConnections)];
+  /** Requests whose caller is not known yet. */
+  let unauthorised = 0;
+  const full = (what: string): Refused =>
+    new Refused(503, "busy", `the server has ${maxConnections} ${what}; try again`);
+  const grantOf = async (request: Request): Promise<Grant | undefined | null> => {
+    if (unauthorised >= 2 * maxConnections) throw full("connections");
+    unauthorised++;
+    try {
+      return await authorize(request);
+    } finally {
+      unauthorised--;
+    }
+  };
   let storeId: string | undefined;
 
   const failed = (error: unknown, caller?: Caller): Failure => {
@@ -111,15 +127,17 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     if (failure.status === 500) (async () => onError(error))().catch(() => {});
     return failure;
   };
-  /** A stream or a wait stays counted as a connection until it ends. */
-  const hold = (request: Request, caller: Caller, isStream: boolean): AbortController => {
+  /** Counts a stream or a wait until it ends. Those have an allowance of their own, so that they keep no call out. */
+  const hold = (request: Request, caller: Caller): AbortController => {
     const life = new AbortController();
     const { name } = caller.identity;
-    if (name !== undefined) quotas.open(name, life.signal);
-    if (isStream) {
-      connections++;
-      life.signal.addEventListener("abort", () => connections--);
+    if (name !== undefined) quotas.open(`${caller.tenant}\0${name}`, life.signal);
+    const giveBack = streams.take(caller.tenant);
+    if (!giveBack) {
+      life.abort();
+      throw full("streams and waits open");
     }
+    life.signal.addEventListener("abort", giveBack);
     request.signal.addEventListener("abort", () => life.abort());
     if (request.signal.aborted) life.abort();
     else caller.watch(life);
@@ -132,19 +150,18 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       { refused = () => refusal(unauthorized.failure), query, isFeed = false }: Extras = {},
     ) =>
     async (context: Context): Promise<Response> => {
-      if (connections >= maxConnections) {
-        const message = `the server has ${maxConnections} connections; try again`;
-        return refusal({ status: 503, error: { code: "busy", message } });
-      }
       const request = context.req.raw;
-      connections++;
+      let endCall: (() => void) | undefined;
       let caller: Caller | undefined;
       try {
-        const grant = await authorize(request);
+        const grant = await grantOf(request);
         if (!grant) return refused();
         const known = new Caller(grant);
         caller = known;
-        if (known.identity.name !== undefined) quotas.count(known.identity.name);
+        endCall = calls.take(known.tenant);
+        if (!endCall) throw full("connections");
+        if (known.identity.name !== undefined)
+          quotas.count(`${known.tenant}\0${known.identity.name}`);
         if (known.hasOnlyFeed && !isFeed)
           throw new FoldworkError("forbidden", "this caller may only read /events");
         const parameters = new Parameters(new URL(request.url), query?.(context).fields);
@@ -154,13 +171,18 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
           caller,
           scoped,
           parameters,
-          hold: () => hold(request, known, isFeed),
+          hold() {
+            const life = hold(request, known);
+            endCall?.();
+            endCall = undefined;
+            return life;
+          },
         };
         return await engine["~traced"](request.headers, () => answer(visit));
       } catch (error) {
         return refusal(failed(error, caller));
       } finally {
-        connections--;
+        endCall?.();
       }
     };
 
@@ -175,7 +197,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       "traceparent",
       "tracestate",
     ];
-    const exposeHeaders = ["foldwork-store-id"];
+    const exposeHeaders = ["foldwork-store-id", "retry-after"];
     app.use(cors({ origin: origins, allowMethods: ["GET", "POST"], allowHeaders, exposeHeaders }));
   }
   app.get("/", async (context) => {

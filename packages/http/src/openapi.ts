@@ -19,6 +19,7 @@ const parameters = {
   namespace: inQuery("namespace", "string", "The grant's own by default"),
   at: inQuery("at", "integer", "Read the past, as of this seq"),
   expectedHead: inQuery("expectedHead", "integer", "Refuse unless the log still ends at this seq"),
+  maxWaitMs: inQuery("maxWaitMs", "integer", "Cut a wait short after so long, to take it up again"),
   meta: inQuery("meta", "string", "JSON to stamp on each event"),
   key: {
     name: "Idempotency-Key",
@@ -92,6 +93,29 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
       : untitled;
   }
 
+  /** A schema's references are from its own root, so one that has any becomes a component, and so does each of its `$defs`. */
+  function selfContained(id: string, schema: object): object {
+    const text = JSON.stringify(schema);
+    if (!text.includes('"$ref":"#')) return Object(shared(schema));
+    const names = new Map<string, string>();
+    const { $defs = {} }: { $defs?: object } = schema;
+    for (const part of ["", ...Object.keys($defs)]) {
+      let name = (part ? `${id}.${part}` : id).replace(/[^\w.-]/g, "_");
+      while (name in schemas) name += "_";
+      schemas[name] = {};
+      names.set(part, name);
+    }
+    const moved = (key: string, value: unknown): unknown => {
+      if (key !== "$ref" || typeof value !== "string" || !value.startsWith("#")) return value;
+      const [, part = "", within] = /^#(?:\/\$defs\/([^/]+))?(.*)$/s.exec(value) ?? [];
+      const unescaped = part.replaceAll("~1", "/").replaceAll("~0", "~");
+      return `#/components/schemas/${names.get(unescaped) ?? names.get(decodeURIComponent(unescaped))}${within}`;
+    };
+    const { $schema, $id, $defs: parts = {}, ...root } = JSON.parse(text, moved);
+    for (const [part, name] of names) schemas[name] = part ? parts[part] : root;
+    return ref("schemas", names.get("") ?? id);
+  }
+
   const errors = Object.fromEntries(
     Object.keys(failures).map((status) => [status, ref("responses", status)]),
   );
@@ -106,14 +130,22 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
     summary,
     tags: [id.split(".")[0]],
     parameters: ["realm", "namespace", ...own].map((name) => ref("parameters", name)),
-    requestBody: json(Object(shared(input))),
+    requestBody: json(selfContained(id, input)),
     responses: { 200: { description: "The result", ...json(Object(shared(output))) }, ...errors },
   });
   const ofCommands = ["key", "expectedHead", "meta"];
 
   const paths: Record<string, object> = {};
   for (const { name, kind, right, summary, input, output } of engine["~schemas"](exposed)) {
-    const post = route(name, summary, kind === "query" ? ["at"] : ofCommands, input, output);
+    const waits =
+      name === "jobs.result" || "waitMs" in (Object(input).properties ?? {}) ? ["maxWaitMs"] : [];
+    const post = route(
+      name,
+      summary,
+      [...(kind === "query" ? ["at"] : ofCommands), ...waits],
+      input,
+      output,
+    );
     paths[`/operations/${encodeURIComponent(name)}`] = { post: { ...post, "x-right": right } };
   }
   paths["/transaction"] = {
@@ -128,6 +160,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
       rows: { type: "array", items: ref("schemas", "LoggedEvent") },
       next: { type: "string" },
       through: { type: "integer" },
+      throughHash: { type: "string" },
     },
   };
   paths["/events"] = {
@@ -137,6 +170,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
       parameters: [
         ...["realm", "namespace"].map((name) => ref("parameters", name)),
         inQuery("after", "integer", "The last seq that you have seen"),
+        inQuery("afterHash", "string", "The hash at that seq, which the log must still have"),
         inQuery("acceptGaps", "boolean", "Go on even if events after that seq were removed"),
         inQuery("types", "string", "Types joined by commas, with * for any part"),
         inQuery("stream", "string", "Only this stream"),

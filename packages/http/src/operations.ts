@@ -5,9 +5,13 @@ import { type CommandOptions, type Engine, FoldworkError } from "@foldwork/engin
 import { type OperationDescription, operations } from "@foldwork/engine/catalogue";
 import { grantEnded } from "./access.ts";
 import { Bodies } from "./bodies.ts";
+import { FairSemaphore } from "./capacity.ts";
 import { unauthorized } from "./errors.ts";
 import { Pasts } from "./pasts.ts";
 import type { Exposed, Visit } from "./visit.ts";
+
+/** In one transaction. */
+const mostOperations = 1000;
 
 /** The query that `GET /operations/NAME` names. */
 export function queryNamed(name: string): OperationDescription {
@@ -22,6 +26,8 @@ export class Operations {
   readonly #exposed: Exposed;
   readonly #bodies: Bodies;
   readonly #pasts = new Pasts();
+  /** The operations of the transactions that are under way. */
+  readonly #transacting = new FairSemaphore(mostOperations);
 
   constructor(engine: Engine, exposed: Exposed, mostBodyBytes: number) {
     this.#engine = engine;
@@ -46,23 +52,40 @@ export class Operations {
 
   async post(visit: Visit, name: string): Promise<unknown> {
     const at = visit.parameters.number("at");
+    const maxWaitMs = visit.parameters.number("maxWaitMs");
     const options = optionsOf(visit);
-    const input = await this.#bodies.read(visit.context.req.raw);
-    return (await this.#call(visit, name, input, { at, options })) ?? null;
+    const call = (input: unknown, onWait: () => void): Promise<unknown> =>
+      this.#call(visit, name, input, { at, options, maxWaitMs, onWait });
+    return (await this.#bodies.read(visit.context.req.raw, visit.caller.tenant, call)) ?? null;
   }
 
-  async transaction(visit: Visit): Promise<unknown> {
-    const { caller, scoped, context } = visit;
+  transaction(visit: Visit): Promise<unknown> {
     const options = optionsOf(visit);
-    const { operations, ...stray } = Object(await this.#bodies.read(context.req.raw));
-    if (!Array.isArray(operations) || Object.keys(stray).length > 0) {
+    return this.#bodies.read(visit.context.req.raw, visit.caller.tenant, (body) =>
+      this.#transact(visit, body, options),
+    );
+  }
+
+  async #transact(
+    { caller, scoped }: Visit,
+    body: unknown,
+    options: CommandOptions,
+  ): Promise<unknown> {
+    const { operations } = Object(body);
+    if (!Array.isArray(operations) || Object.keys(Object(body)).length > 1) {
       throw new FoldworkError(
         "invalid_input",
         'the body must be { "operations": [{ "name", "input" }, …] }',
       );
     }
     for (const one of operations) caller.reaching(this.#engine, scoped, one?.input);
-    return scoped["~as"](caller.identity, this.#exposed).transaction(operations, options);
+    const giveBack = await this.#transacting.take(
+      caller.tenant,
+      Math.min(operations.length, mostOperations),
+    );
+    return scoped["~as"](caller.identity, this.#exposed)
+      .transaction(operations, options)
+      .finally(giveBack);
   }
 
   async summary({ context, scoped, parameters }: Visit): Promise<object> {
@@ -96,7 +119,12 @@ export class Operations {
     visit: Visit,
     name: string,
     input: unknown,
-    { at, options }: { at?: number; options?: CommandOptions },
+    {
+      at,
+      options,
+      maxWaitMs,
+      onWait,
+    }: { at?: number; options?: CommandOptions; maxWaitMs?: number; onWait?(): void },
   ): Promise<unknown> {
     const { caller, context } = visit;
     const scoped = caller.reaching(this.#engine, visit.scoped, input);
@@ -110,11 +138,14 @@ export class Operations {
     if (name !== "jobs.result" && !Object(input).waitMs) return door.call(name, input, options);
 
     const life = visit.hold();
+    // What is valid of a waiting call's body is small.
+    const leaving = setTimeout(() => onWait?.(), 100);
     try {
-      return await door.call(name, input, { ...options, signal: life.signal });
+      return await door.call(name, input, { ...options, signal: life.signal }, maxWaitMs);
     } catch (error) {
       throw life.signal.reason === grantEnded ? unauthorized : error;
     } finally {
+      clearTimeout(leaving);
       life.abort();
     }
   }

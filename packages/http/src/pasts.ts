@@ -6,6 +6,7 @@ const mostKept = 4;
 const keptMs = 60_000;
 
 interface Kept {
+  readonly realm: string;
   readonly past: Promise<Past>;
   readonly expiry: NodeJS.Timeout;
   readers: number;
@@ -22,12 +23,13 @@ export class Pasts {
     signal: AbortSignal,
     read: (past: Past) => Promise<T>,
   ): Promise<T> {
-    const key = JSON.stringify([engine.realm, engine.namespace, seq]);
+    // The root engine sees more than a handle on its scope does.
+    const key = JSON.stringify(["status" in engine, engine.realm, engine.namespace, seq]);
     const kept = this.#kept.get(key) ?? this.#open(key, engine, seq);
     this.#kept.delete(key);
     this.#kept.set(key, kept);
     kept.readers++;
-    let opened = false;
+    let [opened, isSpoiled] = [false, false];
     const answer = kept.past.then((past) => {
       opened = true;
       return read(past);
@@ -37,19 +39,25 @@ export class Pasts {
       await Promise.race([answer, left]);
       if (signal.aborted) throw new FoldworkError("closed", "the caller has gone away");
       return await answer;
+    } catch (error) {
+      isSpoiled = error instanceof FoldworkError && error.details.historyLost === true;
+      throw error;
     } finally {
       kept.readers--;
       kept.expiry.refresh();
-      if (!opened || signal.aborted) this.#drop(key);
+      if (!opened || signal.aborted || isSpoiled) this.#drop(key);
     }
   }
 
   #open(key: string, engine: ScopedEngine, seq: number): Kept {
-    if (this.#kept.size === mostKept && ![...this.#kept.keys()].some((old) => this.#drop(old))) {
+    for (const old of this.#kept.keys()) if (this.#kept.size >= mostKept) this.#drop(old);
+    // A realm that is reading none has room kept for it.
+    const hasOne = [...this.#kept.values()].some(({ realm }) => realm === engine.realm);
+    if (this.#kept.size >= (hasOne ? 1 : 2) * mostKept) {
       throw new FoldworkError("busy", `${mostKept} moments of the past are being read; try again`);
     }
     const expiry = setTimeout(() => this.#drop(key), keptMs).unref();
-    return { past: engine.at({ seq }), expiry, readers: 0 };
+    return { realm: engine.realm, past: engine.at({ seq }), expiry, readers: 0 };
   }
 
   #drop(key: string): boolean {

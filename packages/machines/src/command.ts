@@ -5,6 +5,7 @@ import {
   FoldworkError,
   type NewEvent,
   quote,
+  refuseUnknownKeys,
   type Schema,
 } from "@foldwork/events";
 import type { View } from "./api.ts";
@@ -40,6 +41,7 @@ export function defineCommand<Input, Valid, Result>(
   command: Command<Input, Valid, Result>,
 ): Command<Input, Valid, Result> {
   const what = `command ${quote(checkId(command.name, "a command's name"))}`;
+  refuseUnknownKeys(command, ["name", "input", "right", "run"], what);
   checkSchema(command.input, `the input of ${what}`);
   if (typeof command.run !== "function") {
     throw new FoldworkError("invalid_input", `${what} needs a run function`);

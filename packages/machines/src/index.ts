@@ -1,3 +1,4 @@
+export { releaseLeasesOf, spareLeases } from "./all-leases.ts";
 export * from "./api.ts";
 export * from "./catalogue.ts";
 export * from "./command.ts";
@@ -29,7 +30,8 @@ export { itemQueue } from "./modules/items/queue.ts";
 export type { ClaimFilter, ReadyFilter, Search } from "./modules/items/ready.ts";
 export type { Changes } from "./modules/items/recent.ts";
 export type { Tree } from "./modules/items/tree.ts";
-export { checkInput, type Jobs, type JobType, kindOfJob, withRetry } from "./modules/jobs/api.ts";
+export type { Jobs } from "./modules/jobs/api.ts";
+
 export { jobFilter } from "./modules/jobs/commands.ts";
 export type { JobOptions } from "./modules/jobs/inputs.ts";
 export { jobKind, newJob } from "./modules/jobs/inputs.ts";
@@ -37,7 +39,7 @@ export * as passCommands from "./modules/jobs/pass.ts";
 export type { MailboxFilter } from "./modules/mailboxes/api.ts";
 export { mailboxQueue } from "./modules/mailboxes/queue.ts";
 export type { Backlog, DeadLetters, NewTask, Outbox, TaskFilter } from "./modules/outbox/api.ts";
-export { outboxQueue } from "./modules/outbox/queue.ts";
+export { abandonTask, outboxQueue } from "./modules/outbox/queue.ts";
 export { projectionOperations } from "./modules/projections/queries.ts";
 export * from "./modules/records/define.ts";
 export * from "./modules/requests/results.ts";
@@ -80,4 +82,3 @@ export {
   needsRepair,
   requireRoomInJournal,
 } from "./modules/steps/journal.ts";
-export { spareLeases } from "./spare-leases.ts";

@@ -6,6 +6,7 @@ import {
   type DrizzleOptions,
   type Lender,
   relationsOf,
+  requireSupportedDrizzle,
 } from "@foldwork/engine/port";
 import { is, type SQL, type TablesRelationalConfig } from "drizzle-orm";
 import {
@@ -24,12 +25,27 @@ import type { PoolClient, QueryResult } from "pg";
 type Tables = Record<string, unknown>;
 type Preparing = Parameters<PgRemoteSession<Tables, TablesRelationalConfig>["prepareQuery"]>;
 
+class CheckingDialect extends PgDialect {
+  override sqlToQuery(
+    ...given: Parameters<PgDialect["sqlToQuery"]>
+  ): ReturnType<PgDialect["sqlToQuery"]> {
+    requireSupportedDrizzle(given[0]);
+    return super.sqlToQuery(...given);
+  }
+}
+
 export function applicationOf(options: DrizzleOptions): Application {
-  const dialect = new PgDialect(options);
+  let dialect = new CheckingDialect({ casing: options.casing ?? undefined });
   const relations = relationsOf(options);
   return {
+    casing: options.casing,
+    useCasing(casing) {
+      dialect = new CheckingDialect({ casing });
+    },
+    nestsComments: true,
     database: (lender) => new LentDatabase(dialect, new LentSession(dialect, lender), relations),
     describe(table) {
+      requireSupportedDrizzle(table);
       if (!is(table, PgTable)) return undefined;
       const { name, schema, columns, primaryKeys } = getTableConfig(table);
       // A key of several columns lists stand-ins for them.

@@ -1,6 +1,6 @@
 // Where connections come from, and how they are got rid of. Nothing here waits on the server for ever.
 import type { Socket } from "node:net";
-import { FoldworkError, messageOf } from "@foldwork/events";
+import { FoldworkError, messageOf, quote } from "@foldwork/events";
 import type { Client, ClientConfig, Pool, PoolClient } from "pg";
 import { unlessSilent } from "./silence.ts";
 
@@ -63,6 +63,12 @@ export class Clients {
     try {
       return new Clients(driver, server, timeoutMs);
     } catch (error) {
+      const { syscall, path } = Object(error);
+      if (syscall === "open")
+        throw new FoldworkError(
+          "invalid_input",
+          `the file ${quote(path)}, which the URL names in sslrootcert, sslcert or sslkey, cannot be read`,
+        );
       // The driver's own error may quote the URL, password and all.
       const cause = error instanceof Error && "code" in error ? ` (${error.code})` : "";
       throw new FoldworkError("invalid_input", `the PostgreSQL URL cannot be read${cause}`);

@@ -6,6 +6,7 @@ import {
   type EventQuery,
   type Foreseen,
   type Foresight,
+  Lineage,
   Pool,
   type Probe,
   type Scratch,
@@ -20,21 +21,29 @@ import { sql } from "drizzle-orm";
 import { applicationOf } from "./application.ts";
 import { mostReaders } from "./clients.ts";
 import { listenOn } from "./hints.ts";
-import { lastEvent, readEvents, readStubs, scopesIn } from "./log.ts";
+import { readEvents, readStubs, scopesIn } from "./log.ts";
 import type { Opened } from "./migrate.ts";
 import { addViews, migrate } from "./migrate.ts";
 import { Server, type Settings } from "./server.ts";
-import { readFact, Session } from "./session.ts";
+import { readFact, readHead, Session } from "./session.ts";
 import { db, ownSchema, selection } from "./statement.ts";
 import { sweep } from "./table.ts";
 import type { Wire } from "./wire.ts";
 
 const mostProbes = 256;
-const readHead = selection(lastEvent);
+
 const readSize = selection(
   db
     .select({ bytes: sql<number>`sum(pg_total_relation_size(oid))` })
     .from(sql`pg_class where relkind = 'r' and relnamespace = ${ownSchema}`),
+);
+
+const readOtherTables = selection(
+  db.select({ name: sql<string>`name` }).from(sql`(
+    select case when nspname = 'public' then relname::text else nspname || '.' || relname end as name
+    from pg_class join pg_namespace n on n.oid = relnamespace
+    where relkind in ('r', 'p') and not relispartition and relname !~ '^foldwork_' and nspname !~ '^(pg_|information_schema$)'
+    order by 1) others`),
 );
 
 export async function connect(
@@ -59,6 +68,7 @@ class PostgresConnection implements Connection {
   readonly id: string;
   readonly foundFormat: number;
   readonly application: Application;
+  readonly lineage = new Lineage();
   readonly #server: Server;
   readonly #channel: string;
   /** Marks its own notifications, which are no news to it. */
@@ -78,7 +88,7 @@ class PostgresConnection implements Connection {
   }
 
   head(): Promise<number> {
-    return this.#asking(async (wire) => Number((await wire.read(readHead()))[0]?.seq ?? 0));
+    return this.#asking((wire) => readHead(wire, this.lineage));
   }
 
   scopes(after: number, through: number): Promise<Scope[]> {
@@ -103,7 +113,7 @@ class PostgresConnection implements Connection {
       const all: Probe[] = [];
       const answer = new Promise((resolve) => process.nextTick(resolve)).then(() => {
         if (this.#gathering?.probes === all) this.#gathering = undefined;
-        return this.#asking((wire) => Session.begin(wire, { head: 0, probes: all }));
+        return this.#asking((wire) => Session.begin(wire, this.lineage, { head: 0, probes: all }));
       });
       this.#gathering = { probes: all, answer };
     }
@@ -114,7 +124,7 @@ class PostgresConnection implements Connection {
 
   read<T>(use: (snapshot: StoreSnapshot) => Promise<T>, long?: "long"): Promise<T> {
     const read = (): Promise<T> =>
-      this.#reading(async (wire) => use((await Session.begin(wire)).transaction));
+      this.#reading(async (wire) => use((await Session.begin(wire, this.lineage)).transaction));
     return long ? this.#longReaders.use(read) : read();
   }
 
@@ -125,10 +135,11 @@ class PostgresConnection implements Connection {
   ): Promise<T> {
     const { result, dropped } = await this.#writer.use(() =>
       this.#server.transact(long ? "long write" : "write", async (wire) => {
-        const session = await Session.begin(wire, foresight);
+        const session = await Session.begin(wire, this.lineage, foresight);
         const result = await use(session.transaction);
         // Within the transaction, NOTIFY would make the commits of the whole server take turns.
         await session.commit({ text: `notify ${this.#channel}, '${this.#sender}'` });
+        if (session.last) this.lineage.reached(session.last);
         return { result, dropped: session.dropped };
       }),
     );
@@ -158,6 +169,10 @@ class PostgresConnection implements Connection {
 
   sizeBytes(): Promise<number> {
     return this.#reading(async (wire) => Number((await wire.read(readSize()))[0]?.bytes));
+  }
+
+  async otherTables(): Promise<string[]> {
+    return (await this.#asking((wire) => wire.read(readOtherTables()))).map(({ name }) => name);
   }
 
   /** Dead rows and the WAL are the server's, and so its operator's. */

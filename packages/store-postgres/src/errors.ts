@@ -38,6 +38,21 @@ const readOnly: Meaning = {
     `${place} takes no writes (${said}); it is a standby, or was demoted, or is set to read-only`,
 };
 
+const untrusted: Meaning = {
+  code: "storage",
+  text: (place, said) =>
+    `the TLS certificate of ${place} was not accepted (${said}); give its authority's certificate with sslrootcert=FILE, or use sslmode=no-verify to encrypt without that check`,
+};
+const withoutTls: Meaning = {
+  code: "storage",
+  text: (place) =>
+    `${place} does not offer TLS, which the URL asks for; turn it on there, or use sslmode=disable`,
+};
+
+/** Node's codes for a certificate that fails its check. */
+const certificateCodes =
+  /CERT|^UNABLE_TO_(VERIFY|GET_ISSUER)|^INVALID_(CA|PURPOSE)$|^HOSTNAME_MISMATCH$/;
+
 /** By SQLSTATE, or else by its class, the first two characters. Whatever is not here is `final`. */
 const meanings: Readonly<Record<string, Meaning>> = {
   "08": unreachable, // connection_exception, which is also what PgBouncer gives for everything
@@ -120,7 +135,10 @@ export function isStale({ cause }: FoldworkError): boolean {
 
 function meaningOf(error: unknown): Meaning {
   const state = stateOf(error);
-  if (state === undefined) return unreachable;
+  if (state === undefined) {
+    if (certificateCodes.test(Object(error).code ?? "")) return untrusted;
+    return /does not support SSL/.test(Object(error).message ?? "") ? withoutTls : unreachable;
+  }
   return meanings[state] ?? meanings[state.slice(0, 2)] ?? final;
 }
 

@@ -4,10 +4,12 @@ import {
   drizzleOptions,
   type Store,
 } from "@foldwork/engine/port";
-import { field, validateNow } from "@foldwork/events";
+import { FoldworkError, field, hasCode, validateNow } from "@foldwork/events";
 import type { Pool } from "pg";
 import { z } from "zod";
 import { connect } from "./connection.ts";
+import type { UrlSettings } from "./url.ts";
+import { readUrl } from "./url.ts";
 
 /** What `postgres` takes. */
 export interface PostgresOptions {
@@ -69,10 +71,29 @@ const settings = z.strictObject({
 
 /** A store in one schema of a PostgreSQL database, which processes on any number of hosts may share. */
 export function postgres(server: string | PostgresPool, options?: PostgresOptions): Store {
-  const query = new URLSearchParams(typeof server === "string" ? server.split("?")[1] : undefined);
-  const schema = options?.schema ?? query.get("schema") ?? undefined;
-  const prepare = options?.prepare ?? query.get("prepare") ?? undefined;
-  const listen = options?.listen ?? query.get("listen") ?? undefined;
-  const valid = validateNow(settings, { ...options, server, schema, prepare, listen }, "postgres");
-  return defineStore((views, migration) => connect(valid, views, migration));
+  const url: Partial<UrlSettings> = typeof server === "string" ? readUrl(server) : {};
+  const { schema = url.schema, prepare = url.prepare, listen = url.listen } = options ?? {};
+  const valid = validateNow(
+    settings,
+    { ...options, server: url.server ?? server, schema, prepare, listen },
+    "postgres",
+  );
+  // Prisma puts this in its URLs, where it names the application's own schema.
+  const isPrismas = options?.schema === undefined && schema === "public";
+  return defineStore((views, migration) =>
+    connect({ ...valid, create: valid.create && !isPrismas }, views, migration).catch(
+      (error: unknown) => {
+        if (
+          !isPrismas ||
+          !hasCode(error, "not_found", "invalid_input") ||
+          !/store/.test(error.message)
+        )
+          throw error;
+        throw new FoldworkError(
+          "invalid_input",
+          `the URL has schema=public, as Prisma's do, and ${error.message.split(";")[0]}; take that parameter out, or name the store's schema with the option schema`,
+        );
+      },
+    ),
+  );
 }

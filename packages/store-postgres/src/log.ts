@@ -1,11 +1,13 @@
 import {
   type EventQuery,
   inlineBytes,
+  isIndexed,
   type Rewrite,
   type StoredEvent,
   type Stub,
 } from "@foldwork/engine/port";
-import { and, desc, eq, gt, lte, type SQL, sql } from "drizzle-orm";
+import { forgettingStream, storeScope } from "@foldwork/events";
+import { and, desc, eq, gt, lte, or, type SQL, sql } from "drizzle-orm";
 import { events, stubs } from "./schema.ts";
 import { columnsOf, db, selection, slot, statement, unnest } from "./statement.ts";
 import type { Wire } from "./wire.ts";
@@ -34,6 +36,11 @@ export const lastEvent = db
   .from(events)
   .orderBy(desc(events.seq))
   .limit(1);
+
+/** The hash of the event that the lineage asks for. */
+export const knownHash = sql<
+  string | null
+>`(select hash from ${events} where seq = ${slot("known")})`;
 
 export const scopesIn = selection(
   db
@@ -69,7 +76,7 @@ const deleteEvents = statement(() =>
 const replaceData = statement(() =>
   db
     .update(events)
-    .set({ version: slot("version"), data: slot("data") })
+    .set({ version: slot("version"), data: slot("data"), meta: slot("meta") })
     .where(eq(events.seq, slot("seq"))),
 );
 
@@ -101,9 +108,9 @@ export function appendEvents(wire: Wire, stored: readonly StoredEvent[]): Promis
 }
 
 export async function readEvents(wire: Wire, query: EventQuery): Promise<StoredEvent[]> {
-  const { realm, namespace, stream, types, descending, hashes, large } = query;
+  const { realm, namespace, stream, types, descending, hashes, large, withForgetting } = query;
   const given = [realm, namespace, stream, types].map((value) => value !== undefined);
-  const shape = JSON.stringify([given, descending, hashes, large]);
+  const shape = JSON.stringify([given, descending, hashes, large, withForgetting]);
   const select = selects.get(shape) ?? selectFor(query);
   selects.set(shape, select);
   // A type holds none of LIKE's other special characters.
@@ -129,20 +136,24 @@ export async function readEvents(wire: Wire, query: EventQuery): Promise<StoredE
 
 function selectFor(query: EventQuery) {
   const { seq, at, realm, namespace, stream, type, version, transactionEnd, actor, meta } = events;
-  const fixed = (["stream", "realm", "namespace"] as const).filter(
-    (name) => query[name] !== undefined,
+  const fixed = (name: "stream" | "realm" | "namespace"): SQL | undefined =>
+    query[name] === undefined ? undefined : eq(sql`${events[name]} || ''`, slot(name));
+  const inScope = and(fixed("realm"), fixed("namespace"));
+  const isForgetting = sql.raw(
+    `(realm || '' = '${storeScope.realm}' and stream || '' = '${forgettingStream}')`,
   );
   // Put as one range of the stream's index, since the planner would often walk the log instead.
   const place = sql`(${stream}, ${realm}, ${namespace}, ${seq})`;
   const bound = (name: string): SQL =>
     sql`(${slot("stream")}, ${slot("realm")}, ${slot("namespace")}, ${slot(name)})`;
-  const indexed = fixed.length === 3;
+  const indexed = isIndexed(query);
   const range = indexed
     ? [sql`${place} > ${bound("after")}`, sql`${place} <= ${bound("through")}`]
     : [
         gt(seq, slot("after")),
         lte(seq, slot("through")),
-        ...fixed.map((name) => eq(sql`${events[name]} || ''`, slot(name))),
+        fixed("stream"),
+        query.withForgetting ? or(inScope, isForgetting) : inScope,
       ];
   const order = indexed ? [stream, realm, namespace, seq] : [seq];
   const data = query.large

@@ -1,3 +1,4 @@
+import type { Lineage, StoredEvent } from "@foldwork/engine/port";
 import {
   type CatalogRow,
   type Foreseen,
@@ -12,7 +13,7 @@ import {
 import { FoldworkError } from "@foldwork/events";
 import { and, eq, sql } from "drizzle-orm";
 import { foresee } from "./foresight.ts";
-import { appendEvents, lastEvent, readEvents, readStubs, rewriteLog } from "./log.ts";
+import { appendEvents, knownHash, lastEvent, readEvents, readStubs, rewriteLog } from "./log.ts";
 import { catalog, consumers, dropped, facts, store } from "./schema.ts";
 import { type AsText, type Call, db, inline, selection, slot, statement } from "./statement.ts";
 import { tableOn } from "./table.ts";
@@ -29,6 +30,7 @@ const readState = selection(
       expiresAt: store.fenceExpiresAt,
       head: last.seq,
       hash: last.hash,
+      knownHash,
       // `now()` would be the time before the wait for the lock.
       nowMs: sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)`,
       catalog: sql<string | null>`(select json_agg(${catalog} order by id) from ${catalog})`,
@@ -38,6 +40,17 @@ const readState = selection(
     })
     .from(store)
     .leftJoin(last, sql`true`),
+);
+
+const selectHead = selection(
+  db.select({ head: last.seq, hash: last.hash, knownHash }).from(store).leftJoin(last, sql`true`),
+);
+const selectFacts = selection(
+  db
+    .select()
+    .from(facts)
+    .where(sql`starts_with(${facts.name}, ${slot("prefix")})`)
+    .orderBy(facts.name),
 );
 
 const theTable = eq(catalog.id, slot("id"));
@@ -106,6 +119,8 @@ export class Session {
   readonly transaction: Transaction;
   /** Whether it left rows to sweep. */
   dropped = false;
+  /** The last event that it appended. */
+  last: StoredEvent | undefined;
   readonly #wire: Wire;
   readonly #ledger: Ledger;
 
@@ -117,7 +132,8 @@ export class Session {
       foreseen,
       events: (query) => readEvents(wire, query),
       append: (events) => {
-        ledger.head = events.at(-1)?.seq ?? ledger.head;
+        this.last = events.at(-1) ?? this.last;
+        ledger.head = this.last?.seq ?? ledger.head;
         return appendEvents(wire, events);
       },
       stubs: (query) => readStubs(wire, query),
@@ -143,6 +159,7 @@ export class Session {
       setFence: (fence) => wire.write(setFence(fence ?? {})),
       setFormat: (format) => wire.write(inline(db.update(store).set({ format }).getSQL())),
       fact: (name) => readFact(wire, name),
+      facts: (prefix) => wire.read(selectFacts({ prefix })),
       setFact: (name, value) =>
         wire.write((value === undefined ? deleteFact : putFact)({ name, value })),
       savepoint(step) {
@@ -153,9 +170,11 @@ export class Session {
     };
   }
 
-  static async begin(wire: Wire, foresight?: Foresight): Promise<Session> {
-    const [[row], foreseen] = await Promise.all([wire.read(readState()), foresee(wire, foresight)]);
-    if (!row) throw lostStoreRow();
+  static async begin(wire: Wire, lineage: Lineage, foresight?: Foresight): Promise<Session> {
+    const [row, foreseen] = await Promise.all([
+      checked(lineage, (known) => wire.read(readState({ known }))),
+      foresee(wire, foresight),
+    ]);
     const { holder, since, expiresAt } = row;
     const head = Number(row.head);
     const stored: CatalogRow[] = JSON.parse(row.catalog ?? "[]");
@@ -177,6 +196,22 @@ export class Session {
     for (const mark of this.#ledger.changes()) await this.#wire.write(setCheckpoint(mark));
     await this.#wire.commit(this.#ledger.head > this.transaction.state.head ? notify : undefined);
   }
+}
+
+/** Reads a row that has the head, and shows it to the lineage. */
+async function checked<Row extends Record<"head" | "hash" | "knownHash", string | null>>(
+  lineage: Lineage,
+  read: (known: number) => Promise<Row[]>,
+): Promise<Row> {
+  const { seq, found } = lineage.check();
+  const [row] = await read(seq);
+  if (!row) throw lostStoreRow();
+  found({ seq: Number(row.head), hash: row.hash ?? firstHash }, row.knownHash ?? undefined);
+  return row;
+}
+
+export async function readHead(wire: Wire, lineage: Lineage): Promise<number> {
+  return Number((await checked(lineage, (known) => wire.read(selectHead({ known })))).head);
 }
 
 export async function readFact(wire: Wire, name: string): Promise<string | undefined> {

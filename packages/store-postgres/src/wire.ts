@@ -52,6 +52,7 @@ export class Wire {
   #ended = false;
   #answered = false;
   #commitSent = false;
+  #wasLent = false;
 
   constructor(client: PoolClient, target: Target, begin: string, deadline: Deadline) {
     this.client = client;
@@ -137,6 +138,8 @@ export class Wire {
   async commit(after?: Call): Promise<void> {
     while (this.#lent) await this.#lent;
     this.#requireOpen();
+    // The application's deferred triggers run at the commit.
+    if (this.#wasLent) this.#waiting.push({ text: theirSettings });
     const committed = this.readRaw(commit);
     const followed = after && this.#send(after).catch(() => {});
     this.#ended = true;
@@ -179,6 +182,7 @@ export class Wire {
 
   async #lend<T>(use: (client: PoolClient) => Promise<T>): Promise<T> {
     const { client } = this;
+    this.#wasLent = true;
     const entered = this.#sendWaiting({ text: `savepoint foldwork_lent; ${theirSettings}` });
     const running = client.pipeline ? use(client) : entered.then(() => use(client));
     const [, [outcome]] = await this.#answerTo(

@@ -6,6 +6,7 @@ import {
   type DrizzleOptions,
   type Lender,
   relationsOf,
+  requireSupportedDrizzle,
 } from "@foldwork/engine/port";
 import type { Database } from "better-sqlite3";
 import { is, type TablesRelationalConfig } from "drizzle-orm";
@@ -20,6 +21,7 @@ import {
   SQLiteTable,
   SQLiteTransaction,
 } from "drizzle-orm/sqlite-core";
+import { creationOf } from "./creation.ts";
 
 type Tables = Record<string, unknown>;
 type Preparing = Parameters<
@@ -27,13 +29,29 @@ type Preparing = Parameters<
 >;
 type Placeholders = Record<string, unknown> | undefined;
 
+class CheckingDialect extends SQLiteAsyncDialect {
+  override sqlToQuery(
+    ...given: Parameters<SQLiteAsyncDialect["sqlToQuery"]>
+  ): ReturnType<SQLiteAsyncDialect["sqlToQuery"]> {
+    requireSupportedDrizzle(given[0]);
+    return super.sqlToQuery(...given);
+  }
+}
+
 export function applicationOf(options: DrizzleOptions): Application {
-  const dialect = new SQLiteAsyncDialect(options);
+  let dialect = new CheckingDialect({ casing: options.casing ?? undefined });
   const relations = relationsOf(options);
   return {
+    casing: options.casing,
+    useCasing(casing) {
+      dialect = new CheckingDialect({ casing });
+    },
+    nestsComments: false,
+    creationOf: (table) => (is(table, SQLiteTable) ? creationOf(table, dialect) : []),
     database: (lender) =>
       new LentDatabase("async", dialect, new LentSession(dialect, lender), relations),
     describe(table) {
+      requireSupportedDrizzle(table);
       if (!is(table, SQLiteTable)) return undefined;
       const { name, columns, primaryKeys } = getTableConfig(table);
       return { name, key: primaryKeys[0]?.columns ?? columns.filter(({ primary }) => primary) };

@@ -3,8 +3,11 @@ import { existsSync, linkSync, renameSync, rmSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { FoldworkError, quote } from "@foldwork/events";
+import { loadDriver } from "./driver.ts";
 import { ifPossible, translate } from "./errors.ts";
 import { createPrivate, syncFolder } from "./file.ts";
+import { store } from "./schema.ts";
+import { drizzle } from "./statement.ts";
 
 /** Has `copy` fill a file, which gets its name only once it is whole and on disk. */
 export async function writeBackup(
@@ -25,6 +28,16 @@ export async function writeBackup(
     throw translate(error, path);
   } finally {
     ifPossible(() => rmSync(partial));
+  }
+}
+
+/** A copy goes its own way from here, so a cursor that names the store must not be taken for one of the copy's. */
+export async function renewId(copy: string): Promise<void> {
+  const db = new (await loadDriver())(copy, { fileMustExist: true });
+  try {
+    drizzle(db).update(store).set({ id: randomUUID() }).run();
+  } finally {
+    db.close();
   }
 }
 

@@ -1,9 +1,11 @@
+import { setTimeout } from "node:timers/promises";
 import type { MigrationPolicy } from "@foldwork/engine/port";
 import {
   type Application,
   type Connection,
   type DrizzleOptions,
   type EventQuery,
+  Lineage,
   Pool,
   type Scratch,
   type StoredEvent,
@@ -14,7 +16,7 @@ import {
 import { FoldworkError, quote, type Scope } from "@foldwork/events";
 import type { Database } from "better-sqlite3";
 import { applicationOf } from "./application.ts";
-import { writeBackup } from "./backup.ts";
+import { renewId, writeBackup } from "./backup.ts";
 import { findDamage } from "./damage.ts";
 import { loadDriver } from "./driver.ts";
 import { codeOf, isBusy, locked, lostLocks, translate, whenFree } from "./errors.ts";
@@ -84,6 +86,7 @@ class SqliteConnection implements Connection {
   readonly id: string;
   readonly foundFormat: number;
   readonly application: Application;
+  readonly lineage = new Lineage();
   readonly #settings: Settings;
   readonly #file: OpenFile | undefined;
   readonly #writer: Pool<Seat>;
@@ -108,7 +111,7 @@ class SqliteConnection implements Connection {
   }
 
   head(): Promise<number> {
-    return this.#query(({ log }) => log.head().head);
+    return this.#query(({ log }) => log.checkedHead(this.lineage).head);
   }
 
   scopes(after: number, through: number): Promise<Scope[]> {
@@ -171,30 +174,47 @@ class SqliteConnection implements Connection {
     return this.#query(({ client }) => Number(client.prepare(size).pluck().get()));
   }
 
+  otherTables(): Promise<string[]> {
+    const names =
+      "select name from sqlite_schema where type = 'table' and name not glob 'foldwork_*' and name not glob 'sqlite_*' order by name";
+    return this.#query(({ client }) => client.prepare<[], string>(names).pluck().all());
+  }
+
   damage(through: number): AsyncIterable<string> {
     return findDamage(through, (look) => this.#query(({ client }) => look(client)));
   }
 
-  /** `secure_delete` would miss the copies that page splits leave. The WAL can be emptied only while nobody reads it. */
+  /** `secure_delete` would miss the copies that page splits leave. */
   scrub(): Promise<void> {
-    const underLock = (seat: Seat, step: (client: Database) => void): Promise<void> =>
+    return this.#underLock((client) => void client.exec("vacuum"));
+  }
+
+  /** The WAL can be emptied only while nobody reads it. Writes go on between the tries. */
+  async emptyJournal(wait: "patiently" | "at once"): Promise<void> {
+    const deadline =
+      performance.now() + (wait === "patiently" ? Math.min(1000, this.#settings.lockTimeoutMs) : 0);
+    while (
+      await this.#underLock((client) => client.pragma("wal_checkpoint(truncate)", { simple: true }))
+    ) {
+      if (performance.now() >= deadline) throw translate(locked(), this.#settings.path);
+      await setTimeout(10);
+    }
+  }
+
+  #underLock<T>(step: (client: Database) => T): Promise<T> {
+    return this.#writer.use((seat) =>
       this.#try(seat, ({ client }) => {
         this.#file?.writeLock.take();
         try {
-          step(client);
+          return step(client);
         } finally {
           this.#file?.writeLock.release();
         }
-      });
-    return this.#writer.use(async (seat) => {
-      await underLock(seat, (client) => client.exec("vacuum"));
-      await underLock(seat, (client) => {
-        if (client.pragma("wal_checkpoint(truncate)", { simple: true })) throw locked();
-      });
-    });
+      }),
+    );
   }
 
-  /** Copies one snapshot, in steps. Without the snapshot, each commit would start the copy again. */
+  /** Copies one snapshot, in steps, and gives the copy an id of its own. Without the snapshot, each commit would start the copy again. */
   backup(path: string): Promise<void> {
     const pagesPerStep = 100;
     return writeBackup(path, (partial) =>
@@ -208,6 +228,7 @@ class SqliteConnection implements Connection {
           // Damage is the store's. Any other failure is most likely the copy's.
           throw translate(error, /CORRUPT/.test(codeOf(error)) ? this.#settings.path : path);
         });
+        await renewId(partial);
       }),
     );
   }
@@ -271,7 +292,10 @@ class SqliteConnection implements Connection {
 
   #snapshot<T>(use: (snapshot: StoreSnapshot, session: Session) => Promise<T>): Promise<T> {
     return this.#readers.use(async (seat) => {
-      const open = await this.#try(seat, (session) => ({ session, begun: session.begin("begin") }));
+      const open = await this.#try(seat, (session) => ({
+        session,
+        begun: session.begin("begin", this.lineage),
+      }));
       return this.#transact(open, false, async (snapshot) => {
         const result = await use(snapshot, open.session);
         // Without its locks, a snapshot may have read pages that a checkpoint had replaced.
@@ -289,7 +313,7 @@ class SqliteConnection implements Connection {
         turn?.require();
         file?.writeLock.take();
         try {
-          return { session, begun: session.begin("begin immediate") };
+          return { session, begun: session.begin("begin immediate", this.lineage) };
         } catch (error) {
           file?.writeLock.release();
           throw error;
@@ -343,7 +367,9 @@ class SqliteConnection implements Connection {
         last && (await this.#try(seat, (fresh) => fresh.keeps(last)).catch(() => false));
       if (!found) throw lostLocks(this.#settings.path, "this write may or may not have committed");
     }
-    if (last) this.#acknowledged = { seq: last.seq, hash: last.hash };
+    if (!last) return;
+    this.#acknowledged = { seq: last.seq, hash: last.hash };
+    this.lineage.reached(last);
   }
 
   #isHeld({ client }: Session): boolean {

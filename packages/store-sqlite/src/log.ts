@@ -1,13 +1,16 @@
+import type { Lineage } from "@foldwork/engine/port";
 import {
   type EventQuery,
   firstHash,
   inlineBytes,
+  isIndexed,
   type Rewrite,
   type StoredEvent,
   type Stub,
   type StubbedLog,
 } from "@foldwork/engine/port";
 import type { Scope } from "@foldwork/events";
+import { forgettingStream, storeScope } from "@foldwork/events";
 import { and, asc, desc, eq, gt, inArray, lte, or, type SQL, sql } from "drizzle-orm";
 import { events, slotsOf, stubs } from "./schema.ts";
 import { type Db, Statements } from "./statement.ts";
@@ -31,8 +34,26 @@ export class EventLog {
     return { head: last?.seq ?? 0, hash: last?.hash ?? firstHash };
   }
 
+  /** The head, once the lineage has seen it. */
+  checkedHead(lineage: Lineage): { head: number; hash: string } {
+    const { seq, found } = lineage.check();
+    const last = this.head();
+    if (seq > 0 && seq === last.head) found({ seq, hash: last.hash }, last.hash);
+    else found({ seq: last.head, hash: last.hash }, this.#hashAt(seq));
+    return last;
+  }
+
   has({ seq, hash }: Pick<StoredEvent, "seq" | "hash">): boolean {
-    return this.read({ after: seq - 1, through: seq, limit: 1, hashes: true })[0]?.hash === hash;
+    return this.#hashAt(seq) === hash;
+  }
+
+  #hashAt(seq: number): string | undefined {
+    const build = () =>
+      this.#db
+        .select({ hash: events.hash })
+        .from(events)
+        .where(eq(events.seq, slot("seq")));
+    return this.#statements.rows("hash", build, { seq })[0]?.hash;
   }
 
   scopes(after: number, through: number): Scope[] {
@@ -61,7 +82,7 @@ export class EventLog {
   rewrite({ dropStubs, putStubs, remove, replace }: Rewrite): void {
     const [db, statements] = [this.#db, this.#statements];
     const theEvent = eq(events.seq, slot("seq"));
-    const { version, data } = slotsOf(events);
+    const { version, data, meta } = slotsOf(events);
     for (const stub of dropStubs)
       statements.run("drop stub", () => db.delete(stubs).where(eq(stubs.last, slot("last"))), stub);
     for (const stub of putStubs)
@@ -71,18 +92,18 @@ export class EventLog {
     for (const event of replace)
       statements.run(
         "replace",
-        () => db.update(events).set({ version, data }).where(theEvent),
+        () => db.update(events).set({ version, data, meta }).where(theEvent),
         event,
       );
   }
 
   read(query: EventQuery): StoredEvent[] {
-    const { realm, namespace, stream, types, descending, hashes, large } = query;
+    const { realm, namespace, stream, types, descending, hashes, large, withForgetting } = query;
     const values: Record<string, unknown> = { ...query };
     for (const [index, type] of (types ?? []).entries()) values[`type${index}`] = type;
     const globs = types?.map((type) => type.includes("*"));
     const flags = [realm, namespace, stream].map((value) => value !== undefined);
-    const shape = JSON.stringify([flags, globs, descending, hashes, large]);
+    const shape = JSON.stringify([flags, globs, descending, hashes, large, withForgetting]);
     const { rows, read } = this.#statements.raw(shape, () => this.#select(query), values);
     return rows.map((row) => ({
       seq: read.seq(row),
@@ -107,9 +128,14 @@ export class EventLog {
       query[name] === undefined ? undefined : eq(events[name], slot(name));
     // Each string that is not sent is one that need not be made, and a scope is nearly always known.
     const scope = (name: "realm" | "namespace"): SQL<string | null> =>
-      query[name] === undefined ? sql`nullif(${events[name]}, 'default')` : sql`null`;
-    const indexed =
-      query.stream !== undefined && query.realm !== undefined && query.namespace !== undefined;
+      query[name] === undefined
+        ? sql`nullif(${events[name]}, 'default')`
+        : query.withForgetting
+          ? sql`nullif(${events[name]}, ${slot(name)})`
+          : sql`null`;
+    const inScope = and(fixed("realm"), fixed("namespace"));
+    const isForgetting = sql`(${events.realm} = ${storeScope.realm} and +${stream} = ${forgettingStream})`;
+    const indexed = isIndexed(query);
     return this.#db
       .select({
         seq,
@@ -132,8 +158,7 @@ export class EventLog {
         and(
           gt(seq, slot("after")),
           lte(seq, slot("through")),
-          fixed("realm"),
-          fixed("namespace"),
+          query.withForgetting ? or(inScope, isForgetting) : inScope,
           // The plus keeps SQLite off the index when that would not give the order.
           indexed || query.stream === undefined
             ? fixed("stream")

@@ -1,3 +1,4 @@
+import type { Lineage } from "@foldwork/engine/port";
 import {
   type CatalogEntry,
   type CatalogRow,
@@ -68,10 +69,10 @@ export class Session {
   }
 
   /** Its first read is what fixes a snapshot, and what may find the file locked. */
-  begin(command: "begin" | "begin immediate"): Begun {
+  begin(command: "begin" | "begin immediate", lineage: Lineage): Begun {
     this.#control(command).run();
     try {
-      return this.#state();
+      return this.#state(lineage);
     } catch (error) {
       this.rollBack();
       throw error;
@@ -93,7 +94,7 @@ export class Session {
 
   /** Looks under the write lock, since a writer that began before the event's commit could still overwrite it. */
   keeps(event: StoredEvent): boolean {
-    this.begin("begin immediate");
+    this.#control("begin immediate").run();
     try {
       return this.log.has(event);
     } finally {
@@ -160,6 +161,15 @@ export class Session {
       setFence: (fence) => unsettle(() => this.#setFence(fence)),
       setFormat: (format) => unsettle(() => void db.update(store).set({ format }).run()),
       fact: (name) => call(() => this.fact(name)),
+      facts: (prefix) =>
+        call(() =>
+          db
+            .select()
+            .from(facts)
+            .where(sql`instr(${facts.name}, ${prefix}) = 1`)
+            .orderBy(facts.name)
+            .all(),
+        ),
       setFact: (name, value) => unsettle(() => setFact(db, name, value)),
       savepoint: (step) => {
         for (const command of savepointSteps[step])
@@ -195,12 +205,12 @@ export class Session {
     return statement;
   }
 
-  #state(): Begun {
+  #state(lineage: Lineage): Begun {
     const dataVersion = this.#control("pragma data_version").pluck().get();
     if (!this.#settled || this.#settled.dataVersion !== dataVersion)
       this.#settled = this.#readSettled(dataVersion);
     const { format, fence, facts } = this.#settled;
-    const { head, hash } = this.log.head();
+    const { head, hash } = this.log.checkedHead(lineage);
     const ledger = new Ledger(this.#settled.catalog, head);
     return {
       ledger,

@@ -1,5 +1,5 @@
-import type { Job } from "@foldwork/engine";
-import { type Engine, type EngineOptions, openEngine } from "@foldwork/engine";
+import type { Engine, EngineOptions, Job } from "@foldwork/engine";
+import { openForTest } from "@foldwork/engine/tool";
 import { validateNow } from "@foldwork/events";
 import { sqlite } from "@foldwork/store-sqlite";
 import { z } from "zod";
@@ -33,7 +33,7 @@ const runOptions = z.strictObject({
 /** Opens a throw-away engine: SQLite in memory, on a manual clock. */
 export async function testEngine(options: TestOptions = {}): Promise<TestEngine> {
   const { clock = manualClock() } = options;
-  const engine = await openEngine({ ...options, clock, store: sqlite(":memory:") });
+  const engine = await openForTest({ ...options, clock, store: sqlite(":memory:") });
   return {
     ...engine,
     clock,

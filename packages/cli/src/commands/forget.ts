@@ -18,6 +18,8 @@ interface Flags {
 type Common = Omit<Flags, "yes"> & { signal?: AbortSignal; onProgress?(progress: Progress): void };
 type Compacting = Pick<Parameters<Engine["compact"]>[0], "before" | "only" | "archive">;
 
+const pendingScrub =
+  "The scrub is pending, since another process is reading the file. A running engine will end it when it can, and so will foldwork scrub.";
 const noScrub = "leave the old bytes in a SQLite file until foldwork scrub";
 const leftInPostgres =
   "PostgreSQL keeps the old bytes until you run VACUUM FULL, and in its WAL and replicas.";
@@ -34,21 +36,31 @@ export function addForgetCommands(program: Command): void {
       ...seqs,
       wholeNumber(text),
     ])
+    .option(
+      "--cancel-live",
+      "cancel unfinished work that would lose its data, and redact it once its undos have run",
+    )
     .option("--no-scrub", noScrub)
     .action(
       (
         streams: string[],
-        { seq: seqs, scrub }: { seq?: number[]; scrub: boolean },
+        { seq: seqs, scrub, cancelLive }: { seq?: number[]; scrub: boolean; cancelLive?: boolean },
         command: Command,
       ) =>
         destroy(
           command,
-          (session, common) => localOf(session).redact({ ...common, streams, seqs, scrub }),
-          ({ events, copies, live, dropped }, isDone) => [
-            ...live.map(
-              (stream) => `${stream} is unfinished, and will probably fail without its data.`,
+          (session, common) =>
+            localOf(session).redact({ ...common, streams, seqs, scrub, cancelLive }),
+          ({ events, copies, live, waiting = [], dropped, scrubPending }, isDone) => [
+            ...live.map((stream) =>
+              waiting.includes(stream)
+                ? `${stream} is undoing its steps. A running engine will redact it when that has ended.`
+                : isDone
+                  ? `Cancelled ${stream}.`
+                  : `${stream} is unfinished, and ${cancelLive ? "would be cancelled" : "must finish first, unless you pass --cancel-live"}.`,
             ),
-            `${isDone ? "Redacted" : "Would redact"} ${counted(events, "event")}, and ${counted(copies, "event")} of tasks and requests that may copy them.`,
+            `${isDone ? "Redacted" : "Would redact"} ${counted(events, "event")}, and ${counted(copies, "event")} with copies of their data.`,
+            ...(scrubPending ? [pendingScrub] : []),
             ...dropped.map(droppedLine),
           ],
         ),
@@ -99,8 +111,9 @@ export function addForgetCommands(program: Command): void {
           if (report.events === 0) warn(noEventsIn(realm));
           return report;
         },
-        ({ events, consumers, dropped }, isDone) => [
+        ({ events, consumers, dropped, scrubPending }, isDone) => [
           `${isDone ? "Erased" : "Would erase"} ${counted(events, "event")} and ${counted(consumers, "consumer")} of realm ${realm}.`,
+          ...(scrubPending ? [pendingScrub] : []),
           ...dropped.map(droppedLine),
         ],
       ),

@@ -14,7 +14,17 @@ export function addServeCommand(program: Command): void {
     .option("--cors <origin>", "a site whose pages may read it; may be repeated", origins)
     .option(
       "--expose-job <name>",
-      "a job that callers may enqueue and claim; may be repeated",
+      "a job that callers may enqueue, claim, signal and link; may be repeated",
+      each,
+    )
+    .option(
+      "--expose-outbox <backend>",
+      "a backend whose tasks callers may claim; may be repeated",
+      each,
+    )
+    .option(
+      "--expose-handler <name>",
+      "a schedule handler that callers may claim for; may be repeated",
       each,
     )
     .option(

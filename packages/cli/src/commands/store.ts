@@ -54,6 +54,18 @@ export function addStoreCommands(program: Command): void {
 
   subcommand(
     program,
+    "promote <name>",
+    "hand a projection's typed table to the version in the config",
+    "promote orders --config foldwork.config.js",
+  ).action((name: string, _: unknown, command: Command) =>
+    withEngine(command, async ({ root, out }) => {
+      await root.promote(name);
+      await out.value({ name }, `Promoted ${name}.`);
+    }),
+  );
+
+  subcommand(
+    program,
     "verify",
     "check the hash chain, and that a replay gives the stored rows",
     "verify",
@@ -139,6 +151,8 @@ async function printStatus(out: Output, status: Status): Promise<void> {
     forgettings: status.forgotten?.count,
     erasing: status.forgotten?.erasing.join(", ") || undefined,
     stale: status.forgotten?.stale.join(", ") || undefined,
+    "redaction waits for": status.forgotten?.waiting?.map(({ stream }) => stream).join(", "),
+    scrub: status.forgotten?.scrubPending && "pending",
   });
   if (out.json) return;
   if (status.aheadOfClock.length > 0) await out.say("");

@@ -45,7 +45,7 @@ export function addTransferCommands(program: Command): void {
     .action(({ format, at }: { format?: string; at?: Moment }, command: Command) => {
       if (format !== "beads")
         return withEngine(command, ({ root, out }) =>
-          writeLines(out, (onProgress) => root.export({ at, onProgress })),
+          writeLines(out, (onProgress) => namingOmissions(root.export({ at, onProgress }))),
         );
       if (at) command.error("--at is for the log, not for --format beads");
       return withEngine(command, exportBeads);
@@ -151,6 +151,18 @@ async function importFile(
     );
   };
   await withEngine(command, work, flags.dryRun ? "pretend" : "create");
+}
+
+/** Passes an export on, and warns of the tables that its header says are left out. */
+async function* namingOmissions(lines: AsyncGenerator<string, void>): AsyncGenerator<string, void> {
+  const { value: header = "" } = await lines.next();
+  const { omittedTables }: { omittedTables?: string[] } = JSON.parse(header);
+  if (omittedTables)
+    warn(
+      `the export leaves out these tables of the database, so back them up another way: ${omittedTables.join(", ")}`,
+    );
+  yield header;
+  yield* lines;
 }
 
 async function exportBeads({ engine, out }: Session): Promise<void> {

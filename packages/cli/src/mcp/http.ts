@@ -2,6 +2,8 @@
 
 import { connect } from "@foldwork/client";
 import { createMcpHandler } from "@modelcontextprotocol/server";
+import { Hono } from "hono";
+import { cors } from "hono/cors";
 import { serverFor } from "./server.ts";
 import type { Agent } from "./tools.ts";
 
@@ -10,16 +12,17 @@ const leaseMs = 30 * 60_000;
 
 export function mcpOver(
   handler: (request: Request) => Promise<Response>,
+  origins: readonly string[] = [],
 ): (request: Request) => Promise<Response> {
   const mcp = createMcpHandler(({ authInfo }) => serverFor(Object(authInfo?.extra).agent), {
     maxSubscriptions: 0,
   });
-  return async (request) => {
+  const answer = async (request: Request): Promise<Response> => {
     const { origin, searchParams } = new URL(request.url);
     const headers = { authorization: request.headers.get("authorization") ?? "" };
-    const answer = await handler(new Request(`${origin}/caller?${searchParams}`, { headers }));
-    if (!answer.ok) return answer;
-    const { name, role, realm, namespace } = Object(await answer.json());
+    const caller = await handler(new Request(`${origin}/caller?${searchParams}`, { headers }));
+    if (!caller.ok) return caller;
+    const { name, role, realm, namespace } = Object(await caller.json());
     const token = headers.authorization.split(" ").at(-1) ?? "";
     const api = connect({ url: origin, token, realm, namespace, fetch: handler, retryMs: 3000 });
     const agent: Agent = { name: name ?? "reader", role, api, leaseMs };
@@ -27,4 +30,12 @@ export function mcpOver(
       authInfo: { token, clientId: agent.name, scopes: [role], extra: { agent } },
     });
   };
+  // Without `allowHeaders`, a preflight is granted those that it asks for, which differ by the protocol's version.
+  const allowed = {
+    origin: [...origins],
+    allowMethods: ["GET", "POST", "DELETE"],
+    exposeHeaders: ["mcp-session-id", "www-authenticate"],
+  };
+  const app = new Hono().use(cors(allowed)).all("*", ({ req }) => answer(req.raw));
+  return async (request) => app.fetch(request);
 }

@@ -1,16 +1,22 @@
 // How a caller from outside reaches the operations: by name, under its own name, and within its role.
 
 import type { Awaitable } from "@foldwork/events";
-import { FoldworkError, field, isJsonObject, quote, validateNow } from "@foldwork/events";
+import {
+  FoldworkError,
+  field,
+  isJsonObject,
+  quote,
+  refuseStamp,
+  validateNow,
+} from "@foldwork/events";
 import type {
   Command,
   CommandOperation,
   CommandOptions,
   Declaration,
-  JobType,
   Operation,
 } from "@foldwork/machines";
-import { atEntry, checkInput, kindOfJob, withRetry } from "@foldwork/machines";
+import { atEntry } from "@foldwork/machines";
 import { Rows } from "@foldwork/projections";
 import { z } from "zod";
 import type { OnEngine } from "../catalogue/operations.ts";
@@ -26,22 +32,22 @@ import type { Host } from "../write/host.ts";
 import { callingOn, submitTraced } from "../write/host.ts";
 import { readOptions } from "../write/options.ts";
 import type { Work } from "../write/work.ts";
-import { digestOf, perform } from "../write/work.ts";
+import { digestOf, perform, requireUnmoved } from "../write/work.ts";
+import type { Exposed } from "./exposure.ts";
+import { Exposure, requireCheckable } from "./exposure.ts";
 import type { Caller } from "./rights.ts";
-import { ownRequestId, requireHolder, requireRight, signed } from "./rights.ts";
-
-/** What of the user's own is offered to callers. An admin may also use any job and projection. */
-export interface Exposed {
-  /** Each is `commands.NAME`, for the role in its `right`. */
-  readonly commands?: readonly Command[];
-  /** The jobs that may be enqueued and claimed. The input of one that is given by its definition is checked. */
-  readonly jobs?: readonly (string | JobType)[];
-  /** The names of the projections that may be read. */
-  readonly projections?: readonly string[];
-}
+import { ownRequestId, requireHolder, requireRight, signed, withinTokensLife } from "./rights.ts";
+import type { Part } from "./transaction.ts";
+import { runParts } from "./transaction.ts";
 
 export interface Door {
-  call(name: string, input: unknown, options?: CommandOptions): Promise<unknown>;
+  /** `maxWaitMs` cuts a wait short, which the caller can then take up again under the same request id. */
+  call(
+    name: string,
+    input: unknown,
+    options?: CommandOptions,
+    maxWaitMs?: number,
+  ): Promise<unknown>;
   /** Several operations, all or none. */
   transaction(calls: unknown, options?: CommandOptions): Promise<unknown[]>;
   /** The input of a query on the past, once the caller has been found to have the right to it. */
@@ -62,6 +68,7 @@ export function openDoor(
 ): Door {
   const { runtime, access } = host;
   const isAdmin = caller.role === "admin";
+  const exposure = new Exposure(exposed, caller);
 
   const commandNamed = (name: string): Command | undefined =>
     exposed.commands?.find((one) => `commands.${one.name}` === name);
@@ -82,30 +89,10 @@ export function openDoor(
         `${operation.name}: expected an object, not ${quote(given)}`,
       );
     requireRight(caller, operation, given);
+    refuseStamp(given, operation.name);
+
     if (operation.name === "requests.get") return { ...given, id: ownRequestId(caller, given.id) };
     return signed(caller, operation, given);
-  }
-
-  async function checkJobs(name: string, input: Input): Promise<Input> {
-    if (!/^jobs\.(enqueue|enqueueMany|claim)$/.test(name)) return input;
-    const known = (kind: unknown): string | JobType | undefined => {
-      const job = exposed.jobs?.find((one) => kindOfJob(one) === kind);
-      if (job || isAdmin || typeof kind !== "string") return job;
-      throw new FoldworkError("forbidden", `the job ${quote(kind)} is not exposed to callers`);
-    };
-    if (name === "jobs.claim") {
-      for (const kind of [input.jobs].flat()) known(kind);
-      return input;
-    }
-    const job = known(input.job);
-    if (typeof job !== "object") return input;
-    const checked = async (one: Input): Promise<Input> => {
-      await checkInput(job, one?.input);
-      return withRetry(job, one);
-    };
-    return Array.isArray(input.jobs)
-      ? { ...input, jobs: await Promise.all(input.jobs.map(checked)) }
-      : checked(input);
   }
 
   const stamped = ({ requestId, ...options }: CommandOptions = {}): CommandOptions => ({
@@ -120,10 +107,12 @@ export function openDoor(
     input: Input,
     options: CommandOptions | undefined,
   ): Promise<Work<unknown>> {
-    const work = builtInWork(access, operation, await checkJobs(operation.name, input), options);
+    const exposedInput = await exposure.admit(operation.name, input);
+    const work = builtInWork(access, withinTokensLife(operation, caller), exposedInput, options);
     const run = async (frame: Frame): Promise<unknown> => {
-      await requireHolder(frame, new Rows(frame, access), caller, operation.right, input);
-      return work.run(frame);
+      const rows = new Rows(frame, access);
+      await requireHolder(frame, rows, caller, operation.right, input);
+      return exposure.guard(frame, rows, operation, input, () => work.run(frame));
     };
     return { ...work, run, isUnrecorded: /\.claim\w*$/.test(operation.name) ? isEmpty : undefined };
   }
@@ -134,22 +123,37 @@ export function openDoor(
     options: CommandOptions | undefined,
   ): Awaitable<Work<unknown>> {
     requireRight(caller, { name: `commands.${command.name}`, right: command.right ?? "admin" }, {});
+    requireCheckable(input, `the input of command ${quote(command.name)}`);
     return commandWork(access, command, input, options);
   }
 
-  async function call(name: string, given: unknown, options?: CommandOptions): Promise<unknown> {
+  async function call(
+    name: string,
+    given: unknown,
+    options?: CommandOptions,
+    maxWaitMs?: number,
+  ): Promise<unknown> {
     admit(runtime);
     const command = commandNamed(name);
     if (command) return submitTraced(host, await ownWork(command, given, stamped(options)));
     const operation = find(name);
     const input = admitted(operation, given);
+    const cutShort = (field: string): Input =>
+      maxWaitMs === undefined || Number(input[field]) <= maxWaitMs
+        ? input
+        : { ...input, [field]: maxWaitMs };
+    if (operation.kind === "query" || "outsideLog" in operation) refuseUnused(name, options);
     if (isOnHost(operation)) {
       const { kind, outsideLog, inBatches } = operation;
       const own =
         kind === "query"
           ? { signal: options?.signal }
           : stamped(inBatches ? { ...options, requestId: undefined } : options);
-      return callingOn(host)(operation, input, outsideLog ? undefined : own);
+      return callingOn(host)(
+        operation,
+        name === "jobs.result" ? cutShort("timeoutMs") : input,
+        outsideLog ? undefined : own,
+      );
     }
     if (operation.kind === "query")
       return asking((read) => readCurrent(runtime, (source) => read(new Rows(source, access))))(
@@ -158,16 +162,13 @@ export function openDoor(
       );
     const work = await workOf(operation, input, stamped(options));
     return operation.hasWork && input.waitMs
-      ? untilClaimed(host, operation, input, work)
+      ? untilClaimed(host, operation, cutShort("waitMs"), work)
       : submitTraced(host, work);
   }
 
-  async function part({
-    name,
-    input: given,
-  }: z.output<typeof callsSchema>[number]): Promise<Work<unknown>> {
+  async function part({ name, input: given }: z.output<typeof callsSchema>[number]): Promise<Part> {
     const command = commandNamed(name);
-    if (command) return ownWork(command, given, undefined);
+    if (command) return { command: await ownWork(command, given, undefined) };
     const operation = find(name);
     const input = admitted(operation, given);
     if (isOnHost(operation) || input.waitMs)
@@ -175,28 +176,28 @@ export function openDoor(
         "invalid_input",
         `${name} cannot be part of a transaction${input.waitMs ? " with waitMs" : ""}`,
       );
-    if (operation.kind === "command") return workOf(operation, input, undefined);
-    const run = (frame: Frame): Promise<unknown> =>
-      asking((read) => read(new Rows(frame, access)))(operation, input);
-    return { name, access, options: {}, run };
+    if (operation.kind === "command") return { command: await workOf(operation, input, undefined) };
+    return { query: (rows) => asking((read) => read(rows))(operation, input) };
   }
 
   async function transaction(given: unknown, options?: CommandOptions): Promise<unknown[]> {
     admit(runtime);
     const name = "transaction";
-    // Even one of queries alone takes the write lock, and may record a request id.
+
     requireRight(caller, { name, right: "comment" }, {});
     const calls = validateNow(callsSchema, given, "operations");
-    const parts: Work<unknown>[] = [];
+    const parts: Part[] = [];
     for (const [index, one] of calls.entries()) parts.push(await part(one).catch(atEntry(index)));
-    const run = async (frame: Frame): Promise<unknown[]> => {
-      const results: unknown[] = [];
-      for (const [index, work] of parts.entries())
-        results.push((await perform(frame, work).catch(atEntry(index))) ?? null);
-      return results;
-    };
     const own = readOptions(stamped(options), name);
-    const foreign = parts.some((work) => work.foreign);
+    const commands = parts.flatMap((one) => ("command" in one ? one.command : []));
+    if (commands.length === 0)
+      return readCurrent(runtime, async (source) => {
+        requireUnmoved("the log", own.expectedHead, source.head);
+        return runParts(parts, source, access);
+      });
+    const run = (frame: Frame): Promise<unknown[]> =>
+      runParts(parts, frame, access, (work) => perform(frame, work));
+    const foreign = commands.some((work) => work.foreign);
     return submitTraced(host, {
       name,
       access,
@@ -215,6 +216,13 @@ export function openDoor(
   }
 
   return { call, transaction, admitPast };
+}
+
+/** An operation that appends no event has no use for these. A request id is harmless, as a repeat does the same. */
+function refuseUnused(name: string, options: CommandOptions | undefined): void {
+  const unused = (["meta", "expectedHead"] as const).find((key) => options?.[key] !== undefined);
+  if (unused)
+    throw new FoldworkError("invalid_input", `${name} appends no event, so it takes no ${unused}`);
 }
 
 function isOnHost(operation: Operation | OnEngine): operation is OnEngine {

@@ -1,7 +1,7 @@
 import type { Role } from "@foldwork/events";
-import { checkId, FoldworkError, isJsonObject, quote } from "@foldwork/events";
-import type { Declaration, OperationRight } from "@foldwork/machines";
-import { items, type Rows } from "@foldwork/projections";
+import { checkId, FoldworkError, isJsonObject, quote, tokenScope } from "@foldwork/events";
+import type { CommandOperation, Declaration, OperationRight } from "@foldwork/machines";
+import { items, type Rows, tokens } from "@foldwork/projections";
 import { hasRight } from "../catalogue/roles.ts";
 import type { Frame } from "../write/frame.ts";
 
@@ -12,6 +12,8 @@ import type { Frame } from "../write/frame.ts";
 export interface Caller {
   readonly name?: string;
   readonly role?: Role;
+  /** Set for the holder of one of the store's tokens: when that was made. */
+  readonly issuedAt?: string;
 }
 
 type Input = Record<string, unknown>;
@@ -82,4 +84,33 @@ export async function requireHolder(
   throw new FoldworkError(code, `${quote(name)} does not hold item ${quote(id)}; claim it first`, {
     id,
   });
+}
+
+/** A command that takes or renews a lease, changed so that the lease ends no later than the caller's token. */
+export function withinTokensLife(
+  operation: CommandOperation,
+  { name = "", issuedAt }: Caller,
+): CommandOperation {
+  if (issuedAt === undefined || !("leaseMs" in (Object(operation.input).shape ?? {})))
+    return operation;
+  return {
+    ...operation,
+    async run(core, input) {
+      const { token } = (await core.rows.within(tokenScope).get(tokens, name)) ?? {};
+      const leftMs = token?.expiresAt
+        ? Date.parse(token.expiresAt) - Date.parse(core.now)
+        : undefined;
+      // The token was good when the request came, which for a claim that waits may be long ago.
+      if (token?.createdAt !== issuedAt || (leftMs ?? 1) <= 0)
+        throw new FoldworkError(
+          "forbidden",
+          `the token ${quote(name)} was revoked, or has expired`,
+        );
+      if (leftMs === undefined || !isJsonObject(input)) return operation.run(core, input);
+      return operation.run(core, {
+        ...input,
+        leaseMs: Math.min(leftMs, Number(input.leaseMs ?? leftMs)),
+      });
+    },
+  };
 }

@@ -6,7 +6,7 @@ import { modules, projectionOperations, recordOperations } from "@foldwork/machi
 import { z } from "zod";
 import { hostOperations } from "../catalogue/operations.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Exposed } from "./door.ts";
+import type { Exposed } from "./exposure.ts";
 
 export interface OperationSchemas extends Pick<Declaration, "name" | "kind" | "right" | "summary"> {
   readonly input: object;

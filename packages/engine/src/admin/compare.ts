@@ -100,7 +100,7 @@ export async function* compareTarget(
   replayed: TableReader,
 ): AsyncGenerator<Difference, void> {
   const { name: projection } = entry;
-  const standing = standingOf(target, entry, snapshot.state);
+  const standing = standingOf(target, entry, snapshot.state, false);
   if (standing === "gave way") return;
   const table = `table ${quote(target.name)} of ${projection}`;
   const fault = storedFault(entry.fault);

@@ -15,7 +15,7 @@ export const longOptions = z.strictObject({
   onProgress: field.callback<(progress: Progress) => void>().optional(),
 });
 
-/** Runs long work under a signal whose reason is a FoldworkError. Closing the engine stops it and waits. */
+/** Runs long work under a signal whose reason is a FoldworkError. Closing the engine stops it and waits. A log that goes backwards meanwhile stops it too. */
 export async function runLong<T>(
   runtime: Runtime,
   given: AbortSignal | undefined,
@@ -27,7 +27,15 @@ export async function runLong<T>(
   if (given?.aborted) abort();
   life.signal.throwIfAborted();
   given?.addEventListener("abort", abort);
-  const result = work(life.signal);
+  const begin = async (): Promise<T> => {
+    // This read notices a loss from before the call, which is no reason to stop.
+    await runtime.connection.head();
+    const { history } = runtime.connection.lineage;
+    const stop = (): void => life.abort(history.reason);
+    history.addEventListener("abort", stop);
+    return work(life.signal).finally(() => history.removeEventListener("abort", stop));
+  };
+  const result = begin();
   const service = {
     async stop(): Promise<void> {
       life.abort(new FoldworkError("closed", "the engine was closed"));

@@ -137,6 +137,7 @@ function lowering(holder?: string): Work<boolean> {
     options: {},
     alone: true,
     unfenced: true,
+    passive: true,
     async run(frame) {
       const { fence } = frame.batch.transaction.state;
       if (!fence || (holder ?? fence.holder) !== fence.holder) return false;

@@ -1,13 +1,22 @@
 import { FoldworkError, field, type LoggedEvent, type Scope, validateNow } from "@foldwork/events";
 import type { View } from "@foldwork/machines";
-import type { Query } from "@foldwork/projections";
-import { type Access, type Definition, Rows, type Source } from "@foldwork/projections";
+import type { Query, Reach, TableSource } from "@foldwork/projections";
+import {
+  type Access,
+  agendas,
+  type Definition,
+  lanes,
+  mailboxes,
+  Rows,
+  type Source,
+} from "@foldwork/projections";
 import { z } from "zod";
 import { requireCursor } from "../feeds/pages.ts";
 import { Pool } from "../kernel/pool.ts";
 import { childOf } from "../kernel/signals.ts";
 import { erasedThrough, readForgotten, requireRemembered } from "../log/forgotten.ts";
 import { lastByTime, lastWhole } from "../log/read.ts";
+import { knownFrom } from "../log/removals.ts";
 import { type NamedCall, operationNamed } from "../runtime/named.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { Log, Scratch, StoredEvent } from "../store/port.ts";
@@ -52,13 +61,18 @@ export async function openPast(runtime: Runtime, access: Access, given: unknown)
   admit(runtime);
   const point = validateNow(moment, given, "at");
   const { connection } = runtime;
-  const last = await lastAt(connection, point, await connection.head());
+  const head = await connection.head();
+  const last = await lastAt(connection, point, head);
+  const seq = last?.transactionEnd ?? 0;
+  // The moment may lie anywhere among the removed events that follow.
+  const [next] = await connection.events({ after: seq, through: head, limit: 1 });
   const source = new PastSource(
     runtime,
-    last?.seq ?? 0,
+    access.scope,
+    { seq, asked: point.seq ?? Math.max(seq, (next?.seq ?? 0) - 1) },
     point.time || (last?.at ?? new Date(0).toISOString()),
   );
-  await source.refresh(access.scope).catch(async (error: unknown) => {
+  await source.refresh().catch(async (error: unknown) => {
     await source.stop();
     throw error;
   });
@@ -66,10 +80,10 @@ export async function openPast(runtime: Runtime, access: Access, given: unknown)
   const query: Query = async (read) => {
     admit(runtime);
     return source.turns.use(async () => {
-      await source.refresh(access.scope);
+      await source.refresh();
       for (;;) {
         const answer = await read(new Rows(source, access));
-        if (!(await source.refresh(access.scope))) return answer;
+        if (!(await source.refresh())) return answer;
       }
     });
   };
@@ -85,6 +99,9 @@ export async function openPast(runtime: Runtime, access: Access, given: unknown)
   };
 }
 
+/** The projections whose rows outlive their events, and that queries read. */
+const outlivingProjections = [lanes, mailboxes, agendas];
+
 /** Replays each projection into a scratch table when it is first read. */
 class PastSource implements Source {
   readonly head: number;
@@ -92,33 +109,66 @@ class PastSource implements Source {
   readonly turns = new Pool(1, () => ({}), "this view of the past is closed");
   readonly #runtime: Runtime;
   readonly #tables = new Map<Definition, Table>();
-  readonly #life = childOf();
+  readonly #life: AbortController;
   #scratch: Scratch | undefined;
   #sealed = 0;
 
-  constructor(runtime: Runtime, head: number, now: string) {
+  readonly #scope: Scope;
+  /** The point that was asked for, which is beyond `head` if the events between were removed. */
+  readonly #asked: number;
+  /** Whether any row may have outlived its events. */
+  #wasCompacted = false;
+
+  constructor(
+    runtime: Runtime,
+    scope: Scope,
+    { seq, asked }: { seq: number; asked: number },
+    now: string,
+  ) {
+    this.#scope = scope;
+    this.#asked = asked;
     this.#runtime = runtime;
-    this.head = head;
+    this.#life = childOf(runtime.connection.lineage.history);
+    this.head = seq;
     this.now = now;
     runtime.services.add(this);
   }
 
   /** Drops its tables if something was forgotten since they were folded, and says whether it was. */
-  async refresh({ realm }: Scope): Promise<boolean> {
+  async refresh(): Promise<boolean> {
     const { connection } = this.#runtime;
     this.#life.signal.throwIfAborted();
     const forgotten = await readForgotten(connection);
     if (forgotten.seq === this.#sealed) return false;
     await this.#clear();
-    requireRemembered(
-      this.head,
-      Math.max(forgotten.compactedAt, await erasedThrough(connection, forgotten, realm)),
-    );
+    const { compactedAt: unrecordedAt } = forgotten.unrecorded ?? forgotten;
+    const erased = await erasedThrough(connection, forgotten, this.#scope.realm);
+    requireRemembered(this.#asked, Math.max(unrecordedAt, erased));
+    this.#wasCompacted = this.#asked < forgotten.compactedAt;
     this.#sealed = forgotten.seq;
     return true;
   }
 
-  async table(projection: Definition): Promise<Table> {
+  async table(projection: Definition, reach: Reach = "namespace"): Promise<TableSource> {
+    const table = await this.#folded(projection);
+    if (!this.#wasCompacted || !outlivingProjections.some(({ name }) => name === projection.name))
+      return table;
+    const requireKnown = async (rows: { id: string } | Partial<Scope>): Promise<void> =>
+      requireRemembered(
+        this.#asked,
+        (await knownFrom(this.#runtime.connection, projection.name, rows, this.#asked)) ?? 0,
+      );
+    const { realm, namespace } = this.#scope;
+    const within = reach === "store" ? {} : reach === "realm" ? { realm } : { realm, namespace };
+    return {
+      get: (id) =>
+        requireKnown(projection.name === lanes.name ? within : { id }).then(() => table.get(id)),
+      page: (index, range) => requireKnown(within).then(() => table.page(index, range)),
+      ranges: () => requireKnown(within).then(() => table.ranges()),
+    };
+  }
+
+  async #folded(projection: Definition): Promise<Table> {
     const { known, connection } = this.#runtime;
     this.#life.signal.throwIfAborted();
     const definition = known.resolve(projection);
@@ -137,14 +187,14 @@ class PastSource implements Source {
     return table;
   }
 
-  stream(scope: Scope, stream: string | undefined, after: number): AsyncIterable<LoggedEvent> {
-    return this.#runtime.vocabulary.stream(
-      this.#runtime.connection,
-      scope,
-      stream,
-      after,
-      this.head,
-    );
+  stream(
+    scope: Scope,
+    stream: string | undefined,
+    after: number,
+    visible?: Partial<Scope>,
+  ): AsyncIterable<LoggedEvent> {
+    const { vocabulary, connection } = this.#runtime;
+    return vocabulary.stream(connection, { ...scope, stream, after, through: this.head }, visible);
   }
 
   async stop(): Promise<void> {

@@ -3,12 +3,16 @@ import { found } from "@foldwork/machines";
 import type { Definition } from "@foldwork/projections";
 import { z } from "zod";
 import { sleep } from "../kernel/time.ts";
+import { Chain } from "../log/chain.ts";
 import { forgottenIn, readForgotten } from "../log/forgotten.ts";
+import { readLinks } from "../log/stubs.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
-import type { CatalogEntry, Transaction } from "../store/port.ts";
+import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
+import { stateOf } from "../store/port.ts";
 import { isSame, liveEntry, updateView } from "../tables/catalog.ts";
+import type { Table } from "../tables/table.ts";
 import { TableSet } from "../tables/table-set.ts";
-import { takeOver } from "../tables/target-upkeep.ts";
+import { giveUpTypedTables, takeOver, writerOf } from "../tables/target-upkeep.ts";
 import { gateOf, writeOutsideLog } from "../write/fence.ts";
 import { type LongOptions, longOptions, runLong } from "./long.ts";
 
@@ -38,8 +42,31 @@ export async function rebuild(
 ): Promise<RebuildReport> {
   const options = validateNow(input, { ...given, names }, "rebuild");
   const definitions = options.names ? runtime.known.named(options.names) : runtime.known.all;
-  return runLong(runtime, options.signal, (signal) =>
-    refold(runtime, definitions, { ...options, signal }),
+  return runLong(runtime, options.signal, async (signal) => {
+    await requireSoundLog(runtime.connection, signal);
+    return refold(runtime, definitions, { ...options, signal });
+  });
+}
+
+/** Rows that are folded from a damaged log would pass for good ones. */
+async function requireSoundLog(connection: Connection, signal: AbortSignal): Promise<void> {
+  const state = await stateOf(connection);
+  const chain = new Chain();
+  let problem: string | undefined;
+  for await (const { links } of readLinks(connection, 0, state.head)) {
+    signal.throwIfAborted();
+    for (const link of links) problem ??= chain.add(link);
+    if (problem) break;
+  }
+  problem ??= chain.end();
+  if (!problem) return;
+  // A forgetting that came between two pages looks like damage.
+  if ((await readForgotten(connection)).seq !== forgottenIn(state).seq)
+    return requireSoundLog(connection, signal);
+  throw new FoldworkError(
+    "corrupt",
+    `the log is damaged: ${problem}; nothing was rebuilt, so restore the store from a backup or an export`,
+    { seq: chain.head },
   );
 }
 
@@ -82,7 +109,7 @@ async function attempt(
     async (transaction) =>
       [forgottenIn(transaction.state).seq, await createShadows(transaction, definitions)] as const,
   );
-  const tables = new TableSet(runtime.connection, definitions, shadows);
+  const tables = new TableSet(runtime.connection, definitions, { shadows });
   const onProgress = (done: number, total: number): void => options.onProgress?.({ done, total });
   const gate = gateOf(runtime);
   const admit = (transaction: Transaction): void => {
@@ -105,6 +132,39 @@ async function attempt(
   }
 }
 
+/** Hands a projection's typed table to the version that this engine has. */
+export async function promote(runtime: Runtime, name: string): Promise<void> {
+  admit(runtime);
+  const { known, tables, closing } = runtime;
+  const target = known
+    .named([checkId(name, "a projection's name")])
+    .toSorted((a, b) => a.version - b.version)
+    .flatMap((one) => tables.targets.get(one) ?? [])
+    .at(-1);
+  if (!target)
+    throw new FoldworkError(
+      "invalid_input",
+      `projection ${quote(name)} has no typed table, so there is nothing to hand over`,
+    );
+  const { definition } = target;
+  tables.promoted.add(name);
+  const needs = (table: Table): boolean => table.definition === definition;
+  await tables.write(
+    { needs, signal: closing, admit: gateOf(runtime) },
+    async () => void tables.table(definition),
+  );
+  const writer = writerOf(target.name, await stateOf(runtime.connection));
+  if (writer && isSame(writer, definition)) return;
+  const why =
+    writer && writer.version > definition.version
+      ? `version ${writer.version} writes it`
+      : "it is missing, or lacks a column; run your migration";
+  throw new FoldworkError(
+    "conflict",
+    `version ${definition.version} cannot take over the table ${quote(target.name)}: ${why}`,
+  );
+}
+
 export async function dropProjection(runtime: Runtime, name: string): Promise<void> {
   admit(runtime);
   checkId(name, "a projection's name");
@@ -115,7 +175,9 @@ export async function dropProjection(runtime: Runtime, name: string): Promise<vo
     );
   }
   await writeOutsideLog(runtime, async (transaction) => {
-    found((await dropWhere(transaction, (entry) => entry.name === name))[0], "projection", name);
+    const dropped = await dropWhere(transaction, (entry) => entry.name === name);
+    found(dropped[0], "projection", name);
+    await giveUpTypedTables(transaction, dropped);
     await transaction.setView(name, undefined);
   });
 }
@@ -138,7 +200,7 @@ async function createShadows(
 
 /** A projection whose shadow halted keeps its old table. */
 async function swap(
-  { known, connection, tables: { targets } }: Runtime,
+  { known, connection, tables: live }: Runtime,
   transaction: Transaction,
   tables: TableSet,
   dropOld: boolean,
@@ -149,7 +211,17 @@ async function swap(
     .filter(({ halt }) => !halt)
     .map(({ entry }) => entry);
   const replaced = whole.flatMap((shadow) => liveEntry(catalog, shadow) ?? []);
+  // A rebuild leaves a typed table to the version in use, which must then stay.
+  const leftAlone = [...live.targets.values()].filter((target) =>
+    whole.some(
+      (entry) =>
+        isSame(entry, target.definition) &&
+        ["ahead", "gave way"].includes(live.standingOf(target, entry, transaction.state)),
+    ),
+  );
+  const inUse = leftAlone.map(({ name }) => writerOf(name, transaction.state));
   const isOld = (entry: CatalogEntry): boolean =>
+    !inUse.includes(entry) &&
     whole.some(({ name, version }) => entry.name === name && entry.version < version) &&
     !known.all.some((definition) => isSame(entry, definition));
   const old = dropOld ? catalog.filter(isOld) : [];
@@ -163,8 +235,8 @@ async function swap(
     const entry = whole.find((one) => isSame(one, definition));
     if (!entry) continue;
     await updateView(transaction, after, definition);
-    const target = targets.get(definition);
-    if (!target) continue;
+    const target = live.targets.get(definition);
+    if (!target || leftAlone.includes(target)) continue;
     await tables.table(definition).flush();
     await takeOver(connection, transaction, target, entry, true);
   }

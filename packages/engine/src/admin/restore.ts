@@ -21,7 +21,8 @@ import { catchUpUnattended } from "../runtime/background.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { requireFormat, type StoredEvent, type Stub, type Transaction } from "../store/port.ts";
 import { writeOutsideLog } from "../write/fence.ts";
-import { type Checkpoint, sealOf } from "./export.ts";
+import type { Fact } from "./export.ts";
+import { type Checkpoint, isExportedFact, sealOf, withFact } from "./export.ts";
 import { longOptions, runLong } from "./long.ts";
 
 /** What a restore brought in. */
@@ -69,9 +70,12 @@ const stubLine = z.strictObject({
     kind: z.enum(["gap", "redaction"]),
     first: field.seq,
     last: field.seq,
-    before: text.max(128),
+    before: text.max(256),
     after: text.max(128),
   }),
+});
+const factLine = z.strictObject({
+  fact: z.strictObject({ name: text.max(limits.idBytes).refine(isExportedFact), value: text }),
 });
 const endLine = z.strictObject({ end: z.string() });
 
@@ -133,6 +137,10 @@ async function fill(
   for await (const { text, number } of lines) {
     const link = reader.read(text, number);
     if (!link) continue;
+    if ("name" in link) {
+      await transaction.setFact(link.name, link.value);
+      continue;
+    }
     bytes += text.length;
     if (!("seq" in link)) stubs.push(link);
     else if (events.push(link) && link.type === LogSealed.type)
@@ -160,9 +168,10 @@ class ExportReader {
 
   readonly #chain = new Chain();
   readonly #consumers: Checkpoint[] = [];
+  #factsDigest = "";
   #ended = false;
 
-  read(text: string, number: number): Link | undefined {
+  read(text: string, number: number): Link | Fact | undefined {
     const damaged = (problem: string): FoldworkError =>
       new FoldworkError(
         "corrupt",
@@ -200,12 +209,16 @@ class ExportReader {
     );
   }
 
-  #take(value: object): Link | undefined {
+  #take(value: object): Link | Fact | undefined {
     const as = <Line>(schema: Schema<unknown, Line>): Line =>
       validateNow(schema, value, "it is not as exported");
     const chain = this.#chain;
     if ("consumer" in value) {
       this.#consumers.push(as(consumerLine).consumer);
+    } else if ("fact" in value) {
+      const { fact } = as(factLine);
+      this.#factsDigest = withFact(this.#factsDigest, fact);
+      return fact;
     } else if ("stub" in value) {
       const { stub } = as(stubLine);
       refuse(chain.add(stub));
@@ -216,8 +229,8 @@ class ExportReader {
           ? chain.end()
           : `it closes after ${chain.head} of ${this.head} events`,
       );
-      if (as(endLine).end !== sealOf(chain, this.#consumers))
-        refuse("the checkpoints do not match their hash");
+      if (as(endLine).end !== sealOf(chain, this.#consumers, this.#factsDigest))
+        refuse("the checkpoints or the facts do not match their hash");
       this.#ended = true;
     } else {
       const event = storedEventOf(as(eventLine));

@@ -4,7 +4,7 @@ import { hasRunOut } from "@foldwork/machines";
 import { agendas, collect, Rows, reachedAt } from "@foldwork/projections";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
 import { type Fault, storedFault } from "../kernel/fault.ts";
-import { forgottenIn } from "../log/forgotten.ts";
+import { forgottenIn, scrubFact } from "../log/forgotten.ts";
 import { emptyTable, sourceOf, sourceWith } from "../runtime/reads.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
@@ -54,6 +54,10 @@ export interface Status {
     readonly erasing: readonly string[];
     /** The projections that are yet to be folded again. */
     readonly stale: readonly string[];
+    /** The streams whose redaction waits for cancelled work to undo its steps. Absent if none does. */
+    readonly waiting?: readonly (Scope & { readonly stream: string })[];
+    /** Set while a reader keeps old bytes from being scrubbed out of a SQLite file. */
+    readonly scrubPending?: true;
   };
   /** The first 100 of each kind. */
   readonly aheadOfClock: readonly AheadOfClock[];
@@ -86,7 +90,7 @@ export async function status(runtime: Runtime): Promise<Status> {
       }));
     const stored = await snapshot.consumers();
     const consumers = stored.map((row) => consumerStatus(row, head, now));
-    const { count, compactedThrough, erasing, stale } = forgottenIn(snapshot.state);
+    const { count, compactedThrough, erasing, stale, waiting = [] } = forgottenIn(snapshot.state);
     const { fence } = snapshot.state;
     const maintenance =
       fence && !hasRunOut(fence, now) ? { holder: fence.holder, expiresAt: fence.expiresAt } : null;
@@ -106,6 +110,12 @@ export async function status(runtime: Runtime): Promise<Status> {
           stale: catalog
             .filter(({ id, shadow }) => !shadow && stale.includes(id))
             .map(({ name }) => name),
+          ...(waiting.length > 0 && {
+            waiting: waiting.flatMap(({ realm, namespace, live }) =>
+              live.map((stream) => ({ realm, namespace, stream })),
+            ),
+          }),
+          ...(snapshot.state.facts[scrubFact] && { scrubPending: true }),
         },
       }),
       aheadOfClock: await aheadOfClock(snapshot, stored, now),

@@ -5,12 +5,13 @@ import {
   type EventDefinition,
   FoldworkError,
   field,
+  RequestPart,
   validateNow,
 } from "@foldwork/events";
 import { type AnyFamily, familyOf, methodsOf } from "@foldwork/machines";
 import { type AnyProjection, reports } from "@foldwork/projections";
 import { z } from "zod";
-import type { Exposed } from "../access/door.ts";
+import type { Exposed } from "../access/exposure.ts";
 import type { OperationSchemas } from "../access/schemas.ts";
 import { schemasOf } from "../access/schemas.ts";
 import { type ExportOptions, exportLog } from "../admin/export.ts";
@@ -19,6 +20,7 @@ import { endMaintenance, type MaintenanceOptions, maintenance } from "../admin/m
 import { migrateStore } from "../admin/migrate.ts";
 import {
   dropProjection,
+  promote,
   type RebuildOptions,
   type RebuildReport,
   rebuild,
@@ -31,21 +33,28 @@ import { tokenOperations, verifyToken } from "../catalogue/tokens.ts";
 import { type ArchiveReport, verifyArchive } from "../forget/archive.ts";
 import { type CompactOptions, type CompactReport, compact } from "../forget/compact.ts";
 import { type EraseOptions, type EraseReport, eraseRealm } from "../forget/erase.ts";
+import { scrub } from "../forget/scrub.ts";
 import { followCompactions } from "../forget/stale.ts";
+import { finishInBackground } from "../forget/unfinished.ts";
 import { Guard } from "../kernel/guard.ts";
 import { untilStopped } from "../kernel/handlers.ts";
 import type { TextSource } from "../kernel/lines.ts";
 import { Outages } from "../kernel/outages.ts";
+import type { ErrorSource, Report } from "../kernel/reporting.ts";
+import { reporterOf } from "../kernel/reporting.ts";
 import { childOf } from "../kernel/signals.ts";
 import { type Clock, Time } from "../kernel/time.ts";
 import { Tracing } from "../kernel/tracing.ts";
 import { Vocabulary } from "../log/upcast.ts";
 import { foldInBackground } from "../runtime/background.ts";
+import { createTypedTables } from "../runtime/database.ts";
+import { IssuedTokens } from "../runtime/issued-tokens.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { SeenScopes } from "../runtime/scope.ts";
 import { Tail } from "../runtime/tail.ts";
+import { settleCasing } from "../store/application.ts";
 import type { Connection, MigrationPolicy, Store } from "../store/port.ts";
-import { Known } from "../tables/catalog.ts";
+import { Known, targetsOf } from "../tables/catalog.ts";
 import { TableSet } from "../tables/table-set.ts";
 import { Recorder, type TelemetryOptions, telemetryOptions } from "../telemetry/recorder.ts";
 import type { HostOperation } from "../write/host.ts";
@@ -67,6 +76,8 @@ export interface EngineOptions {
   readonly clock?: Clock;
   /** Makes OpenTelemetry spans and metrics, and keeps a trace's context in `meta`. It needs `@opentelemetry/api`. */
   readonly tracing?: boolean;
+  /** Gets each error of a worker, consumer or background projection that has no subscriber. By default they are printed. */
+  onError?(error: unknown, source: ErrorSource): void;
 }
 
 /** An open engine, in the default scope, with the operations that concern the whole store. */
@@ -81,6 +92,8 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
   verify(options?: LongOptions): Promise<VerifyReport>;
   /** The head, the size, and where each projection and consumer stands. */
   status(): Promise<Status>;
+  /** Hands a projection's typed table to this engine's version now, as the engine's first command would. */
+  promote(name: string): Promise<void>;
   /** Drops every table of a projection that this engine no longer defines. */
   dropProjection(name: string): Promise<void>;
   /** Refuses every write but those made from inside the callback, in any process, while it runs. */
@@ -126,11 +139,12 @@ const engineOptions = z.strictObject({
     .default([]),
   clock: field.callback<Clock>().optional(),
   tracing: z.boolean().default(false),
+  onError: field.callback<Report>().optional(),
 });
 
 /** Opens a store. It creates one that is new, and migrates one of an older release. */
 export function openEngine(options: EngineOptions): Promise<Engine> {
-  return open(options, { migration: "always" });
+  return open(options, "application");
 }
 
 /** How the `foldwork` command opens a store, beside the application that uses it. */
@@ -142,10 +156,19 @@ export interface ToolOptions {
 
 /** Opens a store for the `foldwork` command. It is not public. */
 export function openAsTool(options: EngineOptions, tool: ToolOptions): Promise<Engine> {
-  return open(options, tool);
+  return open(options, "tool", tool);
 }
 
-async function open(options: EngineOptions, { migration, onOpened }: ToolOptions): Promise<Engine> {
+/** Opens a store for `foldwork/testing`, and creates its typed tables. One of another dialect is left out. It is not public. */
+export function openForTest(options: EngineOptions): Promise<Engine> {
+  return open(options, "test");
+}
+
+async function open(
+  options: EngineOptions,
+  user: "application" | "tool" | "test",
+  { migration, onOpened }: ToolOptions = { migration: "always" },
+): Promise<Engine> {
   const {
     store,
     projections,
@@ -154,6 +177,7 @@ async function open(options: EngineOptions, { migration, onOpened }: ToolOptions
     events,
     clock,
     tracing: isTraced,
+    onError,
   } = validateNow(engineOptions, options, "openEngine");
   const families = [...new Set(records)].map(familyOf);
   const known = new Known(
@@ -166,11 +190,16 @@ async function open(options: EngineOptions, { migration, onOpened }: ToolOptions
   const views = [...known.all.filter(({ options }) => !options.table), reports].map(
     ({ name }) => name,
   );
+  const report = reporterOf(onError);
   const tracing = isTraced ? await Tracing.load() : undefined;
   const connection = (await store["~open"](views, migration)) as Connection;
   const prepare = async (): Promise<TableSet> => {
-    const tables = new TableSet(connection, known.all);
+    const targets = targetsOf(known.all, connection.application, user === "test");
+    const tables = new TableSet(connection, known.all, { targets });
+    tables.onHalt = (name, error) => report(error, { kind: "projection", name });
     await migrateStore(connection);
+    await settleCasing(connection);
+    if (user === "test") await createTypedTables(connection, targets);
     return tables;
   };
   const tables = await prepare().catch(async (error: unknown) => {
@@ -181,15 +210,18 @@ async function open(options: EngineOptions, { migration, onOpened }: ToolOptions
   const life = childOf();
   const runtime: Runtime = {
     connection,
+    isTool: user === "tool",
     known,
     families: records,
     projections,
-    vocabulary: new Vocabulary([...handled, ...events]),
+    vocabulary: new Vocabulary([RequestPart, ...handled, ...events]),
     tables,
     time: new Time(clock),
     tail: new Tail(connection),
     scopes: new SeenScopes(connection),
     outages: new Outages(),
+    issued: new IssuedTokens(connection.lineage),
+    report,
     tracing,
     closing: life.signal,
     services: new Set(),
@@ -206,6 +238,7 @@ async function open(options: EngineOptions, { migration, onOpened }: ToolOptions
     return untilStopped(runtime, closed);
   };
   const access = { scope: defaultScope, root: true };
+  finishInBackground({ runtime, writer, access });
   const own: Omit<Engine, Exclude<keyof ScopedEngine, "export">> = {
     tokens: {
       ...methodsOf<Omit<Tokens, "verify">, HostOperation>(
@@ -218,6 +251,7 @@ async function open(options: EngineOptions, { migration, onOpened }: ToolOptions
     rebuild: (names, options) => rebuild(runtime, names, options),
     verify: (options) => verify(runtime, options),
     status: () => status(runtime),
+    promote: (name) => promote(runtime, name),
     dropProjection: (name) => dropProjection(runtime, name),
     maintenance: (callback, options) => maintenance(runtime, writer, callback, options),
     endMaintenance: () => endMaintenance(runtime, writer),
@@ -229,7 +263,7 @@ async function open(options: EngineOptions, { migration, onOpened }: ToolOptions
     compact: (options) => compact({ runtime, writer, access }, options),
     verifyArchive: (paths, options) => verifyArchive(runtime, paths, options),
     eraseRealm: (realm, options) => eraseRealm({ runtime, writer, access }, realm, options),
-    scrub: () => runLong(runtime, undefined, () => connection.scrub()),
+    scrub: () => runLong(runtime, undefined, () => scrub(runtime)),
     restore: (source, options) => restore(runtime, source, options),
     close,
     [Symbol.asyncDispose]: close,

@@ -18,8 +18,9 @@ import {
   type Query,
 } from "@foldwork/projections";
 import type { Observable } from "rxjs";
-import type { Door, Exposed } from "../access/door.ts";
+import type { Door } from "../access/door.ts";
 import { openDoor } from "../access/door.ts";
+import type { Exposed } from "../access/exposure.ts";
 import type { Caller } from "../access/rights.ts";
 import { exportRealm } from "../admin/export.ts";
 import type { LongOptions } from "../admin/long.ts";
@@ -41,6 +42,7 @@ import {
   type FeedOptions,
   feed,
   head,
+  requireNoGaps,
 } from "../feeds/feed.ts";
 import { ConsumerGroup } from "../feeds/group.ts";
 import { watch } from "../feeds/watch.ts";
@@ -49,6 +51,8 @@ import type { EngineJobs } from "../jobs/api.ts";
 import { engineJobs } from "../jobs/api.ts";
 import type { EngineItems } from "../jobs/many.ts";
 import { manyOperations } from "../jobs/many.ts";
+import { shortHash } from "../log/codec.ts";
+import { hashAt } from "../log/read.ts";
 import { type EngineOutbox, engineOutbox, sinkOperations } from "../outbox/api.ts";
 import { type EngineRuns, engineRuns } from "../runs/api.ts";
 import { type ProjectionProgress, progressOf } from "../runtime/background.ts";
@@ -120,6 +124,10 @@ export interface ScopedEngine extends Commands, Scope {
   "~traced"<T>(headers: Headers, answer: () => T): T;
   /** For the HTTP handler: the cursor after which the last `count` matches up to `through` come. */
   "~cursorOfLast"(filter: object, stretch: { count: number; through: number }): Promise<number>;
+  /** For the HTTP handler: refuses what `events` would for a gap after its cursor, and reads no event. */
+  "~requireNoGaps"(options: object): Promise<void>;
+  /** For the HTTP handler: the chain's hash at a `seq`, unless that lies within a gap. */
+  "~hashAt"(seq: number): Promise<string | undefined>;
   /** As `~call`, for a caller from outside. */
   "~as"(caller: Caller, exposed?: Exposed): Door;
 }
@@ -213,6 +221,8 @@ export function createHandle(
     "~traced": (headers, answer) =>
       runtime.tracing ? runtime.tracing.continuing(headers, answer) : answer(),
     "~cursorOfLast": (filter, stretch) => cursorOfLast(runtime, access, filter, stretch),
+    "~requireNoGaps": (options) => requireNoGaps(runtime, access, options),
+    "~hashAt": (seq) => hashAt(runtime.connection, seq).then((hash) => hash && shortHash(hash)),
     "~as": (caller, exposed) => openDoor(host, caller, exposed),
     redact: (options) => redact(host, options),
     export: (options) => exportRealm(runtime, access.scope.realm, options),

@@ -1,4 +1,4 @@
-import { requireFunction, validateNow } from "@foldwork/events";
+import { requireFunction, validateNow, versioned } from "@foldwork/events";
 import type { ClaimFilter, Search } from "@foldwork/machines";
 import {
   found,
@@ -20,7 +20,6 @@ import {
   type ClaimedMailbox,
   type ClaimedTask,
   reachOf,
-  versioned,
 } from "@foldwork/projections";
 import type { Job } from "../jobs/define.ts";
 import { handleJob, jobsByKind } from "../jobs/handler.ts";

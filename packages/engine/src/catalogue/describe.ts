@@ -9,11 +9,34 @@ type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 export function describeOperations(): OperationDescription[] {
   return allOperations().map((operation) => {
-    const { name, kind, right, summary, args = [], cli, route, input, output } = operation;
+    const {
+      name,
+      kind,
+      right,
+      summary,
+      args = [],
+      cli,
+      route,
+      hasInputArgument,
+      input,
+      output,
+    } = operation;
     const onHost = hostOperations.some((one) => one.name === name);
     const onLog = kind === "query" ? !onHost : !("outsideLog" in operation);
     const fields = fieldsOf(z.toJSONSchema(input, { io: "input" }));
-    return { name, kind, right, summary, args, cli, route, fields, onLog, gives: resultOf(output) };
+    return {
+      name,
+      kind,
+      right,
+      summary,
+      args,
+      cli,
+      route,
+      hasInputArgument,
+      fields,
+      onLog,
+      gives: resultOf(output),
+    };
   });
 }
 

@@ -28,7 +28,10 @@ export interface FieldDescription {
 }
 
 export interface OperationDescription
-  extends Pick<Declaration, "name" | "kind" | "right" | "summary" | "cli" | "route"> {
+  extends Pick<
+    Declaration,
+    "name" | "kind" | "right" | "summary" | "cli" | "route" | "hasInputArgument"
+  > {
   readonly args: readonly string[];
   readonly fields: readonly FieldDescription[];
   /** A command that takes the `CommandOptions`, or a query that can read the past. */

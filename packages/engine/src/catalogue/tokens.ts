@@ -2,9 +2,18 @@
 
 import { hash, randomBytes } from "node:crypto";
 import type { Role, Scope } from "@foldwork/events";
-import { FoldworkError, field, quote, roles, TokenAdded, TokenRevoked } from "@foldwork/events";
+import {
+  defaultScope,
+  FoldworkError,
+  field,
+  quote,
+  roles,
+  TokenAdded,
+  TokenRevoked,
+  tokenScope,
+} from "@foldwork/events";
 import type { Core } from "@foldwork/machines";
-import { first, pageOf } from "@foldwork/machines";
+import { first, pageOf, releaseLeasesOf } from "@foldwork/machines";
 import type { Access, Page, PageOptions, Token } from "@foldwork/projections";
 import {
   never,
@@ -22,6 +31,7 @@ import { firstOf } from "../kernel/signals.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { admit } from "../runtime/runtime.ts";
+import { narrow, rootAccess } from "../runtime/scope.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { hostOperation } from "../write/host.ts";
@@ -44,6 +54,8 @@ export interface TokenGrant extends Partial<Scope> {
   readonly role: Role;
   readonly allNamespaces?: boolean;
   readonly allRealms?: boolean;
+  /** When the token was made. With it, no lease that the caller takes outlasts the token. */
+  readonly issuedAt: string;
   /** Resolves when the token is revoked or expires, or the signal aborts. */
   ended(signal: AbortSignal): Promise<void>;
 }
@@ -57,13 +69,13 @@ export interface Tokens {
   ): Promise<Token & { readonly token: string }>;
   /** Tokens by name, expired ones too. */
   list(page?: PageOptions): Promise<Page<Token>>;
-  /** Removes a token, and ends its open streams and waits. */
+  /** Removes a token, ends its open streams and waits, and gives back the work that it holds. */
   revoke(name: string, options?: { readonly actor?: string }): Promise<Token>;
   /** The grant that a secret gives now, or `undefined`. */
   verify(secret: string): Promise<TokenGrant | undefined>;
 }
 
-const access: Access = { scope: { realm: "foldwork.tokens", namespace: "default" }, root: false };
+const access: Access = { scope: tokenScope, root: true };
 const hashOf = (secret: string): string => hash("sha256", secret, "hex");
 const name = z
   .string()
@@ -109,6 +121,7 @@ export const tokenOperations = {
         );
       const secret = `fw_${randomBytes(32).toString("base64url")}`;
       const realm = input.realm ?? (input.namespace === null ? null : "default");
+      if (realm !== null) narrow(rootAccess, { realm });
       return writing(host, options, async ({ rows, emit, now }) => {
         if ((input.expiresAt ?? never) <= rows.now)
           throw new FoldworkError("invalid_input", "tokens.add: expiresAt: must be in the future");
@@ -140,17 +153,27 @@ export const tokenOperations = {
     name: "tokens.revoke",
     kind: "command",
     right: "admin",
-    summary: "Remove a token, and end its open streams",
+    summary: "Remove a token, and end its open streams and its leases",
     args: ["name"],
     input: z.strictObject({ name }),
     output: tokenSchema,
     cli: { examples: ["agent:a"] },
     run: (host, { name }, options) =>
-      writing(host, options, async ({ rows, emit }) => {
-        const row = await rows.get(tokens, name);
+      writing(host, options, async (core) => {
+        const row = await core.rows.get(tokens, name);
         if (!row)
           throw new FoldworkError("not_found", `there is no token ${quote(name)}`, { id: name });
-        await emit([TokenRevoked.of({ name })]);
+        await core.emit([TokenRevoked.of({ name })]);
+        const { realm, namespace } = row.token;
+        const home = {
+          realm: realm ?? defaultScope.realm,
+          namespace: namespace ?? defaultScope.namespace,
+        };
+        await releaseLeasesOf(
+          core.within(home),
+          name,
+          realm === null ? "store" : namespace === null ? "realm" : "namespace",
+        );
         return row.token;
       }),
   }),
@@ -171,7 +194,7 @@ export async function verifyToken(
   const token = await find();
   if (!token) return undefined;
 
-  const { name, role, realm, namespace, expiresAt } = token;
+  const { name, role, realm, namespace, expiresAt, createdAt: issuedAt } = token;
   const isGone = async (): Promise<true | undefined> => ((await find()) ? undefined : true);
   const ended = (signal: AbortSignal): Promise<void> =>
     firstOf(
@@ -185,8 +208,8 @@ export async function verifyToken(
         ? []
         : [(race: AbortSignal) => runtime.time.until(Date.parse(expiresAt), race)]),
     );
-  if (realm === null) return { name, role, allRealms: true, ended };
+  if (realm === null) return { name, role, allRealms: true, issuedAt, ended };
   return namespace === null
-    ? { name, role, realm, allNamespaces: true, ended }
-    : { name, role, realm, namespace, ended };
+    ? { name, role, realm, allNamespaces: true, issuedAt, ended }
+    : { name, role, realm, namespace, issuedAt, ended };
 }

@@ -3,6 +3,7 @@
 import { FoldworkError, field, quote, type Scope, timeAfter } from "@foldwork/events";
 import { found, hasRunOut, pageOf } from "@foldwork/machines";
 import {
+  digest,
   maybeText,
   type ReachOptions,
   scopeShape,
@@ -14,9 +15,10 @@ import { z } from "zod";
 import { type Fault, storedFault } from "../kernel/fault.ts";
 import { matcher } from "../log/filter.ts";
 import { forgottenIn } from "../log/forgotten.ts";
+import { horizonOf } from "../log/removals.ts";
 import { storeFilter } from "../runtime/filter.ts";
 import { newHolder } from "../runtime/holder.ts";
-import type { StoredConsumer } from "../store/port.ts";
+import type { EventFilter, Log, StoredConsumer } from "../store/port.ts";
 import type { Frame } from "../write/frame.ts";
 import { type Host, hostOperation, nothing } from "../write/host.ts";
 import { requireCursor } from "./pages.ts";
@@ -30,7 +32,7 @@ export interface ConsumerStatus extends Scope {
   readonly lag: number;
   /** The process that runs it, if one does. */
   readonly holder: string | null;
-  /** The error that stopped it. Starting it again clears this. */
+  /** The error that stopped it, or after which it is trying an event again. Passing that event, or a new start, clears this. */
   readonly fault: Fault | null;
 }
 
@@ -63,7 +65,7 @@ export const consumerOperations = {
   list: hostOperation({
     name: "consumers.list",
     kind: "query",
-    // A consumer may follow more than its own namespace, and its fault may quote what it met there.
+
     right: "admin",
     summary: "List the consumers, with their checkpoints and faults",
     input: z.strictObject(field.reach),
@@ -71,11 +73,18 @@ export const consumerOperations = {
     run: ({ runtime, access }, input) =>
       runtime.connection.read(async (snapshot) => {
         const now = runtime.time.of(snapshot.state);
-        const isWithin = matcher(storeFilter(access, input));
+        const filter = storeFilter(access, input);
+        const isWithin = matcher(filter);
         const own = (await snapshot.consumers()).filter((row) =>
           isWithin({ ...row, stream: "", type: "" }),
         );
-        return { rows: own.map((row) => consumerStatus(row, snapshot.state.head, now)) };
+        const rows: ConsumerStatus[] = [];
+        for (const row of own) {
+          const status = consumerStatus(row, snapshot.state.head, now);
+          const isShown = access.root || (await isFaultWithin(snapshot, status.fault, filter));
+          rows.push(isShown ? status : { ...status, fault: withoutText(status.fault) });
+        }
+        return { rows };
       }),
   }),
   reset: hostOperation({
@@ -122,11 +131,26 @@ export const consumerOperations = {
             `${quote(name)} is one partition; reset it, or remove ${quote(whole)}`,
           );
         for (const row of rows) await transaction.deleteConsumer(scope, row.name);
+        await transaction.setFact(filterFact({ ...scope, name }), undefined);
       });
       return undefined;
     },
   }),
 };
+
+/** A consumer may follow more than its own namespace, and its fault may quote the event that it met there. */
+async function isFaultWithin(log: Log, fault: Fault | null, filter: EventFilter): Promise<boolean> {
+  if (fault?.seq === undefined) return fault === null;
+  return (
+    (await log.events({ ...filter, after: fault.seq - 1, through: fault.seq, limit: 1 })).length > 0
+  );
+}
+
+function withoutText(fault: Fault | null): Fault | null {
+  return (
+    fault && { code: fault.code, message: "the consumer has failed; the store's status says why" }
+  );
+}
 
 function change<T>(
   { writer, access }: Host,
@@ -144,6 +168,11 @@ function change<T>(
   });
 }
 
+/** Holds the filter that a consumer last ran with, which all its partitions share. */
+export function filterFact({ realm, namespace, name }: Scope & { readonly name: string }): string {
+  return `filter:${digest([realm, namespace, name.replace(/#\d+\/\d+$/, "")])}`;
+}
+
 /** A run that holds the consumer loses its lease, and takes it again from there. */
 export async function moveCheckpoint(
   frame: Frame,
@@ -152,9 +181,15 @@ export async function moveCheckpoint(
   head: number = frame.head,
 ): Promise<StoredConsumer> {
   requireCursor(checkpoint, head);
-  const { compactedThrough: horizon } = forgottenIn(frame.batch.transaction.state);
-  if (checkpoint > 0 && checkpoint < Math.min(horizon, row.checkpoint)) {
-    const message = `events after ${checkpoint} may have been removed, up to ${horizon}; go back to the start for what remains`;
+  const { transaction } = frame.batch;
+  const goesBack = checkpoint > 0 && checkpoint < row.checkpoint;
+  // A consumer that has not run since its store was migrated or restored may follow anything.
+  const filter = JSON.parse((goesBack && (await transaction.fact(filterFact(row)))) || "{}");
+  const horizon = goesBack
+    ? await horizonOf(transaction, forgottenIn(transaction.state), filter, checkpoint)
+    : 0;
+  if (checkpoint < horizon) {
+    const message = `events after ${checkpoint} have been removed, up to ${horizon}; go back to the start for what remains`;
     throw new FoldworkError("conflict", message, { after: checkpoint, horizon });
   }
   const { realm, namespace, name } = row;
@@ -188,6 +223,10 @@ export class ConsumerLease {
   readonly #count: number;
   readonly #holder = newHolder();
   readonly #leaseMs: number;
+  /** The history of the log on which it was taken. */
+  #history: AbortSignal | undefined;
+  /** Why the event after the checkpoint is being tried again. */
+  #fault: Fault | undefined;
 
   constructor(scope: Scope, consumer: string, partition: Partition | undefined, leaseMs: number) {
     this.name = partition ? partitionName(consumer, partition) : consumer;
@@ -198,7 +237,11 @@ export class ConsumerLease {
   }
 
   /** Gives nothing while another holds it. Without `from` it must exist. */
-  async take(frame: Frame, from: "start" | "head" | undefined): Promise<Taken | undefined> {
+  async take(
+    frame: Frame,
+    from: "start" | "head" | undefined,
+    filter: EventFilter,
+  ): Promise<Taken | undefined> {
     const { transaction } = frame.batch;
     const rows = await checkpointsOf(transaction, this.#scope, this.#consumer);
     if (!this.isFree(rows, frame.now)) return undefined;
@@ -214,6 +257,12 @@ export class ConsumerLease {
     // A holder whose lease has run out could still save, so it is put out.
     for (const row of others) if (row.holder) await moveCheckpoint(frame, row, row.checkpoint);
     const checkpoint = stored?.checkpoint ?? (from === "head" ? frame.head : 0);
+    this.#history = frame.engine.connection.lineage.history;
+    this.#fault = undefined;
+    await transaction.setFact(
+      filterFact({ ...this.#scope, name: this.name }),
+      JSON.stringify(filter),
+    );
     await this.save(frame, checkpoint);
     return { checkpoint, others };
   }
@@ -227,6 +276,8 @@ export class ConsumerLease {
 
   /** Returns the checkpoint, if the lease is still this run's. */
   async require(frame: Frame): Promise<number> {
+    // A position that was reached on lost history would skip the events that took its place.
+    this.#history?.throwIfAborted();
     return this.check(await frame.batch.transaction.consumer(this.#scope, this.name));
   }
 
@@ -237,6 +288,13 @@ export class ConsumerLease {
     throw new FoldworkError("lease_lost", `consumer ${quote(this.name)} was taken over or reset`);
   }
 
+  /** Shows the fault in the consumer's status until the checkpoint has passed its event. */
+  async noteFault(frame: Frame, fault: Fault): Promise<void> {
+    const checkpoint = await this.require(frame);
+    this.#fault = fault;
+    await this.save(frame, checkpoint);
+  }
+
   /** Also renews the lease. */
   save(frame: Frame, checkpoint: number): Promise<void> {
     const lease = { holder: this.#holder, expiresAt: timeAfter(frame.now, this.#leaseMs) };
@@ -245,7 +303,7 @@ export class ConsumerLease {
       name: this.name,
       checkpoint,
       ...lease,
-      fault: null,
+      fault: checkpoint < (this.#fault?.seq ?? 0) ? JSON.stringify(this.#fault) : null,
     });
   }
 

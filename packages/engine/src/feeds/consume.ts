@@ -1,7 +1,6 @@
 // What users see of a durable consumer.
 import {
   type Awaitable,
-  defaultRetry,
   type EventsOf,
   type EventType,
   field,
@@ -29,7 +28,7 @@ export interface ConsumeOptions<Types extends readonly EventType[] = readonly Ev
   readonly partitions?: number;
   /** Events with the same key are in one partition, and so in order. It is the stream by default. */
   key?(event: EventsOf<Types>): string;
-  /** How an event whose handler throws is tried again. */
+  /** How an event whose handler throws is tried again. With neither this nor `onFailure`, that goes on until it works. */
   readonly retry?: Partial<RetryPolicy>;
   /** What to do when its attempts are used up; "stop" by default. */
   readonly onFailure?: "stop" | "skip";
@@ -78,8 +77,8 @@ export const consumeOptions = feedFilter
     name: field.id,
     from: z.enum(["start", "head"]).default("start"),
     transactional: z.boolean().default(false),
-    retry: retrySchema.default(defaultRetry),
-    onFailure: z.enum(["stop", "skip"]).default("stop"),
+    retry: retrySchema.optional(),
+    onFailure: z.enum(["stop", "skip"]).optional(),
     leaseMs: field.durationMs.default(10_000),
     timeoutMs: field.durationMs.optional(),
     inEventScope: z.boolean().default(false),
@@ -88,6 +87,10 @@ export const consumeOptions = feedFilter
   })
   .refine(({ inEventScope, transactional }) => transactional || !inEventScope, {
     path: ["inEventScope"],
+    error: "is only for a transactional consumer",
+  })
+  .refine(({ timeoutMs, transactional }) => transactional || timeoutMs === undefined, {
+    path: ["timeoutMs"],
     error: "is only for a transactional consumer",
   })
   .refine(({ key, partitions }) => partitions || !key, { path: ["key"], error: "needs partitions" })

@@ -1,4 +1,6 @@
+import type { RetryPolicy } from "@foldwork/events";
 import {
+  defaultRetry,
   FoldworkError,
   field,
   hasCode,
@@ -12,14 +14,17 @@ import {
 } from "@foldwork/events";
 import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
-import { type Observable, Subject } from "rxjs";
+import type { Observable } from "rxjs";
 import type { Fault } from "../kernel/fault.ts";
 import { asHandler, untilStopped } from "../kernel/handlers.ts";
 import { isStoreFailure, untilReachable } from "../kernel/outages.ts";
+import { ErrorChannel } from "../kernel/reporting.ts";
 import { childOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import { KeepAlive } from "../loop/keep-alive.ts";
+import { storeFilter } from "../runtime/filter.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
+import { isHistoryLost } from "../store/lineage.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
@@ -37,6 +42,21 @@ import { checkpointsOf, dueIn, type Partition } from "./partitions.ts";
 const pollMs = 250;
 /** A checkpoint is saved at least this often, which bounds what a crash repeats. */
 const runMs = 50;
+
+/** With neither `retry` nor `onFailure`, a consumer outlasts any outage of what it calls. */
+const untilItWorks: RetryPolicy = {
+  ...defaultRetry,
+  maxAttempts: Number.POSITIVE_INFINITY,
+  maxMs: 30_000,
+};
+
+function faultAt(seq: number | undefined, error: unknown): Fault {
+  return {
+    code: isFoldworkError(error) ? error.code : "handler_failed",
+    message: messageOf(error),
+    seq,
+  };
+}
 
 /** How far a run of events got, and the handler's error if that is what ended it. */
 interface Handled {
@@ -76,7 +96,7 @@ export class RunningConsumer implements Consumer {
   readonly #share: Share | undefined;
   /** Those whose `stop` waits for the handler. */
   readonly #awaitedBy: readonly object[];
-  readonly #errors = new Subject<unknown>();
+  readonly #errors: ErrorChannel;
   readonly #life: AbortController;
   /** Ends the current wait of `waitFor`. */
   #moved = childOf();
@@ -96,7 +116,8 @@ export class RunningConsumer implements Consumer {
     this.#share = share;
     this.#awaitedBy = share ? [this, share.group] : [this];
     this.#life = childOf(runtime.closing);
-    this.errors = this.#errors.asObservable();
+    this.#errors = new ErrorChannel(runtime.report, { kind: "consumer", name: settings.name });
+    this.errors = this.#errors.errors;
     runtime.services.add(this);
     this.done = this.#run().finally(() => {
       runtime.services.delete(this);
@@ -144,14 +165,16 @@ export class RunningConsumer implements Consumer {
     for (let from = this.#share ? undefined : this.#settings.from; !signal.aborted; ) {
       try {
         const begin: typeof from = from;
-        const taken = await this.#write((frame) => this.#hold.take(frame, begin));
+        const taken = await this.#write((frame) =>
+          this.#hold.take(frame, begin, storeFilter(this.#access, this.#settings)),
+        );
         from = undefined;
         await (taken ? this.#consume(taken) : this.#standBy());
       } catch (error) {
         if (error instanceof GaveUp) throw error.error;
         if (signal.aborted || hasCode(error, "lease_lost")) continue;
         this.#errors.next(error);
-        if (!isStoreFailure(error)) throw error;
+        if (!isStoreFailure(error) && !isHistoryLost(error)) throw error;
         await sleep(pollMs, signal);
       }
     }
@@ -197,9 +220,12 @@ export class RunningConsumer implements Consumer {
       signal.throwIfAborted();
     } catch (thrown) {
       const { error, seq } = thrown instanceof GaveUp ? thrown : { error: thrown, seq: undefined };
-      const code = isFoldworkError(error) ? error.code : "handler_failed";
-      if (thrown instanceof GaveUp || !(signal.aborted || isStoreFailure(error)))
-        fault = { code, message: messageOf(error), seq };
+
+      if (
+        thrown instanceof GaveUp ||
+        !(signal.aborted || isStoreFailure(error) || isHistoryLost(error))
+      )
+        fault = faultAt(seq, error);
       throw thrown;
     } finally {
       lease.abort(null);
@@ -224,7 +250,8 @@ export class RunningConsumer implements Consumer {
   }
 
   async #deliver({ events, through }: FeedPage, signal: AbortSignal): Promise<void> {
-    const { retry, onFailure } = this.#settings;
+    const { onFailure } = this.#settings;
+    const { retry = onFailure === undefined ? untilItWorks : defaultRetry } = this.#settings;
     const { time } = this.#runtime;
     let rest = events;
     let attempt = 1;
@@ -234,11 +261,19 @@ export class RunningConsumer implements Consumer {
       if (handled > 0) attempt = 1;
       const [stuck] = rest;
       if (!failure || !stuck || signal.aborted) continue;
-      this.#errors.next(failure.error);
+      this.#errors.next(failure.error, `event ${stuck.seq}`);
       if (this.#runtime.outages.caused(failure.error)) {
         await sleep(pollMs, signal);
       } else if (hasAttemptsLeft(retry, attempt) && !isFinal(failure.error)) {
-        await time.timer(retryDelayMs(retry, attempt++, stuck.seq))(signal);
+        const delay = time.timer(retryDelayMs(retry, attempt++, stuck.seq));
+        const noting = this.#work((frame) =>
+          this.#hold.noteFault(frame, faultAt(stuck.seq, failure.error)),
+        );
+        await persist(this.#writer, noting, {
+          signal,
+          report: (error) => this.#errors.next(error),
+        });
+        await delay(signal);
       } else if (onFailure === "skip") {
         rest = rest.slice(1);
         attempt = 1;

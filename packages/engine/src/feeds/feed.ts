@@ -9,7 +9,9 @@ import type { Access } from "@foldwork/projections";
 import { Observable } from "rxjs";
 import { z } from "zod";
 import { childOf } from "../kernel/signals.ts";
+import { gapsAfter, readForgotten } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
+import { horizonOf } from "../log/removals.ts";
 import { type FeedFilter, feedFilter, storeFilter } from "../runtime/filter.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import { feedPages } from "./pages.ts";
@@ -19,6 +21,8 @@ export interface EventsOptions<Types extends readonly EventType[] = readonly Eve
   extends FeedFilter<Types> {
   /** The last `seq` already seen; 0 by default. */
   readonly after?: number;
+  /** The `hash` of that event. If the log has gone backwards and no longer has it, that is a `conflict`. */
+  readonly afterHash?: string;
   /** Go on from `after` even if events since then were removed. */
   readonly acceptGaps?: boolean;
   /** Wait at the head for more, until the engine closes or the signal aborts. */
@@ -32,6 +36,8 @@ export interface FeedOptions<Types extends readonly EventType[] = readonly Event
   extends FeedFilter<Types> {
   /** The last `seq` already seen; 0 by default. */
   readonly after?: number;
+  /** The `hash` of that event. If the log has gone backwards and no longer has it, that is a `conflict`. */
+  readonly afterHash?: string;
   /** Go on from `after` even if events since then were removed. */
   readonly acceptGaps?: boolean;
   /** Called once, when the history has been delivered, with the `seq` it reached. */
@@ -40,6 +46,10 @@ export interface FeedOptions<Types extends readonly EventType[] = readonly Event
 
 const cursor = feedFilter.extend({
   after: field.seq.optional(),
+  afterHash: z
+    .string()
+    .regex(/^[0-9a-f]{16,64}$/, "must be an event's hash")
+    .optional(),
   acceptGaps: z.boolean().optional(),
 });
 const eventsOptions = cursor.extend({
@@ -96,6 +106,22 @@ export async function head(runtime: Runtime, access: Access, input: unknown): Pr
     input === undefined ? undefined : storeFilter(access, validateNow(feedFilter, input, "head"));
   const last = await runtime.connection.head();
   return filter ? ((await findLast(runtime.connection, filter, last))?.seq ?? 0) : last;
+}
+
+export async function requireNoGaps(
+  { connection }: Runtime,
+  access: Access,
+  input: unknown,
+): Promise<void> {
+  const { after = 0, acceptGaps, ...filter } = validateNow(cursor, input, "events");
+  if (acceptGaps) return;
+  const horizon = await horizonOf(
+    connection,
+    await readForgotten(connection),
+    storeFilter(access, filter),
+    after,
+  );
+  if (horizon > after) throw gapsAfter(after, horizon);
 }
 
 /** The cursor after which the last `count` matches up to `through` come. */

@@ -9,10 +9,11 @@ import {
   timeAfter,
 } from "@foldwork/events";
 import { found } from "@foldwork/machines";
-import { type Observable, Subject } from "rxjs";
+import type { Observable } from "rxjs";
 import { storedFault } from "../kernel/fault.ts";
 import { untilStopped } from "../kernel/handlers.ts";
 import { isStoreFailure, untilReachable } from "../kernel/outages.ts";
+import { ErrorChannel } from "../kernel/reporting.ts";
 import { childOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import { newHolder } from "../runtime/holder.ts";
@@ -42,7 +43,7 @@ export class ConsumerGroup implements Consumer {
   readonly #handler: ConsumerHandler;
   readonly #holder = newHolder();
   readonly #fact: string;
-  readonly #errors = new Subject<unknown>();
+  readonly #errors: ErrorChannel;
   readonly #life: AbortController;
   readonly #running = new Map<number, Consumer>();
   /** What each partition that gave up here gave up on. It starts again once a reset has cleared its fault. */
@@ -61,7 +62,8 @@ export class ConsumerGroup implements Consumer {
     this.#handler = handler;
     this.#fact = membersFact(host.access.scope, settings.name);
     this.#life = childOf(closing);
-    this.errors = this.#errors.asObservable();
+    this.#errors = new ErrorChannel(host.runtime.report, { kind: "consumer", name: settings.name });
+    this.errors = this.#errors.errors;
     services.add(this);
     this.done = this.#run().finally(async () => {
       this.#life.abort(null);

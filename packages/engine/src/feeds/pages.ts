@@ -1,21 +1,20 @@
 // The one way that subscribers read the log: events, feeds, live queries and consumers.
 
-import { FoldworkError, type LoggedEvent, nextTurn } from "@foldwork/events";
+import { FoldworkError, type LoggedEvent, lifter, nextTurn } from "@foldwork/events";
 import type { Access } from "@foldwork/projections";
 import { untilReachable } from "../kernel/outages.ts";
 import { childOf, unlessAborted } from "../kernel/signals.ts";
 import { decode } from "../log/codec.ts";
 import { matcher } from "../log/filter.ts";
-import {
-  erasedThrough,
-  type Forgotten,
-  gapsAfter,
-  isStoreWide,
-  readForgotten,
-} from "../log/forgotten.ts";
-import { type LogPage, readPage } from "../log/read.ts";
-import { type FeedFilter, lifter, storeFilter } from "../runtime/filter.ts";
+import { type Forgotten, forgottenIn, gapsAfter, readForgotten } from "../log/forgotten.ts";
+import { hashAt, type LogPage, readPage } from "../log/read.ts";
+import { horizonOf } from "../log/removals.ts";
+import { isForgettingRecord, isMisplaced } from "../log/visibility.ts";
+import { type FeedFilter, storeFilter } from "../runtime/filter.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { historyLost } from "../store/lineage.ts";
+import type { StoredEvent, StubbedLog } from "../store/port.ts";
+import { stateOf } from "../store/port.ts";
 
 export interface FeedPage {
   readonly events: readonly LoggedEvent[];
@@ -29,6 +28,10 @@ export interface FeedPage {
 
 export interface Subscription extends FeedFilter {
   readonly after?: number;
+  /** The hash that the log must have at `after`. */
+  readonly afterHash?: string;
+  /** The history that `after` belongs to, if the caller read it before. */
+  readonly history?: AbortSignal;
   /** A head that the caller has just read, which spares a read. */
   readonly head?: number;
   readonly follow?: boolean;
@@ -48,34 +51,55 @@ export async function* feedPages(
   const { connection, tail } = runtime;
   const filter = storeFilter(access, subscription);
   const matches = matcher(filter);
-  const lift = lifter(runtime.vocabulary, subscription);
+  const lift = lifter((event) => runtime.vocabulary.lift(event), subscription.types);
+  const isShown = (event: LoggedEvent): boolean => access.root || !isMisplaced(event, filter);
   const life = childOf(runtime.closing, subscription.signal);
   const { signal } = life;
+  const { lineage } = connection;
+  let history = subscription.history ?? lineage.history;
+  const end = (): void => life.abort(null);
   const patiently = <T>(read: () => Promise<T>): Promise<T> =>
     subscription.follow ? untilReachable(read, signal) : unlessAborted(read(), signal);
   try {
     let after = subscription.after ?? 0;
     const firstHead = subscription.head ?? (await patiently(() => connection.head()));
+    const { afterHash } = subscription;
+    if (afterHash !== undefined)
+      await patiently(() => requireSameHistory(connection, after, afterHash, firstHead));
+    // A cursor that is known to be good is good on whichever history that read has found.
+    if (!subscription.history && (after === 0 || afterHash !== undefined))
+      history = lineage.history;
+    history.throwIfAborted();
+    history.addEventListener("abort", end);
     requireCursor(after, firstHead);
-    const horizonOf = async (forgotten: Forgotten): Promise<number> =>
-      subscription.refuseGaps
-        ? Math.max(
-            forgotten.compactedThrough,
-            await erasedThrough(connection, forgotten, filter.realm),
-          )
-        : 0;
-    const accepted =
-      after === 0 && subscription.refuseGaps
-        ? await patiently(() => readForgotten(connection).then(horizonOf))
-        : 0;
+    /** The horizon that the last forgetting left, and the one that a reader from 0 takes as given. */
+    let known = { sealed: 0, horizon: 0 };
+    let accepted = 0;
+    const horizonAfter = async (forgotten: Forgotten): Promise<number> => {
+      if (!subscription.refuseGaps || forgotten.seq <= after) return 0;
+      if (forgotten.seq !== known.sealed)
+        known = {
+          sealed: forgotten.seq,
+          horizon: await horizonOf(connection, forgotten, filter, after),
+        };
+      return known.horizon;
+    };
+    const isFromStart = after === 0;
+    if (isFromStart && subscription.refuseGaps)
+      accepted = await patiently(() => readForgotten(connection).then(horizonAfter));
     const readStored = async (through: number): Promise<LogPage & { forgot: boolean }> => {
-      const page = await readPage(connection, { ...filter, after, through });
-      const forgotten = await readForgotten(connection);
-      const horizon = await horizonOf(forgotten);
+      const page = await readPage(connection, { ...filter, after, through, hashes: true });
+      // Reading the state also shows whether the page is of the same history as those before it.
+      const forgotten = forgottenIn(await stateOf(connection));
+      history.throwIfAborted();
+      const horizon = await horizonAfter(forgotten);
       if (horizon > Math.max(after, accepted)) throw gapsAfter(after, horizon);
       const events = page.events.filter(
-        (event) => isStoreWide(event) || !forgotten.erasing.includes(event.realm),
+        (event) => isForgettingRecord(event) || !forgotten.erasing.includes(event.realm),
       );
+      // What an erasure has yet to remove is gone already for a reader.
+      if (events.length < page.events.length && subscription.refuseGaps && !isFromStart)
+        throw gapsAfter(after, page.through);
       return { ...page, events, forgot: forgotten.seq > after };
     };
     if (after === firstHead) yield { events: [], through: after, caughtUp: true };
@@ -93,7 +117,7 @@ export async function* feedPages(
       }
       const shared = subscription.follow ? tail.since(after, firstHead, matches) : undefined;
       const page = shared ? { ...shared, forgot: false } : await patiently(() => readStored(head));
-      const { events, failure } = readable(page.events, lift);
+      const { events, failure } = readable(page.events, lift, isShown);
       after = failure ? failure.seq - 1 : page.through;
       // At the head, a page of others' events is no news.
       if (events.length > 0 || page.forgot || failure || told < firstHead) {
@@ -106,8 +130,20 @@ export async function* feedPages(
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
+    history.removeEventListener("abort", end);
     life.abort(null);
   }
+  if (!runtime.closing.aborted && !subscription.signal?.aborted) history.throwIfAborted();
+}
+
+async function requireSameHistory(
+  log: StubbedLog,
+  after: number,
+  hash: string,
+  head: number,
+): Promise<void> {
+  if (after > head || !((await hashAt(log, after)) ?? hash).startsWith(hash))
+    throw historyLost(after);
 }
 
 export function requireCursor(after: number, head: number): void {
@@ -123,14 +159,21 @@ export function requireCursor(after: number, head: number): void {
 function readable(
   page: LogPage["events"] | readonly LoggedEvent[],
   lift: (event: LoggedEvent) => LoggedEvent,
+  isShown: (event: LoggedEvent) => boolean,
 ): { events: LoggedEvent[]; failure?: { seq: number; error: unknown } } {
   const events: LoggedEvent[] = [];
   for (const event of page) {
     try {
-      events.push(lift("hash" in event ? decode(event) : event));
+      const decoded = isDecoded(event) ? event : decode(event);
+      if (isShown(decoded)) events.push(lift(decoded));
     } catch (error) {
       return { events, failure: { seq: event.seq, error } };
     }
   }
   return { events };
+}
+
+/** Decoding freezes an event. */
+function isDecoded(event: StoredEvent | LoggedEvent): event is LoggedEvent {
+  return Object.isFrozen(event);
 }

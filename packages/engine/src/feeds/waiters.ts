@@ -7,6 +7,7 @@ import { defer } from "../kernel/defer.ts";
 import { untilReachable } from "../kernel/outages.ts";
 import { childOf, unlessAborted } from "../kernel/signals.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { isHistoryLost } from "../store/lineage.ts";
 
 // Callers that each wait for an event about one thing. They share one feed, so a commit costs the
 // same however many they are.
@@ -90,9 +91,12 @@ export class Waiters {
     this.#following = following;
     this.#read(following.life.signal, following.started).catch((error: unknown) => {
       if (following.life.signal.aborted) return;
-      following.started.reject(error);
       this.#stop();
-      for (const waiters of this.#waiting.values()) for (const one of waiters) one.reject(error);
+      // On a log that went backwards each waiter reads again, and so begins a new feed.
+      const tell = (one: Deferred<void>): void =>
+        isHistoryLost(error) ? one.resolve() : one.reject(error);
+      tell(following.started);
+      for (const waiters of this.#waiting.values()) for (const one of waiters) tell(one);
     });
     return following.started.promise;
   }

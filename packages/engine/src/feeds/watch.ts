@@ -11,6 +11,7 @@ import { firstOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import { type Dependencies, noDependencies, readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { isHistoryLost } from "../store/lineage.ts";
 import { viewOf } from "../write/commands.ts";
 import { observe } from "./feed.ts";
 import { feedPages } from "./pages.ts";
@@ -100,19 +101,20 @@ export function untilChanged(
 async function untilTouched(
   runtime: Runtime,
   access: Access,
-  { projections, streams, wide }: Dependencies,
+  { projections, streams, wide, history }: Dependencies,
   after: number,
   signal: AbortSignal,
 ): Promise<void> {
   const types = new Set([...projections].flatMap((projection) => [...projection.reducers.keys()]));
   const reach = wide ? { allNamespaces: true, allRealms: access.root } : {};
-  for await (const { events, forgot } of feedPages(runtime, access, {
-    ...reach,
-    after,
-    head: after,
-    follow: true,
-    signal,
-  })) {
-    if (forgot || events.some(({ type, stream }) => types.has(type) || streams.has(stream))) return;
+  const subscription = { ...reach, after, head: after, history, follow: true, signal };
+  try {
+    for await (const { events, forgot } of feedPages(runtime, access, subscription)) {
+      if (forgot || events.some(({ type, stream }) => types.has(type) || streams.has(stream)))
+        return;
+    }
+  } catch (error) {
+    // A log that went backwards may have changed any answer.
+    if (!isHistoryLost(error)) throw error;
   }
 }

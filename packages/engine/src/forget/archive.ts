@@ -14,7 +14,7 @@ import {
   storedEventOf,
 } from "../admin/restore.ts";
 import { linesOf } from "../kernel/lines.ts";
-import { hashOf } from "../log/chain.ts";
+import { isVouch, matchesHash } from "../log/chain.ts";
 import { stubsIn } from "../log/stubs.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { StoredRow, TableWriter } from "../store/port.ts";
@@ -33,7 +33,7 @@ export class Archive {
 
   /** A new file, or an archive to go on with. */
   static async open(path: string): Promise<Archive> {
-    const archive = new Archive(await open(path, "a+").catch(unusable(path)), path);
+    const archive = new Archive(await open(path, "a+", 0o600).catch(unusable(path)), path);
     await archive.#prepare().catch(async (error: unknown) => {
       await archive.close();
       unusable(path)(error);
@@ -131,17 +131,20 @@ export async function verifyArchive(
         );
       let [proven, removed] = [0, 0];
       await connection.read(async (snapshot) => {
-        for await (const { kind, first, last, after } of stubsIn(
+        for await (const { kind, first, last, before, after } of stubsIn(
           snapshot,
           0,
           snapshot.state.head,
         )) {
           if (kind === "gap") removed += last - first + 1;
           for (let [seq, expected] = [last, after]; kind === "gap" && seq >= first; seq--) {
-            const [hash, previous = ""] = (await table.get([idOf(seq)]))[0]?.split(" ") ?? [];
-            if (hash !== undefined && hash !== expected)
+            const [hash, previous = "", vouch] =
+              (await table.get([idOf(seq)]))[0]?.split(" ") ?? [];
+            const isProven =
+              hash === expected && (!vouch || (seq === first && before === `${previous}:${vouch}`));
+            if (hash !== undefined && !isProven)
               note(`event ${seq} is not the one that this store removed`);
-            if (hash !== expected) break;
+            if (!isProven) break;
             expected = previous;
             if (++proven % 1000 === 0) await nextTurn();
             signal.throwIfAborted();
@@ -191,7 +194,7 @@ async function load(
     const { previous = "", original, ...line } = archiveLine.safeParse(value).data ?? {};
     const event = "seq" in line ? storedEventOf(line) : undefined;
     if (!event) note(`line ${number} of ${quote(path)} is not an archived event`);
-    else if (event.hash !== hashOf(previous, event, original))
+    else if (!matchesHash(previous, event, original))
       note(`event ${event.seq} in ${quote(path)} does not match its hash`);
     else
       rows.set(idOf(event.seq), {
@@ -199,7 +202,7 @@ async function load(
         realm: "",
         namespace: "",
         key: "",
-        row: `${event.hash} ${previous}`,
+        row: `${event.hash} ${previous} ${isVouch(original) ? original : ""}`,
       });
     if (rows.size === 1000) await write();
   }

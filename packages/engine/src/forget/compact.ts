@@ -15,6 +15,7 @@ import { runLong } from "../admin/long.ts";
 import { matcher } from "../log/filter.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { lastByTime, readEach, readPage } from "../log/read.ts";
+import { noteRemovals } from "../log/removals.ts";
 import type { CatalogEntry, StoredEvent, Transaction } from "../store/port.ts";
 import { foldingOf, liveEntry } from "../tables/catalog.ts";
 import { dropReports } from "../telemetry/recorder.ts";
@@ -80,8 +81,7 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
     const forgetting = new Forgetting(
       host,
       { kind: "compaction", reason, before, only },
-      actor,
-      signal,
+      { actor, signal, dryRun },
     );
     const archive =
       options.archive === undefined || dryRun ? undefined : await Archive.open(options.archive);
@@ -148,7 +148,7 @@ class Walk {
   readonly #forgetting: Forgetting;
   readonly #terms: Terms;
   readonly #finders: typeof finders;
-  readonly #notes = { stuckItems: new Set<string>(), mailboxCursors: new Map<string, number>() };
+  readonly #notes = { stuckItems: new Set<string>(), cursors: new Map<string, number>() };
   /** The events of this slice's things, 32 to a key. A dry run keeps those of all its slices. */
   readonly #taken = new Map<number, number>();
 
@@ -197,6 +197,10 @@ class Walk {
     const rewrite = await planRemoval(transaction, events);
     await this.#terms.archive?.add(rewrite.removed);
     await removeRows(frame, things);
+    const partial = new Set(
+      things.flatMap((thing) => (thing.roundsOf || thing.isSuperseded ? thing.events : [])),
+    );
+    await noteRemovals(transaction, events, { isPartial: (event) => partial.has(event) });
     if (liveEntry(transaction.state.catalog, reports))
       await dropReports(transaction, await orphanedSubjects(frame, things));
     const types = new Set(events.map(({ type }) => type));
@@ -232,7 +236,7 @@ class Walk {
       if (folding && !folded) continue;
       const problem = folded
         ? `folds ${folded}, so it would change; give it followsCompaction: true, leave that kind out with only, or drop it`
-        : "has not recorded which events it folds; write once with an engine of this release that has it, or drop it";
+        : "has not recorded which events it folds; write once with an engine that has it, or drop it";
       throw new FoldworkError(
         "conflict",
         `projection ${quote(name)} version ${version} ${problem}`,

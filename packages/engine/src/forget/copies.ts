@@ -1,58 +1,331 @@
-// Finds the events in other streams that may hold a copy of what is forgotten.
+// Finds the copies that the engine itself has made of what is redacted: in a job's children and its
+// caller, in what a schedule has made, in sinks' tasks, in requests' results, and of a command's `meta`.
 
-import { OutboxEnqueued, RequestPart, RequestRecorded, type Scope } from "@foldwork/events";
-import { rowId } from "@foldwork/projections";
-import { readEach } from "../log/read.ts";
+import type { Awaitable, Event, Json, Scope } from "@foldwork/events";
+import {
+  FoldworkError,
+  ItemClosed,
+  ItemCreated,
+  isBuiltInType,
+  isJsonObject,
+  itemStream,
+  JobRestated,
+  JobStepRecorded,
+  MailboxRestated,
+  OutboxEnqueued,
+  quote,
+  RequestRecorded,
+  ScheduleCreated,
+  ScheduleUpdated,
+  storeScope,
+} from "@foldwork/events";
+import { edges, items, jobSteps, Rows, rowId } from "@foldwork/projections";
+import { decodeForFold } from "../log/codec.ts";
+import { findLast, readEach } from "../log/read.ts";
+import { isEssential } from "../log/stubs.ts";
+import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { StoredEvent } from "../store/port.ts";
+import type { Log, StoredEvent } from "../store/port.ts";
+import { replacementOf, requireFoldable } from "./replacement.ts";
+import { Secrets } from "./secrets.ts";
 
 /** Some events of one stream, by default all. */
 export interface Passage extends Scope {
   readonly stream: string;
   readonly seqs?: ReadonlySet<number>;
+  /** Those events keep their data, and lose only their `meta`. */
+  readonly onlyMeta?: boolean;
 }
 
-const sinksKey = /^task\/[\w.-]+\/(\d+)\/\d+(?:\/again-\d+)?$/;
+/** What a redaction of some passages takes away. */
+export interface Findings {
+  /** The passages that were given, and then those that hold their copies. */
+  readonly passages: Passage[];
+  /** Those of them that a job, a run, a task or a schedule cannot go on without. */
+  readonly essential: Passage[];
+  readonly secrets: Secrets;
+  readonly seqs: Set<number>;
+  /** How many events have something to lose in each passage. */
+  readonly changing: Map<Passage, number>;
+  /** The transactions whose events lose a `meta`, by their last `seq`. */
+  readonly metas: Map<number, Set<string | null>>;
+}
 
-/** A request's result names no subject, so all those of the scope count, from the first event on. */
-export async function findCopies(
+/** A built-in stream is redacted in one transaction, with its rows. */
+const longestStream = 100_000;
+
+/** Compaction may have restated what a chosen event said. */
+export function isChosen({ seq, type }: StoredEvent, { seqs, onlyMeta }: Passage): boolean {
+  if (!seqs || seqs.has(seq)) return true;
+  return (
+    !onlyMeta &&
+    (type === MailboxRestated.type || type === JobRestated.type) &&
+    [...seqs].some((one) => one < seq)
+  );
+}
+
+/** Tries each event of the passages and of the work that copied from them, so that one which cannot be redacted is refused before anything changes. */
+export async function survey(runtime: Runtime, given: readonly Passage[]): Promise<Findings> {
+  const found: Findings = {
+    passages: [...given],
+    essential: [],
+    secrets: new Secrets(),
+    seqs: new Set(),
+    changing: new Map(),
+    metas: new Map(),
+  };
+  const through = await runtime.connection.head();
+  const whole = new Set(given.filter(({ seqs }) => !seqs).map((one) => rowId(one, one.stream)));
+  for (const passage of found.passages) {
+    const chosen = await surveyOne(runtime, passage, through, found);
+    for (const copy of await copiesIn(runtime, passage, chosen, through, found.secrets)) {
+      if (whole.has(rowId(copy, copy.stream))) continue;
+      const seqs = copy.seqs && new Set([...copy.seqs].filter((seq) => !found.seqs.has(seq)));
+      if (seqs?.size === 0) continue;
+      if (seqs) for (const seq of seqs) found.seqs.add(seq);
+      else whole.add(rowId(copy, copy.stream));
+      found.passages.push({ ...copy, seqs });
+    }
+  }
+  return found;
+}
+
+/** Gives the chosen events that say where their data went. */
+async function surveyOne(
   runtime: Runtime,
-  scope: Scope,
-  seqs: ReadonlySet<number>,
-): Promise<Passage[]> {
-  let after = Number.POSITIVE_INFINITY;
-  for (const seq of seqs) after = Math.min(after, seq);
-  return findPassages(runtime, after, (event) => {
-    const isOwn = event.realm === scope.realm && event.namespace === scope.namespace;
-    if (event.type !== OutboxEnqueued.type) return isOwn || mentions(event, scope);
-    return isOwn && seqs.has(Number(sinksKey.exec(event.stream)?.[1]));
-  });
+  passage: Passage,
+  through: number,
+  found: Findings,
+): Promise<Event[]> {
+  const { realm, namespace, stream } = passage;
+  const leads: Event[] = [];
+  let [builtIn, changing, isNeeded] = [0, 0, false];
+  for await (const event of readEach(runtime.connection, {
+    realm,
+    namespace,
+    stream,
+    after: 0,
+    through,
+  })) {
+    if (isBuiltInType(event.type) && ++builtIn > longestStream) {
+      const message = `stream ${quote(stream)} has over ${longestStream.toLocaleString("en")} events; compact it first`;
+      throw new FoldworkError("limit_exceeded", message);
+    }
+    if (!isChosen(event, passage)) continue;
+    found.seqs.add(event.seq);
+    if (leadTypes.has(event.type)) leads.push(decodeForFold(event));
+    const replacement = replacementOf(runtime, event);
+    if (!replacement) continue;
+    requireFoldable(runtime, replacement);
+    found.secrets.add(replacement);
+    changing++;
+    isNeeded ||= isEssential(event) && replacement.data !== event.data;
+    if (replacement.meta !== event.meta)
+      found.metas.set(
+        event.transactionEnd,
+        (found.metas.get(event.transactionEnd) ?? new Set<string | null>()).add(event.meta),
+      );
+  }
+  found.changing.set(passage, changing);
+  if (isNeeded) found.essential.push(passage);
+  return leads;
 }
 
-/** The streams of the requests and tasks that pass the test. */
-export async function findPassages(
-  { connection }: Runtime,
-  after: number,
-  test: (event: StoredEvent) => boolean,
+const leadTypes = new Set<string>([ItemClosed.type, ScheduleCreated.type, ScheduleUpdated.type]);
+
+/** The passages of other work into which the engine copied from this one. */
+async function copiesIn(
+  runtime: Runtime,
+  passage: Passage,
+  leads: readonly Event[],
+  through: number,
+  secrets: Secrets,
 ): Promise<Passage[]> {
-  const types = [RequestRecorded.type, RequestPart.type, OutboxEnqueued.type];
-  const passages = new Map<string, Passage>();
+  const { realm, namespace, stream, seqs } = passage;
+  const scope = { realm, namespace };
+  const [, kind, id = ""] = /^(item|schedule)\/(.+)$/s.exec(stream) ?? [];
+  const holding = async (
+    other: string,
+    isCopy = (_: Event): boolean => false,
+  ): Promise<Passage> => {
+    const copies = new Set<number>();
+    for await (const event of readEach(runtime.connection, {
+      ...scope,
+      stream: other,
+      after: 0,
+      through,
+    })) {
+      const replacement = isBuiltInType(event.type) ? replacementOf(runtime, event) : undefined;
+      if (
+        replacement &&
+        (isCopy(decodeForFold(event)) || secrets.areAmong(new Secrets().add(replacement)))
+      )
+        copies.add(event.seq);
+    }
+    return { ...scope, stream: other, seqs: copies };
+  };
+  // All of what a thing made derives from the whole of it. Of a part, only what holds that part does.
+  const made = (other: string): Awaitable<Passage> =>
+    seqs ? holding(itemStream(other)) : { ...scope, stream: itemStream(other) };
+  const copies: Passage[] = [];
+  if (kind === "item") {
+    const { caller, children } = await readCurrent(runtime, (source) =>
+      relativesOf(new Rows(source, { scope, root: false }), id),
+    );
+    for (const child of children) copies.push(await made(child));
+    const isEnded = leads.some(ItemClosed.is);
+    const isItsStep = (event: Event): boolean =>
+      isEnded && JobStepRecorded.is(event) && event.data.step.child === id;
+    if (caller !== undefined) copies.push(await holding(itemStream(caller), isItsStep));
+  }
+  if (kind === "schedule" && leads[0]) {
+    const stretch = { ...scope, types: [ItemCreated.type], after: leads[0].seq, through };
+    for await (const stored of readEach(runtime.connection, stretch)) {
+      const event = decodeForFold(stored);
+      if (ItemCreated.is(event) && event.data.scheduleId === id)
+        copies.push(await made(event.data.id));
+    }
+    const targets = leads.map(
+      (event) =>
+        (ScheduleCreated.is(event)
+          ? event.data
+          : ScheduleUpdated.is(event)
+            ? event.data.changes
+            : {}
+        ).target,
+    );
+    for (const mailbox of new Set(
+      targets.flatMap((target) => (target?.kind === "mailbox" ? target.target : [])),
+    ))
+      copies.push(await holding(`mailbox/${mailbox}`));
+  }
+  return copies;
+}
+
+async function relativesOf(
+  rows: Rows,
+  id: string,
+): Promise<{ caller: string | undefined; children: string[] }> {
+  const item = await rows.get(items, id);
+  const linked = new Set<string>();
+  if (item?.job !== undefined) {
+    for await (const { row } of rows.scan(edges, { index: "to", equals: [id] }))
+      linked.add(row.from);
+    for await (const { row } of rows.scan(jobSteps, { equals: [id] }))
+      if (row.step.child) linked.add(row.step.child);
+  }
+  const children: string[] = [];
+  for (const other of linked)
+    if ((await rows.get(items, other))?.caller?.id === id) children.push(other);
+  return { caller: item?.caller?.id, children };
+}
+
+const sinksKey = /^task\/[\w.-]+\/(\d+)\/\d+(?:\/[0-9a-f]{16})?(?:\/again-\d+)?$/;
+
+/** The tasks that sinks made of the found events, and the requests whose results hold any of their data. */
+export async function tasksAndRequests(
+  { connection }: Runtime,
+  scope: Scope,
+  found: Findings,
+): Promise<Passage[]> {
+  const streams = new Set(found.passages.map(({ stream }) => stream));
+  const after = [...found.seqs].reduce(
+    (least, seq) => Math.min(least, seq),
+    Number.MAX_SAFE_INTEGER,
+  );
+  const isOwn = (event: Scope): boolean =>
+    event.realm === scope.realm && event.namespace === scope.namespace;
+  // A row holds only what its own stream does, whatever equal text it may have.
+  const judge = (part: Json): boolean | undefined => {
+    if (!isJsonObject(part) || typeof part.realm !== "string" || typeof part.namespace !== "string")
+      return undefined;
+    const named = streamsOfRow(part);
+    if (named.length === 0) return undefined;
+    return (
+      isOwn({ realm: part.realm, namespace: part.namespace }) &&
+      named.some((stream) => streams.has(stream))
+    );
+  };
+  const passages: Passage[] = [];
+  const types = [RequestRecorded.type, OutboxEnqueued.type];
   for await (const event of readEach(connection, {
     types,
     after,
     through: await connection.head(),
   })) {
     const { realm, namespace, stream } = event;
-    if (test(event)) passages.set(rowId(event, stream), { realm, namespace, stream });
+    // Formats 1 and 2 recorded a request in its caller's scope, whichever scopes it went to.
+    const mayHold = isOwn(event) || realm === storeScope.realm || event.version === 1;
+    const isCopy =
+      event.type === OutboxEnqueued.type
+        ? isOwn(event) && found.seqs.has(Number(sinksKey.exec(stream)?.[1]))
+        : mayHold && holds(await resultOf(connection, event), found.secrets, judge);
+    if (isCopy) passages.push({ realm, namespace, stream });
   }
-  return [...passages.values()];
+  return passages;
 }
 
-/** Whether a request's result has a row of that scope, as that of a claim across scopes may. */
-export function mentions({ data }: StoredEvent, scope: Partial<Scope>): boolean {
-  return Object.entries(scope).every(([name, value]) => {
-    const text = `"${name}":${JSON.stringify(value)}`;
-    // In a part of a long result, the JSON is itself a string.
-    return data.includes(text) || data.includes(JSON.stringify(text).slice(1, -1));
-  });
+/** `append` and a few others give only where the log ends, which is no copy of an equal number. */
+function holds(
+  result: Json | undefined,
+  secrets: Secrets,
+  judge: (part: Json) => boolean | undefined,
+): boolean {
+  const isBookkeeping = (part: Json): boolean =>
+    isJsonObject(part) && ["seq", "count"].includes(Object.keys(part).join());
+  return secrets.isIn(result, (part) => (isBookkeeping(part) ? false : judge(part)));
+}
+
+/** The streams that a built-in row in a result may be folded from. It gives none for a value of the user's. */
+function streamsOfRow(row: { readonly [key: string]: Json | undefined }): string[] {
+  const { id, key, target, scheduleId } = row;
+  if ("priority" in row && "revision" in row) return [`item/${id}`];
+  if ("graphRevision" in row && "concurrency" in row) return [`run/${id}`];
+  if ("orderingKey" in row) return [`task/${key}`];
+  if ("pending" in row && "processing" in row) return [`mailbox/${target}`];
+  if ("trigger" in row && "misfire" in row) return [`schedule/${id}`];
+  return "ordinal" in row && "phase" in row ? [`schedule/${scheduleId}`] : [];
+}
+
+/** The result that a `request.recorded` event stands for, put together from its parts if it has any. */
+export async function resultOf(log: Log, stored: StoredEvent): Promise<Json | undefined> {
+  const { result, parts }: { result?: Json; parts?: number } = JSON.parse(stored.data);
+  if (!parts) return result;
+  const { realm, namespace, stream, seq } = stored;
+  let text = "";
+  for await (const part of readEach(log, {
+    realm,
+    namespace,
+    stream,
+    after: seq - parts - 1,
+    through: seq - 1,
+  }))
+    text += JSON.parse(part.data).text;
+  return JSON.parse(text);
+}
+
+/** A command stamps its `meta` on each of its events, in whichever streams. */
+export async function sharingMeta(
+  { connection }: Runtime,
+  { metas, seqs: found }: Findings,
+): Promise<Passage[]> {
+  const passages = new Map<string, Passage & { seqs: Set<number> }>();
+  for (const [end, texts] of metas) {
+    await findLast(connection, {}, end, (event) => {
+      if (event.transactionEnd !== end) return true;
+      if (!texts.has(event.meta) || found.has(event.seq)) return false;
+      const { realm, namespace, stream } = event;
+      const passage = passages.get(rowId(event, stream)) ?? {
+        realm,
+        namespace,
+        stream,
+        seqs: new Set(),
+        onlyMeta: true,
+      };
+      passage.seqs.add(event.seq);
+      passages.set(rowId(event, stream), passage);
+      return false;
+    });
+  }
+  return [...passages.values()];
 }

@@ -1,30 +1,33 @@
 // Removes a realm. Its writes are refused first. Its events then go from the newest back, so that
 // what is left of it at any point is a history that every projection can fold.
 
-import { defaultScope, OutboxEnqueued, validateNow } from "@foldwork/events";
-import { reports } from "@foldwork/projections";
+import { defaultScope, TokenRevoked, tokenScope, validateNow } from "@foldwork/events";
+import { reports, tokens } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
+import { filterFact } from "../feeds/checkpoints.ts";
 import { membersFact } from "../feeds/members.ts";
-import { isStoreWide, readForgotten } from "../log/forgotten.ts";
+import { readForgotten } from "../log/forgotten.ts";
 import { findLast, readPage, searchWindow } from "../log/read.ts";
-import { narrow } from "../runtime/scope.ts";
-import type { CatalogEntry, StoredEvent, Transaction } from "../store/port.ts";
+import { noteRemovals } from "../log/removals.ts";
+import { isForgettingRecord } from "../log/visibility.ts";
+import { narrow, rootAccess } from "../runtime/scope.ts";
+import type { Log, StoredEvent, Transaction } from "../store/port.ts";
 import { dropSomeReports } from "../telemetry/recorder.ts";
+import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
-import { findPassages, mentions } from "./copies.ts";
 import {
   type ForgetOptions,
   Forgetting,
   forgetOptions,
   noRewrite,
   restartConsumers,
-  rootAccess,
   sliceBounds,
 } from "./forgetting.ts";
-import { redactAll } from "./redact.ts";
+import { redactAll } from "./replace.ts";
 import { planRemoval } from "./rewrite.ts";
+import { findTraces } from "./traces.ts";
 
 /** What `eraseRealm` takes. */
 export interface EraseOptions extends ForgetOptions {
@@ -38,6 +41,8 @@ export interface EraseReport {
   readonly events: number;
   /** How many consumers were removed. */
   readonly consumers: number;
+  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
+  readonly scrubPending?: true;
   /** The projections whose tables were dropped, since this engine lacks their code. */
   readonly dropped: readonly string[];
 }
@@ -63,32 +68,41 @@ export async function eraseRealm(
       (row) => row.realm === realm,
     ).length;
     const lastUpTo = (through: number): Promise<StoredEvent | undefined> =>
-      findLast(connection, { realm }, through, (event) => !isStoreWide(event));
+      findLast(connection, { realm }, through, (event) => !isForgettingRecord(event));
     let events = 0;
     if (dryRun) {
       for (let after = 0; after < head; signal.throwIfAborted()) {
         const page = await readPage(connection, { realm, after, through: head });
         [after, events] = [
           page.through,
-          events + page.events.filter((event) => !isStoreWide(event)).length,
+          events + page.events.filter((event) => !isForgettingRecord(event)).length,
         ];
       }
       return { events, consumers, dropped: [] };
     }
 
-    const forgetting = new Forgetting(host, { kind: "erasure", reason, realm }, actor, signal);
+    const forgetting = new Forgetting(host, { kind: "erasure", reason, realm }, { actor, signal });
     const dropped: string[] = [];
-    if ((await readForgotten(connection)).erasing.includes(realm) || (await lastUpTo(head))) {
+    await forgetting.slice((frame) => revokeTokens(frame, realm));
+    // A realm whose own events have all been compacted may still be named elsewhere.
+    const isThere =
+      (await readForgotten(connection)).erasing.includes(realm) ||
+      (await lastUpTo(head)) ||
+      (await findTraces(connection, realm)).own.length > 0;
+    if (isThere) {
       const begun = await forgetting.slice((frame) => begin(forgetting, frame, realm));
       for (let last = await lastUpTo(begun); last; last = await lastUpTo(last.seq)) {
         const { seq } = last;
         events += await forgetting.slice((frame) => removeSome(forgetting, frame, realm, seq));
         options.onProgress?.({ done: begun - seq, total: begun });
       }
+      const { own, shared } = await findTraces(connection, realm);
+      while (own.length > 0)
+        await forgetting.slice(async (frame) =>
+          remove(forgetting, frame, await takeSome(frame.batch.transaction, own)),
+        );
       dropped.push(...(await forgetting.refold("drop")));
-      const isCopy = (event: StoredEvent): boolean =>
-        event.type !== OutboxEnqueued.type && mentions(event, { realm });
-      await redactAll(forgetting, await findPassages(runtime, 0, isCopy));
+      await redactAll(forgetting, shared);
       dropped.push(...(await forgetting.refold("drop")));
       await forgetting.slice((frame) =>
         forgetting.seal(frame, {
@@ -100,9 +114,15 @@ export async function eraseRealm(
     }
     await forgetting.slice(({ batch }) => dropConsumers(batch.transaction, realm));
     while (await forgetting.slice(({ batch }) => dropSomeReports(batch.transaction, realm)));
-    await forgetting.endErasing({ scrub });
-    return { events, consumers, dropped: [...new Set(dropped)] };
+    const scrubbed = await forgetting.endErasing({ scrub });
+    return { events, consumers, dropped: [...new Set(dropped)], ...scrubbed };
   });
+}
+
+async function revokeTokens(frame: Frame, realm: string): Promise<void> {
+  const core = coreOf(frame, rootAccess).within(tokenScope);
+  for await (const { row } of core.rows.scan(tokens))
+    if (row.token.realm === realm) await core.emit([TokenRevoked.of({ name: row.token.name })]);
 }
 
 /** Gives the head, beyond which the realm has no event. */
@@ -113,8 +133,9 @@ async function begin(forgetting: Forgetting, frame: Frame, realm: string): Promi
   await forgetting.seal(frame, {
     rewrite: noRewrite,
     stale: [],
-    changes: ({ erasing }, seq) => ({
+    changes: ({ erasing, waiting }, seq) => ({
       realm,
+      waiting: waiting?.filter((one) => one.realm !== realm),
       erasedThrough: seq,
       erasing: [...new Set([...erasing, realm])],
     }),
@@ -137,7 +158,7 @@ async function removeSome(
     descending: true,
     limit: sliceBounds.events / 2,
   })) {
-    if (isStoreWide(event)) continue;
+    if (isForgettingRecord(event)) continue;
     const [whole = event] = event.data
       ? []
       : (await readPage(transaction, { ...stretch, after: event.seq - 1, through: event.seq }))
@@ -146,17 +167,46 @@ async function removeSome(
     bytes += whole.data.length;
     if (bytes >= sliceBounds.bytes) break;
   }
-  const stale: CatalogEntry[] = transaction.state.catalog.filter(
-    ({ name }) => name !== reports.name,
-  );
-  await forgetting.seal(frame, { rewrite: await planRemoval(transaction, events), stale });
+  await remove(forgetting, frame, events);
   return events.length;
+}
+
+async function remove(
+  forgetting: Forgetting,
+  frame: Frame,
+  events: readonly StoredEvent[],
+): Promise<void> {
+  const { transaction } = frame.batch;
+  const stale = transaction.state.catalog.filter(({ name }) => name !== reports.name);
+  await noteRemovals(transaction, events, "erasure");
+  await forgetting.seal(frame, { rewrite: await planRemoval(transaction, events), stale });
+}
+
+/** Takes a slice's worth off the list, and gives the events that are still there. */
+async function takeSome(log: Log, seqs: number[]): Promise<StoredEvent[]> {
+  const events: StoredEvent[] = [];
+  for (let bytes = 0; bytes < sliceBounds.bytes && events.length < sliceBounds.events / 2; ) {
+    const seq = seqs.pop();
+    if (seq === undefined) break;
+    for (const event of await log.events({
+      after: seq - 1,
+      through: seq,
+      limit: 1,
+      hashes: true,
+      large: true,
+    })) {
+      events.push(event);
+      bytes += event.data.length;
+    }
+  }
+  return events;
 }
 
 async function dropConsumers(transaction: Transaction, realm: string): Promise<void> {
   for (const row of await transaction.consumers()) {
     if (row.realm !== realm) continue;
     await transaction.deleteConsumer(row, row.name);
+    await transaction.setFact(filterFact(row), undefined);
     await transaction.setFact(membersFact(row, row.name.replace(/#\d+\/\d+$/, "")), undefined);
   }
 }

@@ -2,7 +2,6 @@
 
 import { setTimeout } from "node:timers/promises";
 import {
-  defaultScope,
   type EventOf,
   FoldworkError,
   Forgot,
@@ -10,6 +9,7 @@ import {
   hasCode,
   LogSealed,
   redactedText,
+  storeScope,
 } from "@foldwork/events";
 import { type Definition, isBuiltInName, type RowStep, reports } from "@foldwork/projections";
 import { z } from "zod";
@@ -19,6 +19,7 @@ import { storedFault } from "../kernel/fault.ts";
 import { digestFact, type Forgotten, forgottenIn, noteSeal } from "../log/forgotten.ts";
 import { StubDigest } from "../log/stubs.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { rootAccess } from "../runtime/scope.ts";
 import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";
 import { isSame, updateView } from "../tables/catalog.ts";
 import { isOrphaned } from "../tables/target-upkeep.ts";
@@ -26,6 +27,7 @@ import { coreOf } from "../write/commands.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
+import { tryScrub } from "./scrub.ts";
 import { refoldStale } from "./stale.ts";
 
 /** What every kind of forgetting takes. */
@@ -47,8 +49,6 @@ export const forgetOptions = longOptions.extend({
 /** A slice takes no more work on once it has so much, which keeps the lock short. */
 export const sliceBounds = { events: 1000, bytes: 4 * 1024 * 1024, ms: 30 };
 
-export const rootAccess = { scope: defaultScope, root: true };
-
 export interface Sealing {
   readonly rewrite: Rewrite;
   /** The tables that this leaves out of date. */
@@ -65,15 +65,23 @@ export class Forgetting {
   readonly #intent: EventOf<typeof Forgot>["data"];
   readonly #actor: string | undefined;
   readonly #signal: AbortSignal;
-  #isRecorded = false;
+  readonly #isDryRun: boolean;
+  /** Whether the log has its `Forgot` event. */
+  #isRecorded: boolean;
   #failure: FoldworkError | undefined;
 
   constructor(
     host: Host,
     intent: EventOf<typeof Forgot>["data"],
-    actor: string | undefined,
-    signal: AbortSignal,
+    {
+      actor,
+      signal,
+      dryRun = false,
+      isRecorded = false,
+    }: { actor?: string; signal: AbortSignal; dryRun?: boolean; isRecorded?: boolean },
   ) {
+    this.#isRecorded = isRecorded;
+    this.#isDryRun = dryRun;
     this.runtime = host.runtime;
     this.#host = host;
     this.#intent = intent;
@@ -89,6 +97,7 @@ export class Forgetting {
       access: rootAccess,
       options: { actor: this.#actor },
       bulk: true,
+      passive: this.#isDryRun,
       run,
     });
     // Another process gets the lock only if it is free for a moment.
@@ -107,11 +116,13 @@ export class Forgetting {
     await transaction.rewrite(rewrite);
     await transaction.setFact(digestFact, stubs.state);
 
-    const core = coreOf(frame, rootAccess);
+    const core = coreOf(frame, rootAccess).within(storeScope);
     if (!this.#isRecorded) await core.emit([Forgot.of(this.#intent)]);
     const seq = frame.head + 1;
     const count = before.count + (this.#isRecorded ? 0 : 1);
+    const { compactedThrough, compactedAt, erasedThrough } = before;
     const seal = {
+      unrecorded: { compactedThrough, compactedAt, erasedThrough },
       ...before,
       ...changes?.(forgottenIn(transaction.state), seq),
       count,
@@ -139,15 +150,16 @@ export class Forgetting {
   }
 
   /** Ends a redaction or an erasure. A typed table that this or an earlier one could not correct gets another try. */
-  async endErasing({ scrub }: { scrub: boolean }): Promise<void> {
+  async endErasing({ scrub }: { scrub: boolean }): Promise<{ scrubPending?: true }> {
     const { runtime } = this;
     for (const target of runtime.tables.targets.values()) {
       if (!(await runtime.connection.read(async ({ state }) => isOrphaned(target, state))))
         continue;
       await refold(runtime, [target.definition], { signal: this.#signal }).catch(this.#putOff);
     }
-    if (scrub) await runtime.connection.scrub();
+    const isPending = scrub && !(await tryScrub(runtime));
     this.end();
+    return isPending ? { scrubPending: true } : {};
   }
 
   readonly #putOff = (error: unknown): true => {
@@ -258,6 +270,8 @@ export async function restartConsumers(
     if (code && realms.has(cause.realm))
       await transaction.putConsumer({
         ...row,
+        holder: null,
+        expiresAt: null,
         fault: JSON.stringify({ code, seq: seq || undefined, message: redactedText }),
       });
     else if (row.holder && row.checkpoint < through)

@@ -1,40 +1,32 @@
-// Replaces the data of events, and of their copies.
+// Redacts events and their copies. The copies go first, since a repeat after a crash could not
+// recognise them once the data that they were made of is gone.
 
 import {
   checkId,
   FoldworkError,
   field,
-  isBuiltInType,
   limits,
-  MailboxRestated,
   quote,
   type Scope,
+  sameJson,
   validateNow,
+  waitingRedaction,
 } from "@foldwork/events";
-import { items, Rows, runs, tasks } from "@foldwork/projections";
+import { Rows } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
-import { readEach } from "../log/read.ts";
+import { sleep } from "../kernel/time.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { CatalogEntry, StoredEvent } from "../store/port.ts";
-import { foldingOf } from "../tables/catalog.ts";
-import { dropReports } from "../telemetry/recorder.ts";
+import { rootAccess } from "../runtime/scope.ts";
+import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
-import { findCopies, type Passage } from "./copies.ts";
-import {
-  type ForgetOptions,
-  Forgetting,
-  forgetOptions,
-  keptInStep,
-  otherTables,
-  restartConsumers,
-  sliceBounds,
-} from "./forgetting.ts";
-import { replacementOf, requireFoldable } from "./replacement.ts";
-import { planRedaction, type Replacement } from "./rewrite.ts";
-import { RowPatch } from "./row-patch.ts";
+import type { Findings, Passage } from "./copies.ts";
+import { sharingMeta, survey, tasksAndRequests } from "./copies.ts";
+import { type ForgetOptions, Forgetting, forgetOptions, noRewrite } from "./forgetting.ts";
+import { cancelAll, liveAmong, stillLive } from "./live.ts";
+import { redactAll } from "./replace.ts";
 
 /** What `redact` takes. */
 export interface RedactOptions extends ForgetOptions {
@@ -42,6 +34,8 @@ export interface RedactOptions extends ForgetOptions {
   readonly streams?: readonly string[];
   /** These events of this namespace. */
   readonly seqs?: readonly number[];
+  /** Cancel the unfinished work that would lose its data, rather than refuse. That is redacted once its undos have run. */
+  readonly cancelLive?: boolean;
   /** With `false`, the old bytes stay in a SQLite file until you call `scrub`. */
   readonly scrub?: boolean;
 }
@@ -50,10 +44,14 @@ export interface RedactOptions extends ForgetOptions {
 export interface RedactReport {
   /** How many of the events that were named had something to lose. */
   readonly events: number;
-  /** The same for the tasks that sinks made of them, and for the results of requests. */
+  /** How many other events lost the engine's copies of that. */
   readonly copies: number;
-  /** The streams of unfinished jobs, runs and tasks. They go on without their data, and will probably fail. */
+  /** The streams of the unfinished work that was cancelled, or in a dry run would have to be. */
   readonly live: readonly string[];
+  /** Those of `live` that are still undoing their steps. An engine redacts them when they have ended. Absent if none is. */
+  readonly waiting?: readonly string[];
+  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
+  readonly scrubPending?: true;
   /** The projections whose tables were dropped, since this engine lacks their code. */
   readonly dropped: readonly string[];
 }
@@ -61,67 +59,267 @@ export interface RedactReport {
 const most = 1000;
 const redactOptions = forgetOptions
   .extend({
-    streams: z
-      .array(z.string().transform((stream) => checkId(stream, "a stream", 3 * limits.idBytes)))
-      .max(most)
+    streams: field
+      .listOf(
+        z.string().transform((stream) => checkId(stream, "a stream", 3 * limits.idBytes)),
+        most,
+      )
       .default([]),
-    seqs: z.array(field.seq.min(1)).max(most).default([]),
+    seqs: field.listOf(field.seq.min(1), most).default([]),
+    cancelLive: z.boolean().default(false),
     scrub: z.boolean().default(true),
   })
   .refine(({ streams, seqs }) => streams.length + seqs.length > 0, "give streams or seqs");
 
-/** A built-in stream is redacted in one transaction, with its rows. */
-const longestStream = 100_000;
+type Waiting = z.output<typeof waitingRedaction>;
+type Request = Omit<Waiting, "live">;
+
+/** A call waits so long for cancelled work to end, and then leaves that to the background. */
+const patienceMs = 5000;
 
 export async function redact(host: Host, given: unknown): Promise<RedactReport> {
   const { runtime, access } = host;
-  const { streams, seqs, reason, actor, dryRun, scrub, ...long } = validateNow(
+  const { streams, seqs, reason, actor, dryRun, cancelLive, scrub, ...long } = validateNow(
     redactOptions,
     given,
     "redact",
   );
+  const request: Request = { ...access.scope, streams, seqs, reason, actor, scrub };
   return runLong(runtime, long.signal, async (signal) => {
-    const passages = await passagesOf(runtime, access.scope, streams, seqs);
-    const found = await survey(runtime, passages);
-    const live = await liveAmong(host, passages);
-    const copiesOf = (): Promise<Passage[]> => findCopies(runtime, access.scope, found.seqs);
-    if (dryRun)
-      return {
-        events: found.changing,
-        copies: (await survey(runtime, await copiesOf())).changing,
-        live,
-        dropped: [],
-      };
-
-    const forgetting = new Forgetting(
-      host,
-      { kind: "redaction", reason, ...access.scope, streams, seqs },
-      actor,
-      signal,
-    );
+    const plan = await planOf(runtime, request);
+    const { live } = plan;
+    if (dryRun) return { ...(await countOf(runtime, plan)), live, dropped: [] };
+    if (live.length > 0 && !cancelLive) throw stillLive(live);
+    const forgetting = forgettingOf(host, request, signal);
     const progress = (done: number): void => long.onProgress?.({ done, total: 3 });
-    const events = await redactAll(forgetting, passages);
-    progress(1);
-    // Until your own projections have followed, a sink or a request could still copy from them.
-    const dropped = await forgetting.refold("drop");
-    progress(2);
-    const copies = await redactAll(forgetting, await copiesOf());
-    dropped.push(...(await forgetting.refold("drop")));
-    await forgetting.endErasing({ scrub });
-    progress(3);
-    return { events, copies, live, dropped: [...new Set(dropped)] };
+    if (live.length === 0)
+      return { ...(await carryOut(forgetting, request, plan, progress)), live };
+
+    const calls = attending.get(runtime) ?? 0;
+    attending.set(runtime, calls + 1);
+    try {
+      return { ...(await cancelAndWait(forgetting, request, live, signal, progress)), live };
+    } finally {
+      attending.set(runtime, (attending.get(runtime) ?? 1) - 1);
+    }
   });
 }
 
+async function cancelAndWait(
+  forgetting: Forgetting,
+  request: Request,
+  live: readonly string[],
+  signal: AbortSignal,
+  progress: (done: number) => void,
+): Promise<Omit<RedactReport, "live">> {
+  const { runtime } = forgetting;
+  const waiting = await cancel(forgetting, request, live);
+  runtime.onUnfinished?.();
+  const deadline = performance.now() + patienceMs;
+  let left = await liveNow(runtime, request, live);
+  for (
+    ;
+    left.length > 0 && performance.now() < deadline;
+    left = await liveNow(runtime, request, left)
+  ) {
+    await sleep(25, signal);
+    signal.throwIfAborted();
+  }
+  const report = left.length === 0 && (await finish(forgetting, waiting, progress));
+  return (
+    report || {
+      ...(await carryOutUnaffected(forgetting, request)),
+      waiting: left.length > 0 ? left : live,
+    }
+  );
+}
+
+/** Carries out a redaction that was left waiting, if its work has ended. */
+export async function resumeRedaction(
+  host: Host,
+  waiting: Waiting,
+  signal: AbortSignal,
+): Promise<void> {
+  if (attending.get(host.runtime)) return;
+  if ((await liveNow(host.runtime, waiting, waiting.live)).length > 0) return;
+  await finish(forgettingOf(host, waiting, signal, true), waiting, () => {});
+}
+
+/** How many calls on each engine are still waiting for their own work to end. The background leaves it to them. */
+const attending = new WeakMap<Runtime, number>();
+
+function forgettingOf(
+  host: Host,
+  request: Request,
+  signal: AbortSignal,
+  isRecorded = false,
+): Forgetting {
+  const { realm, namespace, streams, seqs, reason, actor } = request;
+  return new Forgetting(
+    host,
+    { kind: "redaction", reason, realm, namespace, streams, seqs },
+    { actor, signal, isRecorded },
+  );
+}
+
+interface Plan {
+  readonly named: readonly Passage[];
+  readonly found: Findings;
+  readonly tasksAndRequests: readonly Passage[];
+  /** The streams of the work that is unfinished, and would lose its data. */
+  readonly live: readonly string[];
+}
+
+async function planOf(runtime: Runtime, request: Request, isResumed = false): Promise<Plan> {
+  const named = await passagesOf(runtime, request, isResumed);
+  const found = await survey(runtime, named);
+  const others = await tasksAndRequests(runtime, request, found);
+  const needed = [...found.essential, ...others].map(({ stream }) => stream);
+  return { named, found, tasksAndRequests: others, live: await liveNow(runtime, request, needed) };
+}
+
+function liveNow(
+  runtime: Runtime,
+  { realm, namespace }: Scope,
+  streams: readonly string[],
+): Promise<string[]> {
+  return readCurrent(runtime, (source) =>
+    liveAmong(new Rows(source, { scope: { realm, namespace }, root: false }), streams),
+  );
+}
+
+async function countOf(
+  runtime: Runtime,
+  { named, found, tasksAndRequests }: Plan,
+): Promise<Pick<RedactReport, "events" | "copies">> {
+  const sum = (counts: Iterable<number>): number =>
+    [...counts].reduce((total, count) => total + count, 0);
+  const events = sum(named.map((passage) => found.changing.get(passage) ?? 0));
+  const others = await survey(runtime, tasksAndRequests);
+  const seqs = new Set([...found.seqs, ...others.seqs]);
+  const metas = (await sharingMeta(runtime, { ...found, seqs })).map(
+    (passage) => passage.seqs?.size ?? 0,
+  );
+  return {
+    events,
+    copies: sum([...found.changing.values(), ...others.changing.values(), ...metas]) - events,
+  };
+}
+
+/** Cancels the work, and records in the same transaction that its redaction is owed. */
+async function cancel(
+  forgetting: Forgetting,
+  request: Request,
+  live: readonly string[],
+  instead?: Waiting,
+): Promise<Waiting> {
+  const waiting = waitingRedaction.parse(JSON.parse(JSON.stringify({ ...request, live })));
+  await forgetting.slice(async (frame) => {
+    await cancelAll(coreOf(frame, rootAccess).within(request), live);
+    await forgetting.seal(frame, {
+      rewrite: noRewrite,
+      stale: [],
+      changes: (before) => ({ waiting: [...without(before.waiting, waiting, instead), waiting] }),
+    });
+  });
+  return waiting;
+}
+
+function without(all: readonly Waiting[] = [], ...gone: (Waiting | undefined)[]): Waiting[] {
+  return all.filter((one) => !gone.some((other) => other && sameJson(one, other)));
+}
+
+/** Gives nothing if the cancelled work has made more work, which is then waited for in turn. */
+async function finish(
+  forgetting: Forgetting,
+  waiting: Waiting,
+  progress: (done: number) => void,
+): Promise<Omit<RedactReport, "live"> | undefined> {
+  const plan = await planOf(forgetting.runtime, waiting, true);
+  if (plan.live.length > 0) return void (await cancel(forgetting, waiting, plan.live, waiting));
+  const report = await carryOut(forgetting, waiting, plan, progress);
+  await forgetting.slice((frame) =>
+    forgetting.seal(frame, {
+      rewrite: noRewrite,
+      stale: [],
+      changes: (before) => ({ waiting: without(before.waiting, waiting) }),
+    }),
+  );
+  return report;
+}
+
+/** Redacts those of the named streams and events that no unfinished work depends on. */
+async function carryOutUnaffected(
+  forgetting: Forgetting,
+  request: Request,
+): Promise<Omit<RedactReport, "live">> {
+  const { runtime } = forgetting;
+  const isFree = async (part: Partial<Request>): Promise<boolean> =>
+    (await planOf(runtime, { ...request, streams: [], seqs: [], ...part }, true)).live.length === 0;
+  const streams: string[] = [];
+  for (const stream of request.streams)
+    if (await isFree({ streams: [stream] })) streams.push(stream);
+  const free = {
+    ...request,
+    streams,
+    seqs: (await isFree({ seqs: request.seqs })) ? request.seqs : [],
+  };
+  if (free.streams.length + free.seqs.length === 0) return { events: 0, copies: 0, dropped: [] };
+  return carryOut(forgetting, free, await planOf(runtime, free, true), () => {});
+}
+
+async function carryOut(
+  forgetting: Forgetting,
+  request: Request,
+  plan: Plan,
+  progress: (done: number) => void,
+): Promise<Omit<RedactReport, "live">> {
+  const { runtime } = forgetting;
+  const { named, found } = plan;
+  // Work may have been reopened since the plan was made.
+  const requireEnded = async (frame: Frame, passage: Passage): Promise<void> => {
+    if (!found.essential.includes(passage)) return;
+    const live = await liveAmong(new Rows(frame, { scope: passage, root: false }), [
+      passage.stream,
+    ]);
+    if (live.length > 0) throw stillLive(live);
+  };
+  const derived = found.passages.slice(named.length).reverse();
+  let copies = await redactAll(forgetting, [...plan.tasksAndRequests, ...derived], requireEnded);
+  copies += await redactAll(forgetting, await sharingMeta(runtime, found));
+  const events = await redactAll(forgetting, named, requireEnded);
+  progress(1);
+  // Until the user's projections have followed, a sink or a request could still copy from them.
+  const dropped = await forgetting.refold("drop");
+  progress(2);
+  const late = await tasksAndRequests(runtime, request, found);
+  const lateLive = await liveNow(
+    runtime,
+    request,
+    late.map(({ stream }) => stream),
+  );
+  if (lateLive.length > 0)
+    await forgetting.slice((frame) =>
+      cancelAll(coreOf(frame, rootAccess).within(request), lateLive),
+    );
+  copies += await redactAll(forgetting, late);
+  dropped.push(...(await forgetting.refold("drop")));
+  const scrubbed = await forgetting.endErasing(request);
+  progress(3);
+  return { events, copies, dropped: [...new Set(dropped)], ...scrubbed };
+}
+
+/** What a resumed redaction named may have been compacted since, which is as good. */
 async function passagesOf(
   { connection }: Runtime,
-  scope: Scope,
-  streams: readonly string[],
-  seqs: readonly number[],
+  { realm, namespace, streams, seqs }: Request,
+  isResumed: boolean,
 ): Promise<Passage[]> {
+  const scope = { realm, namespace };
   const chosen = new Map<string, Set<number>>();
   for (const seq of seqs) {
     const [event] = await connection.events({ ...scope, after: seq - 1, through: seq, limit: 1 });
+    if (!event && isResumed) continue;
     if (!event)
       throw new FoldworkError("not_found", `there is no event ${seq} in this namespace`, { seq });
     chosen.set(event.stream, (chosen.get(event.stream) ?? new Set<number>()).add(seq));
@@ -135,7 +333,7 @@ async function passagesOf(
       through: head,
       limit: 1,
     });
-    if (!event)
+    if (!event && !isResumed)
       throw new FoldworkError(
         "not_found",
         `there is no stream ${quote(stream)} in this namespace; a stream's name is such as item/ID`,
@@ -151,120 +349,4 @@ async function passagesOf(
     ...[...whole].map((stream) => ({ ...scope, stream })),
     ...parts.map(([stream, seqs]) => ({ ...scope, stream, seqs })),
   ];
-}
-
-function liveAmong({ runtime, access }: Host, passages: readonly Passage[]): Promise<string[]> {
-  return readCurrent(runtime, async (source) => {
-    const rows = new Rows(source, access);
-    const live: string[] = [];
-    for (const { stream } of passages) {
-      const [, kind, id = ""] = /^(item|run|task)\/(.+)$/s.exec(stream) ?? [];
-      const item = kind === "item" ? await rows.get(items, id) : undefined;
-      const isLive =
-        (item?.job !== undefined && item.closedAt === null) ||
-        (kind === "run" && (await rows.get(runs, id))?.closedAt === null) ||
-        (kind === "task" && (await rows.get(tasks, id))?.settledAt === null);
-      if (isLive) live.push(stream);
-    }
-    return live;
-  });
-}
-
-/** Compaction may have restated what a chosen signal said. */
-function isChosen({ seq, type }: StoredEvent, seqs: Passage["seqs"]): boolean {
-  return !seqs || seqs.has(seq) || (type === MailboxRestated.type && seq > Math.min(...seqs));
-}
-
-/** Tries each event, so that one which cannot be redacted is refused before anything changes. */
-async function survey(
-  runtime: Runtime,
-  passages: readonly Passage[],
-): Promise<{ seqs: Set<number>; changing: number }> {
-  const found = { seqs: new Set<number>(), changing: 0 };
-  const through = await runtime.connection.head();
-  for (const { seqs, ...place } of passages) {
-    let builtIn = 0;
-    for await (const event of readEach(runtime.connection, { ...place, after: 0, through })) {
-      if (isBuiltInType(event.type) && ++builtIn > longestStream) {
-        const message = `stream ${quote(place.stream)} has over ${longestStream.toLocaleString("en")} events; compact it first`;
-        throw new FoldworkError("limit_exceeded", message);
-      }
-      if (!isChosen(event, seqs)) continue;
-      found.seqs.add(event.seq);
-      const replacement = replacementOf(runtime, event);
-      if (!replacement) continue;
-      requireFoldable(runtime, replacement);
-      found.changing++;
-    }
-  }
-  return found;
-}
-
-/** Gives how many events it changed. */
-export async function redactAll(
-  forgetting: Forgetting,
-  passages: readonly Passage[],
-): Promise<number> {
-  const { runtime } = forgetting;
-  const cursor = { index: 0, after: 0 };
-  let count = 0;
-  const slice = async (frame: Frame): Promise<void> => {
-    const { transaction } = frame.batch;
-    const deadline = performance.now() + sliceBounds.ms;
-    const replacements: Replacement[] = [];
-    let bytes = 0;
-    const isFull = (): boolean =>
-      replacements.length >= sliceBounds.events ||
-      bytes >= sliceBounds.bytes ||
-      performance.now() > deadline;
-    const subjects: (Scope & { subject: string })[] = [];
-    for (
-      let passage = passages[cursor.index];
-      passage;
-      passage = isFull() ? undefined : passages[cursor.index]
-    ) {
-      const { seqs, ...place } = passage;
-      const patch = new RowPatch(keptInStep(runtime));
-      let rest = 0;
-      for await (const event of readEach(transaction, {
-        ...place,
-        after: cursor.after,
-        through: transaction.state.head,
-      })) {
-        const replacement = isChosen(event, seqs) ? replacementOf(runtime, event) : undefined;
-        patch.add(event, replacement);
-        if (replacement) replacements.push(replacement);
-        bytes += event.data.length;
-        if (!patch.isEmpty || !isFull()) continue;
-        rest = event.seq;
-        break;
-      }
-      await patch.apply(frame);
-      const { realm, namespace, stream } = place;
-      for (const subject of new Set([stream, stream.replace(/^(item|run)\//, "")]))
-        subjects.push({ realm, namespace, subject });
-      cursor.after = rest;
-      if (rest === 0) cursor.index++;
-    }
-    await dropReports(transaction, subjects);
-    if (replacements.length === 0) return;
-
-    const types = new Set(replacements.map(({ event }) => event.type));
-    const stale: CatalogEntry[] = [];
-    for (const entry of otherTables(runtime, transaction))
-      if ((await foldingOf(transaction, entry))?.types.some((type) => types.has(type)) ?? true)
-        stale.push(entry);
-    await restartConsumers(
-      transaction,
-      replacements.reduce((last, { event }) => Math.max(last, event.seq), 0),
-      new Set(replacements.map(({ event }) => event.realm)),
-    );
-    await forgetting.seal(frame, {
-      rewrite: await planRedaction(transaction, replacements),
-      stale,
-    });
-    count += replacements.length;
-  };
-  while (cursor.index < passages.length) await forgetting.slice(slice);
-  return count;
 }

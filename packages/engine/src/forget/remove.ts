@@ -2,6 +2,8 @@
 
 import {
   type Event,
+  JobRestated,
+  LaneMoved,
   LanesRestated,
   MailboxRestated,
   type NewEvent,
@@ -22,12 +24,16 @@ import {
   mailboxes,
   type RowStep,
   remove,
+  rowId,
   stepsOf,
 } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
+import type { BlindRow } from "../log/removals.ts";
+import { noteBlindRows } from "../log/removals.ts";
+import { rootAccess } from "../runtime/scope.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
-import { rootAccess, setRows } from "./forgetting.ts";
+import { setRows } from "./forgetting.ts";
 import type { Thing } from "./things.ts";
 
 /** The projections whose rows outlive their events, and the event that restates each. Its schema drops the rest of the row. */
@@ -77,13 +83,42 @@ export async function removeRows(frame: Frame, things: readonly Thing[]): Promis
       () => remove,
     );
   const core = coreOf(frame, rootAccess);
+  const rounds = new Map(
+    things.flatMap(({ roundsOf: job }) => (job ? [[rowId(job, job.id), job] as const] : [])),
+  );
+  for (const job of rounds.values()) await core.within(job).emit([JobRestated.of(Object(job))]);
+  const restated = [];
   for (const [projection, restate] of restaters) {
     for (const { step, events } of outliving.rows.get(definitionOf(projection))?.values() ?? []) {
       const scoped = core.within(step.event);
       const row = await scoped.rows.get(projection, step.key);
       if (row) await scoped.emit([restate(Object(row), step.key, events)]);
+      if (row || projection === lanes) restated.push({ projection, step, events });
     }
   }
+  const until = frame.head + 1;
+  const blind = restated.flatMap(({ projection, step, events }) =>
+    blindRows(projection, step, events, until),
+  );
+  await noteBlindRows(frame.batch.transaction, blind, until);
+}
+
+/** The points of the past at which a row cannot be folded without these events. From `until` on it has been restated. */
+function blindRows(
+  { name }: AnyProjection,
+  { id, event }: RowStep,
+  gone: readonly Event[],
+  until: number,
+): BlindRow[] {
+  const from = gone.reduce((least, { seq }) => Math.min(least, seq), until);
+  const row = { projection: name, realm: event.realm, namespace: event.namespace, id, from, until };
+  if (name !== lanes.name) return name === itemNumbers.name ? [] : [row];
+  // A lane that its last removed move left empty is known from then on.
+  const lanesOf = (one: Event): BlindRow[] =>
+    LaneMoved.is(one)
+      ? [{ ...row, id: id + one.data.job, until: one.data.head ? until : one.seq, isRevised: true }]
+      : [{ ...row, isRevised: true }];
+  return gone.flatMap(lanesOf);
 }
 
 /** The rows that some events reach, each with one of its steps and all of its events. */

@@ -1,9 +1,11 @@
 // What redaction leaves of one event.
 
+import type { Json } from "@foldwork/events";
 import {
   encodeJson,
   FoldworkError,
   isBuiltInType,
+  isJsonObject,
   messageOf,
   quote,
   redactBuiltIn,
@@ -70,7 +72,27 @@ export function replacementOf(
     );
   }
   const { value, text } = encodeJson(left, `what redaction leaves of ${type}`);
-  return version === old.version && sameJson(value, old.data)
+  const isSame =
+    sameJson(value, data) && (isOurs || (version === old.version && sameJson(value, old.data)));
+  return isSame
+    ? withoutMeta(stored)
+    : { event: stored, version, data: text, meta: metaLeftOf(stored) };
+}
+
+/** Gives nothing for an event that has no `meta` to lose. */
+export function withoutMeta(event: StoredEvent): Replacement | undefined {
+  const meta = metaLeftOf(event);
+  return meta === event.meta
     ? undefined
-    : { event: stored, version, data: text };
+    : { event, version: event.version, data: event.data, meta };
+}
+
+/** A trace's context alone is the engine's own, and holds no data. */
+function metaLeftOf({ meta }: StoredEvent): string | null {
+  const value: Json = JSON.parse(meta ?? "null");
+  const isTrace =
+    isJsonObject(value) &&
+    "traceparent" in value &&
+    Object.keys(value).every((key) => /^trace(parent|state)$/.test(key));
+  return isTrace ? meta : null;
 }

@@ -1,15 +1,10 @@
 // Works out the stubs that keep the hash chain whole when events are removed or redacted.
 
 import { FoldworkError } from "@foldwork/events";
-import { checkEvent } from "../log/chain.ts";
+import { checkEvent, hashBefore, hashOf, isVouch, sha256, vouchFor } from "../log/chain.ts";
+import { hashAt } from "../log/read.ts";
 import { contentOf, stubsIn } from "../log/stubs.ts";
-import {
-  firstHash,
-  type Rewrite,
-  type StoredEvent,
-  type Stub,
-  type StubbedLog,
-} from "../store/port.ts";
+import type { Rewrite, StoredEvent, Stub, StubbedLog } from "../store/port.ts";
 
 /** A removed event, with all that is needed to check its hash. */
 export interface Removed {
@@ -22,6 +17,7 @@ export interface Replacement {
   readonly event: StoredEvent;
   readonly version: number;
   readonly data: string;
+  readonly meta: string | null;
 }
 
 export async function planRemoval(
@@ -38,25 +34,34 @@ export async function planRemoval(
     const joined = putStubs.at(-1)?.last === first - 1 ? putStubs.pop() : undefined;
     const left = joined ?? [near.get(first - 1)].find((stub) => stub?.kind === "gap");
     if (left && !joined) dropStubs.push(left);
-    const before = left?.after ?? (await hashAt(log, first - 1));
+    const before = left?.after ?? (await hashAt(log, first - 1)) ?? "";
 
     let previous = before;
+    let gap = { first: left?.first ?? first, before: left?.before ?? before };
     for (const event of members) {
       const redaction = near.get(event.seq);
       requireSound(checkEvent(previous, event, redaction), event);
       if (redaction) dropStubs.push(redaction);
+      // An archive can prove such an event only by its vouch, so that is kept at the start of a gap.
+      if (redaction && isVouch(redaction.before)) {
+        if (gap.first < event.seq)
+          putStubs.push({ kind: "gap", ...gap, last: event.seq - 1, after: previous });
+        gap = { first: event.seq, before: `${previous}:${redaction.before}` };
+      }
       removed.push({ event, previous, original: redaction?.before });
       previous = event.hash;
     }
 
     const [next] = await log.stubs({ after: last, through: Number.MAX_SAFE_INTEGER, limit: 1 });
-    const right = next?.kind === "gap" && next.first === last + 1 ? next : undefined;
+    const right =
+      next?.kind === "gap" && next.first === last + 1 && next.before === hashBefore(next)
+        ? next
+        : undefined;
     if (right) dropStubs.push(right);
     putStubs.push({
       kind: "gap",
-      first: left?.first ?? first,
+      ...gap,
       last: right?.last ?? last,
-      before: left?.before ?? before,
       after: right?.after ?? previous,
     });
   }
@@ -72,24 +77,23 @@ export async function planRedaction(
   for (const { event, ...next } of replacements) {
     const { seq } = event;
     const [earlier] = await log.stubs({ after: seq - 1, through: seq, limit: 1 });
-    if (earlier) {
-      requireSound(
-        earlier.after === contentOf(event)
-          ? undefined
-          : `event ${seq} was changed after it was redacted`,
-        event,
-      );
-      dropStubs.push(earlier);
-    }
+    const previous = (await hashAt(log, seq - 1)) ?? "";
+    requireSound(checkEvent(previous, event, earlier), event);
+    if (earlier) dropStubs.push(earlier);
+    let before = earlier?.before ?? contentOf(event);
+    const losesMeta = event.meta !== null && next.meta === null;
+    if (isVouch(before) || (losesMeta && event.hash !== hashOf(previous, event, before)))
+      before = vouchFor(previous, { ...event, ...next }, before);
+    else if (losesMeta) before += `:${sha256(event.meta)}`;
     putStubs.push({
       kind: "redaction",
       first: seq,
       last: seq,
-      before: earlier?.before ?? contentOf(event),
+      before,
       after: contentOf(next),
     });
   }
-  const replace = replacements.map(({ event: { seq }, version, data }) => ({ seq, version, data }));
+  const replace = replacements.map(({ event: { seq }, ...next }) => ({ seq, ...next }));
   return { dropStubs, putStubs, remove: [], replace };
 }
 
@@ -104,13 +108,6 @@ function runsOf(
     else runs.push({ first: event.seq, last: event.seq, members: [event] });
   }
   return runs;
-}
-
-async function hashAt(log: StubbedLog, seq: number): Promise<string> {
-  if (seq === 0) return firstHash;
-  return (
-    (await log.events({ after: seq - 1, through: seq, limit: 1, hashes: true }))[0]?.hash ?? ""
-  );
 }
 
 /** Forgetting over damage would make it look intended. */

@@ -50,6 +50,11 @@ export function followCompactions(runtime: Runtime): void {
     await runLong(runtime, undefined, (signal) => refoldStale(runtime, followers, signal)).catch(
       (error: unknown) => {
         if (isStoreFailure(error)) throw error;
+        if (!hasCode(error, "closed"))
+          runtime.report(error, {
+            kind: "projection",
+            name: followers.map(({ name }) => name).join(", "),
+          });
       },
     );
     done = seq;

@@ -1,6 +1,7 @@
 // What compaction removes. A thing is a set of events that can go together without changing any
 // row that stays, once the rows that outlive it have been restated.
 
+import type { Frozen } from "@foldwork/events";
 import * as events from "@foldwork/events";
 import {
   bindingStream,
@@ -9,11 +10,13 @@ import {
   itemStream,
   type Scope,
 } from "@foldwork/events";
+import type { Item } from "@foldwork/projections";
 import * as tables from "@foldwork/projections";
 import { type AnyProjection, collect, isLive, type Rows, rowId } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { findLast, readEach } from "../log/read.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
+import { findRounds } from "./rounds.ts";
 import type { Ties } from "./ties.ts";
 
 export const thingKinds = [
@@ -38,6 +41,8 @@ export interface Thing {
   readonly owns?: readonly AnyProjection[];
   /** A later event says all that it did, so nothing is restated. */
   readonly isSuperseded?: boolean;
+  /** The live job whose past rounds it is, which is then restated. */
+  readonly roundsOf?: Frozen<Item>;
   /** Whose telemetry goes with it. */
   readonly subjects?: readonly string[];
 }
@@ -56,7 +61,8 @@ export interface Search {
   eventsOf(stream: string, after?: number, through?: number): Promise<StoredEvent[]>;
   /** Notes that last for the whole compaction, which spare it looking twice. */
   readonly stuckItems: Set<string>;
-  readonly mailboxCursors: Map<string, number>;
+  /** By a stream that goes a stretch at a time, where its next stretch begins. */
+  readonly cursors: Map<string, number>;
 }
 
 /** Part of a thing is too new, or the thing is too large. */
@@ -109,7 +115,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
       const kind = item.job === undefined ? "items" : "jobs";
       if (
         isLive(item) ||
-        ties.hasRecords(closed, id) ||
+        ties.isNamed(closed, id) ||
         !search.wants(kind) ||
         stuckItems.has(rowId(closed, id))
       )
@@ -129,11 +135,17 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
       const children = own
         .filter(({ type }) => type === events.JobStepRecorded.type)
         .map((event) => Object(dataOf(event).step).child);
+      // Once its step has left its caller's journal, as at the end of a round, a child can go alone.
+      const { caller } = item;
+      const isAwaited =
+        caller && (await rows.get(tables.jobSteps, [caller.id, caller.step]))?.step.child === id;
+      const isToCaller = ({ kind, from, to }: events.Link): boolean =>
+        kind === "derived_from" && from === id && to === caller?.id;
       const others = [
-        ...edges.flatMap(({ row }) => [row.from, row.to]),
+        ...edges.flatMap(({ row }) => (isToCaller(row) ? [] : [row.from, row.to])),
         ...ties.unlinkedFrom(closed, id),
         ...children,
-        item.caller?.id,
+        isAwaited ? caller.id : undefined,
       ];
       for (const other of others) if (other !== undefined) members.add(other);
     }
@@ -157,10 +169,10 @@ async function findBinding(id: string, search: Search): Promise<Thing | undefine
 
 /** A mailbox's events up to this one, but for the signals that were not yet handled. */
 async function findSignals(ended: StoredEvent, search: Search): Promise<Thing | undefined> {
-  const { log, head, rows, mailboxCursors } = search;
+  const { log, head, rows, cursors } = search;
   const key = rowId(ended, ended.stream);
   const past = (): Promise<StoredEvent[]> =>
-    search.eventsOf(ended.stream, mailboxCursors.get(key), ended.seq);
+    search.eventsOf(ended.stream, cursors.get(key), ended.seq);
   const isSignal = ({ type }: StoredEvent): boolean => type === events.MailboxSignalled.type;
   if (ended.type === events.MailboxRemoved.type) {
     // A mailbox that was made again numbers its signals from 1, so the rows that are there are not these.
@@ -190,7 +202,7 @@ async function findSignals(ended: StoredEvent, search: Search): Promise<Thing | 
       firstKept = Math.min(firstKept, event.seq);
     else found.push(event);
   }
-  mailboxCursors.set(key, firstKept - 1);
+  cursors.set(key, firstKept - 1);
   return {
     events: found,
     counts: { signals: found.filter(isSignal).length },
@@ -251,6 +263,7 @@ const superseding = [
   events.LogSealed,
   events.NumbersRestated,
   events.MailboxRestated,
+  events.JobRestated,
   events.ScheduleRestated,
 ];
 
@@ -260,6 +273,12 @@ export const finders: readonly Finder[] = [
     at: [events.ItemClosed],
     removes: ["item.*", "edge.*", "foldwork.item_*", "foldwork.job_*", ...bindingTypes],
     find: findItems,
+  },
+  {
+    kinds: ["jobs"],
+    at: [events.JobStepsDropped],
+    removes: ["item.*", "foldwork.job_*"],
+    find: findRounds,
   },
   {
     // These go strictly in order, so what is left of a lane that has emptied still folds to nothing.

@@ -1,8 +1,8 @@
 // What jobs offer on an engine only, since it outlasts a transaction.
 
-import type { Json } from "@foldwork/events";
+import type { JobType, Json } from "@foldwork/events";
 import { FoldworkError, field, ItemClosed, itemStream, quote } from "@foldwork/events";
-import type { Call, Jobs, JobType } from "@foldwork/machines";
+import type { Call, Jobs } from "@foldwork/machines";
 import { found, jobKind } from "@foldwork/machines";
 import type { Item } from "@foldwork/projections";
 import { isLive, items, text, titled } from "@foldwork/projections";

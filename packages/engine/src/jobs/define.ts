@@ -1,3 +1,4 @@
+import type { JobType } from "@foldwork/events";
 import {
   type Awaitable,
   checkSchema,
@@ -8,7 +9,6 @@ import {
   type Schema,
   validateNow,
 } from "@foldwork/events";
-import type { JobType } from "@foldwork/machines";
 import type { ClaimedItem } from "@foldwork/projections";
 import { z } from "zod";
 import type { Steps } from "../steps/step.ts";

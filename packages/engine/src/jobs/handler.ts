@@ -1,8 +1,17 @@
 // What a worker does with a job: check its input, make a pass through its function, and record the result.
 
 import type { Awaitable, Json } from "@foldwork/events";
-import { FoldworkError, field, hasCode, quote, validate, validateNow } from "@foldwork/events";
-import { checkInput, kindOfJob, modules, passCommands } from "@foldwork/machines";
+import {
+  checkInput,
+  FoldworkError,
+  field,
+  hasCode,
+  kindOfJob,
+  quote,
+  validate,
+  validateNow,
+} from "@foldwork/events";
+import { modules, passCommands } from "@foldwork/machines";
 import type { ClaimedItem } from "@foldwork/projections";
 import { z } from "zod";
 import { delay } from "../steps/asks.ts";

@@ -5,14 +5,29 @@ import { contentOf, type Link, StubDigest } from "./stubs.ts";
 
 export const sha256 = (text: string): string => hash("sha256", text);
 
-/** The recipe is part of the stored format; docs/format.md gives it. `original` is what a redacted event held. */
+/** Begins a stub's `before` where the event's own hash can no longer be worked out. */
+const vouched = "vouched:";
+
+export const isVouch = (original: string | undefined): boolean =>
+  original?.startsWith(vouched) ?? false;
+
+/**
+ * The recipe is part of the stored format; docs/format.md gives it. `original` is what a redacted
+ * event held. Formats 1 and 2 hashed the text of `meta`, and not its digest.
+ */
 export function hashOf(
   previous: string,
   event: Omit<StoredEvent, "hash">,
   original?: string,
+  metaAs: "digest" | "text" = "digest",
 ): string {
   const { seq, at, realm, namespace, stream, type, actor, meta, transactionEnd } = event;
-  const [version = event.version, digest = sha256(event.data)] = original?.split(":") ?? [];
+  const [
+    version = event.version,
+    digest = sha256(event.data),
+    metaDigest = meta === null ? undefined : sha256(meta),
+  ] = original?.split(":") ?? [];
+  const hashedMeta = metaAs === "text" ? meta : metaDigest === undefined ? null : [metaDigest];
   const envelope = [
     seq,
     at,
@@ -22,11 +37,38 @@ export function hashOf(
     type,
     Number(version),
     actor,
-    meta,
+    hashedMeta,
     transactionEnd,
   ];
   return sha256(previous + JSON.stringify(envelope) + digest);
 }
+
+/** What a stub says of an event whose `meta` was hashed as text and is now gone. The seal then stands for the event as it is. */
+export function vouchFor(previous: string, event: StoredEvent, original: string): string {
+  const content = original
+    .split(":")
+    .slice(isVouch(original) ? 2 : 0)
+    .join(":");
+  return `${vouched}${sha256(event.hash + hashOf(previous, event))}:${content}`;
+}
+
+export function matchesHash(
+  previous: string,
+  event: StoredEvent,
+  original: string | undefined,
+): boolean {
+  if (original && isVouch(original)) return original === vouchFor(previous, event, original);
+  if (event.meta === null) return event.hash === hashOf(previous, event, original);
+  // A stub that has the digest of a `meta` says that the event has none left.
+  if (original?.split(":")[2] !== undefined) return false;
+  return (
+    event.hash === hashOf(previous, event, original) ||
+    event.hash === hashOf(previous, event, original, "text")
+  );
+}
+
+/** The hash before a gap. Its `before` may go on with the vouch for its first event. */
+export const hashBefore = ({ before }: Stub): string => before.slice(0, firstHash.length);
 
 /** Says what is wrong with an event that follows this hash, if anything. */
 export function checkEvent(
@@ -34,7 +76,7 @@ export function checkEvent(
   event: StoredEvent,
   redaction: Stub | undefined,
 ): string | undefined {
-  if (event.hash !== hashOf(previous, event, redaction?.before))
+  if (!matchesHash(previous, event, redaction?.before))
     return `event ${event.seq} does not match its hash, so it or the one before it was changed`;
   if (!redaction || redaction.after === contentOf(event)) return undefined;
   return `event ${event.seq} was changed after it was redacted`;
@@ -72,14 +114,14 @@ export class Chain {
   }
 
   #addStub(stub: Stub): string | undefined {
-    const { kind, first, last, before, after } = stub;
+    const { kind, first, last, after } = stub;
     this.stubs.add(stub);
     if (kind === "redaction") {
       this.#redaction = stub;
       this.forgotten.redacted++;
       return undefined;
     }
-    const fits = first === this.head + 1 && before === this.hash;
+    const fits = first === this.head + 1 && hashBefore(stub) === this.hash;
     const problem = fits
       ? undefined
       : `the gap from ${first} to ${last} does not follow event ${this.head}, so events there were removed or changed`;

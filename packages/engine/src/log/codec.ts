@@ -61,6 +61,17 @@ export function usersEvents(input: NewEvent | readonly NewEvent[]): readonly New
     if (type === undefined) {
       throw new FoldworkError("invalid_input", "expected an event made with YourEvent.of(data)");
     }
+    const stray = Object.keys(event).find((key) => key !== "definition" && key !== "data");
+    if (stray !== undefined) {
+      const remedy =
+        stray === "actor" || stray === "meta"
+          ? "pass it in the options"
+          : "the store sets that; to keep a value of your own, put it in the data";
+      throw new FoldworkError(
+        "invalid_input",
+        `an event of ${type} cannot be given ${quote(stray)}; ${remedy}`,
+      );
+    }
     if (isBuiltInType(type)) {
       throw new FoldworkError(
         "forbidden",
@@ -99,6 +110,11 @@ export function decodeForFold(stored: StoredEvent): Event {
   );
 }
 
+/** What feeds show of a hash. With whole ones, a reader could test guesses at the other tenants' events that lie between. */
+export function shortHash(hash: string): string {
+  return hash.slice(0, 16);
+}
+
 export function decode(stored: StoredEvent): LoggedEvent {
   const { seq, at, realm, namespace, stream, type, version, actor, meta, transactionEnd } = stored;
   const data = parse(stored, stored.data);
@@ -115,6 +131,7 @@ export function decode(stored: StoredEvent): LoggedEvent {
   };
   if (actor !== null) event.actor = actor;
   if (meta !== null) event.meta = parse(stored, meta);
+  if (stored.hash !== "") event.hash = shortHash(stored.hash);
   return Object.freeze(event);
 }
 

@@ -1,4 +1,5 @@
 import type { Event } from "@foldwork/events";
+import { forgettingStream, storeScope } from "@foldwork/events";
 import type { EventFilter } from "../store/port.ts";
 
 type Header = Pick<Event, "realm" | "namespace" | "stream" | "type">;
@@ -9,11 +10,15 @@ export function matcher({
   namespace,
   stream,
   types,
+  withForgetting,
 }: EventFilter): (event: Header) => boolean {
   const patterns = types?.map((type) => type.split("*"));
   return (event) =>
-    (realm ?? event.realm) === event.realm &&
-    (namespace ?? event.namespace) === event.namespace &&
+    (((realm ?? event.realm) === event.realm &&
+      (namespace ?? event.namespace) === event.namespace) ||
+      (withForgetting === true &&
+        event.realm === storeScope.realm &&
+        event.stream === forgettingStream)) &&
     (stream ?? event.stream) === event.stream &&
     (patterns?.some((pattern) => fits(pattern, event.type)) ?? true);
 }

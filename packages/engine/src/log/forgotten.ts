@@ -1,8 +1,8 @@
 // What the store keeps at hand about its forgettings. The last `foldwork.log_sealed` says the same.
 
-import { type EventOf, FoldworkError, Forgot, LogSealed, type sealFields } from "@foldwork/events";
+import { type EventOf, FoldworkError, type LogSealed, type sealFields } from "@foldwork/events";
 import type { z } from "zod";
-import type { State, StoredEvent, StubbedLog, Transaction } from "../store/port.ts";
+import type { State, StubbedLog, Transaction } from "../store/port.ts";
 
 export interface Forgotten extends Readonly<z.output<typeof sealFields>> {
   /** That of the last seal, or 0. Whatever was read before it changed may be out of date. */
@@ -12,6 +12,14 @@ export interface Forgotten extends Readonly<z.output<typeof sealFields>> {
 }
 
 export const forgettingFact = "forgetting";
+/** Set while a scrub is owed: "file" until the file has been rewritten, and then "journal". */
+export const scrubFact = "scrub";
+
+/** Whether a scrub or a redaction is waiting for its moment. */
+export function hasUnfinished(state: State): boolean {
+  return state.facts[scrubFact] !== undefined || (forgottenIn(state).waiting?.length ?? 0) > 0;
+}
+
 /** The state of the stubs' digest, which is too long to read at every transaction. */
 export const digestFact = "stubs:digest";
 /** Holds the `seq` at which a realm's last erasure began. */
@@ -64,15 +72,10 @@ export async function erasedThrough(
   return Number((await log.fact(erasedFact(realm))) ?? 0);
 }
 
-/** These are kept in the default realm, but belong to no realm. */
-export function isStoreWide({ type }: Pick<StoredEvent, "type">): boolean {
-  return type === Forgot.type || type === LogSealed.type;
-}
-
 export function gapsAfter(after: number, horizon: number): FoldworkError {
   return new FoldworkError(
     "conflict",
-    `events after the cursor ${after} may have been removed, up to ${horizon}; read from 0 for what remains, or pass acceptGaps (--accept-gaps in the command)`,
+    `events after the cursor ${after} have been removed, up to ${horizon}; read from 0 for what remains, or pass acceptGaps (--accept-gaps in the command)`,
     { after, horizon },
   );
 }
@@ -81,7 +84,7 @@ export function requireRemembered(seq: number, earliest: number): void {
   if (seq >= earliest) return;
   throw new FoldworkError(
     "conflict",
-    `that point is before a compaction, redaction or erasure; the earliest that can be read is seq ${earliest}`,
+    `events that the answer at that point depends on have been removed or redacted; it can be read from seq ${earliest} on`,
     { seq, earliest },
   );
 }

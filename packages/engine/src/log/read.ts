@@ -1,6 +1,7 @@
 // Reads the log in pages that are bounded in events, in bytes and in how far they search.
 import { limits, nextTurn } from "@foldwork/events";
-import type { EventFilter, Log, StoredEvent } from "../store/port.ts";
+import type { EventFilter, Log, StoredEvent, StubbedLog } from "../store/port.ts";
+import { firstHash, isIndexed } from "../store/port.ts";
 
 export interface Stretch extends EventFilter {
   readonly after: number;
@@ -70,9 +71,9 @@ export async function findLast(
   return undefined;
 }
 
-/** The last event of the last transaction that ends at or before `seq`. */
+/** The last remaining event of the last transaction that ends at or before `seq`. */
 export function lastWhole(log: Log, seq: number): Promise<StoredEvent | undefined> {
-  return findLast(log, {}, seq, (event) => event.transactionEnd === event.seq);
+  return findLast(log, {}, seq, (event) => event.transactionEnd <= seq);
 }
 
 /** A search by time looks at so many places in a stretch of the log, and reads a stretch this short whole. */
@@ -102,6 +103,13 @@ export async function lastByTime(
   return found && found.at <= time ? found : undefined;
 }
 
+/** The chain's hash at this `seq`, unless that lies within a gap. */
+export async function hashAt(log: StubbedLog, seq: number): Promise<string | undefined> {
+  if (seq === 0) return firstHash;
+  const [event] = await log.events({ ...one(seq), hashes: true });
+  return event?.hash ?? (await log.stubs(one(seq)))[0]?.after;
+}
+
 /** The end of the transaction that holds this event, which may have been removed. */
 export async function transactionEndOf(log: Log, seq: number): Promise<number> {
   const event = await lastUpTo(log, seq);
@@ -114,8 +122,4 @@ async function lastUpTo(log: Log, through: number): Promise<StoredEvent | undefi
 
 function one(seq: number): { after: number; through: number; limit: number } {
   return { after: seq - 1, through: seq, limit: 1 };
-}
-
-function isIndexed({ realm, namespace, stream }: EventFilter): boolean {
-  return stream !== undefined && realm !== undefined && namespace !== undefined;
 }

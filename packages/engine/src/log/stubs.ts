@@ -2,9 +2,10 @@
 // depends on what is before it, so each seal commits to all stubs, by one digest.
 
 import { createHash, hash } from "node:crypto";
-import { limits } from "@foldwork/events";
-import type { StoredEvent, Stub, StubbedLog } from "../store/port.ts";
-import { readPages } from "./read.ts";
+import { ItemClosed, isBuiltInType, limits } from "@foldwork/events";
+import type { EventFilter, StoredEvent, StoreSnapshot, Stub, StubbedLog } from "../store/port.ts";
+import { forgottenIn } from "./forgotten.ts";
+import { readEach, readPages } from "./read.ts";
 
 const lanes = 1024;
 
@@ -58,6 +59,30 @@ export async function* stubsIn(
     yield* stubs;
     [after, more] = [stubs.at(-1)?.last ?? through, stubs.length === limits.page];
   }
+}
+
+/** Work goes on as well without the text of a failure or a note. */
+const dispensable =
+  /attempt_failed$|evidence_added$|^item\.(blocked|rejected|confirmed)$|^foldwork\.job_restated$/;
+
+/** Whether work would go on otherwise once this event had lost its data. */
+export function isEssential({ type }: Pick<StoredEvent, "type">): boolean {
+  return isBuiltInType(type) && !dispensable.test(type);
+}
+
+/** Whether an essential event of a stream has lost data, and not only its `meta`. How a job ended is not read again. */
+export async function wasRedacted(snapshot: StoreSnapshot, filter: EventFilter): Promise<boolean> {
+  if (forgottenIn(snapshot.state).count === 0) return false;
+  for await (const event of readEach(snapshot, {
+    ...filter,
+    after: 0,
+    through: snapshot.state.head,
+  })) {
+    if (!isEssential(event) || event.type === ItemClosed.type) continue;
+    const [stub] = await snapshot.stubs({ after: event.seq - 1, through: event.seq, limit: 1 });
+    if (stub && !stub.before.includes(stub.after)) return true;
+  }
+  return false;
 }
 
 export type Link = StoredEvent | Stub;

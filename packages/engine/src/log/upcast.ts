@@ -1,7 +1,9 @@
 import { type EventDefinition, type LoggedEvent, type Scope, upcastEvent } from "@foldwork/events";
 import type { Log } from "../store/port.ts";
 import { decode } from "./codec.ts";
+import type { Stretch } from "./read.ts";
 import { readPages } from "./read.ts";
+import { isMisplaced } from "./visibility.ts";
 
 /** The newest known definition of each type, which says how its old versions are read. */
 export class Vocabulary {
@@ -32,20 +34,15 @@ export class Vocabulary {
 
   async *stream(
     log: Log,
-    { realm, namespace }: Scope,
-    stream: string | undefined,
-    after: number,
-    through: number,
+    stretch: Stretch,
+    visible?: Partial<Scope>,
   ): AsyncGenerator<LoggedEvent, void> {
-    for await (const page of readPages(log, {
-      realm,
-      namespace,
-      stream,
-      after,
-      through,
-      limit: 128,
-    })) {
-      for (const stored of page.events) yield this.lift(decode(stored));
+    for await (const page of readPages(log, { ...stretch, limit: 128 })) {
+      for (const stored of page.events) {
+        // A batch's own events have a hash only once their transaction has ended, so none is given.
+        const event = decode(stored.hash ? { ...stored, hash: "" } : stored);
+        if (!visible || !isMisplaced(event, visible)) yield this.lift(event);
+      }
     }
   }
 }

@@ -16,7 +16,8 @@ export interface Site {
   readonly time: Time;
   readonly leaseMs: number;
   readonly timeoutMs: number | undefined;
-  report(error: unknown): void;
+  /** `subject` names the work. */
+  report(error: unknown, subject?: string): void;
 }
 
 export abstract class Tenure<Work extends Held> {
@@ -39,7 +40,8 @@ export abstract class Tenure<Work extends Held> {
   #limit: TimeLimit | undefined;
 
   constructor(site: Site, work: Work) {
-    const { time, leaseMs, report } = site;
+    const { time, leaseMs } = site;
+    const report = (error: unknown): void => site.report(error, this.describe());
     this.#site = site;
     this.work = work;
     this.report = report;

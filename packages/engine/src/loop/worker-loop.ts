@@ -1,10 +1,11 @@
 // The one worker loop: it fills free slots, and drains them when it stops. A subclass says how work is claimed.
 
 import type { Held } from "@foldwork/machines";
-import { type Observable, Subject } from "rxjs";
+import type { Observable } from "rxjs";
 import type { Deferred } from "../kernel/defer.ts";
 import { defer } from "../kernel/defer.ts";
 import { backOff, isStoreFailure } from "../kernel/outages.ts";
+import type { ErrorChannel } from "../kernel/reporting.ts";
 import { childOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import type { Tenure } from "./tenure.ts";
@@ -16,7 +17,7 @@ export abstract class WorkerLoop<Work extends Tenure<Held>> {
   protected readonly claiming = childOf();
   protected readonly life = childOf();
   readonly #settings: { readonly concurrency: number; readonly graceMs: number };
-  readonly #errors = new Subject<unknown>();
+  readonly #errors: ErrorChannel;
   readonly #graceOver = defer<void>();
   #slotFreed = defer<void>();
   #isHandingOver = false;
@@ -25,9 +26,13 @@ export abstract class WorkerLoop<Work extends Tenure<Held>> {
   #stopped: Promise<void> | undefined;
   #rested: Deferred<string | undefined> | undefined;
 
-  constructor(settings: { readonly concurrency: number; readonly graceMs: number }) {
+  constructor(
+    settings: { readonly concurrency: number; readonly graceMs: number },
+    channel: ErrorChannel,
+  ) {
     this.#settings = settings;
-    this.errors = this.#errors.asObservable();
+    this.#errors = channel;
+    this.errors = channel.errors;
   }
 
   /** Claims or sleeps. While work is `flowing` it may claim without looking first. Says whether it is. */
@@ -63,10 +68,10 @@ export abstract class WorkerLoop<Work extends Tenure<Held>> {
   }
 
   /** A commit that fails does so for each write in it, and is reported once. */
-  protected readonly report = (error: unknown): void => {
+  protected readonly report = (error: unknown, subject?: string): void => {
     if (error === this.#lastFailure && isStoreFailure(error)) return;
     this.#lastFailure = error;
-    this.#errors.next(error);
+    this.#errors.next(error, subject);
   };
 
   protected get free(): number {

@@ -4,10 +4,12 @@ import type { EventType } from "@foldwork/events";
 import {
   FoldworkError,
   field,
+  limits,
   OutboxCompleted,
   OutboxDeadLettered,
   OutboxDiscarded,
   quote,
+  refuseUnknownKeys,
   type TaskStatus,
   throwIfAborted,
   validateNow,
@@ -35,7 +37,10 @@ export interface EngineOutbox extends Outbox {
   resend(sink: string, options?: { readonly after?: number } & CommandOptions): Promise<void>;
 }
 
-const fence = z.strictObject({ keys: z.array(field.id), signal: field.signal.optional() });
+const fence = z.strictObject({
+  keys: field.listOf(field.id, limits.links),
+  signal: field.signal.optional(),
+});
 export const sinkOperations = {
   resend: hostOperation({
     name: "outbox.resend",
@@ -75,6 +80,11 @@ export function engineOutbox(
     },
     sink(given: Sink, options?: object) {
       const { tasks, name, ...filter } = defineSink(given);
+      refuseUnknownKeys(
+        options ?? {},
+        ["retry", "onFailure", "leaseMs", "timeoutMs", "partitions", "key"],
+        "outbox.sink",
+      );
       return host.consume(
         { ...options, ...filter, name: consumerOf(name), transactional: true },
         (event, tx) => enqueueFor(given, event, tx),

@@ -55,7 +55,8 @@ export async function enqueueFor(sink: Sink, event: LoggedEvent<unknown>, tx: Tx
   const resent = await tx.projection(sinkRounds).get(sink.name);
   const round = resent ? `/again-${resent.round}` : "";
   for (const [place, task] of tasks.entries()) {
-    const key = `${sink.name}/${event.seq}/${place}${round}`;
+    // After a failover a `seq` may be another event's, and the receiver must not take its task for a repeat.
+    const key = `${sink.name}/${event.seq}/${place}/${event.hash}${round}`;
     await scoped.outbox.enqueue({ ...task, source: task.source ?? sink.name, key });
   }
 }

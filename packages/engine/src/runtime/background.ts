@@ -49,9 +49,13 @@ export function foldInBackground(runtime: Runtime): void {
     try {
       if (await connection.read(async ({ state }) => hasUnattended(runtime, state)))
         await catchUpUnattended(runtime);
-    } catch {
-      // A reducer's failure is kept as the projection's fault. Any other is the store's: the
-      // poll tries again, and a reader, who catches up for itself, is told.
+    } catch (error) {
+      // A reducer's failure is reported as its table halts. After any other, the poll tries again.
+      const name = known.all
+        .filter(isUnattended)
+        .map((one) => one.name)
+        .join(", ");
+      if (!closing.aborted) runtime.report(error, { kind: "projection", name });
     } finally {
       soon = undefined;
     }

@@ -2,13 +2,11 @@ import {
   type EventType,
   eventTypes,
   field,
+  forgettingStream,
   isStorableText,
-  type LoggedEvent,
-  upcastEvent,
 } from "@foldwork/events";
 import { type Access, type ReachOptions, reachOf } from "@foldwork/projections";
 import { z } from "zod";
-import type { Vocabulary } from "../log/upcast.ts";
 import type { EventFilter } from "../store/port.ts";
 
 /** Which events to take. Without any, all those of this namespace. */
@@ -33,20 +31,8 @@ export function storeFilter(access: Access, filter: FeedFilter): EventFilter {
     realm: reach === "store" ? undefined : access.scope.realm,
     namespace: reach === "namespace" ? access.scope.namespace : undefined,
     stream: filter.stream,
+    withForgetting:
+      access.root && reach !== "store" && (filter.stream ?? forgettingStream) === forgettingStream,
     types: filter.types?.map((type) => (typeof type === "string" ? type : type.type)),
-  };
-}
-
-/** A definition in the filter promises its type's data, so it refuses a newer version of that type. */
-export function lifter(
-  vocabulary: Pick<Vocabulary, "lift">,
-  { types = [] }: FeedFilter,
-): (event: LoggedEvent) => LoggedEvent {
-  const named = new Map(
-    types.filter((type) => typeof type !== "string").map((type) => [type.type, type]),
-  );
-  return (event) => {
-    const definition = named.get(event.type);
-    return definition ? upcastEvent(definition, event) : vocabulary.lift(event);
   };
 }

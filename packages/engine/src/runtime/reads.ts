@@ -25,6 +25,8 @@ export interface Dependencies {
   changesAt: string | undefined;
   /** It looked beyond its own namespace. */
   wide: boolean;
+  /** The history of the log that it was read from. */
+  history?: AbortSignal;
 }
 
 export function noDependencies(): Dependencies {
@@ -56,6 +58,7 @@ class SnapshotSource implements Source {
     this.#snapshot = snapshot;
     this.#locked = locked;
     this.#seen = seen;
+    if (seen) seen.history = runtime.connection.lineage.history;
     this.changesAt =
       seen &&
       ((time) => {
@@ -75,9 +78,18 @@ class SnapshotSource implements Source {
     throw new Behind("the read will be run again once its projection has caught up");
   }
 
-  stream(scope: Scope, stream: string | undefined, after: number): AsyncIterable<LoggedEvent> {
+  stream(
+    scope: Scope,
+    stream: string | undefined,
+    after: number,
+    visible?: Partial<Scope>,
+  ): AsyncIterable<LoggedEvent> {
     if (stream !== undefined) this.#seen?.streams.add(stream);
-    return this.#runtime.vocabulary.stream(this.#snapshot, scope, stream, after, this.head);
+    return this.#runtime.vocabulary.stream(
+      this.#snapshot,
+      { ...scope, stream, after, through: this.head },
+      visible,
+    );
   }
 
   #held(definition: Definition): TableSource | undefined {

@@ -2,18 +2,22 @@ import type { AnyFamily } from "@foldwork/machines";
 import type { AnyProjection } from "@foldwork/projections";
 import { Guard } from "../kernel/guard.ts";
 import type { Outages } from "../kernel/outages.ts";
+import type { Report } from "../kernel/reporting.ts";
 import type { Time } from "../kernel/time.ts";
 import type { Tracing } from "../kernel/tracing.ts";
 import type { Vocabulary } from "../log/upcast.ts";
 import type { Connection } from "../store/port.ts";
 import type { Known } from "../tables/catalog.ts";
 import type { TableSet } from "../tables/table-set.ts";
+import type { IssuedTokens } from "./issued-tokens.ts";
 import type { SeenScopes } from "./scope.ts";
 import type { Tail } from "./tail.ts";
 
 /** The parts of one open engine, which all its scopes share. */
 export interface Runtime {
   readonly connection: Connection;
+  /** True for the `foldwork` command, which works beside an application and may have code that is not deployed. */
+  readonly isTool: boolean;
   readonly known: Known;
   /** The user's own, as they were passed to `openEngine`. */
   readonly families: readonly AnyFamily[];
@@ -24,9 +28,14 @@ export interface Runtime {
   readonly tail: Tail;
   readonly scopes: SeenScopes;
   readonly outages: Outages;
+  readonly issued: IssuedTokens;
+  /** Takes the errors that no caller or subscriber gets. */
+  readonly report: Report;
   readonly tracing: Tracing | undefined;
   /** Aborts, with a `closed` error, when the engine closes. */
   readonly closing: AbortSignal;
+  /** Told whenever the store is found to have a scrub or a redaction that waits. */
+  onUnfinished?: () => void;
   /** What runs by itself, and is stopped before the engine closes. */
   readonly services: Set<{ stop(): Promise<void> }>;
 }

@@ -1,10 +1,10 @@
 // Reads one stream from the state that a view or a transaction sees.
 
-import { field, type LoggedEvent, limits, validateNow } from "@foldwork/events";
+import { field, type LoggedEvent, lifter, limits, validateNow } from "@foldwork/events";
 import type { View } from "@foldwork/machines";
 import type { Query, Rows } from "@foldwork/projections";
 import { matcher } from "../log/filter.ts";
-import { feedFilter, lifter, storeFilter } from "./filter.ts";
+import { feedFilter, storeFilter } from "./filter.ts";
 
 const streamOptions = feedFilter
   .pick({ stream: true, types: true })
@@ -17,7 +17,7 @@ const eventsPerPage = 128;
 export function streamReader(query: Query): View["events"] {
   async function* events(given: unknown): AsyncGenerator<LoggedEvent, void> {
     const options = validateNow(streamOptions, given, "events");
-    const lift = lifter({ lift: (event) => event }, options);
+    const lift = lifter((event) => event, options.types);
     let { after } = options;
     // What the loop itself appends is left out, or it might never end.
     let through: number | undefined;
@@ -26,7 +26,8 @@ export function streamReader(query: Query): View["events"] {
       const matches = matcher(storeFilter(rows, options));
       const page: LoggedEvent[] = [];
       let bytes = 0;
-      for await (const event of rows.source.stream(rows.scope, options.stream, after)) {
+      const visible = rows.root ? undefined : rows.scope;
+      for await (const event of rows.source.stream(rows.scope, options.stream, after, visible)) {
         if (event.seq > through) break;
         if (!matches(event)) continue;
         bytes += JSON.stringify(event.data).length;

@@ -54,6 +54,10 @@ export class Tail {
 
   constructor(connection: Connection) {
     this.#connection = connection;
+    connection.lineage.onLoss.add(() => {
+      [this.#head, this.#kept, this.#keptBytes] = [0, [], 0];
+      this.#hint();
+    });
   }
 
   /** Keeps it following until the signal aborts. */
@@ -156,8 +160,10 @@ export class Tail {
       const head = await this.#connection.head().catch(() => 0);
       const after = this.#head;
       if (head <= after) continue;
+      const { history } = this.#connection.lineage;
       const events = await this.#fetch(after, head);
-      if (this.#head === after) this.#moveTo(events.at(-1)?.seq ?? head, events);
+      if (this.#head === after && !history.aborted)
+        this.#moveTo(events.at(-1)?.seq ?? head, events);
       this.#hinted ||= this.#head < head;
     }
     this.#reading = false;
@@ -166,7 +172,7 @@ export class Tail {
   /** None when there are many or the read fails. Each follower then reads, and fails, for itself. */
   async #fetch(after: number, through: number): Promise<readonly StoredEvent[]> {
     if (through - after > limits.page || this.#waiting.size === 0) return [];
-    return readPage(this.#connection, { after, through }).then(
+    return readPage(this.#connection, { after, through, hashes: true }).then(
       ({ events }) => events,
       () => [],
     );

@@ -1,24 +1,19 @@
 // Turns each call on `step` into what a pass needs: how to begin it, and how to read its result.
 
-import type { Awaitable, Json, Schema } from "@foldwork/events";
+import type { Awaitable, JobType, Json, Schema } from "@foldwork/events";
 import {
+  checkInput,
   FoldworkError,
   field,
+  kindOfJob,
   quote,
   requireFunction,
   validate,
   validateNow,
-} from "@foldwork/events";
-import type { JobOptions, JobType, NewItem } from "@foldwork/machines";
-import {
-  checkInput,
-  jobKind,
-  kindOfJob,
-  newItem,
-  newJob,
-  passCommands,
   withRetry,
-} from "@foldwork/machines";
+} from "@foldwork/events";
+import type { JobOptions, NewItem } from "@foldwork/machines";
+import { jobKind, newItem, newJob, passCommands } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
 import { z } from "zod";
 import type { Tx } from "../write/transaction.ts";

@@ -1,6 +1,6 @@
 // What a workflow sees of its steps.
 
-import type { Awaitable, Effect, Json, RetryPolicy, Schema } from "@foldwork/events";
+import type { Awaitable, Effect, JobType, Json, RetryPolicy, Schema } from "@foldwork/events";
 import {
   FoldworkError,
   field,
@@ -9,7 +9,7 @@ import {
   quote,
   validateNow,
 } from "@foldwork/events";
-import type { JobOptions, JobType, NewItem } from "@foldwork/machines";
+import type { JobOptions, NewItem } from "@foldwork/machines";
 import type { Tx } from "../write/transaction.ts";
 
 /** What a value is once it has been stored as JSON and read again. */

@@ -12,6 +12,7 @@ import type {
 
 import type { Application } from "./application.ts";
 import type { CatalogEntry } from "./ledger.ts";
+import type { Lineage } from "./lineage.ts";
 
 export { Pool } from "../kernel/pool.ts";
 export {
@@ -20,8 +21,10 @@ export {
   drizzleOptions,
   type Lender,
   relationsOf,
+  requireSupportedDrizzle,
 } from "./application.ts";
 export { type CatalogEntry, type CatalogRow, Ledger } from "./ledger.ts";
+export { Lineage } from "./lineage.ts";
 export type { IndexedRow, Range, RangePage, StoredCount, StoredEntry, StoredRow };
 
 /** The format that this release writes. `admin/migrate.ts` moves an older store to it. */
@@ -89,6 +92,13 @@ export interface EventFilter {
   readonly stream?: string;
   /** In these, `*` stands for any run of characters. */
   readonly types?: readonly string[];
+  /** The record of forgetting passes the realm and namespace too, though it is in `storeScope`. */
+  readonly withForgetting?: boolean;
+}
+
+/** Whether the index of streams serves the filter. */
+export function isIndexed({ realm, namespace, stream, withForgetting }: EventFilter): boolean {
+  return stream !== undefined && realm !== undefined && namespace !== undefined && !withForgetting;
 }
 
 export interface EventQuery extends EventFilter {
@@ -120,7 +130,7 @@ export interface Stub {
 export interface StubbedLog extends Log {
   /** Those that end in this stretch, in order. */
   stubs(query: Pick<EventQuery, "after" | "through" | "limit">): Promise<Stub[]>;
-  /** A fact is a note that the store keeps beside the log, and that no export has. */
+  /** A fact is a note that the store keeps beside the log. */
   fact(name: string): Promise<string | undefined>;
 }
 
@@ -129,7 +139,7 @@ export interface Rewrite {
   readonly dropStubs: readonly Stub[];
   readonly putStubs: readonly Stub[];
   readonly remove: readonly number[];
-  readonly replace: readonly Pick<StoredEvent, "seq" | "version" | "data">[];
+  readonly replace: readonly Pick<StoredEvent, "seq" | "version" | "data" | "meta">[];
 }
 
 /** Begins the names of its three tables. PostgreSQL cuts a name at 63 bytes, so it is kept short. */
@@ -154,7 +164,7 @@ export interface Fence {
   readonly expiresAt: string;
 }
 
-export const stateFacts: readonly string[] = ["writers", "forgetting"];
+export const stateFacts: readonly string[] = ["writers", "forgetting", "scrub"];
 
 /** How the store stood when a snapshot or a transaction began. */
 export interface State {
@@ -205,6 +215,8 @@ export type Foreseen = readonly (readonly IndexedRow[] | undefined)[];
 
 export interface StoreSnapshot extends StubbedLog {
   readonly state: State;
+  /** The facts whose names begin with this, by name. */
+  facts(prefix: string): Promise<{ name: string; value: string }[]>;
   table(entry: CatalogEntry): TableReader;
   consumers(): Promise<StoredConsumer[]>;
   consumer(scope: Scope, name: string): Promise<StoredConsumer | undefined>;
@@ -248,6 +260,8 @@ export interface Connection extends StubbedLog {
   /** The format in which the store was found on opening. */
   readonly foundFormat: number;
   readonly application: Application;
+  /** Every read of the head or of the state is checked by it, before that read returns. */
+  readonly lineage: Lineage;
   head(): Promise<number>;
   /** The scopes that have an event in this stretch of the log. */
   scopes(after: number, through: number): Promise<Scope[]>;
@@ -265,11 +279,20 @@ export interface Connection extends StubbedLog {
   /** Calls back when another process may have committed. Hints may be late, early or lost. */
   listen(hint: () => void): () => void;
   sizeBytes(): Promise<number>;
+  /** The names of the database's tables that belong to no store, in order. */
+  otherTables(): Promise<string[]>;
   /** What is wrong in the store's own indexes and tables, as far as it can tell. */
   damage?(through: number): AsyncIterable<string>;
   /** Overwrites what deleted rows have left in the store's files, as far as that is the store's to do. */
   scrub(): Promise<void>;
+  /** Ends a scrub, in a store whose journal keeps old pages. It throws `busy` while a reader needs them. */
+  emptyJournal?(wait: "patiently" | "at once"): Promise<void>;
   backup(path: string): Promise<void>;
   /** Waits for the calls in flight. */
   close(): Promise<void>;
+}
+
+/** How the store stands now, in one round trip. */
+export async function stateOf(connection: Connection): Promise<State> {
+  return (await connection.glance?.([]))?.state ?? connection.read(async ({ state }) => state);
 }

@@ -8,7 +8,7 @@ import {
   isBuiltInName,
   reports,
 } from "@foldwork/projections";
-import type { Application, CatalogEntry, Transaction } from "../store/port.ts";
+import type { Application, CatalogEntry, StubbedLog, Transaction } from "../store/port.ts";
 import { Target } from "./target.ts";
 
 /** The projections that this engine has the code for. */
@@ -48,9 +48,15 @@ export class Known {
 
 export type Targets = ReadonlyMap<Definition, Target>;
 
-export function targetsOf(definitions: readonly Definition[], application: Application): Targets {
+export function targetsOf(
+  definitions: readonly Definition[],
+  application: Application,
+  onlyOwnDialect = false,
+): Targets {
   const targets = definitions
-    .filter(({ options }) => options.table)
+    .filter(
+      ({ options: { table } }) => table && (!onlyOwnDialect || application.describe(table.target)),
+    )
     .map((one) => new Target(one, application));
   for (const { name, definition } of targets) {
     const rival = targets.find(
@@ -117,11 +123,8 @@ export async function recordFolding(
 }
 
 /** Format 1 did not record this, so nothing is known of a table that has not been written since. */
-export async function foldingOf(
-  transaction: Transaction,
-  entry: Versioned,
-): Promise<Folding | undefined> {
-  return JSON.parse((await transaction.fact(foldingFact(entry))) ?? "null") ?? undefined;
+export async function foldingOf(log: StubbedLog, entry: Versioned): Promise<Folding | undefined> {
+  return JSON.parse((await log.fact(foldingFact(entry))) ?? "null") ?? undefined;
 }
 
 function checkName(projection: Definition, all: readonly Definition[]): void {

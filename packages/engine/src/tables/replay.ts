@@ -19,7 +19,8 @@ export class Halt {
   readonly seq: number;
   readonly error: FoldworkError;
 
-  constructor(table: Table, seq: number, error: unknown) {
+  /** `realm` is that of the event, whose data the error may quote. */
+  constructor(table: Table, { seq, realm }: { seq: number; realm: string }, error: unknown) {
     if (!(error instanceof FoldworkError) || isStoreFailure(error)) throw error;
     const { name } = table.definition;
     const named = "projection" in error.details;
@@ -28,7 +29,7 @@ export class Halt {
     this.error = new FoldworkError(
       error.code,
       named ? error.message : `projection "${name}" is halted: ${error.message}`,
-      { ...error.details, projection: name, seq },
+      { ...error.details, projection: name, seq, haltedIn: realm },
       { cause: error.cause },
     );
   }
@@ -100,7 +101,7 @@ async function foldPage(
       for (const step of stepsOf(definition, decoded[index])) steps.push(step);
     } catch (error) {
       // An event before this one may yet fail in its reducer, and the first failure is the one to report.
-      halt = new Halt(table, stored.seq, error);
+      halt = new Halt(table, stored, error);
       break;
     }
   }
@@ -122,7 +123,7 @@ async function foldPage(
       const mirroring = table.apply(step, journal);
       if (mirroring) await mirroring;
     } catch (error) {
-      throw new Halt(table, seq, error);
+      throw new Halt(table, step.event, error);
     }
   }
   if (halt) throw halt;

@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import { FoldworkError, quote } from "@foldwork/events";
+import { FoldworkError, quote, storeScope } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { faultOf } from "../kernel/fault.ts";
 import { forgottenIn } from "../log/forgotten.ts";
@@ -14,10 +14,11 @@ import {
   type TableWriter,
   type Transaction,
 } from "../store/port.ts";
-import { liveEntry, recordFolding, type Targets, targetsOf, updateView } from "./catalog.ts";
+import { liveEntry, recordFolding, type Targets, updateView } from "./catalog.ts";
 import { Habits, probeOf, type Wanted } from "./foresight.ts";
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
+import type { Target } from "./target.ts";
 import { standingOf, takeOver } from "./target-upkeep.ts";
 
 /** How long catch-up holds the write lock, and how long it then leaves it to other processes. */
@@ -56,6 +57,10 @@ export interface WriteOptions {
 /** The tables of some projections, kept in step with the catalog and with the log. */
 export class TableSet {
   readonly targets: Targets;
+  /** Told when a projection meets an event that it cannot fold. */
+  onHalt: ((name: string, error: FoldworkError) => void) | undefined;
+  /** The projections whose version here may take a typed table over from a lower one. */
+  readonly promoted = new Set<string>();
   readonly #connection: Connection;
   readonly #definitions: readonly Definition[];
   /** Set when these are a rebuild's shadow tables rather than the live ones. */
@@ -65,21 +70,23 @@ export class TableSet {
   /** Numbers the writes. The caches are trusted only if the last one to begin also committed. */
   #begun = 0;
   #committed = 0;
-  /** The caches are from after this forgetting. */
+  /** The `seq` of the last forgetting that the caches reflect. A newer one invalidates them. */
   #sealed = 0;
+  /** The history of the log that the caches and the stops were folded from. */
+  #history: AbortSignal | undefined;
   readonly #habits = new Map<Definition, Habits>();
 
   constructor(
     connection: Connection,
     definitions: readonly Definition[],
-    shadows?: readonly CatalogEntry[],
+    { shadows, targets = new Map() }: { shadows?: readonly CatalogEntry[]; targets?: Targets } = {},
   ) {
     this.#connection = connection;
     this.#definitions = definitions;
     this.#shadows = shadows;
     if (connection.glance && !shadows)
       for (const definition of definitions) this.#habits.set(definition, new Habits());
-    this.targets = targetsOf(shadows ? [] : definitions, connection.application);
+    this.targets = targets;
   }
 
   /** Catches up what is needed, a slice to a transaction, and does the work in the last of them. */
@@ -155,8 +162,12 @@ export class TableSet {
     const target = this.targets.get(definition);
     return (
       entry.checkpoint < state.head ||
-      (target !== undefined && standingOf(target, entry, state) === "due")
+      (target !== undefined && this.standingOf(target, entry, state) === "due")
     );
+  }
+
+  standingOf(target: Target, entry: CatalogEntry, state: State): ReturnType<typeof standingOf> {
+    return standingOf(target, entry, state, this.promoted.has(entry.name));
   }
 
   haltOf(definition: Definition, tableId: number, checkpoint: number): FoldworkError | undefined {
@@ -180,9 +191,11 @@ export class TableSet {
 
   async #bind(transaction: Transaction, catalog: CatalogEntry[]): Promise<number> {
     const { seq: sealed } = forgottenIn(transaction.state);
-    const previous =
-      this.#committed === this.#begun && this.#sealed === sealed ? this.#bound : undefined;
+    const isIntact = this.#committed === this.#begun && this.#sealed === sealed;
+    const previous = isIntact && !this.#history?.aborted ? this.#bound : undefined;
+    if (this.#history?.aborted) this.#stops.clear();
     this.#sealed = sealed;
+    this.#history = this.#connection.lineage.history;
     const turn = ++this.#begun;
     const { head } = transaction.state;
     this.#bound = new Map();
@@ -199,7 +212,7 @@ export class TableSet {
       table.onFlush = undefined;
       table.habits = this.#habits.get(definition);
       const target = this.targets.get(definition);
-      const writes = target && standingOf(target, entry, transaction.state) === "writes";
+      const writes = target && this.standingOf(target, entry, transaction.state) === "writes";
       table.mirror = writes ? target.mirrorIn(transaction) : undefined;
       this.#bound.set(definition, { entry, table, saved: entry.checkpoint });
 
@@ -265,7 +278,7 @@ export class TableSet {
       if (taken.has(target.name)) table.mirror = undefined;
       const isReady =
         table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
-      if (taken.has(target.name) || !isReady || standingOf(target, entry, state) !== "due")
+      if (taken.has(target.name) || !isReady || this.standingOf(target, entry, state) !== "due")
         continue;
       // The table may be waiting for the application's migrations, so it is looked for at every write.
       const lack = await target.page(transaction, undefined, 0).then(
@@ -277,7 +290,7 @@ export class TableSet {
       await table.flush();
       await takeOver(this.#connection, transaction, target, entry, false).catch(
         async (error: unknown) => {
-          const halt = new Halt(table, state.head + 1, error);
+          const halt = new Halt(table, { seq: state.head + 1, realm: storeScope.realm }, error);
           await this.#noteHalt(transaction, halt);
           throw halt;
         },
@@ -318,6 +331,7 @@ export class TableSet {
     const { entry } = this.#bound.get(table.definition) ?? {};
     if (!entry) return;
     const whole = (await lastWhole(transaction, seq - 1))?.seq ?? 0;
+    this.onHalt?.(table.definition.name, error);
     this.#stops.set(table.definition, {
       tableId: entry.id,
       checkpoint: Math.max(whole, entry.checkpoint),

@@ -14,31 +14,49 @@ import type {
 } from "../store/port.ts";
 import type { Target, Values } from "./target.ts";
 
-/** The fact that maps each typed table's name to the id of the projection's table that it follows. */
+/** The fact that gives, for each typed table's name, the id and the version of the projection's table that it follows. */
 const writersFact = "writers";
 
-function writersOf({ facts }: State): Map<string, number> {
-  return new Map(JSON.parse(facts[writersFact] ?? "[]"));
+type Writers = Map<string, readonly [id: number, version?: number]>;
+
+function parseWriters(text = "[]"): Writers {
+  const rows: [name: string, id: number, version?: number][] = JSON.parse(text);
+  return new Map(rows.map(([name, ...writer]) => [name, writer]));
 }
 
-/** Whether this version writes the target, has given way to a higher one, or is yet to take it over. */
+const writersOf = ({ facts }: State): Writers => parseWriters(facts[writersFact]);
+
+/** The names of the typed tables, which the log can fill again. */
+export function typedTablesOf(state: State): string[] {
+  return [...writersOf(state)].filter(([, [id]]) => id !== givenUp).map(([name]) => name);
+}
+
+/**
+ * Whether this version writes the target, has given way to a higher one, or is due to take it over.
+ * One that is higher than the version in use is "ahead" until it is promoted.
+ */
 export function standingOf(
   target: Target,
   entry: CatalogEntry,
   state: State,
-): "writes" | "gave way" | "due" {
-  const writer = writerOf(target, state);
+  isPromoted: boolean,
+): "writes" | "gave way" | "ahead" | "due" {
+  const writer = writerOf(target.name, state);
   if (writer?.id === entry.id) return "writes";
-  return writer?.name === entry.name && writer.version > entry.version ? "gave way" : "due";
+  if (writer && writer.name !== entry.name) return "due";
+  if (writer && writer.version > entry.version) return "gave way";
+  const inUse = writer?.version ?? writersOf(state).get(target.name)?.[1] ?? entry.version;
+  return inUse < entry.version && !isPromoted ? "ahead" : "due";
 }
 
 /** Whether the rows that it followed were dropped, so that it may hold what the log no longer has. */
-export function isOrphaned(target: Target, state: State): boolean {
-  return writersOf(state).has(target.name) && !writerOf(target, state);
+export function isOrphaned({ name }: Target, state: State): boolean {
+  return writersOf(state).has(name) && !writerOf(name, state);
 }
 
-function writerOf({ name }: Target, state: State): CatalogEntry | undefined {
-  const id = writersOf(state).get(name);
+/** The projection's table that a typed table follows. */
+export function writerOf(name: string, state: State): CatalogEntry | undefined {
+  const id = writersOf(state).get(name)?.[0];
   return state.catalog.find((entry) => entry.id === id);
 }
 
@@ -65,11 +83,9 @@ export async function takeOver(
   entry: CatalogEntry,
   forced: boolean,
 ): Promise<void> {
-  const writer = writerOf(target, transaction.state);
+  const writer = writerOf(target.name, transaction.state);
   // Another may have been taken over since the transaction began.
-  const writers = new Map<string, number>(
-    JSON.parse((await transaction.fact(writersFact)) ?? "[]"),
-  );
+  const writers = parseWriters(await transaction.fact(writersFact));
   try {
     if (writer && writer.name !== entry.name)
       throw new Error(`projection ${quote(writer.name)} writes it; drop that one first`);
@@ -103,7 +119,26 @@ export async function takeOver(
   } catch (cause) {
     throw target.failure(cause);
   }
-  await transaction.setFact(writersFact, JSON.stringify([...writers.set(target.name, entry.id)]));
+  writers.set(target.name, [entry.id, entry.version]);
+  await saveWriters(transaction, writers);
+}
+
+function saveWriters(transaction: Transaction, writers: Writers): Promise<void> {
+  return transaction.setFact(writersFact, JSON.stringify([...writers].map((row) => row.flat())));
+}
+
+/** Stands in the fact for the id of a projection that was dropped on purpose. */
+const givenUp = 0;
+
+/** The typed tables of these dropped tables are the application's own again, until a projection takes them over. */
+export async function giveUpTypedTables(
+  transaction: Transaction,
+  dropped: readonly CatalogEntry[],
+): Promise<void> {
+  const writers = writersOf(transaction.state);
+  const names = [...writers].filter(([, [id]]) => dropped.some((entry) => entry.id === id));
+  for (const [name] of names) writers.set(name, [givenUp]);
+  if (names.length > 0) await saveWriters(transaction, writers);
 }
 
 const pageSize = 200;

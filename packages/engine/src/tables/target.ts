@@ -142,7 +142,11 @@ export class Target {
         comparable(column, old[name]) !== comparable(column, next[name]),
     );
     if (changed.length === 0) return;
-    const set = changed.map(([name, column]) => [
+    // Drizzle would fill a column with `$onUpdate` itself, unless the statement sets it.
+    const kept = Object.entries(this.#columns).filter(
+      ([name, { onUpdateFn }]) => onUpdateFn && next[name] !== undefined,
+    );
+    const set = [...changed, ...kept].map(([name, column]) => [
       name,
       next[name] === undefined ? (column.default ?? column.defaultFn?.() ?? null) : next[name],
     ]);

@@ -115,6 +115,7 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
   /** Aborts the handler if this state of the store shows that the lease is gone. */
   check(source: Source): Promise<void> {
     return this.confirm(async () => {
+      this.runtime.issued.requireKept(this.work.lease.token);
       if (source.head !== this.#checkedHead) await this.#requireHeld(source);
       this.#checkedHead = source.head;
     });
@@ -220,6 +221,10 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
     this.#place.runtime.closing.throwIfAborted();
     const { queue } = this.#place;
     const reads = (): readonly RowName[] => queue.reads(this.work);
-    return { name: queue.name, access: this.access, options: {}, reads, run };
+    const underLease = (frame: Frame): Promise<T> => {
+      this.runtime.issued.requireKept(this.work.lease.token);
+      return run(frame);
+    };
+    return { name: queue.name, access: this.access, options: {}, reads, run: underLease };
   }
 }

@@ -7,6 +7,7 @@ import type { Access, RowFault, Rows } from "@foldwork/projections";
 import { z } from "zod";
 import { Guard } from "../kernel/guard.ts";
 import { untilStopped } from "../kernel/handlers.ts";
+import { ErrorChannel } from "../kernel/reporting.ts";
 import { firstOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import { leaseCheckMs } from "../loop/keep-alive.ts";
@@ -56,7 +57,7 @@ export class RunningWorker<Filter, Work extends Held>
     settings: Filter & WorkerSettings,
     handle: (assignment: Assignment<Work>) => unknown,
   ) {
-    super(settings);
+    super(settings, new ErrorChannel(host.runtime.report, { kind: "worker", name: queue.name }));
     const { time, services, tail } = host.runtime;
     const { leaseMs, timeoutMs } = settings;
     const stopping = this.claiming.signal;
@@ -117,7 +118,9 @@ export class RunningWorker<Filter, Work extends Held>
   }
 
   /** They were listed before the snapshot, so it holds the claim of each. */
-  protected check(assignments: readonly Assignment<Work>[]): Promise<void> {
+  protected async check(assignments: readonly Assignment<Work>[]): Promise<void> {
+    const { issued, connection } = this.#place.runtime;
+    await issued.refresh(connection);
     const passOver = (error: unknown): void => {
       if (!hasCode(error, "corrupt")) throw error;
       this.#reportOnce(error);

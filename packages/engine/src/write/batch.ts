@@ -3,11 +3,12 @@ import { type Definition, type Mutable, type RowStep, stepsOf } from "@foldwork/
 import { hashOf } from "../log/chain.ts";
 import { eventOf, type Prepared, tooManyEvents } from "../log/codec.ts";
 import { matcher } from "../log/filter.ts";
-import { forgottenIn, isStoreWide } from "../log/forgotten.ts";
+import { forgottenIn } from "../log/forgotten.ts";
 import type { EventQuery, Log, StoredEvent, Transaction } from "../store/port.ts";
 import { Halt, replay } from "../tables/replay.ts";
 import type { Journal, Table } from "../tables/table.ts";
 import type { TableSet } from "../tables/table-set.ts";
+import type { Footprint } from "./footprint.ts";
 import type { Stamp } from "./options.ts";
 import { Savepoints } from "./savepoints.ts";
 
@@ -25,6 +26,8 @@ export class Batch implements Log {
   fenceLowered = false;
   /** No code of the user's is running, so what is could be stopped and begun again. */
   restartable = false;
+  /** One for each command with a `requestId` that is running, the outermost first. */
+  readonly footprints: Footprint[] = [];
   readonly #tables: TableSet;
   readonly #pending: Mutable<StoredEvent>[] = [];
   /** How many of the pending events belong to transactions that have ended. */
@@ -119,7 +122,7 @@ export class Batch implements Log {
   async emit(scope: Scope, stamp: Stamp, prepared: Prepared, journal: Journal): Promise<void> {
     if (this.#pending.length - this.#sealed >= limits.transactionEvents) throw tooManyEvents();
     const { type, version, stream } = prepared;
-    if (this.#erasing.includes(scope.realm) && !isStoreWide(prepared)) throw beingErased(scope);
+    if (this.#erasing.includes(scope.realm)) throw beingErased(scope);
     const stored = {
       seq: this.head + 1,
       at: this.now,

@@ -36,10 +36,11 @@ import type { Guard } from "../kernel/guard.ts";
 import { eventOf, type Prepared, prepareAll, usersEvents } from "../log/codec.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
+import { wasRedacted } from "../log/stubs.ts";
 import { streamReader } from "../runtime/streams.ts";
 import type { Known } from "../tables/catalog.ts";
 import type { Frame } from "./frame.ts";
-import { readOptions } from "./options.ts";
+import { builtInOptions, readOptions } from "./options.ts";
 import { digestOf, requireUnmoved, type Work } from "./work.ts";
 
 export function builtInWork(
@@ -49,7 +50,7 @@ export function builtInWork(
   given: object | undefined,
 ): Work<unknown> {
   const { name } = command;
-  const options = readOptions(given, name);
+  const options = readOptions(given, name, builtInOptions);
   const parsed = validateNow(command.input, input, name);
   const valid = command.check?.(parsed) ?? parsed;
   const digest = digestOf(options, () => ({ ...Object(input), onProgress: undefined }));
@@ -60,7 +61,10 @@ export function builtInWork(
     digest,
     bulk: command.isBulk?.(valid),
     reads: () => command.reads?.(valid) ?? [],
-    run: (frame) => command.run(coreOf(frame, access), valid),
+    run(frame) {
+      frame.engine.issued.requireKept(Object(valid).token);
+      return command.run(coreOf(frame, access), valid);
+    },
   };
 }
 
@@ -101,7 +105,7 @@ export function appendWork(
   const name = "append";
   const events = usersEvents(given);
   const { input, options: common } = splitArguments([rest], name);
-  const options = readOptions(common, name);
+  const options = readOptions(common, name, builtInOptions);
   const { expectedSeq } = validateNow(appendInput, input, name);
   const digest = digestOf(options, () => [
     expectedSeq ?? null,
@@ -141,6 +145,8 @@ export function coreOf(frame: Frame, access: Access, faults: RowFault[] = []): C
   return {
     faults,
     salt: Math.max(compactedAt, erasedThrough) || undefined,
+    wasRedacted: (stream) => wasRedacted(frame.batch.transaction, { ...access.scope, stream }),
+    logHash: frame.batch.transaction.state.hash,
     attempt: (work) => frame.attempt(work),
     rows: new Rows(frame, access),
     now: frame.now,

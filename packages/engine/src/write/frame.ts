@@ -3,12 +3,17 @@ import {
   type LoggedEvent,
   nextTurn,
   type Scope,
+  storeScope,
+  TokenWithheld,
   throwIfAborted,
 } from "@foldwork/events";
-import type { Definition, Source, TableSource } from "@foldwork/projections";
+import type { Definition, Reach, Source, TableSource } from "@foldwork/projections";
 import { Guard, type GuardOptions } from "../kernel/guard.ts";
 import type { Prepared } from "../log/codec.ts";
+import { prepare } from "../log/codec.ts";
 import type { Vocabulary } from "../log/upcast.ts";
+import type { IssuedTokens } from "../runtime/issued-tokens.ts";
+import { isClaim } from "../runtime/issued-tokens.ts";
 import type { Connection } from "../store/port.ts";
 import type { Known } from "../tables/catalog.ts";
 import type { Journal } from "../tables/table.ts";
@@ -20,6 +25,7 @@ export interface Surroundings {
   readonly connection: Connection;
   readonly known: Known;
   readonly vocabulary: Vocabulary;
+  readonly issued: IssuedTokens;
 }
 
 /** A long transaction lets the event loop turn after so many events. */
@@ -95,11 +101,25 @@ export class Frame implements Source {
   }
 
   async emit(scope: Scope, events: readonly Prepared[]): Promise<void> {
+    this.visit(scope);
     for (const event of events) {
       if (this.head % eventsPerTurn === eventsPerTurn - 1) await nextTurn();
       this.check();
+      // The holder of a lost token may still be at work, so no other claim gets its number.
+      while (this.engine.issued.isLost(this.head + 1) && isClaim(event.type))
+        await this.batch.emit(
+          storeScope,
+          noStamp,
+          await prepare(TokenWithheld.of({})),
+          this.#journal,
+        );
       await this.batch.emit(scope, this.#stamp, event, this.#journal);
     }
+  }
+
+  /** Notes that the running command reads or writes in this scope. */
+  visit(scope: Scope): void {
+    for (const footprint of this.batch.footprints) footprint.add(scope);
   }
 
   /** Runs a statement of the application's, which sees this transaction's rows and goes with them. */
@@ -110,8 +130,10 @@ export class Frame implements Source {
     return this.batch.transaction.withClient(use);
   }
 
-  table(projection: Definition): Awaitable<TableSource> {
+  table(projection: Definition, reach: Reach = "namespace"): Awaitable<TableSource> {
     this.check();
+    if (reach !== "namespace")
+      for (const footprint of this.batch.footprints) footprint.isWide = true;
     const definition = this.engine.known.resolve(projection);
     return (
       this.batch.following(definition) ??
@@ -119,8 +141,17 @@ export class Frame implements Source {
     );
   }
 
-  stream(scope: Scope, stream: string | undefined, after: number): AsyncIterable<LoggedEvent> {
-    return this.engine.vocabulary.stream(this.batch, scope, stream, after, this.head);
+  stream(
+    scope: Scope,
+    stream: string | undefined,
+    after: number,
+    visible?: Partial<Scope>,
+  ): AsyncIterable<LoggedEvent> {
+    return this.engine.vocabulary.stream(
+      this.batch,
+      { ...scope, stream, after, through: this.head },
+      visible,
+    );
   }
 
   check(): void {

@@ -5,7 +5,7 @@ import type { Call, Declaration } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { z } from "zod";
 import { admit, type Runtime } from "../runtime/runtime.ts";
-import { type Options, readOptions } from "./options.ts";
+import { builtInOptions, type Options, readOptions } from "./options.ts";
 import type { Work } from "./work.ts";
 import type { Writer } from "./writer.ts";
 
@@ -50,6 +50,8 @@ export function callingOn<Own extends Host>(host: Own): Call<HostOperation<Own>>
       outsideLog && options ? { ...Object(input), ...options } : input,
       name,
     );
-    return host.runtime.outages.watch(operation.run(host, valid, readOptions(options, name)));
+    return host.runtime.outages.watch(
+      operation.run(host, valid, readOptions(options, name, builtInOptions)),
+    );
   };
 }

@@ -39,6 +39,13 @@ const schema = z.strictObject({
   meta: z.unknown().optional(),
   timeoutMs: field.durationMs.optional(),
 });
+/** A built-in command runs no code of the user's, so it has none to time. */
+export const builtInOptions = schema.extend({
+  timeoutMs: z
+    .undefined("limits only a transaction or a command of your own; to stop waiting, pass a signal")
+    .optional(),
+});
+
 /** The lease already makes it happen once, and a repeat under a `requestId` would settle nothing. */
 export const settleOptions = schema.pick({ actor: true, meta: true, timeoutMs: true });
 
@@ -48,7 +55,7 @@ const none: Options = {};
 export function readOptions(
   given: unknown,
   what: string,
-  allowed: typeof settleOptions = schema,
+  allowed: z.ZodType<Omit<Options, "meta"> & { meta?: unknown }> = schema,
 ): Options {
   if (given === undefined) return none;
   const { meta, ...options } = validateNow(allowed, given, `the options of ${what}`);

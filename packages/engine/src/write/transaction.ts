@@ -1,6 +1,7 @@
 import {
   type Awaitable,
   FoldworkError,
+  isReservedRealm,
   type NewEvent,
   requireFunction,
   type Scope,
@@ -137,6 +138,7 @@ export function withTx<T>(
 }
 
 function txOf(frame: Frame, guard: Guard, access: Access): Tx {
+  frame.visit(access.scope);
   const submit: Submit = (make) => inTurnOnceReady(guard, make, (work) => perform(frame, work));
   let db: Database | undefined;
   const tx: Tx = {
@@ -162,8 +164,8 @@ function txOf(frame: Frame, guard: Guard, access: Access): Tx {
 /** Kept beside each `tx`, not on it, since these check no rights. */
 const rescopers = new WeakMap<Tx, (scope: Scope) => Tx>();
 
-/** The same transaction in the scope of an event, with the reach that it had. */
+/** The same transaction in the scope of an event, with the reach that it had. Foldwork's own realms take no work. */
 export function within(tx: Tx, { realm, namespace }: Scope): Tx {
-  if (realm === tx.realm && namespace === tx.namespace) return tx;
+  if (isReservedRealm(realm) || (realm === tx.realm && namespace === tx.namespace)) return tx;
   return rescopers.get(tx)?.({ realm, namespace }) ?? tx;
 }

@@ -2,11 +2,12 @@
 
 import { type Awaitable, canonicalJson, FoldworkError, quote, toJson } from "@foldwork/events";
 import { loadRequest, recordRequest } from "@foldwork/machines";
-import { type Access, type RowName, Rows, requests } from "@foldwork/projections";
+import { type Access, type RowName, Rows, requests, wideRequestScope } from "@foldwork/projections";
 import { sha256 } from "../log/chain.ts";
 import { prepareAll } from "../log/codec.ts";
 import type { Known } from "../tables/catalog.ts";
 import { type Wanted, wantedIn } from "../tables/foresight.ts";
+import { Footprint } from "./footprint.ts";
 import type { Frame } from "./frame.ts";
 import type { Options } from "./options.ts";
 
@@ -26,6 +27,8 @@ export interface Work<T> {
   isUnrecorded?(result: unknown): boolean;
   /** It goes behind all that waits when its turn comes, so that it sees what those did. */
   readonly last?: boolean;
+  /** True of a dry run and of upkeep. Such work does not show that the engine's code is deployed. */
+  readonly passive?: boolean;
   /** No maintenance fence stops it. */
   readonly unfenced?: boolean;
   /** The rows that it will read, as far as they are known beforehand. */
@@ -36,7 +39,13 @@ export interface Work<T> {
 export function wantedBy(work: Work<unknown>, known: Known): Wanted[] {
   const { requestId } = work.options;
   const names = work.reads?.(known) ?? [];
-  return wantedIn(work.access.scope, requestId ? [...names, [requests, requestId]] : names);
+  const wanted = wantedIn(work.access.scope, names);
+  if (requestId === undefined) return wanted;
+  return wanted.concat(
+    [work.access.scope, wideRequestScope(work.access)].flatMap((scope) =>
+      wantedIn(scope, [[requests, requestId]]),
+    ),
+  );
 }
 
 export function perform<T>(outer: Frame, work: Work<T>): Promise<T> {
@@ -69,6 +78,9 @@ function run<T>(frame: Frame, work: Work<T>): Awaitable<T> {
   return work.run(frame);
 }
 
+/** Erasing a realm beyond these finds the request by the rows in its result. */
+const mostRealmsNoted = 100;
+
 async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   const { name: command, digest: input = null } = work;
   const rows = new Rows(frame, work.access);
@@ -84,13 +96,26 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   }
   if (first) return first.result as T;
 
-  const value = await run(frame, work);
+  const footprint = new Footprint(work.access.scope);
+  const { footprints } = frame.batch;
+  const depth = footprints.push(footprint);
+  let value: T;
+  try {
+    value = await run(frame, work);
+  } finally {
+    footprints.length = Math.min(footprints.length, depth - 1);
+  }
   if (work.isUnrecorded?.(value)) return value;
-  if (work.foreign && (await rows.get(requests, id))) {
+  if (work.foreign && (await loadRequest(rows, id))) {
     const message = `requestId ${quote(id)} was given to both a ${command} and a command inside it; give each its own`;
     throw new FoldworkError("conflict", message, { requestId: id });
   }
-  const { decision, result } = recordRequest({ id, command, input }, value);
-  await frame.emit(work.access.scope, await prepareAll(decision));
+  if (!work.access.root) footprint.add(work.access.scope);
+  const realms = footprint.isWide ? [...footprint.realms].slice(0, mostRealmsNoted) : undefined;
+  const { decision, result } = recordRequest({ id, command, input, realms }, value);
+  await frame.emit(
+    realms ? wideRequestScope(work.access) : work.access.scope,
+    await prepareAll(decision),
+  );
   return result as T;
 }

@@ -1,6 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { abortedBy, FoldworkError, nextTurn, throwIfAborted } from "@foldwork/events";
 import { defer } from "../kernel/defer.ts";
+import { hasUnfinished } from "../log/forgotten.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { StoredEvent, Transaction } from "../store/port.ts";
 import type { Wanted } from "../tables/foresight.ts";
@@ -43,6 +44,7 @@ export class Writer {
   submit<T>(work: Work<T>): Promise<T> {
     const { signal } = work.options;
     throwIfAborted(signal);
+    if (!work.passive) this.#promote();
     const { promise, resolve, reject } = defer<T>();
     const pass = currentPass(this.#runtime.connection.id);
     // A user's code keeps its caller's AsyncLocalStorage, not that of whoever started the loop.
@@ -109,7 +111,7 @@ export class Writer {
   }
 
   async #commitBatch(): Promise<void> {
-    const { tables, tail, known } = this.#runtime;
+    const { tables, tail, known, issued } = this.#runtime;
     const present = this.#queue.size;
     const taken: Waiting[] = [];
     const needs = (table: Table, head: number): boolean =>
@@ -121,6 +123,7 @@ export class Writer {
       const { answers, events } = await tables.write({ needs, reads }, (transaction) =>
         this.#runBatch(transaction, taken),
       );
+      issued.committed(events);
       for (const answer of answers) answer();
       tail.committed(events);
     } catch (error) {
@@ -136,8 +139,11 @@ export class Writer {
     transaction: Transaction,
     taken: Waiting[],
   ): Promise<{ answers: (() => void)[]; events: readonly StoredEvent[] }> {
-    const { tables, time } = this.#runtime;
+    const { tables, time, issued } = this.#runtime;
+    const refreshing = issued.refresh(transaction);
+    if (refreshing) await refreshing;
     const { state } = transaction;
+    if (hasUnfinished(state)) this.#runtime.onUnfinished?.();
     const batch = new Batch(transaction, tables, time.of(state));
     const frame = new Frame(this.#runtime, batch);
     const lagging = tables.running().some((table) => isFarBehind(table, state.head));
@@ -163,6 +169,13 @@ export class Writer {
         break;
     }
     return { answers, events: await batch.end() };
+  }
+
+  /** The first command of an application shows that its code is deployed, so its versions take over their typed tables. */
+  #promote(): void {
+    const { tables, isTool } = this.#runtime;
+    if (isTool || tables.promoted.size === tables.targets.size) return;
+    for (const { name } of tables.targets.keys()) tables.promoted.add(name);
   }
 
   #first(): Waiting | undefined {

@@ -1,6 +1,7 @@
 // Turns the arguments of a method into an operation's input, for the engine and the client alike.
 
 import { FoldworkError, quote } from "./errors.ts";
+import { isJsonObject } from "./json.ts";
 
 const optionKeys = new Set(["requestId", "expectedHead", "signal", "actor", "meta", "timeoutMs"]);
 
@@ -9,20 +10,44 @@ export interface Signature {
   readonly kind: "command" | "query";
   /** The fields that are arguments of their own. */
   readonly args?: readonly string[];
+  /** The object after those is the input, and the options follow it. */
+  readonly hasInputArgument?: boolean;
 }
 
 /** `fields` is how many the input has. */
 export function readArguments(
-  { name, kind, args = [] }: Signature,
+  { name, kind, args = [], hasInputArgument }: Signature,
   fields: number,
   given: readonly unknown[],
 ): { input: unknown; options?: object } {
   const named = Object.fromEntries(args.map((field, at) => [field, given[at]]));
   const rest = given.slice(args.length);
+  if (hasInputArgument) refuseStamp(rest[0], name);
   if (kind === "command") return splitArguments([...rest, named], name);
-  // What `map` passes beyond the query's own arguments is no part of its input.
-  if (fields <= args.length || rest[0] === undefined) return { input: named };
-  return { input: args.length === 0 ? rest[0] : { ...rest[0], ...named } };
+  const own = fields > args.length ? rest.shift() : undefined;
+  // What `map` passes beyond the query's own arguments, an index and a list, is no part of its input.
+  const [stray] = rest.filter(isJsonObject).flatMap(Object.keys);
+  if (stray !== undefined)
+    throw new FoldworkError("invalid_input", `${name}: unexpected key ${quote(stray)}`);
+  if (own === undefined) return { input: named };
+  return { input: args.length === 0 ? own : { ...own, ...named } };
+}
+
+/** An input may have come from a request as it is, and its sender must not choose what the log says of who acted. */
+export function refuseStamp(input: unknown, what: string): void {
+  const key = ["actor", "meta"].find((one) => Object(input)[one] !== undefined);
+  if (key === undefined) return;
+  throw new FoldworkError(
+    "invalid_input",
+    `${what}: ${key} is not part of the input; pass it in the options, which are the next argument`,
+  );
+}
+
+/** Refuses a key of a definition or of options that nothing would read. */
+export function refuseUnknownKeys(given: object, known: readonly string[], what: string): void {
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  if (unknown !== undefined)
+    throw new FoldworkError("invalid_input", `${what} has no option ${quote(unknown)}`);
 }
 
 /** Joins a command's arguments, and parts its own input from the options that every command takes. */

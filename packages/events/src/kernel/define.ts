@@ -1,3 +1,4 @@
+import { refuseUnknownKeys } from "./arguments.ts";
 import type { Event } from "./envelope.ts";
 import { FoldworkError, quote } from "./errors.ts";
 import { type Frozen, type Json, type JsonOnly, toJson } from "./json.ts";
@@ -90,6 +91,12 @@ export function defineEvent<Type extends string, Input, Data>(
       `${what} needs a type of at most 128 letters, digits and the signs _ . : / -`,
     );
   }
+  // A new version may be declared by spreading the old, which has `of` and `is`.
+  refuseUnknownKeys(
+    options,
+    ["type", "schema", "stream", "version", "upcast", "redact", "of", "is"],
+    what,
+  );
   checkSchema(schema, `the schema of ${what}`);
   checkVersion(version, what);
   if (typeof stream !== "function") {

@@ -8,6 +8,16 @@ export interface Scope {
 
 export const defaultScope: Scope = Object.freeze({ realm: "default", namespace: "default" });
 
+/** Where the events about more than one scope are kept. No handle can be scoped to its realm. */
+export const storeScope: Scope = Object.freeze({ realm: "foldwork.store", namespace: "default" });
+
+/** Where the tokens are kept. No handle can be scoped to its realm. */
+export const tokenScope: Scope = Object.freeze({ realm: "foldwork.tokens", namespace: "default" });
+
+export function isReservedRealm(realm: string): boolean {
+  return realm === storeScope.realm || realm === tokenScope.realm;
+}
+
 /** An event as a reducer sees it. */
 export interface Event<Data = Json, Type extends string = string> extends Scope {
   /** Its place in the log: from 1, without gaps, in commit order. */
@@ -29,6 +39,8 @@ export interface Event<Data = Json, Type extends string = string> extends Scope 
 export interface LoggedEvent<Data = Json, Type extends string = string> extends Event<Data, Type> {
   /** The `seq` of the last event of its transaction. */
   readonly transactionEnd: number;
+  /** The first 16 digits of its hash in the chain, which a feed gives. Save it with a cursor, and pass it as `afterHash`. */
+  readonly hash?: string;
 }
 
 const builtInModules = new Set([

@@ -18,18 +18,51 @@ export const id = z.string().check((context) => {
   else if (!isStorableText(input)) refuse("must not hold a NUL or half a surrogate pair");
 });
 
-/** The count is checked first, so a huge list is not read. */
+/** A list is checked so many entries at a time. */
+const entriesPerStep = 16;
+
+/** An array that stops at its first bad entries. Zod's own makes an issue of each, and a million of those fill the heap. */
+const List = z.core.$constructor<z.ZodArray>("List", (list, definition) => {
+  z.ZodArray.init(list, definition);
+  const parseAll = list._zod.parse;
+  list._zod.parse = (payload, context) => {
+    const input: unknown = payload.value;
+    if (!Array.isArray(input) || input.length <= entriesPerStep) return parseAll(payload, context);
+    const output: unknown[] = [];
+    for (let from = 0; from < input.length && payload.issues.length === 0; from += entriesPerStep) {
+      const step = parseAll(
+        { value: input.slice(from, from + entriesPerStep), issues: [] },
+        context,
+      );
+      if (step instanceof Promise)
+        throw new TypeError("the entries of a list are checked synchronously");
+      output.push(...(step.value as unknown[]));
+      for (const { path: [at, ...within] = [], ...issue } of step.issues)
+        payload.issues.push({
+          ...issue,
+          path: [from + Number(at), ...within],
+        } as z.core.$ZodRawIssue);
+    }
+    payload.value = output;
+    return payload;
+  };
+});
+
+/** Every list in an input is one of these. The count is checked first, so a huge list is not read. */
 export function listOf<One extends z.ZodType>(
   one: One,
   most: number,
   message = `may hold at most ${most} entries`,
 ): z.ZodType<z.output<One>[]> {
-  return z.preprocess((input, context) => {
-    if (Array.isArray(input) && input.length > most) {
-      context.issues.push({ code: "custom", input, message, params: overLimit });
-    }
-    return input;
-  }, z.array(one));
+  return z.preprocess(
+    (input, context) => {
+      if (Array.isArray(input) && input.length > most) {
+        context.issues.push({ code: "custom", input, message, params: overLimit });
+      }
+      return input;
+    },
+    new List({ type: "array", element: one }) as z.ZodArray<One>,
+  );
 }
 
 /** A set, kept sorted. */
@@ -63,7 +96,7 @@ export const ref = z.strictObject({ kind: id, id, url: z.string().optional() });
 
 /** One value or a list of them, as a list. */
 export const oneOrMany = <One extends z.ZodType>(one: One): z.ZodType<z.output<One>[]> =>
-  z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(one));
+  z.preprocess((given) => (Array.isArray(given) ? given : [given]), listOf(one, limits.links));
 
 export const durationMs = z.int().positive();
 

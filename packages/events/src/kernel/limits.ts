@@ -16,6 +16,8 @@ export const limits = {
   readBytes: 2 * 1024 * 1024,
   labels: 100,
   confirmations: 1000,
+  /** The blockers, parents, edges or pieces of evidence that one input may give an item. */
+  links: 100_000,
   typeFilters: 100,
   transactionEvents: 1_000_000,
 } as const;

@@ -2,9 +2,10 @@
 
 import { z } from "zod";
 import type { EventDefinition } from "./define.ts";
+import { upcastEvent } from "./define.ts";
 import type { LoggedEvent } from "./envelope.ts";
+import { listOf } from "./fields.ts";
 import { limits } from "./limits.ts";
-import { overLimit } from "./validate.ts";
 
 /** A type's name, in which `*` stands for anything, or its definition, which also types the data. */
 export type EventType = string | EventDefinition;
@@ -24,9 +25,22 @@ const type = z.custom<EventType>(
   "must be an event's definition, or its type with * for any part",
 );
 
-export const eventTypes: z.ZodType<EventType[]> = z
-  .array(type)
-  .refine((types) => types.length <= limits.typeFilters, {
-    error: `there may be at most ${limits.typeFilters} types`,
-    params: overLimit,
-  });
+export const eventTypes: z.ZodType<EventType[]> = listOf(
+  type,
+  limits.typeFilters,
+  `there may be at most ${limits.typeFilters} types`,
+);
+
+/** A definition in a filter promises its type's data, so it upcasts an older version and refuses a newer. `lift` gets the other types. */
+export function lifter(
+  lift: (event: LoggedEvent) => LoggedEvent,
+  types: readonly EventType[] = [],
+): (event: LoggedEvent) => LoggedEvent {
+  const named = new Map(
+    types.filter((type) => typeof type !== "string").map((type) => [type.type, type]),
+  );
+  return (event) => {
+    const definition = named.get(event.type);
+    return definition ? upcastEvent(definition, event) : lift(event);
+  };
+}

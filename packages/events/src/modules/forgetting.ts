@@ -3,8 +3,10 @@
 import { z } from "zod";
 import { defineEvent } from "../kernel/define.ts";
 import { leaseSchema, retrySchema } from "../kernel/leases.ts";
+import { itemStream } from "./items.ts";
 import { laneHeadSchema } from "./limits.ts";
 import { signalBatchSchema } from "./mailboxes.ts";
+import { journalSchema } from "./steps.ts";
 
 export const forgettingStream = "forgetting";
 const stream = (): string => forgettingStream;
@@ -28,6 +30,19 @@ export const Forgot = defineEvent({
   stream,
 });
 
+/** A redaction that waits for the work that it cancelled to end. */
+export const waitingRedaction = z.object({
+  realm: text,
+  namespace: text,
+  streams: texts,
+  seqs: z.array(z.number()).readonly(),
+  /** The streams of that work. */
+  live: texts,
+  reason: text.optional(),
+  actor: text.optional(),
+  scrub: z.boolean(),
+});
+
 export const sealFields = z.object({
   /** Commits to every stub that the log now has. */
   digest: text,
@@ -40,6 +55,11 @@ export const sealFields = z.object({
   erasedThrough: z.number(),
   /** The realms whose erasure has begun and not ended. */
   erasing: texts,
+  waiting: z.array(waitingRedaction).readonly().optional(),
+  /** How far format 2 had removed events, without recording whose they were. A seal of that format lacks this. */
+  unrecorded: z
+    .object({ compactedThrough: z.number(), compactedAt: z.number(), erasedThrough: z.number() })
+    .optional(),
 });
 
 /** One transaction of forgetting ended. If it began an erasure, `realm` names the realm. */
@@ -47,6 +67,13 @@ export const LogSealed = defineEvent({
   type: "foldwork.log_sealed",
   schema: sealFields.extend({ realm: text.optional() }),
   stream,
+});
+
+/** This `seq` was a lease's token on history that the store lost, so it was not given to another claim. */
+export const TokenWithheld = defineEvent({
+  type: "foldwork.token_withheld",
+  schema: z.object({}),
+  stream: () => "withheld",
 });
 
 /** The highest number that an item's id has had after this prefix. */
@@ -67,6 +94,28 @@ export const LanesRestated = defineEvent({
     heads: z.array(laneHeadSchema.extend({ job: text.nullable() })).readonly(),
   }),
   stream: () => "lanes",
+});
+
+/** How a job stands, now that its past rounds are gone. */
+export const JobRestated = defineEvent({
+  type: "foldwork.job_restated",
+  schema: z.object({
+    id: text,
+    status: z.enum(["open", "in_progress", "in_review", "blocked"]),
+    reason: text.nullable(),
+    lease: leaseSchema.nullable(),
+    owner: text.nullable(),
+    claimedAt: time.nullable(),
+    claimedBy: texts,
+    attempts: z.number(),
+    retryAt: time.nullable(),
+    readySince: time.nullable(),
+    parkedUntil: time.nullish(),
+    journal: journalSchema.extend({ seq: z.number() }),
+    revision: z.number(),
+    updatedAt: time,
+  }),
+  stream: ({ id }) => itemStream(id),
 });
 
 /** How a mailbox stands, now that its handled signals are gone. */

@@ -276,3 +276,10 @@ export const ItemImported = defineEvent({
   }),
   stream: ({ id }) => importStream(id),
 });
+
+/** What an item says was changed, so the confirmations that it had no longer count. */
+export const ItemConfirmationsVoided = defineEvent({
+  type: "foldwork.item_confirmations_voided",
+  schema: z.object({ id: z.string() }),
+  stream: ({ id }) => itemStream(id),
+});

@@ -5,6 +5,9 @@ import { storedJson } from "../kernel/fields.ts";
 /** A command or a transaction with a `requestId` succeeded, with this result. */
 export const RequestRecorded = defineEvent({
   type: "request.recorded",
+  // Version 1 may be in its caller's scope though its result is of another.
+  version: 2,
+  upcast: { 1: (data) => data },
   schema: z.object({
     id: z.string(),
     command: z.string(),
@@ -13,6 +16,8 @@ export const RequestRecorded = defineEvent({
     result: storedJson.optional(),
     /** In place of a result that does not fit: how many events before this one hold its text. */
     parts: z.number().optional(),
+    /** Set if it went beyond its caller's namespace: the realms that it named or wrote to. */
+    realms: z.array(z.string()).readonly().optional(),
     /** Its result was removed by a redaction. */
     redacted: z.literal(true).optional(),
   }),
@@ -22,6 +27,8 @@ export const RequestRecorded = defineEvent({
 /** A piece of the JSON text of a result that does not fit one event. */
 export const RequestPart = defineEvent({
   type: "foldwork.request_part",
+  version: 2,
+  upcast: { 1: (data) => data },
   schema: z.object({ id: z.string(), text: z.string() }),
   stream: ({ id }) => `request/${id}`,
 });

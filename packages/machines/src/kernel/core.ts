@@ -25,6 +25,10 @@ export interface Core {
    * into the keys that other systems are given, which must never repeat.
    */
   readonly salt: number | undefined;
+  /** Whether an event of this stream that work depends on has lost its data. */
+  wasRedacted(stream: string): Promise<boolean>;
+  /** The hash of the last event before this commit. */
+  readonly logHash: string;
   /** The rows that a claim has passed over. */
   readonly faults: RowFault[];
 }

@@ -14,23 +14,25 @@ import {
 import type { z } from "zod";
 import type { Core, Decision } from "./core.ts";
 import { first, hasDue, recordDue, takeSome } from "./due.ts";
+import type { ReleaseOptions } from "./lease.ts";
 import {
+  asHolder,
   type ClaimOptions,
   type FailOptions,
   failInput,
   failSummary,
   grant,
   type RenewOptions,
+  releaseInput,
   releaseSummary,
   renewal,
   renewInput,
   renewSummary,
   requireLease,
   type TokenOptions,
-  tokenInput,
 } from "./lease.ts";
 import type { CommandOperation } from "./operation.ts";
-import { expiringIn, type Held, holderCommands, type Queue } from "./queue.ts";
+import { expiringIn, type Held, heldIn, holderCommands, type Queue } from "./queue.ts";
 import { failure, hasAttemptsLeft } from "./retry.ts";
 import { type Subject, type Transition, transitionsOn } from "./transition.ts";
 
@@ -62,6 +64,8 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
   readonly filter: z.ZodObject & z.ZodType<Filter>;
   /** The rows that may be claimed, in order. */
   ready(rows: Rows, filter: Filter, reading: Reading): AsyncIterable<Hit<Row>>;
+  /** The statuses that a row has under a lease, if its projection has a `status` index. */
+  readonly heldStatuses?: readonly string[];
   /** The time under which a row is in its projection's `wake` index. */
   wakeAt(row: Row): string | null | undefined;
   readonly events: {
@@ -93,7 +97,7 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
 export interface DefinedQueue<Row, Work extends Held, Address, Arg extends string, Filter> {
   readonly transition: Transition<Row, Address, Arg>;
   readonly renew: CommandOperation<Address & RenewOptions, Row, Arg>;
-  readonly release: CommandOperation<Address & TokenOptions, Row, Arg>;
+  readonly release: CommandOperation<Address & ReleaseOptions, Row, Arg>;
   readonly fail: CommandOperation<Address & FailOptions, Row, Arg>;
   /** Records what time has made due for one row. */
   catchUp(core: Core, row: Row): Promise<Row>;
@@ -177,8 +181,8 @@ export function defineQueue<
       events.renewed.of({ ...facts(row), expiresAt }),
     ),
   );
-  const release = transition("release", "work", releaseSummary, tokenInput, (row, input) => {
-    leaseOf(row, input);
+  const release = transition("release", "work", releaseSummary, releaseInput, (row, input) => {
+    leaseOf(row, asHolder(row, input));
     return [events.released.of(facts(row))];
   });
   const fail = transition("fail", "work", failSummary, failInput, (row, input, now) => {
@@ -201,6 +205,7 @@ export function defineQueue<
     },
     claim: claimMany,
     expiring: expiringIn(projection),
+    held: heldIn(projection, declared.heldStatuses),
     describe,
     reads,
     leaseOf: async (rows, work) => Object(await rows.get(projection, keyOf(work))).lease,

@@ -28,6 +28,13 @@ export interface TokenOptions {
   readonly token: number;
 }
 
+/** What gives work back: its lease's token, or `force`. */
+export interface ReleaseOptions {
+  readonly token?: number;
+  /** End the lease, whoever holds it. */
+  readonly force?: boolean;
+}
+
 /** What a renewal takes. */
 export interface RenewOptions extends TokenOptions {
   /** The lease lasts at least this long from now. */
@@ -51,6 +58,23 @@ export const batchInput = {
 };
 export const waitMs = z.int().nonnegative().optional().describe("wait so long for work");
 export const tokenInput = { token: field.seq.describe("the token of its lease") };
+export const releaseInput = {
+  token: tokenInput.token.optional(),
+  force: z.boolean().optional().describe("end the lease, whoever holds it"),
+};
+
+/** The token that a release acts under. With `force` it is that of whoever holds the work. */
+export function asHolder(
+  { lease }: { readonly lease: Lease | null },
+  { token, force }: ReleaseOptions,
+): TokenOptions {
+  if (force && !lease)
+    throw new FoldworkError("illegal_transition", "it is not claimed, so there is no lease to end");
+  if (force && lease) return lease;
+  if (token !== undefined) return { token };
+  throw new FoldworkError("invalid_input", "release: pass the lease's token, or force");
+}
+
 export const renewInput = {
   ...tokenInput,
   leaseMs: field.durationMs.describe("how long from now"),

@@ -32,6 +32,8 @@ export interface Declaration<Valid = unknown, Result = unknown, Arg extends stri
   readonly summary: string;
   /** The fields that its method takes as arguments of their own. The others follow in an object. */
   readonly args?: readonly Arg[];
+  /** Its method takes the input as one argument and the options as the next. The input may then not say who acts. */
+  readonly hasInputArgument?: boolean;
   /** Describe each field, since that is its help. */
   readonly input: z.ZodType<Valid>;
   readonly output: z.ZodType<Result>;
@@ -68,6 +70,11 @@ export function operation<Valid, Result, Arg extends string = never>(
   declared: CommandOperation<Valid, Result, Arg>,
 ): CommandOperation<Valid, Result, Arg> {
   return declared;
+}
+
+/** Sets `hasInputArgument` on a command that a helper has declared. */
+export function withInputArgument<Declared extends Declaration>(declared: Declared): Declared {
+  return { ...declared, hasInputArgument: true };
 }
 
 /** An operation of the kind `query`, which needs only the right to read. */

@@ -1,5 +1,13 @@
 import type { Lease, Scope } from "@foldwork/events";
-import type { AnyProjection, RowFault, RowName, Rows } from "@foldwork/projections";
+import type {
+  AnyProjection,
+  Projection,
+  Reach,
+  RowFault,
+  RowName,
+  Rows,
+} from "@foldwork/projections";
+import { scanRealms } from "@foldwork/projections";
 import type { z } from "zod";
 import type { Core } from "./core.ts";
 import type { ClaimOptions, FailOptions, RenewOptions, TokenOptions } from "./lease.ts";
@@ -25,6 +33,8 @@ export interface Queue<Filter, Work extends Held> {
   claim(core: Core, claim: Filter & ClaimOptions, limit: number): Promise<readonly Work[]>;
   /** The work of every realm whose lease runs out in this span. */
   expiring(rows: Rows, span: Span, faults: RowFault[]): AsyncIterable<Work>;
+  /** All the work within reach that is under a lease. */
+  held(rows: Rows, reach: Reach, faults: RowFault[]): AsyncIterable<Work>;
   /** Names the work in a message. */
   describe(work: Work): string;
   /** The rows that a holder's commands begin with. */
@@ -70,5 +80,23 @@ export function expiringIn<Work extends Held>(
   return async function* (rows, span, faults) {
     const hits = rows.scan(projection, { index: "wake", reach: "store", ...span, faults });
     for await (const { row } of hits) if (Object(row).lease) yield Object(row);
+  };
+}
+
+/** `Queue.held`, from the rows with these statuses in a projection's `status` index, or without them from all. */
+export function heldIn<Work extends Held>(
+  projection: AnyProjection,
+  statuses?: readonly string[],
+): Queue<never, Work>["held"] {
+  const selections = statuses?.map((status) => ({ index: "status", equals: [status] })) ?? [{}];
+  return async function* (rows, reach, faults) {
+    for (const selection of selections) {
+      for await (const { row } of scanRealms(rows, projection as Projection, {
+        ...selection,
+        reach,
+        faults,
+      }))
+        if (Object(row).lease) yield Object(row);
+    }
   };
 }

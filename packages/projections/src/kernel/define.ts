@@ -9,6 +9,7 @@ import {
   type Json,
   type JsonOnly,
   quote,
+  refuseUnknownKeys,
   type Schema,
   type Scope,
 } from "@foldwork/events";
@@ -193,8 +194,8 @@ export function defineProjection(options: ProjectionOptions<Json, unknown>): Any
     "followsCompaction",
     "~flat",
   ];
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown) throw new FoldworkError("invalid_input", `${what} has no option ${quote(unknown)}`);
+  refuseUnknownKeys(options, known, what);
+  if (options.table) refuseUnknownKeys(options.table, ["target", "row"], `the table of ${what}`);
   const indexes = Object.entries(options.indexes ?? {}).map(([name, index]) =>
     compileIndex(name, index, what),
   );

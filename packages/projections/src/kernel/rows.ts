@@ -1,3 +1,4 @@
+import type { Awaitable } from "@foldwork/events";
 import {
   FoldworkError,
   type Frozen,
@@ -10,6 +11,7 @@ import {
 } from "@foldwork/events";
 import { type AnyProjection, type Definition, definitionOf, type Projection } from "./define.ts";
 import { corruptRow, parseRow, type RowValue, unreadable } from "./fold.ts";
+import { refuseHalted } from "./halted.ts";
 import { countPrefix, homeOf, indexPrefix } from "./indexes.ts";
 import {
   afterParts,
@@ -112,7 +114,7 @@ export class Rows implements Access {
   async get(projection: AnyProjection, key: Key): Promise<Json | undefined> {
     const definition = definitionOf(projection);
     const id = rowId(this.scope, key);
-    const opening = this.source.table(definition);
+    const opening = this.#table(definition);
     const table = opening instanceof Promise ? await opening : opening;
     const found = table.get(id);
     const row = found instanceof Promise ? await found : found;
@@ -140,7 +142,7 @@ export class Rows implements Access {
     const loads: [TableSource, string[]][] = [];
     for (const projection of new Set(wanted.map(([one]) => one))) {
       const ids = wanted.filter(([one]) => one === projection).map(([, id]) => id);
-      loads.push([await this.source.table(definitionOf(projection)), ids]);
+      loads.push([await this.#table(definitionOf(projection)), ids]);
     }
     await Promise.all(loads.map(([table, ids]) => table.preload?.(ids)));
   }
@@ -215,7 +217,7 @@ export class Rows implements Access {
     const base = baseOf(definition, side.scope, { ...scan, reach: side.reach });
     let table: TableSource | undefined;
     const fetch = async (range: RangePage): Promise<readonly Listed[]> => {
-      table = await this.source.table(definition, scan.reach);
+      table = await this.#table(definition, scan.reach);
       return table.page(scan.index, range);
     };
     for await (const page of pages(
@@ -274,7 +276,18 @@ export class Rows implements Access {
   }
 
   async #ranges(projection: Definition, { reach }: Selection): Promise<TableRanges> {
-    return (await this.source.table(projection, reach)).ranges();
+    return (await this.#table(projection, reach)).ranges();
+  }
+
+  #table(projection: Definition, reach?: Reach): Awaitable<TableSource> {
+    try {
+      const table = this.source.table(projection, reach);
+      return table instanceof Promise
+        ? table.catch((error: unknown) => refuseHalted(this, error))
+        : table;
+    } catch (error) {
+      return refuseHalted(this, error);
+    }
   }
 }
 

@@ -85,8 +85,16 @@ export interface Source {
   readonly head: number;
   /** The table, caught up with `head`. */
   table(projection: Definition, reach?: Reach): Awaitable<TableSource>;
-  /** Without a stream, all of the scope's events. A watch does not wake for those. */
-  stream(scope: Scope, stream: string | undefined, after: number): AsyncIterable<LoggedEvent>;
+  /**
+   * Without a stream, all of the scope's events. A watch does not wake for those. With `visible`,
+   * it leaves out the events that tell of any scope beyond that.
+   */
+  stream(
+    scope: Scope,
+    stream: string | undefined,
+    after: number,
+    visible?: Partial<Scope>,
+  ): AsyncIterable<LoggedEvent>;
   /** Notes that the answer being worked out may change at this time without any write. */
   changesAt?(time: string): void;
 }

@@ -1,7 +1,9 @@
-import { field, type Json, RequestRecorded } from "@foldwork/events";
+import type { Scope } from "@foldwork/events";
+import { field, type Json, RequestRecorded, storeScope } from "@foldwork/events";
 import { z } from "zod";
 import { defineProjection, type Mutable } from "../kernel/define.ts";
-import { maybeText, text, titled, whole } from "./shared.ts";
+import type { Access } from "../kernel/rows.ts";
+import { digest, maybeText, text, titled, whole } from "./shared.ts";
 
 /** What was recorded under a `requestId`. */
 export interface RecordedRequest {
@@ -27,6 +29,11 @@ export const requestSchema: z.ZodType<RecordedRequest> = titled("RecordedRequest
   at: text,
 });
 
+/** Where a caller's requests are recorded if they go beyond its namespace, so that no scoped reader sees their results. */
+export function wideRequestScope({ scope, root }: Access): Scope {
+  return { realm: storeScope.realm, namespace: digest([root, scope.realm, scope.namespace]) };
+}
+
 export const requests = defineProjection({
   name: "requests",
   version: 1,
@@ -34,7 +41,7 @@ export const requests = defineProjection({
   initial: (): Mutable<RecordedRequest> => ({ id: "", command: "", input: null, seq: 0, at: "" }),
 }).on(RequestRecorded, {
   key: (event) => event.data.id,
-  reduce: (row, { data, seq, at }) => {
+  reduce: (row, { data: { realms: _, ...data }, seq, at }) => {
     Object.assign(row, data, { seq, at });
   },
 });

@@ -6,7 +6,12 @@ import { z } from "zod";
 import type { RevisionOptions } from "../../kernel/checks.ts";
 import type { CommandOptions } from "../../kernel/core.ts";
 import type { RenewOptions, TokenOptions } from "../../kernel/lease.ts";
-import { type CommandOperation, operation, query } from "../../kernel/operation.ts";
+import {
+  type CommandOperation,
+  operation,
+  query,
+  withInputArgument,
+} from "../../kernel/operation.ts";
 import { asOfNow, recordLapses } from "../bindings/lapses.ts";
 import { linkInput, link as linkItems } from "../edges/commands.ts";
 import * as items from "../items/commands.ts";
@@ -84,7 +89,9 @@ export const addEvidence = {
   args: ["bindingId", "evidence"],
 };
 
-export const update = acting("update", items.update, { barred: ["id", "cascade", "group"] });
+export const update = withInputArgument(
+  acting("update", items.update, { barred: ["id", "cascade", "group"] }),
+);
 export const escalate = acting("escalate", items.escalate, { barred: ["id"] });
 export const release = acting("release", releaseItem, { barred: ["id", "force"] });
 export const renew = acting("renew", itemQueue.renew, { barred: ["id"] });
@@ -100,27 +107,31 @@ export const reassign = acting("reassign", reassignBinding, {
   aim: ({ id }, given) => ({ ...given, id }),
 });
 
-export const createChild = acting("createChild", items.create, {
-  summary: "Make a child of the item",
-  barred: ["parent", "blockedBy"],
-  aim: ({ itemId }, given) => ({ ...given, parent: itemId }),
-});
+export const createChild = withInputArgument(
+  acting("createChild", items.create, {
+    summary: "Make a child of the item",
+    barred: ["parent", "blockedBy"],
+    aim: ({ itemId }, given) => ({ ...given, parent: itemId }),
+  }),
+);
 
-export const link = acting("link", linkItems, {
-  summary: "Link the item to another",
-  fields: {
-    ...linkInput.shape,
-    from: field.id.describe("one end"),
-    to: field.id.describe("the other"),
-  },
-  aim(binding, given) {
-    if (given.kind === "blocks" || given.kind === "supersedes") {
-      throw forbidden(binding, `may not make ${given.kind} edges`);
-    }
-    if (given.from === binding.itemId || given.to === binding.itemId) return given;
-    throw forbidden(binding, "may link only its own item");
-  },
-});
+export const link = withInputArgument(
+  acting("link", linkItems, {
+    summary: "Link the item to another",
+    fields: {
+      ...linkInput.shape,
+      from: field.id.describe("one end"),
+      to: field.id.describe("the other"),
+    },
+    aim(binding, given) {
+      if (given.kind === "blocks" || given.kind === "supersedes") {
+        throw forbidden(binding, `may not make ${given.kind} edges`);
+      }
+      if (given.from === binding.itemId || given.to === binding.itemId) return given;
+      throw forbidden(binding, "may link only its own item");
+    },
+  }),
+);
 
 export const requestClosure = acting("requestClosure", items.addEvidence, {
   summary: "Ask for the item to be closed",

@@ -77,6 +77,7 @@ export const bind = operation({
   kind: "command",
   right: "admin",
   summary: "Point a target at a live item",
+  hasInputArgument: true,
   input: settings.extend({ itemId: field.id }),
   output: bindingSchema,
   cli: {
@@ -106,6 +107,7 @@ export const createGoal = operation({
   kind: "command",
   right: "admin",
   summary: "Make an item and its binding, both or neither",
+  hasInputArgument: true,
   input: settings.extend({ item: newItem.describe("the item, as `items.create` takes it") }),
   output: z.object({ item: itemSchema, binding: bindingSchema }),
   cli: { positionals: ["target"], names, examples: [`agent:a --item '{"title":"Ship"}'`] },

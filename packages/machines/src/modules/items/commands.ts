@@ -1,4 +1,11 @@
-import { checkId, FoldworkError, field, finishedStatuses, type Link } from "@foldwork/events";
+import {
+  checkId,
+  FoldworkError,
+  field,
+  finishedStatuses,
+  itemStream,
+  type Link,
+} from "@foldwork/events";
 import {
   type Evidence,
   evidence,
@@ -15,7 +22,7 @@ import { atEntry, found } from "../../kernel/checks.ts";
 import type { Core, Decision } from "../../kernel/core.ts";
 import { bulkSize } from "../../kernel/core.ts";
 import { newId, newKey } from "../../kernel/ids.ts";
-import { operation } from "../../kernel/operation.ts";
+import { operation, withInputArgument } from "../../kernel/operation.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple, rowsAlong } from "../edges/ripple.ts";
 import { cancelDescendants, holdDescendants, withSequel } from "./cascade.ts";
@@ -38,6 +45,7 @@ export const create = operation({
   kind: "command",
   right: "work",
   summary: "Make an item",
+  hasInputArgument: true,
   input: inputs.newItem,
   output: itemSchema,
   cli: {
@@ -67,26 +75,31 @@ export const createMany = operation({
   run: (core, input) => inBatch(core, input.items, (ripple, item) => addItem(core, ripple, item)),
 });
 
-export const update = transition(
-  "update",
-  "hold",
-  "Change a live item",
-  { ...inputs.patch.shape, cascade },
-  (item, input, _, core) => {
-    const { snoozedUntil } = input;
-    if (input.cascade && snoozedUntil === undefined) refuseCascade("update", "snoozedUntil");
-    const decision = fieldRules.update(item, input);
-    if (input.cascade && snoozedUntil)
-      return withSequel(core, item, decision, holdDescendants(snoozedUntil));
-    if (snoozedUntil === undefined || item.snoozedUntil === null) return decision;
-    return withSequel(core, item, decision, (changes) =>
-      changes.moveHolds(item.id, "snooze", snoozedUntil ?? undefined),
-    );
-  },
-  {
-    names: { ...names, includeFinished: "finished" },
-    examples: ["parser --priority critical --add-label urgent", "parser --snooze +2h --clear due"],
-  },
+export const update = withInputArgument(
+  transition(
+    "update",
+    "hold",
+    "Change a live item",
+    { ...inputs.patch.shape, cascade },
+    (item, input, _, core) => {
+      const { snoozedUntil } = input;
+      if (input.cascade && snoozedUntil === undefined) refuseCascade("update", "snoozedUntil");
+      const decision = fieldRules.update(item, input);
+      if (input.cascade && snoozedUntil)
+        return withSequel(core, item, decision, holdDescendants(snoozedUntil));
+      if (snoozedUntil === undefined || item.snoozedUntil === null) return decision;
+      return withSequel(core, item, decision, (changes) =>
+        changes.moveHolds(item.id, "snooze", snoozedUntil ?? undefined),
+      );
+    },
+    {
+      names: { ...names, includeFinished: "finished" },
+      examples: [
+        "parser --priority critical --add-label urgent",
+        "parser --snooze +2h --clear due",
+      ],
+    },
+  ),
 );
 
 export const block = transition(
@@ -146,21 +159,27 @@ export const reopen = transition(
 
 export async function reopening(core: Core, item: Item, fromSeq?: number): Promise<Decision> {
   const decision = rules.reopen(item);
+  if (item.job !== undefined && (await core.wasRedacted(itemStream(item.id)))) {
+    const message = `${rules.name(item)} was redacted, and would run without its data; enqueue a new job`;
+    throw new FoldworkError("illegal_transition", message, { id: item.id, redacted: true });
+  }
   await requireFreeKey(core.rows, item);
   await trimJournal(core, item, fromSeq);
   return decision;
 }
 
-export const confirm = transition(
-  "confirm",
-  "review",
-  "Vouch for an item; the confirmation that meets its policy completes it",
-  {
-    owner: field.id.describe("who confirms, such as agent:b"),
-    ...inputs.newEvidence.pick({ text: true, refs: true, data: true }).shape,
-  },
-  async (item, input, _, core) =>
-    review.confirm(item, (await asConfirmedNow(core.rows, item)).confirmedBy, input, newId(core)),
+export const confirm = withInputArgument(
+  transition(
+    "confirm",
+    "review",
+    "Vouch for an item; the confirmation that meets its policy completes it",
+    {
+      owner: field.id.describe("who confirms, such as agent:b"),
+      ...inputs.newEvidence.pick({ text: true, refs: true, data: true }).shape,
+    },
+    async (item, input, _, core) =>
+      review.confirm(item, (await asConfirmedNow(core.rows, item)).confirmedBy, input, newId(core)),
+  ),
 );
 
 export const reject = transition(

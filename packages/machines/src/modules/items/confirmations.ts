@@ -6,6 +6,7 @@ import {
   ItemEvidenceAdded,
   ItemRejected,
   ItemReopened,
+  ItemUpdated,
   itemStream,
 } from "@foldwork/events";
 import type { Item, Rows } from "@foldwork/projections";
@@ -17,7 +18,11 @@ export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
   let beforehand: Set<string> | undefined;
   let counting = new Set<string>();
   for await (const event of rows.source.stream(rows.scope, itemStream(item.id), 0)) {
-    if (ItemRejected.is(event) || ItemReopened.is(event)) {
+    if (
+      ItemRejected.is(event) ||
+      ItemReopened.is(event) ||
+      (ItemUpdated.is(event) && rewords(event.data.changes))
+    ) {
       [beforehand, counting] = [undefined, new Set()];
     } else if (ItemClaimed.is(event)) {
       beforehand ??= counting;
@@ -28,4 +33,9 @@ export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
     }
   }
   return { ...item, confirmedBy: item.confirmedBy.filter((owner) => counting.has(owner)) };
+}
+
+/** Whether the changes alter what an item says, as against when and by whom it is worked. */
+export function rewords(changes: object): boolean {
+  return ["title", "description", "data", "refs", "input"].some((name) => name in changes);
 }

@@ -2,6 +2,7 @@
 
 import {
   FoldworkError,
+  ItemConfirmationsVoided,
   ItemCreated,
   ItemUpdated,
   isJsonObject,
@@ -11,6 +12,7 @@ import {
 } from "@foldwork/events";
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
 import type { Decision } from "../../kernel/core.ts";
+import { rewords } from "./confirmations.ts";
 import type { Fields, ValidItem, ValidPatch } from "./inputs.ts";
 import { facts, name } from "./rules.ts";
 
@@ -82,7 +84,14 @@ export function update(item: Item, patch: ValidPatch): Decision {
       labelsAdded,
       labelsRemoved,
     }),
+    ...voiding(item, changes),
   ];
+}
+
+/** A confirmation covers only what its author saw. Those of a finished item stay, as the record of why it finished. */
+function voiding(item: Item, changes: object): Decision {
+  const isVoided = isLive(item) && item.confirmedBy.length > 0 && rewords(changes);
+  return isVoided ? [ItemConfirmationsVoided.of({ id: item.id })] : [];
 }
 
 export function withInput(job: Item, input: Json | undefined, patch: ValidPatch = {}): Decision {
@@ -94,6 +103,7 @@ export function withInput(job: Item, input: Json | undefined, patch: ValidPatch 
   const inputCleared = "input" in changes && input === undefined ? true : undefined;
   return [
     ItemUpdated.of({ ...facts(job), changes, inputCleared, labelsAdded: [], labelsRemoved: [] }),
+    ...voiding(job, changes),
   ];
 }
 

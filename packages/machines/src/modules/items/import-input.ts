@@ -1,6 +1,13 @@
 // What an import takes and gives.
 
-import { field, type ItemStatus, itemStatuses, type JsonInput, type Link } from "@foldwork/events";
+import {
+  field,
+  type ItemStatus,
+  itemStatuses,
+  type JsonInput,
+  type Link,
+  limits,
+} from "@foldwork/events";
 import { text, titled, whole } from "@foldwork/projections";
 import { z } from "zod";
 import { linkInput } from "../edges/commands.ts";
@@ -83,8 +90,8 @@ export const importedItem = newItem.safeExtend({
   createdAt: ownTime,
   updatedAt: ownTime,
   closedAt: ownTime,
-  evidence: z.array(newEvidence.extend({ createdAt: ownTime })).default([]),
-  edges: z.array(linkInput).default([]),
+  evidence: field.listOf(newEvidence.extend({ createdAt: ownTime }), limits.links).default([]),
+  edges: field.listOf(linkInput, limits.links).default([]),
   origin: field.json.optional(),
 });
 export type Given = z.output<typeof importedItem>;

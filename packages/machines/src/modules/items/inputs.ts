@@ -139,7 +139,10 @@ export const newItem = fields
     title,
     id: field.newId,
     idPrefix: field.id.optional().describe("number it: task gives task-1, task-2 and so on"),
-    blockedBy: z.array(field.id).optional().describe("items that must complete first"),
+    blockedBy: field
+      .listOf(field.id, limits.links)
+      .optional()
+      .describe("items that must complete first"),
     parent: field.oneOrMany(field.id).optional().describe("its parents"),
     completion: completion.optional(),
   })

@@ -64,7 +64,11 @@ export async function retryOne(core: Core, { id }: Item): Promise<boolean> {
     await core.attempt(() => reopen.run(core, { id }));
     return true;
   } catch (error) {
-    if (hasCode(error, "conflict")) return false;
+    if (
+      hasCode(error, "conflict") ||
+      (hasCode(error, "illegal_transition") && error.details.redacted)
+    )
+      return false;
     throw error;
   }
 }

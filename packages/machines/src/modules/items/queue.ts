@@ -55,6 +55,7 @@ const queue = defineQueue({
   describe: rules.name,
   filter: claimFilter as z.ZodObject & z.ZodType<Search>,
   ready: readyItems,
+  heldStatuses: ["in_progress"],
   wakeAt,
   events: {
     claimed: ItemClaimed,
@@ -188,7 +189,7 @@ export const claimMany = operation({
   run: (core, input): Promise<readonly ClaimedItem[]> => claimItems(core, input, input.limit),
 });
 
-/** Unlike the queue's own, it can be forced. */
+/** Unlike the queue's own release, this one can put the item off. */
 export const release = transition(
   "release",
   "hold",

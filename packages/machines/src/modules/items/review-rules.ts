@@ -28,6 +28,10 @@ export function confirm(
   id: string,
 ): Decision {
   requireStatus(item, "confirm", ...liveStatuses);
+  if (item.rejection !== null && item.status !== "in_review") {
+    const message = `${name(item)} was rejected, and no new work has been handed in; confirm it once it is in review`;
+    throw new FoldworkError("illegal_transition", message, { id: item.id, status: item.status });
+  }
   const isNew = !item.confirmedBy.includes(owner);
   if (isNew && item.confirmedBy.length >= limits.confirmations) {
     const message = `${name(item)} may have at most ${limits.confirmations} confirmations`;

@@ -1,31 +1,14 @@
 // The methods that take a job's definition. They check its input, and pass on its name.
 
-import {
-  type Awaitable,
-  andThen,
-  type Json,
-  type JsonInput,
-  quote,
-  type RetryPolicy,
-  type Schema,
-  validate,
-} from "@foldwork/events";
-import type { JobStep, Page, PageOptions } from "@foldwork/projections";
-import { type ClaimedItem, type Item, versioned } from "@foldwork/projections";
+import type { JobType, JsonInput } from "@foldwork/events";
+import { enqueueingDefinitions } from "@foldwork/events";
+import type { ClaimedItem, Item, JobStep, Page, PageOptions } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/core.ts";
 import type { BatchOptions } from "../../kernel/lease.ts";
 import type { Repair } from "../../kernel/uncertain.ts";
 import type { WaitOptions } from "../items/api.ts";
 import type { ClaimFilter } from "../items/ready.ts";
 import type { JobOptions } from "./inputs.ts";
-
-/** What a producer needs to know of a job. `defineJob` gives one. */
-export interface JobType<Input = unknown> {
-  readonly name: string;
-  readonly version: number;
-  readonly input?: Schema<Input, unknown>;
-  readonly retry?: Partial<RetryPolicy>;
-}
 
 /** One job of a batch. */
 export type JobEntry<Input> = JobOptions &
@@ -87,58 +70,5 @@ interface TypedJobs {
 export type Jobs = TypedJobs & NamedJobs;
 
 export function withDefinitions(named: NamedJobs): Jobs {
-  return {
-    ...named,
-    async enqueue(job: string | JobType, input?: unknown, options?: JobOptions) {
-      if (!isDefinition(job)) return named.enqueue(job, input as Json, options);
-      const send = (): Promise<Item> =>
-        named.enqueue(kindOfJob(job), input as Json, withRetry(job, options));
-      return andThen(checkInput(job, input), send);
-    },
-    async enqueueMany(
-      job: string | JobType,
-      given: readonly JobEntry<unknown>[],
-      options?: CommandOptions,
-    ) {
-      const jobs = given as readonly JobEntry<Json>[];
-      if (!isDefinition(job) || !Array.isArray(jobs))
-        return named.enqueueMany(kindOfJob(job), jobs, options);
-      for (const [index, one] of jobs.entries()) {
-        const hint = one?.input === undefined ? " has no `input` field" : "";
-        const checked = checkInput(job, one?.input, `entry ${index}${hint}: `);
-        if (checked instanceof Promise) await checked;
-      }
-      return named.enqueueMany(
-        kindOfJob(job),
-        jobs.map((one) => withRetry(job, one)),
-        options,
-      );
-    },
-  };
-}
-
-function isDefinition(job: unknown): job is JobType {
-  return typeof job === "object" && job !== null && "version" in job;
-}
-
-export function kindOfJob(job: string | JobType): string {
-  return isDefinition(job) ? versioned(job.name, job.version) : job;
-}
-
-/** The input is stored as it was given, and parsed again for each attempt. */
-export function checkInput(
-  { name, input: schema }: JobType,
-  input: unknown,
-  prefix = "",
-): Awaitable<unknown> {
-  return schema ? validate(schema, input, `${prefix}the input of job ${quote(name)}`) : input;
-}
-
-export function withRetry<Options extends JobOptions | undefined>(
-  { retry }: JobType,
-  options: Options,
-): Options {
-  return retry && options !== null
-    ? { ...options, retry: { ...retry, ...options?.retry } }
-    : options;
+  return { ...named, ...enqueueingDefinitions<Item, readonly Item[]>(named) };
 }

@@ -126,6 +126,7 @@ export const repair = operation({
   right: "admin",
   summary: "Say what became of a job's step, or of its undo",
   args: ["id", "step"],
+  hasInputArgument: true,
   input: repairOf({ id: field.id, step: field.id }),
   output: itemSchema,
   cli: { examples: ["order-1 charge --outcome retry --reason 'the bank has no such charge'"] },

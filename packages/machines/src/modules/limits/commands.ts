@@ -29,6 +29,7 @@ export const set = operation({
   kind: "command",
   right: "admin",
   summary: "Make or change a limit on a job or a group",
+  hasInputArgument: true,
   input: target.safeExtend({
     concurrency: most.nullish().describe("how many leases there may be at once"),
     rate: z
@@ -65,6 +66,7 @@ export const remove = operation({
   kind: "command",
   right: "admin",
   summary: "Remove a limit",
+  hasInputArgument: true,
   input: target,
   output: limitSchema,
   cli: { examples: ["--job email"] },

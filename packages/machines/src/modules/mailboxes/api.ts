@@ -8,7 +8,13 @@ import type {
   Signal,
 } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/core.ts";
-import type { ClaimOptions, FailOptions, RenewOptions, TokenOptions } from "../../kernel/lease.ts";
+import type {
+  ClaimOptions,
+  FailOptions,
+  ReleaseOptions,
+  RenewOptions,
+  TokenOptions,
+} from "../../kernel/lease.ts";
 import type { ListOptions } from "../../kernel/query.ts";
 
 /** What `mailboxes.signal` takes. */
@@ -72,7 +78,7 @@ export interface Mailboxes extends MailboxQueries {
   /** Drops the processing batch. */
   complete(target: string, options: TokenOptions & CommandOptions): Promise<Mailbox>;
   /** Puts the batch back ahead of the pending one. It does not use up an attempt. */
-  release(target: string, options: TokenOptions & CommandOptions): Promise<Mailbox>;
+  release(target: string, options: ReleaseOptions & CommandOptions): Promise<Mailbox>;
   /** Puts the batch back for after the retry delay, or parks the mailbox when no attempt is left. */
   fail(target: string, options: FailOptions & CommandOptions): Promise<Mailbox>;
   /** Gives a parked mailbox its attempts again. */

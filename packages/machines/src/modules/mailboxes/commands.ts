@@ -17,6 +17,7 @@ export const signal = operation({
   right: "work",
   summary: "Give a target a reason to wake",
   args: ["target"],
+  hasInputArgument: true,
   input: newSignal,
   output: mailboxSchema,
   cli: { examples: ["agent:a --reason review --ref parser"] },

@@ -1,7 +1,13 @@
 import type { JsonInput, RetryPolicy, TaskStatus, TaskTarget } from "@foldwork/events";
 import type { ClaimedTask, Page, ReachOptions, Task } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/core.ts";
-import type { BatchOptions, FailOptions, RenewOptions, TokenOptions } from "../../kernel/lease.ts";
+import type {
+  BatchOptions,
+  FailOptions,
+  ReleaseOptions,
+  RenewOptions,
+  TokenOptions,
+} from "../../kernel/lease.ts";
 import type { Affected, PruneOptions } from "../../kernel/prune.ts";
 import type { CountOptions, ListOptions } from "../../kernel/query.ts";
 
@@ -77,7 +83,7 @@ export interface Outbox extends OutboxQueries {
   /** Makes a lease last at least `leaseMs` from now. */
   renew(key: string, options: RenewOptions & CommandOptions): Promise<Task>;
   /** Gives a task back. It does not use up an attempt. */
-  release(key: string, options: TokenOptions & CommandOptions): Promise<Task>;
+  release(key: string, options: ReleaseOptions & CommandOptions): Promise<Task>;
   /** Records that a task was delivered. */
   complete(key: string, options: TokenOptions & CommandOptions): Promise<Task>;
   /** Schedules a retry, or makes the task a dead letter when no attempt is left. */

@@ -5,6 +5,7 @@ import {
   OutboxAttemptFailed,
   OutboxClaimed,
   OutboxDeadLettered,
+  OutboxDiscarded,
   OutboxLeaseExpired,
   OutboxReady,
   OutboxReleased,
@@ -23,6 +24,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
+import type { Core } from "../../kernel/core.ts";
 import { defineQueue } from "../../kernel/define-queue.ts";
 import { first } from "../../kernel/due.ts";
 import { batchInput, tokenInput } from "../../kernel/lease.ts";
@@ -68,6 +70,7 @@ const queue = defineQueue({
     });
     return where(hits, ({ row }) => rules.isSelected(row, input));
   },
+  heldStatuses: ["in_progress"],
   wakeAt: taskWakeAt,
   events: {
     claimed: OutboxClaimed,
@@ -110,3 +113,13 @@ export const complete = transition(
   tokenInput,
   rules.complete,
 );
+
+/** Discards a task that has not settled, whatever its status, and lets the tasks behind it go. */
+export async function abandonTask(core: Core, key: string, reason: string): Promise<void> {
+  const { lease } = await loadTask(core.rows, key);
+  await core.emit([
+    ...(lease ? [OutboxReleased.of({ key })] : []),
+    OutboxDiscarded.of({ key, reason }),
+  ]);
+  await advanceLane(core, await loadTask(core.rows, key));
+}

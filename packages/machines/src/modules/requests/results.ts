@@ -12,7 +12,7 @@ import {
   toJson,
 } from "@foldwork/events";
 import type { RecordedRequest, Rows } from "@foldwork/projections";
-import { requests } from "@foldwork/projections";
+import { requests, wideRequestScope } from "@foldwork/projections";
 import type { Decision } from "../../kernel/core.ts";
 
 /** Even if each character takes six bytes once escaped, a part fits an event. */
@@ -23,7 +23,9 @@ const anySize: JsonBounds = { bytes: Number.POSITIVE_INFINITY, nesting: 4 * limi
 /** Format 2 ended the digest of a result in parts with this. */
 const partsMark = /\+parts$/;
 
-type Request = Pick<RecordedRequest, "id" | "command" | "input">;
+type Request = Pick<RecordedRequest, "id" | "command" | "input"> & {
+  readonly realms?: readonly string[];
+};
 
 /** The events that record a result, and that result as a repeat will get it. */
 export function recordRequest(
@@ -46,7 +48,12 @@ export function recordRequest(
   };
 }
 
+/** What this caller recorded under the id, within its namespace or beyond it. */
 export async function loadRequest(rows: Rows, id: string): Promise<RecordedRequest | undefined> {
+  return (await loadFrom(rows, id)) ?? loadFrom(rows.within(wideRequestScope(rows)), id);
+}
+
+async function loadFrom(rows: Rows, id: string): Promise<RecordedRequest | undefined> {
   const stored: (RecordedRequest & { parts?: number }) | undefined = await rows.get(requests, id);
   if (!stored?.parts) return stored;
   const { parts, input, ...request } = stored;

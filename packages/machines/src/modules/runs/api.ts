@@ -9,7 +9,12 @@ import type {
   StepState,
 } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/core.ts";
-import type { ClaimOptions, RenewOptions, TokenOptions } from "../../kernel/lease.ts";
+import type {
+  ClaimOptions,
+  ReleaseOptions,
+  RenewOptions,
+  TokenOptions,
+} from "../../kernel/lease.ts";
 import type { CountOptions, ListOptions, OrderOptions } from "../../kernel/query.ts";
 import type { Repair } from "../../kernel/uncertain.ts";
 import type * as commands from "./commands.ts";
@@ -98,7 +103,7 @@ export interface Runs extends RunQueries {
   /** Makes a lease last at least `leaseMs` from now. */
   renew(id: string, options: RenewOptions & CommandOptions): Promise<Run>;
   /** Gives a run back. */
-  release(id: string, options: TokenOptions & CommandOptions): Promise<Run>;
+  release(id: string, options: ReleaseOptions & CommandOptions): Promise<Run>;
   /** Commits an attempt for each step that can start. Dispatch each request once, afterwards. */
   prepare(
     id: string,

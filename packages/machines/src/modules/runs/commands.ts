@@ -1,5 +1,6 @@
 // What an operator or an executor may do to a run. None of it needs the run's lease.
 
+import { hash } from "node:crypto";
 import { FoldworkError, field, RunEdited, RunStarted } from "@foldwork/events";
 import {
   type Attempt,
@@ -28,6 +29,7 @@ export const start = operation({
   kind: "command",
   right: "admin",
   summary: "Create a run, for a worker to drive",
+  hasInputArgument: true,
   input: inputs.newRun,
   output: runSchema,
   cli: { examples: [`--id release --steps '[{"id":"build","effect":"read_only"}]'`] },
@@ -39,7 +41,11 @@ export const start = operation({
       throw new FoldworkError("conflict", message, { id });
     }
     await core.emit([
-      RunStarted.of({ run: id, ...settings, salt: given === undefined ? undefined : core.salt }),
+      RunStarted.of({
+        run: id,
+        ...settings,
+        salt: given === undefined ? undefined : saltOf(core, steps),
+      }),
     ]);
     return changeGraph(core, await loadRun(core.rows, id), { add: steps, remove: [], rewire: [] });
   },
@@ -51,6 +57,7 @@ export const edit = operation({
   right: "admin",
   summary: "Add steps, and remove or rewire those that have not finished",
   args: ["id"],
+  hasInputArgument: true,
   input: inputs.runEdit,
   output: runSchema,
   isBulk: ({ add }) => inputs.sizeOf(add) > bulkSize,
@@ -100,6 +107,7 @@ export const repair = operation({
   right: "admin",
   summary: "Say what became of an attempt whose outcome is unknown",
   args: ["dispatchId"],
+  hasInputArgument: true,
   input: inputs.repair,
   output: attemptSchema,
   cli: {
@@ -200,4 +208,12 @@ async function settle(core: Core, attempt: Attempt, ending: attemptRules.Ending)
   const flow = new Flow(core, attempt.run);
   await flow.settle(attempt, ending);
   await flow.finish();
+}
+
+/**
+ * A caller's id may have been used for another run, one that was removed or that the store lost.
+ * The salt sets this run's dispatch ids apart from those.
+ */
+function saltOf({ logHash, now }: Core, steps: unknown): number {
+  return Number.parseInt(hash("sha256", JSON.stringify([logHash, now, steps])).slice(0, 12), 16);
 }

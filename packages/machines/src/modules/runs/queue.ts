@@ -34,14 +34,16 @@ import type { Core } from "../../kernel/core.ts";
 import { first, hasDue, recordDue, takeSome } from "../../kernel/due.ts";
 import { passingOver } from "../../kernel/faults.ts";
 import {
+  asHolder,
   type ClaimOptions,
   claimInput,
+  releaseInput,
   renewInput,
   renewSummary,
   tokenInput,
 } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
-import { expiringIn, holderCommands, type Queue } from "../../kernel/queue.ts";
+import { expiringIn, heldIn, holderCommands, type Queue } from "../../kernel/queue.ts";
 import type { Terms } from "./attempt-rules.ts";
 import {
   endOverdue,
@@ -67,10 +69,9 @@ export interface RunFilter extends ReachOptions {
 
 const filter = z.strictObject({
   ...field.reach,
-  names: z
-    .array(z.string())
-    .min(1)
-    .max(100)
+  names: field
+    .listOf(z.string(), 100)
+    .refine((names) => names.length > 0, "must not be empty")
     .optional()
     .describe("only runs with one of these names"),
 });
@@ -117,9 +118,9 @@ export const release = transition(
   "release",
   "admin",
   "Give a run back",
-  tokenInput,
+  releaseInput,
   async (run, input, _, { rows }) => {
-    rules.leaseOf(run, input);
+    rules.leaseOf(run, asHolder(run, input));
     const outlook = (await isObserving(rows, run))
       ? { ...noOutlook, ready: true }
       : await outlookOf(rows, run);
@@ -265,6 +266,7 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
     return takeSome(core, ready, limit, (scoped, run) => take(scoped, run, input));
   },
   expiring: expiringIn(runs),
+  held: heldIn(runs, ["running", "paused", "repair_required"]),
   describe: rules.name,
   reads: ({ id }) => [[runs, id]],
   // Closing a run ends its lease, and that is no loss to its coordinator.

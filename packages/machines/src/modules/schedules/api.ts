@@ -9,9 +9,14 @@ import type {
 } from "@foldwork/projections";
 import type { RevisionOptions } from "../../kernel/checks.ts";
 import type { CommandOptions } from "../../kernel/core.ts";
-import type { BatchOptions, FailOptions, RenewOptions, TokenOptions } from "../../kernel/lease.ts";
+import type {
+  BatchOptions,
+  FailOptions,
+  ReleaseOptions,
+  RenewOptions,
+  TokenOptions,
+} from "../../kernel/lease.ts";
 import type { ListOptions, OrderOptions } from "../../kernel/query.ts";
-
 import type { NewSchedule, SchedulePatch } from "./inputs.ts";
 import type { Schedule } from "./load.ts";
 import type { TargetState } from "./occurrence-rules.ts";
@@ -115,7 +120,7 @@ export interface Schedules extends ScheduleQueries {
     options: { readonly leaseMs?: number } & TokenOptions & CommandOptions,
   ): Promise<Occurrence>;
   /** Gives an occurrence back. It does not use up an attempt. */
-  release(key: string, options: TokenOptions & CommandOptions): Promise<Occurrence>;
+  release(key: string, options: ReleaseOptions & CommandOptions): Promise<Occurrence>;
   /** Records that the work was done. */
   complete(
     key: string,

@@ -17,7 +17,6 @@ import {
   type RowFault,
   type Rows,
   reachOf,
-  scanRealms,
   text,
   titled,
   where,
@@ -28,10 +27,12 @@ import type { Core, Decision } from "../../kernel/core.ts";
 import { first, hasDue, isFirstDue } from "../../kernel/due.ts";
 import { isolated } from "../../kernel/faults.ts";
 import {
+  asHolder,
   batchInput,
   type ClaimOptions,
   failInput,
   failSummary,
+  releaseInput,
   releaseSummary,
   renewInput,
   renewSummary,
@@ -39,7 +40,7 @@ import {
 } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
 import { faultSchema } from "../../kernel/query.ts";
-import { holderCommands, type Queue } from "../../kernel/queue.ts";
+import { heldIn, holderCommands, type Queue } from "../../kernel/queue.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
 import { Drive, type Moved, refill } from "./drive.ts";
 import { occurrence } from "./inputs.ts";
@@ -64,7 +65,7 @@ export interface TickReport extends Readonly<Moved> {
 
 export const reach = z.strictObject(field.reach);
 const filter = reach.extend({
-  handlers: z.array(field.id).max(1000).optional().describe("only those for these handlers"),
+  handlers: field.listOf(field.id, 1000).optional().describe("only those for these handlers"),
 });
 type Filter = z.output<typeof filter>;
 
@@ -138,7 +139,9 @@ export const renew = transition(
   renewInput,
   withSchedule(rules.renew),
 );
-export const release = transition("release", "work", releaseSummary, tokenInput, rules.release);
+export const release = transition("release", "work", releaseSummary, releaseInput, (one, input) =>
+  rules.release(one, asHolder(one, input)),
+);
 
 const report = {
   detail: z.string().max(4096).optional().describe("a note for its receipt"),
@@ -179,6 +182,12 @@ export const accept = transition(
   withSchedule(rules.accept),
 );
 
+const held = heldIn<ClaimedOccurrence>(occurrences, [
+  "claimed",
+  "dispatching",
+  "awaiting_completion",
+]);
+
 export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
   name: "schedules",
   filter,
@@ -203,15 +212,12 @@ export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
     }
     return claimed;
   },
+  held,
   async *expiring(rows, span, faults) {
     // A paused schedule is in no index of times, yet its occurrences may still be held.
-    for (const phase of ["claimed", "dispatching", "awaiting_completion"]) {
-      const scan = { index: "status", equals: [phase], reach: "store", faults } as const;
-      for await (const { row } of scanRealms(rows, occurrences, scan)) {
-        const { lease } = row;
-        if (lease?.expiresAt && lease.expiresAt > span.gt && lease.expiresAt <= span.lte)
-          yield { ...row, lease, handler: "", payload: null };
-      }
+    for await (const one of held(rows, "store", faults)) {
+      const { expiresAt } = one.lease;
+      if (expiresAt && expiresAt > span.gt && expiresAt <= span.lte) yield one;
     }
   },
   describe: rules.name,

@@ -11,6 +11,7 @@ import {
   ItemBlocked,
   ItemClaimed,
   ItemClosed,
+  ItemConfirmationsVoided,
   ItemConfirmed,
   ItemCreated,
   ItemEscalated,
@@ -26,6 +27,7 @@ import {
   ItemUpdated,
   ItemWaitEnded,
   ItemWaitStarted,
+  JobRestated,
   JobStepAmended,
   JobStepRecorded,
   JobStepsDropped,
@@ -239,6 +241,12 @@ export const items = defineProjection({
       touch(item, event);
     },
   })
+  .on(ItemConfirmationsVoided, {
+    key,
+    reduce: (item) => {
+      item.confirmedBy = [];
+    },
+  })
   .on(ItemRejected, {
     key,
     reduce: (item, event) => {
@@ -298,6 +306,13 @@ export const items = defineProjection({
       if (!isProgress) return;
       item.attempts = 0;
       if (item.lease && item.lease.attempt > 1) item.lease = { ...item.lease, attempt: 1 };
+    },
+  })
+  .on(JobRestated, {
+    key,
+    reduce: (item, { data }) => {
+      delete item.parkedUntil;
+      Object.assign(item, data);
     },
   })
   .on(JobWoken, {

@@ -1,7 +1,7 @@
 // A lane is the ready items that the same claims and the same limits apply to. This projection
 // knows each lane's first item, so a claim finds the next lane without looking at the others.
 
-import { LaneMoved, LanesRestated, laneHeadSchema } from "@foldwork/events";
+import { LaneMoved, LanesRestated, laneHeadSchema, versioned } from "@foldwork/events";
 import { z } from "zod";
 import { defineProjection, remove, replace } from "../../kernel/define.ts";
 import type { Tuple } from "../../kernel/keys.ts";
@@ -36,10 +36,6 @@ export function laneOf(item: Item): Lane {
     group: group ?? null,
     requires: requires ?? [],
   };
-}
-
-export function versioned(job: string, version = 1): string {
-  return version === 1 ? job : `${job}@${version}`;
 }
 
 const skillsKey = (requires: readonly string[]): string => (requires[0] ? digest(requires) : "");

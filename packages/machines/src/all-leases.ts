@@ -1,6 +1,7 @@
-// Nobody can renew a lease during maintenance, so that time is given back when it ends.
+// What is done to the leases of every queue at once.
 
 import { timeAfter } from "@foldwork/events";
+import type { Reach } from "@foldwork/projections";
 import type { Core } from "./kernel/core.ts";
 import { isolated } from "./kernel/faults.ts";
 import type { Held, Queue } from "./kernel/queue.ts";
@@ -10,14 +11,30 @@ import { outboxQueue } from "./modules/outbox/queue.ts";
 import { runQueue } from "./modules/runs/queue.ts";
 import { scheduleQueue } from "./modules/schedules/queue.ts";
 
-/** Makes each lease that has run out since then, or is about to, longer by the time that has passed. */
+const queues: readonly Pick<Queue<never, Held>, "expiring" | "held" | "renew" | "release">[] = [
+  itemQueue,
+  mailboxQueue,
+  outboxQueue,
+  scheduleQueue,
+  runQueue,
+];
+
+/** Gives back all the work within reach that this owner holds, at no cost in attempts. */
+export async function releaseLeasesOf(core: Core, owner: string, reach: Reach): Promise<void> {
+  for (const queue of queues) {
+    for await (const work of queue.held(core.rows, reach, core.faults))
+      if (work.lease.owner === owner)
+        await isolated(core, work, (scoped) => queue.release(scoped, work));
+  }
+}
+
+/**
+ * Nobody can renew a lease during maintenance. When that ends, each lease that has run out since it
+ * began, or is about to, is made longer by the time that has passed.
+ */
 export async function spareLeases(core: Core, since: string): Promise<void> {
   if (since >= core.now) return;
-  await spare(core, itemQueue, since);
-  await spare(core, mailboxQueue, since);
-  await spare(core, outboxQueue, since);
-  await spare(core, scheduleQueue, since);
-  await spare(core, runQueue, since);
+  for (const queue of queues) await spare(core, queue, since);
 }
 
 async function spare<Work extends Held>(

@@ -1,0 +1,75 @@
+// Unfinished work would go on with `null` for its data, so it ends before that is redacted.
+
+import { FoldworkError, quote } from "@foldwork/events";
+import type { Core } from "@foldwork/machines";
+import { abandonTask, modules } from "@foldwork/machines";
+import type { Rows } from "@foldwork/projections";
+import { items, runs, schedules, tasks } from "@foldwork/projections";
+
+interface Kind {
+  isLive(rows: Rows, id: string): Promise<boolean>;
+  cancel(core: Core, id: string): Promise<unknown>;
+}
+
+const reason = "its data is being redacted";
+
+/** By the first part of their streams' names. */
+const kinds: Readonly<Record<string, Kind>> = {
+  item: {
+    async isLive(rows, id) {
+      const item = await rows.get(items, id);
+      return item?.job !== undefined && item.closedAt === null;
+    },
+    async cancel(core, id) {
+      if (!(await core.rows.get(items, id))?.unwinding)
+        await modules.items.close.run(core, { id, status: "cancelled", reason, force: true });
+    },
+  },
+  run: {
+    isLive: async (rows, id) => (await rows.get(runs, id))?.closedAt === null,
+    cancel: (core, id) => modules.runs.cancel.run(core, { id, reason }),
+  },
+  task: {
+    isLive: async (rows, key) => (await rows.get(tasks, key))?.settledAt === null,
+    cancel: (core, key) => abandonTask(core, key, reason),
+  },
+  schedule: {
+    isLive: async (rows, id) => ((await rows.get(schedules, id))?.phase ?? "deleted") !== "deleted",
+    cancel: (core, id) => modules.schedules.delete.run(core, { id }),
+  },
+};
+
+function partsOf(stream: string): [Kind | undefined, string] {
+  const [, kind = "", id = ""] = /^(item|run|task|schedule)\/(.+)$/s.exec(stream) ?? [];
+  return [kinds[kind], id];
+}
+
+/** Those of the streams that are an unfinished job's, run's or task's, or a schedule's that has not been deleted. */
+export async function liveAmong(rows: Rows, streams: readonly string[]): Promise<string[]> {
+  const live: string[] = [];
+  for (const stream of new Set(streams)) {
+    const [kind, id] = partsOf(stream);
+    if (await kind?.isLive(rows, id)) live.push(stream);
+  }
+  return live;
+}
+
+/** A job that has steps to undo, or a run that has attempts under way, stays live for a while. */
+export async function cancelAll(core: Core, streams: readonly string[]): Promise<void> {
+  for (const stream of streams) {
+    const [kind, id] = partsOf(stream);
+    // Cancelling one may have ended another.
+    if (await kind?.isLive(core.rows, id)) await kind?.cancel(core, id);
+  }
+}
+
+export function stillLive(live: readonly string[]): FoldworkError {
+  const shown =
+    live.slice(0, 5).map(quote).join(", ") +
+    (live.length > 5 ? ` and ${live.length - 5} more` : "");
+  return new FoldworkError(
+    "illegal_transition",
+    `unfinished work would go on without its data: ${shown}; let it finish, or pass cancelLive (--cancel-live in the command)`,
+    { live: live.slice(0, 1000) },
+  );
+}

@@ -1,0 +1,100 @@
+// Replaces events' data and `meta` in the log, a slice at a time, and carries that to the rows.
+
+import type { Scope } from "@foldwork/events";
+import { rowId } from "@foldwork/projections";
+import { readEach } from "../log/read.ts";
+import type { CatalogEntry } from "../store/ledger.ts";
+import { foldingOf } from "../tables/catalog.ts";
+import { dropReports } from "../telemetry/recorder.ts";
+import type { Frame } from "../write/frame.ts";
+import type { Passage } from "./copies.ts";
+import { isChosen } from "./copies.ts";
+import type { Forgetting } from "./forgetting.ts";
+import { keptInStep, otherTables, restartConsumers, sliceBounds } from "./forgetting.ts";
+import { replacementOf, withoutMeta } from "./replacement.ts";
+import type { Replacement } from "./rewrite.ts";
+import { planRedaction } from "./rewrite.ts";
+import { RowPatch } from "./row-patch.ts";
+
+/** Runs under the lock before a passage is changed, and may throw to stop. */
+type Precondition = (frame: Frame, passage: Passage) => Promise<void>;
+
+/** Gives how many events it changed. */
+export async function redactAll(
+  forgetting: Forgetting,
+  passages: readonly Passage[],
+  before?: Precondition,
+): Promise<number> {
+  const { runtime } = forgetting;
+  const cursor = { index: 0, after: 0 };
+  let count = 0;
+  const slice = async (frame: Frame): Promise<void> => {
+    const { transaction } = frame.batch;
+    const deadline = performance.now() + sliceBounds.ms;
+    const replacements: Replacement[] = [];
+    let bytes = 0;
+    const isFull = (): boolean =>
+      replacements.length >= sliceBounds.events ||
+      bytes >= sliceBounds.bytes ||
+      performance.now() > deadline;
+    const subjects: (Scope & { subject: string })[] = [];
+    // The log changes only at the end of the slice, so a second passage of one stream waits for the next.
+    const visited = new Set<string>();
+    for (
+      let passage = passages[cursor.index];
+      passage && !visited.has(rowId(passage, passage.stream));
+      passage = isFull() ? undefined : passages[cursor.index]
+    ) {
+      const { realm, namespace, stream, onlyMeta } = passage;
+      visited.add(rowId(passage, stream));
+      await before?.(frame, passage);
+      const patch = new RowPatch(onlyMeta ? [] : keptInStep(runtime));
+      let rest = 0;
+      const stretch = {
+        realm,
+        namespace,
+        stream,
+        after: cursor.after,
+        through: transaction.state.head,
+        hashes: true,
+      };
+      for await (const event of readEach(transaction, stretch)) {
+        const replacement = !isChosen(event, passage)
+          ? undefined
+          : onlyMeta
+            ? withoutMeta(event)
+            : replacementOf(runtime, event);
+        patch.add(event, replacement);
+        if (replacement) replacements.push(replacement);
+        bytes += event.data.length;
+        if (!patch.isEmpty || !isFull()) continue;
+        rest = event.seq;
+        break;
+      }
+      await patch.apply(frame);
+      for (const subject of onlyMeta ? [] : new Set([stream, stream.replace(/^(item|run)\//, "")]))
+        subjects.push({ realm, namespace, subject });
+      cursor.after = rest;
+      if (rest === 0) cursor.index++;
+    }
+    await dropReports(transaction, subjects);
+    if (replacements.length === 0) return;
+    const types = new Set(replacements.map(({ event }) => event.type));
+    const stale: CatalogEntry[] = [];
+    for (const entry of otherTables(runtime, transaction))
+      if ((await foldingOf(transaction, entry))?.types.some((type) => types.has(type)) ?? true)
+        stale.push(entry);
+    await restartConsumers(
+      transaction,
+      replacements.reduce((last, { event }) => Math.max(last, event.seq), 0),
+      new Set(replacements.map(({ event }) => event.realm)),
+    );
+    await forgetting.seal(frame, {
+      rewrite: await planRedaction(transaction, replacements),
+      stale,
+    });
+    count += replacements.length;
+  };
+  while (cursor.index < passages.length) await forgetting.slice(slice);
+  return count;
+}

@@ -1,0 +1,90 @@
+// The past rounds of a workflow that continues as new. Each round ends by emptying the journal, so
+// nothing that its claims and steps recorded is read again.
+import type { Event } from "@foldwork/events";
+import {
+  ItemAttemptFailed,
+  ItemClaimed,
+  ItemLeaseExpired,
+  ItemReady,
+  ItemReleased,
+  ItemRenewed,
+  ItemUpdated,
+  JobSignalled,
+  JobStepAmended,
+  JobStepRecorded,
+  JobStepsDropped,
+  JobWoken,
+} from "@foldwork/events";
+import { first } from "@foldwork/machines";
+import { isLive, items, rowId } from "@foldwork/projections";
+import { decodeForFold } from "../log/codec.ts";
+import { readEach } from "../log/read.ts";
+import type { StoredEvent } from "../store/port.ts";
+import type { Search, Thing } from "./things.ts";
+
+/** All that these events give to a job's row is in `JobRestated`. */
+const ofRounds = new Set<string>(
+  [
+    ItemReady,
+    ItemClaimed,
+    ItemRenewed,
+    ItemReleased,
+    ItemAttemptFailed,
+    ItemLeaseExpired,
+    JobStepRecorded,
+    JobStepAmended,
+    JobStepsDropped,
+    JobWoken,
+  ].map(({ type }) => type),
+);
+
+/** A live job's events before the one that emptied its journal. That one stays until the next round goes. */
+export async function findRounds(stored: StoredEvent, search: Search): Promise<Thing | undefined> {
+  const { log, head, rows, cursors } = search;
+  const end = decodeForFold(stored);
+  if (!JobStepsDropped.is(end) || end.data.journal.steps > 0) return undefined;
+  const job = await rows.get(items, end.data.id);
+  // Which confirmations count is read from a job's claims.
+  if (!job || !isLive(job) || job.completion.kind !== "self") return undefined;
+  const { realm, namespace, stream } = stored;
+  const later = (after: number, type: string): AsyncIterable<StoredEvent> =>
+    readEach(log, {
+      realm,
+      namespace,
+      stream,
+      types: [type],
+      after,
+      through: head,
+      limit: 4,
+      hashes: true,
+    });
+  const isReplaced = async ({ seq }: Event): Promise<boolean> => {
+    for await (const next of later(seq, ItemUpdated.type))
+      if (setsOnlyInput(decodeForFold(next))) return true;
+    return false;
+  };
+
+  const key = rowId(stored, stream);
+  const found: StoredEvent[] = [];
+  for (const one of await search.eventsOf(stream, cursors.get(key), stored.seq)) {
+    if (one.seq === stored.seq) continue;
+    const event = decodeForFold(one);
+    if (ofRounds.has(one.type) || (setsOnlyInput(event) && (await isReplaced(event))))
+      found.push(one);
+    // A signal goes with the step that took it, or it would be waiting again.
+    const took = JobStepRecorded.is(event) ? event.data.took : undefined;
+    const signal = took === undefined ? undefined : await first(later(took - 1, JobSignalled.type));
+    if (signal && signal.seq === took) found.push(signal);
+  }
+  cursors.set(key, stored.seq - 1);
+  return { events: found, counts: {}, roundsOf: job };
+}
+
+function setsOnlyInput(event: Event): boolean {
+  if (!ItemUpdated.is(event)) return false;
+  const names = Object.keys(event.data.changes);
+  return (
+    names.every((name) => name === "input") &&
+    (names.length > 0 || event.data.inputCleared === true)
+  );
+}

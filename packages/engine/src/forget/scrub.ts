@@ -1,0 +1,41 @@
+// Overwrites what forgetting has left in a SQLite file. The last step needs a moment without readers,
+// which a replicator may not give for long. A fact says which steps are owed, so none is forgotten.
+
+import { FoldworkError, hasCode } from "@foldwork/events";
+import { scrubFact } from "../log/forgotten.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+
+/** Scrubs from the start, or with `owed` from that step. Says whether it got to the end. */
+export async function tryScrub(runtime: Runtime, owed = "file"): Promise<boolean> {
+  const { connection } = runtime;
+  if (!connection.emptyJournal) return connection.scrub().then(() => true);
+  const note = (step: string | undefined): Promise<void> =>
+    connection.write((transaction) => transaction.setFact(scrubFact, step));
+  try {
+    if (owed === "file") {
+      await note("file");
+      await connection.scrub();
+      await note("journal");
+    }
+    await connection.emptyJournal(owed === "file" ? "patiently" : "at once");
+    await connection.write(async (transaction) => {
+      // Another forgetting may have begun its own scrub meanwhile.
+      if (transaction.state.facts[scrubFact] === "journal")
+        await transaction.setFact(scrubFact, undefined);
+    });
+    return true;
+  } catch (error) {
+    if (!hasCode(error, "busy")) throw error;
+    runtime.onUnfinished?.();
+    return false;
+  }
+}
+
+/** For `engine.scrub`, whose caller wants it done now. */
+export async function scrub(runtime: Runtime): Promise<void> {
+  if (await tryScrub(runtime)) return;
+  throw new FoldworkError(
+    "busy",
+    "the scrub cannot end while another process holds a long read or the lock; a running engine will end it when it can",
+  );
+}

@@ -1,0 +1,57 @@
+// Finds what the log says of a realm outside that realm, so that an erasure takes it too.
+
+import type { Json } from "@foldwork/events";
+import { Forgot, isJsonObject, LogSealed, RequestRecorded, storeScope } from "@foldwork/events";
+import { decodeForFold } from "../log/codec.ts";
+import { readEach } from "../log/read.ts";
+import type { Connection } from "../store/port.ts";
+import type { Passage } from "./copies.ts";
+import { resultOf } from "./copies.ts";
+
+export interface Traces {
+  /** The events that are about nothing else, in order. They are removed. */
+  readonly own: number[];
+  /** The requests whose results are of other realms too. They are redacted, so that a repeat does not run again. */
+  readonly shared: Passage[];
+}
+
+export async function findTraces(connection: Connection, realm: string): Promise<Traces> {
+  const traces: Traces = { own: [], shared: [] };
+  const types = [Forgot.type, LogSealed.type, RequestRecorded.type];
+  for await (const stored of readEach(connection, {
+    types,
+    after: 0,
+    through: await connection.head(),
+  })) {
+    const { seq, stream, namespace } = stored;
+    const event = decodeForFold(stored);
+    // The record of the erasure itself stays.
+    if (Forgot.is(event) && event.data.realm === realm && event.data.kind !== "erasure")
+      traces.own.push(seq);
+    if (LogSealed.is(event) && event.data.waiting?.some((one) => one.realm === realm))
+      traces.own.push(seq);
+    // Formats 1 and 2 recorded a request in its caller's scope, whichever realms it went to.
+    if (
+      stored.type !== RequestRecorded.type ||
+      (stored.realm !== storeScope.realm && stored.version > 1)
+    )
+      continue;
+    const { realms = [], parts = 0 }: { realms?: string[]; parts?: number } = JSON.parse(
+      stored.data,
+    );
+    const touched = realmsIn(await resultOf(connection, stored), new Set(realms));
+    if (!touched.has(realm)) continue;
+    if (touched.size > 1 || stored.version === 1)
+      traces.shared.push({ realm: stored.realm, namespace, stream });
+    else for (let part = seq - parts; part <= seq; part++) traces.own.push(part);
+  }
+  return traces;
+}
+
+/** Adds the realms of the rows in a result. */
+function realmsIn(value: Json | undefined, realms: Set<string>): Set<string> {
+  if (typeof value !== "object" || value === null) return realms;
+  if (isJsonObject(value) && typeof value.realm === "string") realms.add(value.realm);
+  for (const part of Object.values(value)) realmsIn(part, realms);
+  return realms;
+}

@@ -1,0 +1,42 @@
+// Formats 1 and 2 logged some events about the whole store, or about another scope, in the scope of
+// their caller. An event's scope is part of its hash and cannot change, so every scoped read of the
+// log passes over them. New ones are in `storeScope`, which no scoped read reaches.
+
+import type { Json, LoggedEvent, Scope } from "@foldwork/events";
+import {
+  defaultScope,
+  Forgot,
+  isJsonObject,
+  LogSealed,
+  RequestPart,
+  RequestRecorded,
+} from "@foldwork/events";
+
+type Placed = Pick<LoggedEvent, "realm" | "type" | "version" | "data">;
+
+/** Whether a scoped reader who sees `visible` must not be shown this event. */
+export function isMisplaced(event: Placed, visible: Partial<Scope>): boolean {
+  if (isForgettingRecord(event)) return true;
+  if (event.version > 1) return false;
+  // A part of a long result does not say whose rows it holds.
+  if (event.type === RequestPart.type) return true;
+  if (event.type !== RequestRecorded.type || !isJsonObject(event.data)) return false;
+  const { input, result } = event.data;
+  // The root engine's callbacks could return anything of any realm.
+  const mayBeRoots = input === null && result !== undefined && event.realm === defaultScope.realm;
+  return mayBeRoots || reachesBeyond(result, visible);
+}
+
+export function isForgettingRecord({ type }: Pick<Placed, "type">): boolean {
+  return type === Forgot.type || type === LogSealed.type;
+}
+
+/** Whether a result has a row of another scope. */
+export function reachesBeyond(value: Json | undefined, visible: Partial<Scope>): boolean {
+  if (Array.isArray(value)) return value.some((one) => reachesBeyond(one, visible));
+  if (!isJsonObject(value)) return false;
+  const { realm, namespace } = value;
+  if (typeof realm === "string" && typeof namespace === "string")
+    return realm !== (visible.realm ?? realm) || namespace !== (visible.namespace ?? namespace);
+  return Object.values(value).some((one) => reachesBeyond(one, visible));
+}

@@ -1,0 +1,85 @@
+// A lease's token is the `seq` of its claim. When the log goes backwards, another claim may get the
+// same `seq`, so the engine remembers the hashes of the claims that it committed.
+
+import type { Awaitable } from "@foldwork/events";
+import { FoldworkError, isBuiltInType } from "@foldwork/events";
+import type { Lineage } from "../store/lineage.ts";
+import type { Log, StoredEvent } from "../store/port.ts";
+
+/** No failover is expected to lose more of one engine's claims than this. */
+const mostRemembered = 100_000;
+
+export const isClaim = (type: string): boolean => type.endsWith(".claimed") && isBuiltInType(type);
+
+/** Enough of a hash to tell two events apart, as a number, which takes little memory. */
+const markOf = (hash: string): number => Number.parseInt(hash.slice(0, 12), 16);
+
+export class IssuedTokens {
+  readonly #lineage: Lineage;
+  /** In the order of the log. */
+  readonly #tokens: number[] = [];
+  readonly #marks: number[] = [];
+  readonly #lost = new Set<number>();
+  /** The history in which the remembered tokens are known to be. */
+  #history: AbortSignal;
+
+  constructor(lineage: Lineage) {
+    this.#lineage = lineage;
+    this.#history = lineage.history;
+  }
+
+  committed(events: readonly StoredEvent[]): void {
+    for (const { type, seq, hash } of events) {
+      if (!isClaim(type)) continue;
+      this.#tokens.push(seq);
+      this.#marks.push(markOf(hash));
+    }
+    if (this.#tokens.length < 2 * mostRemembered) return;
+    this.#tokens.splice(0, mostRemembered);
+    this.#marks.splice(0, mostRemembered);
+  }
+
+  /** After the log has gone backwards, finds the tokens that went with it. */
+  refresh(log: Log): Awaitable<void> {
+    return this.#history.aborted ? this.#findLost(log) : undefined;
+  }
+
+  isLost(token: number): boolean {
+    return this.#lost.has(token);
+  }
+
+  requireKept(token: unknown): void {
+    if (typeof token !== "number" || !this.isLost(token)) return;
+    throw new FoldworkError(
+      "lease_lost",
+      `token ${token} was issued on history that the store has lost, as after a failover or a restore; claim the work again`,
+      { token, historyLost: true },
+    );
+  }
+
+  /** A hash covers all events before it, so the tokens that are kept come first. */
+  async #findLost(log: Log): Promise<void> {
+    const { history } = this.#lineage;
+    const isKept = async (place: number): Promise<boolean> => {
+      const seq = this.#tokens[place] ?? 0;
+      const [next] = await log.events({
+        after: seq - 1,
+        through: Number.MAX_SAFE_INTEGER,
+        limit: 1,
+        hashes: true,
+      });
+      // A later event in its place means that the claim was compacted.
+      return next !== undefined && (next.seq > seq || markOf(next.hash) === this.#marks[place]);
+    };
+    let [low, high] = [0, this.#tokens.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (await isKept(middle)) low = middle + 1;
+      else high = middle;
+    }
+    if (!this.#history.aborted) return;
+    for (const token of this.#tokens.splice(low)) this.#lost.add(token);
+    this.#marks.length = low;
+    this.#history = history;
+  }
+}

@@ -1,0 +1,89 @@
+// What a job's definition adds to an enqueue, on an engine and through the client alike.
+
+import { quote } from "./errors.ts";
+import type { RetryPolicy } from "./leases.ts";
+import type { Awaitable, Schema } from "./validate.ts";
+import { andThen, validate } from "./validate.ts";
+
+/** What a producer needs to know of a job. `defineJob` gives one. */
+export interface JobType<Input = unknown> {
+  readonly name: string;
+  readonly version: number;
+  readonly input?: Schema<Input, unknown>;
+  readonly retry?: Partial<RetryPolicy>;
+}
+
+/** The fields of a job that its definition has a say in. */
+interface Entry {
+  readonly input?: unknown;
+  readonly retry?: Partial<RetryPolicy> | null;
+}
+
+/** The methods that enqueue by a job's name. */
+interface ByName<Result, Results> {
+  enqueue(job: string, input?: unknown, options?: Entry): Promise<Result>;
+  enqueueMany(job: string, jobs: readonly Entry[], options?: object): Promise<Results>;
+}
+
+/** The same methods, which then also take a definition, check the input by it and apply its policy. */
+export function enqueueingDefinitions<Result, Results>(
+  named: ByName<Result, Results>,
+): {
+  enqueue(job: string | JobType, input?: unknown, options?: Entry): Promise<Result>;
+  enqueueMany(job: string | JobType, jobs: readonly unknown[], options?: object): Promise<Results>;
+} {
+  return {
+    async enqueue(job, input, options) {
+      if (!isDefinition(job)) return named.enqueue(job, input, options);
+      return andThen(checkInput(job, input), () =>
+        named.enqueue(kindOfJob(job), input, withRetry(job, options)),
+      );
+    },
+    async enqueueMany(job, given, options) {
+      const jobs = given as readonly Entry[];
+      if (!isDefinition(job) || !Array.isArray(jobs))
+        return named.enqueueMany(kindOfJob(job), jobs, options);
+      for (const [index, one] of jobs.entries()) {
+        const hint = one?.input === undefined ? " has no `input` field" : "";
+        const checked = checkInput(job, one?.input, `entry ${index}${hint}: `);
+        if (checked instanceof Promise) await checked;
+      }
+      return named.enqueueMany(
+        kindOfJob(job),
+        jobs.map((one) => withRetry(job, one)),
+        options,
+      );
+    },
+  };
+}
+
+function isDefinition(job: unknown): job is JobType {
+  return typeof job === "object" && job !== null && "version" in job;
+}
+
+/** A job's name, with `@` and its version after the first. */
+export function versioned(job: string, version = 1): string {
+  return version === 1 ? job : `${job}@${version}`;
+}
+
+export function kindOfJob(job: string | JobType): string {
+  return isDefinition(job) ? versioned(job.name, job.version) : job;
+}
+
+/** The input is stored as it was given, and parsed again for each attempt. */
+export function checkInput(
+  { name, input: schema }: JobType,
+  input: unknown,
+  prefix = "",
+): Awaitable<unknown> {
+  return schema ? validate(schema, input, `${prefix}the input of job ${quote(name)}`) : input;
+}
+
+export function withRetry<Options extends Entry | undefined>(
+  { retry }: JobType,
+  options: Options,
+): Options {
+  return retry && options !== null
+    ? { ...options, retry: { ...retry, ...options?.retry } }
+    : options;
+}

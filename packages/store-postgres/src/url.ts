@@ -1,0 +1,47 @@
+// Reads Foldwork's own parameters from a PostgreSQL URL. Any others are the driver's or the provider's.
+import { FoldworkError, quote } from "@foldwork/events";
+
+const ownParameters = ["schema", "prepare", "listen"] as const;
+
+export type UrlSettings = { readonly server: string } & Partial<
+  Record<(typeof ownParameters)[number], string>
+>;
+
+export function readUrl(url: string): UrlSettings {
+  const [base, ...rest] = url.split("?");
+  const query = new URLSearchParams(rest.join("?"));
+  for (const name of query.keys()) {
+    const meant = ownParameters.find(
+      (own) => own !== name && editDistance(own, name.trim().toLowerCase()) <= 2,
+    );
+    if (meant)
+      throw new FoldworkError(
+        "invalid_input",
+        `postgres: the URL has the parameter ${quote(name)}; did you mean ${meant}?`,
+      );
+  }
+  const own = Object.fromEntries(ownParameters.map((name) => [name, query.get(name) ?? undefined]));
+  if (query.get("sslrootcert") !== "system") return { ...own, server: url };
+  // To libpq this means the usual authorities, and a full check. The driver would look for a file of that name.
+  query.delete("sslrootcert");
+  query.set("sslmode", "verify-full");
+  return { ...own, server: `${base}?${query}` };
+}
+
+/** Levenshtein's: how many letters must be added, dropped or changed. */
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, at) => at);
+  for (const [i, letter] of [...a].entries()) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++)
+      next.push(
+        Math.min(
+          (next[j] ?? 0) + 1,
+          (row[j + 1] ?? 0) + 1,
+          (row[j] ?? 0) + (letter === b[j] ? 0 : 1),
+        ),
+      );
+    row = next;
+  }
+  return row[b.length] ?? 0;
+}
