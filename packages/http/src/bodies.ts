@@ -89,7 +89,29 @@ export class Bodies {
   }
 }
 
+/** Each takes about 60 bytes of heap for the 3 of its text. The largest value that an event can hold has fewer. */
+const mostContainers = 400_000;
+
+/** Counts the objects and lists in JSON text, without making them. */
+function containersIn(bytes: Uint8Array): number {
+  const [quote, backslash, brace, bracket] = Buffer.from('"\\{[');
+  let count = 0;
+  for (let at = 0, isInString = false; at < bytes.length; at++) {
+    const byte = bytes[at];
+    if (byte === quote) isInString = !isInString;
+    else if (byte === backslash) at++;
+    else if (!isInString && (byte === brace || byte === bracket)) count++;
+  }
+  return count;
+}
+
 function parse(bytes: Uint8Array): unknown {
+  if (bytes.length > mostContainers && containersIn(bytes) > mostContainers)
+    throw new Refused(
+      413,
+      "limit_exceeded",
+      `a body may hold at most ${mostContainers.toLocaleString("en")} objects and lists`,
+    );
   try {
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
     return text.trim() === "" ? undefined : JSON.parse(text);

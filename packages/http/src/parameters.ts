@@ -13,6 +13,7 @@ const general: readonly Kind[] = [
   { name: "last", form: "whole", many: false },
   { name: "through", form: "whole", many: false },
   { name: "expectedHead", form: "whole", many: false },
+  { name: "maxWaitMs", form: "whole", many: false },
   { name: "meta", form: "json", many: false },
   { name: "allNamespaces", form: "switch", many: false },
   { name: "allRealms", form: "switch", many: false },

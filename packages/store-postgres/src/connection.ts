@@ -28,6 +28,7 @@ import { Server, type Settings } from "./server.ts";
 import { readFact, readHead, Session } from "./session.ts";
 import { db, ownSchema, selection } from "./statement.ts";
 import { sweep } from "./table.ts";
+import { refuseNearMisses } from "./url.ts";
 import type { Wire } from "./wire.ts";
 
 const mostProbes = 256;
@@ -51,6 +52,7 @@ export async function connect(
   views: readonly string[],
   migration: MigrationPolicy,
 ): Promise<Connection> {
+  if (typeof settings.server === "string") refuseNearMisses(settings.server);
   const server = await Server.at(settings);
   try {
     const opened = await server.commitPlain((wire) =>

@@ -7,10 +7,11 @@ export type UrlSettings = { readonly server: string } & Partial<
   Record<(typeof ownParameters)[number], string>
 >;
 
-export function readUrl(url: string): UrlSettings {
-  const [base, ...rest] = url.split("?");
-  const query = new URLSearchParams(rest.join("?"));
-  for (const name of query.keys()) {
+const queryOf = (url: string): URLSearchParams => new URLSearchParams(/\?(.*)/s.exec(url)?.[1]);
+
+/** The driver passes over a parameter that it does not know, so a slip would open another store. */
+export function refuseNearMisses(url: string): void {
+  for (const name of queryOf(url).keys()) {
     const meant = ownParameters.find(
       (own) => own !== name && editDistance(own, name.trim().toLowerCase()) <= 2,
     );
@@ -20,12 +21,16 @@ export function readUrl(url: string): UrlSettings {
         `postgres: the URL has the parameter ${quote(name)}; did you mean ${meant}?`,
       );
   }
+}
+
+export function readUrl(url: string): UrlSettings {
+  const query = queryOf(url);
   const own = Object.fromEntries(ownParameters.map((name) => [name, query.get(name) ?? undefined]));
   if (query.get("sslrootcert") !== "system") return { ...own, server: url };
   // To libpq this means the usual authorities, and a full check. The driver would look for a file of that name.
   query.delete("sslrootcert");
   query.set("sslmode", "verify-full");
-  return { ...own, server: `${base}?${query}` };
+  return { ...own, server: `${url.split("?")[0]}?${query}` };
 }
 
 /** Levenshtein's: how many letters must be added, dropped or changed. */

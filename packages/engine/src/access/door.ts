@@ -33,8 +33,9 @@ import { callingOn, submitTraced } from "../write/host.ts";
 import { readOptions } from "../write/options.ts";
 import type { Work } from "../write/work.ts";
 import { digestOf, perform, requireUnmoved } from "../write/work.ts";
+import { requireCheckable, requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
-import { Exposure, requireCheckable } from "./exposure.ts";
+import { Exposure } from "./exposure.ts";
 import type { Caller } from "./rights.ts";
 import { ownRequestId, requireHolder, requireRight, signed, withinTokensLife } from "./rights.ts";
 import type { Part } from "./transaction.ts";
@@ -90,6 +91,7 @@ export function openDoor(
       );
     requireRight(caller, operation, given);
     refuseStamp(given, operation.name);
+    requireFewEntries([given], operation.name);
 
     if (operation.name === "requests.get") return { ...given, id: ownRequestId(caller, given.id) };
     return signed(caller, operation, given);
@@ -186,6 +188,10 @@ export function openDoor(
 
     requireRight(caller, { name, right: "comment" }, {});
     const calls = validateNow(callsSchema, given, "operations");
+    requireFewEntries(
+      calls.filter((one) => !commandNamed(one.name)).map(({ input }) => input),
+      "a transaction",
+    );
     const parts: Part[] = [];
     for (const [index, one] of calls.entries()) parts.push(await part(one).catch(atEntry(index)));
     const own = readOptions(stamped(options), name);

@@ -17,6 +17,7 @@ import { items } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import type { Frame } from "../write/frame.ts";
+import { requireCheckable } from "./bounds.ts";
 import type { Caller } from "./rights.ts";
 
 /** What of the user's own is offered to callers. An admin may also use any job, task, handler and projection. */
@@ -34,9 +35,6 @@ export interface Exposed {
 }
 
 type Input = Record<string, unknown>;
-
-/** A schema of the user's may make an error of each value, and those must fit in memory. */
-const mostValues = 50_000;
 
 export class Exposure {
   readonly #exposed: Exposed;
@@ -138,20 +136,4 @@ function chosen(
     "forbidden",
     `this caller may claim only for a ${noun} that is exposed; ${offer}`,
   );
-}
-
-/** Refuses an input from outside that is too large to give to a schema of the user's. */
-export function requireCheckable(input: unknown, what: string): void {
-  const unvisited = [input];
-  for (let count = 1; unvisited.length > 0; ) {
-    const value = unvisited.pop();
-    const parts = typeof value === "object" && value !== null ? Object.values(value) : [];
-    count += parts.length;
-    if (count > mostValues)
-      throw new FoldworkError(
-        "limit_exceeded",
-        `${what} may hold at most ${mostValues.toLocaleString("en")} values over HTTP`,
-      );
-    for (const part of parts) unvisited.push(part);
-  }
 }

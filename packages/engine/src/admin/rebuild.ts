@@ -1,4 +1,4 @@
-import { checkId, FoldworkError, quote, validateNow } from "@foldwork/events";
+import { checkId, FoldworkError, field, quote, validateNow } from "@foldwork/events";
 import { found } from "@foldwork/machines";
 import type { Definition } from "@foldwork/projections";
 import { z } from "zod";
@@ -31,7 +31,7 @@ export interface RebuildReport {
 }
 
 const input = longOptions.extend({
-  names: z.array(z.string()).optional(),
+  names: field.listOf(z.string(), 1000).optional(),
   dropOld: z.boolean().optional(),
 });
 

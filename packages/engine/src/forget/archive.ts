@@ -3,7 +3,7 @@
 import { createReadStream } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { FoldworkError, messageOf, nextTurn, quote, validateNow } from "@foldwork/events";
+import { FoldworkError, field, messageOf, nextTurn, quote, validateNow } from "@foldwork/events";
 import { z } from "zod";
 import { eventLine } from "../admin/export.ts";
 import { longOptions, runLong } from "../admin/long.ts";
@@ -108,7 +108,9 @@ export interface ArchiveReport {
 }
 
 const archiveLine = exportedEvent.extend({ previous: z.string(), original: z.string().optional() });
-const verifyOptions = longOptions.extend({ paths: z.array(z.string()).min(1) });
+const verifyOptions = longOptions.extend({
+  paths: field.listOf(z.string(), 100_000).refine((paths) => paths.length > 0, "must not be empty"),
+});
 const idOf = (seq: number): string => String(seq).padStart(16, "0");
 
 /** A stub has the hash at the end of its gap, and each event the hash before it, so the proof runs backwards. */

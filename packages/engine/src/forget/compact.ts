@@ -60,7 +60,10 @@ export interface CompactReport {
 
 const compactOptions = forgetOptions.extend({
   before: field.time,
-  only: z.array(z.enum(thingKinds)).min(1).optional(),
+  only: field
+    .listOf(z.enum(thingKinds), 100)
+    .refine((kinds) => kinds.length > 0, "must not be empty")
+    .optional(),
   archive: z.string().min(1).optional(),
 });
 

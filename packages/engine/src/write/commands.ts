@@ -146,7 +146,7 @@ export function coreOf(frame: Frame, access: Access, faults: RowFault[] = []): C
     faults,
     salt: Math.max(compactedAt, erasedThrough) || undefined,
     wasRedacted: (stream) => wasRedacted(frame.batch.transaction, { ...access.scope, stream }),
-    logHash: frame.batch.transaction.state.hash,
+
     attempt: (work) => frame.attempt(work),
     rows: new Rows(frame, access),
     now: frame.now,

@@ -13,9 +13,11 @@ export class Footprint {
     this.#home = home;
   }
 
-  add({ realm, namespace }: Scope): void {
-    if (isReservedRealm(realm)) return;
+  /** A transaction begins with a handle on its caller's scope, so only a write counts there. */
+  add({ realm, namespace }: Scope, how: "handle" | "write"): void {
+    const isHome = realm === this.#home.realm && namespace === this.#home.namespace;
+    if (isReservedRealm(realm) || (isHome && how === "handle")) return;
     this.realms.add(realm);
-    this.isWide ||= realm !== this.#home.realm || namespace !== this.#home.namespace;
+    this.isWide ||= !isHome;
   }
 }

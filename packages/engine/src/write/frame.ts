@@ -101,7 +101,7 @@ export class Frame implements Source {
   }
 
   async emit(scope: Scope, events: readonly Prepared[]): Promise<void> {
-    this.visit(scope);
+    this.visit(scope, "write");
     for (const event of events) {
       if (this.head % eventsPerTurn === eventsPerTurn - 1) await nextTurn();
       this.check();
@@ -118,8 +118,8 @@ export class Frame implements Source {
   }
 
   /** Notes that the running command reads or writes in this scope. */
-  visit(scope: Scope): void {
-    for (const footprint of this.batch.footprints) footprint.add(scope);
+  visit(scope: Scope, how: "handle" | "write"): void {
+    for (const footprint of this.batch.footprints) footprint.add(scope, how);
   }
 
   /** Runs a statement of the application's, which sees this transaction's rows and goes with them. */

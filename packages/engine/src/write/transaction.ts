@@ -138,7 +138,7 @@ export function withTx<T>(
 }
 
 function txOf(frame: Frame, guard: Guard, access: Access): Tx {
-  frame.visit(access.scope);
+  frame.visit(access.scope, "handle");
   const submit: Submit = (make) => inTurnOnceReady(guard, make, (work) => perform(frame, work));
   let db: Database | undefined;
   const tx: Tx = {

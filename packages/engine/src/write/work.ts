@@ -110,7 +110,7 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
     const message = `requestId ${quote(id)} was given to both a ${command} and a command inside it; give each its own`;
     throw new FoldworkError("conflict", message, { requestId: id });
   }
-  if (!work.access.root) footprint.add(work.access.scope);
+  if (!work.access.root) footprint.realms.add(work.access.scope.realm);
   const realms = footprint.isWide ? [...footprint.realms].slice(0, mostRealmsNoted) : undefined;
   const { decision, result } = recordRequest({ id, command, input, realms }, value);
   await frame.emit(

@@ -27,8 +27,7 @@ export interface Core {
   readonly salt: number | undefined;
   /** Whether an event of this stream that work depends on has lost its data. */
   wasRedacted(stream: string): Promise<boolean>;
-  /** The hash of the last event before this commit. */
-  readonly logHash: string;
+
   /** The rows that a claim has passed over. */
   readonly faults: RowFault[];
 }

@@ -211,9 +211,9 @@ async function settle(core: Core, attempt: Attempt, ending: attemptRules.Ending)
 }
 
 /**
- * A caller's id may have been used for another run, one that was removed or that the store lost.
- * The salt sets this run's dispatch ids apart from those.
+ * A caller's id may have been used for another run, one that was removed or that the store lost in a
+ * failover. The salt sets this run's dispatch ids apart, unless it is that lost run begun again.
  */
-function saltOf({ logHash, now }: Core, steps: unknown): number {
-  return Number.parseInt(hash("sha256", JSON.stringify([logHash, now, steps])).slice(0, 12), 16);
+function saltOf({ salt }: Core, steps: unknown): number {
+  return Number.parseInt(hash("sha256", JSON.stringify([salt, steps])).slice(0, 12), 16);
 }
