@@ -90,7 +90,7 @@ test("the client throws the library's error, reads the past and other scopes, an
   const { engine, caller } = await withTokens(sqliteStore);
   const client = await caller("agent:a", "admin");
   await expect(client.items.close("a")).rejects.toBeInstanceOf(FoldworkError);
-  await client.items.create({ id: "a", title: "A", dueAt: new Date(0), meta: { trace: 1 } });
+  await client.items.create({ id: "a", title: "A", dueAt: new Date(0) }, { meta: { trace: 1 } });
   const seq = await client.head();
   await client.items.close("a");
   expect([

@@ -43,7 +43,7 @@ describe("every operation in the catalogue", () => {
   test.each(Object.keys(mayWrite))("is open to the role %s only if that is meant", async (role) => {
     const { engine, caller } = await withTokens(
       sqliteStore,
-      { expose: { projections: ["own"] } },
+      { expose: { projections: ["own"], outbox: ["mail"], handlers: ["report"] } },
       definitions,
     );
     const { post } = await caller("agent:a", role);
@@ -106,7 +106,7 @@ describe.each(stores)("callers on $name", (store) => {
   const forbidden = { code: "forbidden" };
 
   test("cannot end each other's leases, whatever token they show", async () => {
-    const { engine, caller } = await withTokens(store);
+    const { engine, caller } = await withTokens(store, { expose: { outbox: ["mail"] } });
     const [a, b, admin] = [
       await caller("agent:a", "work"),
       await caller("agent:b", "work"),
@@ -155,7 +155,7 @@ describe.each(stores)("callers on $name", (store) => {
     await engine.items.create({ id: "a", title: "A", completion: "principal" });
     const after = await engine.head();
     expect(
-      await reviewer.items.confirm("a", { owner: "principal:ada", actor: "principal:ada" }),
+      await reviewer.items.confirm("a", { owner: "principal:ada" }, { actor: "principal:ada" }),
     ).toMatchObject({ confirmedBy: ["agent:r"] });
     expect(
       await reviewer.items.addEvidence("a", { text: "fine", author: "principal:ada" }),
@@ -169,7 +169,7 @@ describe.each(stores)("callers on $name", (store) => {
   });
 
   test("each have their own request ids, and a claim that finds nothing records none", async () => {
-    const { engine, caller } = await withTokens(store);
+    const { engine, caller } = await withTokens(store, { expose: { outbox: ["mail"] } });
     const [a, b] = [await caller("agent:a", "work"), await caller("agent:b", "work")];
     const head = await engine.head();
     expect([

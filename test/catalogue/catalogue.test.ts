@@ -47,7 +47,9 @@ test("every operation has a subcommand, whose flags say what they are for", () =
 });
 
 test("every query answers over HTTP, and no command does", async () => {
-  const { get } = await served(sqliteStore, { authorize: () => ({ allRealms: true }) });
+  const { get } = await served(sqliteStore, {
+    authorize: () => ({ allRealms: true, name: "op", role: "admin" }),
+  });
   for (const { name, kind, fields } of describeOperations()) {
     if (name.includes("{name}") || name.startsWith("tokens.")) continue;
     const { status, body } = await get(`/operations/${name}`);

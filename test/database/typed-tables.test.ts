@@ -128,7 +128,9 @@ describe.each(stores)("a typed table on $name", (store) => {
     await (await open(1)).append([spent("a", 1), spent("b", 2), spent("c", 3)]);
     await site.sql(`insert into ${tables.prefix}notes values ('default/a')`);
     const reduce = (row, { data }) => void Object.assign(row, { cents: data.cents + 1 });
-    await site.open({ projections: [typedSpend(tables, { version: 2, reduce })] });
+    await (await site.open({ projections: [typedSpend(tables, { version: 2, reduce })] })).promote(
+      "spend",
+    );
     await expect.poll(contents).toEqual(["default/a 2 v2", "default/b 3 v2", "default/c 4 v2"]);
     expect(await site.sql(`select * from ${tables.prefix}notes`)).toHaveLength(1);
   });

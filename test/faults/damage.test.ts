@@ -32,7 +32,7 @@ const flip =
 describe("a flipped bit in a SQLite store", () => {
   test.each([
     ["an event's JSON", flip(/_events$/, /"cents":60}/g), "corrupt", "log", "corrupt"],
-    ["an event's value", flip(/_events$/, /"cents":60/g), "wrong", "log", "does not mend"],
+    ["an event's value", flip(/_events$/, /"cents":60/g), "wrong", "log", "corrupt"],
     ["a row's JSON", flip(/_items_rows$/, /"Task alpha"/g), "corrupt", "row", "mends"],
     ["a row's value", flip(/_items_rows$/, /Task alpha/g), "wrong", "row", "mends"],
     ["a count's key", flip(/_items_counts$/, /"open"/g), "corrupt", "count", "mends"],

@@ -12,6 +12,7 @@ describe.each(stores)("pulling events on $name", (store) => {
     await engine.append([spent("core", 5), noted()], { actor: "agent:a", meta: { trace: 1 } });
     const [first] = await collect(engine.events());
     expect(first).toEqual({
+      hash: expect.stringMatching(/^[0-9a-f]{16}$/),
       seq: 1,
       at: "2026-01-01T00:00:00.000Z",
       realm: "default",

@@ -250,7 +250,7 @@ describe.each(stores)("compaction on $name", (store) => {
     expect(await follower.verify()).toMatchObject({ ok: true, unchecked: [] });
   });
 
-  test("a cursor or a past that may have missed events is refused", async () => {
+  test("a cursor that has missed events is refused, and the past lacks only what was removed", async () => {
     const { engine, items, finished, compact } = await setUp();
     await items.create({ id: "live", title: "Live" });
     await finished();
@@ -273,12 +273,9 @@ describe.each(stores)("compaction on $name", (store) => {
       ...conflict,
       details: { horizon: 5 },
     });
-    for (const refused of [
-      () => past.items.counts(),
-      () => engine.at({ seq: 2 }),
-      () => collect(engine.export({ at: { seq: 2 } })),
-    ])
-      await expect(refused()).rejects.toMatchObject(conflict);
+    expect((await past.items.counts()).completed).toBe(0);
+    expect(await (await engine.at({ seq: 2 })).items.get("live")).toMatchObject({ status: "open" });
+    await expect(collect(engine.export({ at: { seq: 2 } }))).rejects.toMatchObject(conflict);
     expect(await (await engine.at({ seq: await engine.head() })).items.get("live")).toBeDefined();
     await expect.poll(() => counts).toEqual([1, 0]);
   });

@@ -47,7 +47,9 @@ describe.each(stores)("a tenant on $name", (store) => {
     });
 
     const lines = (await collect(leaving.export())).map((line) => JSON.parse(line));
-    expect(lines).toMatchObject(await collect(leaving.events({ allNamespaces: true })));
+    expect(lines.map((line) => ({ ...line, hash: line.hash.slice(0, 16) }))).toEqual(
+      await collect(leaving.events({ allNamespaces: true })),
+    );
     const expected = { events: lines.length, consumers: 1, dropped: [] };
     expect(await engine.eraseRealm("gone", { dryRun: true })).toEqual(expected);
     expect(await engine.eraseRealm("gone", { reason: "left" })).toEqual(expected);

@@ -19,7 +19,7 @@ const kept = new Set(
   snoozedUntil notBefore deadline since firedOnce`.split(/\s+/),
 );
 const keptPaths =
-  /(At|\.(step|target|resource|resources|waitsFor)\.name|^(run\.started|foldwork\.(token_\w+|job_step_amended))\.name|^request\.recorded\.input|^foldwork\.forgot\.reason)$/;
+  /(At|^foldwork\.token_withheld|\.(step|target|resource|resources|waitsFor)\.name|^(run\.started|foldwork\.(token_\w+|job_step_amended))\.name|^request\.recorded\.input|^foldwork\.(forgot|log_sealed\.waiting)\.(reason|actor|live)|\.realms|^foldwork\.job_restated\.(reason|claimedBy))$/;
 
 /** The paths in a JSON Schema at which any text can stand. */
 function textPaths(schema, path) {
@@ -240,9 +240,9 @@ describe.each(stores)("redaction on $name", (store) => {
     const seq = await engine.head();
     await engine.compact({ before: "2100-01-01T00:00:00Z" });
     await engine.jobs.enqueue("mail", marker, { id: "job" });
-    expect((await engine.redact({ seqs: [seq], streams: ["item/job"] })).live).toEqual([
-      "item/job",
-    ]);
+    expect(
+      (await engine.redact({ seqs: [seq], streams: ["item/job"], cancelLive: true })).live,
+    ).toEqual(["item/job"]);
     expect([holdsMarker(await contentsOf(site)), (await engine.verify()).ok]).toEqual([
       false,
       true,

@@ -50,6 +50,11 @@ class Pair {
   avoided = new Set();
   isRedacted = false;
   reached = new Set();
+  /** Every event that has been removed, and the heads at which the two stores were level. */
+  removed = [];
+  points = [];
+  /** Each call that was recorded under a request id. */
+  requests = [];
 
   constructor(store, twin, worlds, clock) {
     Object.assign(this, { store, twin, worlds, clock });
@@ -63,6 +68,7 @@ class Pair {
     await (lead > 0 ? this.twin : this.store)
       .scope({ realm: "filler" })
       .append(Array.from({ length: Math.abs(lead) }, () => noted()));
+    this.points.push(await this.store.head());
   }
 
   async call(namespace, { name, args, options }) {
@@ -88,6 +94,8 @@ class Pair {
     };
     const [ours, theirs] = [await outcomeOn(this.store), await outcomeOn(this.twin)];
     judgeCall(world, { name, input, options }, theirs.outcome);
+    if (options.requestId && !ours.outcome.refused)
+      this.requests.push({ namespace, id: options.requestId });
     if (name.endsWith(".prune")) this.avoided.add(options.requestId ?? "none");
     else
       expect(this.comparable(unsalted(ours.seen)), `${name} ${text}`).toEqual(
@@ -109,17 +117,22 @@ class Pair {
       const events = before.filter((event) => /^(item|task|mailbox)\//.test(event.stream));
       const event = events[stream % events.length];
       if (!event) return;
-      await this.store
-        .scope({ namespace: event.namespace })
-        .redact({ streams: [event.stream], scrub: false });
+      const scoped = this.store.scope({ namespace: event.namespace });
+      const selection = { streams: [event.stream], scrub: false };
+      if ((await scoped.redact({ ...selection, dryRun: true })).live.length > 0)
+        return expect(scoped.redact(selection)).rejects.toMatchObject({
+          code: "illegal_transition",
+        });
+      await scoped.redact(selection);
+      await this.compareRequests(event);
       this.isRedacted = true;
       this.reached.add("redaction");
       this.avoided.add(idIn(event.stream));
-      for (const one of before) if (one.type === "request.recorded") this.avoided.add(one.data.id);
     }
     const left = new Set(
       (await collect(this.store.events({ allNamespaces: true }))).map(({ seq }) => seq),
     );
+    this.removed.push(...before.filter(({ seq }) => !left.has(seq)));
     for (const { seq, stream, type, data } of before) {
       if (left.has(seq)) continue;
       if (/^(item|task|run|attention|request)\//.test(stream)) this.avoided.add(idIn(stream));
@@ -129,6 +142,104 @@ class Pair {
     await this.level();
     expect((await this.store.verify()).differences).toEqual([]);
     await this.compare();
+    await this.checkCursors();
+    await this.comparePast();
+  }
+
+  /** A request has lost its result only if that held something of the redacted stream. Any other replays as in the twin. */
+  async compareRequests(redacted) {
+    const history = JSON.stringify(
+      await collect(
+        this.twin.scope({ namespace: redacted.namespace }).events({ stream: redacted.stream }),
+      ),
+    );
+    for (const { namespace, id } of this.requests) {
+      if (this.avoided.has(id)) continue;
+      const [ours, theirs] = await Promise.all(
+        [this.store, this.twin].map((one) => one.scope({ namespace }).request(id)),
+      );
+      if (!ours?.redacted) {
+        expect(withoutFree(unsalted(ours ?? null))).toEqual(withoutFree(unsalted(theirs ?? null)));
+        continue;
+      }
+      this.avoided.add(id);
+      const texts = JSON.stringify(theirs.result).match(/(?<=:)"(?:[^"\\]|\\.)+"/g) ?? [];
+      expect(namespace).toBe(redacted.namespace);
+      expect(
+        texts.some((text) => history.includes(text)),
+        `request ${id}`,
+      ).toBe(true);
+    }
+  }
+
+  /** A cursor is refused if, and only if, an event that it would have been given is gone. */
+  async checkCursors() {
+    const streams = (await collect(this.twin.events())).map(({ stream }) => stream);
+    const filters = [
+      {},
+      { types: ["item.*"] },
+      { types: ["item.closed", "outbox.*"] },
+      { types: ["cost.*"] },
+      { stream: streams.at(0) },
+      { stream: streams.at(-1) },
+    ];
+    for (const namespace of namespaces) {
+      const scoped = this.store.scope({ namespace });
+      for (const after of someOf(this.points).filter(Boolean)) {
+        for (const { types, stream } of filters) {
+          const isMissed = (event) =>
+            event.realm === "default" &&
+            event.namespace === namespace &&
+            event.seq > after &&
+            (stream ?? event.stream) === event.stream &&
+            (types?.some((type) => event.type.startsWith(type.replace("*", ""))) ?? true);
+          const outcome = await collect(scoped.events({ types, stream, after })).then(
+            () => "read",
+            ({ code }) => code,
+          );
+          // Of a stream that has no event up to the cursor, only its kind is remembered.
+          const isVague = stream && !((await collect(scoped.events({ stream })))[0]?.seq <= after);
+          const what = JSON.stringify({ namespace, after, types, stream });
+          if (this.removed.some(isMissed)) expect(outcome, what).toBe("conflict");
+          else if (!isVague) expect(outcome, what).toBe("read");
+          if (outcome === "conflict") this.reached.add("a refused cursor");
+        }
+      }
+    }
+  }
+
+  /** The past is the twin's without what was removed. Only rows that outlived their events may be refused. */
+  async comparePast() {
+    for (const seq of someOf(this.points)) {
+      for (const namespace of namespaces) {
+        await using ours = await this.store.scope({ namespace }).at({ seq });
+        await using theirs = await this.twin.scope({ namespace }).at({ seq });
+        const gone = this.removed.filter((event) => event.namespace === namespace);
+        for (const [name, [listOf, key]] of Object.entries(lists)) {
+          // What is ready, or paused, depends on the clock, which is that of the last event that is left.
+          if (ours.now !== theirs.now && name !== "items") continue;
+          const rows = await allRows(listOf(ours)).catch((error) => {
+            if (
+              error.code !== "conflict" ||
+              !/ready|mailboxes|schedules/.test(name) ||
+              gone.length === 0
+            )
+              throw error;
+          });
+          if (!rows) continue;
+          const isGone = (row) =>
+            gone.some(
+              ({ stream, data }) =>
+                idIn(stream) === row[key] || `${data.scheduleId}/${data.ordinal}` === row[key],
+            );
+          const plain = (some) =>
+            this.comparable(unsalted(some.filter((row) => !isGone(row)))).map(
+              ({ bindings: _, ...row }) => row,
+            );
+          expect(plain(rows), `${name} at ${seq}`).toEqual(plain(await allRows(listOf(theirs))));
+        }
+      }
+    }
   }
 
   async compare() {
@@ -156,6 +267,9 @@ const closed = defineProjection({ name: "later", version: 1, initial: () => ({ e
     reduce: (row) => void row.events++,
   },
 );
+
+/** A few, from all along the list. */
+const someOf = (list) => [0.2, 0.6, 0.9].map((share) => list[Math.floor(share * list.length)] ?? 0);
 
 async function runBeside(kind, { steps }, forgettings) {
   const [site, twinSite] = [await kind.site(), await sqliteStore.site()];
@@ -222,7 +336,7 @@ export function twins(store) {
       ),
     );
   test.each([
-    ["every module", histories, told, ["items", "redaction"]],
+    ["every module", histories, told, ["items", "redaction", "a refused cursor"]],
     ["items and jobs", only("items", "edges", "jobs", "attention"), [], ["items"]],
     ["mailboxes and the outbox", only("mailboxes", "outbox"), [], ["requests"]],
     ["schedules", only("schedules"), [], ["occurrences"]],

@@ -44,8 +44,12 @@ test("pages join up, and say how far they looked when nothing matches", async ()
   expect(first).toMatchObject({ next: "100", through: 100 });
   const second = await ok(`/events?after=${first.next}&limit=5`);
   expect(seqsOf([...first.rows, ...second.rows])).toEqual(range(1, 105));
-  expect(second).toEqual({ rows: second.rows, through: 105 });
-  expect(await ok("/events?types=item.*")).toEqual({ rows: [], through: 105 });
+  expect(second).toEqual({ rows: second.rows, through: 105, throughHash: second.rows.at(-1).hash });
+  expect(await ok("/events?types=item.*")).toEqual({
+    rows: [],
+    through: 105,
+    throughHash: second.throughHash,
+  });
 });
 
 test("another store's cursor, or one past the head, is refused before a stream begins", async () => {
@@ -66,7 +70,7 @@ test("another store's cursor, or one past the head, is refused before a stream b
   expect(await outcome("/events", { ...streaming, "last-event-id": "3" })).toBe(
     "400 invalid_input",
   );
-  expect(await ok(`/events?after=2&storeId=${storeId}`)).toEqual({ rows: [], through: 2 });
+  expect(await ok(`/events?after=2&storeId=${storeId}`)).toMatchObject({ rows: [], through: 2 });
 });
 
 test("a stream gives what precedes a damaged event, then a failure, and ends", async () => {
@@ -106,7 +110,7 @@ test("CloudEvents are the same in a page and in a stream, with lawful attributes
   expect(rows).toEqual([
     {
       specversion: "1.0",
-      id: "1",
+      id: `1-${(await engine.status()).hash.slice(0, 16)}`,
       source: `urn:uuid:${(await engine.status()).storeId}`,
       type: "cost.spent",
       subject: "team/a%0Ab",

@@ -175,9 +175,9 @@ test("the handler mounts under a path, whether or not the server strips it", asy
 });
 
 test("connections are capped, and a slot comes back however its request ends", async () => {
-  const [asked, answer] = [gate(), gate()];
+  const answer = gate();
   const authorize = async ({ headers }) => {
-    if (headers.has("slow")) await Promise.all([asked.open(), answer.opened]);
+    if (headers.has("slow")) await answer.opened;
     return headers.has("unknown") ? undefined : {};
   };
   const { get, outcome, subscribe } = await served(sqliteStore, { authorize, maxConnections: 2 });
@@ -186,22 +186,26 @@ test("connections are capped, and a slot comes back however its request ends", a
     expect(await outcome("/events?after=9", { accept: "text/event-stream" })).toMatch(/^400/);
     expect(await outcome("/events", { accept: "text/event-stream" }, "HEAD")).toBe("200");
   }
+  const stream = { accept: "text/event-stream" };
   const first = await subscribe("/events");
-  const slow = outcome("/status", { slow: "1" });
-  await asked.opened;
-  expect(await get("/status")).toMatchObject({
+  await subscribe("/events");
+  expect(await get("/events", stream)).toMatchObject({
     status: 503,
     headers: { "retry-after": "1" },
     body: { error: { code: "busy" } },
   });
-  answer.open();
-  expect(await slow).toBe("200");
-  await subscribe("/events");
-  expect(await outcome("/status")).toBe("503 busy");
+  expect(await outcome("/status")).toBe("200");
   first.response.destroy();
-  await expect.poll(() => outcome("/status")).toBe("200");
-  await subscribe("/events");
-  expect(await outcome("/status")).toBe("503 busy");
+  await expect.poll(async () => (await subscribe("/events")).response.statusCode).toBe(200);
+  expect(await outcome("/events", stream)).toBe("503 busy");
+
+  // Those whose caller is not known yet are bounded too.
+  const slow = range(1, 4).map(() => outcome("/status", { slow: "1" }));
+  slow.push(outcome("/status", { slow: "1" }));
+  expect(await Promise.race(slow)).toBe("503 busy");
+  answer.open();
+  await Promise.all(slow);
+  expect(await outcome("/status")).toBe("200");
 });
 
 test("an `authorize` that throws, or returns no grant that is understood, opens nothing", async () => {

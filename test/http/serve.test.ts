@@ -60,7 +60,8 @@ test("its flags admit a name and an origin, narrow the token and cap connections
   expect(headers).not.toHaveProperty("access-control-allow-origin");
   const { response } = await subscribe("/events", { origin });
   expect(response.headers["access-control-allow-origin"]).toBe(origin);
-  expect(await outcome("/items")).toBe("503 busy");
+  expect(await outcome("/events", { accept: "text/event-stream" })).toBe("503 busy");
+  expect(await outcome("/items")).toBe("200");
 });
 
 test("Ctrl-C ends it quietly, with streams and a view of the past open", async () => {

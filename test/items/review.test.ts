@@ -181,12 +181,13 @@ describe.each(itemStores)("review on $name", (store) => {
     }
   });
 
-  test("a confirmation that comes after a rejection does not let the rework skip review", async () => {
+  test("a confirmation that comes after a rejection is refused, and the rework goes to review", async () => {
     const { items, submit, confirm, lease } = await reviewing({ a: { completion: "host" } });
     await submit("a");
     await items.reject("a", { reason: "no tests" });
-    await confirm("a", "host");
+    await expect(confirm("a", "host")).rejects.toMatchObject({ code: "illegal_transition" });
     const { token } = await lease("a");
+    await expect(confirm("a", "host")).rejects.toThrow("no new work has been handed in");
     expect((await items.get("a")).rejection).toEqual({ reason: "no tests", count: 1 });
     expect((await items.finish("a", { token })).status).toBe("in_review");
   });

@@ -32,7 +32,7 @@ describe.each(stores)("a sink on $name", (store) => {
     await work.items.create({ id: "a", title: "A" });
     for (const title of ["B", "A"]) await work.items.update("a", { title });
     const events = await collect(work.engine.events({ types: titles.types }));
-    return { ...work, keys: events.map(({ seq }) => `titles/${seq}/0`) };
+    return { ...work, keys: events.map(({ seq, hash }) => `titles/${seq}/0/${hash}`) };
   }
 
   test("sends A, B, A as three writes, keyed by its name and each event", async () => {
@@ -100,8 +100,8 @@ describe.each(stores)("a sink on $name", (store) => {
     await items.update("a", { title: "C" });
     const seq = await engine.head();
     expect(await drain(engine, sink)).toMatchObject([
-      { key: `all/${seq}/0`, payload: "C", source: "all" },
-      { key: `all/${seq}/1`, source: "own" },
+      { key: expect.stringMatching(`^all/${seq}/0/`), payload: "C", source: "all" },
+      { key: expect.stringMatching(`^all/${seq}/1/`), source: "own" },
     ]);
     expect([await drain(engine, sink), types]).toEqual([[], ["item.updated"]]);
   });

@@ -18,7 +18,7 @@ describe.each(stores)("live and replayed folds on $name", (store) => {
     await engine.append(noted(), { meta: null });
     const live = await engine.projection(copies).get("notes");
     const logged = await collect(engine.events());
-    expect(live.kept).toEqual(logged.map(({ transactionEnd: _, ...event }) => event));
+    expect(live.kept).toEqual(logged.map(({ transactionEnd: _, hash: __, ...event }) => event));
     await engine.rebuild();
     expect(JSON.stringify(await engine.projection(copies).get("notes"))).toBe(JSON.stringify(live));
   });

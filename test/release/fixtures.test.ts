@@ -7,7 +7,11 @@ import { eventsOf, expectWhole, linesOf, releases, siteOf } from "./fixtures.ts"
 import { definitions, report } from "./story.js";
 
 /** The next release's fixture must hold these. */
-const unreleased = [];
+const unreleased = [
+  "foldwork.item_confirmations_voided",
+  "foldwork.job_restated",
+  "foldwork.token_withheld",
+];
 
 test("the fixtures hold every released type of event", () => {
   const held = new Set(releases.flatMap(eventsOf).map(({ type }) => type));

@@ -85,7 +85,7 @@ test.each(stores)(
           },
           thrown: (expenses) => perform.whole(expenses, () => Promise.reject(new Error("no"))),
           rebuild: () => engine.rebuild(["spend"]),
-          upgrade: () => restart(version++),
+          upgrade: () => restart(version++).then(() => engine.append([])),
           restart,
         };
         for (const { kind, expenses = [] } of steps) {

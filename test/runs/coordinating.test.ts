@@ -18,13 +18,19 @@ describe.each(stores)("coordinating a run on $name", (store) => {
     expect(await run.prepare()).toEqual(["c"]);
   });
 
-  test("a dispatch id follows from the scope, run, step and attempt, and from nothing else", async () => {
-    const { drive } = await runsOn(store);
-    const run = await drive([step("a")], { id: "r" });
+  test("a run of the same id has the same dispatch ids only if it has the same steps", async () => {
+    const idFor = async (input) => {
+      const { drive } = await runsOn(store);
+      const run = await drive([{ ...step("a"), input }], { id: "r" });
+      await run.prepare();
+      return run.idOf("a");
+    };
 
-    await run.prepare();
+    const first = await idFor(1);
 
-    expect(run.idOf("a")).toBe("9f9fed5e6f798c5bd9562e0754c9c561");
+    expect(first).toMatch(/^[0-9a-f]{32}$/);
+    expect(await idFor(1)).toBe(first);
+    expect(await idFor(2)).not.toBe(first);
   });
 
   test("a held run cannot be claimed until its lease, as renewed, has run out", async () => {

@@ -26,6 +26,21 @@ export function auditLog(log, sim) {
   }
 }
 
+/** What holds of a log that has lost some of what its clients and handlers were told. */
+export function auditAfterLoss(log, sim) {
+  logHasNoGaps({ log });
+  // The plain consumer was also given the lost events, so only that it has missed none is checked.
+  auditConsumers(log, {
+    ...sim,
+    delivered: seqsOf(log).filter((seq) => sim.hashesDelivered.has(log[seq - 1].hash)),
+  });
+  for (const name of sim.realms.keys())
+    atEachEvent(
+      log.filter(({ realm }) => realm === name),
+      workGraph(),
+    );
+}
+
 const ofType = (log, ...types) => log.filter(({ type }) => types.includes(type));
 const seqsOf = (events) => events.map(({ seq }) => seq);
 const notes = (log, key) => ofType(log, "note.taken").flatMap(({ data }) => data.value[key] ?? []);

@@ -44,10 +44,12 @@ const services = {
       executor(sim, host),
     ),
   plain: (sim, host) =>
-    host.engine.consume({ name: "plain", allRealms: true, ...patient }, async ({ seq }) => {
+    host.engine.consume({ name: "plain", allRealms: true, ...patient }, async ({ seq, hash }) => {
       if (host.dead) throw new Error("simulated crash");
       await stumble(sim, host, 0.02);
-      if (!host.dead) sim.delivered.push(seq);
+      if (host.dead) return;
+      sim.delivered.push(seq);
+      sim.hashesDelivered.add(hash);
     }),
   echo: (sim, host) =>
     host.engine.consume(
@@ -75,6 +77,7 @@ export async function openOn(sim, store, host?) {
     projections: [...definitions.projections, ...(sim.has("poison") ? [picky] : [])],
     store: witnessed(store, sim, host),
     clock: sim.injected,
+    onError: (error, { kind }) => kind !== "projection" && sim.report(error),
   });
   sim.engines.push(engine);
   return engine;

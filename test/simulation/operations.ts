@@ -40,14 +40,14 @@ const extras = {
         target: { kind: "item", item: { title: "On time", idPrefix: "timed" } },
         overlap: pick("skip", "queue", "allow"),
       }),
-      run: (api, input, options) => api.schedules.upsert({ ...input, ...options }),
+      run: (api, input, options) => api.schedules.upsert(input, options),
     },
   },
   runs: {
     "runs.start": {
       weight: 3,
       draw: (dice) => randomRun(dice, `r${dice.upTo(1)}`),
-      run: (api, input, options) => api.runs.start({ ...input, ...options }),
+      run: (api, input, options) => api.runs.start(input, options),
     },
   },
 };

@@ -21,7 +21,13 @@ const ingredients = {
 };
 
 /** These are drawn with dice of their own, so that adding one leaves a seed's other draws as they were. */
-const newerIngredients = { workflows: 0.5, "remote callers": 0.5, forgetting: 0.3 };
+const newerIngredients = {
+  workflows: 0.5,
+  "remote callers": 0.5,
+  forgetting: 0.3,
+  rewinding: 0.3,
+  moving: 0.3,
+};
 
 /** The themes and consumers whose work each worker does. */
 const needs = {
@@ -86,7 +92,7 @@ export function plan(seed, met) {
     ...{ hosts: [], engines: [], booted: 0, listeners: new Map(), pending: new Set() },
     // What clients, handlers and followers did and were told, for the audit.
     ...{ calls: [], attempts: new Map(), settled: [], delivered: [], fed: [], fences: [] },
-    ...{ writes: [], writeOf: new Map(), poisonings: [] },
+    ...{ writes: [], writeOf: new Map(), poisonings: [], hashesDelivered: new Set() },
     report(error) {
       if (!isOdd(error) && isPoisoning(error)) sim.poisonings.push(error);
       else allowing(mishaps)(error);

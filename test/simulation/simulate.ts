@@ -18,6 +18,7 @@ import { withoutCron } from "./ingredients/cron.ts";
 import { checkFollowers } from "./ingredients/followers.ts";
 import { forgetUnderFaults } from "./ingredients/forgetting.ts";
 import { outwaitFence } from "./ingredients/maintenance.ts";
+import { moveUnderFaults } from "./ingredients/moving.ts";
 import { isOdd } from "./ingredients/odd-values.ts";
 import { oversizedRealm } from "./ingredients/oversized.ts";
 import {
@@ -26,6 +27,7 @@ import {
   plantPoison,
   poisonedRealm,
 } from "./ingredients/poison.ts";
+import { rewindUnderEngines } from "./ingredients/rewinding.ts";
 import { auditFlows, limitFlows, startFlow } from "./ingredients/workflows.ts";
 import { operate } from "./operations.ts";
 import { finishAllWork } from "./operator.ts";
@@ -65,6 +67,7 @@ const describe = (error) => (isOdd(error) ? "a value that users' code threw" : e
 async function play(sim) {
   const { store, remove } = await storeOf(sim);
   const joinWallClocks = divideWallClocks();
+  let target;
   try {
     sim.store = store;
     await begin(sim);
@@ -76,8 +79,16 @@ async function play(sim) {
     await checkFollowers(sim, sim.log);
     for (const { engine } of sim.hosts) await engine.close();
     await checkAtRest(sim, sim.log);
-    // The poisoned projection folds built-in events, and so would rightly be refused.
-    if (sim.has("forgetting") && !sim.has("poison")) await forgetUnderFaults(sim);
+    // The poisoned projection folds built-in events, and would rightly be refused or halt in what follows.
+    if (sim.has("poison")) return;
+    if (sim.has("rewinding"))
+      await rewindUnderEngines(sim, { storm, settle: () => calm(sim).then(() => finish(sim)) });
+    if (sim.surprises.length > 0) return;
+    if (sim.has("forgetting")) await forgetUnderFaults(sim);
+    if (sim.has("moving")) {
+      target = await storeOf({ ...sim, seed: `${sim.seed}_copy` });
+      await moveUnderFaults(sim, target.store);
+    }
   } finally {
     await calm(sim);
     for (const engine of sim.engines)
@@ -85,6 +96,7 @@ async function play(sim) {
     await pause(longestWorkMs + 200);
     joinWallClocks();
     await remove();
+    await target?.remove();
   }
 }
 
@@ -105,10 +117,10 @@ async function begin(sim) {
   for (const slot of sim.dealt.keys()) await boot(sim, slot);
 }
 
-async function storm(sim) {
-  const { pick, upTo } = sim.dice;
+async function storm(sim, operations = 60 + sim.dice.upTo(40)) {
+  const { pick } = sim.dice;
   let world;
-  for (let done = 0, count = 60 + upTo(40); done < count && sim.surprises.length === 0; done++) {
+  for (let done = 0; done < operations && sim.surprises.length === 0; done++) {
     if (done % 5 === 0) {
       const realm = pick(...sim.busyRealms);
       world = { ...(await look(sim, sim.realms.get(realm))), realm };

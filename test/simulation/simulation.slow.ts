@@ -22,6 +22,7 @@ const goals = [
   ...["record.note.created", "mailbox.completed", "outbox.completed"],
   ...["occurrence.dispatched", "occurrence.closed", "run.attempt_settled", "run.closed"],
   ...["foldwork.job_unwinding", "a lost answer over HTTP", "a forgetting that is cut short"],
+  ...["a log that goes backwards", "a restore", "a restore that is cut short"],
 ];
 const spareSeeds = 60;
 

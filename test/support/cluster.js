@@ -16,8 +16,8 @@ export const programs = [
   ...(process.env.PATH ?? "").split(delimiter),
 ].find((folder) => existsSync(join(folder, "initdb")));
 
-/** `settings` are those of postgresql.conf. */
-export async function startCluster(settings = {}) {
+/** `settings` are those of postgresql.conf. With a `primary`, it is a streaming standby of that cluster. */
+export async function startCluster(settings = {}, primary = undefined) {
   const folder = mkdtempSync(join(tmpdir(), "foldwork-pg-"));
   // The server refuses to run as root.
   const idOf = (flag) => Number(execFileSync("id", [flag, "nobody"]));
@@ -34,12 +34,33 @@ export async function startCluster(settings = {}) {
     start: () => run("pg_ctl", "start", "-l", join(folder, "log"), "-o", flags.join(" ")),
     /** "immediate" is a crash: the next start recovers from the write-ahead log. */
     stop: (mode = "fast") => run("pg_ctl", "stop", "-m", mode),
+    promote: () => run("pg_ctl", "promote"),
+    /** Starts it on the port of another that has stopped, as a failover moves an address. */
+    startInPlaceOf: (other) =>
+      run(
+        "pg_ctl",
+        "start",
+        "-l",
+        join(folder, "log"),
+        "-o",
+        `${flags.join(" ")} -c port=${other.port}`,
+      ),
     async remove() {
       await cluster.stop("immediate").catch(() => {});
       rmSync(folder, { recursive: true, force: true });
     },
   };
-  await run("initdb", "-U", "foldwork", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync");
+  if (primary)
+    await run(
+      "pg_basebackup",
+      "-d",
+      primary.url,
+      "--write-recovery-conf",
+      "--checkpoint=fast",
+      "--no-sync",
+    );
+  else
+    await run("initdb", "-U", "foldwork", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync");
   await cluster.start();
   return cluster;
 }

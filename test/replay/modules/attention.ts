@@ -43,7 +43,7 @@ const command = (name, weight, args, input, decide, run) => ({
     weight,
     args: fc.record(args),
     input,
-    run: run ?? ((api, given, options) => api.attention[name]({ ...given, ...options })),
+    run: run ?? ((api, given, options) => api.attention[name](given, options)),
     model(world, given, result) {
       const lapsed = lapse(world);
       return decide(world, given, result, lapsed);
@@ -67,7 +67,7 @@ function onBinding(name, weight, statuses, args, decide) {
       const binding = world.attention.find(({ id }) => id === input.id) ?? refuse("not_found");
       return suits(binding) ? decide(world, binding, input, result) : refuse("illegal_transition");
     },
-    (api, { id, ...input }, options) => api.attention[name](id, { ...input, ...options }),
+    (api, { id, ...input }, options) => api.attention[name](id, input, options),
   );
 }
 

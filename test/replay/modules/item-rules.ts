@@ -61,8 +61,10 @@ export function update(world, input) {
   if (fields.autoClose && item.job) refuse("invalid_input");
   if (input.group !== undefined) fields.group = input.group ?? undefined;
   if ("group" in fields && fields.group !== item.group) need(!item.lease);
-  if (Object.keys(fields).some((key) => !isDeepStrictEqual(fields[key], item[key])))
-    change(world, item, fields);
+  const changed = Object.keys(fields).filter((key) => !isDeepStrictEqual(fields[key], item[key]));
+  if (changed.length > 0) change(world, item, fields);
+  if (changed.some((key) => ["title", "description", "data", "refs"].includes(key)))
+    voidConfirmations(world, item);
   if (item.snoozedUntil !== before) cascades.forget(world, item, "snoozes");
   if (input.cascade && input.snoozedUntil)
     cascades.snooze(world, item, cascades.descendants(world, item));
@@ -160,6 +162,11 @@ export function handIn(world, input) {
 export function roundOf({ review: { rounds } }, { id }) {
   rounds[id] ??= { claimed: false, before: [], since: [] };
   return rounds[id];
+}
+
+export function voidConfirmations(world, item) {
+  item.confirmedBy = [];
+  delete world.review.rounds[item.id];
 }
 
 export function isConfirmedNow(world, item) {

@@ -50,7 +50,7 @@ export function onItem(model, weight, suits, args = {}, name = model.name) {
       else if (token) input.token = lease?.token;
       return input;
     },
-    run: (api, { id, ...input }, options) => api.items[name](id, { ...input, ...options }),
+    run: (api, { id, ...input }, options) => api.items[name](id, input, options),
     model,
   };
   return { [`items.${name}`]: command };
@@ -83,7 +83,7 @@ export const items = {
       weight: 4,
       args: fc.record({ ...claimer, labels: sometimes(labels), under: sometimes(choice, 4) }),
       input: ({ under, ...rest }, world) => ({ ...rest, under: under && someId(under, world) }),
-      run: (api, input, options) => api.items.claimNext({ ...input, ...options }),
+      run: (api, input, options) => api.items.claimNext(input, options),
       model: rules.claimNext,
     },
     ...onItem(rules.update, 3, graph.isLive, { fields, title: sometimes(title) }),

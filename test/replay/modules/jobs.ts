@@ -50,6 +50,7 @@ function enqueue(world, name, { dedupe, ...input }) {
   if (latest && dedupe.mode !== "replace") return latest;
   if (latest && !graph.hasStarted(latest)) {
     const same = latest.input === input.input && latest.notBefore === null;
+    if (latest.input !== input.input) rules.voidConfirmations(world, latest);
     return same ? latest : rules.change(world, latest, { input: input.input, notBefore: null });
   }
   const item = rules.create(world, { ...input, title: name, job: name, dedupe });
@@ -74,7 +75,7 @@ const jobIn = (world, { fields, ...rest }, offset?) => ({
 const claiming = (module, method, more = {}) => ({
   weight: 4,
   args: fc.record({ ...claim, ...more }),
-  run: (api, input, options) => api[module][method]({ ...input, ...options }),
+  run: (api, input, options) => api[module][method](input, options),
   model: (world, input, result) =>
     input.limit === 0 ? refuse("invalid_input") : rules.claimMany(world, input, result),
 });

@@ -78,8 +78,7 @@ function command(name, weight, suits, args, model) {
         const own = world.mailboxes.get(target)?.lease?.token ?? 1;
         return { target, ...rest, ...(rest.token && { token: rest.token === "own" ? own : 1 }) };
       },
-      run: (api, { target, ...input }, options) =>
-        api.mailboxes[name](target, { ...input, ...options }),
+      run: (api, { target, ...input }, options) => api.mailboxes[name](target, input, options),
       model,
     },
   };
@@ -130,7 +129,7 @@ export const mailboxes = {
     }),
     "mailboxes.claimNext": {
       args: fc.record(claimer),
-      run: (api, input, options) => api.mailboxes.claimNext({ ...input, ...options }),
+      run: (api, input, options) => api.mailboxes.claimNext(input, options),
       model(world, input, result) {
         if (input.owner === "") refuse("invalid_input");
         for (const box of boxesOf(world)) catchUp(box, world.now);

@@ -39,7 +39,7 @@ function onTask(name, suits, args, change) {
         const own = find(world, key)?.lease?.token ?? 1;
         return { key, ...rest, ...(rest.token && { token: rest.token === "own" ? own : own - 1 }) };
       },
-      run: (api, { key, ...input }, options) => api.outbox[name](key, { ...input, ...options }),
+      run: (api, { key, ...input }, options) => api.outbox[name](key, input, options),
       model(world, input) {
         const task = find(world, input.key) ?? refuse("not_found");
         if ("token" in input && input.token !== task.lease?.token) refuse("lease_lost");
@@ -52,7 +52,7 @@ function onTask(name, suits, args, change) {
 
 const whole = (name, fields) => ({
   [`outbox.${name}`]: {
-    run: (api, input, options) => api.outbox[name]({ ...input, ...options }),
+    run: (api, input, options) => api.outbox[name](input, options),
     ...fields,
   },
 });

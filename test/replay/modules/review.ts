@@ -22,6 +22,8 @@ function escalate(world, { id, completion }) {
 function confirm(world, { id, owner }) {
   const item = load(world, { id });
   if (!isLive(item)) refuse("illegal_transition");
+  if (world.review.rejected.includes(id) && item.status !== "in_review")
+    refuse("illegal_transition");
   const isNew = !item.confirmedBy.includes(owner);
   if (isNew) change(world, item, { confirmedBy: [...item.confirmedBy, owner] });
   const round = roundOf(world, item);
@@ -54,7 +56,7 @@ export const review = {
         ),
       }),
       input: (args, world) => ({ ...args, id: someId(args.id, world, isLive) }),
-      run: (api, { id, ...input }, options) => api.items.escalate(id, { ...input, ...options }),
+      run: (api, { id, ...input }, options) => api.items.escalate(id, input, options),
       model: escalate,
     },
     "items.confirm": {

@@ -64,7 +64,7 @@ function onRun(name, suits, args, change, { weight, more } = {}) {
           ...(token && { token: tokenFor(run, token) }),
         };
       },
-      run: (api, { id, ...input }, options) => api.runs[name](id, { ...input, ...options }),
+      run: (api, { id, ...input }, options) => api.runs[name](id, input, options),
       model(world, input, result) {
         if (input.owner === "") refuse("invalid_input");
         const run = find(world, input.id) ?? refuse("not_found");
@@ -157,7 +157,7 @@ export const runs = {
     },
     "runs.claimNext": {
       args: fc.record({ owner, leaseMs: span }),
-      run: (api, input, options) => api.runs.claimNext({ ...input, ...options }),
+      run: (api, input, options) => api.runs.claimNext(input, options),
       model(world, input, result) {
         if (input.owner === "") refuse("invalid_input");
         for (const run of world.runs) expire(run, world.now);
@@ -237,7 +237,7 @@ export const runs = {
     }),
     ...onAttempt("repair", isUnknown, {
       args: { outcome: fc.constantFrom("succeeded", "failed", "cancelled", "retry") },
-      call: ({ outcome }, options) => [{ outcome, reason: "looked", ...options }],
+      call: ({ outcome }, options) => [{ outcome, reason: "looked" }, options],
       change(attempt, { outcome }, settle) {
         const again = outcome === "retry";
         if (!isUnknown(attempt) || (again && attempt.cancelRequested)) refuse("illegal_transition");

@@ -79,7 +79,7 @@ function enter(schedule, phase) {
 const whole = (name, weight, args, model, input = undefined) => ({
   [`schedules.${name}`]: {
     ...{ weight, args, input },
-    run: (api, given, options) => api.schedules[name]({ ...given, ...options }),
+    run: (api, given, options) => api.schedules[name](given, options),
     model(world, given, result) {
       if (Object.values(given).includes("")) refuse("invalid_input");
       return model(world, given, result);
@@ -94,7 +94,7 @@ const onSchedule = (name, phase, args, change) => ({
       const likely = all(world).flatMap((one) => (one.phase === phase ? [one.id] : []));
       return { id: choose(id, likely, ids), ...rest };
     },
-    run: (api, { id, ...input }, options) => api.schedules[name](id, { ...input, ...options }),
+    run: (api, { id, ...input }, options) => api.schedules[name](id, input, options),
     model(world, input) {
       if (input.name === "") refuse("invalid_input");
       return change(world.schedules.get(input.id) ?? refuse("not_found"), input, world);
@@ -111,7 +111,7 @@ const onOccurrence = (name, args, change) => ({
       const run = choose(key, leased(world), [...started, { key: "c/1", token: 1 }]);
       return { key: run.key, token: stale ? run.token - 1 : run.token, ...rest };
     },
-    run: (api, { key, ...input }, options) => api.schedules[name](key, { ...input, ...options }),
+    run: (api, { key, ...input }, options) => api.schedules[name](key, input, options),
     model(world, input) {
       const schedule = world.schedules.get(input.key[0]) ?? refuse("not_found");
       const run = schedule.runs.find(({ key }) => key === input.key);

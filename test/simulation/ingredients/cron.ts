@@ -17,7 +17,7 @@ export const upsertCron = {
     overlap: pick("skip", "queue", "allow"),
     misfire: pick({ kind: "latest" }, { kind: "catch_up", withinMs: 3500 }),
   }),
-  run: (api, input, options) => api.schedules.upsert({ ...input, ...options }),
+  run: (api, input, options) => api.schedules.upsert(input, options),
 };
 
 /** The event with its cron trigger, if it has one, replaced by the interval with the same times. */

@@ -5,11 +5,13 @@ import { isTransient } from "../faults.ts";
 import { pause } from "../time.ts";
 
 /** Subscribes, and does so again after a failure of the disk, as a user would have to. */
-function follow(sim, host, what, observable, next) {
+function follow(sim, host, what, observable, next, startOver?) {
   const error = (failure) => {
     if (host.goneAt !== undefined) return;
-    if (failure.code === "storage" && !isTransient(failure)) {
-      return follow(sim, host, what, observable, next);
+    const isLoss = startOver && sim.mayLoseHistory && failure.details?.historyLost;
+    if (isLoss) startOver();
+    if (isLoss || (failure.code === "storage" && !isTransient(failure))) {
+      return follow(sim, host, what, observable, next, startOver);
     }
     sim.surprises.push(new Error(`${what} ended: ${failure.message}`, { cause: failure }));
   };
@@ -20,8 +22,10 @@ function follow(sim, host, what, observable, next) {
 export function feed(sim, host) {
   sim.fed[host.slot] ??= [];
   const fed = sim.fed[host.slot];
-  const observable = () => host.engine.feed({ allRealms: true, after: fed.at(-1)?.seq ?? 0 });
-  follow(sim, host, "a feed", observable, (event) => host.goneAt === undefined && fed.push(event));
+  const observable = () =>
+    host.engine.feed({ allRealms: true, after: fed.at(-1)?.seq ?? 0, afterHash: fed.at(-1)?.hash });
+  const next = (event) => host.goneAt === undefined && fed.push(event);
+  follow(sim, host, "a feed", observable, next, () => fed.splice(0));
 }
 
 const query = async ({ items, outbox, mailboxes }) => ({

@@ -9,9 +9,8 @@ export function oversizedCalls({ dice, calls }) {
   const id = `big-${calls.length}`;
   const item = {
     "items.create": ({ items }, options) =>
-      items.create({ id, title: "Big", data: text(600), ...options }),
-    "items.update": ({ items }, options) =>
-      items.update(id, { description: text(600), ...options }),
+      items.create({ id, title: "Big", data: text(600) }, options),
+    "items.update": ({ items }, options) => items.update(id, { description: text(600) }, options),
     "items.claimNext": ({ items }, options) => items.claimNext({ ...claim, ...options }),
   };
   const task = { target: { backend: "big" }, payload: text(360) };
