@@ -247,7 +247,8 @@ async function play(store, seed, succeeded) {
   );
 
   await engine.eraseRealm("acme", { scrub: false });
-  expectOwn(tenants[0], "for all that an erasure left", (await collect(engine.export())).join(""));
+  for await (const line of engine.export())
+    expectOwn(tenants[0], `after the erasure for ${line.slice(0, 600)}`, line);
   expect((await engine.verify()).differences).toEqual([]);
   await engine.close();
   return operations.length;
@@ -258,7 +259,7 @@ describe.each(stores)("on $name", (store) => {
     const succeeded = new Set();
     let count = 0;
     const first = Number(process.env.FOLDWORK_SEED ?? 1);
-    for (const seed of range(first, first + sized({ quick: 2, full: 40 })))
+    for (const seed of range(first, first + sized({ quick: 4, full: 40 })))
       count = await play(store, seed, succeeded);
 
     // Refusals alone would show nothing.

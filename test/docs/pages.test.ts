@@ -16,7 +16,7 @@ const read = (page) => readFileSync(join(root, page), "utf8");
 const docs = readdirSync(join(root, "docs"), { recursive: true })
   .filter((name) => name.endsWith(".md"))
   .map((name) => `docs/${name}`);
-const pages = ["README.md", ...docs];
+const pages = ["README.md", "CHANGELOG.md", ...docs];
 const fences = /^```(.*)\n([\s\S]*?)^```$/gm;
 const proseOf = (page) => read(page).replace(fences, "");
 

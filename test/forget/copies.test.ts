@@ -101,7 +101,7 @@ describe.each(stores)("on $name", (store) => {
     const site = await siteOf(store, "0.2.0");
     const engine = await site.open(definitions);
     const stamped = (await collect(engine.events({ allRealms: true }))).filter(
-      ({ meta, stream }) => meta && stream.startsWith("item/"),
+      ({ meta, stream }) => meta && stream.startsWith("request/"),
     );
     const [{ seq, stream, realm, namespace, meta }] = stamped;
     const scoped = engine.scope({ realm, namespace });
@@ -121,10 +121,7 @@ describe.each(stores)("on $name", (store) => {
 
     const archive = join(tempFolder(), "old.jsonl");
     for (const { name } of (await copy.consumers.list()).rows) await copy.consumers.remove(name);
-    await copy
-      .scope({ realm, namespace })
-      .items.cancelMany({ status: ["open", "in_progress", "blocked", "in_review"] });
-    await copy.compact({ ...later, archive });
+    await copy.compact({ ...later, archive, only: ["requests"] });
     expect(readFileSync(archive, "utf8")).toContain('"original":"vouched:');
     expect((await copy.verifyArchive(archive)).problems).toEqual([]);
     writeFileSync(

@@ -128,7 +128,10 @@ export class Forgetting {
       count,
       digest: stubs.digest,
     };
-    await core.emit([LogSealed.of(seal)]);
+    // A seal stays when its realm is erased, so only `Forgot` names the actor.
+    await coreOf(frame.unstamped(), rootAccess)
+      .within(storeScope)
+      .emit([LogSealed.of(seal)]);
     const isStale = (entry: CatalogEntry): boolean =>
       staleBefore.includes(entry.id) || stale.includes(entry);
     await noteSeal(

@@ -36,12 +36,14 @@ export async function findTraces(connection: Connection, realm: string): Promise
       (stored.realm !== storeScope.realm && stored.version > 1)
     )
       continue;
-    const { realms = [], parts = 0 }: { realms?: string[]; parts?: number } = JSON.parse(
-      stored.data,
-    );
+    const {
+      realms = [],
+      anyRealm,
+      parts = 0,
+    }: { realms?: string[]; anyRealm?: true; parts?: number } = JSON.parse(stored.data);
     const touched = realmsIn(await resultOf(connection, stored), new Set(realms));
-    if (!touched.has(realm)) continue;
-    if (touched.size > 1 || stored.version === 1)
+    if (!anyRealm && !touched.has(realm)) continue;
+    if (anyRealm || touched.size > 1 || stored.version === 1)
       traces.shared.push({ realm: stored.realm, namespace, stream });
     else for (let part = seq - parts; part <= seq; part++) traces.own.push(part);
   }

@@ -1,5 +1,6 @@
 import type { Scope } from "@foldwork/events";
 import { isReservedRealm } from "@foldwork/events";
+import type { Reach } from "@foldwork/projections";
 
 /** Where a command has read and written. That decides who may see the result that its `requestId` records. */
 export class Footprint {
@@ -7,10 +8,18 @@ export class Footprint {
   isWide = false;
   /** The realms that it named or wrote to. */
   readonly realms = new Set<string>();
+  /** Whether it read across realms, so that what it made of that may be of any. */
+  spansStore = false;
   readonly #home: Scope;
 
   constructor(home: Scope) {
     this.#home = home;
+  }
+
+  read(reach: Reach): void {
+    this.isWide ||= reach !== "namespace";
+    this.spansStore ||= reach === "store";
+    if (reach === "realm") this.realms.add(this.#home.realm);
   }
 
   /** A transaction begins with a handle on its caller's scope, so only a write counts there. */

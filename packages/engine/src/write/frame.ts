@@ -74,6 +74,11 @@ export class Frame implements Source {
     );
   }
 
+  /** The frame for an event that outlives whoever caused it. */
+  unstamped(): Frame {
+    return new Frame(this.engine, this.batch, noStamp, this.#guard, this.#signal);
+  }
+
   /** Does the work whole, or takes back all that it did. */
   async attempt<T>(work: () => Awaitable<T>): Promise<T> {
     const begun = this.batch.begin();
@@ -132,8 +137,7 @@ export class Frame implements Source {
 
   table(projection: Definition, reach: Reach = "namespace"): Awaitable<TableSource> {
     this.check();
-    if (reach !== "namespace")
-      for (const footprint of this.batch.footprints) footprint.isWide = true;
+    for (const footprint of this.batch.footprints) footprint.read(reach);
     const definition = this.engine.known.resolve(projection);
     return (
       this.batch.following(definition) ??

@@ -112,7 +112,12 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   }
   if (!work.access.root) footprint.realms.add(work.access.scope.realm);
   const realms = footprint.isWide ? [...footprint.realms].slice(0, mostRealmsNoted) : undefined;
-  const { decision, result } = recordRequest({ id, command, input, realms }, value);
+  // The rows in a built-in command's result name their realms.
+  const anyRealm =
+    work.foreign && (footprint.spansStore || footprint.realms.size > mostRealmsNoted)
+      ? true
+      : undefined;
+  const { decision, result } = recordRequest({ id, command, input, realms, anyRealm }, value);
   await frame.emit(
     realms ? wideRequestScope(work.access) : work.access.scope,
     await prepareAll(decision),

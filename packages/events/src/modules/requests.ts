@@ -18,6 +18,8 @@ export const RequestRecorded = defineEvent({
     parts: z.number().optional(),
     /** Set if it went beyond its caller's namespace: the realms that it named or wrote to. */
     realms: z.array(z.string()).readonly().optional(),
+    /** Set if the user's code read across realms, so the result may be made of any. */
+    anyRealm: z.literal(true).optional(),
     /** Its result was removed by a redaction. */
     redacted: z.literal(true).optional(),
   }),

@@ -25,6 +25,7 @@ const partsMark = /\+parts$/;
 
 type Request = Pick<RecordedRequest, "id" | "command" | "input"> & {
   readonly realms?: readonly string[];
+  readonly anyRealm?: true;
 };
 
 /** The events that record a result, and that result as a repeat will get it. */
