@@ -242,7 +242,7 @@ export type { Consumer } from "./feeds/consume.ts";
 export type { ArchiveReport } from "./forget/archive.ts";
 export type { CompactReport } from "./forget/compact.ts";
 export type { EraseReport } from "./forget/erase.ts";
-export type { RedactReport } from "./forget/redact.ts";
+export type { RedactReport } from "./forget/redaction.ts";
 export { defineJob, type Job, type JobContext } from "./jobs/define.ts";
 export type { ErrorSource } from "./kernel/reporting.ts";
 export type { Clock } from "./kernel/time.ts";

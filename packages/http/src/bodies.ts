@@ -119,7 +119,7 @@ function parse(bytes: Uint8Array): unknown {
     throw new Refused(
       400,
       "invalid_input",
-      `the body is not JSON in UTF-8: ${Object(error).message}`,
+      `the body is not JSON in UTF-8: ${(error as Error).message}`,
     );
   }
 }

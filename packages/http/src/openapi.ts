@@ -96,7 +96,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
   /** A schema's references are from its own root, so one that has any becomes a component, and so does each of its `$defs`. */
   function selfContained(id: string, schema: object): object {
     const text = JSON.stringify(schema);
-    if (!text.includes('"$ref":"#')) return Object(shared(schema));
+    if (!text.includes('"$ref":"#')) return shared(schema) as object;
     const names = new Map<string, string>();
     const { $defs = {} }: { $defs?: object } = schema;
     for (const part of ["", ...Object.keys($defs)]) {
@@ -138,7 +138,9 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
   const paths: Record<string, object> = {};
   for (const { name, kind, right, summary, input, output } of engine["~schemas"](exposed)) {
     const waits =
-      name === "jobs.result" || "waitMs" in (Object(input).properties ?? {}) ? ["maxWaitMs"] : [];
+      name === "jobs.result" || "waitMs" in ((input as { properties?: object }).properties ?? {})
+        ? ["maxWaitMs"]
+        : [];
     const post = route(
       name,
       summary,

@@ -71,8 +71,8 @@ export class Operations {
     body: unknown,
     options: CommandOptions,
   ): Promise<unknown> {
-    const { operations } = Object(body);
-    if (!Array.isArray(operations) || Object.keys(Object(body)).length > 1) {
+    const { operations } = (body ?? {}) as { operations?: ({ input?: unknown } | null)[] };
+    if (!Array.isArray(operations) || Object.keys(body ?? {}).length > 1) {
       throw new FoldworkError(
         "invalid_input",
         'the body must be { "operations": [{ "name", "input" }, …] }',

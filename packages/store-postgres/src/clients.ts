@@ -63,7 +63,7 @@ export class Clients {
     try {
       return new Clients(driver, server, timeoutMs);
     } catch (error) {
-      const { syscall, path } = Object(error);
+      const { syscall, path = "" } = error as NodeJS.ErrnoException;
       if (syscall === "open")
         throw new FoldworkError(
           "invalid_input",

@@ -1,5 +1,5 @@
 // What each of PostgreSQL's failures means for the caller and for the connection.
-import { type ErrorCode, FoldworkError, messageOf } from "@foldwork/events";
+import { type ErrorCode, FoldworkError, messageOf, propertyOf } from "@foldwork/events";
 import { Silence } from "./silence.ts";
 
 interface Meaning {
@@ -136,8 +136,8 @@ export function isStale({ cause }: FoldworkError): boolean {
 function meaningOf(error: unknown): Meaning {
   const state = stateOf(error);
   if (state === undefined) {
-    if (certificateCodes.test(Object(error).code ?? "")) return untrusted;
-    return /does not support SSL/.test(Object(error).message ?? "") ? withoutTls : unreachable;
+    if (certificateCodes.test(String(propertyOf(error, "code")))) return untrusted;
+    return /does not support SSL/.test(messageOf(error)) ? withoutTls : unreachable;
   }
   return meanings[state] ?? meanings[state.slice(0, 2)] ?? final;
 }

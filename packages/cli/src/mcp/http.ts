@@ -22,7 +22,12 @@ export function mcpOver(
     const headers = { authorization: request.headers.get("authorization") ?? "" };
     const caller = await handler(new Request(`${origin}/caller?${searchParams}`, { headers }));
     if (!caller.ok) return caller;
-    const { name, role, realm, namespace } = Object(await caller.json());
+    const { name, role, realm, namespace } = (await caller.json()) as {
+      realm: string;
+      namespace: string;
+      name?: string;
+      role: Agent["role"];
+    };
     const token = headers.authorization.split(" ").at(-1) ?? "";
     const api = connect({ url: origin, token, realm, namespace, fetch: handler, retryMs: 3000 });
     const agent: Agent = { name: name ?? "reader", role, api, leaseMs };

@@ -1,5 +1,12 @@
 import type { Role } from "@foldwork/events";
-import { checkId, FoldworkError, isJsonObject, quote, tokenScope } from "@foldwork/events";
+import {
+  checkId,
+  FoldworkError,
+  isJsonObject,
+  propertyOf,
+  quote,
+  tokenScope,
+} from "@foldwork/events";
 import type { CommandOperation, Declaration, OperationRight } from "@foldwork/machines";
 import { items, type Rows, tokens } from "@foldwork/projections";
 import { hasRight } from "../catalogue/roles.ts";
@@ -91,7 +98,7 @@ export function withinTokensLife(
   operation: CommandOperation,
   { name = "", issuedAt }: Caller,
 ): CommandOperation {
-  if (issuedAt === undefined || !("leaseMs" in (Object(operation.input).shape ?? {})))
+  if (issuedAt === undefined || !propertyOf(propertyOf(operation.input, "shape"), "leaseMs"))
     return operation;
   return {
     ...operation,

@@ -46,7 +46,8 @@ import {
 } from "../feeds/feed.ts";
 import { ConsumerGroup } from "../feeds/group.ts";
 import { watch } from "../feeds/watch.ts";
-import { type RedactOptions, type RedactReport, redact } from "../forget/redact.ts";
+import { type RedactOptions, redact } from "../forget/redact.ts";
+import type { RedactReport } from "../forget/redaction.ts";
 import type { EngineJobs } from "../jobs/api.ts";
 import { engineJobs } from "../jobs/api.ts";
 import type { EngineItems } from "../jobs/many.ts";

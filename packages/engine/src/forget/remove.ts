@@ -86,7 +86,8 @@ export async function removeRows(frame: Frame, things: readonly Thing[]): Promis
   const rounds = new Map(
     things.flatMap(({ roundsOf: job }) => (job ? [[rowId(job, job.id), job] as const] : [])),
   );
-  for (const job of rounds.values()) await core.within(job).emit([JobRestated.of(Object(job))]);
+  for (const job of rounds.values())
+    await core.within(job).emit([JobRestated.of(job as Parameters<typeof JobRestated.of>[0])]);
   const restated = [];
   for (const [projection, restate] of restaters) {
     for (const { step, events } of outliving.rows.get(definitionOf(projection))?.values() ?? []) {

@@ -1,5 +1,5 @@
 import type { Json } from "@foldwork/events";
-import { canonicalJson, ItemCreated, redactedText, sameJson } from "@foldwork/events";
+import { canonicalJson, ItemCreated, propertyOf, redactedText, sameJson } from "@foldwork/events";
 import { decodeForFold } from "../log/codec.ts";
 import type { Replacement } from "./rewrite.ts";
 
@@ -64,6 +64,7 @@ export class Secrets {
     if (typeof old === "number") return void this.#values.add(canonicalJson(old));
     const parts = Object.entries(old);
     if (parts.length > 0) this.#values.add(canonicalJson(old));
-    for (const [key, part] of parts) this.#addMissing(part, Object(left ?? {})[key]);
+    for (const [key, part] of parts)
+      this.#addMissing(part, propertyOf(left, key) as Json | undefined);
   }
 }

@@ -7,8 +7,8 @@ import { runLong } from "../admin/long.ts";
 import { forgottenIn, hasUnfinished, scrubFact } from "../log/forgotten.ts";
 import { stateOf } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
-import { resumeRedaction } from "./redact.ts";
 import { tryScrub } from "./scrub.ts";
+import { resumeRedaction } from "./waiting.ts";
 
 const pollMs = 500;
 

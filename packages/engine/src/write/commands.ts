@@ -7,6 +7,7 @@ import {
   field,
   limits,
   type NewEvent,
+  propertyOf,
   quote,
   type Scope,
   splitArguments,
@@ -62,7 +63,7 @@ export function builtInWork(
     bulk: command.isBulk?.(valid),
     reads: () => command.reads?.(valid) ?? [],
     run(frame) {
-      frame.engine.issued.requireKept(Object(valid).token);
+      frame.engine.issued.requireKept(propertyOf(valid, "token"));
       return command.run(coreOf(frame, access), valid);
     },
   };

@@ -35,7 +35,7 @@ export function readArguments(
 
 /** An input may have come from a request as it is, and its sender must not choose what the log says of who acted. */
 export function refuseStamp(input: unknown, what: string): void {
-  const key = ["actor", "meta"].find((one) => Object(input)[one] !== undefined);
+  const key = ["actor", "meta"].find((one) => propertyOf(input, one) !== undefined);
   if (key === undefined) return;
   throw new FoldworkError(
     "invalid_input",
@@ -72,4 +72,9 @@ export function splitArguments(
     }
   }
   return { input, options };
+}
+
+/** A property of a value that may be anything. */
+export function propertyOf(value: unknown, key: string): unknown {
+  return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
 }

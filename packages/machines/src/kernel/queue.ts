@@ -1,4 +1,5 @@
 import type { Lease, Scope } from "@foldwork/events";
+import { propertyOf } from "@foldwork/events";
 import type {
   AnyProjection,
   Projection,
@@ -79,7 +80,7 @@ export function expiringIn<Work extends Held>(
 ): Queue<never, Work>["expiring"] {
   return async function* (rows, span, faults) {
     const hits = rows.scan(projection, { index: "wake", reach: "store", ...span, faults });
-    for await (const { row } of hits) if (Object(row).lease) yield Object(row);
+    for await (const { row } of hits) if (isHeld<Work>(row)) yield row;
   };
 }
 
@@ -96,7 +97,11 @@ export function heldIn<Work extends Held>(
         reach,
         faults,
       }))
-        if (Object(row).lease) yield Object(row);
+        if (isHeld<Work>(row)) yield row;
     }
   };
+}
+
+function isHeld<Work extends Held>(row: unknown): row is Work {
+  return Boolean(propertyOf(row, "lease"));
 }

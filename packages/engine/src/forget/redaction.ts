@@ -1,0 +1,177 @@
+// Plans a redaction and carries it out. The copies go first, since a repeat after a crash could not
+// recognise them once the data that they were made of is gone.
+
+import { FoldworkError, quote, type Scope, type waitingRedaction } from "@foldwork/events";
+import { Rows } from "@foldwork/projections";
+import type { z } from "zod";
+import { readCurrent } from "../runtime/reads.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { rootAccess } from "../runtime/scope.ts";
+import { coreOf } from "../write/commands.ts";
+import type { Frame } from "../write/frame.ts";
+import type { Host } from "../write/host.ts";
+import type { Findings, Passage } from "./copies.ts";
+import { sharingMeta, survey, tasksAndRequests } from "./copies.ts";
+import { Forgetting } from "./forgetting.ts";
+import { cancelAll, liveAmong, stillLive } from "./live.ts";
+import { redactAll } from "./replace.ts";
+
+/** What a redaction did, or would do. */
+export interface RedactReport {
+  /** How many of the events that were named had something to lose. */
+  readonly events: number;
+  /** How many other events lost the engine's copies of that. */
+  readonly copies: number;
+  /** The streams of the unfinished work that was cancelled, or in a dry run would have to be. */
+  readonly live: readonly string[];
+  /** Those of `live` that are still undoing their steps. An engine redacts them when they have ended. Absent if none is. */
+  readonly waiting?: readonly string[];
+  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
+  readonly scrubPending?: true;
+  /** The projections whose tables were dropped, since this engine lacks their code. */
+  readonly dropped: readonly string[];
+}
+
+export type Waiting = z.output<typeof waitingRedaction>;
+export type Request = Omit<Waiting, "live">;
+
+export function forgettingOf(
+  host: Host,
+  request: Request,
+  signal: AbortSignal,
+  isRecorded = false,
+): Forgetting {
+  const { realm, namespace, streams, seqs, reason, actor } = request;
+  return new Forgetting(
+    host,
+    { kind: "redaction", reason, realm, namespace, streams, seqs },
+    { actor, signal, isRecorded },
+  );
+}
+
+interface Plan {
+  readonly named: readonly Passage[];
+  readonly found: Findings;
+  readonly tasksAndRequests: readonly Passage[];
+  /** The streams of the work that is unfinished, and would lose its data. */
+  readonly live: readonly string[];
+}
+
+export async function planOf(runtime: Runtime, request: Request, isResumed = false): Promise<Plan> {
+  const named = await passagesOf(runtime, request, isResumed);
+  const found = await survey(runtime, named);
+  const others = await tasksAndRequests(runtime, request, found);
+  const needed = [...found.essential, ...others].map(({ stream }) => stream);
+  return { named, found, tasksAndRequests: others, live: await liveNow(runtime, request, needed) };
+}
+
+export function liveNow(
+  runtime: Runtime,
+  { realm, namespace }: Scope,
+  streams: readonly string[],
+): Promise<string[]> {
+  return readCurrent(runtime, (source) =>
+    liveAmong(new Rows(source, { scope: { realm, namespace }, root: false }), streams),
+  );
+}
+
+export async function countOf(
+  runtime: Runtime,
+  { named, found, tasksAndRequests }: Plan,
+): Promise<Pick<RedactReport, "events" | "copies">> {
+  const sum = (counts: Iterable<number>): number =>
+    [...counts].reduce((total, count) => total + count, 0);
+  const events = sum(named.map((passage) => found.changing.get(passage) ?? 0));
+  const others = await survey(runtime, tasksAndRequests);
+  const seqs = new Set([...found.seqs, ...others.seqs]);
+  const metas = (await sharingMeta(runtime, { ...found, seqs })).map(
+    (passage) => passage.seqs?.size ?? 0,
+  );
+  return {
+    events,
+    copies: sum([...found.changing.values(), ...others.changing.values(), ...metas]) - events,
+  };
+}
+
+export async function carryOut(
+  forgetting: Forgetting,
+  request: Request,
+  plan: Plan,
+  progress: (done: number) => void,
+): Promise<Omit<RedactReport, "live">> {
+  const { runtime } = forgetting;
+  const { named, found } = plan;
+  // Work may have been reopened since the plan was made.
+  const requireEnded = async (frame: Frame, passage: Passage): Promise<void> => {
+    if (!found.essential.includes(passage)) return;
+    const live = await liveAmong(new Rows(frame, { scope: passage, root: false }), [
+      passage.stream,
+    ]);
+    if (live.length > 0) throw stillLive(live);
+  };
+  const derived = found.passages.slice(named.length).reverse();
+  let copies = await redactAll(forgetting, [...plan.tasksAndRequests, ...derived], requireEnded);
+  copies += await redactAll(forgetting, await sharingMeta(runtime, found));
+  const events = await redactAll(forgetting, named, requireEnded);
+  progress(1);
+  // Until the user's projections have followed, a sink or a request could still copy from them.
+  const dropped = await forgetting.refold("drop");
+  progress(2);
+  const late = await tasksAndRequests(runtime, request, found);
+  const lateLive = await liveNow(
+    runtime,
+    request,
+    late.map(({ stream }) => stream),
+  );
+  if (lateLive.length > 0)
+    await forgetting.slice((frame) =>
+      cancelAll(coreOf(frame, rootAccess).within(request), lateLive),
+    );
+  copies += await redactAll(forgetting, late);
+  dropped.push(...(await forgetting.refold("drop")));
+  const scrubbed = await forgetting.endErasing(request);
+  progress(3);
+  return { events, copies, dropped: [...new Set(dropped)], ...scrubbed };
+}
+
+/** What a resumed redaction named may have been compacted since, which is as good. */
+async function passagesOf(
+  { connection }: Runtime,
+  { realm, namespace, streams, seqs }: Request,
+  isResumed: boolean,
+): Promise<Passage[]> {
+  const scope = { realm, namespace };
+  const chosen = new Map<string, Set<number>>();
+  for (const seq of seqs) {
+    const [event] = await connection.events({ ...scope, after: seq - 1, through: seq, limit: 1 });
+    if (!event && isResumed) continue;
+    if (!event)
+      throw new FoldworkError("not_found", `there is no event ${seq} in this namespace`, { seq });
+    chosen.set(event.stream, (chosen.get(event.stream) ?? new Set<number>()).add(seq));
+  }
+  const head = await connection.head();
+  for (const stream of streams) {
+    const [event] = await connection.events({
+      ...scope,
+      stream,
+      after: 0,
+      through: head,
+      limit: 1,
+    });
+    if (!event && !isResumed)
+      throw new FoldworkError(
+        "not_found",
+        `there is no stream ${quote(stream)} in this namespace; a stream's name is such as item/ID`,
+        { stream },
+      );
+  }
+  // What a file said of an item is kept in a stream beside the item's own.
+  const whole = new Set(
+    streams.flatMap((stream) => [stream, stream.replace(/^item\//, "imports/")]),
+  );
+  const parts = [...chosen].filter(([stream]) => !whole.has(stream));
+  return [
+    ...[...whole].map((stream) => ({ ...scope, stream })),
+    ...parts.map(([stream, seqs]) => ({ ...scope, stream, seqs })),
+  ];
+}

@@ -1,0 +1,132 @@
+// A redaction that cancels unfinished work, and waits for its undos.
+
+import { sameJson, waitingRedaction } from "@foldwork/events";
+import { sleep } from "../kernel/time.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { rootAccess } from "../runtime/scope.ts";
+import { coreOf } from "../write/commands.ts";
+import type { Host } from "../write/host.ts";
+import { type Forgetting, noRewrite } from "./forgetting.ts";
+import { cancelAll } from "./live.ts";
+import {
+  carryOut,
+  forgettingOf,
+  liveNow,
+  planOf,
+  type RedactReport,
+  type Request,
+  type Waiting,
+} from "./redaction.ts";
+
+/** A call waits so long for cancelled work to end, and then leaves that to the background. */
+const patienceMs = 5000;
+
+export async function cancelAndWait(
+  forgetting: Forgetting,
+  request: Request,
+  live: readonly string[],
+  signal: AbortSignal,
+  progress: (done: number) => void,
+): Promise<Omit<RedactReport, "live">> {
+  const { runtime } = forgetting;
+  attending.set(runtime, (attending.get(runtime) ?? 0) + 1);
+  try {
+    const waiting = await cancel(forgetting, request, live);
+    runtime.onUnfinished?.();
+    const deadline = performance.now() + patienceMs;
+    let left = await liveNow(runtime, request, live);
+    for (
+      ;
+      left.length > 0 && performance.now() < deadline;
+      left = await liveNow(runtime, request, left)
+    ) {
+      await sleep(25, signal);
+      signal.throwIfAborted();
+    }
+    const report = left.length === 0 && (await finish(forgetting, waiting, progress));
+    return (
+      report || {
+        ...(await carryOutUnaffected(forgetting, request)),
+        waiting: left.length > 0 ? left : live,
+      }
+    );
+  } finally {
+    attending.set(runtime, (attending.get(runtime) ?? 1) - 1);
+  }
+}
+
+/** Carries out a redaction that was left waiting, if its work has ended. */
+export async function resumeRedaction(
+  host: Host,
+  waiting: Waiting,
+  signal: AbortSignal,
+): Promise<void> {
+  if (attending.get(host.runtime)) return;
+  if ((await liveNow(host.runtime, waiting, waiting.live)).length > 0) return;
+  await finish(forgettingOf(host, waiting, signal, true), waiting, () => {});
+}
+
+/** How many calls on each engine are still waiting for their own work to end. The background leaves it to them. */
+const attending = new WeakMap<Runtime, number>();
+
+/** Cancels the work, and records in the same transaction that its redaction is owed. */
+async function cancel(
+  forgetting: Forgetting,
+  request: Request,
+  live: readonly string[],
+  instead?: Waiting,
+): Promise<Waiting> {
+  const waiting = waitingRedaction.parse(JSON.parse(JSON.stringify({ ...request, live })));
+  await forgetting.slice(async (frame) => {
+    await cancelAll(coreOf(frame, rootAccess).within(request), live);
+    await forgetting.seal(frame, {
+      rewrite: noRewrite,
+      stale: [],
+      changes: (before) => ({ waiting: [...without(before.waiting, waiting, instead), waiting] }),
+    });
+  });
+  return waiting;
+}
+
+function without(all: readonly Waiting[] = [], ...gone: (Waiting | undefined)[]): Waiting[] {
+  return all.filter((one) => !gone.some((other) => other && sameJson(one, other)));
+}
+
+/** Gives nothing if the cancelled work has made more work, which is then waited for in turn. */
+async function finish(
+  forgetting: Forgetting,
+  waiting: Waiting,
+  progress: (done: number) => void,
+): Promise<Omit<RedactReport, "live"> | undefined> {
+  const plan = await planOf(forgetting.runtime, waiting, true);
+  if (plan.live.length > 0) return void (await cancel(forgetting, waiting, plan.live, waiting));
+  const report = await carryOut(forgetting, waiting, plan, progress);
+  await forgetting.slice((frame) =>
+    forgetting.seal(frame, {
+      rewrite: noRewrite,
+      stale: [],
+      changes: (before) => ({ waiting: without(before.waiting, waiting) }),
+    }),
+  );
+  return report;
+}
+
+/** Redacts those of the named streams and events that no unfinished work depends on. */
+async function carryOutUnaffected(
+  forgetting: Forgetting,
+  request: Request,
+): Promise<Omit<RedactReport, "live">> {
+  const { runtime } = forgetting;
+  const isFree = async (part: Partial<Request>): Promise<boolean> =>
+    (await planOf(runtime, { ...request, streams: [], seqs: [], ...part }, true)).live.length === 0;
+  const streams: string[] = [];
+  for (const stream of request.streams)
+    if (await isFree({ streams: [stream] })) streams.push(stream);
+  const free = {
+    ...request,
+    streams,
+    seqs: (await isFree({ seqs: request.seqs })) ? request.seqs : [],
+  };
+  if (free.streams.length + free.seqs.length === 0) return { events: 0, copies: 0, dropped: [] };
+  return carryOut(forgetting, free, await planOf(runtime, free, true), () => {});
+}
