@@ -31,6 +31,12 @@ export default defineConfig([
       testing: "packages/testing/src/index.ts",
       client: "packages/client/src/index.ts",
     },
+    // The client runs in browsers, so the bundler's helpers may neither import Node's modules nor share a chunk that does.
+    platform: "neutral",
+    deps: { neverBundle: [/^node:/] },
+    outputOptions: {
+      codeSplitting: { groups: [{ name: "helpers", test: /rolldown[/:]runtime/ }] },
+    },
     treeshake,
     plugins: [quickSpreads],
     dts: { eager: true },

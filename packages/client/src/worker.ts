@@ -8,6 +8,7 @@ import type {
   Worker,
   WorkerOptions,
 } from "@foldwork/engine";
+import { operations } from "@foldwork/engine/catalogue";
 import {
   beforeEnding,
   type Ending,
@@ -21,7 +22,7 @@ import {
   Tracing,
   WorkerLoop,
 } from "@foldwork/engine/loop";
-import { FoldworkError, quote, requireFunction } from "@foldwork/events";
+import { FoldworkError, quote, refuseUnknownKeys, requireFunction } from "@foldwork/events";
 import type { Modules } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";
 import type { ClientOptions, Transport } from "./transport.ts";
@@ -77,6 +78,12 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
       new ErrorChannel(reporterOf(transport.options.onError), { kind: "worker", name: "items" }),
     );
     requireFunction(handler, "a worker");
+    const { fields = [] } = operations.find(({ name }) => name === "items.claimMany") ?? {};
+    refuseUnknownKeys(
+      filter,
+      fields.map(({ name }) => name).filter((name) => name !== "limit" && name !== "waitMs"),
+      "workers.items",
+    );
     if (!Number.isInteger(concurrency) || concurrency < 1 || concurrency > 1000) {
       throw new FoldworkError(
         "invalid_input",

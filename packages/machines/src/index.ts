@@ -27,11 +27,11 @@ export type * from "./modules/items/inputs.ts";
 export { newItem } from "./modules/items/inputs.ts";
 export * as itemBatches from "./modules/items/many.ts";
 export { itemQueue } from "./modules/items/queue.ts";
+export { descendants } from "./modules/items/ranges.ts";
 export type { ClaimFilter, ReadyFilter, Search } from "./modules/items/ready.ts";
 export type { Changes } from "./modules/items/recent.ts";
 export type { Tree } from "./modules/items/tree.ts";
 export type { Jobs } from "./modules/jobs/api.ts";
-
 export { jobFilter } from "./modules/jobs/commands.ts";
 export type { JobOptions } from "./modules/jobs/inputs.ts";
 export { jobKind, newJob } from "./modules/jobs/inputs.ts";

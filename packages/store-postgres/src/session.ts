@@ -43,7 +43,10 @@ const readState = selection(
 );
 
 const selectHead = selection(
-  db.select({ head: last.seq, hash: last.hash, knownHash }).from(store).leftJoin(last, sql`true`),
+  db
+    .select({ head: last.seq, hash: last.hash, knownHash })
+    .from(sql`(select) as one`)
+    .leftJoin(last, sql`true`),
 );
 const selectFacts = selection(
   db

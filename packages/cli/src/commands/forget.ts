@@ -51,7 +51,10 @@ export function addForgetCommands(program: Command): void {
           command,
           (session, common) =>
             localOf(session).redact({ ...common, streams, seqs, scrub, cancelLive }),
-          ({ events, copies, live, waiting = [], dropped, scrubPending }, isDone) => [
+          (
+            { events, copies, live, waiting = [], dropped, scrubPending, staleTables = [] },
+            isDone,
+          ) => [
             ...live.map((stream) =>
               waiting.includes(stream)
                 ? `${stream} is undoing its steps. A running engine will redact it when that has ended.`
@@ -62,6 +65,7 @@ export function addForgetCommands(program: Command): void {
             `${isDone ? "Redacted" : "Would redact"} ${counted(events, "event")}, and ${counted(copies, "event")} with copies of their data.`,
             ...(scrubPending ? [pendingScrub] : []),
             ...dropped.map(droppedLine),
+            ...staleTables.map(staleTableLine),
           ],
         ),
     );
@@ -111,10 +115,11 @@ export function addForgetCommands(program: Command): void {
           if (report.events === 0) warn(noEventsIn(realm));
           return report;
         },
-        ({ events, consumers, dropped, scrubPending }, isDone) => [
+        ({ events, consumers, dropped, scrubPending, staleTables = [] }, isDone) => [
           `${isDone ? "Erased" : "Would erase"} ${counted(events, "event")} and ${counted(consumers, "consumer")} of realm ${realm}.`,
           ...(scrubPending ? [pendingScrub] : []),
           ...dropped.map(droppedLine),
+          ...staleTables.map(staleTableLine),
         ],
       ),
     );
@@ -237,5 +242,9 @@ function compactionLines(
 }
 
 function droppedLine(name: string): string {
-  return `Dropped the tables of projection ${name}. A process that has it folds it again. If it has a typed table, run this again with --config, to correct and scrub that now.`;
+  return `Dropped the tables of projection ${name}. A process that has it folds it again.`;
+}
+
+function staleTableLine(name: string): string {
+  return `The typed table ${name} still has the old data. Run this again with the --config of the version in use, or promote a higher version first.`;
 }

@@ -147,6 +147,10 @@ export function openDoor(
     if (operation.kind === "query" || "outsideLog" in operation) refuseUnused(name, options);
     if (isOnHost(operation)) {
       const { kind, outsideLog, inBatches } = operation;
+      if (name === "telemetry.report")
+        await readCurrent(runtime, (source) =>
+          exposure.admitReport(new Rows(source, access), input),
+        );
       const own =
         kind === "query"
           ? { signal: options?.signal }

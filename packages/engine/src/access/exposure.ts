@@ -11,9 +11,9 @@ import {
   withRetry,
 } from "@foldwork/events";
 import type { Command, Declaration } from "@foldwork/machines";
-import { atEntry } from "@foldwork/machines";
-import type { Rows } from "@foldwork/projections";
-import { items } from "@foldwork/projections";
+import { atEntry, descendants } from "@foldwork/machines";
+import type { Item, Rows } from "@foldwork/projections";
+import { isLive, items } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import type { Frame } from "../write/frame.ts";
@@ -85,15 +85,34 @@ export class Exposure {
       const event = decodeForFold(stored);
       if (!EdgeLinked.is(event)) continue;
       await this.#requireOpen(rows, event.data.to);
+      // What holds an item up holds its descendants up too.
+      const { kind, from, to } = event.data;
+      if (kind === "blocks" || kind === "parent")
+        for await (const item of descendants(
+          rows,
+          kind === "blocks" ? to : from,
+          "namespace",
+          undefined,
+        ))
+          if (item && isLive(item)) this.#requireExposed(item);
       // Waiting for a job changes nothing for that job.
-      if (event.data.kind !== "blocks") await this.#requireOpen(rows, event.data.from);
+      if (kind !== "blocks") await this.#requireOpen(rows, from);
     }
     return result;
   }
 
+  /** Refuses a report on a job that is not exposed. */
+  async admitReport(rows: Rows, { subject }: Input): Promise<void> {
+    if (this.#role === "work") await this.#requireOpen(rows, subject);
+  }
+
   async #requireOpen(rows: Rows, id: unknown): Promise<void> {
     const item = typeof id === "string" ? await rows.get(items, id) : undefined;
-    if (item?.job !== undefined) this.#job(versioned(item.job, item.jobVersion));
+    if (item) this.#requireExposed(item);
+  }
+
+  #requireExposed({ job, jobVersion }: Pick<Item, "job" | "jobVersion">): void {
+    if (job !== undefined) this.#job(versioned(job, jobVersion));
   }
 
   #job(kind: unknown): string | JobType | undefined {

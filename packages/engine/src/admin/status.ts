@@ -9,6 +9,7 @@ import { emptyTable, sourceOf, sourceWith } from "../runtime/reads.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
+import { orphanedTables } from "../tables/target-upkeep.ts";
 
 /** Where a projection's table stands. */
 export interface ProjectionStatus {
@@ -107,9 +108,12 @@ export async function status(runtime: Runtime): Promise<Status> {
           count,
           compactedThrough,
           erasing,
-          stale: catalog
-            .filter(({ id, shadow }) => !shadow && stale.includes(id))
-            .map(({ name }) => name),
+          stale: [
+            ...catalog
+              .filter(({ id, shadow }) => !shadow && stale.includes(id))
+              .map(({ name }) => name),
+            ...orphanedTables(snapshot.state),
+          ],
           ...(waiting.length > 0 && {
             waiting: waiting.flatMap(({ realm, namespace, live }) =>
               live.map((stream) => ({ realm, namespace, stream })),

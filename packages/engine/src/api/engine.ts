@@ -29,7 +29,7 @@ import { type RestoreReport, restore } from "../admin/restore.ts";
 import { type Status, status } from "../admin/status.ts";
 import { type VerifyReport, verify } from "../admin/verify.ts";
 import type { Tokens } from "../catalogue/tokens.ts";
-import { tokenOperations, verifyToken } from "../catalogue/tokens.ts";
+import { endLeasesOfRevoked, tokenOperations, verifyToken } from "../catalogue/tokens.ts";
 import { type ArchiveReport, verifyArchive } from "../forget/archive.ts";
 import { type CompactOptions, type CompactReport, compact } from "../forget/compact.ts";
 import { type EraseOptions, type EraseReport, eraseRealm } from "../forget/erase.ts";
@@ -264,7 +264,11 @@ async function open(
     verifyArchive: (paths, options) => verifyArchive(runtime, paths, options),
     eraseRealm: (realm, options) => eraseRealm({ runtime, writer, access }, realm, options),
     scrub: () => runLong(runtime, undefined, () => scrub(runtime)),
-    restore: (source, options) => restore(runtime, source, options),
+    async restore(source, options) {
+      const report = await restore(runtime, source, options);
+      await endLeasesOfRevoked({ runtime, writer, access }, report.head);
+      return report;
+    },
     close,
     [Symbol.asyncDispose]: close,
   };

@@ -28,6 +28,7 @@ import {
 import { z } from "zod";
 import { Waiters } from "../feeds/waiters.ts";
 import { firstOf } from "../kernel/signals.ts";
+import { findLast } from "../log/read.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { admit } from "../runtime/runtime.ts";
@@ -164,20 +165,35 @@ export const tokenOperations = {
         if (!row)
           throw new FoldworkError("not_found", `there is no token ${quote(name)}`, { id: name });
         await core.emit([TokenRevoked.of({ name })]);
-        const { realm, namespace } = row.token;
-        const home = {
-          realm: realm ?? defaultScope.realm,
-          namespace: namespace ?? defaultScope.namespace,
-        };
-        await releaseLeasesOf(
-          core.within(home),
-          name,
-          realm === null ? "store" : namespace === null ? "realm" : "namespace",
-        );
+        await endLeases(core, row.token);
         return row.token;
       }),
   }),
 };
+
+async function endLeases(
+  core: Core,
+  { name, realm, namespace }: Pick<Token, "name" | "realm" | "namespace">,
+): Promise<void> {
+  const home = {
+    realm: realm ?? defaultScope.realm,
+    namespace: namespace ?? defaultScope.namespace,
+  };
+  const reach = realm === null ? "store" : namespace === null ? "realm" : "namespace";
+  await releaseLeasesOf(core.within(home), name, reach);
+}
+
+/** An export up to a point ends with the later revocations of its tokens, which may hold leases at that point. */
+export async function endLeasesOfRevoked(host: Host, head: number): Promise<void> {
+  const { connection } = host.runtime;
+  for (let seq = head; seq > 0; seq--) {
+    const [last] = await connection.events({ after: seq - 1, through: seq, limit: 1 });
+    if (last?.type !== TokenRevoked.type) return;
+    const filter = { ...tokenScope, stream: last.stream };
+    const added = await findLast(connection, filter, seq, ({ type }) => type === TokenAdded.type);
+    if (added) await writing(host, {}, (core) => endLeases(core, JSON.parse(added.data)));
+  }
+}
 
 export async function verifyToken(
   runtime: Runtime,

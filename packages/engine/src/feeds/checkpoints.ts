@@ -1,6 +1,6 @@
 // Consumers' checkpoints and leases. They live outside the log, so these writes append nothing.
 
-import { FoldworkError, field, quote, type Scope, timeAfter } from "@foldwork/events";
+import { FoldworkError, field, propertyOf, quote, type Scope, timeAfter } from "@foldwork/events";
 import { found, hasRunOut, pageOf } from "@foldwork/machines";
 import {
   digest,
@@ -18,7 +18,7 @@ import { forgottenIn } from "../log/forgotten.ts";
 import { horizonOf } from "../log/removals.ts";
 import { storeFilter } from "../runtime/filter.ts";
 import { newHolder } from "../runtime/holder.ts";
-import type { EventFilter, Log, StoredConsumer } from "../store/port.ts";
+import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import type { Frame } from "../write/frame.ts";
 import { type Host, hostOperation, nothing } from "../write/host.ts";
 import { requireCursor } from "./pages.ts";
@@ -163,7 +163,13 @@ function change<T>(
     options: {},
     async run(frame) {
       const [first, ...others] = await checkpointsOf(frame.batch.transaction, access.scope, name);
-      return run(frame, [found(first, "consumer", name), ...others]);
+      const row = found(first, "consumer", name);
+      if (!access.root && (await followsAllRealms(frame.batch.transaction, row)))
+        throw new FoldworkError(
+          "forbidden",
+          `consumer ${quote(name)} follows all realms, so only the root engine may change it`,
+        );
+      return run(frame, [row, ...others]);
     },
   });
 }
@@ -171,6 +177,14 @@ function change<T>(
 /** Holds the filter that a consumer last ran with, which all its partitions share. */
 export function filterFact({ realm, namespace, name }: Scope & { readonly name: string }): string {
   return `filter:${digest([realm, namespace, name.replace(/#\d+\/\d+$/, "")])}`;
+}
+
+export async function followsAllRealms(
+  snapshot: StoreSnapshot,
+  row: StoredConsumer,
+): Promise<boolean> {
+  const filter = await snapshot.fact(filterFact(row));
+  return filter !== undefined && propertyOf(JSON.parse(filter), "realm") === undefined;
 }
 
 /** A run that holds the consumer loses its lease, and takes it again from there. */

@@ -13,7 +13,7 @@ import { isBuiltInName, items, Rows, reports, runs } from "@foldwork/projections
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { matcher } from "../log/filter.ts";
-import { forgottenIn } from "../log/forgotten.ts";
+import { awaitsRedaction, forgottenIn } from "../log/forgotten.ts";
 import { lastByTime, readEach, readPage } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
 import type { CatalogEntry, StoredEvent, Transaction } from "../store/port.ts";
@@ -299,6 +299,8 @@ class Walk {
       wants: (kind) => kinds.includes(kind),
       isTaken: (seq) => this.#isTaken(seq),
       eventsOf: async (stream, after = 0, through = head) => {
+        // Its id could be used again, and the redaction would then take the new thing's data.
+        if (awaitsRedaction(forgottenIn(log.state), scope, stream)) throw new Stays();
         const events: StoredEvent[] = [];
         for await (const one of readEach(log, { ...scope, stream, after, through, hashes: true })) {
           // A user's own event may be in any stream, and stays.

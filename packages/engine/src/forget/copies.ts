@@ -26,6 +26,7 @@ import { isEssential } from "../log/stubs.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
+import { sourceOfStream } from "../write/sources.ts";
 import { replacementOf, requireFoldable } from "./replacement.ts";
 import { Secrets } from "./secrets.ts";
 
@@ -246,6 +247,15 @@ export async function tasksAndRequests(
       named.some((stream) => streams.has(stream))
     );
   };
+  const affected = new Set(
+    found.passages.map((passage) => sourceOfStream(passage, passage.stream)),
+  );
+  const distinctive = found.secrets.distinctive();
+  // Code that read none of these streams can have their data only from its caller.
+  const secretsFor = ({ data }: StoredEvent): Secrets => {
+    const { sources }: { sources?: string[] } = JSON.parse(data);
+    return (sources?.some((source) => affected.has(source)) ?? true) ? found.secrets : distinctive;
+  };
   const passages: Passage[] = [];
   const types = [RequestRecorded.type, OutboxEnqueued.type];
   for await (const event of readEach(connection, {
@@ -259,8 +269,10 @@ export async function tasksAndRequests(
     const isCopy =
       event.type === OutboxEnqueued.type
         ? isOwn(event) && found.seqs.has(Number(sinksKey.exec(stream)?.[1]))
-        : mayHold && holds(await resultOf(connection, event), found.secrets, judge);
-    if (isCopy) passages.push({ realm, namespace, stream });
+        : mayHold && holds(await resultOf(connection, event), secretsFor(event), judge);
+    if (!isCopy) continue;
+    passages.push({ realm, namespace, stream });
+    affected.add(sourceOfStream(event, stream));
   }
   return passages;
 }

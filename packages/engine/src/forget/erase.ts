@@ -5,14 +5,20 @@ import { defaultScope, TokenRevoked, tokenScope, validateNow } from "@foldwork/e
 import { reports, tokens } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
-import { filterFact } from "../feeds/checkpoints.ts";
+import { filterFact, followsAllRealms } from "../feeds/checkpoints.ts";
 import { membersFact } from "../feeds/members.ts";
 import { readForgotten } from "../log/forgotten.ts";
 import { findLast, readPage, searchWindow } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
 import { isForgettingRecord } from "../log/visibility.ts";
 import { narrow, rootAccess } from "../runtime/scope.ts";
-import type { Log, StoredEvent, Transaction } from "../store/port.ts";
+import type {
+  Log,
+  StoredConsumer,
+  StoredEvent,
+  StoreSnapshot,
+  Transaction,
+} from "../store/port.ts";
 import { dropSomeReports } from "../telemetry/recorder.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
@@ -43,6 +49,8 @@ export interface EraseReport {
   readonly consumers: number;
   /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
   readonly scrubPending?: true;
+  /** The typed tables that keep the old data, since this engine lacks the version that writes them. Absent if none does. */
+  readonly staleTables?: readonly string[];
   /** The projections whose tables were dropped, since this engine lacks their code. */
   readonly dropped: readonly string[];
 }
@@ -64,9 +72,7 @@ export async function eraseRealm(
   const { realm } = narrow(rootAccess, { ...defaultScope, realm: options.realm }).scope;
   return runLong(runtime, options.signal, async (signal) => {
     const head = await connection.head();
-    const consumers = (await connection.read((snapshot) => snapshot.consumers())).filter(
-      (row) => row.realm === realm,
-    ).length;
+    const consumers = (await connection.read((snapshot) => consumersOf(snapshot, realm))).length;
     const lastUpTo = (through: number): Promise<StoredEvent | undefined> =>
       findLast(connection, { realm }, through, (event) => !isForgettingRecord(event));
     let events = 0;
@@ -88,7 +94,7 @@ export async function eraseRealm(
     const isThere =
       (await readForgotten(connection)).erasing.includes(realm) ||
       (await lastUpTo(head)) ||
-      (await findTraces(connection, realm)).own.length > 0;
+      (await findTraces(connection, realm)).isNamed;
     if (isThere) {
       const begun = await forgetting.slice((frame) => begin(forgetting, frame, realm));
       for (let last = await lastUpTo(begun); last; last = await lastUpTo(last.seq)) {
@@ -202,9 +208,16 @@ async function takeSome(log: Log, seqs: number[]): Promise<StoredEvent[]> {
   return events;
 }
 
+/** A consumer of all realms is the store's, though its checkpoint is kept in a realm. */
+async function consumersOf(snapshot: StoreSnapshot, realm: string): Promise<StoredConsumer[]> {
+  const own: StoredConsumer[] = [];
+  for (const row of await snapshot.consumers())
+    if (row.realm === realm && !(await followsAllRealms(snapshot, row))) own.push(row);
+  return own;
+}
+
 async function dropConsumers(transaction: Transaction, realm: string): Promise<void> {
-  for (const row of await transaction.consumers()) {
-    if (row.realm !== realm) continue;
+  for (const row of await consumersOf(transaction, realm)) {
     await transaction.deleteConsumer(row, row.name);
     await transaction.setFact(filterFact(row), undefined);
     await transaction.setFact(membersFact(row, row.name.replace(/#\d+\/\d+$/, "")), undefined);

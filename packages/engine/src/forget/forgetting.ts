@@ -22,7 +22,7 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
 import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";
 import { isSame, updateView } from "../tables/catalog.ts";
-import { isOrphaned } from "../tables/target-upkeep.ts";
+import { isOrphaned, orphanedTables } from "../tables/target-upkeep.ts";
 import { coreOf } from "../write/commands.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Frame } from "../write/frame.ts";
@@ -153,7 +153,11 @@ export class Forgetting {
   }
 
   /** Ends a redaction or an erasure. A typed table that this or an earlier one could not correct gets another try. */
-  async endErasing({ scrub }: { scrub: boolean }): Promise<{ scrubPending?: true }> {
+  async endErasing({
+    scrub,
+  }: {
+    scrub: boolean;
+  }): Promise<{ scrubPending?: true; staleTables?: string[] }> {
     const { runtime } = this;
     for (const target of runtime.tables.targets.values()) {
       if (!(await runtime.connection.read(async ({ state }) => isOrphaned(target, state))))
@@ -162,7 +166,11 @@ export class Forgetting {
     }
     const isPending = scrub && !(await tryScrub(runtime));
     this.end();
-    return isPending ? { scrubPending: true } : {};
+    const staleTables = await runtime.connection.read(async ({ state }) => orphanedTables(state));
+    return {
+      ...(isPending && { scrubPending: true }),
+      ...(staleTables.length > 0 && { staleTables }),
+    };
   }
 
   readonly #putOff = (error: unknown): true => {

@@ -28,6 +28,8 @@ export interface RedactReport {
   readonly waiting?: readonly string[];
   /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
   readonly scrubPending?: true;
+  /** The typed tables that keep the old data, since this engine lacks the version that writes them. Absent if none does. */
+  readonly staleTables?: readonly string[];
   /** The projections whose tables were dropped, since this engine lacks their code. */
   readonly dropped: readonly string[];
 }

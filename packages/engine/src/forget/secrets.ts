@@ -6,6 +6,9 @@ import type { Replacement } from "./rewrite.ts";
 /** A shorter text is found only where it is a whole value, since it may be part of any other. */
 const shortestPart = 4;
 
+/** A short word or number, such as a currency, a status or a price, is often equal by chance. */
+const common = /^(?:[a-z]{1,7}|.{1,3}|-?\d{1,5}(?:\.\d\d?)?)$/i;
+
 /** The values that a redaction takes away, by which their copies are recognised. */
 export class Secrets {
   readonly #texts = new Set<string>();
@@ -20,6 +23,15 @@ export class Secrets {
     this.#addMissing(isNamed ? { ...Object(old.data), title: null } : old.data, left.data);
     this.#addMissing(old.meta, left.meta);
     return this;
+  }
+
+  /** Those that give the data away wherever they stand. */
+  distinctive(): Secrets {
+    const secrets = new Secrets();
+    for (const text of this.#texts) if (!common.test(text)) secrets.#texts.add(text);
+    for (const json of this.#values)
+      if (/^-?\d/.test(json) && !common.test(json)) secrets.#values.add(json);
+    return secrets;
   }
 
   /** Whether a value that the user's code has returned has any of them. `judge` may decide for a part of it. */

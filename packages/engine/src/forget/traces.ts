@@ -2,8 +2,10 @@
 
 import type { Json } from "@foldwork/events";
 import { Forgot, isJsonObject, LogSealed, RequestRecorded, storeScope } from "@foldwork/events";
+import { wideRequestScope } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
+import { rootAccess } from "../runtime/scope.ts";
 import type { Connection } from "../store/port.ts";
 import type { Passage } from "./copies.ts";
 import { resultOf } from "./copies.ts";
@@ -11,12 +13,16 @@ import { resultOf } from "./copies.ts";
 export interface Traces {
   /** The events that are about nothing else, in order. They are removed. */
   readonly own: number[];
-  /** The requests whose results are of other realms too. They are redacted, so that a repeat does not run again. */
+  /** The requests that were made for the whole store, or whose results are of other realms too. They are redacted, so that a repeat does not run again. */
   readonly shared: Passage[];
+  /** Whether any of those names the realm. */
+  isNamed: boolean;
 }
 
+const rootsRequests = wideRequestScope(rootAccess).namespace;
+
 export async function findTraces(connection: Connection, realm: string): Promise<Traces> {
-  const traces: Traces = { own: [], shared: [] };
+  const traces: Traces = { own: [], shared: [], isNamed: false };
   const types = [Forgot.type, LogSealed.type, RequestRecorded.type];
   for await (const stored of readEach(connection, {
     types,
@@ -43,10 +49,12 @@ export async function findTraces(connection: Connection, realm: string): Promise
     }: { realms?: string[]; anyRealm?: true; parts?: number } = JSON.parse(stored.data);
     const touched = realmsIn(await resultOf(connection, stored), new Set(realms));
     if (!anyRealm && !touched.has(realm)) continue;
-    if (anyRealm || touched.size > 1 || stored.version === 1)
+    traces.isNamed ||= touched.has(realm);
+    if (anyRealm || namespace === rootsRequests || touched.size > 1 || stored.version === 1)
       traces.shared.push({ realm: stored.realm, namespace, stream });
     else for (let part = seq - parts; part <= seq; part++) traces.own.push(part);
   }
+  traces.isNamed ||= traces.own.length > 0;
   return traces;
 }
 

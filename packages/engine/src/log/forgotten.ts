@@ -1,5 +1,6 @@
 // What the store keeps at hand about its forgettings. The last `foldwork.log_sealed` says the same.
 
+import type { Scope } from "@foldwork/events";
 import { type EventOf, FoldworkError, type LogSealed, type sealFields } from "@foldwork/events";
 import type { z } from "zod";
 import type { State, StubbedLog, Transaction } from "../store/port.ts";
@@ -86,5 +87,19 @@ export function requireRemembered(seq: number, earliest: number): void {
     "conflict",
     `events that the answer at that point depends on have been removed or redacted; it can be read from seq ${earliest} on`,
     { seq, earliest },
+  );
+}
+
+/** Whether a redaction that waits for cancelled work will change this stream. */
+export function awaitsRedaction(
+  { waiting = [] }: Forgotten,
+  scope: Scope,
+  stream: string,
+): boolean {
+  return waiting.some(
+    ({ realm, namespace, streams, live }) =>
+      realm === scope.realm &&
+      namespace === scope.namespace &&
+      (live.includes(stream) || streams.includes(stream)),
   );
 }

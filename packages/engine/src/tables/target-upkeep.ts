@@ -54,6 +54,11 @@ export function isOrphaned({ name }: Target, state: State): boolean {
   return writersOf(state).has(name) && !writerOf(name, state);
 }
 
+/** The typed tables whose rows a forgetting dropped, and that no engine has corrected since. */
+export function orphanedTables(state: State): string[] {
+  return typedTablesOf(state).filter((name) => !writerOf(name, state));
+}
+
 /** The projection's table that a typed table follows. */
 export function writerOf(name: string, state: State): CatalogEntry | undefined {
   const id = writersOf(state).get(name)?.[0];

@@ -1,9 +1,18 @@
-import { type Awaitable, FoldworkError, limits, quote, type Scope } from "@foldwork/events";
+import {
+  type Awaitable,
+  FoldworkError,
+  ItemReopened,
+  limits,
+  OutboxRequeued,
+  quote,
+  type Scope,
+} from "@foldwork/events";
 import { type Definition, type Mutable, type RowStep, stepsOf } from "@foldwork/projections";
 import { hashOf } from "../log/chain.ts";
 import { eventOf, type Prepared, tooManyEvents } from "../log/codec.ts";
 import { matcher } from "../log/filter.ts";
-import { forgottenIn } from "../log/forgotten.ts";
+import type { Forgotten } from "../log/forgotten.ts";
+import { awaitsRedaction, forgottenIn } from "../log/forgotten.ts";
 import type { EventQuery, Log, StoredEvent, Transaction } from "../store/port.ts";
 import { Halt, replay } from "../tables/replay.ts";
 import type { Journal, Table } from "../tables/table.ts";
@@ -38,7 +47,7 @@ export class Batch implements Log {
   /** How many attempts are open. The first is the command's own. */
   #depth = 0;
 
-  readonly #erasing: readonly string[];
+  readonly #forgotten: Forgotten;
   /** The inline tables, and any background one that the current transaction has read. */
   readonly #folding: Table[];
   readonly #inlineCount: number;
@@ -48,7 +57,7 @@ export class Batch implements Log {
     this.transaction = transaction;
     this.now = now;
 
-    this.#erasing = forgottenIn(transaction.state).erasing;
+    this.#forgotten = forgottenIn(transaction.state);
     this.#tables = tables;
     this.#savepoints = new Savepoints(transaction, tables);
     this.#folding = tables.running().filter((table) => !table.definition.background);
@@ -122,7 +131,9 @@ export class Batch implements Log {
   async emit(scope: Scope, stamp: Stamp, prepared: Prepared, journal: Journal): Promise<void> {
     if (this.#pending.length - this.#sealed >= limits.transactionEvents) throw tooManyEvents();
     const { type, version, stream } = prepared;
-    if (this.#erasing.includes(scope.realm)) throw beingErased(scope);
+    if (this.#forgotten.erasing.includes(scope.realm)) throw beingErased(scope);
+    if (revivals.has(type) && awaitsRedaction(this.#forgotten, scope, stream))
+      throw beingRedacted(stream);
     const stored = {
       seq: this.head + 1,
       at: this.now,
@@ -231,6 +242,17 @@ export class Batch implements Log {
   readonly #dropLast = (): void => {
     this.#pending.pop();
   };
+}
+
+/** These start finished work again. */
+const revivals = new Set<string>([ItemReopened.type, OutboxRequeued.type]);
+
+function beingRedacted(stream: string): FoldworkError {
+  return new FoldworkError(
+    "illegal_transition",
+    `${quote(stream)} was cancelled to be redacted, so it cannot run again`,
+    { stream },
+  );
 }
 
 function beingErased({ realm }: Scope): FoldworkError {

@@ -1,6 +1,7 @@
 import type { Scope } from "@foldwork/events";
 import { isReservedRealm } from "@foldwork/events";
 import type { Reach } from "@foldwork/projections";
+import type { Sources } from "./sources.ts";
 
 /** Where a command has read and written. That decides who may see the result that its `requestId` records. */
 export class Footprint {
@@ -10,9 +11,12 @@ export class Footprint {
   readonly realms = new Set<string>();
   /** Whether it read across realms, so that what it made of that may be of any. */
   spansStore = false;
+  /** Kept for the user's code, whose result may have any shape. */
+  readonly sources: Sources | undefined;
   readonly #home: Scope;
 
-  constructor(home: Scope) {
+  constructor(home: Scope, sources?: Sources) {
+    this.sources = sources;
     this.#home = home;
   }
 

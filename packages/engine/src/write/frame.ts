@@ -118,6 +118,7 @@ export class Frame implements Source {
           await prepare(TokenWithheld.of({})),
           this.#journal,
         );
+      for (const { sources } of this.batch.footprints) sources?.addStream(scope, event.stream);
       await this.batch.emit(scope, this.#stamp, event, this.#journal);
     }
   }
@@ -132,6 +133,7 @@ export class Frame implements Source {
     await this.batch.flush();
     this.check();
     this.batch.cover(this.#journal);
+    for (const { sources } of this.batch.footprints) sources?.addUnknown();
     return this.batch.transaction.withClient(use);
   }
 
@@ -139,9 +141,16 @@ export class Frame implements Source {
     this.check();
     for (const footprint of this.batch.footprints) footprint.read(reach);
     const definition = this.engine.known.resolve(projection);
-    return (
+    const table =
       this.batch.following(definition) ??
-      this.attempt(() => this.batch.join(definition, this.#journal))
+      this.attempt(() => this.batch.join(definition, this.#journal));
+    const { footprints } = this.batch;
+    if (!footprints.some(({ sources }) => sources)) return table;
+    return Promise.resolve(table).then((ready) =>
+      footprints.reduce<TableSource>(
+        (inner, { sources }) => sources?.watching(definition, inner) ?? inner,
+        ready,
+      ),
     );
   }
 
@@ -151,6 +160,9 @@ export class Frame implements Source {
     after: number,
     visible?: Partial<Scope>,
   ): AsyncIterable<LoggedEvent> {
+    for (const { sources } of this.batch.footprints)
+      if (stream === undefined) sources?.addUnknown();
+      else sources?.addStream(scope, stream);
     return this.engine.vocabulary.stream(
       this.batch,
       { ...scope, stream, after, through: this.head },

@@ -10,6 +10,7 @@ import { type Wanted, wantedIn } from "../tables/foresight.ts";
 import { Footprint } from "./footprint.ts";
 import type { Frame } from "./frame.ts";
 import type { Options } from "./options.ts";
+import { Sources } from "./sources.ts";
 
 export interface Work<T> {
   readonly name: string;
@@ -96,7 +97,7 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   }
   if (first) return first.result as T;
 
-  const footprint = new Footprint(work.access.scope);
+  const footprint = new Footprint(work.access.scope, work.foreign ? new Sources() : undefined);
   const { footprints } = frame.batch;
   const depth = footprints.push(footprint);
   let value: T;
@@ -117,7 +118,11 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
     work.foreign && (footprint.spansStore || footprint.realms.size > mostRealmsNoted)
       ? true
       : undefined;
-  const { decision, result } = recordRequest({ id, command, input, realms, anyRealm }, value);
+  const sources = value === undefined ? undefined : footprint.sources?.noted;
+  const { decision, result } = recordRequest(
+    { id, command, input, realms, anyRealm, sources },
+    value,
+  );
   await frame.emit(
     realms ? wideRequestScope(work.access) : work.access.scope,
     await prepareAll(decision),

@@ -20,6 +20,8 @@ export const RequestRecorded = defineEvent({
     realms: z.array(z.string()).readonly().optional(),
     /** Set if the user's code read across realms, so the result may be made of any. */
     anyRealm: z.literal(true).optional(),
+    /** Short digests of the things that the user's code read or wrote, if those are few and known. */
+    sources: z.array(z.string()).readonly().optional(),
     /** Its result was removed by a redaction. */
     redacted: z.literal(true).optional(),
   }),

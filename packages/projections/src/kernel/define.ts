@@ -147,6 +147,11 @@ export class Definition {
     const refuse = (problem: string): FoldworkError =>
       new FoldworkError("invalid_input", `projection ${quote(this.name)} ${problem}`);
     if (typeof handler?.reduce !== "function") throw refuse("needs { reduce } for each event");
+    refuseUnknownKeys(
+      handler,
+      ["key", "keys", "reduce", "~new"],
+      `projection ${quote(this.name)}: on`,
+    );
     if (handler.key && handler.keys) throw refuse("takes key or keys for an event, not both");
     const reducers = new Map(this.reducers);
     for (const event of [events].flat()) {

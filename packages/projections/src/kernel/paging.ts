@@ -13,8 +13,8 @@ export interface Page<Row> {
 export interface RowFault {
   readonly key: unknown;
   readonly message: string;
-  /** Set when the row is sound, but a projection threw on its event. `key` is then that projection's. */
-  readonly code?: "projection_failed";
+  /** Set when the row is sound, but a projection threw on its event. `key` is then that projection's. A worker also reports a schedule's refused delivery this way. */
+  readonly code?: "projection_failed" | "not_found" | "conflict";
 }
 
 /** Which page of a list to return. */

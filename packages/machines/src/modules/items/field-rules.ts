@@ -88,9 +88,9 @@ export function update(item: Item, patch: ValidPatch): Decision {
   ];
 }
 
-/** A confirmation covers only what its author saw. Those of a finished item stay, as the record of why it finished. */
+/** A confirmation covers only what its author saw. Its evidence stays, as the record of what that was. */
 function voiding(item: Item, changes: object): Decision {
-  const isVoided = isLive(item) && item.confirmedBy.length > 0 && rewords(changes);
+  const isVoided = item.confirmedBy.length > 0 && rewords(changes);
   return isVoided ? [ItemConfirmationsVoided.of({ id: item.id })] : [];
 }
 

@@ -26,6 +26,7 @@ const partsMark = /\+parts$/;
 type Request = Pick<RecordedRequest, "id" | "command" | "input"> & {
   readonly realms?: readonly string[];
   readonly anyRealm?: true;
+  readonly sources?: readonly string[];
 };
 
 /** The events that record a result, and that result as a repeat will get it. */

@@ -1,7 +1,7 @@
 // Makes the moves that time has made due, and delivers the targets that the engine knows itself.
 
-import { hasCode, limits, validateNow } from "@foldwork/events";
-import type { Agenda } from "@foldwork/projections";
+import { hasCode, limits, quote, validateNow } from "@foldwork/events";
+import type { Agenda, RowFault } from "@foldwork/projections";
 import {
   agendas,
   type Move,
@@ -44,6 +44,8 @@ const bytesPerMove = limits.pageBytes / mostMoves;
 /** One transaction's moves. There are at most `mostMoves`; the rest stay due for the next. */
 export class Drive {
   readonly moved: Moved = { planned: 0, delivered: 0, skipped: 0, misfired: 0, failed: 0 };
+  /** The deliveries that their targets refused, which a worker reports. */
+  readonly refusals: RowFault[] = [];
   #left = mostMoves;
 
   get spent(): boolean {
@@ -95,7 +97,7 @@ export class Drive {
         this.moved.misfired += decision.length;
       } else {
         const occurrence = await loadOccurrence(core.rows, id, move.ordinal);
-        this.moved[await moveOne(core, schedule, occurrence, move.kind)]++;
+        this.moved[await moveOne(core, schedule, occurrence, move.kind, this.refusals)]++;
         this.#left -= Math.floor(JSON.stringify(schedule.target).length / bytesPerMove);
       }
     }
@@ -132,15 +134,27 @@ async function moveOne(
   schedule: ScheduleRow,
   occurrence: Occurrence,
   kind: "expire" | "skip" | "start",
+  refusals: RowFault[],
 ): Promise<keyof Moved> {
-  if (kind === "start") return deliver(core, schedule, occurrence);
+  if (kind === "start") return deliver(core, schedule, occurrence, refusals);
   const setting = { schedule, now: core.now };
   await core.emit(kind === "skip" ? one.skip(occurrence) : one.expire(occurrence, setting));
   return kind === "skip" ? "skipped" : "failed";
 }
 
 /** The delivery and the end of its occurrence commit together, so it happens exactly once. */
-async function deliver(core: Core, schedule: ScheduleRow, due: Occurrence): Promise<keyof Moved> {
+async function deliver(
+  core: Core,
+  schedule: ScheduleRow,
+  due: Occurrence,
+  refusals: RowFault[],
+): Promise<keyof Moved> {
+  const note = (code: RowFault["code"], { message }: Error): void =>
+    void refusals.push({
+      key: schedule.id,
+      code,
+      message: `schedule ${quote(schedule.id)} could not deliver: ${message}`,
+    });
   await core.emit(one.claim(due, { owner: ownOwner }, core.now));
   const token = core.rows.source.head;
   const occurrence = await loadOccurrence(core.rows, due.scheduleId, due.ordinal);
@@ -153,12 +167,15 @@ async function deliver(core: Core, schedule: ScheduleRow, due: Occurrence): Prom
     if (hasCode(error, "not_found")) {
       const missing = { token, target: "missing", reason: error.message } as const;
       await core.emit(one.dispatch(occurrence, missing, setting));
-      return schedule.missingTarget === "skip" ? "skipped" : "misfired";
+      if (schedule.missingTarget === "skip") return "skipped";
+      note("not_found", error);
+      return "misfired";
     }
-    const refusals = ["invalid_input", "conflict", "illegal_transition", "cycle"] as const;
-    if (!hasCode(error, ...refusals, "limit_exceeded", "projection_failed")) throw error;
+    const codes = ["invalid_input", "conflict", "illegal_transition", "cycle"] as const;
+    if (!hasCode(error, ...codes, "limit_exceeded", "projection_failed")) throw error;
     const reason = error.message;
     await core.emit(one.fail(occurrence, { token, reason }, setting, "delivery_refused"));
+    note("conflict", error);
     return "failed";
   }
 }

@@ -197,6 +197,7 @@ export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
   async claim(core, input, limit) {
     const drive = new Drive();
     await drive.all(core, reachOf(core.rows, input));
+    core.faults.push(...drive.refusals);
     const claimed: ClaimedOccurrence[] = [];
     const unreadable = new Set<string>();
     for (let bytes = 0; claimed.length < limit && bytes < limits.pageBytes && !drive.spent; ) {
