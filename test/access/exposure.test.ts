@@ -172,6 +172,68 @@ describe.each(stores)("on $name", (store) => {
     expect(await jobs.enqueue(pay, 9999, options)).toMatchObject({ id, confirmedBy: [] });
   });
 
+  test("work can neither hold a job up through its ancestors nor report on it, unless it is exposed", async () => {
+    const { engine, caller } = await withTokens(store);
+    const client = await caller("agent:a", "work");
+    await engine.items.createMany([
+      { id: "top", title: "T" },
+      { id: "mid", title: "M", parent: "top" },
+    ]);
+    await engine.jobs.enqueue("charge", 1, { id: "job", parent: "mid" });
+    await client.items.create({ id: "never", title: "N" });
+
+    for (const edge of [
+      { kind: "blocks", from: "never", to: "top" },
+      { kind: "parent", from: "top", to: "never" },
+    ])
+      await expect(client.edges.link(edge)).rejects.toMatchObject(forbidden);
+    const report = { generation: 1, id: "p", payload: 1 };
+    await expect(client.telemetry.report({ ...report, subject: "job" })).rejects.toMatchObject(
+      forbidden,
+    );
+    expect(await client.telemetry.report({ ...report, subject: "top" })).toEqual({ stored: true });
+    expect((await engine.items.explain("job")).ready).toBe(true);
+  });
+
+  test("a consumer of all realms is not the realm default's to reset or to erase", async () => {
+    const engine = await (await store.site()).open();
+    await engine.items.create({ title: "A" });
+    const consumer = engine.consume({ name: "billing", allRealms: true }, () => {});
+    await consumer.waitFor();
+    await consumer.stop();
+    const { consumers } = engine.scope({ realm: "default" });
+
+    await expect(consumers.reset("billing", { to: "head" })).rejects.toMatchObject(forbidden);
+    await expect(consumers.remove("billing")).rejects.toMatchObject(forbidden);
+    expect((await engine.eraseRealm("default")).consumers).toBe(0);
+    expect((await engine.consumers.list()).rows).toMatchObject([{ name: "billing" }]);
+  });
+
+  test("a token that was revoked after the point of an export holds nothing in the restored store", async () => {
+    const { engine, caller } = await withTokens(store);
+    const client = await caller("agent:a", "work");
+    await engine.items.create({ id: "a", title: "A" });
+    await client.items.claim("a", {});
+    const seq = await engine.head();
+    await engine.tokens.revoke("agent:a");
+    const copy = await (await store.site()).open();
+
+    await copy.restore(await collect(engine.export({ at: { seq } })));
+
+    expect(await copy.items.get("a")).toMatchObject({ status: "open", lease: null });
+  });
+
+  test("rewording a completed item voids its confirmations too", async () => {
+    const { items } = await (await store.site()).open();
+    await items.create({ id: "a", title: "Pay 5", completion: "host" });
+    await items.confirm("a", { owner: "host" });
+    await items.close("a");
+
+    const changed = await items.update("a", { title: "Pay 5000", includeFinished: true });
+
+    expect(changed).toMatchObject({ status: "completed", confirmedBy: [] });
+  });
+
   test("erasing a realm revokes its tokens, and an export of the past keeps later revocations", async () => {
     const engine = await (await store.site()).open();
     const secrets = [];

@@ -168,7 +168,7 @@ async function play(store, seed, succeeded) {
       const read = async (tx) =>
         (await tx.scope(scope).items.list()).rows.map(({ title }) => title);
       await engine
-        .transaction(read, { requestId: pick("a", `t${step}`), actor: tenant.marker })
+        .transaction(read, { requestId: pick("a", `t${step}`), meta: tenant.marker })
         .catch(() => {});
       const redaction = {
         streams: [`item/${pick("a", "b", "c")}`],

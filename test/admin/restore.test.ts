@@ -69,7 +69,12 @@ describe.each(stores)("export and restore on $name", (store) => {
   const edit = (at, from, to) => (lines) => lines.with(at, lines[at].replace(from, to));
   test.each([
     ["cut between lines", (lines) => lines.slice(0, 3), "corrupt", /cut short.*2 of 3 events/],
-    ["cut inside a line", (lines) => lines.join("").slice(0, 400), "corrupt", /line 3.*cut short/],
+    [
+      "cut inside a line",
+      (lines) => [lines[0], lines[1], lines[2].slice(0, 40)],
+      "corrupt",
+      /line 3.*cut short/,
+    ],
     ["without its closing line", (lines) => lines.slice(0, -1), "corrupt", /no closing line/],
     ["without its last event", (lines) => lines.toSpliced(3, 1), "corrupt", /2 of 3 events/],
     ["without a middle event", (lines) => lines.toSpliced(2, 1), "corrupt", /event 3 stands/],

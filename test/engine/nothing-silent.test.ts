@@ -1,5 +1,6 @@
 // Input is used or refused, and work that fails is reported without being asked for.
 import { defineCommand, defineEvent, defineJob, defineProjection, FinalError } from "foldwork";
+import { connect } from "foldwork/client";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { allOperations } from "../../packages/engine/src/catalogue/operations.ts";
@@ -159,6 +160,33 @@ describe.each(stores)("on $name", (store) => {
     expect(omittedTables).toContain(`${tables.prefix}people`);
     expect(omittedTables).not.toContain(`${tables.prefix}totals`);
   });
+});
+
+test("a schedule whose target is refused is reported", async () => {
+  const errors = [];
+  const engine = await (await sqliteStore.site()).open({
+    onError: ({ message }) => errors.push(message),
+  });
+  await engine.schedules.create({
+    id: "s",
+    trigger: { kind: "interval", everyMs: 1e9 },
+    target: { kind: "item", item: { title: "T", parent: "gone" } },
+  });
+
+  engine.workers.schedules({ owner: "w" });
+
+  await expect.poll(() => errors).toEqual([expect.stringMatching(/"s" could not deliver.*"gone"/)]);
+});
+
+test("a misspelt key of a reducer, or of a client's worker, is refused", () => {
+  const projection = defineProjection({ name: "p", version: 1, initial: () => ({}) });
+  const client = connect({
+    url: "http://127.0.0.1",
+    fetch: () => Promise.reject(new Error("unused")),
+  });
+
+  expect(() => projection.on(Spent, { kye: () => "k", reduce() {} })).toThrow('"kye"');
+  expect(() => client.workers.items({ timeoutMS: 5 }, () => {})).toThrow('"timeoutMS"');
 });
 
 test("by default errors are printed as plain text, and a flood of them is not", async () => {

@@ -135,6 +135,70 @@ describe.each(stores)("on $name", (store) => {
     expect((await copy.verify()).differences).toEqual([]);
   });
 
+  test("a short value in a result is a copy only if its transaction read the thing", async () => {
+    const engine = await open();
+    const data = { currency: "EUR", quantity: 1, name: "Ada" };
+    for (const id of ["ada", "bob"]) await engine.items.create({ id, title: id, data });
+    const reading = (id, requestId = id) =>
+      engine.transaction(async (tx) => (await tx.items.get(id)).data, { requestId });
+    const listing = () =>
+      engine.transaction(async (tx) => (await tx.items.list()).rows[0].data.name, {
+        requestId: "all",
+      });
+    await Promise.all([reading("ada"), reading("bob"), listing()]);
+
+    await engine.redact({ streams: ["item/ada"] });
+
+    expect(await reading("bob")).toEqual(data);
+    await expect(reading("ada")).rejects.toMatchObject({ code: "conflict" });
+    await expect(listing()).rejects.toMatchObject({ code: "conflict" });
+  });
+
+  test("work that waits for its redaction is neither reopened nor compacted", async () => {
+    const site = await store.site();
+    const engine = await site.open();
+    const [pay, slow] = ["pay", "slow"].map((name) =>
+      defineJob({
+        name,
+        async run(input, { step }) {
+          await step.run("hold", () => input, { undo() {} });
+          await step.waitFor("never");
+        },
+      }),
+    );
+    for (const job of [pay, slow]) await engine.jobs.enqueue(job, secret, { id: job.name });
+    await work(engine, pay, slow);
+    const controller = new AbortController();
+    const streams = ["item/pay", "item/slow"];
+    const redaction = engine.redact({ streams, cancelLive: true, signal: controller.signal });
+    await expect.poll(async () => (await engine.status()).forgotten?.waiting).toHaveLength(2);
+    controller.abort();
+    await redaction.catch(() => {});
+    await work(engine, pay);
+
+    await expect(engine.items.reopen("pay")).rejects.toThrow("was cancelled to be redacted");
+    expect((await engine.compact(later)).removed.jobs).toBe(0);
+
+    await work(engine, slow);
+    await expect
+      .poll(() => logOf(engine).catch(() => secret), { timeout: 10_000 })
+      .not.toContain(secret);
+  });
+
+  test("a request of the root engine does not run again after an erasure", async () => {
+    const engine = await open();
+    const bill = () =>
+      engine.transaction((tx) => tx.scope({ realm: "acme" }).items.create({ title: secret }), {
+        requestId: "bill",
+      });
+    await bill();
+
+    await engine.eraseRealm("acme");
+
+    await expect(bill()).rejects.toMatchObject({ code: "conflict" });
+    await expectGone(engine);
+  });
+
   test("a request's result is redacted only if it holds the data", async () => {
     const engine = await open();
     const calls = {
@@ -147,7 +211,11 @@ describe.each(stores)("on $name", (store) => {
         engine.transaction(async (tx) => `Dear ${(await tx.items.get("a")).title}`, {
           requestId: "text",
         }),
-      number: () => engine.transaction(() => ({ total: 4200 }), { requestId: "number" }),
+      number: () =>
+        engine.transaction(async (tx) => ({ total: (await tx.items.get("a")).data.cents }), {
+          requestId: "number",
+        }),
+      given: () => engine.transaction(() => secret, { requestId: "given" }),
       across: () =>
         engine.items.claimNext({ owner: "w", allRealms: true }, { requestId: "across" }),
       other: () => engine.items.create({ id: "b", title: "Other" }, { requestId: "other" }),
@@ -167,6 +235,7 @@ describe.each(stores)("on $name", (store) => {
       own: "conflict",
       text: "conflict",
       number: "conflict",
+      given: "conflict",
       across: "conflict",
       other: "replayed",
       plain: "replayed",

@@ -162,6 +162,6 @@ test("the command shows what would go, and changes nothing without --yes", async
     code: 1,
     stderr: expect.stringContaining("3 events could not be proven"),
   });
-  expect((await run(["log", "--after", "1"])).stderr).toContain("may have been removed");
+  expect((await run(["log", "--after", "1"])).stderr).toContain("have been removed");
   expect(await text("log", "--after", "1", "--accept-gaps")).toContain("foldwork.forgot");
 }, 180_000);

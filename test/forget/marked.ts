@@ -64,6 +64,8 @@ export async function plant(engine, clock) {
   await jobs.signal("job", "spare", json);
   const worker = engine.workers.jobs(owner, [job]);
   await worker["~rested"]();
+  await jobs.repair("job", "one", { outcome: "cancelled", reason: text });
+  await worker["~rested"]();
   await worker.stop();
 
   await outbox.enqueue({ key: "task", target: { backend: "mail" }, payload: json });
@@ -120,6 +122,7 @@ export async function plant(engine, clock) {
   await runs.repair(run.idOf("each.1"), { outcome: "failed", reason: text });
   await runs.pause("run", { reason: text });
   await runs.cancel("run", { reason: text });
+  await runs.observe(run.idOf("each.2"), { kind: "cancelled" });
 
   const executor = {
     dispatch: () => "receipt",
@@ -135,6 +138,10 @@ export async function plant(engine, clock) {
   })) {
     await coordinator.stop();
     await runs.observe(data.dispatchId, { kind: "succeeded", output: json });
+    await runs.cancel("pushed");
+    const closer = engine.workers.runs(owner, executor);
+    await closer["~rested"]();
+    await closer.stop();
     break;
   }
 }

@@ -15,7 +15,7 @@ const kept = new Set(
   `id ids itemId scheduleId dispatchId run step steps key keys from to on by child parent family prefix target owner author
   execution sink bucket realm namespace streams only erasing ownItems labels labelsAdded labelsRemoved group requires job
   dedupeKey orderingKey source operation backend instance kind signal names needs dropped dependents cursor command hash
-  digest parts edges expression timeZone holder at until through before unplanned firedAhead heldUntil parkedUntil
+  digest parts sources edges expression timeZone holder at until through before unplanned firedAhead heldUntil parkedUntil
   snoozedUntil notBefore deadline since firedOnce`.split(/\s+/),
 );
 const keptPaths =
@@ -115,10 +115,14 @@ describe.each(stores)("redaction on $name", (store) => {
     const { hash, head } = await engine.status();
     expect(holdsMarker(await contentsOf(site))).toBe(true);
 
-    const named = events.filter(({ stream }) => !/^(request|task\/copy|imports)\//.test(stream));
+    const named = events.filter(
+      ({ stream }) => !/^((request|task\/copy|imports)\/|forgetting$)/.test(stream),
+    );
     const streams = [...new Set(named.map(({ stream }) => stream))];
-    const expected = await engine.redact({ streams, dryRun: true });
-    expect(await engine.redact({ streams, reason: "a leak" })).toEqual(expected);
+
+    const { live } = await engine.redact({ streams, dryRun: true });
+    const report = await engine.redact({ streams, reason: "a leak", cancelLive: true });
+    expect([report.live, report.waiting]).toEqual([live, undefined]);
     expect(holdsMarker(await contentsOf(site))).toBe(false);
 
     await second.items.close("b");

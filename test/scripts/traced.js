@@ -43,7 +43,9 @@ const tracer = trace.getTracer("test");
 const inSpan = (name, code) =>
   tracer.startActiveSpan(name, (span) => code().finally(() => span.end()));
 
-const engine = await openEngine({ store: storeAt(address), tracing: true });
+/** The first try of the step "pack" fails on purpose. */
+const onError = (error) => error.message === "a secret" || console.error(error);
+const engine = await openEngine({ store: storeAt(address), tracing: true, onError });
 const retry = { maxAttempts: 2, initialMs: 0 };
 const ship = defineJob({
   name: "ship",
