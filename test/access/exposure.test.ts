@@ -223,6 +223,19 @@ describe.each(stores)("on $name", (store) => {
     expect(await copy.items.get("a")).toMatchObject({ status: "open", lease: null });
   });
 
+  test("a job's replacement brings its policy along", async () => {
+    const { jobs } = await (await store.site()).open();
+    const dedupe = { key: "k", mode: "replace" };
+    await jobs.enqueue("refund", 5, { dedupe });
+
+    const replaced = await jobs.enqueue("refund", 5000, { dedupe, completion: "principal" });
+
+    expect(replaced).toMatchObject({ input: 5000, completion: { kind: "principal" } });
+    await expect(
+      jobs.enqueue("refund", 6000, { dedupe, completion: "host" }),
+    ).rejects.toMatchObject({ code: "illegal_transition" });
+  });
+
   test("rewording a completed item voids its confirmations too", async () => {
     const { items } = await (await store.site()).open();
     await items.create({ id: "a", title: "Pay 5", completion: "host" });

@@ -14,6 +14,7 @@ import type { ValidItem } from "../items/inputs.ts";
 import { batchOf } from "../items/inputs.ts";
 import { claimItems, itemQueue } from "../items/queue.ts";
 import { claimFilter } from "../items/ready.ts";
+import { escalate } from "../items/review-rules.ts";
 import { jobKind, kindOf, newJob, type ValidJob } from "./inputs.ts";
 
 export const enqueue = operation({
@@ -99,6 +100,10 @@ async function addJob(
   if (existing && dedupe?.mode !== "replace") return existing.id;
 
   if (waiting) {
+    const { completion } = item;
+    // The new input must not complete under a looser policy than it came with.
+    if (completion && completion.kind !== "self")
+      await core.emit(escalate(waiting, { completion }));
     await core.emit(fieldRules.replaceInput(waiting, item));
     await ripple.changed(waiting, await ripple.item(waiting.id));
     return waiting.id;
