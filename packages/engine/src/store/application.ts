@@ -1,21 +1,16 @@
 // What a store provides for the application's own tables.
 
 import type { Awaitable } from "@foldwork/events";
-import { FoldworkError, hasCode } from "@foldwork/events";
+import { hasCode } from "@foldwork/events";
 import {
-  Column,
+  type Column,
   createTableRelationsHelpers,
   extractTablesRelationalConfig,
-  getTableColumns,
-  is,
-  Param,
   type RelationalSchemaConfig,
-  SQL,
-  StringChunk,
-  Table,
   type TablesRelationalConfig,
 } from "drizzle-orm";
-import { z } from "zod";
+import type { Casing, DrizzleOptions } from "./drizzle-options.ts";
+import { requireSupportedDrizzle } from "./drizzle-version.ts";
 import type { Connection } from "./port.ts";
 
 /** Says in which transaction a Drizzle database runs its statements. */
@@ -39,24 +34,6 @@ export interface Application {
   describe(table: unknown): { readonly name: string; readonly key: readonly Column[] } | undefined;
 }
 
-/** The part of Drizzle's own configuration that `tx.db`, `engine.db` and typed tables use. */
-export interface DrizzleOptions {
-  /** Your tables and relations, for `db.query`. */
-  readonly schema?: Readonly<Record<string, unknown>>;
-  /** The store remembers it for those who open it without one, such as the command. `null` makes it forget. */
-  readonly casing?: Casing | null;
-}
-
-export type Casing = "snake_case" | "camelCase";
-
-export const drizzleOptions: z.ZodType<DrizzleOptions> = z
-  .strictObject({
-    // A module's namespace is not a plain object, which `z.record` asks for.
-    schema: z.custom<Record<string, unknown>>((schema) => Object(schema) === schema).optional(),
-    casing: z.enum(["snake_case", "camelCase"]).nullish(),
-  })
-  .default({});
-
 export function relationsOf({
   schema,
 }: DrizzleOptions): RelationalSchemaConfig<TablesRelationalConfig> | undefined {
@@ -67,22 +44,6 @@ export function relationsOf({
     createTableRelationsHelpers,
   );
   return { fullSchema: schema, schema: tables, tableNamesMap };
-}
-
-/**
- * Refuses a table, a column or a piece of SQL that Drizzle 1 has made. That version converts values
- * in its dialect, so Foldwork's own Drizzle would store some of them wrongly.
- */
-export function requireSupportedDrizzle(part: unknown): void {
-  if (Array.isArray(part)) for (const one of part) requireSupportedDrizzle(one);
-  else if (is(part, SQL)) requireSupportedDrizzle(part.queryChunks);
-  else if (is(part, Table)) requireSupportedDrizzle(Object.values(getTableColumns(part))[0]);
-  else if (is(part, Param)) requireSupportedDrizzle(part.encoder);
-  else if (is(part, Column) ? "codec" in part : is(part, StringChunk) && !Array.isArray(part.value))
-    throw new FoldworkError(
-      "unsupported_version",
-      "this was made by drizzle-orm 1, and tx.db, engine.db and typed tables need drizzle-orm 0.45; install that version, or declare these tables with it under an alias",
-    );
 }
 
 export const casingFact = "casing";

@@ -17,12 +17,11 @@ import type { Lineage } from "./lineage.ts";
 export { Pool } from "../kernel/pool.ts";
 export {
   type Application,
-  type DrizzleOptions,
-  drizzleOptions,
   type Lender,
   relationsOf,
-  requireSupportedDrizzle,
 } from "./application.ts";
+export { type Casing, type DrizzleOptions, drizzleOptions } from "./drizzle-options.ts";
+export { requireSupportedDrizzle } from "./drizzle-version.ts";
 export { type CatalogEntry, type CatalogRow, Ledger } from "./ledger.ts";
 export { Lineage } from "./lineage.ts";
 export type { IndexedRow, Range, RangePage, StoredCount, StoredEntry, StoredRow };
