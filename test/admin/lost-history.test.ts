@@ -5,6 +5,7 @@ import { connect } from "foldwork/client";
 import { createHandler } from "foldwork/http";
 import { sqlite } from "foldwork/sqlite";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { intercepted } from "../support/intercept.js";
 import { gate, record } from "../support/observe.ts";
 import { savePoint } from "../support/rewind.js";
 import { collect, sqliteStore, stores, tempFolder } from "../support/stores.ts";
@@ -41,6 +42,37 @@ describe.each(stores)("a log that goes backwards on $name", (store) => {
       expect((await engine.verify()).differences).toEqual([]);
     },
   );
+
+  test("refuses a cursor whose check was overtaken by the loss", async () => {
+    const site = await store.site();
+    const connection = await site.store()["~open"]();
+    onTestFinished(() => connection.close());
+    const [checked, answer] = [gate(), gate()];
+    let isHeld = false;
+    const slow = intercepted(site.store(), (real) => ({
+      async events(range) {
+        const events = await real.events(range);
+        if (!isHeld) return events;
+        isHeld = false;
+        checked.open();
+        await answer.opened;
+        return events;
+      },
+    }));
+    const engine = await site.open({ store: slow });
+    const putBack = await savePoint(connection);
+    await create(engine, "gone");
+    const { seq, hash } = (await collect(engine.events())).at(-1);
+
+    isHeld = true;
+    const reading = collect(engine.events({ after: seq, afterHash: hash }));
+    await checked.opened;
+    await putBack();
+    await create(engine, "x", "y", "z");
+    answer.open();
+
+    await expect(reading).rejects.toMatchObject(lost);
+  });
 
   test("ends a feed with conflict, and a live query shows what is left", async () => {
     const { engine, failOver } = await setUp();

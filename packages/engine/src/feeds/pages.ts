@@ -62,13 +62,19 @@ export async function* feedPages(
     subscription.follow ? untilReachable(read, signal) : unlessAborted(read(), signal);
   try {
     let after = subscription.after ?? 0;
-    const firstHead = subscription.head ?? (await patiently(() => connection.head()));
     const { afterHash } = subscription;
-    if (afterHash !== undefined)
-      await patiently(() => requireSameHistory(connection, after, afterHash, firstHead));
-    // A cursor that is known to be good is good on whichever history that read has found.
-    if (!subscription.history && (after === 0 || afterHash !== undefined))
+    const readStart = async (): Promise<number> => {
+      const head = subscription.head ?? (await patiently(() => connection.head()));
+      if (afterHash !== undefined)
+        await patiently(() => requireSameHistory(connection, after, afterHash, head));
+      return head;
+    };
+    let firstHead = await readStart();
+    // A cursor that can be checked may be good on a new history too, but what was read may be of the old one.
+    while (history.aborted && !subscription.history && (after === 0 || afterHash !== undefined)) {
       history = lineage.history;
+      firstHead = await readStart();
+    }
     history.throwIfAborted();
     history.addEventListener("abort", end);
     requireCursor(after, firstHead);
