@@ -146,6 +146,7 @@ describe.each(stores)("on $name", (store) => {
         requestId: "all",
       });
     await Promise.all([reading("ada"), reading("bob"), listing()]);
+    expect(await engine.request("bob")).not.toHaveProperty("sources");
 
     await engine.redact({ streams: ["item/ada"] });
 

@@ -41,7 +41,10 @@ export const requests = defineProjection({
   initial: (): Mutable<RecordedRequest> => ({ id: "", command: "", input: null, seq: 0, at: "" }),
 }).on(RequestRecorded, {
   key: (event) => event.data.id,
-  reduce: (row, { data: { realms: _, ...data }, seq, at }) => {
+  reduce: (
+    row,
+    { data: { realms: _realms, anyRealm: _anyRealm, sources: _sources, ...data }, seq, at },
+  ) => {
     Object.assign(row, data, { seq, at });
   },
 });
