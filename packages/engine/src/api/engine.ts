@@ -1,7 +1,6 @@
 import {
   type Awaitable,
   checkId,
-  defaultScope,
   type EventDefinition,
   FoldworkError,
   field,
@@ -50,7 +49,7 @@ import { foldInBackground } from "../runtime/background.ts";
 import { createTypedTables } from "../runtime/database.ts";
 import { IssuedTokens } from "../runtime/issued-tokens.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { SeenScopes } from "../runtime/scope.ts";
+import { rootAccess, SeenScopes } from "../runtime/scope.ts";
 import { Tail } from "../runtime/tail.ts";
 import { settleCasing } from "../store/application.ts";
 import type { Connection, MigrationPolicy, Store } from "../store/port.ts";
@@ -237,7 +236,7 @@ async function open(
     closed ??= shutDown(runtime, [writer, recorder], life);
     return untilStopped(runtime, closed);
   };
-  const access = { scope: defaultScope, root: true };
+  const access = rootAccess;
   finishInBackground({ runtime, writer, access });
   const own: Omit<Engine, Exclude<keyof ScopedEngine, "export">> = {
     tokens: {

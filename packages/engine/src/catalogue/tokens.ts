@@ -28,7 +28,7 @@ import {
 import { z } from "zod";
 import { Waiters } from "../feeds/waiters.ts";
 import { firstOf } from "../kernel/signals.ts";
-import { findLast } from "../log/read.ts";
+import { findLast, only } from "../log/read.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { admit } from "../runtime/runtime.ts";
@@ -187,7 +187,7 @@ async function endLeases(
 export async function endLeasesOfRevoked(host: Host, head: number): Promise<void> {
   const { connection } = host.runtime;
   for (let seq = head; seq > 0; seq--) {
-    const [last] = await connection.events({ after: seq - 1, through: seq, limit: 1 });
+    const [last] = await connection.events(only(seq));
     if (last?.type !== TokenRevoked.type) return;
     const filter = { ...tokenScope, stream: last.stream };
     const added = await findLast(connection, filter, seq, ({ type }) => type === TokenAdded.type);

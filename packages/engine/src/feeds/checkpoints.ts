@@ -15,6 +15,7 @@ import { z } from "zod";
 import { type Fault, storedFault } from "../kernel/fault.ts";
 import { matcher } from "../log/filter.ts";
 import { forgottenIn } from "../log/forgotten.ts";
+import { only } from "../log/read.ts";
 import { horizonOf } from "../log/removals.ts";
 import { storeFilter } from "../runtime/filter.ts";
 import { newHolder } from "../runtime/holder.ts";
@@ -141,9 +142,7 @@ export const consumerOperations = {
 /** A consumer may follow more than its own namespace, and its fault may quote the event that it met there. */
 async function isFaultWithin(log: Log, fault: Fault | null, filter: EventFilter): Promise<boolean> {
   if (fault?.seq === undefined) return fault === null;
-  return (
-    (await log.events({ ...filter, after: fault.seq - 1, through: fault.seq, limit: 1 })).length > 0
-  );
+  return (await log.events({ ...filter, ...only(fault.seq) })).length > 0;
 }
 
 function withoutText(fault: Fault | null): Fault | null {

@@ -1,23 +1,19 @@
 // Finds the copies that the engine itself has made of what is redacted: in a job's children and its
-// caller, in what a schedule has made, in sinks' tasks, in requests' results, and of a command's `meta`.
+// caller, in what a schedule has made, and of a command's `meta`.
 
-import type { Awaitable, Event, Json, Scope } from "@foldwork/events";
+import type { Awaitable, Event, Scope } from "@foldwork/events";
 import {
   FoldworkError,
   ItemClosed,
   ItemCreated,
   isBuiltInType,
-  isJsonObject,
   itemStream,
   JobRestated,
   JobStepRecorded,
   MailboxRestated,
-  OutboxEnqueued,
   quote,
-  RequestRecorded,
   ScheduleCreated,
   ScheduleUpdated,
-  storeScope,
 } from "@foldwork/events";
 import { edges, items, jobSteps, Rows, rowId } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
@@ -25,8 +21,7 @@ import { findLast, readEach } from "../log/read.ts";
 import { isEssential } from "../log/stubs.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Log, StoredEvent } from "../store/port.ts";
-import { sourceOfStream } from "../write/sources.ts";
+import type { StoredEvent } from "../store/port.ts";
 import { replacementOf, requireFoldable } from "./replacement.ts";
 import { Secrets } from "./secrets.ts";
 
@@ -219,101 +214,6 @@ async function relativesOf(
   for (const other of linked)
     if ((await rows.get(items, other))?.caller?.id === id) children.push(other);
   return { caller: item?.caller?.id, children };
-}
-
-const sinksKey = /^task\/[\w.-]+\/(\d+)\/\d+(?:\/[0-9a-f]{16})?(?:\/again-\d+)?$/;
-
-/** The tasks that sinks made of the found events, and the requests whose results hold any of their data. */
-export async function tasksAndRequests(
-  { connection }: Runtime,
-  scope: Scope,
-  found: Findings,
-): Promise<Passage[]> {
-  const streams = new Set(found.passages.map(({ stream }) => stream));
-  const after = [...found.seqs].reduce(
-    (least, seq) => Math.min(least, seq),
-    Number.MAX_SAFE_INTEGER,
-  );
-  const isOwn = (event: Scope): boolean =>
-    event.realm === scope.realm && event.namespace === scope.namespace;
-  // A row holds only what its own stream does, whatever equal text it may have.
-  const judge = (part: Json): boolean | undefined => {
-    if (!isJsonObject(part) || typeof part.realm !== "string" || typeof part.namespace !== "string")
-      return undefined;
-    const named = streamsOfRow(part);
-    if (named.length === 0) return undefined;
-    return (
-      isOwn({ realm: part.realm, namespace: part.namespace }) &&
-      named.some((stream) => streams.has(stream))
-    );
-  };
-  const affected = new Set(
-    found.passages.map((passage) => sourceOfStream(passage, passage.stream)),
-  );
-  const distinctive = found.secrets.distinctive();
-  // Code that read none of these streams can have their data only from its caller.
-  const secretsFor = ({ data }: StoredEvent): Secrets => {
-    const { sources }: { sources?: string[] } = JSON.parse(data);
-    return (sources?.some((source) => affected.has(source)) ?? true) ? found.secrets : distinctive;
-  };
-  const passages: Passage[] = [];
-  const types = [RequestRecorded.type, OutboxEnqueued.type];
-  for await (const event of readEach(connection, {
-    types,
-    after,
-    through: await connection.head(),
-  })) {
-    const { realm, namespace, stream } = event;
-    // Formats 1 and 2 recorded a request in its caller's scope, whichever scopes it went to.
-    const mayHold = isOwn(event) || realm === storeScope.realm || event.version === 1;
-    const isCopy =
-      event.type === OutboxEnqueued.type
-        ? isOwn(event) && found.seqs.has(Number(sinksKey.exec(stream)?.[1]))
-        : mayHold && holds(await resultOf(connection, event), secretsFor(event), judge);
-    if (!isCopy) continue;
-    passages.push({ realm, namespace, stream });
-    affected.add(sourceOfStream(event, stream));
-  }
-  return passages;
-}
-
-/** `append` and a few others give only where the log ends, which is no copy of an equal number. */
-function holds(
-  result: Json | undefined,
-  secrets: Secrets,
-  judge: (part: Json) => boolean | undefined,
-): boolean {
-  const isBookkeeping = (part: Json): boolean =>
-    isJsonObject(part) && ["seq", "count"].includes(Object.keys(part).join());
-  return secrets.isIn(result, (part) => (isBookkeeping(part) ? false : judge(part)));
-}
-
-/** The streams that a built-in row in a result may be folded from. It gives none for a value of the user's. */
-function streamsOfRow(row: { readonly [key: string]: Json | undefined }): string[] {
-  const { id, key, target, scheduleId } = row;
-  if ("priority" in row && "revision" in row) return [`item/${id}`];
-  if ("graphRevision" in row && "concurrency" in row) return [`run/${id}`];
-  if ("orderingKey" in row) return [`task/${key}`];
-  if ("pending" in row && "processing" in row) return [`mailbox/${target}`];
-  if ("trigger" in row && "misfire" in row) return [`schedule/${id}`];
-  return "ordinal" in row && "phase" in row ? [`schedule/${scheduleId}`] : [];
-}
-
-/** The result that a `request.recorded` event stands for, put together from its parts if it has any. */
-export async function resultOf(log: Log, stored: StoredEvent): Promise<Json | undefined> {
-  const { result, parts }: { result?: Json; parts?: number } = JSON.parse(stored.data);
-  if (!parts) return result;
-  const { realm, namespace, stream, seq } = stored;
-  let text = "";
-  for await (const part of readEach(log, {
-    realm,
-    namespace,
-    stream,
-    after: seq - parts - 1,
-    through: seq - 1,
-  }))
-    text += JSON.parse(part.data).text;
-  return JSON.parse(text);
 }
 
 /** A command stamps its `meta` on each of its events, in whichever streams. */

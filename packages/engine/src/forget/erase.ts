@@ -8,7 +8,7 @@ import { runLong } from "../admin/long.ts";
 import { filterFact, followsAllRealms } from "../feeds/checkpoints.ts";
 import { membersFact } from "../feeds/members.ts";
 import { readForgotten } from "../log/forgotten.ts";
-import { findLast, readPage, searchWindow } from "../log/read.ts";
+import { findLast, only, readPage, searchWindow } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
 import { isForgettingRecord } from "../log/visibility.ts";
 import { narrow, rootAccess } from "../runtime/scope.ts";
@@ -23,6 +23,7 @@ import { dropSomeReports } from "../telemetry/recorder.ts";
 import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
+import type { Leftovers } from "./forgetting.ts";
 import {
   type ForgetOptions,
   Forgetting,
@@ -42,15 +43,12 @@ export interface EraseOptions extends ForgetOptions {
 }
 
 /** What an erasure did, or would do. */
-export interface EraseReport {
+export interface EraseReport extends Leftovers {
   /** How many events were removed. */
   readonly events: number;
   /** How many consumers were removed. */
   readonly consumers: number;
-  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
-  readonly scrubPending?: true;
-  /** The typed tables that keep the old data, since this engine lacks the version that writes them. Absent if none does. */
-  readonly staleTables?: readonly string[];
+
   /** The projections whose tables were dropped, since this engine lacks their code. */
   readonly dropped: readonly string[];
 }
@@ -195,9 +193,7 @@ async function takeSome(log: Log, seqs: number[]): Promise<StoredEvent[]> {
     const seq = seqs.pop();
     if (seq === undefined) break;
     for (const event of await log.events({
-      after: seq - 1,
-      through: seq,
-      limit: 1,
+      ...only(seq),
       hashes: true,
       large: true,
     })) {

@@ -17,6 +17,7 @@ import { type LongOptions, longOptions } from "../admin/long.ts";
 import { dropWhere, refold } from "../admin/rebuild.ts";
 import { storedFault } from "../kernel/fault.ts";
 import { digestFact, type Forgotten, forgottenIn, noteSeal } from "../log/forgotten.ts";
+import { only } from "../log/read.ts";
 import { StubDigest } from "../log/stubs.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
@@ -153,11 +154,7 @@ export class Forgetting {
   }
 
   /** Ends a redaction or an erasure. A typed table that this or an earlier one could not correct gets another try. */
-  async endErasing({
-    scrub,
-  }: {
-    scrub: boolean;
-  }): Promise<{ scrubPending?: true; staleTables?: string[] }> {
+  async endErasing({ scrub }: { scrub: boolean }): Promise<Leftovers> {
     const { runtime } = this;
     for (const target of runtime.tables.targets.values()) {
       if (!(await runtime.connection.read(async ({ state }) => isOrphaned(target, state))))
@@ -210,10 +207,7 @@ export class Forgetting {
 /** Sealing stubs that were changed by hand would make them good. */
 async function requireSealed(transaction: Transaction, stubs: StubDigest): Promise<void> {
   const { seq } = forgottenIn(transaction.state);
-  const [last] =
-    seq === 0
-      ? []
-      : await transaction.events({ after: seq - 1, through: seq, limit: 1, large: true });
+  const [last] = seq === 0 ? [] : await transaction.events({ ...only(seq), large: true });
   if (stubs.digest === (last ? JSON.parse(last.data).digest : "")) return;
   throw new FoldworkError(
     "corrupt",
@@ -276,8 +270,7 @@ export async function restartConsumers(
 ): Promise<void> {
   for (const row of await transaction.consumers()) {
     const { code, seq = 0 } = storedFault(row.fault) ?? {};
-    const [cause = row] =
-      seq > 0 ? await transaction.events({ after: seq - 1, through: seq, limit: 1 }) : [];
+    const [cause = row] = seq > 0 ? await transaction.events(only(seq)) : [];
     if (code && realms.has(cause.realm))
       await transaction.putConsumer({
         ...row,
@@ -288,4 +281,12 @@ export async function restartConsumers(
     else if (row.holder && row.checkpoint < through)
       await transaction.putConsumer({ ...row, holder: null, expiresAt: null });
   }
+}
+
+/** Where a redaction or an erasure had to leave old data for now. */
+export interface Leftovers {
+  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
+  readonly scrubPending?: true;
+  /** The typed tables that keep the old data, since this engine lacks the version that writes them. Absent if none does. */
+  readonly staleTables?: readonly string[];
 }

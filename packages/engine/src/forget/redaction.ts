@@ -4,6 +4,7 @@
 import { FoldworkError, quote, type Scope, type waitingRedaction } from "@foldwork/events";
 import { Rows } from "@foldwork/projections";
 import type { z } from "zod";
+import { only } from "../log/read.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
@@ -11,13 +12,15 @@ import { coreOf } from "../write/commands.ts";
 import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
 import type { Findings, Passage } from "./copies.ts";
-import { sharingMeta, survey, tasksAndRequests } from "./copies.ts";
+import { sharingMeta, survey } from "./copies.ts";
+import type { Leftovers } from "./forgetting.ts";
 import { Forgetting } from "./forgetting.ts";
 import { cancelAll, liveAmong, stillLive } from "./live.ts";
 import { redactAll } from "./replace.ts";
+import { tasksAndRequests } from "./results.ts";
 
 /** What a redaction did, or would do. */
-export interface RedactReport {
+export interface RedactReport extends Leftovers {
   /** How many of the events that were named had something to lose. */
   readonly events: number;
   /** How many other events lost the engine's copies of that. */
@@ -26,10 +29,7 @@ export interface RedactReport {
   readonly live: readonly string[];
   /** Those of `live` that are still undoing their steps. An engine redacts them when they have ended. Absent if none is. */
   readonly waiting?: readonly string[];
-  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
-  readonly scrubPending?: true;
-  /** The typed tables that keep the old data, since this engine lacks the version that writes them. Absent if none does. */
-  readonly staleTables?: readonly string[];
+
   /** The projections whose tables were dropped, since this engine lacks their code. */
   readonly dropped: readonly string[];
 }
@@ -145,7 +145,7 @@ async function passagesOf(
   const scope = { realm, namespace };
   const chosen = new Map<string, Set<number>>();
   for (const seq of seqs) {
-    const [event] = await connection.events({ ...scope, after: seq - 1, through: seq, limit: 1 });
+    const [event] = await connection.events({ ...scope, ...only(seq) });
     if (!event && isResumed) continue;
     if (!event)
       throw new FoldworkError("not_found", `there is no event ${seq} in this namespace`, { seq });

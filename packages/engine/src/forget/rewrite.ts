@@ -2,7 +2,7 @@
 
 import { FoldworkError } from "@foldwork/events";
 import { checkEvent, hashBefore, hashOf, isVouch, sha256, vouchFor } from "../log/chain.ts";
-import { hashAt } from "../log/read.ts";
+import { hashAt, only } from "../log/read.ts";
 import { contentOf, stubsIn } from "../log/stubs.ts";
 import type { Rewrite, StoredEvent, Stub, StubbedLog } from "../store/port.ts";
 
@@ -76,7 +76,7 @@ export async function planRedaction(
   const putStubs: Stub[] = [];
   for (const { event, ...next } of replacements) {
     const { seq } = event;
-    const [earlier] = await log.stubs({ after: seq - 1, through: seq, limit: 1 });
+    const [earlier] = await log.stubs(only(seq));
     const previous = (await hashAt(log, seq - 1)) ?? "";
     requireSound(checkEvent(previous, event, earlier), event);
     if (earlier) dropStubs.push(earlier);

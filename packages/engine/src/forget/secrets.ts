@@ -19,8 +19,11 @@ export class Secrets {
   add({ event, ...next }: Replacement): this {
     const [old, left] = [decodeForFold(event), decodeForFold({ ...event, ...next })];
     // A job's title is its name unless it was given one, and that is no secret.
-    const isNamed = ItemCreated.is(old) && old.data.title === old.data.job;
-    this.#addMissing(isNamed ? { ...Object(old.data), title: null } : old.data, left.data);
+    const data =
+      ItemCreated.is(old) && old.data.title === old.data.job
+        ? { ...(old.data as object), title: null }
+        : old.data;
+    this.#addMissing(data, left.data);
     this.#addMissing(old.meta, left.meta);
     return this;
   }

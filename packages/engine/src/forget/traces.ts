@@ -8,7 +8,7 @@ import { readEach } from "../log/read.ts";
 import { rootAccess } from "../runtime/scope.ts";
 import type { Connection } from "../store/port.ts";
 import type { Passage } from "./copies.ts";
-import { resultOf } from "./copies.ts";
+import { resultOf } from "./results.ts";
 
 export interface Traces {
   /** The events that are about nothing else, in order. They are removed. */

@@ -33,7 +33,7 @@ export async function readPage(log: Log, stretch: Stretch): Promise<LogPage> {
     if (event?.data !== "") continue;
     if (bytes >= pageBytes) return { events: events.slice(0, index), through: event.seq - 1 };
     const { seq } = event;
-    const [whole = event] = await log.events({ ...one(seq), hashes: stretch.hashes, large: true });
+    const [whole = event] = await log.events({ ...only(seq), hashes: stretch.hashes, large: true });
     events[index] = whole;
     bytes += whole.data.length;
   }
@@ -106,8 +106,8 @@ export async function lastByTime(
 /** The chain's hash at this `seq`, unless that lies within a gap. */
 export async function hashAt(log: StubbedLog, seq: number): Promise<string | undefined> {
   if (seq === 0) return firstHash;
-  const [event] = await log.events({ ...one(seq), hashes: true });
-  return event?.hash ?? (await log.stubs(one(seq)))[0]?.after;
+  const [event] = await log.events({ ...only(seq), hashes: true });
+  return event?.hash ?? (await log.stubs(only(seq)))[0]?.after;
 }
 
 /** The end of the transaction that holds this event, which may have been removed. */
@@ -120,6 +120,7 @@ async function lastUpTo(log: Log, through: number): Promise<StoredEvent | undefi
   return (await log.events({ after: 0, through, limit: 1, descending: true }))[0];
 }
 
-function one(seq: number): { after: number; through: number; limit: number } {
+/** The query for the one event or stub at this `seq`. */
+export function only(seq: number): { after: number; through: number; limit: number } {
   return { after: seq - 1, through: seq, limit: 1 };
 }

@@ -5,7 +5,7 @@ import { createHash, hash } from "node:crypto";
 import { ItemClosed, isBuiltInType, limits } from "@foldwork/events";
 import type { EventFilter, StoredEvent, StoreSnapshot, Stub, StubbedLog } from "../store/port.ts";
 import { forgottenIn } from "./forgotten.ts";
-import { readEach, readPages } from "./read.ts";
+import { only, readEach, readPages } from "./read.ts";
 
 const lanes = 1024;
 
@@ -79,7 +79,7 @@ export async function wasRedacted(snapshot: StoreSnapshot, filter: EventFilter):
     through: snapshot.state.head,
   })) {
     if (!isEssential(event) || event.type === ItemClosed.type) continue;
-    const [stub] = await snapshot.stubs({ after: event.seq - 1, through: event.seq, limit: 1 });
+    const [stub] = await snapshot.stubs(only(event.seq));
     if (stub && !stub.before.includes(stub.after)) return true;
   }
   return false;

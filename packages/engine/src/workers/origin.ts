@@ -9,7 +9,7 @@ import {
 } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
 import type { Message } from "../kernel/tracing.ts";
-import { findLast } from "../log/read.ts";
+import { findLast, only } from "../log/read.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
 
 const causes = [ItemCreated, MailboxSignalled, OutboxEnqueued, RunStarted].map(({ type }) => type);
@@ -34,7 +34,7 @@ export async function asMessage(log: Log, queue: string, work: Described): Promi
     waitedMs: undefined,
   };
   // A lease's token is the `seq` of its claim.
-  const [claim] = await log.events({ after: lease.token - 1, through: lease.token, limit: 1 });
+  const [claim] = await log.events(only(lease.token));
   if (!claim) return message;
   const { stream, type, at } = claim;
   const since = (...times: (string | null | undefined)[]): number =>

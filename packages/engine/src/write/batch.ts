@@ -13,6 +13,7 @@ import { eventOf, type Prepared, tooManyEvents } from "../log/codec.ts";
 import { matcher } from "../log/filter.ts";
 import type { Forgotten } from "../log/forgotten.ts";
 import { awaitsRedaction, forgottenIn } from "../log/forgotten.ts";
+import { only } from "../log/read.ts";
 import type { EventQuery, Log, StoredEvent, Transaction } from "../store/port.ts";
 import { Halt, replay } from "../tables/replay.ts";
 import type { Journal, Table } from "../tables/table.ts";
@@ -75,7 +76,7 @@ export class Batch implements Log {
 
   /** Whether an event of an earlier batch is in the log. */
   async isCommitted({ seq, hash }: StoredEvent): Promise<boolean> {
-    const query = { after: seq - 1, through: seq, limit: 1, hashes: true };
+    const query = { ...only(seq), hashes: true };
     return (await this.transaction.events(query))[0]?.hash === hash;
   }
 

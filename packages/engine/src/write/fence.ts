@@ -1,9 +1,10 @@
 // The maintenance fence, as each write meets it.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { defaultScope, FoldworkError, hasCode } from "@foldwork/events";
+import { FoldworkError, hasCode } from "@foldwork/events";
 import { hasRunOut, spareLeases } from "@foldwork/machines";
 import type { Runtime } from "../runtime/runtime.ts";
+import { rootAccess } from "../runtime/scope.ts";
 import { requireFormat, type State, type Transaction } from "../store/port.ts";
 import { coreOf } from "./commands.ts";
 import type { Frame } from "./frame.ts";
@@ -46,7 +47,7 @@ export function requireUnfenced({ fence }: State, now: string, pass: Pass | unde
 export async function lowerFence(frame: Frame): Promise<void> {
   const { transaction } = frame.batch;
   const since = transaction.state.fence?.since;
-  const core = coreOf(frame, { scope: defaultScope, root: true });
+  const core = coreOf(frame, rootAccess);
   // Maintenance may be what mends a halted table, so one must not keep the fence up.
   if (since)
     await spareLeases(core, since).catch((error: unknown) => {

@@ -36,7 +36,7 @@ export class Sources {
     if (this.#noted) this.#add(sourceOfStream(scope, stream));
   }
 
-  /** The same table, which notes each row that is read from it. */
+  /** Wraps a table, so that each row that is read from it is noted. */
   watching({ name }: Definition, table: TableSource): TableSource {
     if (!isBuiltInName(name) || /^(runs|records)\./.test(name)) this.addUnknown();
     if (!this.#noted) return table;
@@ -54,7 +54,7 @@ export class Sources {
         for (const { id } of listed) this.#add(sourceOfRow(id));
         return listed;
       },
-      // They give counts, and ids that are then read with `get`.
+      // A table's ranges are read only for counts and scopes, which hold no row's data.
       ranges: () => table.ranges(),
     };
   }

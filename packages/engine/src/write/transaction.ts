@@ -164,7 +164,7 @@ function txOf(frame: Frame, guard: Guard, access: Access): Tx {
 /** Kept beside each `tx`, not on it, since these check no rights. */
 const rescopers = new WeakMap<Tx, (scope: Scope) => Tx>();
 
-/** The same transaction in the scope of an event, with the reach that it had. Foldwork's own realms take no work. */
+/** Moves a transaction's handle to the scope of an event, with the reach that it had. Foldwork's own realms take no work. */
 export function within(tx: Tx, { realm, namespace }: Scope): Tx {
   if (isReservedRealm(realm) || (realm === tx.realm && namespace === tx.namespace)) return tx;
   return rescopers.get(tx)?.({ realm, namespace }) ?? tx;

@@ -25,7 +25,7 @@ interface ByName<Result, Results> {
   enqueueMany(job: string, jobs: readonly Entry[], options?: object): Promise<Results>;
 }
 
-/** The same methods, which then also take a definition, check the input by it and apply its policy. */
+/** Wraps the methods that enqueue by name, so that they also take a definition, check the input by it and apply its policy. */
 export function enqueueingDefinitions<Result, Results>(
   named: ByName<Result, Results>,
 ): {
