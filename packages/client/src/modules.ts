@@ -46,10 +46,8 @@ export function modulesOver(call: Call): Modules {
     const entries = direct.map((operation): [string, Method] => [
       operation.name.slice(module.length + 1),
       async (...given) => {
-        const { input, options } = readArguments(operation, operation.fields.length, [
-          ...bound,
-          ...given,
-        ]);
+        const fields = operation.fields.map(({ name }) => name);
+        const { input, options } = readArguments(operation, fields, [...bound, ...given]);
         return call(
           operation.name.replace("{name}", () => own),
           input,

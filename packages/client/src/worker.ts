@@ -91,7 +91,14 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
       );
     }
     this.#reach = reach;
-    this.#site = { time: new Time(undefined), leaseMs, timeoutMs, report: this.report, transport };
+    this.#site = {
+      time: new Time(undefined),
+      leaseMs,
+      graceMs,
+      timeoutMs,
+      report: this.report,
+      transport,
+    };
     this.#filter = filter;
     this.#handler = transport.options.tracing ? traced(reach, handler) : handler;
     queueMicrotask(() => this.begin(Math.min(checkMs, leaseMs / 2)));
@@ -106,6 +113,7 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
       owner: "",
       limit,
       leaseMs: this.#site.leaseMs,
+      graceMs: this.#site.graceMs,
       requestId: newRequestId(),
       signal,
     };
@@ -215,7 +223,12 @@ class RemoteTenure extends Tenure<ClaimedItem> {
     const [items, { id, lease }] = [this.#items(forEver), this.work];
     const held = { token: lease.token, signal };
     if (ending === "complete") return items.finish(id, held);
-    return ending === "release" ? items.release(id, held) : items.fail(id, { ...held, ...ending });
+    if (ending === "release") return items.release(id, held);
+    return items.fail(id, { ...held, reason: ending.reason, final: ending.final });
+  }
+
+  protected freeSlot(signal: AbortSignal): Promise<unknown> {
+    return this.send("release", signal);
   }
 
   protected isOutage(thrown: unknown): boolean {

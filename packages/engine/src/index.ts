@@ -38,13 +38,19 @@ export {
   ItemReleased,
   ItemRenewed,
   ItemReopened,
+  ItemSlotFreed,
+  ItemSlotKept,
   type ItemStatus,
   ItemSubmitted,
   ItemUnblocked,
   ItemUpdated,
   ItemWaitEnded,
   ItemWaitStarted,
+  JobDeclined,
+  JobPrepared,
+  JobReplaced,
   JobRestated,
+  JobRewound,
   JobSignalled,
   JobStepAmended,
   JobStepRecorded,
@@ -210,7 +216,9 @@ export {
   type Edge,
   type Evidence,
   type Item,
+  type JobPhase,
   type JobStep,
+  jobPhase,
   type Key,
   type Limit,
   type Mailbox,
@@ -250,7 +258,13 @@ export { defineSink, type Sink } from "./outbox/sink.ts";
 export type { Reconciled } from "./runs/api.ts";
 export type { Executor } from "./runs/executor.ts";
 export type { Database, Register } from "./runtime/database.ts";
-export { RetryableError, type StepContext, StepError, type Steps } from "./steps/step.ts";
+export {
+  type RaceResult,
+  RetryableError,
+  type StepContext,
+  StepError,
+  type Steps,
+} from "./steps/step.ts";
 export type { Store } from "./store/port.ts";
 export type { ScheduleContext } from "./workers/schedules.ts";
 export {

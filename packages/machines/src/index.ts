@@ -36,6 +36,7 @@ export { jobFilter } from "./modules/jobs/commands.ts";
 export type { JobOptions } from "./modules/jobs/inputs.ts";
 export { jobKind, newJob } from "./modules/jobs/inputs.ts";
 export * as passCommands from "./modules/jobs/pass.ts";
+export * as versionCommands from "./modules/jobs/versions.ts";
 export type { MailboxFilter } from "./modules/mailboxes/api.ts";
 export { mailboxQueue } from "./modules/mailboxes/queue.ts";
 export type { Backlog, DeadLetters, NewTask, Outbox, TaskFilter } from "./modules/outbox/api.ts";
@@ -78,7 +79,9 @@ export {
 } from "./modules/schedules/queue.ts";
 export {
   awaitsUndo,
+  isOwed,
   isUnresolved,
   needsRepair,
   requireRoomInJournal,
 } from "./modules/steps/journal.ts";
+export { owedSteps } from "./modules/steps/rules.ts";

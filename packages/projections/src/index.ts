@@ -16,6 +16,7 @@ export * from "./modules/items/evidence.ts";
 export * from "./modules/items/item.ts";
 export * from "./modules/items/items.ts";
 export * from "./modules/items/lanes.ts";
+export * from "./modules/items/phase.ts";
 export * from "./modules/limits.ts";
 export * from "./modules/mailboxes.ts";
 export * from "./modules/numbered.ts";

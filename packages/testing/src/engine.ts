@@ -23,11 +23,14 @@ export interface TestEngine extends Engine {
 interface RunOptions {
   readonly forMs?: number;
   readonly skills?: readonly string[];
+  /** How long, in real time, code that was aborted has to return; 1,000 by default. */
+  readonly graceMs?: number;
 }
 
 const runOptions = z.strictObject({
   forMs: z.number().nonnegative().optional(),
   skills: z.array(z.string()).optional(),
+  graceMs: z.number().default(1000),
 });
 
 /** Opens a throw-away engine: SQLite in memory, on a manual clock. */
@@ -47,17 +50,23 @@ async function runJobs(
   jobs: readonly Job[],
   options: RunOptions,
 ): Promise<void> {
-  const { forMs = 0, skills } = validateNow(runOptions, options, "runJobs");
+  const { forMs = 0, skills, graceMs } = validateNow(runOptions, options, "runJobs");
   const endMs = clock() + forMs;
   const reach = { allRealms: true };
+  const deliverDue = async (): Promise<boolean> => {
+    const { delivered, more } = await engine.schedules.tick(reach);
+    return (more && (await deliverDue())) || delivered > 0;
+  };
   for (;;) {
-    while ((await engine.schedules.tick(reach)).more);
+    await deliverDue();
     const worker = engine.workers.jobs(
-      { owner: "test", concurrency: 1000, skills, ...reach },
+      { owner: "test", concurrency: 1000, skills, graceMs, ...reach },
       jobs,
     );
     const jobDue = await worker["~rested"]?.();
     await worker.stop();
+    // An occurrence may have waited for the job of the one before it.
+    if (await deliverDue()) continue;
     if (clock() >= endMs) return;
     const due = [jobDue, await engine.schedules.nextActionAt(reach)].map((time) =>
       Date.parse(time ?? ""),

@@ -49,6 +49,8 @@ function standingOf({ status, unwinding, snoozedUntil }: Item): string {
 }
 
 function describe({ id, status, lease, retryAt, unwinding }: Item): string {
+  if (unwinding?.status === "open" && status !== "blocked")
+    return `${id} will run again once a worker has undone its steps`;
   if (unwinding && status !== "blocked")
     return `${id} will be ${unwinding.status} once a worker has undone its steps`;
   if (unwinding) return `${id} cannot undo its steps; see foldwork show, and foldwork job repair`;
@@ -301,7 +303,9 @@ async function show(item: Item, { view, out }: Invocation): Promise<void> {
     "dedupe key": item.dedupeKey,
     "made by": item.caller && `step ${item.caller.step} of ${item.caller.id}`,
     parked: item.parkedUntil === undefined ? null : `until ${item.parkedUntil ?? "a step ends"}`,
-    unwinding: item.unwinding && `to end as ${item.unwinding.status}`,
+    unwinding:
+      item.unwinding &&
+      (item.unwinding.status === "open" ? "to run again" : `to end as ${item.unwinding.status}`),
     lease:
       lease &&
       `token ${lease.token}, ${lease.expiresAt ? `until ${lease.expiresAt}` : "no expiry"}`,

@@ -6,8 +6,10 @@ import {
   EdgeLinked,
   FoldworkError,
   kindOfJob,
+  lowestAccepting,
+  parseKind,
+  propertyOf,
   quote,
-  versioned,
   withRetry,
 } from "@foldwork/events";
 import type { Command, Declaration } from "@foldwork/machines";
@@ -24,7 +26,7 @@ import type { Caller } from "./rights.ts";
 export interface Exposed {
   /** Each is `commands.NAME`, for the role in its `right`. */
   readonly commands?: readonly Command[];
-  /** The jobs that may be enqueued, claimed, signalled and linked. The input of one that is given by its definition is checked. */
+  /** The jobs that may be enqueued, claimed, signalled and linked. The input of one that is given by its definition is checked. A bare name stands for every version. */
   readonly jobs?: readonly (string | JobType)[];
   /** The backends whose outbox tasks may be claimed. */
   readonly outbox?: readonly string[];
@@ -51,7 +53,7 @@ export class Exposure {
     if (name.startsWith("records.")) requireCheckable(input, name);
     if (this.#role === "admin") return input;
     const { outbox = [], handlers = [] } = this.#exposed;
-    if (name === "jobs.claim") for (const kind of [input.jobs].flat()) this.#job(kind);
+    if (name === "jobs.claim") for (const kind of [input.jobs].flat()) this.#versions(kind, 1);
     if (name === "outbox.claim") {
       const { backend = outbox.length === 1 ? outbox[0] : undefined } = input;
       return { ...input, backend: chosen([backend], outbox, "backend", "outbox")[0] };
@@ -111,31 +113,49 @@ export class Exposure {
     if (item) this.#requireExposed(item);
   }
 
-  #requireExposed({ job, jobVersion }: Pick<Item, "job" | "jobVersion">): void {
-    if (job !== undefined) this.#job(versioned(job, jobVersion));
+  #requireExposed({ job, jobVersion = 1, anyVersion }: Item): void {
+    this.#versions(job, anyVersion ? undefined : jobVersion);
   }
 
-  #job(kind: unknown): string | JobType | undefined {
-    if (typeof kind !== "string") return undefined;
-    const same = (one: string): string => one.replace(/@1$/, "");
-    const job = this.#exposed.jobs?.find((one) => same(kindOfJob(one)) === same(kind));
-    if (job || this.#role === "admin") return job;
-    throw new FoldworkError("forbidden", `the job ${quote(kind)} is not exposed to callers`);
+  /** The exposed jobs that a name stands for. A bare name stands for the version `bare`, or else for all. */
+  #versions(kind: unknown, bare?: number): (string | JobType)[] {
+    if (typeof kind !== "string") return [];
+    const { name, version = bare } = parseKind(kind);
+    const matches = (this.#exposed.jobs ?? []).filter((one) => {
+      const exposed = parseKind(kindOfJob(one));
+      return (
+        exposed.name === name && (version === undefined || (exposed.version ?? version) === version)
+      );
+    });
+    if (matches.length > 0 || this.#role === "admin") return matches;
+    const shown = version === undefined || version === 1 ? name : `${name}@${version}`;
+    throw new FoldworkError("forbidden", `the job ${quote(shown)} is not exposed to callers`);
   }
 
+  /** A bare name gets the lowest exposed version that accepts the input, or of a batch the first input. */
   async #enqueued(input: Input): Promise<Input> {
-    const job = this.#job(input.job);
-    if (typeof job !== "object") return input;
+    const matches = this.#versions(input.job);
+    const definitions = matches.filter((one) => typeof one !== "string");
+    const first: unknown = propertyOf(Array.isArray(input.jobs) ? input.jobs[0] : input, "input");
+    if (definitions.length > 0) requireCheckable(first, `the input of job ${quote(input.job)}`);
+    const choice = definitions.length > 1 ? await lowestAccepting(definitions, first) : undefined;
+    const job = choice?.job ?? definitions[0];
+    if (!job) {
+      const [lowest] = matches
+        .map((one) => parseKind(kindOfJob(one)))
+        .sort((a, b) => (a.version ?? 0) - (b.version ?? 0));
+      return lowest?.version ? { ...input, job: `${lowest.name}@${lowest.version}` } : input;
+    }
     const checked = async (one: Input): Promise<Input> => {
       requireCheckable(one?.input, `the input of job ${quote(job.name)}`);
       await checkInput(job, one?.input);
       return withRetry(job, one);
     };
-    if (!Array.isArray(input.jobs)) return checked(input);
+    if (!Array.isArray(input.jobs)) return { ...(await checked(input)), job: kindOfJob(job) };
     const jobs: Input[] = [];
     for (const [index, one] of input.jobs.entries())
       jobs.push(await checked(one).catch(atEntry(index)));
-    return { ...input, jobs };
+    return { ...input, job: kindOfJob(job), jobs };
   }
 }
 

@@ -86,6 +86,8 @@ export async function requireHolder(
   if (right !== "hold" || role === "admin") return;
   const item = await rows.get(items, String(id));
   if (!item || item.lease?.owner === name) return;
+  // The token of a lease that has ended can still free the slot that it kept, and do nothing else.
+  if (token !== undefined && item.slot?.token === token) return;
   // A holder that has lost its lease is told so, as it would be by the library.
   const code = token === undefined ? "forbidden" : "lease_lost";
   throw new FoldworkError(code, `${quote(name)} does not hold item ${quote(id)}; claim it first`, {

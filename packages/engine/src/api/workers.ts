@@ -1,11 +1,9 @@
-import { requireFunction, validateNow, versioned } from "@foldwork/events";
+import { kindOfJob, requireFunction, validateNow } from "@foldwork/events";
 import type { ClaimFilter, Search } from "@foldwork/machines";
 import {
-  found,
   type HandlerFilter,
   type Held,
   itemQueue,
-  jobFilter,
   type MailboxFilter,
   mailboxQueue,
   outboxQueue,
@@ -22,13 +20,16 @@ import {
   reachOf,
 } from "@foldwork/projections";
 import type { Job } from "../jobs/define.ts";
-import { handleJob, jobsByKind } from "../jobs/handler.ts";
+import { handleJob } from "../jobs/handler.ts";
+import { Isolation } from "../jobs/isolation.ts";
+import { jobQueue, versionsOf } from "../jobs/queue.ts";
 import { type CoordinatorOptions, coordinating, coordinatorOptions } from "../runs/coordinator.ts";
 import { checkExecutor, type Executor, handling } from "../runs/executor.ts";
 import { Poller } from "../runs/poller.ts";
 import { Silences } from "../runs/silences.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
+import type { ClaimGate } from "../workers/loop.ts";
 import { RunningWorker } from "../workers/loop.ts";
 import { firing, type ScheduleHandlers } from "../workers/schedules.ts";
 import { type Handler, type Worker, type WorkerOptions, workerOptions } from "../workers/worker.ts";
@@ -55,6 +56,7 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
     queue: Queue<Filter, Work>,
     options: unknown,
     handle: (assignment: Assignment<Work>) => unknown,
+    gate?: ClaimGate,
   ): RunningWorker<Filter, Work> => {
     admit(runtime);
     const what = `workers.${queue.name}`;
@@ -62,20 +64,24 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
     const { owner, concurrency, leaseMs, graceMs, timeoutMs, ...rest } = Object(options);
     const filter = validateNow<Filter>(queue.filter, rest, what);
     reachOf(access, filter);
-    return new RunningWorker({ runtime, writer, access }, queue, { ...filter, ...own }, handle);
+    return new RunningWorker(
+      { runtime, writer, access },
+      queue,
+      { ...filter, ...own },
+      handle,
+      gate,
+    );
   };
   return {
-    items: (options, handler) => start(itemQueue, options, calling(handler)),
+    items: (options, handler) => start<Search, ClaimedItem>(itemQueue, options, calling(handler)),
     jobs(options, jobs) {
-      const byKind = jobsByKind(jobs);
-      const queue = { ...itemQueue, name: "jobs", filter: jobFilter };
-      return start<Search, ClaimedItem>(
-        queue,
-        { ...options, jobs: [...byKind.keys()] },
-        (assignment) => {
-          const kind = versioned(assignment.work.job ?? "", assignment.work.jobVersion);
-          return handleJob(assignment, found(byKind.get(kind), "job", kind));
-        },
+      const versions = versionsOf(jobs);
+      const isolation = new Isolation(runtime.time);
+      return start(
+        jobQueue(versions, isolation),
+        { ...options, jobs: [...versions.values()].flat().map(kindOfJob) },
+        (assignment) => handleJob(assignment, versions),
+        isolation,
       );
     },
     mailboxes: (options, handler) => start(mailboxQueue, options, calling(handler)),

@@ -4,7 +4,7 @@ import { FoldworkError, quote } from "@foldwork/events";
 import type { Core } from "@foldwork/machines";
 import { abandonTask, modules } from "@foldwork/machines";
 import type { Rows } from "@foldwork/projections";
-import { items, runs, schedules, tasks } from "@foldwork/projections";
+import { isEnding, items, runs, schedules, tasks } from "@foldwork/projections";
 
 interface Kind {
   isLive(rows: Rows, id: string): Promise<boolean>;
@@ -21,7 +21,8 @@ const kinds: Readonly<Record<string, Kind>> = {
       return item?.job !== undefined && item.closedAt === null;
     },
     async cancel(core, id) {
-      if (!(await core.rows.get(items, id))?.unwinding)
+      const job = await core.rows.get(items, id);
+      if (job && !isEnding(job))
         await modules.items.close.run(core, { id, status: "cancelled", reason, force: true });
     },
   },

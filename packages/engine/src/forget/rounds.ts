@@ -8,7 +8,11 @@ import {
   ItemReady,
   ItemReleased,
   ItemRenewed,
+  ItemSlotFreed,
+  ItemSlotKept,
   ItemUpdated,
+  JobDeclined,
+  JobPrepared,
   JobSignalled,
   JobStepAmended,
   JobStepRecorded,
@@ -35,6 +39,10 @@ const ofRounds = new Set<string>(
     JobStepAmended,
     JobStepsDropped,
     JobWoken,
+    JobPrepared,
+    JobDeclined,
+    ItemSlotKept,
+    ItemSlotFreed,
   ].map(({ type }) => type),
 );
 

@@ -1,4 +1,5 @@
-// What a worker does with a job: check its input, make a pass through its function, and record the result.
+// What a worker does with a job: choose its version, check its input, make a pass through its
+// function, and record the result.
 
 import type { Awaitable, Json } from "@foldwork/events";
 import {
@@ -6,45 +7,45 @@ import {
   FoldworkError,
   field,
   hasCode,
-  kindOfJob,
+  lowestAccepting,
   quote,
+  sameJson,
   validate,
   validateNow,
 } from "@foldwork/events";
-import { modules, passCommands } from "@foldwork/machines";
+import { found, modules, passCommands, versionCommands } from "@foldwork/machines";
 import type { ClaimedItem } from "@foldwork/projections";
-import { z } from "zod";
+import { AddedSteps } from "../steps/added-steps.ts";
 import { delay } from "../steps/asks.ts";
 import type { FunctionEnd } from "../steps/pass.ts";
 import { WorkflowPass } from "../steps/pass.ts";
+import { asStored } from "../steps/results.ts";
 import type { Steps } from "../steps/step.ts";
-import { asStored, Deferral } from "../steps/step.ts";
+import { Deferral } from "../steps/step.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
-import { defineJob, type Job, type JobContext } from "./define.ts";
+import { defaultsIn, withDefaults } from "./defaults.ts";
+import type { Job, JobContext } from "./define.ts";
+import type { Versions } from "./queue.ts";
 
-/** By their names and versions. */
-export function jobsByKind(jobs: readonly Job[]): Map<string, Job> {
-  const definition = z.custom<Job>((job) => Object(job) === job, "must come from defineJob");
-  const given = validateNow(z.array(definition).min(1), jobs, "workers.jobs: the jobs");
-  const byKind = new Map<string, Job>();
-  for (const job of new Set(given)) {
-    const kind = kindOfJob(defineJob(job));
-    if (byKind.has(kind))
-      throw new FoldworkError(
-        "invalid_input",
-        `workers.jobs was given two jobs named ${quote(kind)}`,
-      );
-    byKind.set(kind, job);
-  }
-  return byKind;
-}
+type JobAssignment = Assignment<ClaimedItem>;
 
-export async function handleJob(assignment: Assignment<ClaimedItem>, job: Job): Promise<void> {
+export async function handleJob(assignment: JobAssignment, versions: Versions): Promise<void> {
   const { work: item } = assignment;
+  const own = versions.get(item.job ?? "") ?? [];
+  const job = item.anyVersion
+    ? await chooseVersion(assignment, own)
+    : found(
+        own.find(({ version }) => version === (item.jobVersion ?? 1)),
+        "job",
+        item.job ?? "",
+      );
+  if (!job) return;
+  // The step that made this job gives its error to its own function.
+  assignment.recordsError = item.caller !== undefined;
+
   const { finish, release } = modules.items;
-  const held = { id: item.id, token: item.lease.token };
-  const pass = new WorkflowPass(assignment);
+  const held = heldBy(assignment);
   const deferrals: Deferral[] = [];
   const contextOf = (step: Steps): JobContext => ({
     item,
@@ -58,11 +59,25 @@ export async function handleJob(assignment: Assignment<ClaimedItem>, job: Job): 
     },
   });
   const attempt = async (): Promise<FunctionEnd | undefined> => {
-    const input = await orGiveUp(() => checkInput(job, structuredClone(item.input)));
-    return pass.run((step) => job.run(input as never, contextOf(step)));
+    const added = new AddedSteps();
+    for (let { defaults } = item, isPrepared = !item.anyVersion; ; isPrepared = true) {
+      const parsed = await orGiveUp(() => checkInput(job, structuredClone(item.input)));
+      const input = defaults === undefined ? parsed : withDefaults(parsed, defaults);
+      const filledIn = job.input && defaultsIn(item.input, input);
+      if (!isPrepared || !sameJson(filledIn, defaults))
+        await orGiveUp(() =>
+          assignment.write((core) => versionCommands.prepare(core, held, job.version, filledIn)),
+        );
+      defaults = filledIn;
+      const ending = await new WorkflowPass(assignment, added).run((step) =>
+        job.run(input as never, contextOf(step)),
+      );
+      if (ending !== "again") return ending;
+    }
   };
 
-  const ending = await assignment.call(attempt, {}, { timeoutMs: job.timeoutMs, isJob: true });
+  const timeoutMs = item.timeoutMs ?? job.timeoutMs;
+  const ending = await assignment.call(attempt, {}, { timeoutMs, isJob: true });
   if (!ending) return;
   // A handler that catches its deferral is put off all the same.
   const deferral = deferrals.findLast(({ isTaken }) => !isTaken);
@@ -75,11 +90,34 @@ export async function handleJob(assignment: Assignment<ClaimedItem>, job: Job): 
     const input = await orGiveUp(() =>
       validateNow(field.value.optional(), ending.continued, "continueAsNew"),
     );
-    await assignment.finish((core) => passCommands.continueAsNew(core, pass.journal.holder, input));
+    await assignment.finish((core) => passCommands.continueAsNew(core, held, input));
   } else if (!assignment.interrupted) {
     const output = await orGiveUp(() => checkOutput(job, ending.returned));
     await assignment.complete((core) => finish.run(core, { ...held, output }));
   }
+}
+
+function heldBy({ work: { id, lease } }: JobAssignment): passCommands.Held {
+  return { id, token: lease.token };
+}
+
+/** Gives nothing if no version accepts the input. The job then waits for a worker that has one. */
+async function chooseVersion(
+  assignment: JobAssignment,
+  versions: readonly Job[],
+): Promise<Job | undefined> {
+  const choice = await lowestAccepting(versions, assignment.work.input);
+  if (choice.job) return choice.job;
+  const refusals = choice.refusals.map(({ message }) => message).join("; ");
+  const reason = `no version that its worker has accepts its input: ${refusals}`;
+  const { id, job } = assignment.work;
+  assignment.report(
+    new FoldworkError("invalid_input", `job ${quote(job)} (${quote(id)}) waits, since ${reason}`, {
+      id,
+    }),
+  );
+  await assignment.finish((core) => versionCommands.decline(core, heldBy(assignment), reason));
+  return undefined;
 }
 
 async function checkOutput(

@@ -15,6 +15,14 @@ interface Within {
   readonly handler: RunningHandler;
   /** The step of a workflow whose code this is. */
   readonly step?: string;
+  /** The branch of a `step.race` whose code this is. */
+  readonly branch?: Branch;
+}
+
+/** One branch of a `step.race`. */
+export interface Branch {
+  /** Whether it has lost, or a branch around it has. */
+  isLost(): boolean;
 }
 
 /** A handler that is still running so long after it asked for a stop is taken to be awaiting it. */
@@ -46,6 +54,15 @@ export async function asHandler<T>(
 export function asStep<T>(step: string, code: () => T): T {
   const within = current.getStore();
   return within ? current.run({ ...within, step }, code) : code();
+}
+
+export function asBranch<T>(branch: Branch, code: () => T): T {
+  const within = current.getStore();
+  return within ? current.run({ ...within, branch }, code) : code();
+}
+
+export function currentBranch(): Branch | undefined {
+  return current.getStore()?.branch;
 }
 
 export function currentStep(): string | undefined {

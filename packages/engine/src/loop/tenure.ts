@@ -1,20 +1,29 @@
 import { FoldworkError, hasCode, isFinal, messageOf } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
 import { beforeEnding } from "../kernel/outages.ts";
-import { childOf, unlessAborted } from "../kernel/signals.ts";
+import { childOf, firstOf, unlessAborted } from "../kernel/signals.ts";
 import type { Time } from "../kernel/time.ts";
+import { sleep } from "../kernel/time.ts";
+import { AbortedCode } from "./aborted-code.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { TimeLimit } from "./time-limit.ts";
 
 // One piece of work, from its claim until its lease ends. A subclass says how the store is reached.
 
 /** How a lease is to end. */
-export type Ending = "complete" | "release" | { readonly reason: string; readonly final: boolean };
+export type Ending =
+  | "complete"
+  | "release"
+  | { readonly reason: string; readonly final: boolean; readonly thrown: unknown };
+
+/** A worker that stops gives an aborted handler so long to return before it gives the work back. */
+const returnMs = 50;
 
 /** What the work of one worker shares. */
 export interface Site {
   readonly time: Time;
   readonly leaseMs: number;
+  readonly graceMs: number;
   readonly timeoutMs: number | undefined;
   /** `subject` names the work. */
   report(error: unknown, subject?: string): void;
@@ -28,6 +37,9 @@ export abstract class Tenure<Work extends Held> {
   protected readonly lease: KeepAlive;
   /** Set when the handler has been given up on. */
   protected timeout: FoldworkError | undefined;
+  /** Set when the lease has ended before the handler's code did, so that limits may still count it. */
+  protected keepsSlot = false;
+  protected readonly aborted: AbortedCode;
   readonly #site: Site;
   /** For the handler. Unlike `lease` it does not abort when the work ends well. */
   readonly #handler = new AbortController();
@@ -38,6 +50,8 @@ export abstract class Tenure<Work extends Held> {
   #settled = false;
   #released: Promise<void> | undefined;
   #limit: TimeLimit | undefined;
+  /** Stops waiting for the handler that is running, once it has had its grace time. */
+  #giveUp: ((reason: unknown) => void) | undefined;
 
   constructor(site: Site, work: Work) {
     const { time, leaseMs } = site;
@@ -45,6 +59,7 @@ export abstract class Tenure<Work extends Held> {
     this.#site = site;
     this.work = work;
     this.report = report;
+    this.aborted = new AbortedCode(time, site.graceMs);
     const renew = async (): Promise<void> => {
       try {
         await this.renew();
@@ -56,7 +71,13 @@ export abstract class Tenure<Work extends Held> {
     };
     const onCutOff = (error: unknown): void => this.#interrupt(error);
     this.lease = new KeepAlive(time, { leaseMs, renew, onError: report, onCutOff });
-    this.lease.signal.addEventListener("abort", () => this.#interrupt(this.lease.signal.reason));
+    this.lease.signal.addEventListener("abort", () => {
+      if (this.#settled) return;
+      const { reason } = this.lease.signal;
+      this.keepsSlot ||= hasCode(reason, "lease_lost");
+      this.#interrupt(reason);
+      this.#giveUp?.(reason);
+    });
   }
 
   /** One try. */
@@ -64,6 +85,9 @@ export abstract class Tenure<Work extends Held> {
 
   /** Ends the lease, and waits out a failing store until the signal aborts. */
   protected abstract send(ending: Ending, signal: AbortSignal): Promise<unknown>;
+
+  /** Tells the store that the handler no longer needs the slot that it kept. */
+  protected abstract freeSlot(signal: AbortSignal): Promise<unknown>;
 
   /** Whether a handler only passed on a failure of the store. */
   protected abstract isOutage(thrown: unknown): boolean;
@@ -81,7 +105,7 @@ export abstract class Tenure<Work extends Held> {
     return this.#signalTaken && this.#handler.signal.aborted && !this.timeout;
   }
 
-  /** Calls the handler, and records how it ended. It never rejects. */
+  /** Calls the handler, records how it ended, and waits for the code that was aborted. It never rejects. */
   async run(handle: () => unknown): Promise<void> {
     try {
       await handle();
@@ -91,16 +115,33 @@ export abstract class Tenure<Work extends Held> {
     } finally {
       this.#end();
     }
+    if (this.aborted.isRunning) await this.aborted.ended();
+    if (this.#released) await this.#released;
+    // A slot that cannot be freed runs out by itself.
+    if (this.keepsSlot && this.work.lease.graceMs !== undefined)
+      await beforeEnding((signal) => this.freeSlot(signal)).catch(() => {});
+  }
+
+  /** Resolves when code that was aborted has returned, or has had its grace time. */
+  afterGrace(code: Promise<unknown>): Promise<void> {
+    return this.aborted.add(code);
   }
 
   /** Aborts the handler, and gives the work back. */
   abandon(): Promise<void> {
+    this.aborted.stopTimers();
     this.#released ??= beforeEnding(async (signal) => {
       // A handler that has ended is only waiting for the store to record that.
       if (this.#settling.size > 0)
         await unlessAborted(Promise.allSettled(this.#settling), signal).catch(() => {});
       if (this.lease.signal.aborted) return;
       this.lease.abort(new FoldworkError("closed", "the worker was stopped"));
+      if (this.aborted.isRunning)
+        await firstOf(
+          signal,
+          () => this.aborted.ended(),
+          (race) => sleep(returnMs, race),
+        );
       await this.send("release", signal).catch((error: unknown) => {
         if (!hasCode(error, "lease_lost", "not_found")) this.report(error);
       });
@@ -119,29 +160,41 @@ export abstract class Tenure<Work extends Held> {
     }
   }
 
-  /** Gives up on a user's handler at its timeout. */
+  /** Aborts a user's handler at its timeout. After that, or the loss of the lease, it has its grace time to return. */
   protected timed<Result>(
     handling: Promise<Result>,
     timeoutMs = this.#site.timeoutMs,
     closing?: AbortSignal,
   ): Promise<Result> {
-    if (timeoutMs === undefined) return handling;
-    const timer = childOf(closing);
-    const limit = new TimeLimit(this.#site.time, timeoutMs);
-    this.#limit = limit;
-    const late = limit.lapse(timer.signal).then(() => {
-      if (timer.signal.aborted) return handling;
-      const error = new FoldworkError(
-        "aborted",
-        `${this.describe()} timed out after ${timeoutMs} ms`,
-        { timeoutMs },
+    return new Promise((resolve, reject) => {
+      const timer = timeoutMs === undefined ? undefined : childOf(closing);
+      let late: FoldworkError | undefined;
+      const giveUp = (reason: unknown): void => {
+        this.#giveUp = undefined;
+        void this.aborted.add(handling).then(() => reject(late ?? reason));
+      };
+      const ended = (settle: () => void): void => {
+        this.#giveUp = undefined;
+        timer?.abort(null);
+        if (late) reject(late);
+        else settle();
+      };
+      this.#giveUp = giveUp;
+      handling.then(
+        (result) => ended(() => resolve(result)),
+        (error: unknown) => ended(() => reject(error)),
       );
-      if (!this.#handler.signal.aborted) this.timeout = error;
-      // The race is decided first, so that a handler which returns when it is aborted does not win.
-      queueMicrotask(() => this.#handler.abort(error));
-      throw error;
+      if (!timer || timeoutMs === undefined) return;
+      this.#limit = new TimeLimit(this.#site.time, timeoutMs);
+      void this.#limit.lapse(timer.signal).then(() => {
+        if (timer.signal.aborted) return;
+        const message = `${this.describe()} timed out after ${timeoutMs} ms`;
+        late = new FoldworkError("aborted", message, { timeoutMs });
+        if (!this.#handler.signal.aborted) this.timeout = late;
+        this.#handler.abort(late);
+        this.#giveUp?.(late);
+      });
     });
-    return Promise.race([handling, late]).finally(() => timer.abort(null));
   }
 
   /** For a write that a handler waits for, so that an outage does not time it out. */
@@ -182,7 +235,7 @@ export abstract class Tenure<Work extends Held> {
   async #recordFailure(error: unknown): Promise<void> {
     const lost = this.lease.signal.aborted && !this.#settled;
     if (!lost && !this.interrupted) this.report(error);
-    const failure = { reason: messageOf(error), final: isFinal(error) };
+    const failure = { reason: messageOf(error), final: isFinal(error), thrown: error };
     const blameless = this.interrupted || (!failure.final && this.isOutage(error));
     await this.#endAs(blameless ? "release" : failure);
   }

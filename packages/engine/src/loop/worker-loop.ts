@@ -97,14 +97,17 @@ export abstract class WorkerLoop<Work extends Tenure<Held>> {
     };
   }
 
-  protected start(work: Work, handle: (work: Work) => unknown): void {
+  /** Resolves when the work's slot is free again. */
+  protected start(work: Work, handle: (work: Work) => unknown): Promise<void> {
     // Work that was claimed as the worker was told to stop goes back unstarted.
     const ended = this.claiming.signal.aborted ? work.abandon() : work.run(() => handle(work));
     const freed = (): void => {
       this.held.delete(work);
       this.#wake();
     };
-    this.held.set(work, ended.then(freed));
+    const vacated = ended.then(freed);
+    this.held.set(work, vacated);
+    return vacated;
   }
 
   #wake(): void {

@@ -16,6 +16,8 @@ import type { JobOptions, NewItem } from "@foldwork/machines";
 import { jobKind, newItem, newJob, passCommands } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
 import { z } from "zod";
+import { defer } from "../kernel/defer.ts";
+import { asBranch, currentBranch } from "../kernel/handlers.ts";
 import type { Tx } from "../write/transaction.ts";
 import { runOptions, StepCode, transactionOptions } from "./effects.ts";
 import type { JournalCopy } from "./journal.ts";
@@ -26,9 +28,11 @@ export interface Ask {
   readonly name: string;
   readonly kind: JobStep["kind"];
   readonly code?: StepCode;
+  /** The signal that it waits for. */
+  readonly signal?: string;
   /** Does its next piece of work, which ends with a record. */
   advance(): Promise<void>;
-  /** Turns its output into what the function gets. */
+  /** Turns its output into what the function gets, or refuses it. */
   read?(output: Json | undefined): unknown;
 }
 
@@ -37,6 +41,10 @@ export interface Asking {
   readonly journal: JournalCopy;
   readonly life: AbortSignal;
   ask(make: () => Ask): Promise<unknown>;
+  /** Fails the job for a mistake in the function, which the function does not get to handle. */
+  refuse(cause: unknown): Promise<never>;
+  /** Some branches have lost a `step.race`. */
+  dropLosers(): void;
   continueAsNew(input: unknown): Promise<never>;
 }
 
@@ -50,6 +58,36 @@ const waitOptions = z.strictObject({
   signalName: field.id.optional(),
   timeoutMs: delay.optional(),
 });
+
+const branchesSchema = z
+  .record(z.string(), field.callback<(step: Steps) => unknown>())
+  .refine((branches) => Object.keys(branches).length > 0, "needs at least one branch");
+
+function race(pass: Asking, steps: Steps, given: unknown): Promise<unknown> {
+  let branches: z.output<typeof branchesSchema>;
+  try {
+    branches = validateNow(branchesSchema, given, "step.race");
+  } catch (cause) {
+    return pass.refuse(cause);
+  }
+  const outer = currentBranch();
+  const result = defer<unknown>();
+  let winner: string | undefined;
+  for (const [name, code] of Object.entries(branches)) {
+    const branch = { isLost: () => (winner ?? name) !== name || Boolean(outer?.isLost()) };
+    const win = (settle: () => void): void => {
+      if (branch.isLost()) return;
+      winner = name;
+      pass.dropLosers();
+      settle();
+    };
+    asBranch(branch, async () => code(steps)).then(
+      (value) => win(() => result.resolve({ name, value })),
+      (error: unknown) => win(() => result.reject(error)),
+    );
+  }
+  return result.promise;
+}
 
 export function stepsOf(pass: Asking): Steps {
   const { journal } = pass;
@@ -116,7 +154,11 @@ export function stepsOf(pass: Asking): Steps {
           schema && payload !== undefined
             ? validate(schema, payload, `the signal ${quote(signal)}`)
             : payload;
-        return { ...waiting(name, "waitFor", { signal, delayMs: timeoutMs }), read };
+        return {
+          ...waiting(name, "waitFor", { signal, delayMs: timeoutMs }),
+          signal,
+          read: schema && read,
+        };
       }),
     call: (name: string, job: string | JobType, input?: unknown, options?: JobOptions) =>
       pass.ask(() =>
@@ -138,6 +180,7 @@ export function stepsOf(pass: Asking): Steps {
       ),
     item: (name: string, item: NewItem) =>
       pass.ask(() => waiting(name, "item", {}, () => ({ item: checked(newItem, item, name) }))),
+    race: (branches: unknown): Promise<unknown> => race(pass, steps as Steps, branches),
     continueAsNew: (input: unknown) => pass.continueAsNew(input),
   };
   // Each result is what the journal holds for that step, which the compiler cannot follow.

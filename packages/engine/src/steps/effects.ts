@@ -25,11 +25,13 @@ import type { JobStep } from "@foldwork/projections";
 import { z } from "zod";
 import { asStep } from "../kernel/handlers.ts";
 import { childOf, unlessAborted } from "../kernel/signals.ts";
+import { storedError } from "../kernel/stored-error.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { Tx } from "../write/transaction.ts";
 import type { JournalCopy } from "./journal.ts";
+import { asStored } from "./results.ts";
 import type { StepContext } from "./step.ts";
-import { asStored, Deferral, RetryableError } from "./step.ts";
+import { Deferral, RetryableError } from "./step.ts";
 
 const optionalCallback = <Fn>(): z.ZodOptional<z.ZodType<Fn, Fn>> =>
   field.callback<Fn>().optional();
@@ -61,6 +63,10 @@ export class StepCode {
   readonly #settings: Settings;
   readonly #life: AbortSignal;
   #startedAt: string | undefined;
+  #hasTried = false;
+  /** Aborts the try that is running. */
+  #try: AbortController | undefined;
+  #isCancelled = false;
 
   constructor(
     journal: JournalCopy,
@@ -85,23 +91,40 @@ export class StepCode {
     return this.#settings.undo !== undefined;
   }
 
+  /** Whether its outcome is unknown, and can only be found out or repaired. */
+  get needsRecovery(): boolean {
+    const known = this.#known;
+    return known !== undefined && isUnresolved(known) && (known.mutating ?? this.#isMutating);
+  }
+
+  /** Aborts the try that is running, since its branch has lost. A mutation is left to end. */
+  cancel(): void {
+    if (this.#isMutating || this.#isCancelled) return;
+    this.#isCancelled = true;
+    this.#try?.abort(new FoldworkError("aborted", `step ${quote(this.#name)} lost its race`));
+  }
+
   /** Makes one try, or finds out what became of the last. */
   async run(code: (context: StepContext) => unknown): Promise<void> {
-    const known = this.#known;
-    if (known && isUnresolved(known) && (known.mutating || this.#isMutating)) {
+    const before = this.#known;
+    const wasInterrupted = before?.status === "running";
+    if (this.needsRecovery)
       return this.#record(
-        await this.#recovered(
-          known.status === "running" ? "its worker stopped while it ran" : undefined,
-        ),
+        await this.#recovered(wasInterrupted ? "its worker stopped while it ran" : undefined),
       );
-    }
+    if (!(await this.#mayTry())) return;
     this.#startedAt = this.#journal.assignment.timeNow();
-    if (this.matters && known?.status !== "running") await this.#record({ status: "running" });
-    await this.#record(await this.#tried(code));
+    if (this.matters && !wasInterrupted) {
+      await this.#record({ status: "running" });
+      // A job that was told to end records no new step.
+      if (this.#known?.status !== "running") return;
+    }
+    await this.#record(await this.#tried(code, before));
   }
 
   async transact(code: (tx: Tx) => unknown): Promise<void> {
     const journal = this.#journal;
+    if (!(await this.#mayTry())) return;
     this.#startedAt = journal.assignment.timeNow();
     let thrown: { error: unknown } | undefined;
     const commit = async (
@@ -124,30 +147,48 @@ export class StepCode {
       );
     };
     try {
-      journal.learn(
-        await this.#traced(() => journal.assignment.transact(commit, this.#settings.timeoutMs)),
+      await journal.writeWith(() =>
+        this.#traced(() => journal.assignment.transact(commit, this.#settings.timeoutMs)),
       );
     } catch (error) {
       if (!thrown && !(error instanceof FinalError)) throw error;
-      await this.#record(this.#failed(error));
+      await this.#record({ ...this.#failed(error), undo: undefined });
     }
   }
 
-  async undo(step: JobStep): Promise<void> {
-    const { undo, retry } = this.#settings;
-    const amend = (amendment: Parameters<typeof passCommands.amend>[3]): Promise<void> =>
-      this.#journal.write((core, holder) => passCommands.amend(core, holder, step, amendment));
+  /** Makes one try of the undo, and says whether it counts. One that `isSpoiled` refuses is not recorded. */
+  async undo(step: JobStep, isSpoiled: (thrown: unknown) => boolean): Promise<boolean> {
+    const { undo } = this.#settings;
+    const failures = step.undo === "pending" ? 0 : step.attempts;
+    let amendment: Parameters<typeof passCommands.amend>[3] = {
+      attempts: step.attempts,
+      undo: "done",
+    };
     try {
-      await this.#call((context) => undo?.(structuredClone(step.output), context));
-    } catch (error) {
-      const { status, ...failure } = this.#failed(error, retry);
-      return amend({
-        attempts: step.attempts,
+      await this.#call((context) => undo?.(structuredClone(step.output), context), failures);
+      if (isSpoiled(undefined)) return false;
+    } catch (thrown) {
+      if (!this.#life.aborted && isSpoiled(thrown)) return false;
+      const { status, error, ...failure } = this.#failed(thrown, failures);
+      amendment = {
+        attempts: failures,
         ...failure,
-        undo: status === "retrying" ? "pending" : "repair_required",
-      });
+        undo: status === "retrying" ? status : "repair_required",
+      };
     }
-    await amend({ attempts: step.attempts, undo: "done" });
+    await this.#journal.write((core, holder) => passCommands.amend(core, holder, step, amendment));
+    return true;
+  }
+
+  /** The claim has paid for the first try in this pass. A later one may have to wait for a rate. */
+  async #mayTry(): Promise<boolean> {
+    const [journal, known] = [this.#journal, this.#known];
+    if (known && this.#hasTried) {
+      await journal.write((core, holder) => passCommands.payForRetry(core, holder, known));
+      if (journal.isStopping || (this.#known?.wakeAt ?? "") > journal.now) return false;
+    }
+    this.#hasTried = true;
+    return true;
   }
 
   get #known(): JobStep | undefined {
@@ -158,17 +199,32 @@ export class StepCode {
     return !mayRepeat(this.#settings.effect);
   }
 
-  async #tried(code: (context: StepContext) => unknown): Promise<StepOutcome> {
+  /** `before` is the step's record from before this try. */
+  async #tried(
+    code: (context: StepContext) => unknown,
+    before: JobStep | undefined,
+  ): Promise<StepOutcome> {
+    if (this.#isCancelled) return { status: "cancelled", undo: before?.undo };
     let result: unknown;
     try {
       result = await this.#call(code);
     } catch (error) {
       this.#life.throwIfAborted();
-      const isSafe =
+      if (this.#isCancelled) return { status: "cancelled" };
+      const hadNoEffect =
         isFinal(error) || isInstance(error, RetryableError) || isInstance(error, Deferral);
-      if (!this.#isMutating || isSafe) return this.#failed(error);
-      this.#journal.assignment.report(error);
-      return this.#recovered(`it threw: ${messageOf(error)}`);
+      if (this.#isMutating && hadNoEffect) return { ...this.#failed(error), undo: undefined };
+      if (this.#isMutating) {
+        this.#journal.assignment.report(error);
+        return this.#recovered(`it threw: ${messageOf(error)}`);
+      }
+      const isUncertain =
+        this.#try?.signal.aborted || before?.uncertain || before?.status === "running";
+      const failure = this.#failed(error);
+      const isBetweenTries =
+        failure.status === "retrying" && (!hadNoEffect || before?.undo !== undefined);
+      if (isUncertain) return { ...failure, uncertain: true };
+      return isBetweenTries ? failure : { ...failure, undo: undefined };
     }
     return this.#succeeded(result);
   }
@@ -208,16 +264,18 @@ export class StepCode {
     }
   };
 
-  #failed(error: unknown, policy = this.#settings.retry): StepOutcome {
+  /** `failures` counts those before this one. */
+  #failed(error: unknown, failures = this.#known?.attempts ?? 0): StepOutcome {
+    const policy = this.#settings.retry;
     if (isInstance(error, Deferral)) {
       error.isTaken = true;
       return { status: "retrying", delayMs: error.delayMs };
     }
     this.#reportOrPassOn(error);
-    const attempts = (this.#known?.attempts ?? 0) + 1;
+    const attempts = failures + 1;
     const reason = messageOf(error);
     if (isFinal(error) || !hasAttemptsLeft(policy, attempts))
-      return { status: "failed", attempts, reason };
+      return { status: "failed", attempts, reason, error: storedError(error) };
     return {
       status: "retrying",
       attempts,
@@ -234,10 +292,15 @@ export class StepCode {
     report(error);
   }
 
-  async #call(code: (context: StepContext) => unknown): Promise<unknown> {
+  /** Code that is aborted has its grace time to return, so that no other try, and no undo, runs beside it. */
+  async #call(
+    code: (context: StepContext) => unknown,
+    failures = this.#known?.attempts ?? 0,
+  ): Promise<unknown> {
     const { timeoutMs } = this.#settings;
     this.#life.throwIfAborted();
     const own = childOf(this.#life);
+    this.#try = own;
     let timer: AbortController | undefined;
     if (timeoutMs !== undefined) {
       timer = childOf(own.signal);
@@ -253,16 +316,19 @@ export class StepCode {
     }
     const context = {
       key: this.#journal.keyOf(this.#name),
-      attempt: (this.#known?.attempts ?? 0) + 1,
+      attempt: failures + 1,
       signal: own.signal,
     };
+    let running: Promise<unknown> | undefined;
     try {
-      return await this.#traced(() =>
-        unlessAborted(
-          asStep(this.#name, async () => code(context)),
-          own.signal,
-        ),
-      );
+      return await this.#traced(() => {
+        running = asStep(this.#name, async () => code(context));
+        return unlessAborted(running, own.signal);
+      });
+    } catch (error) {
+      timer?.abort(null);
+      if (running && own.signal.aborted) await this.#journal.assignment.afterGrace(running);
+      throw error;
     } finally {
       timer?.abort(null);
     }
@@ -278,9 +344,10 @@ export class StepCode {
       startedAt = this.#startedAt ?? this.#journal.now,
       attempts = 0,
       undo,
+      uncertain,
     } = this.#known ?? {};
     return {
-      ...{ name: this.#name, kind: this.#kind, round, startedAt, attempts },
+      ...{ name: this.#name, kind: this.#kind, round, startedAt, attempts, uncertain },
       mutating: this.#isMutating || this.#known?.mutating ? true : undefined,
       undo: this.hasUndo ? "pending" : undo,
       ...outcome,

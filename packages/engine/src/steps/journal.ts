@@ -4,6 +4,8 @@ import { hash } from "node:crypto";
 import type { Core, passCommands } from "@foldwork/machines";
 import type { ClaimedItem, JobStep, Journal } from "@foldwork/projections";
 import { hasEnded } from "@foldwork/projections";
+import type { Deferred } from "../kernel/defer.ts";
+import { defer } from "../kernel/defer.ts";
 import type { Assignment } from "../workers/assignment.ts";
 
 type Write = (core: Core, holder: passCommands.Holder) => Promise<passCommands.News>;
@@ -14,8 +16,14 @@ export class JournalCopy {
   figures: Pick<Journal, "round" | "steps" | "bytes">;
   /** The store's clock at the last write. */
   now: string;
-  /** A write has ended the lease. */
-  isReleased = false;
+  /** The job was told to end while steps ran. */
+  isStopping = false;
+  /** The function has asked for a signal. */
+  listens = false;
+  /** The job had signals at the last write. */
+  hasSignals = false;
+  readonly #writes = new Set<Promise<unknown>>();
+  #paused: Deferred<void> | undefined;
   #seen = 0;
   readonly #onEnded: (step: JobStep) => void;
 
@@ -29,20 +37,36 @@ export class JournalCopy {
 
   get holder(): passCommands.Holder {
     const { id, lease } = this.assignment.work;
-    return { id, token: lease.token, seen: this.#seen };
+    return { id, token: lease.token, seen: this.#seen, listens: this.listens };
   }
 
-  async write(command: Write): Promise<void> {
-    this.learn(
-      await this.assignment.write(
-        (core) => command(core, this.holder),
-        (news) => news.isReleased,
-      ),
-    );
+  write(command: Write): Promise<void> {
+    return this.writeWith(() => this.assignment.write((core) => command(core, this.holder)));
   }
 
-  learn({ steps, journal, head, now, isReleased }: passCommands.News): void {
-    this.isReleased ||= isReleased;
+  /** For a write that is sent in some other way. */
+  async writeWith(send: () => Promise<passCommands.News>): Promise<void> {
+    while (this.#paused) await this.#paused.promise;
+    const writing = send().then((news) => this.learn(news));
+    this.#writes.add(writing);
+    await writing.finally(() => this.#writes.delete(writing));
+  }
+
+  /** Runs `work` once the writes under way have ended, and holds new ones back until it has. */
+  async exclusively(work: () => Promise<void>): Promise<void> {
+    const paused = defer();
+    this.#paused = paused;
+    try {
+      await Promise.allSettled(this.#writes);
+      await work();
+    } finally {
+      this.#paused = undefined;
+      paused.resolve();
+    }
+  }
+
+  learn({ steps, journal, head, now, hasSignals, isStopping }: passCommands.News): void {
+    this.isStopping ||= isStopping;
     for (const step of steps) {
       const known = this.steps.get(step.name);
       if (known && known.seq > step.seq) continue;
@@ -50,6 +74,7 @@ export class JournalCopy {
       if (hasEnded(step) && !(known && hasEnded(known))) this.#onEnded(step);
     }
     if (head < this.#seen) return;
+    this.hasSignals = hasSignals;
     [this.#seen, this.now, this.figures] = [head, now, journal ?? this.figures];
   }
 

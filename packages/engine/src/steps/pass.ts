@@ -1,73 +1,72 @@
-// One pass through a job's function, from its top. The function gets one result at a time, in the
-// order of the journal, and runs as far as it can in between. So every pass takes the same course.
-// To wait, a pass leaves the function's promises unsettled: no `catch` or `finally` of it runs.
+// One pass through a job's function, from its top.
+//
+// - The function gets one result at a time, in the order of the journal, and runs as far as it can
+//   in between. So every pass takes the same course.
+// - Nothing begins, and no signal is taken, until the function has had every result on record.
+// - A signal is taken only for a wait whose result the function will see next.
+// - To wait, a pass leaves the function's promises unsettled: no `catch` or `finally` of it runs.
 
 import {
-  causesOf,
-  checkId,
   FoldworkError,
   hasCode,
+  isFinal,
   itemStream,
+  JobSignalled,
   JobStepRecorded,
-  messageOf,
   nextTurn,
   quote,
 } from "@foldwork/events";
 import {
   awaitsUndo,
+  hasAttemptsLeft,
   isUnresolved,
+  modules,
   needsRepair,
+  owedSteps,
   passCommands,
   requireRoomInJournal,
 } from "@foldwork/machines";
 import type { ClaimedItem, JobStep } from "@foldwork/projections";
 import { hasEnded, hasSteps } from "@foldwork/projections";
 import { feedPages } from "../feeds/pages.ts";
-import type { Deferred } from "../kernel/defer.ts";
-import { defer } from "../kernel/defer.ts";
-import { currentStep } from "../kernel/handlers.ts";
 import { childOf, firstOf, unlessAborted } from "../kernel/signals.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
-import type { Ask, Asking } from "./asks.ts";
+import type { AddedSteps } from "./added-steps.ts";
 import { stepsOf } from "./asks.ts";
-import { isInstance } from "./effects.ts";
+import { fatalFailures, stepsBehind } from "./failures.ts";
+import { type FunctionEnd, type Pending, RunningFunction } from "./function.ts";
 import { JournalCopy } from "./journal.ts";
 import type { Steps } from "./step.ts";
-import { StepError } from "./step.ts";
-import { unwind } from "./unwind.ts";
+import { newestFirst, Undos } from "./unwind.ts";
 
-/** How the function ended. */
-export type FunctionEnd =
-  { readonly returned: unknown } | { readonly thrown: unknown } | { readonly continued: unknown };
+export type { FunctionEnd };
 
-interface Pending extends Ask {
-  readonly result: Deferred<unknown>;
-  /** It has been taken as far as it can go in this pass. */
-  isSpent?: boolean;
-}
+/** How the function ended; `again` if it must be run anew; or nothing if the pass has ended the claim in some other way. */
+type PassEnd = FunctionEnd | "again" | undefined;
 
 /** One for all passes, since most never show it and a stack trace takes time. */
 const claimEnded = new FoldworkError("closed", "the job's claim has ended");
 
-export class WorkflowPass implements Asking {
-  readonly journal: JournalCopy;
+export class WorkflowPass {
   readonly #assignment: Assignment<ClaimedItem>;
+  readonly #journal: JournalCopy;
+  readonly #function: RunningFunction;
+  readonly #added: AddedSteps;
+  readonly #undos: Undos;
   /** Its signal is made when it is first used, which a job without steps never does. */
   #madeLife: AbortController | undefined;
   #isOver = false;
-  readonly #asked = new Map<string, Pending>();
-  /** Those asked for that have not ended, and are not running. */
-  readonly #idle = new Set<Pending>();
-  readonly #running = new Set<Pending>();
-  /** Those asked for that have ended, whose results the function has yet to get. The last is the next. */
-  readonly #ended: { ask: Pending; step: JobStep }[] = [];
-  #ending: FunctionEnd | undefined;
-  #woken = defer<void>();
+  readonly #running = new Map<Pending, Promise<void>>();
+  /** How far the log and the function had come when no wait was found for a signal. */
+  #listenedAt = "";
 
-  constructor(assignment: Assignment<ClaimedItem>) {
+  constructor(assignment: Assignment<ClaimedItem>, added: AddedSteps) {
     this.#assignment = assignment;
-    this.journal = new JournalCopy(assignment, (step) => this.#line(step));
+    this.#added = added;
+    this.#journal = new JournalCopy(assignment, (step) => this.#function.queueResult(step));
+    this.#function = new RunningFunction(this.#journal, () => this.#life.signal);
+    this.#undos = new Undos(this.#journal, (name) => this.#function.asked.get(name)?.code);
   }
 
   get #life(): AbortController {
@@ -76,197 +75,256 @@ export class WorkflowPass implements Asking {
     return this.#madeLife;
   }
 
-  get life(): AbortSignal {
-    return this.#life.signal;
-  }
-
-  /** Gives how the function ended, or nothing if the pass has ended the claim in some other way. */
-  async run(code: (step: Steps) => unknown): Promise<FunctionEnd | undefined> {
+  async run(code: (step: Steps) => unknown): Promise<PassEnd> {
     const { work } = this.#assignment;
+    const fn = this.#function;
     try {
-      if (hasSteps(work)) await this.journal.write(passCommands.catchUp);
-      void (async () => code(stepsOf(this)))().then(
-        (returned) => this.#end({ returned }),
-        (thrown: unknown) => this.#end({ thrown }),
+      if (hasSteps(work)) await this.#journal.write(passCommands.catchUp);
+      await fn.start(() => code(stepsOf(fn)));
+      return fn.asked.size === 0 && !work.unwinding ? fn.ending : await this.#drive();
+    } catch (error) {
+      // The next attempt must not run beside this one's code.
+      this.#life.abort(error);
+      const isInOwnCode =
+        fn.asked.size > 0 && fn.idle.size + this.#running.size === 0 && !fn.ending;
+      await Promise.all(
+        isInOwnCode ? [this.#assignment.afterGrace(fn.moved)] : this.#running.values(),
       );
-      await this.#woken.promise;
-      return this.#asked.size === 0 && !work.unwinding ? this.#ending : await this.#drive();
+      throw error;
     } finally {
       this.#isOver = true;
       this.#madeLife?.abort(claimEnded);
     }
   }
 
-  ask(make: () => Ask): Promise<unknown> {
-    const result = defer<unknown>();
-    // A step that lost a race may fail with nobody waiting for it.
-    result.promise.catch(() => {});
-    try {
-      const outer = currentStep();
-      if (outer !== undefined)
-        throw new FinalError(`a step was begun inside step ${quote(outer)}; steps do not nest`);
-      const ask = { ...make(), result };
-      const step = this.#admit(ask);
-      this.#asked.set(ask.name, ask);
-      if (step && hasEnded(step)) this.#line(step);
-      else this.#idle.add(ask);
-    } catch (cause) {
-      // It is a mistake in the function, so the function does not get to handle it.
-      const thrown = hasCode(cause, "invalid_input", "limit_exceeded")
-        ? new FinalError(cause.message)
-        : cause;
-      this.#end({ thrown });
-      // The step around it must end too, since it may hold the write lock.
-      if (currentStep() !== undefined) result.reject(thrown);
-    }
-    this.#woken.resolve();
-    return result.promise;
-  }
-
-  continueAsNew(continued: unknown): Promise<never> {
-    this.#end({ continued });
-    return new Promise(() => {});
-  }
-
-  #admit({ name, kind }: Ask): JobStep | undefined {
-    checkId(name, "a step's name");
-    if (this.#asked.has(name))
-      throw new FinalError(`step ${quote(name)} was used twice; give each its own name`);
-    const step = this.journal.steps.get(name);
-    if (!step || step.kind === kind) return step;
-    throw new Error(
-      `step ${quote(name)} is on record as step.${step.kind}, not step.${kind}; give it a new name`,
-    );
-  }
-
-  #end(ending: FunctionEnd): void {
-    this.#ending ??= ending;
-    this.#woken.resolve();
-  }
-
-  #line(step: JobStep): void {
-    const ask = this.#asked.get(step.name);
-    if (!ask) return;
-    this.#idle.delete(ask);
-    this.#ended.splice(this.#ended.findLastIndex((other) => other.step.seq > step.seq) + 1, 0, {
-      ask,
-      step,
-    });
-  }
-
-  async #drive(): Promise<FunctionEnd | undefined> {
+  async #drive(): Promise<PassEnd> {
     const { signal, work } = this.#assignment;
+    const fn = this.#function;
     const follow = (): void => this.#life.abort(signal.reason);
     if (signal.aborted) follow();
     signal.addEventListener("abort", follow);
 
     for (;;) {
       await nextTurn();
-      if (this.journal.isReleased) return undefined;
-      this.life.throwIfAborted();
-      this.#woken = defer();
-      if (await this.#deliverNext()) continue;
-      for (const ask of this.#idle) if (this.#mayAdvance(ask)) this.#start(ask);
+      fn.watch();
+      this.#life.signal.throwIfAborted();
+      if ((await this.#deliverNext()) || (await this.#advance())) continue;
 
       if (this.#mustWait()) await this.#rest();
-      else if (this.#skipOne()) continue;
-      else if (work.unwinding) return unwind(this.journal, (name) => this.#asked.get(name)?.code);
+      else if (this.#journal.isStopping) return this.#giveBack();
+      else if (this.#substituteOne()) continue;
+      else if (work.unwinding) return this.#unwind();
       else if (await this.#blockIfUncertain()) return undefined;
-      else if (this.#ending) return this.#noted(this.#ending);
+      else if (fn.ending && ("thrown" in fn.ending || !this.#losersUndo()))
+        return this.#noted(fn.ending);
       else if (await this.#park()) return undefined;
     }
   }
 
-  async #deliverNext(): Promise<boolean> {
-    const next = this.#ending ? undefined : this.#ended.pop();
-    if (!next) return false;
-    const { ask, step } = next;
-    try {
-      if (step.status === "failed" && step.fatal && this.#isMissing(step.startSeq)) {
-        ask.result.resolve(undefined);
-        return true;
-      }
-      if (step.status === "failed") throw new StepError(step.name, step.reason);
-      const output = structuredClone(step.output);
-      ask.result.resolve(ask.read ? await ask.read(output) : output);
-    } catch (error) {
-      ask.result.reject(
-        step.status === "failed" ? error : new StepError(step.name, messageOf(error)),
-      );
+  /** Whether the function may still begin steps and be told of signals and timers. */
+  get #isGoingOn(): boolean {
+    const { work, stopping } = this.#assignment;
+    return !(
+      this.#function.ending ||
+      work.unwinding ||
+      stopping.aborted ||
+      this.#journal.isStopping
+    );
+  }
+
+  /** A step that a deploy added, and that has failed, must not keep the function from the older steps behind it. */
+  #deliverNext(): Promise<boolean> {
+    return this.#function.deliverNext(({ name, fatal, startSeq }) =>
+      (fatal || this.#added.isNeeded(name)) && this.#isMissing(startSeq)
+        ? { value: this.#added.substituteFor(name) }
+        : undefined,
+    );
+  }
+
+  /** Starts what can start, and says whether a step may have ended. A signal or a timer that is there goes before any code. */
+  async #advance(): Promise<boolean> {
+    const { idle } = this.#function;
+    for (const ask of idle) if (ask.branch?.isLost()) this.#retire(ask);
+    for (const ask of idle) if (!ask.code && this.#mayAdvance(ask)) this.#start(ask);
+    if ([...this.#running.keys()].some(({ signal }) => signal !== undefined)) return false;
+    if (this.#mayEndWait()) {
+      await this.#endNextWait();
+      return true;
     }
-    return true;
+    for (const ask of idle) if (this.#mayAdvance(ask)) this.#start(ask);
+    this.#undoLoser();
+    return false;
   }
 
   /** A function that has ended, or a job that unwinds, begins nothing. It only settles what is unresolved. */
   #mayAdvance(ask: Pending): boolean {
-    const { work, stopping } = this.#assignment;
-    const step = this.journal.steps.get(ask.name);
-    if (step && isUnresolved(step)) return !ask.isSpent;
-    if (this.#ending || work.unwinding || stopping.aborted) return false;
-    return !step || (step.status === "retrying" && (step.wakeAt ?? "") <= this.journal.now);
+    const { steps, now, isStopping } = this.#journal;
+    const step = steps.get(ask.name);
+    if (step && isUnresolved(step))
+      return !ask.isSpent && (!isStopping || step.status === "running");
+    if (!this.#isGoingOn || ask.branch?.isLost()) return false;
+    return (
+      !step ||
+      step.status === "cancelled" ||
+      (step.status === "retrying" && (step.wakeAt ?? "") <= now)
+    );
   }
 
-  #start(ask: Pending): void {
-    const { figures, steps } = this.journal;
+  #start(ask: Pending, work = ask.advance): void {
+    const { figures, steps } = this.#journal;
+    const fn = this.#function;
     try {
       if (!steps.has(ask.name))
         requireRoomInJournal({ ...figures, steps: figures.steps + this.#running.size });
     } catch (error) {
-      this.#end({ thrown: new FinalError(messageOf(error)) });
+      void fn.refuse(error);
       return;
     }
-    this.#idle.delete(ask);
-    this.#running.add(ask);
+    const wasIdle = fn.idle.delete(ask);
     const advanced = (): void => {
       const step = steps.get(ask.name);
       ask.isSpent = true;
-      if (step && !hasEnded(step)) this.#idle.add(ask);
+      if (wasIdle && step && !hasEnded(step)) fn.idle.add(ask);
     };
     const failed = (error: unknown): void => {
-      if (!hasCode(error, "invalid_input", "limit_exceeded", "not_found", "conflict", "cycle"))
-        this.#life.abort(error);
-      else this.#end({ thrown: new FinalError(error.message) });
+      if (
+        hasCode(
+          error,
+          "invalid_input",
+          "limit_exceeded",
+          "not_found",
+          "conflict",
+          "cycle",
+          "illegal_transition",
+        )
+      )
+        void fn.refuse(new FinalError(error.message));
+      else this.#life.abort(error);
     };
-    void ask
-      .advance()
-      .then(advanced, failed)
-      .finally(() => {
-        this.#running.delete(ask);
-        this.#woken.resolve();
-      });
+    const ended = (): void => {
+      this.#running.delete(ask);
+      fn.wake();
+    };
+    this.#running.set(ask, work().then(advanced, failed).finally(ended));
+  }
+
+  /** Cancels a step whose branch has lost. What became of a mutation must still be found out. */
+  #retire(ask: Pending): void {
+    const { steps, isStopping } = this.#journal;
+    if (ask.code?.needsRecovery) return;
+    const status = steps.get(ask.name)?.status ?? "cancelled";
+    if (status === "cancelled" || isStopping) this.#function.idle.delete(ask);
+    else
+      this.#start(ask, () =>
+        this.#journal.write((core, holder) => passCommands.cancelStep(core, holder, ask.name)),
+      );
+  }
+
+  /** The newest step of the losing branches that has yet to be undone. */
+  #losersUndo(): JobStep | undefined {
+    const steps = [...this.#function.losers].flatMap(
+      ({ name }) => this.#journal.steps.get(name) ?? [],
+    );
+    return newestFirst(steps.filter(awaitsUndo))[0];
+  }
+
+  #undoLoser(): void {
+    const { work, stopping } = this.#assignment;
+    const { losers, asked, idle } = this.#function;
+    if (losers.size === 0 || work.unwinding || stopping.aborted || this.#journal.isStopping) return;
+    if ([...losers].some((ask) => this.#running.has(ask) || idle.has(ask))) return;
+    const step = this.#losersUndo();
+    const ask = step && asked.get(step.name);
+    if (!step || !ask) losers.clear();
+    else if (this.#undos.isDue(step))
+      this.#start(ask, async () => void (await this.#undos.tryOnce(step)));
+  }
+
+  #mayEndWait(): boolean {
+    const { hasSignals, now } = this.#journal;
+    if (!this.#isGoingOn) return false;
+    if (this.#waits().some(({ status, wakeAt }) => status === "waiting" && wakeAt && wakeAt <= now))
+      return true;
+    return (
+      hasSignals && this.#listenedAt !== this.#progress && this.#function.listeners().length > 0
+    );
+  }
+
+  get #progress(): string {
+    return `${this.#journal.holder.seen} ${this.#function.moves}`;
+  }
+
+  /** No other step may end between the choice of a wait and its record, or a replay would take another course. */
+  #endNextWait(): Promise<void> {
+    const [journal, fn] = [this.#journal, this.#function];
+    return journal.exclusively(async () => {
+      while (await this.#deliverNext()) await nextTurn();
+      const hasNewWait = [...fn.idle].some(
+        ({ name, signal }) => signal !== undefined && !journal.steps.has(name),
+      );
+      if (!this.#isGoingOn || hasNewWait) return;
+      const { moves } = fn;
+      const news = await this.#assignment.write((core) =>
+        passCommands.endNextWait(core, journal.holder, fn.listeners()),
+      );
+      journal.learn(news);
+      if (news.steps.length === 0 && moves === fn.moves) this.#listenedAt = this.#progress;
+    });
   }
 
   /** Whether a step is running that the job cannot do without, or the function awaits something other than a step. */
   #mustWait(): boolean {
-    if (this.#ending) return [...this.#running].some(({ code }) => code?.matters ?? true);
+    const { ending, idle } = this.#function;
+    if (ending || this.#journal.isStopping) {
+      const hasUndo = ending !== undefined && this.#losersUndo() !== undefined;
+      return [...this.#running.keys()].some(({ code }) => hasUndo || (code?.matters ?? true));
+    }
     if (this.#running.size > 0) return true;
-    if (this.#idle.size > 0) return false;
+    if (idle.size > 0) return false;
     return !this.#assignment.work.unwinding || this.#isMissing();
+  }
+
+  #owed(): JobStep[] {
+    const { unwinding } = this.#assignment.work;
+    return unwinding ? owedSteps([...this.#journal.steps.values()], unwinding) : [];
   }
 
   /** Whether an unwinding job owes a step that began before this `seq`, and that the function has not come to. */
   #isMissing(before = Number.POSITIVE_INFINITY): boolean {
-    if (!this.#assignment.work.unwinding) return false;
-    const isOwed = (step: JobStep): boolean => awaitsUndo(step) || isUnresolved(step);
-    return [...this.journal.steps.values()].some(
-      (step) => isOwed(step) && step.startSeq < before && !this.#asked.has(step.name),
+    return this.#owed().some(
+      ({ name, startSeq }) => startSeq < before && !this.#function.asked.has(name),
     );
   }
 
-  /** A deploy may have put a new step before one that must be undone. It gives `undefined`, and does not run. */
-  #skipOne(): boolean {
-    const [ask] = this.#ending || !this.#isMissing() ? [] : this.#idle;
+  /** A deploy may have put a new step before one that must be undone. The step that began last, if at all, is taken for it. */
+  #substituteOne(): boolean {
+    const { steps } = this.#journal;
+    const { ending, idle } = this.#function;
+    if (ending || this.#added.isExhausted || !this.#isMissing()) return false;
+    const began = ({ name }: Pending): number =>
+      steps.get(name)?.startSeq ?? Number.MAX_SAFE_INTEGER;
+    const [ask] = [...idle].sort((a, b) => began(b) - began(a));
     if (!ask) return false;
-    this.#idle.delete(ask);
-    ask.result.resolve(undefined);
+    const mayRun = ask.kind === "run" && !ask.code?.matters && !ask.isSpent;
+    if (mayRun && this.#added.isNeeded(ask.name)) this.#start(ask);
+    else {
+      idle.delete(ask);
+      ask.result.resolve(this.#added.substituteFor(ask.name));
+    }
     return true;
+  }
+
+  async #unwind(): Promise<PassEnd> {
+    if (this.#isMissing() && this.#added.mayReachMore()) return "again";
+    return this.#undos.unwind(this.#owed(), this.#added);
   }
 
   /** Timers and signals fire meanwhile, unless they no longer matter. */
   async #rest(): Promise<void> {
-    const { runtime, access, work, stopping } = this.#assignment;
-    const waits = this.#ending || work.unwinding || stopping.aborted ? [] : this.#waits();
-    const wakeAt = soonest(waits);
+    const { runtime, access, work } = this.#assignment;
+    const waits = this.#isGoingOn ? this.#waits() : [];
+    // What is due already waits for a step that is being recorded.
+    const wakeAt = soonest(waits.filter(({ wakeAt = "" }) => wakeAt > this.#journal.now));
     let isDue = false;
     const timer = async (race: AbortSignal): Promise<void> => {
       await runtime.time.until(Date.parse(wakeAt ?? ""), race);
@@ -275,8 +333,8 @@ export class WorkflowPass implements Asking {
     const others = async (signal: AbortSignal): Promise<void> => {
       const filter = {
         stream: itemStream(work.id),
-        types: [JobStepRecorded],
-        after: this.journal.holder.seen,
+        types: [JobStepRecorded, JobSignalled],
+        after: this.#journal.holder.seen,
       };
       for await (const { events } of feedPages(runtime, access, {
         ...filter,
@@ -288,57 +346,103 @@ export class WorkflowPass implements Asking {
       }
     };
     await firstOf(
-      this.life,
-      (race) => unlessAborted(this.#woken.promise, race).catch(() => {}),
+      this.#life.signal,
+      (race) => unlessAborted(this.#function.moved, race).catch(() => {}),
       ...(wakeAt === null ? [] : [timer]),
       ...(waits.some(({ signal, child }) => signal ?? child) ? [others] : []),
     );
-    if (isDue) await this.journal.write(passCommands.catchUp);
+    if (isDue) await this.#journal.write(passCommands.catchUp);
   }
 
+  /** The steps that wait for a time, a signal or a child, and the undo that waits for its next try. */
   #waits(): JobStep[] {
-    return [...this.#idle]
-      .flatMap(({ name }) => this.journal.steps.get(name) ?? [])
-      .filter((step) => !isUnresolved(step));
+    const { idle, ending } = this.#function;
+    const undo = this.#losersUndo();
+    const steps = ending
+      ? []
+      : [...idle].flatMap(({ name }) => this.#journal.steps.get(name) ?? []);
+    return [
+      ...steps.filter((step) => !isUnresolved(step)),
+      ...(undo?.undo === "retrying" ? [undo] : []),
+    ];
+  }
+
+  async #giveBack(): Promise<undefined> {
+    const { id, token } = this.#journal.holder;
+    this.#life.abort(claimEnded);
+    await this.#assignment.finish((core) => modules.items.release.run(core, { id, token }));
+    return undefined;
   }
 
   async #blockIfUncertain(): Promise<boolean> {
-    const step = [...this.#idle]
-      .map(({ name }) => this.journal.steps.get(name))
-      .find((one) => one && needsRepair(one));
-    if (step)
-      await this.#assignment.finish((core) =>
-        passCommands.blockForRepair(core, this.journal.holder, step),
-      );
-    return step !== undefined;
+    const journal = this.#journal;
+    const steps = [...this.#function.idle].map(({ name }) => journal.steps.get(name));
+    const step = [...steps, this.#losersUndo()].find((one) => one && needsRepair(one));
+    if (!step) return false;
+    this.#life.abort(claimEnded);
+    await this.#assignment.finish((core) =>
+      passCommands.blockForRepair(core, journal.holder, step),
+    );
+    return true;
   }
 
-  /** Says whether it did. A worker that is stopping leaves the steps that it has not begun to the next. */
+  /** Says whether it did. A worker that is stopping leaves what it has not begun to the next. */
   async #park(): Promise<boolean> {
-    const { journal } = this;
-    const isCutShort = [...this.#idle].some(({ name }) => !journal.steps.has(name));
+    const [journal, fn, assignment] = [this.#journal, this.#function, this.#assignment];
+    const isBegun = ({ name }: Pending): boolean => {
+      const { status = "cancelled", wakeAt } = journal.steps.get(name) ?? {};
+      return status === "waiting" || (status === "retrying" && wakeAt !== undefined);
+    };
+    const isCutShort =
+      assignment.stopping.aborted &&
+      (![...fn.idle].every(isBegun) || this.#losersUndo() !== undefined);
     const until = isCutShort ? journal.now : soonest(this.#waits());
-    const news = await this.#assignment.finish(
-      (core) => passCommands.park(core, journal.holder, until),
+    const progress = fn.progress;
+    const news = await assignment.finish(
+      (core) => passCommands.park(core, journal.holder, fn.listeners(), until),
       (news) => news === undefined,
     );
     if (news) journal.learn(news);
+    else if (!isCutShort && !progress.hasEnded)
+      fn.whenBeyond(progress, (what) => this.#failParked(what));
     return news === undefined;
   }
 
-  /** Reopening the job must run again the step whose failure ended it. */
-  async #noted(ending: FunctionEnd): Promise<FunctionEnd | undefined> {
-    const cause =
-      "thrown" in ending
-        ? causesOf(ending.thrown).find((one) => isInstance(one, StepError))
-        : undefined;
-    const step = cause && this.journal.steps.get(cause.step);
-    if (step && !step.fatal) {
-      await this.journal.write((core, holder) =>
-        passCommands.amend(core, holder, step, { attempts: step.attempts, fatal: true }),
-      );
-    }
-    return this.journal.isReleased ? undefined : ending;
+  /** No pass would ever get further, since each parks before what the function awaits has ended. */
+  #failParked(what: string): void {
+    const assignment = this.#assignment;
+    const reason = `${what} after the job had parked, so the function has a plain await beside a step that waits; do that work inside a step`;
+    const fail = async (): Promise<void> => {
+      if (
+        await assignment.writeAfterwards((core) =>
+          passCommands.failParked(core, this.#journal.holder, reason),
+        )
+      )
+        throw new FinalError(`job ${quote(assignment.work.id)} failed: ${reason}`);
+    };
+    fail().catch((error: unknown) => hasCode(error, "closed") || assignment.report(error));
+  }
+
+  /** Reopening the job must run again the steps whose failures ended it. */
+  async #noted(ending: FunctionEnd): Promise<PassEnd> {
+    if (!("thrown" in ending)) return ending;
+    const journal = this.#journal;
+    const { retry, lease } = this.#assignment.work;
+    const named = stepsBehind(ending.thrown);
+    // A later attempt may yet go on from the failures that this error does not name.
+    const isLast = isFinal(ending.thrown) || !hasAttemptsLeft(retry, lease.attempt);
+    const names = isLast ? fatalFailures(this.#function.failures(), named) : [...named];
+    const steps = names
+      .flatMap((name) => journal.steps.get(name) ?? [])
+      .filter(({ fatal }) => !fatal);
+    await Promise.all(
+      steps.map((step) =>
+        journal.write((core, holder) =>
+          passCommands.amend(core, holder, step, { attempts: step.attempts, fatal: true }),
+        ),
+      ),
+    );
+    return ending;
   }
 }
 

@@ -1,14 +1,7 @@
 // What a workflow sees of its steps.
 
 import type { Awaitable, Effect, JobType, Json, RetryPolicy, Schema } from "@foldwork/events";
-import {
-  FoldworkError,
-  field,
-  type JsonInput,
-  messageOf,
-  quote,
-  validateNow,
-} from "@foldwork/events";
+import { type JsonInput, quote } from "@foldwork/events";
 import type { JobOptions, NewItem } from "@foldwork/machines";
 import type { Tx } from "../write/transaction.ts";
 
@@ -39,12 +32,17 @@ export interface TransactionStepOptions<Result> {
   readonly retry?: Partial<RetryPolicy>;
   /** How long one try may take. */
   readonly timeoutMs?: number;
-  /** Runs, at least once, if the job later fails or is cancelled. */
+  /** Runs, at least once, if the job later fails or is cancelled, or runs the step again. */
   undo?(result: Stored<Result>, context: StepContext): unknown;
 }
 
 /** What `step.run` takes. */
-export interface StepOptions<Result> extends TransactionStepOptions<Result> {
+export interface StepOptions<Result> extends Omit<TransactionStepOptions<Result>, "undo"> {
+  /**
+   * Runs, at least once, if the job later fails or is cancelled, or runs the step again. The result
+   * is `undefined` if the step timed out or was cancelled between tries, and so may have taken effect.
+   */
+  readonly undo?: (result: Stored<Result> | undefined, context: StepContext) => unknown;
   /** A `mutating` step is never repeated on a guess. `read_only` by default. */
   readonly effect?: Effect;
   /** Asked when a mutating step's outcome is unknown. It gives the result, or `undefined` if it finds none. */
@@ -57,6 +55,14 @@ export interface WaitForOptions<Payload> {
   /** The step's own name by default. Name it to wait for the same signal again. */
   readonly signalName?: string;
 }
+
+/** The branch that won a `step.race`, with what it returned. */
+export type RaceResult<Branches> = {
+  [Name in keyof Branches]: {
+    readonly name: Name;
+    readonly value: Branches[Name] extends (step: Steps) => infer Value ? Awaited<Value> : never;
+  };
+}[keyof Branches];
 
 /** The steps of a workflow. Each has a name of its own, and one that is on record gives its result back at once. */
 export interface Steps {
@@ -97,6 +103,10 @@ export interface Steps {
   ): Promise<Json | undefined>;
   /** Makes an item for a person or an agent, and gives its output. */
   item(name: string, item: NewItem): Promise<Json | undefined>;
+  /** Runs the branches side by side until one returns or throws. The others stop, and their steps are cancelled and undone. */
+  race<Branches extends Record<string, (step: Steps) => unknown>>(
+    branches: Branches,
+  ): Promise<RaceResult<Branches>>;
   /** Ends this pass. The job goes on under the same id, with this input and an empty journal. */
   continueAsNew(input?: unknown): Promise<never>;
 }
@@ -107,9 +117,11 @@ export class StepError extends Error {
   readonly final = true;
   /** The step's name. */
   readonly step: string;
+  /** What the step or its child threw: its name, its message and its JSON fields, such as `code`. */
+  declare readonly cause?: Error & Readonly<Record<string, unknown>>;
 
-  constructor(step: string, reason: string | undefined) {
-    super(`step ${quote(step)} failed: ${reason}`);
+  constructor(step: string, reason: string | undefined, cause?: Error) {
+    super(`step ${quote(step)} failed: ${reason}`, cause && { cause });
     this.step = step;
   }
 }
@@ -130,15 +142,4 @@ export class Deferral extends Error {
     super("the job was put off; let this error end the handler");
     this.delayMs = delayMs;
   }
-}
-
-/** What its JSON gives back, so that the first pass sees what later ones will. */
-export function asStored(value: unknown, what: string): Json | undefined {
-  let text: string | undefined;
-  try {
-    text = JSON.stringify(value);
-  } catch (cause) {
-    throw new FoldworkError("invalid_input", `${what} is not JSON: ${messageOf(cause)}`);
-  }
-  return text === undefined ? text : validateNow(field.value, JSON.parse(text), what);
 }

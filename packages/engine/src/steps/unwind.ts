@@ -1,58 +1,77 @@
-// Undoes a job's steps, newest first, once a pass has gathered their code.
+// Undoes steps, newest first, with the code that a pass has gathered.
 
 import { awaitsUndo, isUnresolved, passCommands } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
+import type { AddedSteps } from "./added-steps.ts";
 import type { StepCode } from "./effects.ts";
 import type { JournalCopy } from "./journal.ts";
 
-export async function unwind(
-  journal: JournalCopy,
-  codeOf: (name: string) => StepCode | undefined,
-): Promise<undefined> {
-  const { assignment, steps } = journal;
-  const block = (step: JobStep): Promise<undefined> =>
-    assignment
-      .finish((core) => passCommands.blockForRepair(core, journal.holder, step))
-      .then(() => undefined);
+const missing = "the function no longer has it";
 
-  const unresolved = [...steps.values()].find(isUnresolved);
-  if (unresolved) {
-    const lost = {
-      ...unresolved,
-      status: "repair_required",
-      reason: unresolved.status === "running" ? "the function no longer has it" : unresolved.reason,
-    } as const;
-    if (unresolved.status === "running")
-      await journal.write((core, holder) => passCommands.record(core, holder, lost));
-    return block({ ...unresolved, ...lost });
+export function newestFirst(steps: readonly JobStep[]): JobStep[] {
+  return steps.toSorted((a, b) => b.seq - a.seq);
+}
+
+/** The undos of one pass. */
+export class Undos {
+  readonly #journal: JournalCopy;
+  readonly #codeOf: (name: string) => StepCode | undefined;
+  readonly #tried = new Set<string>();
+
+  constructor(journal: JournalCopy, codeOf: (name: string) => StepCode | undefined) {
+    this.#journal = journal;
+    this.#codeOf = codeOf;
   }
 
-  for (const { name } of [...steps.values()].filter(awaitsUndo).sort((a, b) => b.seq - a.seq)) {
-    // One that needed repair gets another try, since someone has unblocked the job.
-    for (
-      let step = steps.get(name), tries = 0;
-      step && awaitsUndo(step);
-      step = steps.get(name), tries++
-    ) {
-      if (step.undo === "repair_required" && tries > 0) return block(step);
-      const { wakeAt = "" } = step;
-      const current = step;
-      const code = codeOf(name);
-      if (wakeAt > journal.now) {
-        await assignment.finish((core) => passCommands.parkAnyway(core, journal.holder, wakeAt));
-        return undefined;
-      }
-      if (code?.hasUndo) await code.undo(step);
-      else {
-        const missing = {
-          attempts: 0,
-          undo: "repair_required",
-          reason: "the function no longer has it",
-        } as const;
-        await journal.write((core, holder) => passCommands.amend(core, holder, current, missing));
+  /** An undo that needed repair gets one more try in each pass, since someone has unblocked the job. */
+  isDue({ name, undo, wakeAt = "" }: JobStep): boolean {
+    if (undo === "repair_required") return !this.#tried.has(name);
+    return undo !== "retrying" || wakeAt <= this.#journal.now;
+  }
+
+  /** Makes one try, and says whether it counts. One that `isSpoiled` refuses is not recorded. */
+  async tryOnce(step: JobStep, isSpoiled = (_thrown: unknown): boolean => false): Promise<boolean> {
+    const code = this.#codeOf(step.name);
+    this.#tried.add(step.name);
+    if (code?.hasUndo) return code.undo(step, isSpoiled);
+    const amendment = { attempts: 0, undo: "repair_required", reason: missing } as const;
+    await this.#journal.write((core, holder) => passCommands.amend(core, holder, step, amendment));
+    return true;
+  }
+
+  /** Undoes all that an unwinding job owes, and ends the claim. It gives `again` instead if an undo needs another pass. */
+  async unwind(owed: readonly JobStep[], added: AddedSteps): Promise<"again" | undefined> {
+    const journal = this.#journal;
+    const unresolved = owed.find(isUnresolved);
+    if (unresolved?.status === "running") {
+      const lost = { ...unresolved, status: "repair_required", reason: missing } as const;
+      await journal.write((core, holder) => passCommands.record(core, holder, lost));
+      return this.#leaveAt(lost);
+    }
+    if (unresolved) return this.#leaveAt(unresolved);
+
+    for (const { name } of newestFirst(owed)) {
+      for (
+        let step = journal.steps.get(name);
+        step && awaitsUndo(step);
+        step = journal.steps.get(name)
+      ) {
+        if (!this.isDue(step)) return this.#leaveAt(step);
+        if (!(await this.tryOnce(step, (thrown) => added.spoiled(thrown)))) return "again";
       }
     }
+    await journal.assignment.finish((core) => passCommands.endUnwinding(core, journal.holder));
+    return undefined;
   }
-  await assignment.finish((core) => passCommands.endUnwinding(core, journal.holder));
-  return undefined;
+
+  /** Parks the job until this step's undo is tried again, or blocks it for repair. */
+  async #leaveAt(step: JobStep): Promise<undefined> {
+    const journal = this.#journal;
+    await journal.assignment.finish((core) =>
+      step.undo === "retrying"
+        ? passCommands.parkAnyway(core, journal.holder, step.wakeAt ?? core.now)
+        : passCommands.blockForRepair(core, journal.holder, step),
+    );
+    return undefined;
+  }
 }

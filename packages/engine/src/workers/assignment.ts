@@ -1,10 +1,11 @@
 import type { Awaitable } from "@foldwork/events";
-import { hasCode, requireFunction } from "@foldwork/events";
+import { hasCode, requireFunction, timeAfter } from "@foldwork/events";
 import type { Core, Held, Queue } from "@foldwork/machines";
-import { requireLease } from "@foldwork/machines";
+import { hasRunOut, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { asHandler } from "../kernel/handlers.ts";
+import { storedError } from "../kernel/stored-error.ts";
 import type { Ending, Site } from "../loop/tenure.ts";
 import { Tenure } from "../loop/tenure.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -44,12 +45,17 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
   readonly stopping: AbortSignal;
   readonly #place: Workplace<Work>;
   #checkedHead = 0;
+  /** When its lease runs out, as far as this worker has renewed it. */
+  #expiresAt: string | null;
+  /** Whether a failure is recorded with the name and the fields of what was thrown. */
+  recordsError = false;
   /** The batch in which its last write was made. */
   #endedIn: Batch | undefined;
 
   constructor(place: Workplace<Work>, work: Work) {
     super(place, work);
     this.#place = place;
+    this.#expiresAt = work.lease.expiresAt;
     this.runtime = place.runtime;
     this.stopping = place.stopping;
     this.access = {
@@ -91,7 +97,27 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
 
   /** A write that ends the lease, unless `ends` says no. It gives nothing if the lease is already gone. */
   finish<T>(command: Command<T>, ends?: (result: T) => boolean): Promise<T | undefined> {
-    return this.unlessLost(() => this.write(command), ends);
+    return this.unlessLost(() => this.write(this.#keepingSlot(command)), ends);
+  }
+
+  /** A write that needs no lease, for after the lease has ended. */
+  writeAfterwards<T>(command: Command<T>, signal = this.runtime.closing): Promise<T> {
+    return this.#persist((frame) => command(coreOf(frame, this.access)), { signal });
+  }
+
+  /** Renews a lease that has run out while this process stood still, before a claim of the same engine can record its expiry. */
+  async renewIfRunOut(frame: Frame): Promise<void> {
+    const { queue, leaseMs } = this.#place;
+    const { work } = this;
+    await isolated(coreOf(frame, this.access), work, async (core) => {
+      const lease = await queue.leaseOf(core.rows, work);
+      if (lease?.token === work.lease.token && hasRunOut(lease, core.now))
+        await queue.renew(core, work, leaseMs);
+    });
+  }
+
+  mayHaveRunOut(now: string): boolean {
+    return hasRunOut({ expiresAt: this.#expiresAt }, now) && !this.lease.signal.aborted;
   }
 
   /** The same for a write that says that the work is done. */
@@ -131,10 +157,19 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
     return new Date(this.runtime.time.roughMs).toISOString();
   }
 
-  protected renew(): Promise<unknown> {
+  protected async renew(): Promise<void> {
     const { writer, queue, leaseMs } = this.#place;
-    return writer.submit(
-      this.#workOf((frame) => queue.renew(coreOf(frame, this.access), this.work, leaseMs)),
+    const run = async (frame: Frame): Promise<string> => {
+      await queue.renew(coreOf(frame, this.access), this.work, leaseMs);
+      return timeAfter(frame.now, leaseMs);
+    };
+    this.#expiresAt = await writer.submit(this.#workOf(run));
+  }
+
+  protected freeSlot(signal: AbortSignal): Promise<unknown> {
+    return this.writeAfterwards(
+      async (core) => this.#place.queue.slots?.free(core, this.work),
+      signal,
     );
   }
 
@@ -142,17 +177,28 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
     const { queue } = this.#place;
     const { work } = this;
     if (ending === "complete") return this.#completing((core) => queue.complete(core, work));
-    const command: Command<unknown> = (core) =>
-      ending === "release"
-        ? queue.release(core, work)
-        : queue.fail(core, work, { ...ending, token: work.lease.token });
-    return this.#writeLast(command, signal);
+    if (ending === "release") return this.#writeLast((core) => queue.release(core, work), signal);
+    const { reason, final, thrown } = ending;
+    const error = this.recordsError ? storedError(thrown) : undefined;
+    const failure = { reason, final, error, token: work.lease.token };
+    return this.#writeLast((core) => queue.fail(core, work, failure), signal);
+  }
+
+  /** For a command that ends the lease. Code that was aborted keeps the lease's slot until it returns. */
+  #keepingSlot<T>(command: Command<T>): Command<T> {
+    return async (core) => {
+      if (this.aborted.isRunning && this.work.lease.graceMs !== undefined) {
+        this.keepsSlot = true;
+        await this.#place.queue.slots?.keep(core, this.work);
+      }
+      return command(core);
+    };
   }
 
   #writeLast(command: Command<unknown>, signal?: AbortSignal): Promise<unknown> {
     const run = async (frame: Frame): Promise<void> => {
-      await command(coreOf(frame, this.access));
-      this.#endedIn = frame.batch;
+      await this.#keepingSlot(command)(coreOf(frame, this.access));
+      if (!this.aborted.isRunning) this.#endedIn = frame.batch;
     };
     const writing = this.#persist(run, { signal });
     this.#place.handOver();
@@ -192,6 +238,7 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
       const result = callback && (await withTx(frame, this.access, options.timeoutMs, callback));
       const lease = await queue.leaseOf(core.rows, this.work);
       if (lease?.token === this.work.lease.token) await queue.complete(core, this.work);
+      else await queue.slots?.free(core, this.work);
       return result;
     };
     return this.ending(this.#persist(run, { foreign: callback !== undefined, options }));

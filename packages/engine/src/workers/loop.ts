@@ -38,6 +38,17 @@ interface Claimed<Work> {
   readonly gaveWay?: boolean;
 }
 
+/** Decides when a worker may claim, for work that has to take turns with other workers'. */
+export interface ClaimGate {
+  /** Resolves when the worker may claim, or the signal aborts. */
+  enter(signal: AbortSignal): Promise<void>;
+  /** Takes the ends of what the claim started, and says whether the worker should claim again at once. */
+  leave(started: readonly Promise<unknown>[]): boolean;
+  /** The worker has found nothing to claim, or claims no more. */
+  rest(): void;
+  close(): void;
+}
+
 export class RunningWorker<Filter, Work extends Held>
   extends WorkerLoop<Assignment<Work>>
   implements Worker
@@ -46,6 +57,7 @@ export class RunningWorker<Filter, Work extends Held>
   readonly #queue: Queue<Filter, Work>;
   readonly #settings: Filter & WorkerSettings;
   readonly #handle: (assignment: Assignment<Work>) => unknown;
+  readonly #gate: ClaimGate | undefined;
   readonly #reported = new Set<string>();
   /** When it began to ask the store for what it is still waiting for, on `performance.now`. */
   #askingSince: number | undefined;
@@ -56,10 +68,11 @@ export class RunningWorker<Filter, Work extends Held>
     queue: Queue<Filter, Work>,
     settings: Filter & WorkerSettings,
     handle: (assignment: Assignment<Work>) => unknown,
+    gate?: ClaimGate,
   ) {
     super(settings, new ErrorChannel(host.runtime.report, { kind: "worker", name: queue.name }));
     const { time, services, tail } = host.runtime;
-    const { leaseMs, timeoutMs } = settings;
+    const { leaseMs, graceMs, timeoutMs } = settings;
     const stopping = this.claiming.signal;
     this.#place = {
       ...host,
@@ -67,6 +80,7 @@ export class RunningWorker<Filter, Work extends Held>
       queue,
       time,
       leaseMs,
+      graceMs,
       timeoutMs,
       stopping,
       report: this.report,
@@ -75,6 +89,9 @@ export class RunningWorker<Filter, Work extends Held>
     this.#queue = queue;
     this.#settings = settings;
     this.#handle = handle;
+    this.#gate = gate;
+    stopping.addEventListener("abort", () => gate?.rest());
+    this.life.signal.addEventListener("abort", () => gate?.close());
     services.add(this);
     this.life.signal.addEventListener("abort", () => services.delete(this));
     tail.follow(stopping);
@@ -107,6 +124,7 @@ export class RunningWorker<Filter, Work extends Held>
       if (wrote) return filled;
     }
     this.#askingSince = undefined;
+    this.#gate?.rest();
     const freed = rest(changesAt);
     await firstOf(
       signal,
@@ -134,6 +152,23 @@ export class RunningWorker<Filter, Work extends Held>
   }
 
   async #claim(): Promise<{ filled: boolean; wrote: boolean }> {
+    const gate = this.#gate;
+    if (!gate) return this.#claimNow([]);
+    const started: Promise<unknown>[] = [];
+    const askedMs = performance.now() - (this.#askingSince ?? 0);
+    await gate.enter(this.claiming.signal);
+    this.#askingSince = performance.now() - askedMs;
+    try {
+      const claimed = await this.#claimNow(started);
+      return gate.leave(started) ? { filled: true, wrote: true } : claimed;
+    } catch (error) {
+      gate.leave(started);
+      throw error;
+    }
+  }
+
+  /** Adds the end of each piece of work that it starts to `started`. */
+  async #claimNow(started: Promise<unknown>[]): Promise<{ filled: boolean; wrote: boolean }> {
     const { writer, access, report, leaseMs } = this.#place;
     const { signal } = this.claiming;
     const giveWayMs = Math.min(leaseMs / 4, longestGiveWayMs);
@@ -148,8 +183,10 @@ export class RunningWorker<Filter, Work extends Held>
       // The slots of work that ends in this commit are filled in it too.
       free = this.free;
       for (const one of this.held.keys()) if (one.hasEndedBy(frame.batch)) free++;
+      for (const one of this.#runOutAt(frame.now)) await one.renewIfRunOut(frame);
       const core = coreOf(frame, access, faults);
-      const works = free > 0 ? await this.#queue.claim(core, this.#settings, free) : [];
+      const works =
+        free > 0 && !signal.aborted ? await this.#queue.claim(core, this.#settings, free) : [];
       return { works, wrote: frame.head > head };
     };
     const refresh = async (frame: Frame, { works }: Claimed<Work>): Promise<Claimed<Work>> => ({
@@ -164,8 +201,19 @@ export class RunningWorker<Filter, Work extends Held>
     this.#askingSince = undefined;
     if (gaveWay) await sleep(giveWayMs, signal);
     this.#reportFaults(faults);
-    for (const work of works) this.start(new Assignment(this.#place, work), this.#traced);
+    for (const work of works)
+      started.push(this.start(new Assignment(this.#place, work), this.#traced));
     return { filled: works.length >= free, wrote };
+  }
+
+  /** The work of all this engine's workers whose leases may have run out. */
+  #runOutAt(now: string): Assignment<Held>[] {
+    const runOut: Assignment<Held>[] = [];
+    for (const service of this.#place.runtime.services) {
+      if (!(service instanceof RunningWorker)) continue;
+      for (const one of service.held.keys()) if (one.mayHaveRunOut(now)) runOut.push(one);
+    }
+    return runOut;
   }
 
   readonly #traced = (assignment: Assignment<Work>): unknown => {

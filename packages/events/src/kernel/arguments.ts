@@ -14,17 +14,17 @@ export interface Signature {
   readonly hasInputArgument?: boolean;
 }
 
-/** `fields` is how many the input has. */
+/** `fields` names those of the input, unless that has several shapes. */
 export function readArguments(
   { name, kind, args = [], hasInputArgument }: Signature,
-  fields: number,
+  fields: readonly string[] | undefined,
   given: readonly unknown[],
 ): { input: unknown; options?: object } {
   const named = Object.fromEntries(args.map((field, at) => [field, given[at]]));
   const rest = given.slice(args.length);
   if (hasInputArgument) refuseStamp(rest[0], name);
-  if (kind === "command") return splitArguments([...rest, named], name);
-  const own = fields > args.length ? rest.shift() : undefined;
+  if (kind === "command") return splitArguments([...rest, named], name, fields);
+  const own = !fields || fields.length > args.length ? rest.shift() : undefined;
   // What `map` passes beyond the query's own arguments, an index and a list, is no part of its input.
   const [stray] = rest.filter(isJsonObject).flatMap(Object.keys);
   if (stray !== undefined)
@@ -50,10 +50,11 @@ export function refuseUnknownKeys(given: object, known: readonly string[], what:
     throw new FoldworkError("invalid_input", `${what} has no option ${quote(unknown)}`);
 }
 
-/** Joins a command's arguments, and parts its own input from the options that every command takes. */
+/** Joins a command's arguments, and parts its own input from the options that every command takes. Its own `fields` come first. */
 export function splitArguments(
   parts: readonly unknown[],
   what: string,
+  fields: readonly string[] = [],
 ): { input: Record<string, unknown>; options?: object } {
   const input: Record<string, unknown> = {};
   let options: Record<string, unknown> | undefined;
@@ -64,8 +65,9 @@ export function splitArguments(
     }
     for (const [key, value] of Object.entries(part)) {
       if (value === undefined) continue;
-      if (optionKeys.has(key)) options ??= {};
-      const target = options && optionKeys.has(key) ? options : input;
+      const isOption = optionKeys.has(key) && !fields.includes(key);
+      if (isOption) options ??= {};
+      const target = options && isOption ? options : input;
       if (key in target)
         throw new FoldworkError("invalid_input", `${what}: unexpected key ${quote(key)}`);
       target[key] = value;

@@ -1,6 +1,6 @@
 // What a job's definition adds to an enqueue, on an engine and through the client alike.
 
-import { quote } from "./errors.ts";
+import { type FoldworkError, hasCode, quote } from "./errors.ts";
 import type { RetryPolicy } from "./leases.ts";
 import type { Awaitable, Schema } from "./validate.ts";
 import { andThen, validate } from "./validate.ts";
@@ -61,16 +61,35 @@ function isDefinition(job: unknown): job is JobType {
   return typeof job === "object" && job !== null && "version" in job;
 }
 
-/** A job's name, with `@` and its version after the first. */
-export function versioned(job: string, version = 1): string {
-  return version === 1 ? job : `${job}@${version}`;
-}
-
+/** A definition's name with its version, as in `checkout@2`. A name without one stands for any version. */
 export function kindOfJob(job: string | JobType): string {
-  return isDefinition(job) ? versioned(job.name, job.version) : job;
+  return isDefinition(job) ? `${job.name}@${job.version}` : job;
 }
 
-/** The input is stored as it was given, and parsed again for each attempt. */
+export function parseKind(kind: string): { name: string; version: number | undefined } {
+  const [name = "", version] = kind.split("@");
+  return { name, version: version === undefined ? undefined : Number(version) };
+}
+
+/** The lowest of these versions whose schema accepts the input, and why each below it refuses. */
+export async function lowestAccepting<Job extends JobType>(
+  versions: readonly Job[],
+  input: unknown,
+): Promise<{ job?: Job; refusals: FoldworkError[] }> {
+  const refusals: FoldworkError[] = [];
+  for (const job of versions.toSorted((a, b) => a.version - b.version)) {
+    try {
+      await checkInput(job, structuredClone(input), `version ${job.version}: `);
+      return { job, refusals };
+    } catch (error) {
+      if (!hasCode(error, "invalid_input", "limit_exceeded")) throw error;
+      refusals.push(error);
+    }
+  }
+  return { refusals };
+}
+
+/** A job's input is stored as it was given, and parsed again for each attempt. */
 export function checkInput(
   { name, input: schema }: JobType,
   input: unknown,

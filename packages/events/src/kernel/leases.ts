@@ -9,6 +9,8 @@ export interface Lease {
   readonly attempt: number;
   /** `null` for a lease that never runs out. */
   readonly expiresAt: string | null;
+  /** How long its holder may take to stop, once another has ended the lease. A limit counts it meanwhile. */
+  readonly graceMs?: number;
 }
 
 export const leaseSchema = z.object({
@@ -16,6 +18,7 @@ export const leaseSchema = z.object({
   token: z.number(),
   attempt: z.number(),
   expiresAt: z.string().nullable(),
+  graceMs: z.number().optional(),
 });
 
 /** How often work is tried, and how long it waits between tries. */

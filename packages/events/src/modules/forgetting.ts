@@ -2,8 +2,9 @@
 
 import { z } from "zod";
 import { defineEvent } from "../kernel/define.ts";
+import { storedJson } from "../kernel/fields.ts";
 import { leaseSchema, retrySchema } from "../kernel/leases.ts";
-import { itemStream } from "./items.ts";
+import { itemStream, slotSchema } from "./items.ts";
 import { laneHeadSchema } from "./limits.ts";
 import { signalBatchSchema } from "./mailboxes.ts";
 import { journalSchema } from "./steps.ts";
@@ -111,6 +112,13 @@ export const JobRestated = defineEvent({
     retryAt: time.nullable(),
     readySince: time.nullable(),
     parkedUntil: time.nullish(),
+    jobVersion: z.number().optional(),
+    anyVersion: z.literal(true).optional(),
+    declined: z.number().optional(),
+    defaults: storedJson.optional(),
+    error: storedJson.optional(),
+    expiries: z.number().optional(),
+    slot: slotSchema.optional(),
     journal: journalSchema.extend({ seq: z.number() }),
     revision: z.number(),
     updatedAt: time,

@@ -69,6 +69,17 @@ export const optionalItemFields = z.object({
 /** The job, and its step, that made an item and waits for it. */
 export const callerSchema = z.object({ id: z.string(), step: z.string() });
 
+/** What a job gets when it is enqueued, and `update` cannot change. */
+export const jobSettings = z.object({
+  jobVersion: z.number().optional(),
+  anyVersion: z.literal(true).optional(),
+  timeoutMs: z.number().optional(),
+  scheduledFor: time.optional(),
+});
+
+/** A place under the limits on concurrency, which a handler keeps after the lease with this token has ended. */
+export const slotSchema = z.object({ token: z.number(), until: time });
+
 const output = storedJson.optional();
 
 /** What a listener needs in order to follow an item's life without looking the item up. */
@@ -95,7 +106,7 @@ export const ItemCreated = defineEvent({
   schema: itemFields.partial().extend({
     ...optionalItemFields.shape,
     ...facts.shape,
-    jobVersion: z.number().optional(),
+    ...jobSettings.shape,
     dedupeKey: z.string().optional(),
     salt: z.number().optional(),
     caller: callerSchema.optional(),
@@ -126,7 +137,12 @@ export const ItemReady = defineEvent({ type: "item.ready", schema: facts, stream
 /** An owner took an item. This event's `seq` is the lease's token. */
 export const ItemClaimed = defineEvent({
   type: "item.claimed",
-  schema: facts.extend({ ...claimFields, claimedAt: time, updatedAt: ownTime }),
+  schema: facts.extend({
+    ...claimFields,
+    graceMs: z.number().optional(),
+    claimedAt: time,
+    updatedAt: ownTime,
+  }),
   stream,
 });
 
@@ -147,14 +163,28 @@ export const ItemReleased = defineEvent({
 /** An attempt failed. Without a `retryAt` it was the last, and `item.closed` follows. */
 export const ItemAttemptFailed = defineEvent({
   type: "item.attempt_failed",
-  schema: facts.extend(failureFields),
+  schema: facts.extend({ ...failureFields, error: storedJson.optional() }),
   stream,
 });
 
 /** A lease ran out, which used up an attempt. After the last one, `item.closed` follows. */
 export const ItemLeaseExpired = defineEvent({
   type: "item.lease_expired",
-  schema: facts.extend({ attempt: z.number() }),
+  schema: facts.extend({ attempt: z.number(), expiries: z.number().optional() }),
+  stream,
+});
+
+/** A holder is about to end its lease while some of its code still runs, so it keeps its slot under the limits. */
+export const ItemSlotKept = defineEvent({
+  type: "foldwork.item_slot_kept",
+  schema: z.object({ id: z.string() }),
+  stream,
+});
+
+/** A handler that outlasted its lease has returned, or its grace time is over. */
+export const ItemSlotFreed = defineEvent({
+  type: "foldwork.item_slot_freed",
+  schema: z.object({ id: z.string() }),
   stream,
 });
 

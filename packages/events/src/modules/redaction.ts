@@ -15,7 +15,7 @@ const each = (names: string, blank: Json): Blanks =>
 
 const everywhere: Blanks = {
   ...each("title description reason text detail lastError", redactedText),
-  ...each("data payload input output result receipt origin ref", null),
+  ...each("data payload input output result receipt origin ref error defaults", null),
   refs: [],
   reasons: [redactedText],
 };

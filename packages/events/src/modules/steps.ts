@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { defineEvent } from "../kernel/define.ts";
 import { storedJson } from "../kernel/fields.ts";
-import { itemStream } from "./items.ts";
+import { itemStream, jobSettings } from "./items.ts";
 
 export const stepKinds = ["run", "transaction", "sleep", "waitFor", "call", "item"] as const;
 export const jobStepStatuses = [
@@ -9,11 +9,19 @@ export const jobStepStatuses = [
   "waiting",
   "retrying",
   "repair_required",
+  "cancelled",
   "succeeded",
   "failed",
   "timed_out",
 ] as const;
-export const undoStatuses = ["pending", "repair_required", "done", "abandoned"] as const;
+export const undoStatuses = [
+  "pending",
+  "retrying",
+  "repair_required",
+  "done",
+  "abandoned",
+] as const;
+export const childReuses = ["resume", "restart", "new"] as const;
 
 const stream = ({ id }: { id: string }): string => itemStream(id);
 const time = z.string();
@@ -48,6 +56,10 @@ export const jobStepFields = amendmentFields.extend({
   output: storedJson.optional(),
   signal: z.string().optional(),
   child: z.string().optional(),
+  error: storedJson.optional(),
+  uncertain: z.literal(true).optional(),
+  reuse: z.enum(childReuses).optional(),
+  endsAs: z.enum(["succeeded", "failed"]).optional(),
 });
 
 /** A job's step began, waits or ended. `step` is the whole of it, and `took` the `seq` of a signal that it took. */
@@ -86,13 +98,48 @@ export const JobWoken = defineEvent({
 });
 
 export const unwindingSchema = z.object({
-  status: z.enum(["failed", "cancelled"]),
+  status: z.enum(["failed", "cancelled", "open"]),
   reason: z.string().optional(),
+  rerun: z
+    .object({ from: z.number().optional(), repeat: z.array(z.string()).readonly().optional() })
+    .optional(),
 });
 
-/** A job is to end with this status, once its steps have been undone. */
+/** A job is to get this status, once its steps have been undone. With `open` it then runs again. */
 export const JobUnwinding = defineEvent({
   type: "foldwork.job_unwinding",
   schema: unwindingSchema.extend({ id: z.string() }),
+  stream,
+});
+
+/** A job has undone the steps that it is to run again. */
+export const JobRewound = defineEvent({
+  type: "foldwork.job_rewound",
+  schema: z.object({ id: z.string() }),
+  stream,
+});
+
+/** A worker read a job's input. It records the version that takes the job, and what the schema filled in. */
+export const JobPrepared = defineEvent({
+  type: "foldwork.job_prepared",
+  schema: z.object({
+    id: z.string(),
+    jobVersion: z.number().optional(),
+    defaults: storedJson.optional(),
+  }),
+  stream,
+});
+
+/** None of a worker's versions accepts the input of a job that names no version, so the job waits for one that does. */
+export const JobDeclined = defineEvent({
+  type: "foldwork.job_declined",
+  schema: z.object({ id: z.string(), reason: z.string() }),
+  stream,
+});
+
+/** A job that is not running took the place of a new one, and starts afresh with that one's settings. */
+export const JobReplaced = defineEvent({
+  type: "foldwork.job_replaced",
+  schema: jobSettings.extend({ id: z.string() }),
   stream,
 });

@@ -73,14 +73,14 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
     readonly renewed: Maker<Facts & { expiresAt: string }>;
     readonly released: Maker<Facts>;
     readonly failed: Maker<Facts & ReturnType<typeof failure>>;
-    readonly expired: Maker<Facts & { attempt: number }>;
+    readonly expired: { of(data: Facts & { attempt: number }, row: NoInfer<Row>): NewEvent };
     /** For a row without a lease whose time has come, unless `after` records that. */
     readonly ready?: Maker<Facts>;
   };
   /** What its events say of a row. Each event's schema drops what that one does not hold. */
   facts(row: Row): Facts;
   /** What follows the failure of the last attempt. */
-  exhausted(row: Row, reason: string | undefined): NewEvent;
+  exhausted(row: Row, reason: string | undefined): NewEvent | Decision;
   /** Follows up a change other than a claim, and gives the row as it then stands. */
   after(core: Core, before: Row): Promise<Row>;
   /** Follows up a claim, before the next of its batch is chosen. */
@@ -103,7 +103,13 @@ export interface DefinedQueue<Row, Work extends Held, Address, Arg extends strin
   catchUp(core: Core, row: Row): Promise<Row>;
   /** For a row that the caller has found ready. */
   claim(core: Core, row: Row, options: Filter & ClaimOptions): Promise<Work>;
-  claimMany(core: Core, options: Filter & ClaimOptions, limit: number): Promise<Work[]>;
+  /** It stops before the first ready row that `admits` refuses. */
+  claimMany(
+    core: Core,
+    options: Filter & ClaimOptions,
+    limit: number,
+    admits?: (row: Row) => boolean,
+  ): Promise<Work[]>;
 
   /** For the worker loop. */
   readonly adapter: Queue<Filter, Work>;
@@ -136,9 +142,9 @@ export function defineQueue<
     if (!time || time > now) return [];
     if (!row.lease) return events.ready ? [events.ready.of(facts(row))] : [];
     const { attempt } = row.lease;
-    const expired = events.expired.of({ ...facts(row), attempt });
+    const expired = events.expired.of({ ...facts(row), attempt }, row);
     if (hasAttemptsLeft(row.retry, attempt)) return [expired];
-    return [expired, declared.exhausted(row, "the lease of its last attempt ran out")];
+    return [expired, declared.exhausted(row, "the lease of its last attempt ran out")].flat();
   }
 
   const catchUp = (core: Core, row: Row): Promise<Row> => change(core, row, due(row, core.now));
@@ -157,6 +163,7 @@ export function defineQueue<
     core: Core,
     options: Filter & ClaimOptions,
     limit: number,
+    admits?: (row: Row) => boolean,
   ): Promise<Work[]> {
     const reach = reachOf(core.rows, options);
     const complete = await recordDue(core, projection, reach, async (scoped, id) =>
@@ -169,9 +176,9 @@ export function defineQueue<
       complete,
       claiming: true,
     });
-    return takeSome(core, ready, limit, async (scoped, row) =>
-      claim(scoped, complete ? row : await catchUp(scoped, row), options),
-    );
+    const take = async (scoped: Core, row: Row): Promise<Work> =>
+      claim(scoped, complete ? row : await catchUp(scoped, row), options);
+    return takeSome(core, ready, limit, take, admits);
   }
 
   const reads = (address: unknown): RowName[] => [[projection, Object(address)[key]]];
@@ -187,8 +194,8 @@ export function defineQueue<
   });
   const fail = transition("fail", "work", failSummary, failInput, (row, input, now) => {
     const outcome = failure(row.retry, leaseOf(row, input), input, now);
-    const failed = events.failed.of({ ...facts(row), ...outcome });
-    return outcome.retryAt ? [failed] : [failed, declared.exhausted(row, input.reason)];
+    const failed = events.failed.of({ ...input, ...facts(row), ...outcome });
+    return outcome.retryAt ? [failed] : [failed, declared.exhausted(row, input.reason)].flat();
   });
 
   const adapter: Queue<Filter, Work> = {

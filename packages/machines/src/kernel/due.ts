@@ -54,10 +54,12 @@ export async function takeSome<Row, K, Work>(
   hits: AsyncIterable<Hit<Row, K>>,
   limit: number,
   take: (scoped: Core, row: Row) => Promise<Work | undefined>,
+  admits?: (row: Row) => boolean,
 ): Promise<Work[]> {
   const taken: Work[] = [];
   let bytes = 0;
   for await (const hit of hits) {
+    if (admits && !admits(hit.row)) break;
     const work = await isolated(core, hit, (scoped) => take(scoped, hit.row));
     if (work === undefined) continue;
     bytes += hit.bytes;

@@ -24,7 +24,7 @@ export function methodsOf<Api, Declared extends Declaration = Operation>(
   for (const [method, operation] of Object.entries(operations)) {
     if (only && operation.kind !== only) continue;
     methods[method] = async (...given) => {
-      const { input, options } = readArguments(operation, fieldCount(operation), [
+      const { input, options } = readArguments(operation, fieldsOf(operation), [
         ...bound,
         ...given,
       ]);
@@ -34,6 +34,6 @@ export function methodsOf<Api, Declared extends Declaration = Operation>(
   return methods as Api;
 }
 
-function fieldCount({ input }: Declaration): number {
-  return input instanceof z.ZodObject ? Object.keys(input.shape).length : Number.POSITIVE_INFINITY;
+function fieldsOf({ input }: Declaration): string[] | undefined {
+  return input instanceof z.ZodObject ? Object.keys(input.shape) : undefined;
 }

@@ -1,4 +1,4 @@
-import type { Lease, Scope } from "@foldwork/events";
+import type { Json, Lease, Scope } from "@foldwork/events";
 import { propertyOf } from "@foldwork/events";
 import type {
   AnyProjection,
@@ -44,8 +44,11 @@ export interface Queue<Filter, Work extends Held> {
   leaseOf(rows: Rows, work: Work): Promise<Lease | null | undefined>;
   renew(core: Core, work: Work, leaseMs: number): Promise<unknown>;
   complete(core: Core, work: Work): Promise<unknown>;
-  fail(core: Core, work: Work, failure: FailOptions): Promise<unknown>;
+  /** `error` is what was thrown, for a queue whose event holds that. */
+  fail(core: Core, work: Work, failure: FailOptions & { error?: Json }): Promise<unknown>;
   release(core: Core, work: Work): Promise<unknown>;
+  /** For work whose leases count under limits. A holder calls `keep` before it ends a lease while its code still runs. */
+  readonly slots?: Record<"keep" | "free", (core: Core, work: Work) => Promise<unknown>>;
   /** Sets aside work that is done but cannot be completed, so that it neither fails nor runs again. */
   hold?(core: Core, work: Work, reason: string): Promise<unknown>;
 }

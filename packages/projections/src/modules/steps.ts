@@ -1,6 +1,7 @@
 // The journals of jobs, and the signals that wait to be taken.
 
 import {
+  type childReuses,
   JobSignalled,
   JobStepAmended,
   JobStepRecorded,
@@ -20,20 +21,28 @@ import { maybeText, text, titled, whole } from "./shared.ts";
 export interface JobStep {
   readonly name: string;
   readonly kind: (typeof stepKinds)[number];
-  /** The last three mean that it has ended. */
+  /** With `succeeded`, `failed` or `timed_out` it has ended. A `cancelled` step's branch lost a `step.race`. */
   readonly status: (typeof jobStepStatuses)[number];
   readonly mutating?: true;
-  /** Its failed tries. Once it has succeeded, those of its undo. */
+  /** Its failed tries. Once its undo has failed, those of the undo. */
   readonly attempts: number;
   readonly output?: Json;
   /** Why it, or its undo, last failed, or what is unknown about it. */
   readonly reason?: string;
+  /** The name, message and JSON fields of what it last threw. */
+  readonly error?: Json;
+  /** One of its tries timed out or lost its worker, and so may have taken effect. */
+  readonly uncertain?: true;
   /** When its sleep, its timeout or its retry delay ends. */
   readonly wakeAt?: string;
   /** The signal that it waits for. */
   readonly signal?: string;
   /** The item that it made. */
   readonly child?: string;
+  /** How it takes its child up again: from the child's failure, from its first step, or as new work. */
+  readonly reuse?: (typeof childReuses)[number];
+  /** Its child has ended, but signals came first. The step ends so once the function has seen those. */
+  readonly endsAs?: "succeeded" | "failed";
   readonly undo?: (typeof undoStatuses)[number];
   /** Its failure ended the job. */
   readonly fatal?: true;
@@ -90,7 +99,8 @@ export const jobSteps = defineProjection({
       row.step = {
         ...step,
         endedAt: hasEnded(step) ? at : null,
-        startSeq: row.step.startSeq || seq,
+        // A step that takes its child up again begins anew.
+        startSeq: (row.step.reuse && !step.reuse ? 0 : row.step.startSeq) || seq,
         seq,
       };
     },
@@ -109,13 +119,14 @@ export const jobSteps = defineProjection({
 
 export const jobSignals = defineProjection({
   name: "items.signals",
-  version: 1,
-  initial: (): { payload: Json } => ({ payload: null }),
+  version: 2,
+  initial: (): { payload: Json; at: string } => ({ payload: null, at: "" }),
 })
   .on(JobSignalled, {
     key: ({ data, seq }) => [data.id, data.signal, seq],
-    reduce: (row, { data }) => {
+    reduce: (row, { data, at }) => {
       row.payload = data.payload;
+      row.at = at;
     },
   })
   .on(JobStepRecorded, {

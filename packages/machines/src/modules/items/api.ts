@@ -1,4 +1,4 @@
-import type { ItemStatus, Json, LoggedEvent, Priority } from "@foldwork/events";
+import type { ItemStatus, Json, Lease, LoggedEvent, Priority } from "@foldwork/events";
 import type {
   Binding,
   ClaimedItem,
@@ -145,7 +145,7 @@ export interface Items extends ItemQueries {
   ): Promise<ClaimedItem | undefined>;
   /** Takes a lease on each of the first ready items, in one transaction. */
   claimMany(
-    options: BatchOptions & ClaimFilter & WaitOptions & CommandOptions,
+    options: BatchOptions & ClaimFilter & WaitOptions & Pick<Lease, "graceMs"> & CommandOptions,
   ): Promise<readonly ClaimedItem[]>;
   /** Makes a lease last at least `leaseMs` from now. */
   renew(id: string, options: RenewOptions & Options): Promise<Item>;

@@ -1,19 +1,20 @@
 // The steps that every item command shares: loading its item, and following a change up.
 
-import { hasSteps, type Item, isLive, items, type Rows } from "@foldwork/projections";
+import type { Rerun } from "@foldwork/projections";
+import { type Item, isLive, items, type Rows } from "@foldwork/projections";
 import { found, type RevisionOptions, requireRevision } from "../../kernel/checks.ts";
 import type { Core, Decision } from "../../kernel/core.ts";
 import { stopBindings } from "../bindings/lapses.ts";
 import { sourcesOf } from "../edges/order.ts";
 import { Ripple } from "../edges/ripple.ts";
-import { waitingSteps } from "../steps/journal.ts";
 import { asConfirmedNow } from "./confirmations.ts";
 import { followTwin } from "./dedupe.ts";
 import type { HoldKind } from "./hold-rules.ts";
 import * as holds from "./hold-rules.ts";
 import { isPolicyMet } from "./policy.ts";
+import { runAgain } from "./rerun.ts";
 import * as rules from "./rules.ts";
-import { cancelChildren, tellCaller } from "./workflows.ts";
+import { followWorkflow, isOver } from "./workflows.ts";
 
 export async function loadItem(
   rows: Rows,
@@ -31,6 +32,19 @@ export async function followUp(core: Core, item: Item): Promise<Item> {
   return changes.finish(item.id);
 }
 
+/** Reopens or rejects an item by this decision. A job then runs the steps that `rerun` asks for again. */
+export async function openAgain(
+  core: Core,
+  item: Item,
+  opening: Decision,
+  rerun: Rerun = {},
+): Promise<Decision> {
+  const changes = new Changes(core);
+  const decision = await runAgain(core, item, opening, rerun, changes.make);
+  await changes.finish(item.id);
+  return decision;
+}
+
 /** One command's changes to items. What they make ready is recorded once, at the end. */
 export class Changes {
   readonly #core: Core;
@@ -41,10 +55,10 @@ export class Changes {
     this.#ripple = ripple;
   }
 
-  async make(item: Item, decision: Decision): Promise<void> {
+  readonly make = async (item: Item, decision: Decision): Promise<void> => {
     await this.#core.emit(decision);
     await this.follow(item);
-  }
+  };
 
   /** `before` is the item as it was before the change. */
   async follow(before: Item): Promise<void> {
@@ -88,14 +102,8 @@ export class Changes {
     const after = await ripple.item(before.id);
     if (!isLive(after) && after.bindings > 0) await stopBindings(core, after.id);
     const parents = await ripple.changed(before, after);
-    const make = this.make.bind(this);
-    if (isLive(before) && !isLive(after)) await tellCaller(core, after, make);
-    const isOver = !isLive(after) || (after.unwinding && !before.unwinding);
-    const stopsWaiting = isOver || (before.status !== "in_review" && after.status === "in_review");
-    if (isLive(before) && stopsWaiting && hasSteps(after)) {
-      await cancelChildren(core, after, await waitingSteps(core.rows, after.id), make);
-    }
-    if (isLive(before) && isOver) {
+    await followWorkflow(core, before, after, this.make);
+    if (isLive(before) && (!isLive(after) || (isOver(after) && !isOver(before)))) {
       if (before.status === "blocked") await this.moveHolds(before.id, "block");
       if (before.snoozedUntil !== null) await this.moveHolds(before.id, "snooze");
     }

@@ -1,11 +1,4 @@
-import {
-  checkId,
-  FoldworkError,
-  field,
-  finishedStatuses,
-  itemStream,
-  type Link,
-} from "@foldwork/events";
+import { checkId, FoldworkError, field, finishedStatuses, type Link } from "@foldwork/events";
 import {
   type Evidence,
   evidence,
@@ -19,22 +12,20 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { atEntry, found } from "../../kernel/checks.ts";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { Core } from "../../kernel/core.ts";
 import { bulkSize } from "../../kernel/core.ts";
 import { newId, newKey } from "../../kernel/ids.ts";
 import { operation, withInputArgument } from "../../kernel/operation.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple, rowsAlong } from "../edges/ripple.ts";
 import { cancelDescendants, holdDescendants, withSequel } from "./cascade.ts";
-import { loadItem } from "./change.ts";
+import { loadItem, openAgain } from "./change.ts";
 import { asConfirmedNow } from "./confirmations.ts";
-import { requireFreeKey } from "./dedupe.ts";
 import * as fieldRules from "./field-rules.ts";
 import * as inputs from "./inputs.ts";
 import { transition } from "./queue.ts";
 import * as review from "./review-rules.ts";
 import * as rules from "./rules.ts";
-import { trimJournal } from "./workflows.ts";
 
 const { cascade } = inputs;
 const reason = field.reason.optional();
@@ -154,19 +145,8 @@ export const reopen = transition(
   "admin",
   "Make a finished item open again",
   {},
-  (item, _, __, core) => reopening(core, item),
+  (item, _, __, core) => openAgain(core, item, rules.reopen(item)),
 );
-
-export async function reopening(core: Core, item: Item, fromSeq?: number): Promise<Decision> {
-  const decision = rules.reopen(item);
-  if (item.job !== undefined && (await core.wasRedacted(itemStream(item.id)))) {
-    const message = `${rules.name(item)} was redacted, and would run without its data; enqueue a new job`;
-    throw new FoldworkError("illegal_transition", message, { id: item.id, redacted: true });
-  }
-  await requireFreeKey(core.rows, item);
-  await trimJournal(core, item, fromSeq);
-  return decision;
-}
 
 export const confirm = withInputArgument(
   transition(
@@ -187,12 +167,8 @@ export const reject = transition(
   "review",
   "Send an item in review back",
   { reason: field.reason.min(1).describe("why") },
-  async (item, input, _, core) => {
-    const decision = rules.reject(item, input);
-    // Its steps would give the same draft again.
-    await trimJournal(core, item, 0);
-    return decision;
-  },
+  // A workflow's steps would give the same draft again.
+  (item, input, _, core) => openAgain(core, item, rules.reject(item, input), { from: 0 }),
 );
 
 export const escalate = transition(

@@ -2,17 +2,10 @@
 // then the one that waits is its successor and does not start until it has ended.
 
 import { FoldworkError, quote } from "@foldwork/events";
-import { collect, hasSteps, type Item, isLive, items, type Rows } from "@foldwork/projections";
+import { collect, hasStarted, type Item, isLive, items, type Rows } from "@foldwork/projections";
 import type { Core } from "../../kernel/core.ts";
 import type { Ripple } from "../edges/ripple.ts";
 import * as rules from "./rules.ts";
-
-/** A job with a journal counts as running even while it waits, since its steps have used its input. */
-export function hasStarted(job: Item): boolean {
-  return (
-    job.status === "in_progress" || job.status === "in_review" || (isLive(job) && hasSteps(job))
-  );
-}
 
 export async function liveWithKey(
   rows: Rows,

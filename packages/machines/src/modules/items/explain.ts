@@ -1,10 +1,11 @@
 import { FoldworkError, type ItemStatus, itemStatuses, quote } from "@foldwork/events";
 import type { Limit } from "@foldwork/projections";
 import {
-  hasEnded,
   type Item,
+  isAsleep,
   isGated,
   isLive,
+  isUnwinding,
   isWaiting,
   items,
   laneOf,
@@ -24,7 +25,7 @@ import { hasAttemptsLeft } from "../../kernel/retry.ts";
 import { end, itemOf, start } from "../edges/order.ts";
 import type { Restraint } from "../limits/restraints.ts";
 import { describeRestraint, inForce, limitsOn, restraintsOn } from "../limits/restraints.ts";
-import { awaitsUndo, stepsSince } from "../steps/journal.ts";
+import { stepsSince } from "../steps/journal.ts";
 import { loadItem } from "./change.ts";
 import { asConfirmedNow } from "./confirmations.ts";
 import { describeUnmet, isPolicyMet } from "./policy.ts";
@@ -131,7 +132,7 @@ const mostRoots = 20;
 /** A child waits for its parent's start, and so for the parent's blockers but not for its siblings. */
 async function findRoots(rows: Rows, item: Item, skills: readonly string[]): Promise<Root[]> {
   const roots: Root[] = [];
-  const reached = new Set(isLive(item) && !item.unwinding ? [end(item.id)] : []);
+  const reached = new Set(isLive(item) && !isUnwinding(item) ? [end(item.id)] : []);
   for (const milestone of reached) {
     const one = await loadItem(rows, { id: itemOf(milestone) });
     const isEnd = milestone === end(one.id);
@@ -170,9 +171,13 @@ export async function reasonsAgainst(
 ): Promise<Reason[]> {
   const reasons = ownReasons(item, rows.now);
   if (!isLive(item)) return reasons;
-  const { parkedUntil, unwinding } = item;
-  if (parkedUntil === null || (parkedUntil ?? "") > rows.now)
-    reasons.push(await parkedFor(rows, item));
+  const unwinding = isUnwinding(item);
+  if (isAsleep(item, rows.now)) reasons.push(await parkedFor(rows, item));
+  else if (unwinding && item.slot && item.slot.until > rows.now) {
+    const { until } = item.slot;
+    const message = `its undos wait for its handler to return, until ${until} at most`;
+    reasons.push({ kind: "parked", steps: [], until, message });
+  }
   for await (const { key } of unwinding ? [] : rows.scan(waits, { equals: [item.id] })) {
     const { kind, words } = neighbours[key[1]];
     const { id, status } = await loadItem(rows, { id: key[2] });
@@ -193,9 +198,12 @@ export async function reasonsAgainst(
   return [...reasons, ...inForce(rows, await restraintsOf(rows, item)).map(reasonOf)];
 }
 
-async function parkedFor(rows: Rows, { id, parkedUntil: until = null }: Item): Promise<Reason> {
+async function parkedFor(rows: Rows, job: Item): Promise<Reason> {
+  const { id, parkedUntil: until = null } = job;
+  if (job.declined !== undefined)
+    return { kind: "parked", steps: [], until, message: `it waits: ${job.reason}` };
   const waiting = (await stepsSince(rows, id)).filter(
-    (step) => !hasEnded(step) || (awaitsUndo(step) && step.wakeAt),
+    ({ status, undo }) => status === "waiting" || status === "retrying" || undo === "retrying",
   );
   const steps = waiting.map(({ name }) => name);
   const named = steps.slice(0, 5).map(quote).join(", ") + (steps.length > 5 ? ", …" : "");

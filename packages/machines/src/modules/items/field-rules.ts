@@ -6,6 +6,7 @@ import {
   ItemCreated,
   ItemUpdated,
   isJsonObject,
+  JobReplaced,
   type Json,
   limits,
   sameJson,
@@ -13,7 +14,7 @@ import {
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
 import type { Decision } from "../../kernel/core.ts";
 import { rewords } from "./confirmations.ts";
-import type { Fields, ValidItem, ValidPatch } from "./inputs.ts";
+import type { Fields, JobSettings, ValidItem, ValidPatch } from "./inputs.ts";
 import { facts, name } from "./rules.ts";
 
 type Changes = Partial<Pick<Item, keyof typeof itemDefaults | "title">>;
@@ -25,7 +26,7 @@ export function create(
   ownTimes?: { createdAt?: string; updatedAt?: string },
 ): Decision {
   if (existing) throw new FoldworkError("conflict", `${name(existing)} already exists`, { id });
-  const { title, completion, scheduleId, job, jobVersion, dedupeKey, caller } = input;
+  const { title, completion, scheduleId, job, dedupeKey, caller } = input;
   const { priority, labels } = itemDefaults;
   const fields = changesTo({ ...itemDefaults, title }, input);
   return [
@@ -39,7 +40,8 @@ export function create(
       completion,
       scheduleId,
       ...fields,
-      ...{ job, jobVersion, dedupeKey, caller, input: input.input },
+      ...{ job, dedupeKey, caller, input: input.input },
+      ...settingsOf(input),
       group: input.group ?? undefined,
       requires: input.requires?.length ? input.requires : undefined,
       ...ownTimes,
@@ -48,7 +50,8 @@ export function create(
   ];
 }
 
-export function update(item: Item, patch: ValidPatch): Decision {
+/** `ofJob` has an `input` key if a job's input is to change as well. */
+export function update(item: Item, patch: ValidPatch, ofJob: Pick<Item, "input"> = {}): Decision {
   if (!patch.includeFinished && !isLive(item)) {
     const message = `${name(item)} is ${item.status}; reopen it, or pass includeFinished (--finished in the command)`;
     throw new FoldworkError("illegal_transition", message, { status: item.status });
@@ -58,6 +61,7 @@ export function update(item: Item, patch: ValidPatch): Decision {
   const changes = {
     ...changesTo(item, { ...patch, labels, data }),
     ...optionalChangesTo(item, patch),
+    ...ofJob,
   };
   if (changes.autoClose && item.job !== undefined) {
     throw new FoldworkError(
@@ -81,6 +85,7 @@ export function update(item: Item, patch: ValidPatch): Decision {
         group: changes.group === undefined ? item.group : (changes.group ?? undefined),
       }),
       changes,
+      inputCleared: "input" in ofJob && ofJob.input === undefined ? true : undefined,
       labelsAdded,
       labelsRemoved,
     }),
@@ -95,26 +100,33 @@ function voiding(item: Item, changes: object): Decision {
 }
 
 export function withInput(job: Item, input: Json | undefined, patch: ValidPatch = {}): Decision {
-  const changes = {
-    ...changesTo(job, patch),
-    ...(!sameJson({ input }, { input: job.input }) && { input }),
+  return update(job, patch, sameJson({ input }, { input: job.input }) ? {} : { input });
+}
+
+/** An item that is not running takes the fields of a new one, and a job starts afresh. A snooze stays unless the new one has its own. */
+export function replace(item: Item, fresh: ValidItem): Decision {
+  const { snoozedUntil, ...defaults } = itemDefaults;
+  const given = Object.entries(fresh).filter(([, value]) => value !== undefined);
+  const patch = {
+    ...defaults,
+    labels: null,
+    refs: null,
+    group: null,
+    requires: null,
+    ...Object.fromEntries(given),
   };
-  if (Object.keys(changes).length === 0) return [];
-  const inputCleared = "input" in changes && input === undefined ? true : undefined;
+  const { attempts, retryAt, defaults: filledIn, declined } = item;
+  const isUsed = attempts > 0 || retryAt !== null || (filledIn ?? declined) !== undefined;
+  const isReset =
+    item.job !== undefined && (isUsed || !sameJson(settingsOf(item), settingsOf(fresh)));
   return [
-    ItemUpdated.of({ ...facts(job), changes, inputCleared, labelsAdded: [], labelsRemoved: [] }),
-    ...voiding(job, changes),
+    ...withInput(item, fresh.input, patch),
+    ...(isReset ? [JobReplaced.of({ id: item.id, ...settingsOf(fresh) })] : []),
   ];
 }
 
-/** A waiting job takes the input and the time of one that was enqueued with its dedupe key. */
-export function replaceInput(
-  job: Item,
-  { input, notBefore = null, jobVersion }: ValidItem,
-): Decision {
-  if (jobVersion === job.jobVersion) return withInput(job, input, { notBefore });
-  const message = `dedupe: ${name(job)} has this key, and is of version ${job.jobVersion ?? 1}; cancel it first`;
-  throw new FoldworkError("conflict", message, { id: job.id });
+function settingsOf({ jobVersion, anyVersion, timeoutMs, scheduledFor }: JobSettings): JobSettings {
+  return { jobVersion, anyVersion, timeoutMs, scheduledFor };
 }
 
 /** The given fields that differ from the current ones, with `null` read as the default. */

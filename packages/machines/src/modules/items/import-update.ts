@@ -13,7 +13,7 @@ import {
 import type { Core, Decision } from "../../kernel/core.ts";
 import { first } from "../../kernel/due.ts";
 import type { Ripple } from "../edges/ripple.ts";
-import { Changes, loadItem } from "./change.ts";
+import { Changes, loadItem, openAgain } from "./change.ts";
 import { attachEvidence } from "./commands.ts";
 import * as fieldRules from "./field-rules.ts";
 import {
@@ -270,7 +270,7 @@ export async function applyUpdate(core: Core, ripple: Ripple, update: Update): P
   for (const { createdAt, ...note } of notes) await attachEvidence(core, item, note, createdAt);
   if (!parts.includes("status")) return;
   const before = await ripple.item(id);
-  await changes.make(before, toOpen(before));
+  await changes.make(before, await toOpen(core, before));
   const open = await ripple.item(id);
   await reachStatus(core, open, given, given.updatedAt ?? core.now);
   await changes.follow(open);
@@ -303,10 +303,12 @@ function patchOf(item: Item, file: Parts, names: readonly string[]): ValidPatch 
   });
 }
 
-function toOpen(item: Item): Decision {
-  if (!isLive(item)) return rules.reopen(item);
+async function toOpen(core: Core, item: Item): Promise<Decision> {
+  if (!isLive(item)) return openAgain(core, item, rules.reopen(item));
   if (item.status === "blocked") return rules.unblock(item);
   if (item.status === "in_review")
-    return rules.reject(item, { reason: "an import changed its status" });
+    return openAgain(core, item, rules.reject(item, { reason: "an import changed its status" }), {
+      from: 0,
+    });
   return item.lease ? rules.release(item, { force: true }) : [];
 }

@@ -150,8 +150,10 @@ export const newItem = fields
     (item) => item.id === undefined || item.idPrefix === undefined,
     "give id or idPrefix, not both",
   );
+export type JobSettings = Pick<Item, "jobVersion" | "anyVersion" | "timeoutMs" | "scheduledFor">;
 export type ValidItem = z.output<typeof newItem> &
-  Pick<Item, "job" | "jobVersion" | "input" | "dedupeKey" | "caller"> & {
+  JobSettings &
+  Pick<Item, "job" | "input" | "dedupeKey" | "caller"> & {
     readonly scheduleId?: string;
   };
 

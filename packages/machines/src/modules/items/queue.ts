@@ -6,6 +6,8 @@ import {
   ItemLeaseExpired,
   ItemReleased,
   ItemRenewed,
+  ItemSlotFreed,
+  ItemSlotKept,
   timeAfter,
 } from "@foldwork/events";
 import {
@@ -37,6 +39,7 @@ import { LaneChanges, recordLanes } from "../limits/lanes.ts";
 import { leasesUnder, limitsOn, useRates } from "../limits/restraints.ts";
 import { followUp, loadItem } from "./change.ts";
 import { asConfirmedNow } from "./confirmations.ts";
+import { exhausted } from "./ending-rules.ts";
 import { reasonsAgainst, refuseFor, requireRoom } from "./explain.ts";
 import { address, holder, output } from "./inputs.ts";
 import type { Search } from "./ready.ts";
@@ -58,14 +61,21 @@ const queue = defineQueue({
   heldStatuses: ["in_progress"],
   wakeAt,
   events: {
-    claimed: ItemClaimed,
+    // No limit counts an item that has no job or group, so it has no slot to keep.
+    claimed: {
+      of: (data) =>
+        ItemClaimed.of((data.job ?? data.group) ? data : { ...data, graceMs: undefined }),
+    },
     renewed: ItemRenewed,
     released: ItemReleased,
     failed: ItemAttemptFailed,
-    expired: ItemLeaseExpired,
+    expired: {
+      of: (data, { job, expiries = 0 }) =>
+        ItemLeaseExpired.of(job === undefined ? data : { ...data, expiries: expiries + 1 }),
+    },
   },
   facts: rules.facts,
-  exhausted: rules.exhausted,
+  exhausted,
   after: followUp,
   afterClaim: (core, item, { token }) => useRates(core, laneOf(item), token),
   chores: {
@@ -78,8 +88,18 @@ const queue = defineQueue({
 export const { transition, renew, fail } = queue;
 
 /** A worker of items also records the timed pauses that run out. */
-export const itemQueue: Queue<Search, ClaimedItem> = {
+export const itemQueue = {
   ...queue.adapter,
+  slots: {
+    async keep(core, { id, lease }) {
+      const item = await core.rows.get(items, id);
+      if (item?.lease?.token === lease.token) await core.emit([ItemSlotKept.of({ id })]);
+    },
+    async free(core, { id, lease }) {
+      const item = await core.rows.get(items, id);
+      if (item?.slot?.token === lease.token) await release.run(core, { id, token: lease.token });
+    },
+  },
   async hold(core, { id, lease: { token } }, reason) {
     const item = await loadItem(core.rows, { id });
     await core.emit(rules.block(item, { token, reason }));
@@ -93,18 +113,19 @@ export const itemQueue: Queue<Search, ClaimedItem> = {
       reach: reachOf(rows, filter),
       faults,
     }),
-  async claim(core, options, limit) {
+  async claim(core, options, limit, admits?: (item: Item) => boolean) {
     await recordLapses(core, reachOf(core.rows, options));
-    return claimItems(core, options, limit);
+    return claimItems(core, options, limit, admits);
   },
-};
+} satisfies Queue<Search, ClaimedItem>;
 
 export async function claimItems(
   core: Core,
   options: Search & ClaimOptions,
   limit: number,
+  admits?: (item: Item) => boolean,
 ): Promise<ClaimedItem[]> {
-  const claimed = await queue.claimMany(core, options, limit);
+  const claimed = await queue.claimMany(core, options, limit, admits);
   await recordTurns(core, claimed, options.fair);
   return claimed;
 }
@@ -114,8 +135,7 @@ async function recordTurns(core: Core, claimed: readonly Item[], fair = false): 
   const changes = new LaneChanges();
   for (const item of claimed) {
     const lane = laneOf(item);
-    // It may have come from the lane of those that had parked.
-    if (item.journal) changes.touch(item, laneOf({ ...item, parkedUntil: null }));
+
     changes.touch(item, lane, fair || lane !== plainLane);
   }
   await changes.record(core);
@@ -178,25 +198,34 @@ export const claimNext = operation({
   run: async (core, input) => (await claimItems(core, input, 1))[0],
 });
 
+export const graceMs = z
+  .int()
+  .nonnegative()
+  .max(2 ** 31 - 1)
+  .optional()
+  .describe("if another ends a lease, limits count it for about so long, or until you release it");
+
 export const claimMany = operation({
   name: "items.claimMany",
   kind: "command",
   right: "work",
   summary: "Take a lease on each of the first ready items, in one transaction",
-  input: claimFilter.extend({ ...batchInput, waitMs }),
+  input: claimFilter.extend({ ...batchInput, waitMs, graceMs }),
   output: z.array(claimedItemSchema),
   hasWork: queue.adapter.hasWork,
   run: (core, input): Promise<readonly ClaimedItem[]> => claimItems(core, input, input.limit),
 });
 
-/** Unlike the queue's own release, this one can put the item off. */
+/** Unlike the queue's own release, this one can put the item off, or free the slot of a lease that has ended. */
 export const release = transition(
   "release",
   "hold",
   releaseSummary,
   { ...holder, delayMs: z.int().nonnegative().optional().describe("put it off for so long") },
   (item, input, now) =>
-    rules.release(item, input, input.delayMs ? timeAfter(now, input.delayMs) : undefined),
+    item.slot && item.slot.token === input.token && item.lease?.token !== input.token
+      ? [ItemSlotFreed.of(item)]
+      : rules.release(item, input, input.delayMs ? timeAfter(now, input.delayMs) : undefined),
 );
 
 export const finish = transition(

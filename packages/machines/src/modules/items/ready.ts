@@ -11,6 +11,7 @@ import {
   type Item,
   isReady,
   items,
+  laneNames,
   laneOf,
   lanePrefix,
   merge,
@@ -21,7 +22,6 @@ import {
   reachOf,
   readyFrom,
   readyOrder,
-  resumed,
   scanRealms,
   tupleEnd,
   wakeAt,
@@ -118,7 +118,7 @@ class ReadySearch {
     this.#reading = reading;
     this.#reach = reach;
     const { skills = [], fair = false } = filter;
-    const jobs = filter.jobs?.flatMap((job) => [job, job + resumed]) ?? [null];
+    const jobs = filter.jobs ? laneNames(filter.jobs) : [null];
     this.#wanted = { jobs, skills, fair, reach, faults: reading.faults };
   }
 

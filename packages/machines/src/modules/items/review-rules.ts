@@ -11,7 +11,7 @@ import {
   quote,
   sameJson,
 } from "@foldwork/events";
-import { type Item, isWaiting } from "@foldwork/projections";
+import { type Item, isUnwinding, isWaiting } from "@foldwork/projections";
 import type { Decision } from "../../kernel/core.ts";
 import type { TokenOptions } from "../../kernel/lease.ts";
 import type { ValidEvidence } from "./inputs.ts";
@@ -62,7 +62,7 @@ export function escalate(item: Item, { completion }: { completion: Completion })
 
 /** What a handler's return means. An item that got children or a blocker meanwhile goes back to wait for them. */
 export function finish(item: Item, holder: TokenOptions & { output?: Json }): Decision {
-  if (isWaiting(item) || item.unwinding) return release(item, holder);
+  if (isWaiting(item) || isUnwinding(item)) return release(item, holder);
   // A confirmation that came after a rejection was for the work that was rejected.
   const isRework = item.rejection !== null && item.completion.kind !== "self";
   return isPolicyMet(item) && !isRework ? close(item, holder) : submit(item, holder);

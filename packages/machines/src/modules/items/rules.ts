@@ -1,4 +1,4 @@
-import type { Json, NewEvent } from "@foldwork/events";
+import type { Json } from "@foldwork/events";
 import {
   FoldworkError,
   finishedStatuses,
@@ -12,30 +12,30 @@ import {
   type ItemStatus,
   ItemSubmitted,
   ItemUnblocked,
-  JobUnwinding,
   type Lease,
   liveStatuses,
   quote,
   sameJson,
 } from "@foldwork/events";
-import type { Mutable } from "@foldwork/projections";
 import {
   type Evidence,
   type Item,
   isGated,
   isLive,
   isOnOffer,
+  isUnwinding,
   isWaiting,
 } from "@foldwork/projections";
 import * as checks from "../../kernel/checks.ts";
 import type { Decision } from "../../kernel/core.ts";
 import { describeLease, requireLease, type TokenOptions } from "../../kernel/lease.ts";
+import { endJob } from "./ending-rules.ts";
+import { facts, name } from "./facts.ts";
 import type { CloseOptions, HolderOptions, ValidEvidence } from "./inputs.ts";
 import { confirmationKind, describeUnmet, isPolicyMet } from "./policy.ts";
 
-type Facts = Pick<Item, "id" | "labels" | "priority" | "owner" | "claimedAt" | "job" | "group"> & {
-  scheduleId?: string;
-};
+export { facts, name };
+
 type Finishing = TokenOptions & { readonly output?: Json };
 
 export function release(item: Item, holder: HolderOptions, retryAt?: string): Decision {
@@ -77,22 +77,18 @@ export function close(item: Item, input: CloseOptions): Decision {
   const { status = "completed", reason, output } = input;
   const forced = requireHolder(item, input);
   requireStatus(item, "close", ...liveStatuses);
-  if (item.unwinding && status === "completed") {
+  // A job that is already ending is ended by its worker, once that has nothing left to undo.
+  if (status !== "completed")
+    return endJob(
+      item,
+      { status, reason },
+      { forced, output, owes: isUnwinding(item) || undefined },
+    );
+  if (isUnwinding(item)) {
     const message = `${name(item)} is undoing its steps, so it cannot be completed`;
     throw new FoldworkError("illegal_transition", message, { id: item.id });
   }
-  if (item.unwinding)
-    return item.lease && forced ? [ItemReleased.of({ ...facts(item), forced })] : [];
-  if (status !== "completed" && item.journal?.owed) {
-    // Its holder keeps the lease until the steps that are running are on record.
-    const isInterrupted = item.lease && !item.journal.running;
-    return [
-      ...(isInterrupted ? [ItemReleased.of({ ...facts(item), forced })] : []),
-      ...(item.status === "blocked" ? [ItemUnblocked.of(facts(item))] : []),
-      JobUnwinding.of({ id: item.id, status, reason }),
-    ];
-  }
-  if (status === "completed" && !forced && isWaiting(item)) {
+  if (!forced && isWaiting(item)) {
     const cause = isGated(item) ? "waits for a blocker" : "has a live child";
     throw new FoldworkError(
       "illegal_transition",
@@ -100,7 +96,7 @@ export function close(item: Item, input: CloseOptions): Decision {
       { id: item.id, waitingOn: item.waitingOn },
     );
   }
-  if (status === "completed" && !isPolicyMet(item)) {
+  if (!isPolicyMet(item)) {
     throw new FoldworkError(
       "illegal_transition",
       `${name(item)} needs ${describeUnmet(item)} before it can be completed; submit it, and have it confirmed`,
@@ -108,28 +104,6 @@ export function close(item: Item, input: CloseOptions): Decision {
     );
   }
   return [ItemClosed.of({ ...facts(item), status, reason, forced, output })];
-}
-
-/** Whether the job was asked to end after its present claim began. */
-export function isOvertaken({ lease, unwinding }: Item): boolean {
-  return lease !== null && unwinding !== undefined && lease.token < unwinding.seq;
-}
-
-/** What follows the last attempt. A job with something to undo gets new attempts for that. */
-export function exhausted(item: Item, reason: string | undefined): NewEvent {
-  if (item.unwinding && isOvertaken(item))
-    return JobUnwinding.of({ id: item.id, ...item.unwinding });
-  if (item.unwinding)
-    return ItemBlocked.of({ ...facts(item), reason: `it could not undo its steps: ${reason}` });
-  if (item.journal?.owed) return JobUnwinding.of({ id: item.id, status: "failed", reason });
-  return ItemClosed.of({ ...facts(item), status: "failed", reason });
-}
-
-/** Ends a job that has nothing left to undo, as it was asked to end. */
-export function unwound(item: Item): Decision {
-  return item.unwinding && !item.journal?.owed
-    ? [ItemClosed.of({ ...facts(item), ...item.unwinding })]
-    : [];
 }
 
 /** Whether nothing but the outcome of its children stands between it and completing by itself. */
@@ -168,15 +142,6 @@ export function addEvidence(
   );
 }
 
-export function facts(item: Item): Facts {
-  const { id, labels, priority, owner, claimedAt, scheduleId, job, group } = item;
-  const all: Mutable<Facts> = { id, labels, priority, owner, claimedAt };
-  if (scheduleId !== null) all.scheduleId = scheduleId;
-  if (job !== undefined) all.job = job;
-  if (group !== undefined) all.group = group;
-  return all;
-}
-
 export function requireNoJob(item: Item): void {
   if (item.job === undefined) return;
   throw new FoldworkError(
@@ -184,10 +149,6 @@ export function requireNoJob(item: Item): void {
     `${name(item)} is the job ${quote(item.job)}, which only workers.jobs or jobs.claim can take`,
     { id: item.id, job: item.job },
   );
-}
-
-export function name({ id }: Pick<Item, "id">): string {
-  return `item ${quote(id)}`;
 }
 
 function leaseOf(item: Item, token: number): Lease {

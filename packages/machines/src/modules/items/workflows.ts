@@ -2,84 +2,85 @@
 
 import { JobWoken } from "@foldwork/events";
 import type { Item, JobStep } from "@foldwork/projections";
-import { isLive, items } from "@foldwork/projections";
+import {
+  collect,
+  hasSteps,
+  isAsleep,
+  isEnding,
+  isLive,
+  isUnwinding,
+  items,
+  jobPhase,
+} from "@foldwork/projections";
 import type { Core, Decision } from "../../kernel/core.ts";
 import { cut } from "../../kernel/uncertain.ts";
-import { dropSteps, endDueSteps, loadStep, recordStep, stepsSince } from "../steps/journal.ts";
+import { loadStep, recordStep } from "../steps/journal.ts";
+import { endWithChild, waitingSteps } from "../steps/waits.ts";
 import * as rules from "./rules.ts";
 
 /** Emits a decision on an item, and follows it up. */
-type Make = (item: Item, decision: Decision) => Promise<void>;
+export type Make = (item: Item, decision: Decision) => Promise<void>;
 
-export function wake({ id, parkedUntil }: Item, now: string): Decision {
-  return parkedUntil === null || (parkedUntil ?? "") > now ? [JobWoken.of({ id })] : [];
+export function wake(job: Item, now: string): Decision {
+  return isAsleep(job, now) ? [JobWoken.of({ id: job.id })] : [];
 }
 
-/** A child that has finished ends the step that waits for it. */
-export async function tellCaller(core: Core, child: Item, make: Make): Promise<void> {
+/** Whether the item has finished, or is live only to undo its steps. */
+export function isOver(item: Item): boolean {
+  return !isLive(item) || isEnding(item);
+}
+
+/** Tells a child's caller that the child has finished, and cancels the children of a job that no longer waits. */
+export async function followWorkflow(
+  core: Core,
+  before: Item,
+  after: Item,
+  make: Make,
+): Promise<void> {
+  if (!isLive(before)) return;
+  if (!isLive(after)) await tellCaller(core, after, make);
+  const waits = (job: Item): boolean => !isOver(job) && jobPhase(job) !== "in_review";
+  if (hasSteps(after) && waits(before) && !waits(after))
+    await cancelChildren(core, after, await collect(waitingSteps(core.rows, after.id)), make);
+}
+
+/** What a step records of its child, which has finished. */
+export function outcomeOf(
+  child: Item,
+): Pick<JobStep, "output" | "reason" | "error"> & { status: "succeeded" | "failed" } {
+  const { status, output, reason, error } = child;
+  if (status === "completed") return { status: "succeeded", output };
+  const failure = `${rules.name(child)} ${status === "failed" ? status : "was cancelled"}${reason === null ? "" : `: ${reason}`}`;
+  return { status: "failed", reason: cut(failure), error };
+}
+
+async function tellCaller(core: Core, child: Item, make: Make): Promise<void> {
   if (!child.caller) return;
   const job = await core.rows.get(items, child.caller.id);
   const step = await loadStep(core.rows, child.caller.id, child.caller.step);
-  if (
-    !job ||
-    !isLive(job) ||
-    job.unwinding ||
-    step?.status !== "waiting" ||
-    step.child !== child.id
-  )
+  if (!job || isOver(job) || step?.status !== "waiting" || step.child !== child.id || step.endsAs)
     return;
-  await endDueSteps(core, job.id);
-  const { status, output, reason } = child;
-  const failure = `${rules.name(child)} ${status === "failed" ? status : "was cancelled"}${reason === null ? "" : `: ${reason}`}`;
-  const ending =
-    status === "completed"
-      ? ({ status: "succeeded", output } as const)
-      : ({ status: "failed", reason: cut(failure) } as const);
-  await recordStep(core, job.id, { ...step, ...ending });
+  // The child was only finishing with an earlier call, and the step can now begin.
+  if (step.reuse) await recordStep(core, job.id, { ...step, status: "retrying" });
+  else if (isUnwinding(job)) return;
+  else await endWithChild(core, job.id, { ...step, ...outcomeOf(child) });
   await make(job, wake(job, core.now));
 }
 
-/** Nobody waits for them any longer. */
+/** Cancels the live children of these steps, for which nobody waits any longer. */
 export async function cancelChildren(
   { rows }: Core,
   job: Item,
-  steps: readonly JobStep[],
+  steps: readonly Pick<JobStep, "child">[],
   make: Make,
 ): Promise<void> {
   const reason = `${rules.name(job)}, which made it, no longer waits for it`;
   for (const step of steps) {
     const child = step.child === undefined ? undefined : await rows.get(items, step.child);
-    if (!child || !isLive(child)) continue;
+    if (!child || isOver(child)) continue;
     await make(
       child,
       rules.close(child, { status: "cancelled", reason, force: child.lease !== null }),
     );
   }
-}
-
-/**
- * Drops what must not carry over when a finished job is reopened: steps that were undone, waits
- * that were cut short, and the failures that ended it. A failure that the function went on from
- * stays, so that it takes the same branch. `from` also drops all that began at that `seq` or later.
- */
-export async function trimJournal(
-  core: Core,
-  job: Item,
-  from = Number.POSITIVE_INFINITY,
-): Promise<void> {
-  if (!job.journal) return;
-  const steps = await stepsSince(core.rows, job.id);
-  const lastStart = steps.reduce((last, { startSeq }) => Math.max(last, startSeq), 0);
-  const isStale = ({ status, undo, fatal, child, seq }: JobStep): boolean =>
-    undo === "done" ||
-    (status === "waiting" && child !== undefined) ||
-    fatal === true ||
-    ((status === "failed" || status === "timed_out") && seq >= lastStart);
-  const dropped = steps.filter((step) => step.startSeq >= from || isStale(step));
-  await dropSteps(
-    core,
-    job.id,
-    dropped,
-    Number.isFinite(from) || dropped.some(({ undo }) => undo === "done"),
-  );
 }

@@ -1,6 +1,6 @@
 // The methods that take a job's definition. They check its input, and pass on its name.
 
-import type { JobType, JsonInput } from "@foldwork/events";
+import type { JobType, JsonInput, Lease } from "@foldwork/events";
 import { enqueueingDefinitions } from "@foldwork/events";
 import type { ClaimedItem, Item, JobStep, Page, PageOptions } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/core.ts";
@@ -31,9 +31,15 @@ export interface NamedJobs extends JobQueries {
     repair: Repair & CommandOptions,
     options?: CommandOptions,
   ): Promise<Item>;
-  /** Runs a finished job again from a step, or from its beginning. */
-  restart(id: string, options?: { readonly from?: string } & CommandOptions): Promise<Item>;
-  /** Makes a job without its definition. Its input is first checked when a worker takes it. */
+  /**
+   * Runs a finished job again from a step, or from its beginning, once those steps are undone.
+   * A mutating step with no undo runs again only if `from` or `repeat` names it.
+   */
+  restart(
+    id: string,
+    options?: { readonly from?: string; readonly repeat?: readonly string[] } & CommandOptions,
+  ): Promise<Item>;
+  /** Makes a job without its definition. Its input is first checked when a worker takes it, which for a bare name also chooses the version. */
   enqueue(job: string, input?: JsonInput, options?: JobOptions & CommandOptions): Promise<Item>;
   /** The same for several. */
   enqueueMany(
@@ -45,6 +51,7 @@ export interface NamedJobs extends JobQueries {
   claim(
     options: BatchOptions &
       ClaimFilter & { jobs: readonly string[] } & WaitOptions &
+      Pick<Lease, "graceMs"> &
       CommandOptions,
   ): Promise<readonly ClaimedItem[]>;
 }

@@ -1,18 +1,26 @@
-import { field } from "@foldwork/events";
-import { type ClaimedItem, claimedItemSchema, type Item, itemSchema } from "@foldwork/projections";
+import { field, timeAfter } from "@foldwork/events";
+import {
+  type ClaimedItem,
+  claimedItemSchema,
+  hasStarted,
+  type Item,
+  isEnding,
+  itemSchema,
+} from "@foldwork/projections";
 import { z } from "zod";
 import { bulkSize, type Core } from "../../kernel/core.ts";
 import { batchInput, waitMs } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
+import { addEdge } from "../edges/commands.ts";
 import { findDeadlock } from "../edges/deadlock.ts";
 import { Ripple } from "../edges/ripple.ts";
 import { deadlock } from "../edges/rules.ts";
-import { addItem, inBatch, rowsForNew } from "../items/commands.ts";
-import { hasStarted, liveWithKey } from "../items/dedupe.ts";
+import { addItem, edgesOf, inBatch, rowsForNew } from "../items/commands.ts";
+import { liveWithKey } from "../items/dedupe.ts";
 import * as fieldRules from "../items/field-rules.ts";
 import type { ValidItem } from "../items/inputs.ts";
 import { batchOf } from "../items/inputs.ts";
-import { claimItems, itemQueue } from "../items/queue.ts";
+import { claimItems, graceMs, itemQueue } from "../items/queue.ts";
 import { claimFilter } from "../items/ready.ts";
 import { escalate } from "../items/review-rules.ts";
 import { jobKind, kindOf, newJob, type ValidJob } from "./inputs.ts";
@@ -33,6 +41,7 @@ export const enqueue = operation({
       "retry.maxAttempts": "max-attempts",
       "dedupe.key": "dedupe-key",
       "dedupe.mode": "dedupe-mode",
+      "dedupe.maxWaitMs": "max-wait",
     },
     examples: ['resize --input \'{"url":"a.png"}\' --group team:core'],
   },
@@ -69,13 +78,33 @@ export const claim = operation({
     ...batchInput,
     limit: field.pageLimit.default(1).describe("how many to take at most"),
     waitMs,
+    graceMs,
   }),
   output: z.array(claimedItemSchema),
   hasWork: itemQueue.hasWork,
   run: (core, input): Promise<readonly ClaimedItem[]> => claimItems(core, input, input.limit),
 });
 
-type Fields = ValidJob & Pick<ValidItem, "scheduleId" | "caller">;
+type Fields = ValidJob & Pick<ValidItem, "scheduleId" | "scheduledFor" | "caller">;
+
+export function asItem(kind: string, { dedupe, ...fields }: Fields): ValidItem {
+  const named = kindOf(kind);
+  return { ...fields, ...named, title: fields.title ?? named.job, dedupeKey: dedupe?.key };
+}
+
+/** Gives an item that is not running the fields of a new one. Its edges stay, and its policy only tightens. */
+export async function replaceItem(
+  core: Core,
+  ripple: Ripple,
+  before: Item,
+  fresh: ValidItem,
+): Promise<void> {
+  const { completion } = fresh;
+  if (completion && completion.kind !== "self") await core.emit(escalate(before, { completion }));
+  await core.emit(fieldRules.replace(before, fresh));
+  await ripple.changed(before, await ripple.item(before.id));
+  for (const edge of edgesOf(before.id, fresh)) await addEdge(core, ripple, edge, false);
+}
 
 export async function createJob(core: Core, kind: string, fields: Fields): Promise<Item> {
   const ripple = new Ripple(core);
@@ -85,27 +114,19 @@ export async function createJob(core: Core, kind: string, fields: Fields): Promi
 }
 
 /** Gives the id of the job that stands for this one, which with `dedupe` may be an earlier one. */
-async function addJob(
-  core: Core,
-  ripple: Ripple,
-  kind: string,
-  { dedupe, ...fields }: Fields,
-): Promise<string> {
-  const named = kindOf(kind);
-  const item = { ...fields, ...named, title: fields.title ?? named.job, dedupeKey: dedupe?.key };
-  const live = await liveWithKey(core.rows, item);
+async function addJob(core: Core, ripple: Ripple, kind: string, fields: Fields): Promise<string> {
+  const { mode, maxWaitMs } = fields.dedupe ?? {};
+  const given = asItem(kind, fields);
+  const live = await liveWithKey(core.rows, given);
   const running = live.find(hasStarted);
   const waiting = live.find((one) => one !== running);
-  const existing = waiting ?? running;
-  if (existing && dedupe?.mode !== "replace") return existing.id;
+  const existing = waiting ?? (running && !isEnding(running) ? running : undefined);
+  if (existing && mode !== "replace") return existing.id;
 
+  const latest = maxWaitMs && timeAfter(waiting?.createdAt ?? core.now, maxWaitMs);
+  const item = latest && (given.notBefore ?? "") > latest ? { ...given, notBefore: latest } : given;
   if (waiting) {
-    const { completion } = item;
-    // The new input must not complete under a looser policy than it came with.
-    if (completion && completion.kind !== "self")
-      await core.emit(escalate(waiting, { completion }));
-    await core.emit(fieldRules.replaceInput(waiting, item));
-    await ripple.changed(waiting, await ripple.item(waiting.id));
+    await replaceItem(core, ripple, waiting, item);
     return waiting.id;
   }
 

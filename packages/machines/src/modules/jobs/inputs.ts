@@ -1,17 +1,21 @@
-import { field } from "@foldwork/events";
-import type { Item } from "@foldwork/projections";
+import { field, parseKind } from "@foldwork/events";
 import { z } from "zod";
+import type { JobSettings } from "../items/inputs.ts";
 import { type NewItem, newItem } from "../items/inputs.ts";
 
 /** What `jobs.enqueue` takes beside the input: an item's fields. */
 export interface JobOptions extends Omit<NewItem, "title" | "autoClose"> {
   /** The job's name by default. */
   readonly title?: string;
-  /** While a live job of this name has the key, no other is made. */
+  /** How long one claim of this job may take, in place of its definition's and its worker's. */
+  readonly timeoutMs?: number;
+  /** While a live job of this name has the key, no other is made. One that is being cancelled does not count. */
   readonly dedupe?: {
     readonly key: string;
-    /** With `replace`, a waiting job takes the new input and time, and a running one gets a successor. */
+    /** With `replace`, a waiting job starts afresh with the new input and options, and a running one gets a successor. */
     readonly mode?: "keep" | "replace";
+    /** With `replace`, `notBefore` is at most so long after the waiting job was first enqueued. */
+    readonly maxWaitMs?: number;
   };
 }
 
@@ -21,12 +25,12 @@ export const jobKind = z
   .regex(
     /^[\w.:/-]{1,128}(@[1-9]\d{0,5})?$/,
     "must be at most 128 letters, digits and the signs _ . : / -, and then perhaps @ and a version",
-  )
-  .transform((kind) => kind.replace(/@1$/, ""));
+  );
 
-export function kindOf(kind: string): { job: string } & Pick<Item, "jobVersion"> {
-  const [job = "", version] = kind.split("@");
-  return { job, jobVersion: version === undefined ? undefined : Number(version) };
+export function kindOf(kind: string): { job: string } & JobSettings {
+  const { name: job, version } = parseKind(kind);
+  if (version === undefined) return { job, anyVersion: true };
+  return { job, jobVersion: version === 1 ? undefined : version };
 }
 
 const { autoClose, title, ...itemFields } = newItem.shape;
@@ -36,13 +40,19 @@ export const newJob = z
     input: field.value.optional().describe("what its handler gets"),
     ...itemFields,
     title: title.optional(),
+    timeoutMs: field.durationMs.optional().describe("how long one claim of it may take"),
     dedupe: z
       .strictObject({
         key: field.id.describe("make none while a live job has this key"),
         mode: z
           .enum(["keep", "replace"])
           .default("keep")
-          .describe("whether that job takes the new input and time"),
+          .describe("whether that job takes the new input and options"),
+        maxWaitMs: field.durationMs.optional().describe("how long replacing may put that job off"),
+      })
+      .refine(({ mode, maxWaitMs }) => mode === "replace" || maxWaitMs === undefined, {
+        error: 'is only for mode: "replace"',
+        path: ["maxWaitMs"],
       })
       .optional()
       .describe("a key that only one waiting job may have, and a mode"),

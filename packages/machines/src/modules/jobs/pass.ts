@@ -1,60 +1,52 @@
 // What a worker writes during one pass through a workflow. Each write is fenced by the lease.
 
-import type { Json } from "@foldwork/events";
-import {
-  EdgeLinked,
-  FoldworkError,
-  ItemReleased,
-  quote,
-  sameJson,
-  timeAfter,
-} from "@foldwork/events";
+import type { Awaitable, Json } from "@foldwork/events";
+import { ItemReleased, JobPrepared, quote, timeAfter } from "@foldwork/events";
 import type { Item, JobStep, Journal } from "@foldwork/projections";
-import { isLive, items } from "@foldwork/projections";
+import { collect, hasEnded, isUnwinding, items, jobPhase, laneOf } from "@foldwork/projections";
 import type { Core, Decision } from "../../kernel/core.ts";
 import { requireLease } from "../../kernel/lease.ts";
 import { Changes, followUp, loadItem } from "../items/change.ts";
-import { createItem, reopening } from "../items/commands.ts";
 import * as fieldRules from "../items/field-rules.ts";
-import type { ValidItem } from "../items/inputs.ts";
+import { finishUnwinding } from "../items/rerun.ts";
 import * as rules from "../items/rules.ts";
 import { cancelChildren } from "../items/workflows.ts";
+import { LaneChanges } from "../limits/lanes.ts";
+import { liftsAt, limitsOn, restraintsOn, useRates } from "../limits/restraints.ts";
 import type { Amendment, StepRecord } from "../steps/journal.ts";
-import {
-  amendStep,
-  dropSteps,
-  endDueSteps,
-  loadStep,
-  recordStep,
-  stepsSince,
-  takeSignal,
-  waitingSteps,
-} from "../steps/journal.ts";
-import { createJob } from "./commands.ts";
-import type { ValidJob } from "./inputs.ts";
+import { amendStep, dropSteps, loadStep, recordStep, stepsSince } from "../steps/journal.ts";
+import type { Listener } from "../steps/waits.ts";
+import { endDueSteps, endNextStep, hasSignal, waitingSteps } from "../steps/waits.ts";
+import { beginChild, type Child } from "./children.ts";
 
-/** A worker's hold on a job, and how much of its journal that worker has seen. */
-export interface Holder {
+export type { Child, Listener };
+
+/** A worker's hold on a job. */
+export interface Held {
   readonly id: string;
   readonly token: number;
-  readonly seen: number;
 }
 
-/** What a worker learns with each write. Signals and children end steps too, so not all of it is its own. */
+/** A worker's hold on a job, and how much of its journal that worker has seen. */
+export interface Holder extends Held {
+  readonly seen: number;
+  /** Whether the function has asked for a signal. */
+  readonly listens: boolean;
+}
+
+/** What a worker learns with each write. Children end steps too, so not all of it is its own. */
 export interface News {
   readonly steps: readonly JobStep[];
   readonly journal: Journal | undefined;
   readonly head: number;
   readonly now: string;
-  /** The job was asked to end while steps ran. They are on record now, so the lease has ended. */
-  readonly isReleased: boolean;
+  /** Whether a job that listens has signals that it has not taken. */
+  readonly hasSignals: boolean;
+  /** The job was told to end while steps ran. The worker records those, and gives the job back. */
+  readonly isStopping: boolean;
 }
 
-/** The child of a step, with its input checked. */
-export type Child =
-  { readonly job: string; readonly fields: ValidJob } | { readonly item: ValidItem };
-
-export async function loadHeld({ rows }: Core, { id, token }: Holder): Promise<Item> {
+export async function loadHeld({ rows }: Core, { id, token }: Held): Promise<Item> {
   const job = await loadItem(rows, { id });
   requireLease(rules.name(job), job.lease, token);
   return job;
@@ -64,7 +56,7 @@ export async function loadHeld({ rows }: Core, { id, token }: Holder): Promise<I
 async function writing(
   core: Core,
   holder: Holder,
-  change: (job: Item) => Promise<void>,
+  change: (job: Item) => Promise<unknown>,
   name?: string,
 ): Promise<News> {
   const { rows, now } = core;
@@ -73,15 +65,38 @@ async function writing(
   const isAlone = name !== undefined && (job.journal?.seq ?? 0) <= holder.seen;
   const own = name === undefined ? undefined : await loadStep(rows, job.id, name);
   const since = isAlone ? [] : await stepsSince(rows, job.id, holder.seen);
-  const after = await loadItem(rows, job);
-  const { journal } = after;
-  const isReleased = rules.isOvertaken(after) && journal?.running === 0;
-  if (isReleased) await leave(core, holder, (job) => rules.release(job, holder));
-  return { steps: own ? [...since, own] : since, journal, head: rows.source.head, now, isReleased };
+  const hasSignals = holder.listens && (await hasSignal(rows, job.id));
+  const { journal } = await loadItem(rows, job);
+  const isStopping = jobPhase(job) === "stopping";
+  return {
+    steps: own ? [...since, own] : since,
+    journal,
+    head: rows.source.head,
+    now,
+    hasSignals,
+    isStopping,
+  };
 }
 
+/** Reads what is new, and ends the steps that are due unless a signal may have to go first. */
 export function catchUp(core: Core, holder: Holder): Promise<News> {
-  return writing(core, holder, () => endDueSteps(core, holder.id));
+  return writing(
+    core,
+    { ...holder, listens: true },
+    async (job) => isUnwinding(job) || endDueSteps(core, job.id),
+  );
+}
+
+/** Ends the next step that waits, unless the function has yet to see one that ended before. */
+export function endNextWait(
+  core: Core,
+  holder: Holder,
+  listeners: readonly Listener[],
+): Promise<News> {
+  return writing(core, holder, async (job) => {
+    const isBehind = (await stepsSince(core.rows, job.id, holder.seen)).some(hasEnded);
+    if (!isBehind && !isUnwinding(job)) await endNextStep(core, job.id, listeners);
+  });
 }
 
 /** A `delayMs` counts from the store's clock, and becomes the step's `wakeAt`. */
@@ -95,38 +110,50 @@ const timed = <Own extends { delayMs?: number }>(
   wakeAt: delayMs === undefined ? undefined : timeAfter(now, delayMs),
 });
 
+/** A job that was told to end begins no step, so such an entry is then left out. */
 export function record(core: Core, holder: Holder, entry: Entry, child?: Child): Promise<News> {
   const change = async (job: Item): Promise<void> => {
-    const step = timed(entry, core.now);
-    if (step.signal !== undefined && (await takeSignal(core, job.id, step))) return;
-    const made = child && (await makeChild(core, job, step.name, child));
-    await recordStep(core, job.id, { ...step, child: made?.id });
+    const begins = entry.status === "running" || entry.status === "waiting";
+    if (begins && jobPhase(job) === "stopping") return;
+    const ofChild = child && (await beginChild(core, job, entry.name, child));
+    await recordStep(core, job.id, { ...timed(entry, core.now), ...ofChild });
   };
   return writing(core, holder, change, entry.name);
 }
 
-/** A `parent` edge would hold the job back until the child had finished, so this one is only for the eye. */
-async function makeChild(core: Core, job: Item, step: string, child: Child): Promise<Item> {
-  const inherited = { group: job.group, priority: job.priority };
-  const caller = { id: job.id, step };
-  const { id, parent = [], blockedBy = [] } = "job" in child ? child.fields : child.item;
-  if ([...parent, ...blockedBy].includes(job.id)) {
-    throw new FoldworkError(
-      "invalid_input",
-      `step ${quote(step)}: its job cannot be its child's parent or blocker, since the step itself waits for the child`,
-    );
-  }
-  // A step that runs again takes up the child that it gave a fixed id.
-  const earlier = id === undefined ? undefined : await core.rows.get(items, id);
-  if (earlier && sameJson(earlier.caller ?? null, caller)) {
-    if (!isLive(earlier)) await core.emit(await reopening(core, earlier));
-    return followUp(core, earlier);
-  }
-  const made = await ("job" in child
-    ? createJob(core, child.job, { ...inherited, ...child.fields, caller })
-    : createItem(core, { ...inherited, ...child.item, caller }));
-  await core.emit([EdgeLinked.of({ kind: "derived_from", from: made.id, to: job.id })]);
-  return made;
+/** A step's next try within one claim counts against the rates as a claim does. If they have no room, the try waits for them. */
+export function payForRetry(core: Core, holder: Holder, step: JobStep): Promise<News> {
+  const change = async (job: Item): Promise<void> => {
+    const lane = laneOf(job);
+    const limits = (await limitsOn(core.rows, lane)).filter(({ rate }) => rate !== null);
+    if (limits.length === 0) return;
+    const restraints = await restraintsOn(core.rows, lane, limits);
+    const wakeAt = liftsAt(restraints.filter(({ cause }) => cause === "rate"));
+    if (wakeAt) return amendStep(core, job.id, step, { attempts: step.attempts, wakeAt });
+    await useRates(core, lane, core.rows.source.head + 1);
+    const changes = new LaneChanges();
+    changes.touch(job, lane);
+    await changes.record(core);
+  };
+  return writing(core, holder, change, step.name);
+}
+
+/** Marks a step whose branch lost a `step.race`, and cancels its child. */
+export function cancelStep(core: Core, holder: Holder, name: string): Promise<News> {
+  const change = async (job: Item): Promise<void> => {
+    const step = await loadStep(core.rows, job.id, name);
+    if (!step || hasEnded(step)) return;
+    await recordStep(core, job.id, {
+      ...step,
+      status: "cancelled",
+      wakeAt: undefined,
+      endsAs: undefined,
+    });
+    const changes = new Changes(core);
+    await cancelChildren(core, job, [step], changes.make);
+    await changes.finish(job.id);
+  };
+  return writing(core, holder, change, name);
 }
 
 export function amend(
@@ -143,14 +170,14 @@ export function amend(
   );
 }
 
-/** Gives the job back until this time, unless one of its steps has ended meanwhile. Then it gives the news. */
+/** Gives the job back until this time, unless one of its steps can end now or has meanwhile. Then it gives the news. */
 export async function park(
   core: Core,
   holder: Holder,
+  listeners: readonly Listener[],
   parkedUntil: string | null,
 ): Promise<News | undefined> {
-  const news = await catchUp(core, holder);
-  if (news.isReleased) return undefined;
+  const news = await endNextWait(core, holder, listeners);
   if (news.steps.length > 0) return news;
   await parkAnyway(core, holder, parkedUntil);
   return undefined;
@@ -160,9 +187,22 @@ export function parkAnyway(core: Core, holder: Holder, parkedUntil: string | nul
   return leave(core, holder, (job) => [
     ItemReleased.of({
       ...rules.facts(job),
-      parkedUntil: rules.isOvertaken(job) ? undefined : parkedUntil,
+      parkedUntil: jobPhase(job) === "stopping" ? undefined : parkedUntil,
     }),
   ]);
+}
+
+/** Fails a job whose function went on after the job had parked, unless a later pass has it or has got further. */
+export async function failParked(
+  core: Core,
+  { id, seen }: Holder,
+  reason: string,
+): Promise<boolean> {
+  const job = await core.rows.get(items, id);
+  if (!job || jobPhase(job) !== "parked" || (job.journal?.seq ?? 0) > seen) return false;
+  await core.emit(rules.close(job, { status: "failed", reason }));
+  await followUp(core, job);
+  return true;
 }
 
 export function blockForRepair(
@@ -172,32 +212,47 @@ export function blockForRepair(
 ): Promise<void> {
   const what = `${status === "repair_required" ? "" : "the undo of "}step ${quote(name)}`;
   return leave(core, holder, (job) =>
-    rules.block(job, { token: holder.token, reason: `${what} needs repair: ${reason}` }),
+    // A job that was told to end must still be claimed for its undos.
+    jobPhase(job) === "stopping"
+      ? rules.release(job, holder)
+      : rules.block(job, { token: holder.token, reason: `${what} needs repair: ${reason}` }),
   );
 }
 
 export function endUnwinding(core: Core, holder: Holder): Promise<void> {
-  return leave(core, holder, rules.unwound);
+  return leave(core, holder, async (job) => {
+    const decision = await finishUnwinding(core, job);
+    return decision.length > 0 ? decision : rules.release(job, holder);
+  });
 }
 
 /** The same job goes on with a new input and an empty journal. */
 export async function continueAsNew(
   core: Core,
-  holder: Holder,
+  holder: Held,
   input: Json | undefined,
 ): Promise<void> {
   const job = await loadHeld(core, holder);
-  if (job.unwinding) return leave(core, holder, () => rules.release(job, holder));
-  const waiting = await waitingSteps(core.rows, job.id);
+  const { id, jobVersion } = job;
+  if (isUnwinding(job)) return leave(core, holder, () => rules.release(job, holder));
+  const waiting = await collect(waitingSteps(core.rows, id));
   const changes = new Changes(core);
-  await dropSteps(core, job.id, await stepsSince(core.rows, job.id), true);
-  await changes.make(job, [...fieldRules.withInput(job, input), ...rules.release(job, holder)]);
-  await cancelChildren(core, job, waiting, changes.make.bind(changes));
-  await changes.finish(job.id);
+  await dropSteps(core, id, await stepsSince(core.rows, id), true);
+  await changes.make(job, [
+    ...fieldRules.withInput(job, input),
+    ...(job.defaults === undefined ? [] : [JobPrepared.of({ id, jobVersion })]),
+    ...rules.release(job, holder),
+  ]);
+  await cancelChildren(core, job, waiting, changes.make);
+  await changes.finish(id);
 }
 
-async function leave(core: Core, holder: Holder, decide: (job: Item) => Decision): Promise<void> {
+async function leave(
+  core: Core,
+  holder: Held,
+  decide: (job: Item) => Awaitable<Decision>,
+): Promise<void> {
   const job = await loadHeld(core, holder);
-  await core.emit(decide(job));
+  await core.emit(await decide(job));
   await followUp(core, job);
 }

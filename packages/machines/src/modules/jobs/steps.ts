@@ -10,6 +10,8 @@ import {
 } from "@foldwork/events";
 import type { Item, JobStep } from "@foldwork/projections";
 import {
+  isAsleep,
+  isUnwinding,
   itemSchema,
   items,
   jobSignals,
@@ -17,32 +19,32 @@ import {
   jobSteps,
   Pager,
   type Rows,
+  where,
 } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
 import type { Core, Decision } from "../../kernel/core.ts";
+import { first } from "../../kernel/due.ts";
 import { operation, query } from "../../kernel/operation.ts";
 import { pageOf } from "../../kernel/query.ts";
 import type { Repair } from "../../kernel/uncertain.ts";
 import { repairOf } from "../../kernel/uncertain.ts";
-import { followUp } from "../items/change.ts";
-import { reopening } from "../items/commands.ts";
+import { followUp, openAgain } from "../items/change.ts";
 import * as holds from "../items/hold-rules.ts";
+import { finishUnwinding } from "../items/rerun.ts";
 import * as rules from "../items/rules.ts";
 import { wake } from "../items/workflows.ts";
 import type { Amendment, StepRecord } from "../steps/journal.ts";
 import {
   amendStep,
   awaitsUndo,
-  endDueSteps,
   isUnresolved,
   loadStep,
   needsRepair,
   recordStep,
   stepsSince,
-  takeSignal,
-  waiterFor,
 } from "../steps/journal.ts";
+import { waitingSteps } from "../steps/waits.ts";
 
 /** So many signals of one name may wait for a job. */
 const mostSignals = 10_000;
@@ -75,10 +77,10 @@ export const signal = operation({
       );
     }
     await core.emit([JobSignalled.of({ id, signal, payload })]);
-    if (job.unwinding) return job;
-    await endDueSteps(core, id);
-    const waiter = await waiterFor(core.rows, id, signal);
-    if (waiter && (await takeSignal(core, id, waiter))) await core.emit(wake(job, core.now));
+    if (isUnwinding(job) || !isAsleep(job, core.now)) return job;
+    // Any wait may be for this signal, since a deploy can change the name that it listens for.
+    if (await first(where(waitingSteps(core.rows, id), ({ kind }) => kind === "waitFor")))
+      await core.emit(wake(job, core.now));
     return followUp(core, job);
   },
 });
@@ -108,14 +110,20 @@ export const restart = operation({
   input: z.strictObject({
     id: field.id,
     from: field.id.optional().describe("the first step to run again; by default all do"),
+    repeat: field
+      .listOf(field.id, 1000)
+      .default([])
+      .describe("mutating steps with no undo that are to run again too"),
   }),
   output: itemSchema,
   cli: { examples: ["order-1 --from ship"] },
-  async run(core, { id, from }): Promise<Item> {
+  async run(core, { id, from, repeat }): Promise<Item> {
     const job = await loadJob(core.rows, id);
     rules.requireStatus(job, "restart", ...finishedStatuses);
     const step = from === undefined ? undefined : await requireStep(core, id, from);
-    await core.emit(await reopening(core, job, step?.startSeq ?? 0));
+    for (const name of repeat) await requireStep(core, id, name);
+    const rerun = { from: step?.startSeq ?? 0, repeat: step ? [step.name, ...repeat] : repeat };
+    await core.emit(await openAgain(core, job, rules.reopen(job), rerun));
     return followUp(core, job);
   },
 });
@@ -135,8 +143,9 @@ export const repair = operation({
     const step = await requireStep(core, id, name);
     rules.requireStatus(job, "repair it", "open", "blocked");
     // With no worker to ask, an operator may settle all that a job still owes.
-    if (job.unwinding && awaitsUndo(step)) await amendStep(core, id, step, repairedUndo(word));
-    else if (step.status === "repair_required" || (job.unwinding && isUnresolved(step))) {
+    const mayRepair = needsRepair(step) || isUnwinding(job);
+    if (mayRepair && awaitsUndo(step)) await amendStep(core, id, step, repairedUndo(word));
+    else if (mayRepair && isUnresolved(step)) {
       await recordStep(core, id, { ...step, ...repairedStep(word, core.now) });
     } else {
       throw new FoldworkError(
@@ -150,13 +159,15 @@ export const repair = operation({
   },
 });
 
+/** A step that did not succeed has had no effect, by the operator's word, and so has nothing to undo. */
 function repairedStep(word: Repair, now: string): Partial<StepRecord> {
   const { outcome, reason } = word;
   if (word.outcome === "succeeded")
     return { status: "succeeded", output: word.output, attempts: 0, reason };
+  const noEffect = { reason, undo: undefined, uncertain: undefined };
   return outcome === "retry"
-    ? { status: "retrying", wakeAt: now, reason }
-    : { status: "failed", reason };
+    ? { ...noEffect, status: "retrying", wakeAt: now }
+    : { ...noEffect, status: "failed" };
 }
 
 function repairedUndo({ outcome, reason }: Repair): Amendment {
@@ -169,8 +180,10 @@ function repairedUndo({ outcome, reason }: Repair): Amendment {
   return { undo: undos[outcome], attempts: 0, reason };
 }
 
-async function goOn({ rows, now }: Core, job: Item): Promise<Decision> {
-  if (job.unwinding && !job.journal?.owed) return rules.unwound(job);
+async function goOn(core: Core, job: Item): Promise<Decision> {
+  const { rows, now } = core;
+  const ending = await finishUnwinding(core, job);
+  if (ending.length > 0) return ending;
   if ((await stepsSince(rows, job.id)).some(needsRepair)) return [];
   return [
     ...wake(job, now),

@@ -5,6 +5,7 @@ import { LaneMoved, type Scope } from "@foldwork/events";
 import type { LaneHead, Selection } from "@foldwork/projections";
 import {
   encodeTuple,
+  formerlyResumed,
   items,
   type Lane,
   lanePrefix,
@@ -13,6 +14,7 @@ import {
   plainLane,
   type Rows,
   readyOrder,
+  undoing,
 } from "@foldwork/projections";
 import type { Core } from "../../kernel/core.ts";
 import { first } from "../../kernel/due.ts";
@@ -65,7 +67,15 @@ export async function recordLanes(core: Core, key: ReturnType<typeof lanesKey>):
   const row = await core.rows.get(lanes, key);
   if (!row) return;
   const { group, requires, heads } = row;
-  for (const { job } of heads) await recordLane(core, { job, group, requires }, false);
+  for (const job of heads.flatMap(successorsOf))
+    await recordLane(core, { job, group, requires }, false);
+}
+
+/** The lanes that a head's items may be in. Those of a lane of format 2 are now in two others. */
+function successorsOf({ job }: Pick<LaneHead, "job">): (string | null)[] {
+  if (!job?.endsWith(formerlyResumed)) return [job];
+  const own = job.slice(0, -formerlyResumed.length);
+  return [job, own, own + undoing];
 }
 
 async function recordLane({ rows, emit }: Core, lane: Lane, turn: boolean): Promise<void> {

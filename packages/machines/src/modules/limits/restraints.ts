@@ -11,7 +11,7 @@ import {
   never,
   type Rows,
   rateUses,
-  resumed,
+  undoing,
 } from "@foldwork/projections";
 import type { Core } from "../../kernel/core.ts";
 import { noteChange } from "../../kernel/due.ts";
@@ -25,7 +25,7 @@ export interface Restraint {
 }
 
 export async function limitsOn(rows: Rows, { job: versioned, group }: Lane): Promise<Limit[]> {
-  const job = versioned?.split(/[@+]/)[0] ?? null;
+  const job = versioned?.split(/[@!]/)[0] ?? null;
   const found: (Limit | undefined)[] =
     job === null ? [] : [await rows.get(claimLimits, [job, null])];
   if (group !== null) {
@@ -37,7 +37,7 @@ export async function limitsOn(rows: Rows, { job: versioned, group }: Lane): Pro
     }
   }
   const limits = found.filter((limit) => limit !== undefined);
-  return versioned?.endsWith(resumed) ? limits.map((limit) => ({ ...limit, rate: null })) : limits;
+  return versioned?.endsWith(undoing) ? limits.map((limit) => ({ ...limit, rate: null })) : limits;
 }
 
 export function covers(pattern: string | null, group: string): boolean {
@@ -91,17 +91,17 @@ export function leasesUnder(
 async function placeFreeAt(rows: Rows, lane: Lane, limit: Limit): Promise<string | undefined> {
   if (limit.concurrency === null) return undefined;
   const leases = leasesUnder(limit, lane);
-  const mustEnd = (await rows.count(items, leases)) - limit.concurrency + 1;
+  const kept = await collect(
+    rows.scan(items, { ...leases, index: "slots", gt: rows.now, faults: [] }),
+  );
+  const mustEnd = (await rows.count(items, leases)) + kept.length - limit.concurrency + 1;
   if (mustEnd <= 0) return undefined;
-  let left = mustEnd;
-  for await (const { row } of rows.scan(items, {
-    ...leases,
-    expected: Math.min(left, 100),
-    faults: [],
-  })) {
-    if (--left === 0) return row.lease?.expiresAt ?? never;
-  }
-  return never;
+  const soonest = rows.scan(items, { ...leases, expected: Math.min(mustEnd, 100), faults: [] });
+  const ends = [
+    ...(await collect(soonest, mustEnd)).map(({ row }) => row.lease?.expiresAt ?? never),
+    ...kept.map(({ row }) => row.slot?.until ?? never),
+  ];
+  return ends.sort()[mustEnd - 1] ?? never;
 }
 
 /** Another span counts afresh, which is also the way out from claims that a wrong clock dated far ahead. */

@@ -160,7 +160,7 @@ async function deliver(
   const occurrence = await loadOccurrence(core.rows, due.scheduleId, due.ordinal);
   const setting = { schedule, now: core.now };
   try {
-    const itemId = await core.attempt(() => send(core, schedule));
+    const itemId = await core.attempt(() => send(core, schedule, due.dueAt));
     await core.emit(one.close(occurrence, { phase: "completed", itemId }));
     return "delivered";
   } catch (error) {
@@ -181,10 +181,14 @@ async function deliver(
 }
 
 /** Gives the id of the item, if it made one. */
-async function send(core: Core, { id, target }: ScheduleRow): Promise<string | undefined> {
+async function send(
+  core: Core,
+  { id, target }: ScheduleRow,
+  scheduledFor: string,
+): Promise<string | undefined> {
   if (target.kind === "item") {
     const item = validateNow(newItem, target.item, "the schedule's item");
-    return (await createItem(core, { ...item, scheduleId: id })).id;
+    return (await createItem(core, { ...item, scheduleId: id, scheduledFor })).id;
   }
   if (target.kind === "job") {
     const job = validateNow(
@@ -192,7 +196,7 @@ async function send(core: Core, { id, target }: ScheduleRow): Promise<string | u
       { input: target.input, ...target.options },
       "the schedule's job",
     );
-    return (await createJob(core, target.name, { ...job, scheduleId: id })).id;
+    return (await createJob(core, target.name, { ...job, scheduleId: id, scheduledFor })).id;
   }
   const { kind, ...given } = target;
   await signal.run(core, validateNow(newSignal, given, "the schedule's signal"));

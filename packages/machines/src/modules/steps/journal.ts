@@ -8,10 +8,9 @@ import {
   limits,
 } from "@foldwork/events";
 import type { JobStep, Journal } from "@foldwork/projections";
-import { collect, hasEnded, items, jobSignals, jobSteps, type Rows } from "@foldwork/projections";
+import { collect, items, jobSteps, type Rows } from "@foldwork/projections";
 import { found } from "../../kernel/checks.ts";
 import type { Core } from "../../kernel/core.ts";
-import { first } from "../../kernel/due.ts";
 import { keysPerEvent } from "../../kernel/prune.ts";
 
 /** A wake reads the whole journal, so it has a limit. */
@@ -23,13 +22,19 @@ export type Amendment = Pick<JobStep, "attempts" | "reason" | "wakeAt" | "undo" 
 
 const noJournal: Journal = { round: 0, steps: 0, bytes: 0, owed: 0, running: 0, seq: 0 };
 
-/** Whether its outcome is unknown, and matters. */
+/** Whether a step's outcome is unknown, and matters. */
 export function isUnresolved({ status }: StepRecord): boolean {
   return status === "running" || status === "repair_required";
 }
 
-export function awaitsUndo({ status, undo }: StepRecord): boolean {
-  return status === "succeeded" && (undo === "pending" || undo === "repair_required");
+export function awaitsUndo(step: StepRecord): boolean {
+  const { undo = "done" } = step;
+  return !isUnresolved(step) && undo !== "done" && undo !== "abandoned";
+}
+
+/** Whether a job cannot fail, be cancelled or drop this step until something is done about it. */
+export function isOwed(step: StepRecord): boolean {
+  return isUnresolved(step) || awaitsUndo(step);
 }
 
 export function needsRepair({ status, undo }: StepRecord): boolean {
@@ -47,23 +52,13 @@ export async function stepsSince(rows: Rows, id: string, seq = 0): Promise<JobSt
   return hits.map(({ row }) => row.step);
 }
 
-/** The steps that wait, or with `by` those whose time has come by then, soonest first. */
-export async function waitingSteps(rows: Rows, id: string, by?: string): Promise<JobStep[]> {
-  const hits = await collect(
-    rows.scan(jobSteps, { index: "waiting", equals: [id], lte: by, expected: 8 }),
-  );
-  return hits.map(({ row }) => row.step);
-}
-
 export async function recordStep(
   { rows, emit }: Core,
   id: string,
-  given: StepRecord,
+  step: StepRecord,
   took?: number,
 ): Promise<void> {
-  const before = await loadStep(rows, id, given.name);
-  const mayTakeEffect = isUnresolved(given) || given.status === "succeeded";
-  const step = { ...given, undo: mayTakeEffect ? given.undo : undefined };
+  const before = await loadStep(rows, id, step.name);
   const known = await journalOf(rows, id);
   await emit([JobStepRecorded.of({ id, step, took, journal: replacing(known, before, step) })]);
 }
@@ -103,51 +98,6 @@ export async function dropSteps(
   }
 }
 
-/** Ends the sleeps and the waits whose time has come. Whatever else ends a step does this first, so that it cannot overtake them. */
-export async function endDueSteps(core: Core, id: string): Promise<void> {
-  for (const step of await waitingSteps(core.rows, id, core.now)) {
-    await recordStep(core, id, {
-      ...step,
-      status: step.kind === "sleep" ? "succeeded" : "timed_out",
-    });
-  }
-}
-
-/**
- * The step that a signal goes to. A wait that lost a race, or that a deploy removed, is never
- * ended, so of several it is the first of those that the function began last.
- */
-export async function waiterFor(
-  rows: Rows,
-  id: string,
-  signal: string,
-): Promise<JobStep | undefined> {
-  const waiters = (await waitingSteps(rows, id))
-    .filter((step) => step.signal === signal)
-    .sort((a, b) => a.seq - b.seq);
-  const [oldest, newest] = [waiters[0], waiters.at(-1)];
-  if (!oldest || !newest || oldest === newest) return oldest;
-  const movedOn = (await stepsSince(rows, id, oldest.seq)).findLast(
-    (step) => hasEnded(step) && step.seq < newest.seq,
-  );
-  return waiters.find(({ seq }) => seq > (movedOn?.seq ?? 0));
-}
-
-/** Ends a step that waits for a signal with the oldest one, and says whether there was one. */
-export async function takeSignal(core: Core, id: string, step: StepRecord): Promise<boolean> {
-  const hit = await first(
-    core.rows.scan(jobSignals, { equals: [id, step.signal ?? ""], expected: 1 }),
-  );
-  if (hit)
-    await recordStep(
-      core,
-      id,
-      { ...step, status: "succeeded", output: hit.row.payload },
-      hit.key[2],
-    );
-  return hit !== undefined;
-}
-
 async function journalOf(rows: Rows, id: string): Promise<Journal> {
   return found(await rows.get(items, id), "item", id).journal ?? noJournal;
 }
@@ -164,6 +114,6 @@ function replacing(
     steps: journal.steps + change(() => 1),
     bytes: journal.bytes + change(({ output }) => JSON.stringify(output)?.length ?? 0),
     running: journal.running + change(({ status }) => Number(status === "running")),
-    owed: journal.owed + change((step) => Number(isUnresolved(step) || awaitsUndo(step))),
+    owed: journal.owed + change((step) => Number(isOwed(step))),
   };
 }

@@ -36,13 +36,16 @@ const forClaims = {
   },
   // Those recorded as ready that a clock which steps back can hold again.
   readyFrom: wakeIndex((item: Item) => (item.readySince !== null && heldUntil(item)) || undefined),
-  leased: { each: leaseEntries },
+  leased: { each: (item) => (item.lease ? underLimits(item, item.lease.expiresAt ?? never) : []) },
+  slots: { each: (item) => (item.slot ? underLimits(item, item.slot.until) : []) },
+  declined: {
+    by: ({ declined }) => (declined === undefined ? undefined : [declined]),
+    across: "realms",
+  },
 } satisfies Record<string, IndexOptions<Item>>;
 
-/** A lease, by its expiry, under each job and group that a limit could count it for. */
-function leaseEntries({ lease, job = undefined, group = undefined }: Item): Tuple[] {
-  if (!lease) return [];
-  const until = lease.expiresAt ?? never;
+/** A lease or a kept slot, by its end, under each job and group that a limit could count it for. */
+function underLimits({ job, group }: Item, until: string): Tuple[] {
   const entries: Tuple[] = [];
   if (job !== undefined) entries.push([job, null, until]);
   if (group !== undefined) entries.push([null, group, until]);

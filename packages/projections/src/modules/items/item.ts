@@ -11,6 +11,7 @@ import {
   itemFields,
   itemStatuses,
   type Json,
+  jobSettings,
   journalSchema,
   type Lease,
   leaseSchema,
@@ -19,6 +20,7 @@ import {
   type Ref,
   type RetryPolicy,
   type Scope,
+  slotSchema,
   unwindingSchema,
 } from "@foldwork/events";
 import { z } from "zod";
@@ -90,7 +92,23 @@ export interface Item extends Scope {
   readonly job?: string;
   /** Absent for version 1. */
   readonly jobVersion?: number;
+  /** It was enqueued by a bare name, and no worker has chosen its version yet. */
+  readonly anyVersion?: true;
+  /** The `seq` at which a worker found that none of its versions accepts the input. */
+  readonly declined?: number;
   readonly input?: Json;
+  /** What the input's schema filled in at the first attempt, which every later one gets too. */
+  readonly defaults?: Json;
+  /** How long one claim of this job may take. */
+  readonly timeoutMs?: number;
+  /** When the occurrence that made it was due. */
+  readonly scheduledFor?: string;
+  /** How many of a job's `attempts` ended with a lease that ran out. */
+  readonly expiries?: number;
+  /** The name, message and JSON fields of what a step's child last threw. */
+  readonly error?: Json;
+  /** The lease with this token has ended while its handler ran, and limits count it until this time at most. */
+  readonly slot?: { readonly token: number; readonly until: string };
   readonly dedupeKey?: string;
   /** Keeps the keys of a job's steps apart from those of a forgotten job that had the same id. */
   readonly salt?: number;
@@ -98,14 +116,23 @@ export interface Item extends Scope {
   readonly journal?: Journal;
   /** Set from when a job parks until its next claim. It waits until this time at most, or with `null` for ever. */
   readonly parkedUntil?: string | null;
-  /** How a job will end, once its steps have been undone. */
+  /** The status that a job will get, once its steps have been undone. With `open` it runs again. */
   readonly unwinding?: {
-    readonly status: "failed" | "cancelled";
+    readonly status: "failed" | "cancelled" | "open";
     readonly reason?: string;
+    readonly rerun?: Rerun;
     readonly seq: number;
   };
   /** The job, and its step, that made this item and waits for it. */
   readonly caller?: { readonly id: string; readonly step: string };
+}
+
+/** The steps that a job is to run again, beside the failures that ended it. */
+export interface Rerun {
+  /** Those that began at this `seq` or later. */
+  readonly from?: number;
+  /** The mutating steps with no undo that an operator has named. The others are kept. */
+  readonly repeat?: readonly string[];
 }
 
 /** A job's journal in figures. */
@@ -155,7 +182,12 @@ const shape = {
   output: field.storedJson.optional(),
   holds: holdsSchema.optional(),
   job: text.optional(),
-  jobVersion: z.number().optional(),
+  ...jobSettings.shape,
+  declined: z.number().optional(),
+  defaults: field.storedJson.optional(),
+  expiries: z.number().optional(),
+  error: field.storedJson.optional(),
+  slot: slotSchema.optional(),
   input: field.storedJson.optional(),
   dedupeKey: text.optional(),
   salt: z.number().optional(),
@@ -190,9 +222,11 @@ export function heldUntil({
   retryAt,
   parkedUntil = null,
   unwinding,
+  slot,
 }: Item): string {
   const own = later(retryAt ?? "", parkedUntil);
-  return unwinding ? own : later(later(own, notBefore), snoozedUntil);
+  // An undo must not overtake the code of its step.
+  return unwinding ? later(own, slot?.until ?? null) : later(later(own, notBefore), snoozedUntil);
 }
 
 export function hasSteps({ journal }: Pick<Item, "journal">): boolean {

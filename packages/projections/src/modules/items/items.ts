@@ -22,18 +22,26 @@ import {
   ItemReleased,
   ItemRenewed,
   ItemReopened,
+  ItemSlotFreed,
+  ItemSlotKept,
   ItemSubmitted,
   ItemUnblocked,
   ItemUpdated,
   ItemWaitEnded,
   ItemWaitStarted,
+  JobDeclined,
+  JobPrepared,
+  JobReplaced,
   JobRestated,
+  JobRewound,
   JobStepAmended,
   JobStepRecorded,
   JobStepsDropped,
   JobUnwinding,
   JobWoken,
+  jobSettings,
   NumbersRestated,
+  timeAfter,
   type WaitKind,
 } from "@foldwork/events";
 import { defineProjection, type Mutable, remove, replace } from "../../kernel/define.ts";
@@ -105,6 +113,26 @@ function unclaim(item: Draft, status: "open" | "blocked", reason: string | null 
   item.claimedAt = null;
 }
 
+/** A holder learns within so long that another has ended its lease. */
+const noticeMs = 2500;
+
+/** Call it before the lease ends. Only a holder that named a grace time will say when it has stopped. */
+function keepSlot(item: Draft, { at }: Event<unknown>): void {
+  const { token = 0, graceMs } = item.lease ?? {};
+  if (graceMs !== undefined) item.slot = { token, until: timeAfter(at, graceMs + noticeMs) };
+}
+
+function resetAttempts(item: Draft): void {
+  item.attempts = 0;
+  delete item.expiries;
+  delete item.error;
+}
+
+function unpark(item: Draft): void {
+  delete item.parkedUntil;
+  delete item.declined;
+}
+
 /** A command on the item itself overrides the cascades that reached it. */
 function dropHolds(item: Draft, kind: "blocks" | "snoozes"): void {
   if (!item.holds) return;
@@ -119,6 +147,23 @@ function countWait(item: Draft, as: WaitKind, by: 1 | -1): void {
   item.waitingOn = { ...item.waitingOn, [count]: item.waitingOn[count] + by };
 }
 
+function setOrDelete<Name extends keyof Draft>(item: Draft, name: Name, value: Draft[Name]): void {
+  if (value === undefined) delete item[name];
+  else item[name] = value;
+}
+
+/** The fields that `JobRestated` leaves out when the job has none. */
+const restatedOptions = [
+  "parkedUntil",
+  "jobVersion",
+  "anyVersion",
+  "declined",
+  "defaults",
+  "error",
+  "expiries",
+  "slot",
+] as const;
+
 function setHolds(item: Draft, holds: readonly ItemHold[]): void {
   if (holds.length > 0) item.holds = holds;
   else delete item.holds;
@@ -126,7 +171,7 @@ function setHolds(item: Draft, holds: readonly ItemHold[]): void {
 
 export const items = defineProjection({
   name: "items",
-  version: 2,
+  version: 3,
   schema: itemSchema,
   initial: (): Draft => blank,
   indexes: itemIndexes,
@@ -163,12 +208,12 @@ export const items = defineProjection({
   .on(ItemClaimed, {
     key,
     reduce: (item, event) => {
-      const { owner, claimedAt } = event.data;
+      const { owner, claimedAt, graceMs } = event.data;
       item.status = "in_progress";
       item.reason = null;
       item.retryAt = null;
-      delete item.parkedUntil;
-      item.lease = leaseFrom(event);
+      unpark(item);
+      item.lease = graceMs === undefined ? leaseFrom(event) : { ...leaseFrom(event), graceMs };
       if (!item.claimedBy.includes(owner)) item.claimedBy = [...item.claimedBy, owner];
       item.owner = owner;
       item.claimedAt = claimedAt;
@@ -185,6 +230,7 @@ export const items = defineProjection({
   .on(ItemReleased, {
     key,
     reduce: (item, event) => {
+      if (event.data.forced) keepSlot(item, event);
       unclaim(item, "open");
       const { retryAt, parkedUntil } = event.data;
       if (retryAt) item.retryAt = retryAt;
@@ -200,6 +246,13 @@ export const items = defineProjection({
       touch(item, event);
     },
   })
+  .on(ItemSlotKept, { key, reduce: keepSlot })
+  .on(ItemSlotFreed, {
+    key,
+    reduce: (item) => {
+      delete item.slot;
+    },
+  })
   .on(ItemHoldsChanged, { key, reduce: (item, { data }) => setHolds(item, data.holds) })
   .on(ItemAttemptFailed, {
     key,
@@ -207,6 +260,7 @@ export const items = defineProjection({
       unclaim(item, "open", event.data.reason);
       item.attempts = event.data.attempt;
       item.retryAt = event.data.retryAt;
+      if (!item.unwinding) setOrDelete(item, "error", event.data.error);
       touch(item, event);
     },
   })
@@ -215,6 +269,8 @@ export const items = defineProjection({
     reduce: (item, event) => {
       unclaim(item, "open");
       item.attempts = event.data.attempt;
+      setOrDelete(item, "expiries", event.data.expiries);
+      if (!item.unwinding) delete item.error;
       touch(item, event);
     },
   })
@@ -260,6 +316,7 @@ export const items = defineProjection({
   .on(ItemBlocked, {
     key,
     reduce: (item, event) => {
+      if (event.data.forced) keepSlot(item, event);
       unclaim(item, "blocked", event.data.reason);
       const blocks = item.holds?.filter(({ until }) => until === null) ?? [];
       if (blocks.length > 0 && !blocks.some(({ by }) => by === item.id)) {
@@ -271,6 +328,8 @@ export const items = defineProjection({
   .on(ItemClosed, {
     key,
     reduce: (item, event) => {
+      if (event.data.forced) keepSlot(item, event);
+      if (event.data.status !== "failed") delete item.error;
       item.status = event.data.status;
       item.reason = event.data.reason ?? null;
       item.lease = null;
@@ -280,7 +339,7 @@ export const items = defineProjection({
       item.closedAt = event.data.closedAt ?? event.at;
       if (event.data.output !== undefined) item.output = event.data.output;
       delete item.holds;
-      delete item.parkedUntil;
+      unpark(item);
       delete item.unwinding;
       touch(item, event);
     },
@@ -289,7 +348,7 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       unclaim(item, "open");
-      item.attempts = 0;
+      resetAttempts(item);
       item.confirmedBy = [];
       item.closedAt = null;
       delete item.output;
@@ -305,14 +364,55 @@ export const items = defineProjection({
         "step" in data ? hasEnded(data.step) : "names" in data || data.amendment.undo === "done";
       if (!isProgress) return;
       item.attempts = 0;
+      delete item.expiries;
       if (item.lease && item.lease.attempt > 1) item.lease = { ...item.lease, attempt: 1 };
     },
   })
   .on(JobRestated, {
     key,
     reduce: (item, { data }) => {
-      delete item.parkedUntil;
+      for (const name of restatedOptions) delete item[name];
       Object.assign(item, data);
+    },
+  })
+  .on(JobPrepared, {
+    key,
+    reduce: (item, { data }) => {
+      if (item.declined !== undefined) item.reason = null;
+      unpark(item);
+      delete item.anyVersion;
+      setOrDelete(item, "jobVersion", data.jobVersion);
+      setOrDelete(item, "defaults", data.defaults);
+    },
+  })
+  .on(JobDeclined, {
+    key,
+    reduce: (item, { data, seq }) => {
+      item.reason = data.reason;
+      item.declined = seq;
+    },
+  })
+  .on(JobReplaced, {
+    key,
+    reduce: (item, event) => {
+      const { data } = event;
+      resetAttempts(item);
+      unpark(item);
+      item.retryAt = null;
+      if (item.status === "open") item.reason = null;
+      delete item.defaults;
+      for (const name of jobSettings.keyof().options) setOrDelete(item, name, data[name]);
+      touch(item, event);
+    },
+  })
+  .on(JobRewound, {
+    key,
+    reduce: (item, event) => {
+      resetAttempts(item);
+      unpark(item);
+      item.retryAt = null;
+      delete item.unwinding;
+      touch(item, event);
     },
   })
   .on(JobWoken, {

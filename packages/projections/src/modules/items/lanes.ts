@@ -1,15 +1,16 @@
 // A lane is the ready items that the same claims and the same limits apply to. This projection
 // knows each lane's first item, so a claim finds the next lane without looking at the others.
 
-import { LaneMoved, LanesRestated, laneHeadSchema, versioned } from "@foldwork/events";
+import { LaneMoved, LanesRestated, laneHeadSchema, parseKind } from "@foldwork/events";
 import { z } from "zod";
 import { defineProjection, remove, replace } from "../../kernel/define.ts";
 import type { Tuple } from "../../kernel/keys.ts";
 import { digest, maybeText, text, wakeIndex, whole } from "../shared.ts";
 import type { Item } from "./item.ts";
+import { isUnwinding } from "./phase.ts";
 
 export interface Lane {
-  /** The job's name, with `@` and its version after the first, and perhaps `resumed`. */
+  /** The job's name. After it come `@` and a version above 1 or `*` for any, and perhaps `undoing`. */
   readonly job: string | null;
   readonly group: string | null;
   readonly requires: readonly string[];
@@ -21,18 +22,33 @@ export const plainLane: Lane = { job: null, group: null, requires: [] };
 /** Sorts after every time. */
 export const never = "never";
 
-/** A job that goes on after it has parked, or that unwinds, is in a lane of its own, since no rate holds it. */
-export const resumed = "+";
+/** A job that undoes its steps is in a lane of its own, since no rate holds it. */
+export const undoing = "!";
+
+/** Ends the name of a lane in a log of format 2. It held the jobs that undid, and those that had parked. */
+export const formerlyResumed = "+";
+
+function laneName(job: string, version: number | "*" = 1): string {
+  return version === 1 ? job : `${job}@${version}`;
+}
+
+/** The lanes that a claim of these jobs takes from. A name without a version stands for version 1. */
+export function laneNames(kinds: readonly string[]): string[] {
+  const names = kinds.map(parseKind).flatMap(({ name, version }) => {
+    const own = laneName(name, version);
+    return [own, own + undoing, laneName(name, "*")];
+  });
+  return [...new Set(names)];
+}
 
 export function laneOf(item: Item): Lane {
-  const { job, jobVersion, group, requires } = item;
+  const { job, jobVersion, anyVersion, group, requires } = item;
   if (job === undefined && group === undefined && requires === undefined) return plainLane;
   return {
     job:
       job === undefined
         ? null
-        : versioned(job, jobVersion) +
-          (item.parkedUntil !== undefined || item.unwinding ? resumed : ""),
+        : laneName(job, anyVersion ? "*" : jobVersion) + (isUnwinding(item) ? undoing : ""),
     group: group ?? null,
     requires: requires ?? [],
   };
@@ -85,18 +101,21 @@ function openHeads(order: (head: LaneHead, row: Lanes) => Tuple): {
   };
 }
 
-/** When time alone lets one of its lanes go. */
+const longAgo = new Date(0).toISOString();
+
+/** When time alone lets one of its lanes go. A lane of format 2 is due at once, so that the next claim restates it. */
 export function lanesWakeAt({
   heads,
 }: {
   readonly heads: readonly LaneHead[];
 }): string | undefined {
+  if (heads.some(({ job }) => job?.endsWith(formerlyResumed))) return longAgo;
   return heads.flatMap(({ heldUntil }) => (heldUntil === never ? [] : (heldUntil ?? []))).sort()[0];
 }
 
 export const lanes = defineProjection({
   name: "items.lanes",
-  version: 1,
+  version: 2,
   schema,
   initial: (): Lanes => ({ group: null, requires: [], turn: 0, heads: [] }),
   indexes: {

@@ -1,0 +1,103 @@
+// A job that kills its process takes every job in that process with it, and nobody can tell which
+// one did it. So a job that has lost its process too often runs alone in its next one. A claim
+// stops before such a job, the process's job workers then claim nothing until their jobs have
+// ended, and only then is the job claimed. It holds no lease meanwhile, so waiting costs no attempt.
+
+import type { Item } from "@foldwork/projections";
+import { mustRunAlone } from "@foldwork/projections";
+import { defer } from "../kernel/defer.ts";
+import { firstOf } from "../kernel/signals.ts";
+import { sleep, type Time } from "../kernel/time.ts";
+import { leaseCheckMs } from "../loop/keep-alive.ts";
+import type { ClaimGate } from "../workers/loop.ts";
+
+/** A job that never ends must not stop the process's claims for good, so none is waited for longer. */
+const patienceMs = 60_000;
+
+/** The claims and the jobs that are under way in this process, each with its worker. */
+const running = new Map<object, Isolation>();
+/** The workers that wait to run a job alone, each with the time at which it began to. */
+const waiting = new Map<Isolation, number>();
+let alone: Isolation | undefined;
+let changed = defer();
+
+function announceChange(): void {
+  changed.resolve();
+  changed = defer();
+}
+
+/** One job worker's part in this. */
+export class Isolation implements ClaimGate {
+  readonly #time: Time;
+  /** The claim that is under way has come to a job that must run alone. */
+  #hasMetOne = false;
+
+  constructor(time: Time) {
+    this.#time = time;
+  }
+
+  /** How many jobs the claim may take. */
+  limit(free: number): number {
+    return alone === this ? 1 : free;
+  }
+
+  readonly admits = (job: Item): boolean => {
+    if (!mustRunAlone(job)) return true;
+    this.#hasMetOne = true;
+    return alone === this;
+  };
+
+  async enter(signal: AbortSignal): Promise<void> {
+    for (let hasWaited = false; !signal.aborted && !this.#mayEnter(hasWaited); hasWaited = true) {
+      const { promise } = changed;
+      await firstOf(
+        signal,
+        () => promise,
+        (race) => sleep(leaseCheckMs, race),
+      );
+    }
+    this.#hasMetOne = false;
+    running.set(this, this);
+  }
+
+  leave(started: readonly Promise<unknown>[]): boolean {
+    const isRefused = this.#hasMetOne && alone !== this;
+    const runsAlone = this.#hasMetOne && alone === this && started.length > 0;
+    running.delete(this);
+    for (const job of started) {
+      running.set(job, this);
+      void job.then(() => {
+        running.delete(job);
+        if (runsAlone && alone === this) alone = undefined;
+        if (runsAlone || waiting.size > 0) announceChange();
+      });
+    }
+    const wasInTheWay = alone === this || waiting.size > 0;
+    if (alone === this && !runsAlone) alone = undefined;
+    if (!isRefused) waiting.delete(this);
+    else if (!waiting.has(this)) waiting.set(this, this.#time.steadyMs);
+    if (wasInTheWay && !isRefused) announceChange();
+    return isRefused;
+  }
+
+  rest(): void {
+    if (waiting.delete(this)) announceChange();
+  }
+
+  close(): void {
+    for (const [one, worker] of running) if (worker === this) running.delete(one);
+    if (alone === this) alone = undefined;
+    waiting.delete(this);
+    announceChange();
+  }
+
+  /** A worker that waits claims now and then, to see whether another process has taken the job. */
+  #mayEnter(hasWaited: boolean): boolean {
+    const since = waiting.get(this);
+    if (alone) return false;
+    if (since === undefined) return waiting.size === 0;
+    if (this.#time.steadyMs - since >= patienceMs) running.clear();
+    if (running.size === 0) alone = this;
+    return alone === this || hasWaited;
+  }
+}

@@ -1,0 +1,76 @@
+// The queue of one jobs worker: the items' queue, with the worker's versions and its turn to run a job alone.
+
+import { FoldworkError, kindOfJob, lowestAccepting, quote, validateNow } from "@foldwork/events";
+import type { Queue, Search } from "@foldwork/machines";
+import { isolated, itemQueue, jobFilter, versionCommands } from "@foldwork/machines";
+import type { ClaimedItem, Item, RowFault, Rows } from "@foldwork/projections";
+import { reachOf } from "@foldwork/projections";
+import { z } from "zod";
+import { defineJob, type Job } from "./define.ts";
+import type { Isolation } from "./isolation.ts";
+
+/** By a job's name, the versions of it that a worker has. */
+export type Versions = ReadonlyMap<string, readonly Job[]>;
+
+export function versionsOf(jobs: readonly Job[]): Versions {
+  const definition = z.custom<Job>(
+    (job) => typeof job === "object" && job !== null,
+    "must come from defineJob",
+  );
+  const given = validateNow(z.array(definition).min(1), jobs, "workers.jobs: the jobs");
+  const versions = new Map<string, Job[]>();
+  for (const job of [...new Set(given)].map((one) => ({
+    ...one,
+    version: defineJob(one).version,
+  }))) {
+    const others = versions.get(job.name) ?? [];
+    if (others.some(({ version }) => version === job.version))
+      throw new FoldworkError(
+        "invalid_input",
+        `workers.jobs was given two jobs named ${quote(kindOfJob(job))}`,
+      );
+    versions.set(job.name, [...others, job]);
+  }
+  return versions;
+}
+
+/** One claim gives so many declined jobs their version at most. */
+const mostAccepted = 100;
+
+export function jobQueue(versions: Versions, isolation: Isolation): Queue<Search, ClaimedItem> {
+  /** The jobs that were declined up to this `seq` are none that this worker can run. */
+  let checked = 0;
+  let accepted: { job: Item; version: number }[] = [];
+
+  /** Schemas are users' code, so they are asked here and not under the write lock. */
+  async function findAccepted(rows: Rows, filter: Search, faults: RowFault[]): Promise<boolean> {
+    accepted = [];
+    for await (const { row: job } of versionCommands.declinedJobs(
+      rows,
+      reachOf(rows, filter),
+      checked,
+      faults,
+    )) {
+      const choice = await lowestAccepting(versions.get(job.job ?? "") ?? [], job.input).catch(
+        () => undefined,
+      );
+      if (choice?.job) accepted.push({ job, version: choice.job.version });
+      else if (accepted.length === 0) checked = job.declined ?? checked;
+      if (accepted.length === mostAccepted) break;
+    }
+    return accepted.length > 0;
+  }
+
+  return {
+    ...itemQueue,
+    name: "jobs",
+    filter: jobFilter,
+    hasWork: async (rows, filter, faults) =>
+      (await findAccepted(rows, filter, faults)) || itemQueue.hasWork(rows, filter, faults),
+    async claim(core, options, limit) {
+      for (const { job, version } of accepted.splice(0))
+        await isolated(core, job, (scoped) => versionCommands.accept(scoped, job, version));
+      return itemQueue.claim(core, options, isolation.limit(limit), isolation.admits);
+    },
+  };
+}

@@ -1,0 +1,97 @@
+// Runs a job again, after a reopening, a rejection or a restart. No step leaves the journal before
+// it is undone, and a mutation that cannot be undone leaves it only if an operator names it. A
+// step's child job keeps its journal under the same rules, so the step takes that child up again.
+
+import { FoldworkError, itemStream } from "@foldwork/events";
+import type { Item, JobStep, Rerun } from "@foldwork/projections";
+import { hasSteps, isLive, items } from "@foldwork/projections";
+import type { Core, Decision } from "../../kernel/core.ts";
+import { dropSteps, recordStep, stepsSince } from "../steps/journal.ts";
+import { isAskedFor, isIrreversible, owedSteps, stepsToRerun } from "../steps/rules.ts";
+import { requireFreeKey } from "./dedupe.ts";
+import { endJob } from "./ending-rules.ts";
+import * as rules from "./rules.ts";
+import { cancelChildren, type Make } from "./workflows.ts";
+
+/** Gives `opening`, the decision that makes the item open, and after it what starts any undoing. */
+export async function runAgain(
+  core: Core,
+  item: Item,
+  opening: Decision,
+  rerun: Rerun,
+  make: Make,
+): Promise<Decision> {
+  if (item.job === undefined) return opening;
+  if (!isLive(item)) await requireReopenable(core, item);
+  if (!item.journal) return opening;
+  const steps = await stepsSince(core.rows, item.id);
+  const outcome = { status: "open", rerun } as const;
+  const owes = owedSteps(steps, outcome).length > 0;
+  await undoChildren(
+    core,
+    item,
+    steps.filter((step) => isAskedFor(rerun, step)),
+    make,
+  );
+  if (!owes) await dropForRerun(core, item, rerun);
+  return [...opening, ...endJob(item, outcome, { owes })];
+}
+
+/** Gives a job the outcome that it was waiting for, if it has undone all that it had to. */
+export async function finishUnwinding(core: Core, job: Item): Promise<Decision> {
+  const { unwinding } = job;
+  if (!unwinding || owedSteps(await stepsSince(core.rows, job.id), unwinding).length > 0) return [];
+  if (unwinding.rerun) await dropForRerun(core, job, unwinding.rerun);
+  return endJob(job, unwinding, { owes: false });
+}
+
+/** Has the child jobs of these steps undo what they did, at any depth, even if they completed. */
+export async function undoChildren(
+  core: Core,
+  job: Item,
+  steps: readonly Pick<JobStep, "child">[],
+  make: Make,
+): Promise<void> {
+  await cancelChildren(core, job, steps, make);
+  for (const step of steps) {
+    const child = await childOf(core, step);
+    if (!child?.journal) continue;
+    await undoChildren(core, child, await stepsSince(core.rows, child.id), make);
+    if (isLive(child) || !child.journal.owed) continue;
+    await requireReopenable(core, child);
+    const reason = `${rules.name(job)}, which made it, runs its step again`;
+    await make(child, [...rules.reopen(child), ...endJob(child, { status: "cancelled", reason })]);
+  }
+}
+
+async function dropForRerun(core: Core, job: Item, rerun: Rerun): Promise<void> {
+  const dropped: JobStep[] = [];
+  for (const step of stepsToRerun(await stepsSince(core.rows, job.id), rerun)) {
+    if (isIrreversible(step) && !rerun.repeat?.includes(step.name)) continue;
+    const { name, kind, round, startedAt } = step;
+    const child = kind === "call" ? await childOf(core, step) : undefined;
+    const reuse =
+      step.reuse === "new" || !isAskedFor(rerun, step) ? (step.reuse ?? "resume") : "restart";
+    if (child && (reuse !== "restart" || hasSteps(child))) {
+      const again = { status: "retrying", attempts: 0, child: child.id, reuse } as const;
+      await recordStep(core, job.id, { name, kind, round, startedAt, ...again });
+    } else dropped.push(step);
+  }
+  const needsNewKeys = rerun.from !== undefined || dropped.some(({ undo }) => undo === "done");
+  await dropSteps(core, job.id, dropped, needsNewKeys);
+}
+
+async function childOf(
+  { rows }: Core,
+  { child }: Pick<JobStep, "child">,
+): Promise<Item | undefined> {
+  return child === undefined ? undefined : rows.get(items, child);
+}
+
+async function requireReopenable(core: Core, job: Item): Promise<void> {
+  if (await core.wasRedacted(itemStream(job.id))) {
+    const message = `${rules.name(job)} was redacted, and would run without its data; enqueue a new job`;
+    throw new FoldworkError("illegal_transition", message, { id: job.id, redacted: true });
+  }
+  await requireFreeKey(core.rows, job);
+}

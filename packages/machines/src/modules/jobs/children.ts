@@ -1,0 +1,84 @@
+// The child of a `call` or an `item` step. A step that runs again takes up the child that it had,
+// as does one that names the id of an earlier child.
+
+import { EdgeLinked, FoldworkError, quote, sameJson } from "@foldwork/events";
+import type { Item, JobStep } from "@foldwork/projections";
+import { isEnding, isLive, items } from "@foldwork/projections";
+import type { Core } from "../../kernel/core.ts";
+import { Ripple } from "../edges/ripple.ts";
+import { Changes, loadItem } from "../items/change.ts";
+import { addItem } from "../items/commands.ts";
+import type { ValidItem } from "../items/inputs.ts";
+import { runAgain, undoChildren } from "../items/rerun.ts";
+import * as rules from "../items/rules.ts";
+import { cancelChildren, outcomeOf } from "../items/workflows.ts";
+import { dropSteps, loadStep, type StepRecord, stepsSince } from "../steps/journal.ts";
+import { asItem, replaceItem } from "./commands.ts";
+import type { ValidJob } from "./inputs.ts";
+
+/** The child of a step, with its input checked. */
+export type Child =
+  { readonly job: string; readonly fields: ValidJob } | { readonly item: ValidItem };
+
+type Reuse = NonNullable<JobStep["reuse"]>;
+
+/** Gives what the step is to record of its child. */
+export async function beginChild(
+  core: Core,
+  job: Item,
+  step: string,
+  child: Child,
+): Promise<Partial<StepRecord>> {
+  const caller = { id: job.id, step };
+  const own = "job" in child ? asItem(child.job, child.fields) : child.item;
+  const fresh = { group: job.group, priority: job.priority, ...own, caller };
+  if ([...(fresh.parent ?? []), ...(fresh.blockedBy ?? [])].includes(job.id)) {
+    throw new FoldworkError(
+      "invalid_input",
+      `step ${quote(step)}: its job cannot be its child's parent or blocker, since the step itself waits for the child`,
+    );
+  }
+  const known = await loadStep(core.rows, job.id, step);
+  const id = known?.child ?? fresh.id;
+  const earlier = id === undefined ? undefined : await core.rows.get(items, id);
+  const ripple = new Ripple(core);
+  if (earlier && sameJson(earlier.caller ?? null, caller) && earlier.job === fresh.job) {
+    const reuse = known?.reuse ?? (job.journal?.round ? "new" : "resume");
+    const isSame = sameJson({ input: earlier.input }, { input: fresh.input });
+    const how = reuse === "resume" && !isSame ? "restart" : reuse;
+    const record = await takeUp(core, ripple, job, earlier, fresh, how);
+    await ripple.finish();
+    return { ...record, child: earlier.id };
+  }
+  const made = await addItem(core, ripple, fresh);
+  await ripple.finish();
+  // A `parent` edge would hold the job back until the child had finished, so this one is only for the eye.
+  await core.emit([EdgeLinked.of({ kind: "derived_from", from: made, to: job.id })]);
+  return { child: made };
+}
+
+async function takeUp(
+  core: Core,
+  ripple: Ripple,
+  job: Item,
+  { id }: Item,
+  fresh: ValidItem,
+  reuse: Reuse,
+): Promise<Partial<StepRecord>> {
+  const { make } = new Changes(core, ripple);
+  if (reuse === "restart") await undoChildren(core, job, [{ child: id }], make);
+  if (reuse === "new") await cancelChildren(core, job, [{ child: id }], make);
+  const child = await loadItem(core.rows, { id });
+  // Its undos need the input that it had.
+  if (isEnding(child)) return { reuse };
+  if (isLive(child)) return {};
+  if (reuse === "resume" && child.status === "completed") return outcomeOf(child);
+
+  if (reuse === "new" && child.journal)
+    await dropSteps(core, id, await stepsSince(core.rows, id), true);
+  const rerun = reuse === "restart" ? { from: 0 } : {};
+  await make(child, await runAgain(core, child, rules.reopen(child), rerun, make));
+  if (reuse !== "resume" || child.job === undefined)
+    await replaceItem(core, ripple, await loadItem(core.rows, { id }), fresh);
+  return {};
+}

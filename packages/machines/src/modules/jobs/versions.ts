@@ -1,0 +1,52 @@
+// What a worker records of a job's input before it runs the job, and the jobs that no version has accepted.
+
+import type { NewEvent } from "@foldwork/events";
+import { ItemReleased, JobDeclined, JobPrepared, type Json } from "@foldwork/events";
+import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
+import { items } from "@foldwork/projections";
+import type { Core } from "../../kernel/core.ts";
+import { cut } from "../../kernel/uncertain.ts";
+import { followUp } from "../items/change.ts";
+import * as rules from "../items/rules.ts";
+import { type Held, loadHeld } from "./pass.ts";
+
+const prepared = ({ id }: Item, version: number, defaults?: Json): NewEvent =>
+  JobPrepared.of({ id, jobVersion: version === 1 ? undefined : version, defaults });
+
+/** `defaults` is what the input's schema filled in. */
+export async function prepare(
+  core: Core,
+  holder: Held,
+  version: number,
+  defaults: Json | undefined,
+): Promise<void> {
+  await core.emit([prepared(await loadHeld(core, holder), version, defaults)]);
+}
+
+/** Parks a job that names no version, until a worker finds that one of its own accepts the input. */
+export async function decline(core: Core, holder: Held, reason: string): Promise<void> {
+  const job = await loadHeld(core, holder);
+  await core.emit([
+    ItemReleased.of({ ...rules.facts(job), parkedUntil: null }),
+    JobDeclined.of({ id: job.id, reason: cut(reason) }),
+  ]);
+  await followUp(core, job);
+}
+
+/** The jobs that were declined after this `seq`, in that order. */
+export function declinedJobs(
+  rows: Rows,
+  reach: Reach,
+  after: number,
+  faults: RowFault[],
+): AsyncIterable<Hit<Item>> {
+  return rows.scan(items, { index: "declined", gt: after, reach, faults, expected: 1 });
+}
+
+/** Gives a declined job this version, unless it has changed since it was read. */
+export async function accept(core: Core, { id, declined }: Item, version: number): Promise<void> {
+  const job = await core.rows.get(items, id);
+  if (!job || job.declined !== declined) return;
+  await core.emit([prepared(job, version)]);
+  await followUp(core, job);
+}

@@ -1,0 +1,90 @@
+// Ends the steps that wait: for a time, a signal or a child. They end in the order in which those
+// things happened, however late a worker comes. Only a worker hands a signal to a step, since only
+// the function knows which of its waits still listen. So while a job has signals that it has not
+// taken, nothing else ends a step, and the worker ends one at a time.
+
+import type { JobStep, Rows } from "@foldwork/projections";
+import { collect, jobSignals, jobSteps } from "@foldwork/projections";
+import type { Core } from "../../kernel/core.ts";
+import { first } from "../../kernel/due.ts";
+import type { StepRecord } from "./journal.ts";
+import { loadStep, recordStep } from "./journal.ts";
+
+/** A `waitFor` step whose function would see a signal. */
+export interface Listener {
+  readonly name: string;
+  /** The signal's name in the deployed code. */
+  readonly signal: string;
+  /** The last check before the signal is taken. Once it has said yes, the step must get the signal. */
+  accepts(): boolean;
+}
+
+/** The steps that wait, or with `by` those whose time has come by then, soonest first. */
+export async function* waitingSteps(
+  rows: Rows,
+  id: string,
+  by?: string,
+): AsyncGenerator<JobStep, void> {
+  const hits = rows.scan(jobSteps, { index: "waiting", equals: [id], lte: by, expected: 8 });
+  for await (const { row } of hits) yield row.step;
+}
+
+/** Whether the job has a signal that it has not taken. */
+export async function hasSignal(rows: Rows, id: string): Promise<boolean> {
+  return (await first(rows.scan(jobSignals, { equals: [id], expected: 1 }))) !== undefined;
+}
+
+/** Ends every step whose time has come, unless a signal may have to go first. Says whether it could. */
+export async function endDueSteps(core: Core, id: string): Promise<boolean> {
+  if (await hasSignal(core.rows, id)) return false;
+  for (const step of await collect(waitingSteps(core.rows, id, core.now)))
+    await endDue(core, id, step);
+  return true;
+}
+
+/** Ends a step whose child has finished, or notes that it is due if a signal may have to go first. */
+export async function endWithChild(
+  core: Core,
+  id: string,
+  step: StepRecord & { readonly status: "succeeded" | "failed" },
+): Promise<void> {
+  const later = { status: "waiting", endsAs: step.status, wakeAt: core.now } as const;
+  await recordStep(core, id, (await endDueSteps(core, id)) ? step : { ...step, ...later });
+}
+
+/** Ends the step whose signal or time came first. Of the listeners for one signal, the first in the list gets it. */
+export async function endNextStep(
+  core: Core,
+  id: string,
+  listeners: readonly Listener[],
+): Promise<void> {
+  if (await endDueSteps(core, id)) return;
+  const { rows, now } = core;
+  const due = await first(waitingSteps(rows, id, now));
+  const oldest = [];
+  for (const name of new Set(listeners.map(({ signal }) => signal))) {
+    const hit = await first(rows.scan(jobSignals, { equals: [id, name], expected: 1 }));
+    if (hit) oldest.push({ ...hit.row, name, seq: hit.key[2] });
+  }
+  for (const { name, seq, at, payload } of oldest.sort((a, b) => a.seq - b.seq)) {
+    if (due && at >= (due.wakeAt ?? "") && seq > (due.endsAs ? due.seq : due.startSeq)) break;
+    const listener = listeners.find(({ signal, accepts }) => signal === name && accepts());
+    const step = listener && (await loadStep(rows, id, listener.name));
+    if (step)
+      return recordStep(
+        core,
+        id,
+        { ...step, signal: name, status: "succeeded", output: payload },
+        seq,
+      );
+  }
+  if (due) await endDue(core, id, due);
+}
+
+function endDue(core: Core, id: string, { endsAs, ...step }: JobStep): Promise<void> {
+  if (endsAs) return recordStep(core, id, { ...step, status: endsAs, wakeAt: undefined });
+  return recordStep(core, id, {
+    ...step,
+    status: step.kind === "sleep" ? "succeeded" : "timed_out",
+  });
+}
