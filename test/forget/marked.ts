@@ -1,5 +1,6 @@
 // A history with a marker in every free field of every built-in event.
 import { defineJob, defineSink } from "foldwork";
+import { z } from "zod";
 import { drive, step } from "../support/runs.ts";
 
 export const marker = "hunter2";
@@ -14,6 +15,25 @@ const retry = { initialMs: 0 };
 
 export async function plant(engine, clock) {
   const { items, jobs, mailboxes, outbox, schedules, runs } = engine;
+
+  // The restatement of a job has what its schema filled in, and the error of a step's child.
+  const endless = defineJob({
+    name: "endless",
+    input: z.object({ round: z.number(), note: z.string().default(text) }),
+    run: ({ round }, { step }) =>
+      round === 1 ? step.continueAsNew({ round: 2 }) : Promise.reject(new Error(text)),
+  });
+  const caller = defineJob({
+    name: "caller",
+    run: (_, { step }) =>
+      step.call("child", endless, { round: 1 }, { retry: { initialMs: 60_000 } }),
+  });
+  const picky = defineJob({ name: "picky", input: z.string().refine(() => false, text), run() {} });
+  await jobs.enqueue(caller);
+  await jobs.enqueue("picky", "any");
+  const first = engine.workers.jobs(owner, [caller, endless, picky]);
+  await first["~rested"]();
+  await first.stop();
 
   // The restatement of a mailbox has its pending reasons.
   const take = () => mailboxes.claimNext({ ...owner, retry });

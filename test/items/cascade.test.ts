@@ -22,7 +22,7 @@ describe.each(stores)("a cascade on $name", (store) => {
     async (method, options, status) => {
       const { items, ready, start, inMs, eventsOf } = await jobsOn(store, epic);
       const { handler, called } = holding();
-      start(handler);
+      const { worker } = start(handler, { graceMs: 5000 });
       const { signal } = await called(1);
       const events = await eventsOf(() =>
         items[method]("epic", { ...options(inMs), cascade: true }),
@@ -33,6 +33,7 @@ describe.each(stores)("a cascade on $name", (store) => {
         ["other"],
         { status, attempts: 0 },
       ]);
+      await worker.stop({ graceMs: 0 });
     },
   );
 

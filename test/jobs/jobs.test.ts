@@ -75,10 +75,10 @@ describe.each(stores)("jobs on $name", (store) => {
     const dated = defineJob({ name: "dated", run: () => ({ at: 1n }) });
     run([double, large, checked, dated]);
     for (const [name, input, cause] of [
-      ["double", "two", /input of job "double": .*number/],
+      ["double@1", "two", /input of job "double": .*number/],
       ["large", undefined, /output of job "large": .*1,?000,?000/],
       ["checked", undefined, /output of job "checked": size: /],
-      ["dated", undefined, /output of job "dated" is not JSON: .*BigInt/],
+      ["dated", undefined, /output of job "dated" holds a bigint at at/],
     ]) {
       const { id } = await jobs.enqueue(name, input);
       await expect(jobs.result(name, id)).rejects.toMatchObject({

@@ -9,7 +9,13 @@ import { definitions, report } from "./story.js";
 /** The next release's fixture must hold these. */
 const unreleased = [
   "foldwork.item_confirmations_voided",
+  "foldwork.item_slot_freed",
+  "foldwork.item_slot_kept",
+  "foldwork.job_declined",
+  "foldwork.job_prepared",
+  "foldwork.job_replaced",
   "foldwork.job_restated",
+  "foldwork.job_rewound",
   "foldwork.token_withheld",
 ];
 
@@ -54,7 +60,7 @@ describe.each(stores)("on $name", (store) => {
     const { projections } = await (await site.open()).status();
     expect(await site.sql("select key from items where key = 'build'")).toEqual([{ key: "build" }]);
     expect(projections.filter(({ name }) => name === "items")).toMatchObject([
-      { version: 2, lag: 0 },
+      { version: 3, lag: 0 },
     ]);
   });
 

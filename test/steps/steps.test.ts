@@ -358,7 +358,7 @@ describe.each(stores)("steps on $name", (store) => {
       group: "team:a",
     });
     await limits.set({ group: "team:a", concurrency: 1 });
-    await limits.set({ job: "flow", rate: { count: 1, perMs: 24 * hour } });
+
     const flow = async (_, { step }) => {
       const doubled = await step.call("double", double, 4);
       const approval = await step.item("approve", { id: "approve", title: "Approve" });

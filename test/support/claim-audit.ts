@@ -24,9 +24,9 @@ export function auditClaims(log, { steadyClock = true } = {}) {
     if (type === "item.created") items.set(data.id, { ...data, state: "waiting" });
     const item = type.startsWith("item.") && items.get(data.id);
     if (data.journal) items.get(data.id).hasSteps = data.journal.steps > 0;
-    const resumes = item?.isParked || item?.isUnwinding;
-    if (item && /released|claimed/.test(type)) item.isParked = data.parkedUntil !== undefined;
     if (type === "foldwork.job_unwinding") items.get(data.id).isUnwinding = true;
+    if (type === "foldwork.job_rewound" || type === "item.closed")
+      items.get(data.id).isUnwinding = false;
     if (item && type === "item.updated") item.group = data.group;
     if (item && (endsLease.test(type) || /rejected|reopened/.test(type))) {
       const parked = item.hasSteps && type !== "item.closed";
@@ -48,7 +48,7 @@ export function auditClaims(log, { steadyClock = true } = {}) {
           leases.length <= (limit.concurrency ?? Infinity),
           `event ${seq} makes ${leases.length} leases`,
         );
-        if (!limit.rate || !steadyClock || resumes) continue;
+        if (!limit.rate || !steadyClock || item.isUnwinding) continue;
         limit.claims = [
           ...limit.claims.filter((claim) => claim.at > at - limit.rate.perMs),
           { ...item, at },

@@ -162,8 +162,17 @@ defineJob({
   name: "flow",
   async run(_, { step }) {
     const made = await step.run("a", () => ({ at: new Date(), size: 1 }), {
-      undo: ({ size }) => size.toFixed(),
+      undo: (made) => made?.size.toFixed(),
     });
+    // @ts-expect-error: a step that timed out has no result
+    await step.run("held", () => ({ size: 1 }), { undo: ({ size }) => size });
+    const won = await step.race({
+      soon: () => 1,
+      late: async (step) => step.run("b", () => "text"),
+    });
+    if (won.name === "late") won.value satisfies string;
+    // @ts-expect-error: another branch may have won
+    won.value satisfies number;
     made.at satisfies string;
     // @ts-expect-error: a date comes back as its JSON
     made.at.getTime();

@@ -40,6 +40,20 @@ export function add(world, input) {
   return item;
 }
 
+/** A waiting job starts afresh as this new one. It keeps its edges and its snooze. */
+export function replace(world, item, input) {
+  const { snoozedUntil, ...unset } = defaults;
+  const { group, requires, input: given } = input;
+  const fields = { ...unset, ...fieldsOf(input), group, requires, input: given };
+  const changed = Object.keys(fields).filter((key) => !isDeepStrictEqual(fields[key], item[key]));
+  if (changed.length > 0) change(world, item, fields);
+  if (changed.some((key) => ["title", "data", "input"].includes(key)))
+    voidConfirmations(world, item);
+  if (item.attempts > 0) change(world, item, { attempts: 0, retryAt: null });
+  for (const edge of edgesOf({ ...input, id: item.id })) link(world, edge);
+  return item;
+}
+
 export function edgesOf({ id, blockedBy = [], parent = [] }) {
   return [
     ...blockedBy.map((from) => ({ kind: "blocks", from, to: id })),

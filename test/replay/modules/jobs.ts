@@ -48,11 +48,8 @@ function enqueue(world, name, { dedupe, ...input }) {
   const twins = graph.twinsOf(world, { job: name, dedupeKey: dedupe?.key });
   const latest = twins.at(-1);
   if (latest && dedupe.mode !== "replace") return latest;
-  if (latest && !graph.hasStarted(latest)) {
-    const same = latest.input === input.input && latest.notBefore === null;
-    if (latest.input !== input.input) rules.voidConfirmations(world, latest);
-    return same ? latest : rules.change(world, latest, { input: input.input, notBefore: null });
-  }
+  if (latest && !graph.hasStarted(latest))
+    return rules.replace(world, latest, { ...input, title: name });
   const item = rules.create(world, { ...input, title: name, job: name, dedupe });
   const wait = latest && { kind: "blocks", from: latest.id, to: item.id };
   if (wait && graph.deadlocks([...world.items.keys()], [...world.edges, wait])) refuse("cycle");

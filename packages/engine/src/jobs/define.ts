@@ -27,7 +27,7 @@ export interface JobContext extends Pick<HandlerContext, "signal"> {
 /** What `defineJob` takes. */
 export interface JobDefinition<Input, Valid, Returned, Result> {
   readonly name: string;
-  /** 1 by default. A worker takes only the versions that it was given. */
+  /** 1 by default. A worker takes the versions that it was given, and the jobs that name none. */
   readonly version?: number;
   /** Checks the input at `enqueue`, and again before each attempt. */
   readonly input?: Schema<Input, Valid>;
@@ -35,7 +35,7 @@ export interface JobDefinition<Input, Valid, Returned, Result> {
   readonly output?: Schema<Returned, Result>;
   /** For the jobs that are enqueued with this definition. */
   readonly retry?: Partial<RetryPolicy>;
-  /** How long one claim may take; by default the worker's `timeoutMs`. */
+  /** How long one claim may take; by default the worker's `timeoutMs`. A job's own comes first. */
   readonly timeoutMs?: number;
   /** Returns the result, which is stored as JSON. Throwing fails the attempt. */
   run(input: Valid, context: JobContext): Awaitable<Returned>;

@@ -13,9 +13,9 @@ export interface WorkerOptions {
   readonly concurrency?: number;
   /** 60,000 by default. Leases are renewed at half of it. */
   readonly leaseMs?: number;
-  /** How long `stop`, and closing the engine, wait for handlers; 5,000 by default. */
+  /** How long `stop`, and closing the engine, wait for handlers, and how long an aborted handler keeps its slot; 5,000 by default. */
   readonly graceMs?: number;
-  /** How long a handler may take. After that its signal aborts, the attempt fails and its slot is free. */
+  /** How long a handler may take. After that its signal aborts, and the attempt fails once it has returned or `graceMs` has passed. */
   readonly timeoutMs?: number;
 }
 
