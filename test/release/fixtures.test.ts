@@ -5,6 +5,7 @@ import { beforeWrite } from "../support/intercept.js";
 import { stores } from "../support/stores.ts";
 import { eventsOf, expectWhole, linesOf, releases, siteOf } from "./fixtures.ts";
 import { definitions, report } from "./story.js";
+import { definitionsOf, hour } from "./under-way.js";
 
 /** The next release's fixture must hold these. */
 const unreleased = [
@@ -62,6 +63,42 @@ describe.each(stores)("on $name", (store) => {
     expect(projections.filter(({ name }) => name === "items")).toMatchObject([
       { version: 3, lag: 0 },
     ]);
+  });
+
+  test("the workflows that release 0.2.0 left under way go on", async () => {
+    const site = await store.site();
+    site.clock.advance(hour);
+    const engine = await site.open();
+    const { items, jobs, limits } = engine;
+    await engine.restore(linesOf("0.2.0", "under-way.jsonl"));
+    const calls = [];
+    const definitions = definitionsOf(calls, { isDown: false });
+    const work = async (own) => {
+      const worker = engine.workers.jobs({ owner: "host:1" }, own);
+      await worker["~rested"]();
+      await worker.stop();
+    };
+    await work(definitions.map((job) => ({ ...job, version: 2 })));
+    expect(calls).toEqual([]);
+    await work(definitions);
+    expect(calls.splice(0).sort()).toEqual(["queued reserve", "woken charge"]);
+
+    await limits.remove({ group: "b" });
+    await items.reopen("failed");
+    for (const id of ["waiting", "reminded", "queued"]) await jobs.signal(id, "paid", id);
+    await work(definitions);
+    expect(calls.sort()).toEqual([
+      "failed reserve",
+      "held charge",
+      "queued charge",
+      "undoing free",
+      "waiting charge",
+    ]);
+    const { rows } = await items.list({ job: "order", includeFinished: true });
+    expect(rows.filter(({ id, output }) => output !== id)).toMatchObject([
+      { id: "undoing", status: "cancelled" },
+    ]);
+    expect((await engine.verify()).differences).toEqual([]);
   });
 
   test("a fence that format 2 left standing keeps its holder and its time", async () => {

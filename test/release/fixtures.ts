@@ -12,7 +12,8 @@ export const releases = readdirSync(folder);
 export const formatOf = { "0.1.0": 1, "0.2.0": 2 };
 
 const read = (release, name) => readFileSync(`${folder}/${release}/${name}`);
-export const linesOf = (release) => String(read(release, "export.jsonl")).split(/(?<=\n)/);
+export const linesOf = (release, name = "export.jsonl") =>
+  String(read(release, name)).split(/(?<=\n)/);
 const eventLines = (lines) => lines.filter((line) => line.startsWith('{"seq"'));
 export const eventsOf = (release) => eventLines(linesOf(release)).map((line) => JSON.parse(line));
 

@@ -25,6 +25,7 @@ interface TargetFlags {
   readonly group?: string;
   readonly job?: string;
   readonly input?: Json;
+  readonly timeout?: number;
   readonly mailbox?: string;
   readonly reason?: string;
   readonly handler?: string;
@@ -70,6 +71,7 @@ export function withSchedule(command: Command): Command {
     .option("--group <group>", "with --item: its group")
     .option("--job <name>", "enqueue this job each time; it takes the flags of --item too")
     .option("--input <json>", "with --job: what its handler gets", json)
+    .option("--timeout <duration>", "with --job: how long one claim of it may take", durationMs)
     .option("--mailbox <target>", "signal this mailbox each time")
     .option("--reason <reason>", "with --mailbox: why it should wake (default: the schedule's id)")
     .option("--handler <name>", "have a worker call this handler each time")
@@ -139,7 +141,7 @@ function targetOf(id: string, command: Command): NewSchedule["target"] {
     "data",
     "group",
   );
-  onlyWith(command, job !== undefined, "--job", "input");
+  onlyWith(command, job !== undefined, "--job", "input", "timeout");
   onlyWith(command, mailbox !== undefined, "--mailbox", "reason");
   onlyWith(command, !makesItem, "--mailbox or --handler", "payload");
   if (mailbox !== undefined) return { kind: "mailbox", target: mailbox, reason, payload };
@@ -148,7 +150,7 @@ function targetOf(id: string, command: Command): NewSchedule["target"] {
   const options = { idPrefix, priority, labels, parent, data, group };
   return job === undefined
     ? { kind: "item", item: { title: title ?? "", ...options } }
-    : { kind: "job", name: job, input, options };
+    : { kind: "job", name: job, input, options: { ...options, timeoutMs: flags.timeout } };
 }
 
 function misfireOf(command: Command): NewSchedule["misfire"] {

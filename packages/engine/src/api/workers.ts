@@ -73,7 +73,8 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
     );
   };
   return {
-    items: (options, handler) => start<Search, ClaimedItem>(itemQueue, options, calling(handler)),
+    items: (options, handler) =>
+      start<Search, ClaimedItem>(itemQueue, options, calling(handler), new Isolation(runtime.time)),
     jobs(options, jobs) {
       const versions = versionsOf(jobs);
       const isolation = new Isolation(runtime.time);
@@ -84,8 +85,10 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
         isolation,
       );
     },
-    mailboxes: (options, handler) => start(mailboxQueue, options, calling(handler)),
-    outbox: (options, handler) => start(outboxQueue, options, calling(handler)),
+    mailboxes: (options, handler) =>
+      start(mailboxQueue, options, calling(handler), new Isolation(runtime.time)),
+    outbox: (options, handler) =>
+      start(outboxQueue, options, calling(handler), new Isolation(runtime.time)),
     schedules(options, handlers = {}) {
       const { names, fire } = firing(handlers);
       const wanted = names?.filter((name) => options?.handlers?.includes(name) ?? true);

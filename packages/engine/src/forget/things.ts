@@ -115,6 +115,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
       const kind = item.job === undefined ? "items" : "jobs";
       if (
         isLive(item) ||
+        (item.slot?.until ?? "") > rows.now ||
         ties.isNamed(closed, id) ||
         !search.wants(kind) ||
         stuckItems.has(rowId(closed, id))

@@ -15,13 +15,16 @@ import {
 } from "@foldwork/events";
 import { found, modules, passCommands, versionCommands } from "@foldwork/machines";
 import type { ClaimedItem } from "@foldwork/projections";
+import { mustRunAlone } from "@foldwork/projections";
+import { storedError } from "../kernel/stored-error.ts";
 import { AddedSteps } from "../steps/added-steps.ts";
 import { delay } from "../steps/asks.ts";
+import { isInstance } from "../steps/effects.ts";
 import type { FunctionEnd } from "../steps/pass.ts";
 import { WorkflowPass } from "../steps/pass.ts";
 import { asStored } from "../steps/results.ts";
 import type { Steps } from "../steps/step.ts";
-import { Deferral } from "../steps/step.ts";
+import { Deferral, StepError } from "../steps/step.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import { defaultsIn, withDefaults } from "./defaults.ts";
@@ -41,8 +44,16 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
         item.job ?? "",
       );
   if (!job) return;
+  if (mustRunAlone({ ...item, lease: null })) {
+    const message = `job ${quote(item.job)} (${quote(item.id)}) runs alone in this process, since it may be what ended an earlier one`;
+    assignment.report(
+      new FoldworkError("lease_lost", message, { id: item.id, expiries: item.expiries }),
+    );
+  }
   // The step that made this job gives its error to its own function.
-  assignment.recordsError = item.caller !== undefined;
+  if (item.caller)
+    assignment.errorOf = (thrown) =>
+      storedError(isInstance(thrown, StepError) ? (thrown.cause ?? thrown) : thrown);
 
   const { finish, release } = modules.items;
   const held = heldBy(assignment);

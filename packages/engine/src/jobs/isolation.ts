@@ -1,6 +1,6 @@
 // A job that kills its process takes every job in that process with it, and nobody can tell which
 // one did it. So a job that has lost its process too often runs alone in its next one. A claim
-// stops before such a job, the process's job workers then claim nothing until their jobs have
+// stops before such a job, the process's workers then claim nothing until their work has
 // ended, and only then is the job claimed. It holds no lease meanwhile, so waiting costs no attempt.
 
 import type { Item } from "@foldwork/projections";
@@ -11,8 +11,10 @@ import { sleep, type Time } from "../kernel/time.ts";
 import { leaseCheckMs } from "../loop/keep-alive.ts";
 import type { ClaimGate } from "../workers/loop.ts";
 
-/** A job that never ends must not stop the process's claims for good, so none is waited for longer. */
+/** A handler that never ends must not stop the process's claims for good, so none is waited for longer. */
 const patienceMs = 60_000;
+/** For the same reason, a job is alone for so long at most. */
+const longestAloneMs = 300_000;
 
 /** The claims and the jobs that are under way in this process, each with its worker. */
 const running = new Map<object, Isolation>();
@@ -26,11 +28,12 @@ function announceChange(): void {
   changed = defer();
 }
 
-/** One job worker's part in this. */
+/** One worker's part in this. Only a worker of jobs ever runs one alone. */
 export class Isolation implements ClaimGate {
   readonly #time: Time;
   /** The claim that is under way has come to a job that must run alone. */
   #hasMetOne = false;
+  #aloneSince = 0;
 
   constructor(time: Time) {
     this.#time = time;
@@ -64,11 +67,12 @@ export class Isolation implements ClaimGate {
     const isRefused = this.#hasMetOne && alone !== this;
     const runsAlone = this.#hasMetOne && alone === this && started.length > 0;
     running.delete(this);
+    const since = this.#aloneSince;
     for (const job of started) {
       running.set(job, this);
       void job.then(() => {
         running.delete(job);
-        if (runsAlone && alone === this) alone = undefined;
+        if (runsAlone && alone === this && since === this.#aloneSince) alone = undefined;
         if (runsAlone || waiting.size > 0) announceChange();
       });
     }
@@ -94,10 +98,11 @@ export class Isolation implements ClaimGate {
   /** A worker that waits claims now and then, to see whether another process has taken the job. */
   #mayEnter(hasWaited: boolean): boolean {
     const since = waiting.get(this);
-    if (alone) return false;
+    if (alone && alone.#time.steadyMs - alone.#aloneSince < longestAloneMs) return false;
+    alone = undefined;
     if (since === undefined) return waiting.size === 0;
     if (this.#time.steadyMs - since >= patienceMs) running.clear();
-    if (running.size === 0) alone = this;
+    if (running.size === 0) [alone, this.#aloneSince] = [this, this.#time.steadyMs];
     return alone === this || hasWaited;
   }
 }

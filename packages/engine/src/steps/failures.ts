@@ -1,7 +1,8 @@
 // Which of a workflow's failed steps ended the job. Retrying the job runs those again. A failure
 // that the function went on from stays, so that the function takes the same branch.
 
-import { propertyOf } from "@foldwork/events";
+import { isFinal, propertyOf } from "@foldwork/events";
+import { FinalError } from "../workers/worker.ts";
 import { isInstance } from "./effects.ts";
 import { StepError } from "./step.ts";
 
@@ -16,6 +17,13 @@ export interface Failure {
 }
 
 const mostErrors = 20_000;
+
+/** When every step of a `Promise.any` has failed for good, another attempt would only replay that. */
+export function finalIfAllAre(thrown: unknown): unknown {
+  const isHopeless =
+    isInstance(thrown, AggregateError) && thrown.errors.length > 0 && thrown.errors.every(isFinal);
+  return isHopeless ? new FinalError(thrown.message, { cause: thrown }) : thrown;
+}
 
 /** The steps whose errors are within this one, at any depth. */
 export function stepsBehind(thrown: unknown): Set<string> {

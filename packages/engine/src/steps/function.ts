@@ -168,22 +168,29 @@ export class RunningFunction implements Asking {
   /**
    * The waits that the function may still be waiting for. Those that it began last come first,
    * since an older one may have lost a race in a way that its promise cannot tell.
+   *
+   * A function that `isBusy` may be about to race a new wait against an old loser. So a wait that
+   * nothing awaits yet does not take its signal ahead of an earlier one that a loser has left.
    */
-  listeners(): passCommands.Listener[] {
-    const isOpen = ({ name, branch, result }: Pending): boolean =>
-      this.journal.steps.get(name)?.status === "waiting" &&
-      !branch?.isLost() &&
-      result.promise.isAwaited();
-    const waits = this.ending
-      ? []
-      : [...this.idle].filter((ask) => ask.signal !== undefined && isOpen(ask));
-    const order = (ask: Pending): number => this.journal.steps.get(ask.name)?.startSeq ?? 0;
-    return waits
+  listeners(isBusy = false): passCommands.Listener[] {
+    const { steps } = this.journal;
+    const isOpen = ({ name, signal, branch }: Pending): boolean =>
+      signal !== undefined && steps.get(name)?.status === "waiting" && !branch?.isLost();
+    const open = this.ending ? [] : [...this.idle].filter(isOpen);
+    const mayYield = isBusy && open.some(({ result }) => !result.promise.isUsed);
+    const order = ({ name }: Pending): number => steps.get(name)?.startSeq ?? 0;
+    let isOneLeft = false;
+    return open
+      .filter(({ result }) => mayYield || result.promise.isAwaited())
       .sort((a, b) => b.askedAt - a.askedAt || order(a) - order(b))
-      .map(({ name, signal = name, result }) => ({
+      .map(({ name, signal = name, result: { promise } }) => ({
         name,
         signal,
-        accepts: () => result.promise.commit(),
+        accepts() {
+          const accepts = !(mayYield && isOneLeft && !promise.isUsed) && promise.commit();
+          isOneLeft ||= !accepts;
+          return accepts;
+        },
       }));
   }
 

@@ -20,8 +20,8 @@ export class JournalCopy {
   isStopping = false;
   /** The function has asked for a signal. */
   listens = false;
-  /** The job had signals at the last write. */
-  hasSignals = false;
+  /** False if the job had no signal at the last write. */
+  mayHaveSignals = false;
   readonly #writes = new Set<Promise<unknown>>();
   #paused: Deferred<void> | undefined;
   #seen = 0;
@@ -65,7 +65,7 @@ export class JournalCopy {
     }
   }
 
-  learn({ steps, journal, head, now, hasSignals, isStopping }: passCommands.News): void {
+  learn({ steps, journal, head, now, mayHaveSignals, isStopping }: passCommands.News): void {
     this.isStopping ||= isStopping;
     for (const step of steps) {
       const known = this.steps.get(step.name);
@@ -74,7 +74,7 @@ export class JournalCopy {
       if (hasEnded(step) && !(known && hasEnded(known))) this.#onEnded(step);
     }
     if (head < this.#seen) return;
-    this.hasSignals = hasSignals;
+    this.mayHaveSignals = mayHaveSignals;
     [this.#seen, this.now, this.figures] = [head, now, journal ?? this.figures];
   }
 

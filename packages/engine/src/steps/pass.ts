@@ -34,7 +34,7 @@ import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { AddedSteps } from "./added-steps.ts";
 import { stepsOf } from "./asks.ts";
-import { fatalFailures, stepsBehind } from "./failures.ts";
+import { fatalFailures, finalIfAllAre, stepsBehind } from "./failures.ts";
 import { type FunctionEnd, type Pending, RunningFunction } from "./function.ts";
 import { JournalCopy } from "./journal.ts";
 import type { Steps } from "./step.ts";
@@ -66,7 +66,7 @@ export class WorkflowPass {
     this.#added = added;
     this.#journal = new JournalCopy(assignment, (step) => this.#function.queueResult(step));
     this.#function = new RunningFunction(this.#journal, () => this.#life.signal);
-    this.#undos = new Undos(this.#journal, (name) => this.#function.asked.get(name)?.code);
+    this.#undos = new Undos(this.#journal, added, (name) => this.#function.asked.get(name)?.code);
   }
 
   get #life(): AbortController {
@@ -144,7 +144,10 @@ export class WorkflowPass {
   /** Starts what can start, and says whether a step may have ended. A signal or a timer that is there goes before any code. */
   async #advance(): Promise<boolean> {
     const { idle } = this.#function;
-    for (const ask of idle) if (ask.branch?.isLost()) this.#retire(ask);
+    const wasAborted = ({ name }: Pending): boolean =>
+      this.#assignment.work.unwinding?.aborted === true &&
+      this.#journal.steps.get(name)?.status === "running";
+    for (const ask of idle) if (ask.branch?.isLost() || wasAborted(ask)) this.#retire(ask);
     for (const ask of idle) if (!ask.code && this.#mayAdvance(ask)) this.#start(ask);
     if ([...this.#running.keys()].some(({ signal }) => signal !== undefined)) return false;
     if (this.#mayEndWait()) {
@@ -208,7 +211,7 @@ export class WorkflowPass {
     this.#running.set(ask, work().then(advanced, failed).finally(ended));
   }
 
-  /** Cancels a step whose branch has lost. What became of a mutation must still be found out. */
+  /** Cancels a step whose branch has lost, or that an operator has aborted. What became of a mutation must still be found out. */
   #retire(ask: Pending): void {
     const { steps, isStopping } = this.#journal;
     if (ask.code?.needsRecovery) return;
@@ -240,13 +243,19 @@ export class WorkflowPass {
       this.#start(ask, async () => void (await this.#undos.tryOnce(step)));
   }
 
+  #isWaitDue(): boolean {
+    const { now } = this.#journal;
+    return this.#waits().some(
+      ({ status, wakeAt }) => status === "waiting" && wakeAt && wakeAt <= now,
+    );
+  }
+
   #mayEndWait(): boolean {
-    const { hasSignals, now } = this.#journal;
+    const { mayHaveSignals } = this.#journal;
     if (!this.#isGoingOn) return false;
-    if (this.#waits().some(({ status, wakeAt }) => status === "waiting" && wakeAt && wakeAt <= now))
-      return true;
+    if (this.#isWaitDue()) return true;
     return (
-      hasSignals && this.#listenedAt !== this.#progress && this.#function.listeners().length > 0
+      mayHaveSignals && this.#listenedAt !== this.#progress && this.#function.listeners().length > 0
     );
   }
 
@@ -264,8 +273,9 @@ export class WorkflowPass {
       );
       if (!this.#isGoingOn || hasNewWait) return;
       const { moves } = fn;
+      const isBusy = !this.#isWaitDue();
       const news = await this.#assignment.write((core) =>
-        passCommands.endNextWait(core, journal.holder, fn.listeners()),
+        passCommands.endNextWait(core, journal.holder, fn.listeners(isBusy)),
       );
       journal.learn(news);
       if (news.steps.length === 0 && moves === fn.moves) this.#listenedAt = this.#progress;
@@ -316,7 +326,7 @@ export class WorkflowPass {
 
   async #unwind(): Promise<PassEnd> {
     if (this.#isMissing() && this.#added.mayReachMore()) return "again";
-    return this.#undos.unwind(this.#owed(), this.#added);
+    return this.#undos.unwind(this.#owed());
   }
 
   /** Timers and signals fire meanwhile, unless they no longer matter. */
@@ -428,9 +438,10 @@ export class WorkflowPass {
     if (!("thrown" in ending)) return ending;
     const journal = this.#journal;
     const { retry, lease } = this.#assignment.work;
-    const named = stepsBehind(ending.thrown);
+    const thrown = finalIfAllAre(ending.thrown);
+    const named = stepsBehind(thrown);
     // A later attempt may yet go on from the failures that this error does not name.
-    const isLast = isFinal(ending.thrown) || !hasAttemptsLeft(retry, lease.attempt);
+    const isLast = isFinal(thrown) || !hasAttemptsLeft(retry, lease.attempt);
     const names = isLast ? fatalFailures(this.#function.failures(), named) : [...named];
     const steps = names
       .flatMap((name) => journal.steps.get(name) ?? [])
@@ -442,7 +453,7 @@ export class WorkflowPass {
         ),
       ),
     );
-    return ending;
+    return { thrown };
   }
 }
 

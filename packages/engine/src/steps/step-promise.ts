@@ -80,6 +80,10 @@ export class StepPromise<T> extends Promise<T> {
     return derived;
   }
 
+  get isUsed(): boolean {
+    return this.#uses !== undefined;
+  }
+
   /** Whether some code may still be waiting for this promise. One that nothing has used yet counts. */
   isAwaited(): boolean {
     this.#uses &&= this.#uses.filter(

@@ -6,8 +6,6 @@ import type { AddedSteps } from "./added-steps.ts";
 import type { StepCode } from "./effects.ts";
 import type { JournalCopy } from "./journal.ts";
 
-const missing = "the function no longer has it";
-
 export function newestFirst(steps: readonly JobStep[]): JobStep[] {
   return steps.toSorted((a, b) => b.seq - a.seq);
 }
@@ -16,9 +14,15 @@ export function newestFirst(steps: readonly JobStep[]): JobStep[] {
 export class Undos {
   readonly #journal: JournalCopy;
   readonly #codeOf: (name: string) => StepCode | undefined;
+  readonly #added: AddedSteps;
   readonly #tried = new Set<string>();
 
-  constructor(journal: JournalCopy, codeOf: (name: string) => StepCode | undefined) {
+  constructor(
+    journal: JournalCopy,
+    added: AddedSteps,
+    codeOf: (name: string) => StepCode | undefined,
+  ) {
+    this.#added = added;
     this.#journal = journal;
     this.#codeOf = codeOf;
   }
@@ -29,22 +33,30 @@ export class Undos {
     return undo !== "retrying" || wakeAt <= this.#journal.now;
   }
 
-  /** Makes one try, and says whether it counts. One that `isSpoiled` refuses is not recorded. */
-  async tryOnce(step: JobStep, isSpoiled = (_thrown: unknown): boolean => false): Promise<boolean> {
+  /** Makes one try, and says whether it counts. One that a substitute has spoiled is not recorded. */
+  async tryOnce(step: JobStep): Promise<boolean> {
     const code = this.#codeOf(step.name);
     this.#tried.add(step.name);
-    if (code?.hasUndo) return code.undo(step, isSpoiled);
-    const amendment = { attempts: 0, undo: "repair_required", reason: missing } as const;
+    if (code?.hasUndo) return code.undo(step, (thrown) => this.#added.spoiled(thrown));
+    const amendment = {
+      attempts: 0,
+      undo: "repair_required",
+      reason: this.#added.whyMissing,
+    } as const;
     await this.#journal.write((core, holder) => passCommands.amend(core, holder, step, amendment));
     return true;
   }
 
   /** Undoes all that an unwinding job owes, and ends the claim. It gives `again` instead if an undo needs another pass. */
-  async unwind(owed: readonly JobStep[], added: AddedSteps): Promise<"again" | undefined> {
+  async unwind(owed: readonly JobStep[]): Promise<"again" | undefined> {
     const journal = this.#journal;
     const unresolved = owed.find(isUnresolved);
     if (unresolved?.status === "running") {
-      const lost = { ...unresolved, status: "repair_required", reason: missing } as const;
+      const lost = {
+        ...unresolved,
+        status: "repair_required",
+        reason: this.#added.whyMissing,
+      } as const;
       await journal.write((core, holder) => passCommands.record(core, holder, lost));
       return this.#leaveAt(lost);
     }
@@ -57,7 +69,7 @@ export class Undos {
         step = journal.steps.get(name)
       ) {
         if (!this.isDue(step)) return this.#leaveAt(step);
-        if (!(await this.tryOnce(step, (thrown) => added.spoiled(thrown)))) return "again";
+        if (!(await this.tryOnce(step))) return "again";
       }
     }
     await journal.assignment.finish((core) => passCommands.endUnwinding(core, journal.holder));

@@ -1,11 +1,10 @@
-import type { Awaitable } from "@foldwork/events";
+import type { Awaitable, Json } from "@foldwork/events";
 import { hasCode, requireFunction, timeAfter } from "@foldwork/events";
 import type { Core, Held, Queue } from "@foldwork/machines";
 import { hasRunOut, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { asHandler } from "../kernel/handlers.ts";
-import { storedError } from "../kernel/stored-error.ts";
 import type { Ending, Site } from "../loop/tenure.ts";
 import { Tenure } from "../loop/tenure.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -47,8 +46,8 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
   #checkedHead = 0;
   /** When its lease runs out, as far as this worker has renewed it. */
   #expiresAt: string | null;
-  /** Whether a failure is recorded with the name and the fields of what was thrown. */
-  recordsError = false;
+  /** If it is set, a failure is recorded with what this keeps of the error. */
+  errorOf: ((thrown: unknown) => Json) | undefined;
   /** The batch in which its last write was made. */
   #endedIn: Batch | undefined;
 
@@ -179,8 +178,7 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
     if (ending === "complete") return this.#completing((core) => queue.complete(core, work));
     if (ending === "release") return this.#writeLast((core) => queue.release(core, work), signal);
     const { reason, final, thrown } = ending;
-    const error = this.recordsError ? storedError(thrown) : undefined;
-    const failure = { reason, final, error, token: work.lease.token };
+    const failure = { reason, final, error: this.errorOf?.(thrown), token: work.lease.token };
     return this.#writeLast((core) => queue.fail(core, work, failure), signal);
   }
 

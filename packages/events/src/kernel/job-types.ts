@@ -77,15 +77,18 @@ export async function lowestAccepting<Job extends JobType>(
   input: unknown,
 ): Promise<{ job?: Job; refusals: FoldworkError[] }> {
   const refusals: FoldworkError[] = [];
+  const faults: unknown[] = [];
   for (const job of versions.toSorted((a, b) => a.version - b.version)) {
     try {
       await checkInput(job, structuredClone(input), `version ${job.version}: `);
       return { job, refusals };
     } catch (error) {
-      if (!hasCode(error, "invalid_input", "limit_exceeded")) throw error;
-      refusals.push(error);
+      if (hasCode(error, "invalid_input", "limit_exceeded")) refusals.push(error);
+      else faults.push(error);
     }
   }
+  // A schema that throws has not refused the input, and may take it at another try.
+  if (faults.length > 0) throw faults[0];
   return { refusals };
 }
 

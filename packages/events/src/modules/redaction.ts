@@ -14,7 +14,7 @@ const each = (names: string, blank: Json): Blanks =>
   Object.fromEntries(names.split(" ").map((name) => [name, blank]));
 
 const everywhere: Blanks = {
-  ...each("title description reason text detail lastError", redactedText),
+  ...each("title description reason text detail lastError inputDigest", redactedText),
   ...each("data payload input output result receipt origin ref error defaults", null),
   refs: [],
   reasons: [redactedText],

@@ -59,6 +59,7 @@ export const jobStepFields = amendmentFields.extend({
   error: storedJson.optional(),
   uncertain: z.literal(true).optional(),
   reuse: z.enum(childReuses).optional(),
+  inputDigest: z.string().optional(),
   endsAs: z.enum(["succeeded", "failed"]).optional(),
 });
 
@@ -100,6 +101,7 @@ export const JobWoken = defineEvent({
 export const unwindingSchema = z.object({
   status: z.enum(["failed", "cancelled", "open"]),
   reason: z.string().optional(),
+  aborted: z.literal(true).optional(),
   rerun: z
     .object({ from: z.number().optional(), repeat: z.array(z.string()).readonly().optional() })
     .optional(),

@@ -41,6 +41,8 @@ export interface JobStep {
   readonly child?: string;
   /** How it takes its child up again: from the child's failure, from its first step, or as new work. */
   readonly reuse?: (typeof childReuses)[number];
+  /** Stands for the input that it gave its child, whose own changes with `continueAsNew`. */
+  readonly inputDigest?: string;
   /** Its child has ended, but signals came first. The step ends so once the function has seen those. */
   readonly endsAs?: "succeeded" | "failed";
   readonly undo?: (typeof undoStatuses)[number];

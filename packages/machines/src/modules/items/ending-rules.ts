@@ -38,7 +38,11 @@ export function endJob(
     return [ItemClosed.of({ ...facts(job), status, reason, forced, output })];
   if (!owes) return unwinding ? [...release, ...unblock, JobRewound.of({ id })] : [];
   // The first outcome stands. Asking again with `force` interrupts the worker.
-  if (isEnding(job)) return forced ? release : [];
+  if (unwinding && isEnding(job)) {
+    const abort =
+      lease && job.journal?.running ? [JobUnwinding.of({ id, ...unwinding, aborted: true })] : [];
+    return forced ? [...release, ...abort] : [];
+  }
   // A holder keeps its lease until the steps that are running are on record.
   const interruption = job.journal?.running ? [] : release;
   return [...interruption, ...unblock, JobUnwinding.of({ id, status, reason, rerun })];

@@ -4,7 +4,7 @@
 
 import { FoldworkError, itemStream } from "@foldwork/events";
 import type { Item, JobStep, Rerun } from "@foldwork/projections";
-import { hasSteps, isLive, items } from "@foldwork/projections";
+import { isLive, items } from "@foldwork/projections";
 import type { Core, Decision } from "../../kernel/core.ts";
 import { dropSteps, recordStep, stepsSince } from "../steps/journal.ts";
 import { isAskedFor, isIrreversible, owedSteps, stepsToRerun } from "../steps/rules.ts";
@@ -68,13 +68,13 @@ async function dropForRerun(core: Core, job: Item, rerun: Rerun): Promise<void> 
   const dropped: JobStep[] = [];
   for (const step of stepsToRerun(await stepsSince(core.rows, job.id), rerun)) {
     if (isIrreversible(step) && !rerun.repeat?.includes(step.name)) continue;
-    const { name, kind, round, startedAt } = step;
+    const { name, kind, round, startedAt, inputDigest } = step;
     const child = kind === "call" ? await childOf(core, step) : undefined;
     const reuse =
       step.reuse === "new" || !isAskedFor(rerun, step) ? (step.reuse ?? "resume") : "restart";
-    if (child && (reuse !== "restart" || hasSteps(child))) {
+    if (child && (reuse !== "restart" || child.journal)) {
       const again = { status: "retrying", attempts: 0, child: child.id, reuse } as const;
-      await recordStep(core, job.id, { name, kind, round, startedAt, ...again });
+      await recordStep(core, job.id, { name, kind, round, startedAt, inputDigest, ...again });
     } else dropped.push(step);
   }
   const needsNewKeys = rerun.from !== undefined || dropped.some(({ undo }) => undo === "done");

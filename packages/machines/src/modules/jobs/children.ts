@@ -1,9 +1,10 @@
 // The child of a `call` or an `item` step. A step that runs again takes up the child that it had,
 // as does one that names the id of an earlier child.
 
-import { EdgeLinked, FoldworkError, quote, sameJson } from "@foldwork/events";
+import type { Json } from "@foldwork/events";
+import { canonicalJson, EdgeLinked, FoldworkError, quote, sameJson } from "@foldwork/events";
 import type { Item, JobStep } from "@foldwork/projections";
-import { isEnding, isLive, items } from "@foldwork/projections";
+import { digest, isEnding, isLive, items } from "@foldwork/projections";
 import type { Core } from "../../kernel/core.ts";
 import { Ripple } from "../edges/ripple.ts";
 import { Changes, loadItem } from "../items/change.ts";
@@ -42,29 +43,51 @@ export async function beginChild(
   const id = known?.child ?? fresh.id;
   const earlier = id === undefined ? undefined : await core.rows.get(items, id);
   const ripple = new Ripple(core);
+  const inputDigest = "job" in child ? digestOf(fresh.input) : undefined;
   if (earlier && sameJson(earlier.caller ?? null, caller) && earlier.job === fresh.job) {
     const reuse = known?.reuse ?? (job.journal?.round ? "new" : "resume");
-    const isSame = sameJson({ input: earlier.input }, { input: fresh.input });
-    const how = reuse === "resume" && !isSame ? "restart" : reuse;
-    const record = await takeUp(core, ripple, job, earlier, fresh, how);
+    const record = await takeUp(
+      core,
+      ripple,
+      { job, fresh, reuse, given: known?.inputDigest },
+      earlier,
+    );
     await ripple.finish();
-    return { ...record, child: earlier.id };
+    return {
+      ...record,
+      child: earlier.id,
+      inputDigest: record.reuse ? known?.inputDigest : inputDigest,
+    };
   }
   const made = await addItem(core, ripple, fresh);
   await ripple.finish();
   // A `parent` edge would hold the job back until the child had finished, so this one is only for the eye.
   await core.emit([EdgeLinked.of({ kind: "derived_from", from: made, to: job.id })]);
-  return { child: made };
+  return { child: made, inputDigest };
+}
+
+const digestOf = (input: Json | undefined): string => digest([canonicalJson({ input })]);
+
+interface Call {
+  readonly job: Item;
+  readonly fresh: ValidItem;
+  readonly reuse: Reuse;
+  /** The digest of the input that the step gave its child before, if that is on record. */
+  readonly given: string | undefined;
 }
 
 async function takeUp(
   core: Core,
   ripple: Ripple,
-  job: Item,
-  { id }: Item,
-  fresh: ValidItem,
-  reuse: Reuse,
+  call: Call,
+  earlier: Item,
 ): Promise<Partial<StepRecord>> {
+  const { id } = earlier;
+  const { job, fresh, given = earlier.journal?.round ? undefined : digestOf(earlier.input) } = call;
+  const isSame = given === undefined || given === digestOf(fresh.input);
+  const reuse = call.reuse === "resume" && !isSame ? "restart" : call.reuse;
+  // The journal of a child that has continued as new is that of a later round, which is no use for another input.
+  const isAfresh = reuse === "new" || (!isSame && given !== digestOf(earlier.input));
   const { make } = new Changes(core, ripple);
   if (reuse === "restart") await undoChildren(core, job, [{ child: id }], make);
   if (reuse === "new") await cancelChildren(core, job, [{ child: id }], make);
@@ -74,11 +97,11 @@ async function takeUp(
   if (isLive(child)) return {};
   if (reuse === "resume" && child.status === "completed") return outcomeOf(child);
 
-  if (reuse === "new" && child.journal)
-    await dropSteps(core, id, await stepsSince(core.rows, id), true);
+  if (isAfresh && child.journal) await dropSteps(core, id, await stepsSince(core.rows, id), true);
   const rerun = reuse === "restart" ? { from: 0 } : {};
   await make(child, await runAgain(core, child, rules.reopen(child), rerun, make));
+  const input = isSame && !isAfresh ? child.input : fresh.input;
   if (reuse !== "resume" || child.job === undefined)
-    await replaceItem(core, ripple, await loadItem(core.rows, { id }), fresh);
+    await replaceItem(core, ripple, await loadItem(core.rows, { id }), { ...fresh, input });
   return {};
 }

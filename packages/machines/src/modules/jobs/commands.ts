@@ -121,10 +121,17 @@ async function addJob(core: Core, ripple: Ripple, kind: string, fields: Fields):
   const running = live.find(hasStarted);
   const waiting = live.find((one) => one !== running);
   const existing = waiting ?? (running && !isEnding(running) ? running : undefined);
-  if (existing && mode !== "replace") return existing.id;
+  // A job whose input no version accepts may never run, so it must not stand for one that can.
+  if (existing && mode !== "replace" && existing.declined === undefined) return existing.id;
 
   const latest = maxWaitMs && timeAfter(waiting?.createdAt ?? core.now, maxWaitMs);
-  const item = latest && (given.notBefore ?? "") > latest ? { ...given, notBefore: latest } : given;
+  const capped = (time?: string | null): typeof time =>
+    latest && time && time > latest ? latest : time;
+  const item = {
+    ...given,
+    notBefore: capped(given.notBefore),
+    snoozedUntil: capped(given.snoozedUntil),
+  };
   if (waiting) {
     await replaceItem(core, ripple, waiting, item);
     return waiting.id;

@@ -14,7 +14,7 @@ export interface JobOptions extends Omit<NewItem, "title" | "autoClose"> {
     readonly key: string;
     /** With `replace`, a waiting job starts afresh with the new input and options, and a running one gets a successor. */
     readonly mode?: "keep" | "replace";
-    /** With `replace`, `notBefore` is at most so long after the waiting job was first enqueued. */
+    /** With `replace`, `notBefore` and `snoozedUntil` are at most so long after the waiting job was first enqueued. */
     readonly maxWaitMs?: number;
   };
 }

@@ -40,8 +40,8 @@ export interface News {
   readonly journal: Journal | undefined;
   readonly head: number;
   readonly now: string;
-  /** Whether a job that listens has signals that it has not taken. */
-  readonly hasSignals: boolean;
+  /** Whether the job may have signals that it has not taken. Only a holder that listens is told no. */
+  readonly mayHaveSignals: boolean;
   /** The job was told to end while steps ran. The worker records those, and gives the job back. */
   readonly isStopping: boolean;
 }
@@ -65,7 +65,7 @@ async function writing(
   const isAlone = name !== undefined && (job.journal?.seq ?? 0) <= holder.seen;
   const own = name === undefined ? undefined : await loadStep(rows, job.id, name);
   const since = isAlone ? [] : await stepsSince(rows, job.id, holder.seen);
-  const hasSignals = holder.listens && (await hasSignal(rows, job.id));
+  const mayHaveSignals = !holder.listens || (await hasSignal(rows, job.id));
   const { journal } = await loadItem(rows, job);
   const isStopping = jobPhase(job) === "stopping";
   return {
@@ -73,7 +73,7 @@ async function writing(
     journal,
     head: rows.source.head,
     now,
-    hasSignals,
+    mayHaveSignals,
     isStopping,
   };
 }

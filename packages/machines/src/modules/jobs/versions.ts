@@ -3,7 +3,7 @@
 import type { NewEvent } from "@foldwork/events";
 import { ItemReleased, JobDeclined, JobPrepared, type Json } from "@foldwork/events";
 import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
-import { items } from "@foldwork/projections";
+import { collect, items } from "@foldwork/projections";
 import type { Core } from "../../kernel/core.ts";
 import { cut } from "../../kernel/uncertain.ts";
 import { followUp } from "../items/change.ts";
@@ -41,6 +41,20 @@ export function declinedJobs(
   faults: RowFault[],
 ): AsyncIterable<Hit<Item>> {
   return rows.scan(items, { index: "declined", gt: after, reach, faults, expected: 1 });
+}
+
+/** Cancels the declined jobs of a schedule whose target has changed, which would keep its next times from firing. */
+export async function cancelDeclined(core: Core, scheduleId: string): Promise<void> {
+  for (const { row } of await collect(declinedJobs(core.rows, "namespace", 0, core.faults))) {
+    if (row.scheduleId !== scheduleId) continue;
+    await core.emit(
+      rules.close(row, {
+        status: "cancelled",
+        reason: `its schedule has changed, and ${row.reason}`,
+      }),
+    );
+    await followUp(core, row);
+  }
 }
 
 /** Gives a declined job this version, unless it has changed since it was read. */

@@ -25,6 +25,7 @@ import type { Core } from "../../kernel/core.ts";
 import { newId } from "../../kernel/ids.ts";
 import { operation } from "../../kernel/operation.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
+import { cancelDeclined } from "../jobs/versions.ts";
 import { Drive, planNext, refill } from "./drive.ts";
 import * as inputs from "./inputs.ts";
 import {
@@ -222,6 +223,7 @@ async function revise(
       : (plannedOf(agenda)[0]?.dueAt ?? agenda.unplanned);
   }
   await core.emit([ScheduleUpdated.of({ id, changes, unplanned })]);
+  if (changes.target) await cancelDeclined(core, id);
   return finish(core, id);
 }
 

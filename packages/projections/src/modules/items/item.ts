@@ -120,6 +120,8 @@ export interface Item extends Scope {
   readonly unwinding?: {
     readonly status: "failed" | "cancelled" | "open";
     readonly reason?: string;
+    /** An operator has aborted the steps that were running, so they are undone without running again. */
+    readonly aborted?: true;
     readonly rerun?: Rerun;
     readonly seq: number;
   };
