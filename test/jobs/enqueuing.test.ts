@@ -62,6 +62,17 @@ describe.each(stores)("enqueuing on $name", (store) => {
     expect([await takeJobs(), await takeJobs({ jobs: ["double@2"] })]).toEqual([[], ["a"]]);
   });
 
+  test("replacing keeps the job's edges, and adds the new ones", async () => {
+    const { jobs } = await jobsOn(store, { epic: {}, first: {}, second: {} });
+    await jobs.enqueue(double, 1, { dedupe: replacing, parent: "epic", blockedBy: ["first"] });
+    const job = await jobs.enqueue(double, 2, {
+      dedupe: replacing,
+      parent: "epic",
+      blockedBy: ["second"],
+    });
+    expect(job).toMatchObject({ input: 2, dependents: 1, waitingOn: { blockers: 2 } });
+  });
+
   test.each(["notBefore", "snoozedUntil"])(
     "steady replacing puts a job's %s off by maxWaitMs at most",
     async (time) => {

@@ -50,7 +50,9 @@ export function replace(world, item, input) {
   if (changed.some((key) => ["title", "data", "input"].includes(key)))
     voidConfirmations(world, item);
   if (item.attempts > 0) change(world, item, { attempts: 0, retryAt: null });
-  for (const edge of edgesOf({ ...input, id: item.id })) link(world, edge);
+  const isNew = ({ kind, from, to }) =>
+    !world.edges.some((old) => old.kind === kind && old.from === from && old.to === to);
+  for (const edge of edgesOf({ ...input, id: item.id }).filter(isNew)) link(world, edge);
   return item;
 }
 

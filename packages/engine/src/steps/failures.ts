@@ -1,9 +1,12 @@
-// Which of a workflow's failed steps ended the job. Retrying the job runs those again. A failure
+// How a workflow fails: which of its failed steps ended the job. Retrying the job runs those again. A failure
 // that the function went on from stays, so that the function takes the same branch.
 
-import { isFinal, propertyOf } from "@foldwork/events";
+import { hasCode, isFinal, propertyOf, quote } from "@foldwork/events";
+import { hasAttemptsLeft, passCommands } from "@foldwork/machines";
+import type { JobStep } from "@foldwork/projections";
 import { FinalError } from "../workers/worker.ts";
 import { isInstance } from "./effects.ts";
+import type { JournalCopy } from "./journal.ts";
 import { StepError } from "./step.ts";
 
 /** A failed step in one pass. Its times count the results that the function had been given. */
@@ -18,15 +21,48 @@ export interface Failure {
 
 const mostErrors = 20_000;
 
+/** Marks the steps whose failures ended the job, and gives what the attempt fails with. */
+export async function noteFailure(
+  journal: JournalCopy,
+  failures: readonly Failure[],
+  error: unknown,
+): Promise<{ thrown: unknown }> {
+  const { retry, lease } = journal.assignment.work;
+  const thrown = finalIfAllAre(error);
+  const named = stepsBehind(thrown);
+  // A later attempt may yet go on from the failures that this error does not name.
+  const isLast = isFinal(thrown) || !hasAttemptsLeft(retry, lease.attempt);
+  const names = isLast ? fatalFailures(failures, named) : [...named];
+  const steps = names
+    .flatMap((name) => journal.steps.get(name) ?? [])
+    .filter(({ fatal }) => !fatal);
+  const mark = (step: JobStep): Promise<void> =>
+    journal.write((core, holder) =>
+      passCommands.amend(core, holder, step, { attempts: step.attempts, fatal: true }),
+    );
+  await Promise.all(steps.map(mark));
+  return { thrown };
+}
+
+/** Fails a job whose function did this after the job had parked. Every other pass would park at the same place. */
+export function failParked({ assignment, holder }: JournalCopy, what: string): void {
+  const reason = `${what} after the job had parked, so the function has a plain await beside a step that waits; do that work inside a step`;
+  const fail = async (): Promise<void> => {
+    if (await assignment.writeAfterwards((core) => passCommands.failParked(core, holder, reason)))
+      throw new FinalError(`job ${quote(holder.id)} failed: ${reason}`);
+  };
+  fail().catch((error: unknown) => hasCode(error, "closed") || assignment.report(error));
+}
+
 /** When every step of a `Promise.any` has failed for good, another attempt would only replay that. */
-export function finalIfAllAre(thrown: unknown): unknown {
+function finalIfAllAre(thrown: unknown): unknown {
   const isHopeless =
     isInstance(thrown, AggregateError) && thrown.errors.length > 0 && thrown.errors.every(isFinal);
   return isHopeless ? new FinalError(thrown.message, { cause: thrown }) : thrown;
 }
 
 /** The steps whose errors are within this one, at any depth. */
-export function stepsBehind(thrown: unknown): Set<string> {
+function stepsBehind(thrown: unknown): Set<string> {
   const errors = new Set([thrown]);
   const steps = new Set<string>();
   for (const error of errors) {
@@ -42,7 +78,7 @@ export function stepsBehind(thrown: unknown): Set<string> {
  * function that waits for several steps can throw only one error. If it names none, every failure
  * that was not handled may be its reason.
  */
-export function fatalFailures(failures: readonly Failure[], named: ReadonlySet<string>): string[] {
+function fatalFailures(failures: readonly Failure[], named: ReadonlySet<string>): string[] {
   const since = Math.min(
     ...failures.filter(({ name }) => named.has(name)).map(({ askedAt }) => askedAt),
   );

@@ -6,19 +6,9 @@
 // - A signal is taken only for a wait whose result the function will see next.
 // - To wait, a pass leaves the function's promises unsettled: no `catch` or `finally` of it runs.
 
-import {
-  FoldworkError,
-  hasCode,
-  isFinal,
-  itemStream,
-  JobSignalled,
-  JobStepRecorded,
-  nextTurn,
-  quote,
-} from "@foldwork/events";
+import { FoldworkError, hasCode, nextTurn } from "@foldwork/events";
 import {
   awaitsUndo,
-  hasAttemptsLeft,
   isUnresolved,
   modules,
   needsRepair,
@@ -28,17 +18,17 @@ import {
 } from "@foldwork/machines";
 import type { ClaimedItem, JobStep } from "@foldwork/projections";
 import { hasEnded, hasSteps } from "@foldwork/projections";
-import { feedPages } from "../feeds/pages.ts";
-import { childOf, firstOf, unlessAborted } from "../kernel/signals.ts";
+import { childOf } from "../kernel/signals.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { AddedSteps } from "./added-steps.ts";
 import { stepsOf } from "./asks.ts";
-import { fatalFailures, finalIfAllAre, stepsBehind } from "./failures.ts";
+import { failParked, noteFailure } from "./failures.ts";
 import { type FunctionEnd, type Pending, RunningFunction } from "./function.ts";
 import { JournalCopy } from "./journal.ts";
 import type { Steps } from "./step.ts";
 import { newestFirst, Undos } from "./unwind.ts";
+import { rest, soonest } from "./waiting.ts";
 
 export type { FunctionEnd };
 
@@ -116,7 +106,9 @@ export class WorkflowPass {
       else if (work.unwinding) return this.#unwind();
       else if (await this.#blockIfUncertain()) return undefined;
       else if (fn.ending && ("thrown" in fn.ending || !this.#losersUndo()))
-        return this.#noted(fn.ending);
+        return "thrown" in fn.ending
+          ? noteFailure(this.#journal, fn.failures(), fn.ending.thrown)
+          : fn.ending;
       else if (await this.#park()) return undefined;
     }
   }
@@ -330,38 +322,13 @@ export class WorkflowPass {
   }
 
   /** Timers and signals fire meanwhile, unless they no longer matter. */
-  async #rest(): Promise<void> {
-    const { runtime, access, work } = this.#assignment;
-    const waits = this.#isGoingOn ? this.#waits() : [];
-    // What is due already waits for a step that is being recorded.
-    const wakeAt = soonest(waits.filter(({ wakeAt = "" }) => wakeAt > this.#journal.now));
-    let isDue = false;
-    const timer = async (race: AbortSignal): Promise<void> => {
-      await runtime.time.until(Date.parse(wakeAt ?? ""), race);
-      isDue ||= !race.aborted;
-    };
-    const others = async (signal: AbortSignal): Promise<void> => {
-      const filter = {
-        stream: itemStream(work.id),
-        types: [JobStepRecorded, JobSignalled],
-        after: this.#journal.holder.seen,
-      };
-      for await (const { events } of feedPages(runtime, access, {
-        ...filter,
-        follow: true,
-        signal,
-      })) {
-        isDue ||= events.length > 0;
-        if (isDue) return;
-      }
-    };
-    await firstOf(
+  #rest(): Promise<void> {
+    return rest(
+      this.#journal,
+      this.#isGoingOn ? this.#waits() : [],
+      this.#function.moved,
       this.#life.signal,
-      (race) => unlessAborted(this.#function.moved, race).catch(() => {}),
-      ...(wakeAt === null ? [] : [timer]),
-      ...(waits.some(({ signal, child }) => signal ?? child) ? [others] : []),
     );
-    if (isDue) await this.#journal.write(passCommands.catchUp);
   }
 
   /** The steps that wait for a time, a signal or a child, and the undo that waits for its next try. */
@@ -414,49 +381,7 @@ export class WorkflowPass {
     );
     if (news) journal.learn(news);
     else if (!isCutShort && !progress.hasEnded)
-      fn.whenBeyond(progress, (what) => this.#failParked(what));
+      fn.whenBeyond(progress, (what) => failParked(journal, what));
     return news === undefined;
   }
-
-  /** No pass would ever get further, since each parks before what the function awaits has ended. */
-  #failParked(what: string): void {
-    const assignment = this.#assignment;
-    const reason = `${what} after the job had parked, so the function has a plain await beside a step that waits; do that work inside a step`;
-    const fail = async (): Promise<void> => {
-      if (
-        await assignment.writeAfterwards((core) =>
-          passCommands.failParked(core, this.#journal.holder, reason),
-        )
-      )
-        throw new FinalError(`job ${quote(assignment.work.id)} failed: ${reason}`);
-    };
-    fail().catch((error: unknown) => hasCode(error, "closed") || assignment.report(error));
-  }
-
-  /** Reopening the job must run again the steps whose failures ended it. */
-  async #noted(ending: FunctionEnd): Promise<PassEnd> {
-    if (!("thrown" in ending)) return ending;
-    const journal = this.#journal;
-    const { retry, lease } = this.#assignment.work;
-    const thrown = finalIfAllAre(ending.thrown);
-    const named = stepsBehind(thrown);
-    // A later attempt may yet go on from the failures that this error does not name.
-    const isLast = isFinal(thrown) || !hasAttemptsLeft(retry, lease.attempt);
-    const names = isLast ? fatalFailures(this.#function.failures(), named) : [...named];
-    const steps = names
-      .flatMap((name) => journal.steps.get(name) ?? [])
-      .filter(({ fatal }) => !fatal);
-    await Promise.all(
-      steps.map((step) =>
-        journal.write((core, holder) =>
-          passCommands.amend(core, holder, step, { attempts: step.attempts, fatal: true }),
-        ),
-      ),
-    );
-    return { thrown };
-  }
-}
-
-function soonest(steps: readonly JobStep[]): string | null {
-  return steps.flatMap(({ wakeAt }) => wakeAt ?? []).sort()[0] ?? null;
 }

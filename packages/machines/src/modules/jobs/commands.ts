@@ -2,6 +2,8 @@ import { field, timeAfter } from "@foldwork/events";
 import {
   type ClaimedItem,
   claimedItemSchema,
+  edgeKey,
+  edges,
   hasStarted,
   type Item,
   isEnding,
@@ -103,7 +105,8 @@ export async function replaceItem(
   if (completion && completion.kind !== "self") await core.emit(escalate(before, { completion }));
   await core.emit(fieldRules.replace(before, fresh));
   await ripple.changed(before, await ripple.item(before.id));
-  for (const edge of edgesOf(before.id, fresh)) await addEdge(core, ripple, edge, false);
+  for (const edge of edgesOf(before.id, fresh))
+    if (!(await core.rows.get(edges, edgeKey(edge)))) await addEdge(core, ripple, edge);
 }
 
 export async function createJob(core: Core, kind: string, fields: Fields): Promise<Item> {
