@@ -3,6 +3,7 @@
     FOLDWORK_CLIENT_TOKEN=... python3 worker.py http://127.0.0.1:7410
 """
 
+import contextlib
 import json
 import os
 import sys
@@ -13,7 +14,7 @@ import urllib.request
 import uuid
 
 URL = sys.argv[1].rstrip("/")
-LEASE_MS = 30_000
+LEASE_MS = int(os.environ.get("LEASE_MS", 30_000))
 
 
 class Refused(Exception):
@@ -40,9 +41,21 @@ def call(operation, **body):
         time.sleep(1)
 
 
-def keep_lease(held, done):
-    while not done.wait(LEASE_MS / 2000):
-        call("items.renew", **held, leaseMs=LEASE_MS)
+@contextlib.contextmanager
+def renewing(operation, held):
+    """Keeps a lease for as long as the block runs."""
+    done = threading.Event()
+
+    def renew():
+        with contextlib.suppress(Refused):
+            while not done.wait(LEASE_MS / 3000):
+                call(operation, **held, leaseMs=LEASE_MS)
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def work(item):
@@ -51,19 +64,22 @@ def work(item):
     return item["title"].upper()
 
 
-while True:
-    item = call("items.claimNext", leaseMs=LEASE_MS, waitMs=25_000, skills=["python"])
-    if item is None:
-        continue
-    held = {"id": item["id"], "token": item["lease"]["token"]}
-    done = threading.Event()
-    threading.Thread(target=keep_lease, args=(held, done), daemon=True).start()
-    try:
-        ending = "items.finish", {"output": work(item)}
-    except Exception as error:
-        ending = "items.fail", {"reason": str(error)}
-    done.set()
-    try:
-        call(ending[0], **held, **ending[1])
-    except Refused as refusal:
-        print(refusal, file=sys.stderr)
+def main():
+    while True:
+        item = call("items.claimNext", leaseMs=LEASE_MS, waitMs=25_000, skills=["python"])
+        if item is None:
+            continue
+        held = {"id": item["id"], "token": item["lease"]["token"]}
+        with renewing("items.renew", held):
+            try:
+                ending = "items.finish", {"output": work(item)}
+            except Exception as error:
+                ending = "items.fail", {"reason": str(error)}
+        try:
+            call(ending[0], **held, **ending[1])
+        except Refused as refusal:
+            print(refusal, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -27,9 +27,10 @@ const mayWrite = {
     `^(${[
       "items\\.(create|createMany|addEvidence|comment|claim|claimNext|claimMany|renew|release|fail|finish|submit|update|block|close|escalate)",
       "jobs\\.(enqueue|enqueueMany|claim|signal)",
-      "edges\\.link|telemetry\\.report",
+      "edges\\.(link|unlink)|telemetry\\.report|attention\\.act\\.\\w+",
+      "runs\\.(claim|claimNext|renew|release|prepare|recordReceipt|observe)",
       "mailboxes\\.(signal|claim|claimNext|bind|renew|release|fail|complete)",
-      "outbox\\.(claim|renew|release|fail|complete)",
+      "outbox\\.(enqueue|enqueueIfAbsent|claim|renew|release|fail|complete)",
       "schedules\\.(claim|dispatch|accept|renew|release|fail|complete)",
     ].join("|")})$`,
   ),
@@ -38,12 +39,20 @@ const mayWrite = {
 
 describe("every operation in the catalogue", () => {
   // Rights are checked before the input, so an input that nothing takes tells the two apart.
-  const probe = { "not a field": true, id: "a", bindingId: "" };
+  const probe = { "not a field": true, id: "a", bindingId: "", target: { backend: "mail" } };
 
   test.each(Object.keys(mayWrite))("is open to the role %s only if that is meant", async (role) => {
     const { engine, caller } = await withTokens(
       sqliteStore,
-      { expose: { projections: ["own"], outbox: ["mail"], handlers: ["report"] } },
+      {
+        expose: {
+          projections: ["own"],
+          outbox: ["mail"],
+          handlers: ["report"],
+          runs: ["report"],
+          attention: true,
+        },
+      },
       definitions,
     );
     const { post } = await caller("agent:a", role);

@@ -77,7 +77,7 @@ describe.each(stores)("compaction on $name", (store) => {
       tasks: 2,
       requests: 1,
       bindings: 2,
-      signals: 2,
+      signals: 3,
       occurrences: 2,
     });
     expect(await answersOf(engine)).toMatchObject({

@@ -62,7 +62,11 @@ export async function plant(engine, clock) {
   await items.addEvidence("a", { text, refs, data: json });
   await items.finish("a", { ...tokenOf(await items.claim("a", owner)), output: json });
   await items.confirm("a", { owner: "host", text, refs, data: json });
-  await items.import([{ id: "b", title: text, origin: json }]);
+  await items.import([{ id: "b", title: text, origin: json }], {
+    otherLines: [{ id: "b", line: json }],
+  });
+  await items.update("b", { description: "ours" });
+  await items.import([{ id: "b", title: text, description: text, origin: json }], { update: true });
   await items.close("b", { reason: text, output: json });
   await engine.transaction(() => Array.from({ length: 150_000 }, () => marker), {
     requestId: "large",

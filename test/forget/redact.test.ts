@@ -16,10 +16,12 @@ const kept = new Set(
   execution sink bucket realm namespace streams only erasing ownItems labels labelsAdded labelsRemoved group requires job
   dedupeKey orderingKey source operation backend instance kind signal names needs dropped dependents cursor command hash
   digest parts sources edges expression timeZone holder at until through before unplanned firedAhead heldUntil parkedUntil
-  snoozedUntil notBefore deadline since firedOnce scheduledFor repeat inputDigest`.split(/\s+/),
+  snoozedUntil notBefore deadline since firedOnce scheduledFor repeat inputDigest versions assignedTo ancestor`.split(
+    /\s+/,
+  ),
 );
 const keptPaths =
-  /(At|^foldwork\.token_withheld|\.(step|target|resource|resources|waitsFor)\.name|^(run\.started|foldwork\.(token_\w+|job_step_amended))\.name|^request\.recorded\.input|^foldwork\.(forgot|log_sealed\.waiting)\.(reason|actor|live)|\.realms|^foldwork\.job_restated\.(reason|claimedBy))$/;
+  /(At|\.conflicts\.name|^foldwork\.token_withheld|\.(step|target|resource|resources|waitsFor)\.name|^(run\.started|foldwork\.(token_\w+|job_step_amended))\.name|^request\.recorded\.input|^foldwork\.(forgot|log_sealed\.waiting)\.(reason|actor|live)|\.realms|^foldwork\.job_restated\.(reason|claimedBy))$/;
 
 /** The paths in a JSON Schema at which any text can stand. */
 function textPaths(schema, path) {

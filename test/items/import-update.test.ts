@@ -23,7 +23,7 @@ describe.each(stores)("an import that updates, on $name", (store) => {
   test("takes the file's newer changes, keeps those made here, and reports each conflict", async () => {
     const { engine, clock, inMs } = await workOn(store);
     const outcomes = new Set();
-    for (const [run, history] of fc.sample(edits, { seed: 18, numRuns: 10 }).entries()) {
+    for (const [run, history] of fc.sample(edits, { seed: 18, numRuns: 20 }).entries()) {
       const { items } = engine.scope({ namespace: `n${run}` });
       const first = {
         title: "T",
@@ -37,6 +37,7 @@ describe.each(stores)("an import that updates, on $name", (store) => {
       const [file, here, base] = [0, 1, 2].map(() =>
         Object.fromEntries(ids.map((id) => [id, structuredClone(first)])),
       );
+      const [editedAt, open] = [{}, {}];
       const importing = () =>
         items.import(
           ids.map((id) => lineOf(id, file[id])),
@@ -53,6 +54,7 @@ describe.each(stores)("an import that updates, on $name", (store) => {
           else own[part] = value;
           if (side === "file" || part !== "comment") own.at = inMs(0);
           if (side === "file") continue;
+          editedAt[id + part] = inMs(0);
           const patches = { note: { mergeData: { note: value } }, label: { addLabels: [value] } };
           if (part === "comment") await items.comment(id, value);
           else if (part !== "status")
@@ -71,24 +73,22 @@ describe.each(stores)("an import that updates, on $name", (store) => {
             (name) => ours[name] !== theirs[name],
           );
           const lacking = (name) => theirs[name].filter((one) => !ours[name].includes(one));
-          if (ours.at > theirs.at) {
-            const isSame =
-              apart.length + lacking("comments").length === 0 &&
-              `${ours.labels.toSorted()}` === `${theirs.labels.toSorted()}`;
-            if (!isSame) expected.push([id, "left"]);
-            continue;
-          }
-          const taken = apart.filter((name) => theirs[name] !== old[name]);
-          if (taken.some((name) => ours[name] !== old[name])) expected.push([id, "replaced"]);
-          const isAhead =
-            apart.length > taken.length || ours.labels.some((one) => !theirs.labels.includes(one));
-          if (isAhead && theirs.at !== old.at) expected.push([id, "kept"]);
-          for (const name of taken) ours[name] = theirs[name];
+          const changed = apart.filter((name) => theirs[name] !== old[name]);
+          const both = changed.filter((name) => ours[name] !== old[name]);
+          // A conflict that was left stays until the file changes that field again.
+          const left = both.filter(
+            (name) => editedAt[id + name] > theirs.at || open[id + name] === theirs[name],
+          );
+          if (left.length > 0) expected.push([id, "left"]);
+          if (both.length > left.length) expected.push([id, "replaced"]);
+          for (const name of changed) if (!left.includes(name)) ours[name] = theirs[name];
           for (const name of ["labels", "comments"]) ours[name].push(...lacking(name));
           base[id] = structuredClone(theirs);
+          for (const name of Object.keys(first)) delete open[id + name];
+          for (const name of left) [base[id][name], open[id + name]] = [old[name], theirs[name]];
         }
         const { conflicts } = await importing();
-        expect(conflicts.map(({ id, outcome }) => [id, outcome])).toEqual(expected);
+        expect(conflicts.map(({ id, outcome }) => [id, outcome]).sort()).toEqual(expected);
         for (const [, outcome] of expected) outcomes.add(outcome);
         for (const id of ids) {
           const { title, description, status, note, labels, comments } = here[id];
@@ -107,7 +107,7 @@ describe.each(stores)("an import that updates, on $name", (store) => {
         expect(await engine.head()).toBe(head);
       }
     }
-    expect([...outcomes].sort()).toEqual(["kept", "left", "replaced"]);
+    expect([...outcomes].sort()).toEqual(["left", "replaced"]);
     expect((await engine.verify()).differences).toEqual([]);
   });
 

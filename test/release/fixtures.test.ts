@@ -17,6 +17,7 @@ const unreleased = [
   "foldwork.job_replaced",
   "foldwork.job_restated",
   "foldwork.job_rewound",
+  "foldwork.line_kept",
   "foldwork.token_withheld",
 ];
 

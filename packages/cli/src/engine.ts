@@ -1,3 +1,3 @@
 // Imported only when a command opens a store, which makes the engine a chunk of its own.
-export { OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
+export { LineKept, OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
 export { openAsTool } from "@foldwork/engine/tool";

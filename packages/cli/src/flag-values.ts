@@ -1,5 +1,6 @@
 // Makes a flag's value reach its command as it was typed, where Commander alone would change it.
 import type { Command } from "commander";
+import { adviceFor } from "./help.ts";
 
 /** Stands for a parsed `null` until the command runs, since Commander turns that into "". */
 export const parsedNull = Symbol("null");
@@ -26,6 +27,8 @@ export function joinValues(program: Command, words: readonly string[]): string[]
       joined.push(...(value.startsWith("-") ? [`${word}=${value}`] : [word, value]));
       continue;
     }
+    const advice = adviceFor(command, word);
+    if (advice) program.error(advice);
     // Commander would read this as -V followed by more short flags, and print the version.
     if (/^-V./s.test(word)) {
       program.error(`unknown option '${word}'; put -- before an argument that starts with a dash`);

@@ -3,6 +3,8 @@ import module from "node:module";
 import { FoldworkError } from "@foldwork/engine";
 import { CommanderError } from "commander";
 import { joinValues, waiveOwner } from "./flag-values.ts";
+import { stopForLostOutput } from "./interruption.ts";
+import { Output } from "./output.ts";
 import { createProgram } from "./program.ts";
 import { serverUrl } from "./session.ts";
 import { messageOf, plain, withoutUrls } from "./text.ts";
@@ -11,9 +13,12 @@ import { messageOf, plain, withoutUrls } from "./text.ts";
 (module as { enableCompileCache?(): unknown }).enableCompileCache?.();
 
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
-  if (error.code !== "EPIPE") fail(error);
-  process.exit();
+  if (!Output.isLost && error.code !== "EPIPE" && error.code !== "EIO") fail(error);
+  Output.isLost = true;
+  stopForLostOutput();
 });
+// A closed terminal takes standard error with it, and there is nowhere to say so.
+process.stderr.on("error", () => {});
 
 try {
   const program = createProgram();

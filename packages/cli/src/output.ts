@@ -10,6 +10,8 @@ const widestCell = 256;
 
 /** Standard output: the library's values with `--json`, and otherwise text for people. */
 export class Output {
+  /** Set once a write has failed, as when the reader has gone. */
+  static isLost = false;
   readonly json: boolean;
 
   constructor(json: boolean) {
@@ -18,7 +20,8 @@ export class Output {
 
   /** Waits for a slow reader, so memory stays bounded. */
   async write(text: string): Promise<void> {
-    if (!process.stdout.write(text)) await once(process.stdout, "drain");
+    if (Output.isLost || process.stdout.write(text)) return;
+    await once(process.stdout, "drain").catch(() => {});
   }
 
   /** One value, or the lines that say it to a person. */

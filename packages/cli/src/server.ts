@@ -7,8 +7,11 @@ import { type AddressInfo, isIP, isIPv6 } from "node:net";
 import { FoldworkError } from "@foldwork/engine";
 import { createHandler, type Grant } from "@foldwork/http";
 import { getRequestListener } from "@hono/node-server";
+import { driveSchedules } from "./driver.ts";
+import { interruption } from "./interruption.ts";
 import { warn } from "./output.ts";
-import { interruption, type Session } from "./session.ts";
+import type { Session } from "./session.ts";
+import { localOf } from "./session.ts";
 import { messageOf } from "./text.ts";
 
 export interface ServeFlags {
@@ -19,6 +22,9 @@ export interface ServeFlags {
   readonly maxConnections: number;
   readonly exposeJob?: readonly string[];
   readonly exposeOutbox?: readonly string[];
+  readonly exposeRun?: readonly string[];
+  readonly exposeAttention?: boolean;
+  readonly readOnly?: boolean;
   readonly exposeHandler?: readonly string[];
   readonly exposeProjection?: readonly string[];
   readonly realm?: string;
@@ -30,7 +36,8 @@ const allowances = 4;
 /** Sockets beyond those, so that a client who is turned away is told so. */
 const spareSockets = 100;
 
-export async function serve({ root, out, expose = {} }: Session, flags: ServeFlags): Promise<void> {
+export async function serve(session: Session, flags: ServeFlags): Promise<void> {
+  const { root, out, expose = {} } = session;
   const given = givenToken();
   const token = given ?? randomBytes(24).toString("base64url");
   const grant = grantOf(flags);
@@ -39,12 +46,15 @@ export async function serve({ root, out, expose = {} }: Session, flags: ServeFla
     async authorize({ headers }) {
       const [, secret = ""] = /^bearer +(\S+)$/i.exec(headers.get("authorization") ?? "") ?? [];
       if (isSame(secret, token)) return grant;
-      return secret === "" ? undefined : narrowed(await root.tokens.verify(secret), grant);
+      const own = secret === "" ? undefined : narrowed(await root.tokens.verify(secret), grant);
+      return own && flags.readOnly ? { ...own, role: "read" } : own;
     },
     expose: {
       ...expose,
       jobs: [...(expose.jobs ?? []), ...(flags.exposeJob ?? [])],
       outbox: [...(expose.outbox ?? []), ...(flags.exposeOutbox ?? [])],
+      runs: [...(expose.runs ?? []), ...(flags.exposeRun ?? [])],
+      attention: flags.exposeAttention ?? expose.attention,
       handlers: [...(expose.handlers ?? []), ...(flags.exposeHandler ?? [])],
       projections: [...(expose.projections ?? []), ...(flags.exposeProjection ?? [])],
     },
@@ -87,9 +97,14 @@ export async function serve({ root, out, expose = {} }: Session, flags: ServeFla
   await (given
     ? out.value({ url }, `Serving on ${url} with the token in FOLDWORK_TOKEN`)
     : out.value({ url, token }, `Serving on ${url}#token=${token}`, `Token: ${token}`));
+  const { allRealms, allNamespaces } = grant;
+  const driver = flags.readOnly
+    ? undefined
+    : await driveSchedules(localOf(session), { allRealms, allNamespaces });
   await stopped;
   server.close();
   server.closeAllConnections();
+  await driver?.stop();
 }
 
 function givenToken(): string | undefined {

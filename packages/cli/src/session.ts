@@ -16,8 +16,9 @@ import {
 import type { ToolOptions } from "@foldwork/engine/tool";
 import type { HandlerOptions } from "@foldwork/http";
 import type { Command } from "commander";
+import { findStore } from "./finding.ts";
 import { Output } from "./output.ts";
-import { messageOf, shellWord } from "./text.ts";
+import { messageOf, plain, shellWord } from "./text.ts";
 
 /** What a command can do both on a store and through a server. */
 export interface Reached
@@ -50,13 +51,13 @@ interface GlobalFlags {
 export const serverUrl = /^https?:\/\//i;
 const postgresUrl = /^postgres(ql)?:/i;
 
-const addressOf = (command: Command): string =>
-  command.optsWithGlobals<GlobalFlags>().db ?? (process.env.FOLDWORK_DB || "foldwork.db");
+export const addressOf = (command: Command): string =>
+  command.optsWithGlobals<GlobalFlags>().db ?? (process.env.FOLDWORK_DB || findStore());
 
 export const isOnPostgres = (command: Command): boolean => postgresUrl.test(addressOf(command));
 
-/** What to do where there is no store yet. */
-export type WhenMissing = "refuse" | "create" | "pretend";
+/** What to do where there is no store yet. `init` is to create one without saying so. */
+export type WhenMissing = "refuse" | "create" | "init" | "pretend";
 
 export async function withEngine(
   command: Command,
@@ -71,11 +72,14 @@ export async function withEngine(
     return void (await work(await remoteSession({ url: address, realm, namespace }, out)));
   const { expose, ...options } = config === undefined ? {} : await loadConfig(config);
   const isNewFile = !existsSync(address);
-  const root = await open(address, options, whenMissing, tool, command.opts().shared === true);
+  const missing = whenMissing === "init" ? "create" : whenMissing;
+  const root = await open(address, options, missing, tool, command.opts().shared === true);
   try {
     const scoped = realm !== undefined || namespace !== undefined;
     const engine = scoped ? root.scope({ realm, namespace }) : root;
     await work({ engine, door: { local: engine }, root, out, expose });
+    if (whenMissing === "create" && isNewFile && existsSync(address))
+      process.stderr.write(`foldwork: made a new store at ${plain(resolve(address))}\n`);
   } catch (error) {
     if (isNewFile && existsSync(address)) await removeIfEmpty(root, address).catch(() => {});
     throw error;
@@ -142,13 +146,6 @@ export function existing<Row>(row: Row | undefined, noun: string, id: string): R
   );
 }
 
-/** Aborts at the first Ctrl-C or SIGTERM. A second ends the process at once. */
-export function interruption(): AbortSignal {
-  const controller = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => controller.abort());
-  return controller.signal;
-}
-
 async function open(
   address: string,
   options: object,
@@ -164,7 +161,7 @@ async function open(
     if (!(error instanceof FoldworkError) || error.code !== "not_found") throw error;
     if (whenMissing === "create") throw error;
     if (whenMissing === "pretend") return open(":memory:", options, "create", tool);
-    const hint = "check --db, or make one with a command such as add, import or restore";
+    const hint = "check --db, or make one with foldwork init";
     throw new FoldworkError("not_found", `${error.message}; ${hint}`);
   }
 }

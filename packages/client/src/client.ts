@@ -9,7 +9,7 @@ import type {
   Worker,
 } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
-import { FoldworkError, refuseUnknownKeys, toJson } from "@foldwork/events";
+import { FoldworkError, refuseUnknownKeys, toJson, waitsUpToTimeout } from "@foldwork/events";
 import { Observable } from "rxjs";
 import { type Reading, readEvents } from "./feed.ts";
 import { type Call, type Modules, modulesOver } from "./modules.ts";
@@ -157,6 +157,6 @@ function post(
   };
   const slice = (leftMs: number): Promise<unknown> =>
     transport.json({ ...outgoing, waitMs: leftMs });
-  if (path.endsWith("jobs.result")) return resultWithin(timeoutMs, slice);
+  if (waitsUpToTimeout(path.replace("operations/", ""))) return resultWithin(timeoutMs, slice);
   return waitMs > 0 ? claimWithin(waitMs, slice) : transport.json(outgoing);
 }

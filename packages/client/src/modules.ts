@@ -23,7 +23,7 @@ export interface Modules
     | "consumers"
     | "request"
   > {
-  readonly outbox: Omit<ScopedEngine["outbox"], "sink" | "settled">;
+  readonly outbox: Omit<ScopedEngine["outbox"], "sink">;
   readonly runs: Tx["runs"];
   /** A family of records, or its name. */
   readonly records: Tx["records"] & ((name: string) => ReturnType<Tx["records"]>);
@@ -58,16 +58,7 @@ export function modulesOver(call: Call): Modules {
     return Object.fromEntries(entries);
   }
 
-  const plain = [
-    "items",
-    "limits",
-    "edges",
-    "mailboxes",
-    "outbox",
-    "runs",
-    "telemetry",
-    "consumers",
-  ];
+  const plain = ["items", "limits", "edges", "mailboxes", "runs", "telemetry", "consumers"];
   const [jobs, schedules] = [methods("jobs"), methods("schedules")];
   const byName = {
     enqueue: async (...given: unknown[]) => jobs.enqueue?.(...given),
@@ -75,6 +66,11 @@ export function modulesOver(call: Call): Modules {
   };
   const all: object = {
     ...Object.fromEntries(plain.map((module) => [module, methods(module)])),
+    outbox: {
+      ...methods("outbox"),
+      settled: async (keys: unknown, { signal, ...rest }: { signal?: AbortSignal } = {}) =>
+        void (await call("outbox.settled", { ...rest, keys }, { signal })),
+    },
     attention: { ...methods("attention"), act: (id: string) => methods("attention.act", "", [id]) },
     jobs: {
       ...jobs,

@@ -31,7 +31,7 @@ export async function claimWithin(
   }
 }
 
-/** Asks for a job's result again each time that only a slice has timed out. */
+/** Asks for a result again each time that only a slice has timed out. */
 export async function resultWithin(
   timeoutMs: number,
   ask: (leftMs: number) => Promise<unknown>,

@@ -64,6 +64,7 @@ export {
   type Lease,
   LimitRemoved,
   LimitSet,
+  LineKept,
   type Link,
   type LoggedEvent,
   LogSealed,
@@ -198,11 +199,14 @@ export {
   type RecordFamily,
   type Schedule,
   type SchedulePatch,
+  type Setback,
   type Snapshot,
   type Step,
   type StepRequest,
   type TickReport,
   type Tree,
+  type Unsettled,
+  type Version,
   type View,
 } from "@foldwork/machines";
 export {

@@ -73,6 +73,8 @@ const optionsSchema = z.strictObject({
         )
         .optional(),
       outbox: z.array(z.string()).optional(),
+      runs: z.array(z.string()).optional(),
+      attention: z.boolean().optional(),
       handlers: z.array(z.string()).optional(),
       projections: z.array(z.string()).optional(),
     })

@@ -1,6 +1,7 @@
 // The OpenAPI 3.1 document of the operations, the transaction and the feed.
 
 import type { Engine } from "@foldwork/engine";
+import { waitsUpToTimeout } from "@foldwork/engine/catalogue";
 import manifest from "../../../package.json" with { type: "json" };
 import { statuses } from "./errors.ts";
 import type { Exposed } from "./visit.ts";
@@ -138,7 +139,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
   const paths: Record<string, object> = {};
   for (const { name, kind, right, summary, input, output } of engine["~schemas"](exposed)) {
     const waits =
-      name === "jobs.result" || "waitMs" in ((input as { properties?: object }).properties ?? {})
+      waitsUpToTimeout(name) || "waitMs" in ((input as { properties?: object }).properties ?? {})
         ? ["maxWaitMs"]
         : [];
     const post = route(

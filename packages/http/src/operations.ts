@@ -2,7 +2,11 @@
 
 import type { View } from "@foldwork/engine";
 import { type CommandOptions, type Engine, FoldworkError } from "@foldwork/engine";
-import { type OperationDescription, operations } from "@foldwork/engine/catalogue";
+import {
+  type OperationDescription,
+  operations,
+  waitsUpToTimeout,
+} from "@foldwork/engine/catalogue";
 import { grantEnded } from "./access.ts";
 import { Bodies } from "./bodies.ts";
 import { FairSemaphore } from "./capacity.ts";
@@ -135,7 +139,7 @@ export class Operations {
         past["~call"](name, admitted),
       );
     }
-    if (name !== "jobs.result" && !Object(input).waitMs) return door.call(name, input, options);
+    if (!waitsUpToTimeout(name) && !Object(input).waitMs) return door.call(name, input, options);
 
     const life = visit.hold();
     // What is valid of a waiting call's body is small.

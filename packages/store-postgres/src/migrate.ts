@@ -35,7 +35,7 @@ export async function migrate(
 ): Promise<Opened> {
   const { schema, place } = wire.target;
   const first = await inspect(wire);
-  if (first.foundFormat < format && migration === "if alone")
+  if (first.foundFormat < format && migration !== "always")
     throw needsMigration(place, first.foundFormat, "other processes may be using it");
   if (first.id !== undefined && first.applied >= migrations.length)
     return { id: first.id, foundFormat: first.foundFormat, created: false };

@@ -58,7 +58,7 @@ export async function connect(settings: Settings, migration: MigrationPolicy): P
       );
     }
     const found = new StoreFile(path, create);
-    if (migration === "if alone") await requireCurrentOrAlone(driver, settings);
+    if (migration !== "always") await requireCurrentOrAlone(driver, settings, migration);
     const file = OpenFile.join(driver, found);
     joined = file;
     return await whenFree(lockTimeoutMs, () => connectTo(file, settings));

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { MigrationPolicy } from "@foldwork/engine/port";
 import { format, needsMigration, requireFormat } from "@foldwork/engine/port";
 import { FoldworkError, quote } from "@foldwork/events";
 import type { Database } from "better-sqlite3";
@@ -30,7 +31,11 @@ export interface StoreRow {
 const rivalsMs = 2000;
 
 /** Refuses a store in an older format that another process has open, since migrating would lock that one out. */
-export async function requireCurrentOrAlone(driver: Driver, opening: Opening): Promise<void> {
+export async function requireCurrentOrAlone(
+  driver: Driver,
+  opening: Opening,
+  policy: MigrationPolicy,
+): Promise<void> {
   const { path } = opening;
   let found = format;
   const look = (): void => {
@@ -40,7 +45,8 @@ export async function requireCurrentOrAlone(driver: Driver, opening: Opening): P
         inspect(db, opening) > 0 ? storeRow(db, path).format : format,
       )();
       // Every open connection has a shared lock on a file in WAL mode, even while it is idle.
-      if (found < format) db.exec("pragma locking_mode = exclusive; begin exclusive; rollback");
+      if (found < format && policy === "if alone")
+        db.exec("pragma locking_mode = exclusive; begin exclusive; rollback");
     } finally {
       db.close();
     }
@@ -49,6 +55,8 @@ export async function requireCurrentOrAlone(driver: Driver, opening: Opening): P
     if (!isBusy(error)) throw error;
     if (found < format) throw needsMigration(quote(path), found, "another process has it open");
   });
+  if (found < format && policy === "never")
+    throw needsMigration(quote(path), found, "this command is to write nothing");
 }
 
 /**

@@ -2,7 +2,6 @@ import { deepStrictEqual } from "node:assert";
 import fc from "fast-check";
 import { allRows } from "../../support/stores.ts";
 import { choice, choose, refuse } from "../tools.ts";
-import { deadlocks } from "./graph.ts";
 import { someId } from "./item-args.ts";
 
 const kind = fc.constantFrom(
@@ -21,8 +20,26 @@ export const nameOf = ({ kind, from, to }) => `${from} ${kind} ${to}`;
 
 export const hasEdge = (world, edge) => world.edges.some((one) => nameOf(one) === nameOf(edge));
 
-export const wouldDeadlock = (world, edge) =>
-  deadlocks([...world.items.keys()], [...world.edges, edge]);
+/** An import may have left a loop through a finished item, so only one through this edge counts. */
+export function wouldDeadlock(world, edge) {
+  const ordersOf = ({ kind, from, to }) =>
+    ({
+      blocks: [[`end ${from}`, `start ${to}`]],
+      parent: [
+        [`start ${to}`, `start ${from}`],
+        [`end ${from}`, `end ${to}`],
+      ],
+    })[kind] ?? [];
+  const orders = [
+    ...[...world.items.keys()].map((id) => [`start ${id}`, `end ${id}`]),
+    ...[...world.edges, edge].flatMap(ordersOf),
+  ];
+  return ordersOf(edge).some(([first, second]) => {
+    const later = new Set([second]);
+    for (const one of later) for (const [a, b] of orders) if (a === one) later.add(b);
+    return later.has(first);
+  });
+}
 
 export function link(world, edge) {
   if (edge.from === edge.to) refuse("invalid_input");

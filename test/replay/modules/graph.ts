@@ -96,11 +96,16 @@ export const isHeld = (world, item) =>
     );
   });
 
-export const suits = ({ job, requires = [] }, { jobs = [undefined], skills = [] }) =>
-  jobs.includes(job) && requires.every((skill) => skills.includes(skill));
+export const suits = (
+  { job, requires = [], assignedTo },
+  { jobs = [undefined], skills = [], owner },
+) =>
+  jobs.includes(job) &&
+  (assignedTo ?? owner) === owner &&
+  requires.every((skill) => skills.includes(skill));
 
 export function readyItems(world, { labels = [], under = undefined, ...claim } = {}) {
-  const rank = (item) => priorities.indexOf(item.priority);
+  const rank = (item) => priorities.indexOf(item.priority) - (item.assignedTo ? 10 : 0);
   return allItems(world)
     .filter((item) => isReady(world, item) && labels.every((label) => item.labels.includes(label)))
     .filter((item) => suits(item, claim) && !isHeld(world, item))
@@ -144,4 +149,15 @@ export function deadlocks(ids, edges) {
     for (const id of ids.filter(mayEnd)) ended.add(id);
   }
   return ended.size < ids.length;
+}
+
+/** Whether these edges make a loop of the live items, and of one more that is about to be live. */
+export function deadlocksAmongLive(world, edges, reopened?) {
+  const ids = allItems(world)
+    .filter((one) => isLive(one) || one === reopened)
+    .map(({ id }) => id);
+  return deadlocks(
+    ids,
+    edges.filter(({ from, to }) => ids.includes(from) && ids.includes(to)),
+  );
 }

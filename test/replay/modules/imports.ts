@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { compare, iso, sometimes, span } from "../tools.ts";
-import { hasEdge, nameOf, wouldDeadlock } from "./edges.ts";
-import { isLive, statuses } from "./graph.ts";
+import { hasEdge, nameOf } from "./edges.ts";
+import { deadlocksAmongLive, isLive, isUnder, statuses } from "./graph.ts";
 import { anyId, newItem, newItemInput } from "./item-args.ts";
 import { add, change, edgesOf, requireTitle } from "./item-rules.ts";
 
@@ -23,11 +23,18 @@ function model(world, lines) {
   const turnOf = ({ kind, to }) => (kind === "parent" ? 1 : isParent(to) ? 2 : 0);
   wanted.sort((a, b) => turnOf(a) - turnOf(b) || compare(nameOf(a), nameOf(b)));
   for (const edge of wanted) {
-    const kept = wouldDeadlock(world, edge) ? { ...edge, kind: "related" } : edge;
+    const kept = givesWay(world, edge) ? { ...edge, kind: "related" } : edge;
     if (!hasEdge(world, kept)) world.edges.push(kept);
   }
   const existing = lines.length - added.length;
   return { items: added.length, existing, edges: world.edges.length - before };
+}
+
+/** A loop through a finished item holds nothing up, but no item may be its own ancestor. */
+function givesWay(world, edge) {
+  const isOwnAncestor =
+    edge.kind === "parent" && isUnder(world, world.items.get(edge.to), edge.from);
+  return isOwnAncestor || deadlocksAmongLive(world, [...world.edges, edge]);
 }
 
 function addWithStatus(world, { status = "open", ...input }) {

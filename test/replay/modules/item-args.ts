@@ -19,6 +19,7 @@ export const fields = fc.record({
   snoozedUntil: sometimes(orNull(span), 8),
   dueAt: sometimes(orNull(span), 4),
   data: sometimes(fc.constantFrom(null, 0, "", { b: [1.5, null], a: { "": "\0😀" } })),
+  assignedTo: sometimes(orNull(fc.constantFrom("agent:a", "agent:b")), 8),
   autoClose: sometimes(fc.constantFrom(true, true, true, null), 2),
   retry: sometimes(fc.constantFrom({ maxAttempts: 1 }, { maxAttempts: 2, jitter: 0 }, null), 2),
 });

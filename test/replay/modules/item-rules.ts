@@ -5,6 +5,7 @@ import { iso, refuse } from "../tools.ts";
 import { cascadesWith } from "./cascades.ts";
 import { link } from "./edges.ts";
 import * as graph from "./graph.ts";
+import { mailboxes } from "./mailboxes.ts";
 
 const retry = { maxAttempts: 5, initialMs: 1000, multiplier: 2, maxMs: 3_600_000, jitter: 0.2 };
 const cascades = cascadesWith({ change, replaceTwins });
@@ -23,7 +24,8 @@ export function create(world, input) {
   requireTitle(input);
   const id = input.id ?? nextId(world, input.idPrefix);
   if (world.items.has(id)) refuse("conflict");
-  const item = add(world, { ...input, id });
+  const inherited = input.parent?.map((one) => world.items.get(one)?.group).find(Boolean);
+  const item = add(world, { ...input, id, group: input.group ?? inherited });
   for (const edge of edgesOf({ ...input, id })) link(world, edge);
   return item;
 }
@@ -36,6 +38,7 @@ export function add(world, input) {
   Object.assign(item, { createdAt: input.createdAt ?? now, updatedAt: now });
   const { job, group, requires, input: given, dedupe } = input;
   Object.assign(item, { job, group, requires, input: given, dedupeKey: dedupe?.key });
+  item.assignedTo = input.assignedTo ?? undefined;
   world.items.set(item.id, item);
   return item;
 }
@@ -44,12 +47,20 @@ export function add(world, input) {
 export function replace(world, item, input) {
   const { snoozedUntil, ...unset } = defaults;
   const { group, requires, input: given } = input;
-  const fields = { ...unset, ...fieldsOf(input), group, requires, input: given };
+  const fields = {
+    ...unset,
+    ...fieldsOf(input),
+    group,
+    requires,
+    input: given,
+    assignedTo: input.assignedTo,
+  };
   const changed = Object.keys(fields).filter((key) => !isDeepStrictEqual(fields[key], item[key]));
   if (changed.length > 0) change(world, item, fields);
   if (changed.some((key) => ["title", "data", "input"].includes(key)))
     voidConfirmations(world, item);
-  if (item.attempts > 0) change(world, item, { attempts: 0, retryAt: null });
+  if (item.attempts > 0 || item.retryAt !== null)
+    change(world, item, { attempts: 0, retryAt: null });
   const isNew = ({ kind, from, to }) =>
     !world.edges.some((old) => old.kind === kind && old.from === from && old.to === to);
   for (const edge of edgesOf({ ...input, id: item.id }).filter(isNew)) link(world, edge);
@@ -76,6 +87,7 @@ export function update(world, input) {
   const { snoozedUntil: before } = item;
   if (fields.autoClose && item.job) refuse("invalid_input");
   if (input.group !== undefined) fields.group = input.group ?? undefined;
+  if (input.assignedTo !== undefined) fields.assignedTo = input.assignedTo ?? undefined;
   if ("group" in fields && fields.group !== item.group) need(!item.lease);
   const changed = Object.keys(fields).filter((key) => !isDeepStrictEqual(fields[key], item[key]));
   if (changed.length > 0) change(world, item, fields);
@@ -129,7 +141,10 @@ export function claimMany(world, input, results = []) {
     const result = results[claimed.length];
     const chosen =
       input.fair &&
-      ready.find(({ id, priority }) => id === result?.id && priority === ready[0].priority);
+      ready.find(
+        ({ id, priority, assignedTo }) =>
+          id === result?.id && priority === ready[0].priority && assignedTo === ready[0].assignedTo,
+      );
     const next = chosen || ready[0];
     if (!next) break;
     claimed.push(claim(world, { ...input, id: next.id }, result));
@@ -141,7 +156,7 @@ export function renew(world, input) {
   const item = held(world, input);
   const expiresAt = iso(world.now + input.leaseMs);
   if (item.lease.expiresAt === null || expiresAt <= item.lease.expiresAt) return item;
-  return change(world, item, { lease: { ...item.lease, expiresAt } });
+  return Object.assign(item, { lease: { ...item.lease, expiresAt }, revision: item.revision + 1 });
 }
 
 export function release(world, input) {
@@ -163,7 +178,9 @@ export function fail(world, input, result) {
 }
 
 export function submit(world, input) {
-  return change(world, held(world, input), { status: "in_review", lease: null });
+  const item = held(world, input);
+  world.review.submitters[item.id] = item.lease.owner;
+  return change(world, item, { status: "in_review", lease: null });
 }
 
 /** The model's name for `finish`, which also names what ends an item here. */
@@ -195,6 +212,13 @@ export function reject(world, input) {
   need(item.status === "in_review");
   delete world.review.rounds[item.id];
   world.review.rejected.push(item.id);
+  const submitter = world.review.submitters[item.id];
+  if (submitter && !item.job)
+    mailboxes.commands["mailboxes.signal"].model(world, {
+      target: submitter,
+      reason: "rejected",
+      ref: item.id,
+    });
   return change(world, item, { status: "open", confirmedBy: [] });
 }
 
@@ -202,6 +226,7 @@ export function reject(world, input) {
 export function block(world, input) {
   const item = held(world, input);
   need(graph.isLive(item));
+  if (item.status === "in_review") world.jobs.inReview.push(item.id);
   if (cascades.blockItself(world, item)) change(world, item, { status: "blocked", lease: null });
   replaceTwins(world);
   if (input.cascade) cascades.block(world, item);
@@ -212,6 +237,7 @@ export function unblock(world, input) {
   const item = load(world, input);
   need(item.status === "blocked");
   change(world, item, { status: "open" });
+  if (world.jobs.inReview.includes(item.id)) change(world, item, { status: "in_review" });
   cascades.forget(world, item, "blocks");
   cascades.unblock(world, item);
   return item;
@@ -242,8 +268,10 @@ export function replaceTwins(world) {
 export function reopen(world, input) {
   const item = load(world, input);
   need(!graph.isLive(item));
+  if (graph.deadlocksAmongLive(world, world.edges, item)) refuse("cycle");
   if (graph.twinsOf(world, item).length > 0) refuse("conflict");
   delete world.review.rounds[item.id];
+  delete world.review.submitters[item.id];
   return change(world, item, { status: "open", attempts: 0, closedAt: null, confirmedBy: [] });
 }
 

@@ -170,6 +170,7 @@ export const items = {
 const otherQueries = [
   readyAgrees(() => ({ limit: 2 })),
   readyAgrees(() => ({ labels: ["x"] })),
+  readyAgrees(() => ({ owner: "agent:a", limit: 2 })),
   readyAgrees(() => ({ skills: ["gpu", "go"], limit: 1 })),
   readyAgrees((world) => ({ under: world.edges.find(({ kind }) => kind === "parent")?.to })),
   listAgrees({ limit: 3 }, () => true),
@@ -208,7 +209,10 @@ function listAgrees(filter, matches) {
 function explanation(world, item) {
   const strandedBy = graph.stranders(world, item);
   const ready =
-    graph.isReady(world, item) && !graph.isHeld(world, item) && Boolean(item.job || !item.requires);
+    graph.isReady(world, item) &&
+    !graph.isHeld(world, item) &&
+    Boolean(item.job || !item.requires) &&
+    !item.assignedTo;
   const holders = graph.holders(world, item);
   return {
     id: item.id,

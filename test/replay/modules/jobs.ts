@@ -6,6 +6,7 @@ import { auditClaims } from "../../support/claim-audit.ts";
 import { allRows } from "../../support/stores.ts";
 import { choice, compare, refuse, sometimes, span } from "../tools.ts";
 import { noCascades } from "./cascades.ts";
+import { wouldDeadlock } from "./edges.ts";
 import * as graph from "./graph.ts";
 import { labels, someId } from "./item-args.ts";
 import * as rules from "./item-rules.ts";
@@ -52,7 +53,7 @@ function enqueue(world, name, { dedupe, ...input }) {
     return rules.replace(world, latest, { ...input, title: name });
   const item = rules.create(world, { ...input, title: name, job: name, dedupe });
   const wait = latest && { kind: "blocks", from: latest.id, to: item.id };
-  if (wait && graph.deadlocks([...world.items.keys()], [...world.edges, wait])) refuse("cycle");
+  if (wait && wouldDeadlock(world, wait)) refuse("cycle");
   return item;
 }
 

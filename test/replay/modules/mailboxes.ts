@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { allRows } from "../../support/stores.ts";
 import { choice, choose, compare, iso, refuse, sometimes, span } from "../tools.ts";
 
-const targets = ["agent:a", "team:b"];
+const targets = ["agent:a", "agent:b"];
 const retry = { maxAttempts: 2, initialMs: 1000, jitter: 0 };
 const fresh = { attempts: 0, retryAt: null };
 
@@ -19,8 +19,9 @@ function batchOf(box, state) {
   if (signals.length === 0) return null;
   const [first, last] = [signals[0], signals.at(-1)];
   const reasons = [...new Set(signals.map(({ reason }) => reason))];
+  const refs = [...new Set(signals.flatMap(({ ref }) => ref ?? []))];
   const span = { from: first.sequence, to: last.sequence, firstAt: first.at, lastAt: last.at };
-  return { ...span, count: signals.length, reasons, refs: [], truncated: false };
+  return { ...span, count: signals.length, reasons, refs, truncated: false };
 }
 
 function rowOf(box) {
@@ -111,12 +112,12 @@ export const mailboxes = {
       4,
       () => false,
       { reason: fc.constantFrom("x", "y", "z", "x", "y", "z", "") },
-      ({ mailboxes, now }, { target, reason }) => {
+      ({ mailboxes, now }, { target, reason, ref }) => {
         if (reason === "") refuse("invalid_input");
         const blank = { target, signals: [], lease: null, execution: null, parked: false };
         const box = mailboxes.get(target) ?? { ...blank, ...fresh };
         const sequence = box.signals.length + 1;
-        box.signals.push({ sequence, reason, at: iso(now), state: "pending" });
+        box.signals.push({ sequence, reason, ref, at: iso(now), state: "pending" });
         mailboxes.set(target, box);
         return rowOf(box);
       },

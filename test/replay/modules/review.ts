@@ -44,7 +44,7 @@ const work = (owner) => [
 
 export const review = {
   name: "review",
-  initial: () => ({ rounds: {}, rejected: [] }),
+  initial: () => ({ rounds: {}, rejected: [], submitters: {} }),
 
   commands: {
     "items.escalate": {

@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { durationMs, each, oneOf, subcommand, wholeNumber } from "../arguments.ts";
 import type { McpFlags } from "../mcp/stdio.ts";
 import { withEngine } from "../session.ts";
-import type { WorkFlags } from "../work.ts";
+import type { WorkFlags } from "../work/work.ts";
 
 export function addAgentCommands(program: Command): void {
   const owner = [
@@ -42,7 +42,7 @@ export function addAgentCommands(program: Command): void {
     )
     .action((words: string[], flags: WorkFlags, command: Command) =>
       withEngine(command, async (session) =>
-        (await import("../work.ts")).work(session, words, flags),
+        (await import("../work/work.ts")).work(session, words, flags),
       ),
     );
 
@@ -65,10 +65,8 @@ export function addAgentCommands(program: Command): void {
       60_000,
     )
     .action((flags: McpFlags, command: Command) =>
-      withEngine(
-        command,
-        async (session) => (await import("../mcp/stdio.ts")).serveAgent(session, flags),
-        "create",
+      withEngine(command, async (session) =>
+        (await import("../mcp/stdio.ts")).serveAgent(session, flags),
       ),
     );
 

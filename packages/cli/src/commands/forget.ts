@@ -4,8 +4,9 @@ import { createInterface } from "node:readline/promises";
 import type { CompactReport, Engine, Progress } from "@foldwork/engine";
 import type { Command } from "commander";
 import { each, subcommand, time, wholeNumber } from "../arguments.ts";
+import { interruption } from "../interruption.ts";
 import { warn, withProgress } from "../output.ts";
-import { interruption, isOnPostgres, localOf, type Session, withEngine } from "../session.ts";
+import { isOnPostgres, localOf, type Session, withEngine } from "../session.ts";
 import { counted, noEventsIn, plain } from "../text.ts";
 
 interface Flags {

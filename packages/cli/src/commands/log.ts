@@ -1,7 +1,8 @@
 import type { Engine, LoggedEvent } from "@foldwork/engine";
 import { type Command, Option } from "commander";
 import { each, listing, subcommand, wholeNumber } from "../arguments.ts";
-import { interruption, type Session, withEngine } from "../session.ts";
+import { interruption } from "../interruption.ts";
+import { type Session, withEngine } from "../session.ts";
 import { shorten } from "../text.ts";
 
 interface LogFlags {

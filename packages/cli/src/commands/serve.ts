@@ -19,9 +19,11 @@ export function addServeCommand(program: Command): void {
     )
     .option(
       "--expose-outbox <backend>",
-      "a backend whose tasks callers may claim; may be repeated",
+      "a backend whose tasks callers may enqueue and claim; may be repeated",
       each,
     )
+    .option("--expose-run <name>", "runs that callers may execute; may be repeated", each)
+    .option("--expose-attention", "let callers act through their own bindings")
     .option(
       "--expose-handler <name>",
       "a schedule handler that callers may claim for; may be repeated",
@@ -32,16 +34,22 @@ export function addServeCommand(program: Command): void {
       "a projection that callers may read; may be repeated",
       each,
     )
+    .option("--read-only", "write nothing: drive no schedules, and let every token only read")
     .option("--max-connections <n>", "more are turned away", atLeastOne, 1000)
     .addHelpText(
       "after",
       "\nThe token in $FOLDWORK_TOKEN may read everything; without it, one is printed.\nTo write, a caller needs one from `foldwork token add`.",
     )
-    .action((_: object, command: Command) =>
-      withEngine(command, async (session) => {
-        const { serve } = await import("../server.ts");
-        await serve(session, command.optsWithGlobals<ServeFlags>());
-      }),
+    .action(({ readOnly }: ServeFlags, command: Command) =>
+      withEngine(
+        command,
+        async (session) => {
+          const { serve } = await import("../server.ts");
+          await serve(session, command.optsWithGlobals<ServeFlags>());
+        },
+        "refuse",
+        readOnly ? { migration: "never" } : undefined,
+      ),
     );
 }
 

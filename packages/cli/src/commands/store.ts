@@ -1,9 +1,10 @@
 import type { Status } from "@foldwork/engine";
 import type { Command } from "commander";
 import { subcommand } from "../arguments.ts";
+import { interruption } from "../interruption.ts";
 import { type Output, warn, withProgress } from "../output.ts";
 import { consumerColumns } from "../printers/store.ts";
-import { interruption, type Session, withEngine } from "../session.ts";
+import { type Session, withEngine } from "../session.ts";
 import { counted } from "../text.ts";
 
 export function addStoreCommands(program: Command): void {

@@ -3,14 +3,10 @@
 import type { EventOf, OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
 import { type Command, Option } from "commander";
 import { subcommand } from "../arguments.ts";
+import { driveSchedules, type Reach } from "../driver.ts";
+import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";
-import { interruption, localOf, type Session, withEngine } from "../session.ts";
-import { messageOf } from "../text.ts";
-
-interface Reach {
-  readonly allNamespaces?: boolean;
-  readonly allRealms?: boolean;
-}
+import { localOf, type Session, withEngine } from "../session.ts";
 
 const outcomes = ["delivered", "skipped", "misfired", "failed", "planned"] as const;
 
@@ -44,8 +40,7 @@ async function keepTicking(session: Session, reach: Reach): Promise<void> {
   const [engine, out] = [localOf(session), session.out];
   const signal = interruption();
   const after = await engine.head();
-  const worker = engine.workers.schedules({ owner: "cli", ...reach });
-  worker.errors.subscribe((error) => warn(messageOf(error)));
+  const worker = await driveSchedules(engine, reach);
   const { OccurrenceAttemptFailed, OccurrenceClosed } = await import("../engine.ts");
   const types = [OccurrenceClosed, OccurrenceAttemptFailed];
   try {

@@ -3,6 +3,7 @@
 import type { Engine, Progress } from "@foldwork/engine";
 import type { Command } from "commander";
 import { oneOf, reading, subcommand } from "../arguments.ts";
+import type { PlanOptions } from "../import/plan.ts";
 import { bytesOf } from "../input.ts";
 import { type Output, warn, withProgress } from "../output.ts";
 import { type Session, withEngine } from "../session.ts";
@@ -17,14 +18,19 @@ export function addImport(program: Command): void {
   subcommand(
     program,
     "import <file>",
-    "add items from JSON Lines, a JSON array or a Beads export",
+    "add items from JSON Lines, a JSON array, Beads or gh issue list",
     "import plan.jsonl",
     "import .beads/issues.jsonl --dry-run",
     "import .beads/issues.jsonl --update",
     "import - < plan.json",
   )
     .option("--update", "bring the items that are there up to the file")
-    .option("--overwrite", "update, and take the file's side of each conflict")
+    .option(
+      "--resolve <side>",
+      "update, and give each conflict to theirs, the file's side, or to ours",
+      oneOf("theirs", "ours"),
+    )
+    .option("--overwrite", "update, and undo every change here that the file lacks")
     .option("--dry-run", "report without writing")
     .option("--actor <who>", "who did it; stamped on its events")
     .action(importFile);
@@ -114,7 +120,7 @@ function copying(...definition: Parameters<typeof subcommand>): Command {
 
 async function importFile(
   file: string,
-  flags: { dryRun?: boolean; update?: boolean; overwrite?: boolean; actor?: string },
+  flags: Omit<PlanOptions, "onProgress">,
   command: Command,
 ): Promise<void> {
   const { readRecords } = await import("../import/records.ts");
@@ -149,6 +155,12 @@ async function importFile(
       report,
       `${flags.dryRun ? "Would import" : "Imported"} ${added}; ${existing} already there${changed}, ${skipped} skipped.`,
     );
+    const open = conflicts.filter(({ outcome }) => outcome === "left").length;
+    if (open === 0) return;
+    warn(
+      `${counted(open, "conflict")} left unresolved; import again with --resolve theirs for the file's side, or --resolve ours`,
+    );
+    process.exitCode = 1;
   };
   await withEngine(command, work, flags.dryRun ? "pretend" : "create");
 }
@@ -167,7 +179,8 @@ async function* namingOmissions(lines: AsyncGenerator<string, void>): AsyncGener
 
 async function exportBeads({ engine, out }: Session): Promise<void> {
   const { beadsLines } = await import("../import/export.ts");
-  for await (const line of beadsLines(engine)) await out.write(`${JSON.stringify(line)}\n`);
+  const note = (id: string, message: string): void => warn(`${JSON.stringify(id)}: ${message}`);
+  for await (const line of beadsLines(engine, note)) await out.write(`${JSON.stringify(line)}\n`);
 }
 
 function writeLines(

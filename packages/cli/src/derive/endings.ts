@@ -6,7 +6,7 @@ const naming = ["id", "itemId", "under", "parent", "blockedBy", "from", "to"];
 
 /** An ending that matches nothing stays, so that the operation gives its own error. */
 export async function completeIds(
-  view: View,
+  view: Pick<View, "items">,
   operation: string,
   input: Record<string, unknown>,
 ): Promise<void> {

@@ -45,6 +45,7 @@ export interface Invocation {
   /** The present, or the moment that `--at` names. */
   readonly view: View & Pick<Past, "~call">;
   readonly out: Output;
+  readonly door: Session["door"];
 }
 
 export function run(
@@ -60,8 +61,8 @@ export function run(
   const { at, limit, actor, requestId } = command.opts();
   const options = kind === "command" && onLog ? { actor, requestId } : undefined;
 
-  async function work({ engine, out }: Session): Promise<unknown> {
-    const call: Invocation = { command, input, out, view: at ? await engine.at(at) : engine };
+  async function work({ engine, door, out }: Session): Promise<unknown> {
+    const call: Invocation = { command, input, out, door, view: at ? await engine.at(at) : engine };
     const ask = (page?: object): Promise<unknown> =>
       call.view["~call"](
         operation.name.replace("{name}", () => String(own)),

@@ -1,217 +1,124 @@
-// A namespace as the lines of a Beads export. What has not changed since an import is given back as it came.
+// A namespace as the lines of a Beads export.
 
-import type { Edge, Evidence, Item, Origin, View } from "@foldwork/engine";
+import type { Item, Origin, View } from "@foldwork/engine";
 import { allRows } from "../arguments.ts";
-import { priorities } from "../words.ts";
-import { dependency, heldStatus, holdOf, type Link, readDependencies } from "./beads.ts";
-import { type Fields, isObject } from "./fields.ts";
-import { commentId, known } from "./item.ts";
+import type { Reached } from "../session.ts";
+import { fitsBeads, refusedFields, rewrittenFields } from "./beads-rules.ts";
+import { commentsOf } from "./comments.ts";
+import { Dependencies } from "./dependencies.ts";
+import { type Fields, instantOf, isObject } from "./fields.ts";
+import { isTombstone } from "./item.ts";
+import { LineWriter } from "./line.ts";
+import { otherLinesIn } from "./other-lines.ts";
 
-const nameOf = ({ kind, from, to }: Link): string => JSON.stringify([kind, from, to]);
-const types = {
-  blocks: "blocks",
-  parent: "parent-child",
-  related: "related",
-  supersedes: "supersedes",
-  derived_from: "discovered-from",
-} as const;
+/** Told what needs a person, and of which line. */
+type Warn = (id: string, message: string) => void;
 
-export async function* beadsLines(view: View): AsyncGenerator<Fields, void> {
+export async function* beadsLines(view: Reached, warn: Warn): AsyncGenerator<Fields, void> {
+  const others = new Map(await otherLinesIn(view));
   const { items, edges } = await view.items.snapshot();
   const origins = new Map<string, Origin | undefined>();
   for (const { id } of items) origins.set(id, await view.items.origin(id));
   const graph = new Dependencies(edges, origins);
-  for (const item of items) {
-    const origin = origins.get(item.id);
-    const given = isObject(origin?.origin) ? origin.origin : undefined;
-    const notes = await allRows((page) => view.items.evidence(item.id, page));
-    const lists = {
-      dependencies: graph.of(item.id, given?.dependencies),
-      comments: commentsOf(notes, given?.comments),
-    };
-    const line = fieldsOf(
-      item,
-      given,
-      (part) => !given || (origin?.changed ?? []).some((one) => one.split(".")[0] === part),
-    );
-    // Beads takes in only a line that is newer than its own.
-    const times = Object.values(lists).flatMap(({ added }) =>
-      added.map(({ created_at }) => String(created_at)),
-    );
-    const isAhead = origin?.changed.some(
-      (part) => part !== "status" || line.status !== given?.status,
-    );
-    if (!given || isAhead) times.push(item.updatedAt);
-    const givenAt = Date.parse(String(given?.updated_at));
-    if (isAhead && givenAt >= Date.parse(item.updatedAt))
-      times.push(new Date(givenAt + 1).toISOString());
-    const wasUnlinked = lists.dependencies.kept.length < (Object(given?.dependencies).length ?? 0);
-    if (wasUnlinked) times.push(new Date().toISOString());
-    const latest = times.sort().at(-1);
-    if (latest && !(Date.parse(String(line.updated_at)) > Date.parse(latest)))
-      line.updated_at = latest;
-    for (const [name, { kept, added }] of Object.entries(lists))
-      if (kept.length + added.length > 0 || Array.isArray(line[name]))
-        line[name] = [...kept, ...added];
+  for (const [id, line] of others) {
+    if (!("_schema" in line)) continue;
+    others.delete(id);
     yield line;
   }
+  for (const item of items) {
+    const other = others.get(item.id);
+    others.delete(item.id);
+    if (other && !isTombstone(other))
+      warn(
+        item.id,
+        "the file has another item with this id, which was written in place of the one here",
+      );
+    else if (other && item.closedAt === null)
+      warn(item.id, "it is live here and deleted in the file, so its tombstone was written");
+    yield other ?? (await lineOf(view, item, origins.get(item.id), graph, warn));
+  }
+  yield* others.values();
 }
 
-function fieldsOf(
+async function lineOf(
+  view: Pick<View, "items">,
   item: Item,
-  given: Fields | undefined,
-  isOurs: (part: string) => boolean,
-): Fields {
-  const { id, title, description, labels } = item;
-  const own = {
-    title: { title },
-    description: { description: description ?? undefined },
-    status: {
-      // Its assignee was its holder, who has given it back.
-      ...(item.status === "open" &&
-        /^(in_progress|hooked)$/.test(String(given?.status)) && { assignee: undefined }),
-      ...standingOf(item),
-    },
-    priority: { priority: priorities.indexOf(item.priority) },
-    labels: { labels: labels.length > 0 ? labels : undefined },
-    dueAt: { due_at: item.dueAt ?? undefined },
-    snoozedUntil: { defer_until: item.snoozedUntil ?? undefined },
-  };
-  const changed = Object.entries(own)
-    .filter(
-      ([part]) =>
-        isOurs(part) ||
-        (part === "status" && given?.status === "deferred" && isOurs("snoozedUntil")),
-    )
-    .flatMap(([, fields]) => Object.entries(fields));
-  const usual = given ? {} : { issue_type: "task", created_at: item.createdAt };
-  return {
-    id,
-    title,
-    ...own.description,
-    ...usual,
-    ...given,
-    ...dataOf(item),
-    ...Object.fromEntries(changed),
-  };
-}
-
-function standingOf({ status, reason, owner, closedAt, data }: Item): Fields {
-  const open = { closed_at: undefined, close_reason: undefined };
-  switch (status) {
-    case "open":
-      return { status, ...open };
-    case "in_progress":
-    case "in_review":
-      return { status: "in_progress", ...open, ...(owner && { assignee: owner }) };
-    case "blocked": {
-      const held = isObject(data) && reason === holdOf(data) ? data[heldStatus] : undefined;
-      return {
-        status: held ?? (reason === "pinned" || reason === "deferred" ? reason : status),
-        ...open,
-      };
-    }
-    default: {
-      const why = [status !== "completed" && status, reason].filter(Boolean).join(": ");
-      return { status: "closed", closed_at: closedAt, close_reason: why || undefined };
-    }
+  origin: Origin | undefined,
+  graph: Dependencies,
+  warn: Warn,
+): Promise<Fields> {
+  const { id } = item;
+  const given = isObject(origin?.origin) ? origin.origin : undefined;
+  const changed = given && origin?.changed;
+  if (origin?.theirs) {
+    const fields = Object.keys(origin.theirs).join(", ");
+    warn(id, `a conflict is unresolved, so the file's side was written for: ${fields}`);
   }
-}
-
-/** Its keys are fields of the line, but for those that an import would read as something else. */
-function dataOf({ data }: Item): Fields {
-  if (!isObject(data)) return data === null ? {} : { data };
-  const { [heldStatus]: _, dependencies: __, data: inner, ...rest } = data;
-  const entries = Object.entries(rest);
-  const taken = entries.filter(([key]) => known.has(key));
-  return {
-    ...Object.fromEntries(entries.filter(([key]) => !known.has(key))),
-    data: taken.length > 0 ? { ...Object.fromEntries(taken), data: inner } : inner,
+  const writer = new LineWriter({ ...item, ...origin?.theirs }, given, changed ?? []);
+  const { line } = writer;
+  const notes = await allRows((page) => view.items.evidence(id, page));
+  const lists = {
+    dependencies: graph.of(id, given?.dependencies),
+    comments: commentsOf(notes, given?.comments),
   };
-}
+  const isUnlinked =
+    dropUnlinked(line, graph) || lists.dependencies.kept.length < lengthOf(given?.dependencies);
+  for (const [name, { kept, added }] of Object.entries(lists))
+    if (kept.length + added.length > 0 || Array.isArray(line[name]))
+      line[name] = [...kept, ...added];
 
-interface Entries {
-  readonly kept: readonly unknown[];
-  readonly added: readonly Fields[];
-}
-
-function commentsOf(notes: readonly Evidence[], given: unknown): Entries {
-  const left = new Map(notes.map((note) => [note.id, note]));
-  const entries: Fields[] = Array.isArray(given) ? given : [];
-  const ids = entries.map(({ id }, index) => commentId(id, index));
-  const kept = entries.flatMap((entry, index) => {
-    const id = commentId(entry.id, index);
-    // One that was edited, or numbered anew, is under another id.
-    const versions = [...left.values()].filter(
-      (note) =>
-        note.id === id ||
-        (!ids.includes(note.id) &&
-          note.author === (entry.author || null) &&
-          Date.parse(note.createdAt) === Date.parse(String(entry.created_at))),
-    );
-    for (const { id } of versions) left.delete(id);
-    const note = versions.at(-1);
-    return note ? [{ ...entry, text: note.text ?? undefined }] : [];
-  });
-  const added = [...left.values()]
-    .filter(({ text }) => text !== null)
-    .map(({ seq, itemId, author, text, createdAt }) => ({
-      id: seq,
-      issue_id: itemId,
-      author: author ?? "",
-      text,
-      created_at: createdAt,
-    }));
-  return { kept, added };
-}
-
-class Dependencies {
-  readonly #present: Set<string>;
-  readonly #origins: ReadonlyMap<string, Origin | undefined>;
-  /** By the issue on whose line Beads has them, the edges that no imported line accounts for. */
-  readonly #own = new Map<string, Fields[]>();
-
-  constructor(edges: readonly Edge[], origins: ReadonlyMap<string, Origin | undefined>) {
-    this.#present = new Set(edges.map(nameOf));
-    this.#origins = origins;
-    const imported = [...origins.values()].flatMap((one) =>
-      isObject(one?.origin) ? one.edges : [],
-    );
-    // An edge that would have deadlocked is there as `related`.
-    const told = new Set(
-      imported.map((edge) =>
-        nameOf(this.#present.has(nameOf(edge)) ? edge : { ...edge, kind: "related" }),
-      ),
-    );
-    for (const edge of edges.filter((one) => !told.has(nameOf(one)))) {
-      const { kind, from, to, createdAt } = edge;
-      const [issue, other] = kind === "blocks" || kind === "supersedes" ? [to, from] : [from, to];
-      const entry = {
-        issue_id: issue,
-        depends_on_id: other,
-        type: types[kind],
-        created_at: createdAt,
-      };
-      if (!this.#own.get(issue)?.push(entry)) this.#own.set(issue, [entry]);
-    }
-  }
-
-  of(id: string, given: unknown): Entries {
-    const kept = (Array.isArray(given) ? given : []).filter((entry) =>
-      readDependencies([dependency.parse(entry)], id, () => {}).edges.every(
-        (edge) => !this.#wasUnlinked(edge),
-      ),
-    );
-    return { kept, added: this.#own.get(id) ?? [] };
-  }
-
-  #wasUnlinked({ kind, from, to }: Link): boolean {
-    const forms: Link[] = [
-      { kind, from, to },
-      { kind: "related", from, to },
-      { kind: "related", from: to, to: from },
+  const isAdded = lists.dependencies.added.length + lists.comments.added.length > 0;
+  if (!changed || changed.length > 0 || isAdded || isUnlinked) {
+    const { versions, changedAt, fileUpdatedAt } = await view.items.version(id);
+    writer.rewrite(changed, versions);
+    // Beads takes in only a line that is newer than its own, in whole seconds that it may round up.
+    const newer = fileUpdatedAt && (Math.ceil(instantOf(fileUpdatedAt) / 1000) + 1) * 1000;
+    const times = [changedAt, ...notes.map(({ createdAt }) => createdAt)].map(instantOf);
+    line.updated_at = new Date(Math.max(newer || 0, ...times)).toISOString();
+    const unheeded = [
+      ...(isUnlinked ? ["a removed dependency"] : []),
+      ...unheededIn(item, changed),
     ];
-    const couldBe = from !== to && this.#origins.has(from) && this.#origins.has(to);
-    return couldBe && !forms.some((edge) => this.#present.has(nameOf(edge)));
+    for (const what of unheeded)
+      warn(
+        id,
+        `bd import does not apply ${what} to an issue that it has; make that change with bd too`,
+      );
   }
+  const whole = writer.finish();
+  for (const field of refusedFields(whole)) warn(id, `bd import would refuse its ${field}`);
+  return whole;
+}
+
+const lengthOf = (list: unknown): number => (Array.isArray(list) ? list.length : 0);
+
+/** A line of Beads may name edges in Foldwork's way too. Says whether one of those has gone. */
+function dropUnlinked(line: Fields, graph: Dependencies): boolean {
+  const id = String(line.id);
+  const isGone = {
+    blockedBy: (from: string) => graph.wasUnlinked({ kind: "blocks", from, to: id }),
+    parent: (to: string) => graph.wasUnlinked({ kind: "parent", from: id, to }),
+  };
+  let hasGone = false;
+  for (const [field, test] of Object.entries(isGone)) {
+    const ids = [line[field] ?? []].flat();
+    const left = ids.filter((one) => !test(String(one)));
+    if (left.length === ids.length) continue;
+    line[field] = left;
+    hasGone = true;
+  }
+  return hasGone;
+}
+
+/** The changes that `bd import` passes over. */
+function unheededIn({ labels, data }: Item, changed: readonly string[] = []): Set<string> {
+  const unheeded = changed.flatMap((part) => {
+    const [, field = part, key = ""] = /^(labels|data)\.(.*)$/s.exec(part) ?? [];
+    if (field === "labels") return labels.includes(key) ? [] : "a removed label";
+    if (field === "dueAt") return "a changed due_at";
+    if (field === "snoozedUntil") return "a changed defer_until";
+    const isField = field === "data" && isObject(data) && fitsBeads(key, data[key]);
+    return isField && !rewrittenFields.includes(key) ? `a changed ${key}` : [];
+  });
+  return new Set(unheeded);
 }

@@ -7,7 +7,7 @@ import { heldStatus, type Link, type Wait } from "./beads.ts";
 import { instantOf, isObject } from "./fields.ts";
 import type { Draft, Line } from "./item.ts";
 
-type Standing = Pick<Draft, "status" | "reason" | "priority" | "snoozedUntil" | "data">;
+type Standing = Pick<Draft, "status" | "reason" | "priority" | "snoozedUntil" | "data" | "group">;
 type WarnOf = (line: Line, message: string) => void;
 
 /** Changes the lines' items. An item that the file names but lacks is looked up in the store. */
@@ -19,6 +19,7 @@ export async function applyGraphRules(
   const graph = new Graph(lines, store);
   for (const line of lines) await relatePinnedBlockers(line.item, graph);
   await snoozeDescendants(lines, graph);
+  await inheritGroups(lines, graph);
   for (const line of lines) {
     for (const wait of line.waits ?? []) {
       const children = await awaitedChildren(wait, graph);
@@ -40,6 +41,22 @@ async function relatePinnedBlockers(item: Draft, graph: Graph): Promise<void> {
     const related: Link = { kind: "related", from: link.to, to: link.from };
     if (link.to === item.id) item.blockedBy = item.blockedBy?.filter((id) => id !== link.from);
     item.edges = [...(item.edges ?? []).filter((edge) => edge !== link), related];
+  }
+}
+
+/** As in `create`. A line of Beads is left as it is, since it says all that its item has. */
+async function inheritGroups(lines: readonly Line[], graph: Graph): Promise<void> {
+  const heirs = lines.filter(
+    ({ isBeads, record }) => !isBeads && !("group" in record) && !("revision" in record),
+  );
+  const wanting = new Set(heirs.map(({ item }) => item));
+  const queue = [...wanting];
+  for (const item of queue) {
+    for (const parent of item.group === undefined ? (item.parent ?? []) : [])
+      item.group ??= (await graph.standing(parent))?.group;
+    if (item.group === undefined) delete item.group;
+    else if (wanting.delete(item) && item.id !== undefined)
+      for (const child of graph.children(item.id)) if (wanting.has(child)) queue.push(child);
   }
 }
 

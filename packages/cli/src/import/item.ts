@@ -11,6 +11,8 @@ import {
   readDependencies,
   type Wait,
 } from "./beads.ts";
+import { carriedBy, carriedStanding, unpacked } from "./carried.ts";
+import { commentId, withoutText } from "./comments.ts";
 import {
   type Fields,
   id,
@@ -21,6 +23,7 @@ import {
   type Warn,
   wordOf,
 } from "./fields.ts";
+import { fromGitHub, isFromGitHub } from "./github.ts";
 import type { Placed } from "./records.ts";
 
 /** What `items.import` takes, before the library has checked it. */
@@ -29,6 +32,9 @@ export interface Draft {
   status?: string;
   reason?: unknown;
   priority?: Priority;
+  group?: unknown;
+  createdAt?: unknown;
+  updatedAt?: unknown;
   snoozedUntil?: unknown;
   data?: unknown;
   blockedBy?: string[];
@@ -47,6 +53,8 @@ export interface Line {
   readonly waits?: readonly Wait[];
   /** What an export needs in order to give a line of Beads back as it was. */
   readonly origin?: Fields;
+  /** The record as it stood in the file. */
+  readonly record: Fields;
 }
 
 /** Well past what the library takes, and well short of what would overflow the stack on the way there. */
@@ -55,7 +63,7 @@ const mostNesting = 200;
 /** Passed on as they are, for the library to check. */
 const ownFields = [
   ...["idPrefix", "title", "description", "labels", "refs", "autoClose", "retry", "reason"],
-  ...["completion", "evidence", "edges"],
+  ...["completion", "group", "requires", "assignedTo", "evidence", "edges"],
 ];
 /** Each of our times, with its name in Beads. */
 const times = {
@@ -75,7 +83,7 @@ const translated = [
 const derived = [
   ...["attempts", "retryAt", "lease", "owner", "claimedAt", "waitingOn", "readySince"],
   ...["confirmedBy", "rejection", "claimedBy", "bindings", "dependents", "scheduleId"],
-  ...["revision", "realm", "namespace"],
+  ...["revision", "realm", "namespace", "submitted"],
 ];
 export const known = new Set([...ownFields, ...translated]);
 /** Two names share one of these if they differ in case and separators, or are long and one slip apart. */
@@ -123,20 +131,23 @@ export function readLine({ place, value: record }: Placed<unknown>, warn: Warn):
   if (isDeeperThan(mostNesting, record)) throw new Unreadable("it is nested too deep");
   if (record.foldwork === "export")
     throw new Unreadable("this file is the export of a store; use foldwork restore");
-  const given = Object.fromEntries(Object.entries(record).filter(([, value]) => value !== null));
-  if (given._type !== undefined && wordOf(given._type) !== "issue") return undefined;
-  if (isTombstone(given)) return undefined;
+  const set = Object.fromEntries(Object.entries(record).filter(([, value]) => value !== null));
+  if (set._type !== undefined && wordOf(set._type) !== "issue") return undefined;
+  if (isTombstone(set) || "_schema" in set) return undefined;
+  const carried = carriedBy(set);
+  const isGitHub = isFromGitHub(set);
+  const given = isGitHub ? fromGitHub(set) : carried ? unpacked(set, carried) : set;
 
   const { data: line, error } = shape.safeParse(given);
   if (error) {
     const causes = error.issues.map((issue) => `${z.core.toDotPath(issue.path)}: ${issue.message}`);
     throw new Unreadable(causes.slice(0, 3).join("; "));
   }
-  const isBeads = isInBeadsShape(given);
+  const isBeads = !isGitHub && (carried !== undefined || isInBeadsShape(given));
   const { chosen, displaced } = timesOf(given, isBeads, warn);
   const { edges, waits, kept } = readDependencies(line.dependencies, line.id, warn);
-  const standing = standingOf(given, chosen.snoozedUntil !== undefined, warn);
-  const hold = standing.status === "open" ? holdOf(given) : undefined;
+  const { hold, ...standing } =
+    carriedStanding(set, carried) ?? plainStandingOf(isGitHub ? given : set, warn);
   const own = isPrinted(given) ? withoutStoredFields(line) : line;
   const extra = setOnly({
     ...displaced,
@@ -146,32 +157,59 @@ export function readLine({ place, value: record }: Placed<unknown>, warn: Warn):
   const item = setOnly({
     ...standing,
     ...Object.fromEntries(ownFields.filter((key) => key in given).map((key) => [key, given[key]])),
-    ...(hold && { status: "blocked", reason: hold }),
+    ...(hold !== undefined && { reason: hold }),
     ...chosen,
     id: line.id,
     blockedBy: line.blockedBy,
     parent: line.parent,
     priority: priorityOf(given.priority),
-    data: dataOf(given, extra, warn),
+    versions: carried?.versions,
+    data: withKeys(dataOf(given, extra, warn), carried?.data),
     edges: orNothing([...own.edges, ...edges]),
-    evidence: orNothing([...own.evidence, ...line.comments.map(evidenceOf)]),
+    evidence: orNothing([...own.evidence, ...distinct(line.comments.map(evidenceOf))]),
   });
   const isDeferred = "defer_until" in given && !("defer_until" in displaced);
-  const origin = isBeads ? originOf(record, item) : undefined;
-  return { place, item, isBeads, isDeferred, waits: orNothing(waits), origin };
+  const origin = isBeads ? originOf(record, given) : undefined;
+  return { place, item, isBeads, isDeferred, waits: orNothing(waits), origin, record };
+}
+
+/** A field of the line is newer than a key that was carried. */
+function withKeys(data: unknown, carried: Fields | undefined): unknown {
+  if (!carried) return data;
+  return { ...carried, ...setOnly(isObject(data) ? data : { data }) };
+}
+
+/** Two stores may have given their comments the same number. */
+function distinct(notes: readonly Fields[]): Fields[] {
+  const ids = new Set<unknown>();
+  return notes.map((note, index) =>
+    ids.size < ids.add(note.id).size ? note : { ...note, id: commentId(undefined, index) },
+  );
 }
 
 /** The line without what its item keeps to the letter. */
-function originOf(record: Fields, { title }: Fields): Fields {
+function originOf(record: Fields, read: Fields): Fields {
   const isKept = ([key, value]: [string, unknown]): boolean =>
     value !== null &&
+    value === read[key] &&
     (!known.has(key) ||
-      (["description", "data", "id"].includes(key) && typeof value !== "number") ||
-      (key === "title" && String(title).trim() === value));
+      (["description", "id"].includes(key) && typeof value !== "number") ||
+      (key === "title" && String(value).trim() === value));
   const origin = Object.fromEntries(Object.entries(record).filter((entry) => !isKept(entry)));
-  if (Array.isArray(record.comments))
-    origin.comments = record.comments.map(({ text, ...rest }) => rest);
+  const { metadata, comments } = record;
+  if (isObject(metadata) && "metadata" in origin) origin.metadata = { foldwork: metadata.foldwork };
+  if (Array.isArray(comments)) origin.comments = comments.map(withoutText);
   return origin;
+}
+
+/** What a line's own fields say of its status. `hold` is why an open issue is not offered as work. */
+export function plainStandingOf(given: Fields, warn: Warn): Fields {
+  const isSnoozed = [given.defer_until, given.snoozedUntil].some(
+    (one) => timeOf(one) !== undefined,
+  );
+  const standing = standingOf(given, isSnoozed, warn);
+  const hold = standing.status === "open" ? holdOf(given) : undefined;
+  return hold ? { status: "blocked", reason: hold, hold } : standing;
 }
 
 function standingOf(given: Fields, snoozed: boolean, warn: Warn): Fields {
@@ -270,10 +308,6 @@ function evidenceOf(given: z.output<typeof comment>, index: number): Fields {
     createdAt: timeOf(created_at),
     data: Object.keys(others).length > 0 ? others : undefined,
   };
-}
-
-export function commentId(own: unknown, index: number): string {
-  return own || own === 0 ? `comment-${own}` : `comment-at-${index + 1}`;
 }
 
 function isDeeperThan(levels: number, value: unknown): boolean {

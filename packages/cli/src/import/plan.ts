@@ -12,16 +12,20 @@ import { everyRow } from "../arguments.ts";
 import type { Session } from "../session.ts";
 import { localOf } from "../session.ts";
 import { counted } from "../text.ts";
-import { isObject, Unreadable, wordOf } from "./fields.ts";
+import type { Fields } from "./fields.ts";
+import { instantOf, isObject, Unreadable, wordOf } from "./fields.ts";
 import { applyGraphRules } from "./graph.ts";
+import type { Draft } from "./item.ts";
 import { isTombstone, type Line, nameInBeads, readLine } from "./item.ts";
+import type { OtherLines } from "./other-lines.ts";
+import { changesBetween, idOfOther, isIssueId, otherLinesIn } from "./other-lines.ts";
 import { type Placed, refusal } from "./records.ts";
 
 export interface Plan {
   readonly lines: readonly Line[];
   readonly skipped: number;
-  /** The place of each tombstone, by its id. */
-  readonly deleted: ReadonlyMap<unknown, string>;
+  /** The records that make no item, by the ids under which they are kept. */
+  readonly others: ReadonlyMap<string, Placed<Fields>>;
   readonly warnings: Warnings;
 }
 
@@ -34,6 +38,7 @@ export interface PlanOptions {
   readonly dryRun?: boolean;
   readonly update?: boolean;
   readonly overwrite?: boolean;
+  readonly resolve?: "theirs" | "ours";
   readonly actor?: string;
   onProgress?(progress: Progress): void;
 }
@@ -57,21 +62,31 @@ class Warnings {
 }
 
 export function planOf(records: readonly Placed<unknown>[]): Plan {
-  const lines: Line[] = [];
+  const read: Line[] = [];
+  const others = new Map<string, Placed<Fields>>();
   const warnings = new Warnings();
   for (const record of records) {
     const warn = (message: string): void => warnings.add(record.place, message);
     try {
       const line = readLine(record, warn);
-      if (!line) continue;
+      if (!line) {
+        const value = isObject(record.value) ? record.value : {};
+        const id = idOfOther(value, isTombstone(value));
+        if (!(timeOf(others.get(id)?.value) > timeOf(value))) others.set(id, { ...record, value });
+        continue;
+      }
       if (line.item.id === undefined)
         warn("an item has no id, so importing it again would add it again");
-      lines.push(line);
+      read.push(line);
     } catch (error) {
       throw error instanceof Unreadable ? refusal(record.place, error.message) : error;
     }
   }
-  requireOneOfEach(lines);
+  const lines = newestOfEach(read, warnings).filter(({ item: { id = "" }, record }) => {
+    const isNewer = timeOf(record) > timeOf(others.get(id)?.value);
+    if (isNewer) others.delete(id);
+    return !others.has(id);
+  });
   if (omitsPriorityZero(records)) {
     for (const { place, item, isBeads } of lines) {
       if (!isBeads || item.priority !== undefined) continue;
@@ -82,18 +97,18 @@ export function planOf(records: readonly Placed<unknown>[]): Plan {
       );
     }
   }
-  const deleted = records.flatMap(({ value, place }) =>
-    isObject(value) && isTombstone(value) ? [[value.id, place] as const] : [],
-  );
-  return { lines, skipped: records.length - lines.length, deleted: new Map(deleted), warnings };
+  return { lines, skipped: records.length - lines.length, others, warnings };
 }
 
+const timeOf = (record: Fields | undefined): number =>
+  instantOf(record?.updated_at ?? record?.updatedAt);
+
 /** An import deletes nothing, so an item that was deleted there would go on being handed out here. */
-async function warnOfDeleted({ engine }: Session, { deleted, warnings }: Plan): Promise<void> {
-  if (deleted.size === 0) return;
+async function warnOfDeleted({ engine }: Session, { others, warnings }: Plan): Promise<void> {
+  if (![...others.keys()].some(isIssueId)) return;
   const status = ["open", "in_progress", "in_review", "blocked"] as const;
   for await (const { id } of everyRow((page) => engine.items.list({ status, ...page }))) {
-    const place = deleted.get(id);
+    const place = others.get(id)?.place;
     if (place)
       warnings.add(
         place,
@@ -102,9 +117,13 @@ async function warnOfDeleted({ engine }: Session, { deleted, warnings }: Plan): 
   }
 }
 
-/** For a time Beads left out a priority of 0. Such a file has other numbers, and never that one. */
+/** For a time Beads left out a priority of 0. Such a file has other numbers, and never that one. The lines that we wrote say nothing of this. */
 function omitsPriorityZero(records: readonly Placed<unknown>[]): boolean {
-  const given = records.map(({ value }) => (isObject(value) ? value.priority : undefined));
+  const given = records.map(({ value }) =>
+    isObject(value) && !(isObject(value.metadata) && "foldwork" in value.metadata)
+      ? value.priority
+      : undefined,
+  );
   const isZero = (priority: unknown): boolean => priority === 0 || /^p?0$/.test(wordOf(priority));
   return given.some((priority) => typeof priority === "number") && !given.some(isZero);
 }
@@ -124,10 +143,22 @@ export async function carryOut(
   const items = lines.map(
     ({ item, origin }) => (origin ? { ...item, origin } : item) as ImportedItem,
   );
+  const before = await otherLinesIn(engine);
+  const after = otherLinesAfter(
+    before,
+    plan,
+    Boolean(rest.update || rest.overwrite || rest.resolve),
+  );
+  const all = { ...rest, otherLines: changesBetween(before, after) };
   try {
     const report = await (dryRun
-      ? rehearse(localOf(session), items, rest)
-      : engine.items.import(items, rest));
+      ? rehearse(localOf(session), items, all)
+      : engine.items.import(items, all));
+    const otherLines = report.conflicts
+      ? changesBetween(after, withRivals(after, plan, report))
+      : [];
+    if (!dryRun && otherLines.length > 0)
+      await engine.items.import([], { actor: rest.actor, otherLines });
     const { warnings, ...counts } = report;
     return { ...counts, skipped, warnings: [...noted, ...warnings], dryRun };
   } catch (error) {
@@ -135,11 +166,51 @@ export async function carryOut(
   }
 }
 
+/** A tombstone stays until its issue comes back. In an update from Beads, any other line that has gone was deleted. */
+function otherLinesAfter(
+  before: OtherLines,
+  { lines, others }: Plan,
+  isUpdate: boolean,
+): OtherLines {
+  const isWhole = isUpdate && (others.size > 0 || lines.some(({ isBeads }) => isBeads));
+  const after = new Map([...before].filter(([id]) => isIssueId(id) || !isWhole));
+  for (const { item, record } of lines) {
+    const kept = after.get(item.id ?? "");
+    if (kept && isTombstone(kept) && !(timeOf(record) <= timeOf(kept))) after.delete(item.id ?? "");
+  }
+  for (const [id, { value }] of others) after.set(id, value);
+  return after;
+}
+
+/** The line of another item with an id that is taken here is kept too, so that an export does not erase it. */
+function withRivals(
+  kept: OtherLines,
+  { lines }: Plan,
+  { conflicts = [] }: ImportReport,
+): OtherLines {
+  const taken = new Set(
+    conflicts.flatMap(({ id, outcome, fields }) =>
+      outcome === "left" && fields[0] === "id" ? id : [],
+    ),
+  );
+  const after = new Map(
+    [...kept].filter(
+      ([id, line]) => !isIssueId(id) || isTombstone(line) || !lines.some(({ isBeads }) => isBeads),
+    ),
+  );
+  for (const {
+    item: { id = "" },
+    record,
+  } of lines)
+    if (taken.has(id)) after.set(id, record);
+  return after;
+}
+
 /** Does the import, and rolls it back. */
 async function rehearse(
   engine: ScopedEngine,
   items: readonly ImportedItem[],
-  options: PlanOptions,
+  options: Parameters<ScopedEngine["items"]["import"]>[1],
 ): Promise<ImportReport> {
   const done = new Error("rehearsed");
   let report: ImportReport | undefined;
@@ -156,18 +227,39 @@ async function rehearse(
   throw failure;
 }
 
-/** The same record twice is harmless. Of two that differ, either could be the one that is meant. */
-function requireOneOfEach(lines: readonly Line[]): void {
-  const first = new Map<string | undefined, Line>();
+/** A union merge leaves an item on two lines, of which the newer counts. Without times, either could be the one that is meant. */
+function newestOfEach(lines: readonly Line[], warnings: Warnings): Line[] {
+  const newest = new Map<string | undefined, Line>();
   for (const line of lines) {
     const { id } = line.item;
-    const earlier = first.get(id);
-    if (!earlier) first.set(id, line);
-    else if (id !== undefined && !isDeepStrictEqual(earlier.item, line.item)) {
-      const problem = `the id ${JSON.stringify(id)} is also on ${earlier.place}, with other content`;
-      throw refusal(line.place, `${problem}; remove one of them`);
-    }
+    const earlier = id === undefined ? undefined : newest.get(id);
+    if (!earlier) newest.set(id, line);
+    if (!earlier || isDeepStrictEqual(earlier.item, line.item)) continue;
+    const also = `the id ${JSON.stringify(id)} is also on ${earlier.place}`;
+    if (areTwoItems(earlier.item, line.item))
+      throw refusal(
+        line.place,
+        `${also}, for an item that was made at another time; give one of them a new id`,
+        "conflict",
+      );
+    const lead = timeOf(line.record) - timeOf(earlier.record);
+    // Two stores that changed one line within a second give it the same time. The other mends it at its next sync.
+    const isTie = lead === 0 && line.isBeads;
+    if (!lead && !isTie)
+      throw refusal(line.place, `${also}, with other content; remove one of them`);
+    if (lead >= 0) newest.set(id, line);
+    warnings.add(line.place, `${also}; the newer line was read`);
   }
+  // The same record twice is harmless, and counts as there already.
+  return lines.filter(
+    ({ item }) => item.id === undefined || isDeepStrictEqual(newest.get(item.id)?.item, item),
+  );
+}
+
+function areTwoItems(a: Draft & { title?: unknown }, b: Draft & { title?: unknown }): boolean {
+  const [first, second] = [a, b].map(({ createdAt }) => instantOf(createdAt));
+  const isRounded = Number(first) % 1000 === 0 || Number(second) % 1000 === 0;
+  return Math.abs(Number(first) - Number(second)) > (isRounded ? 999 : 0) && a.title !== b.title;
 }
 
 function placed(error: FoldworkError, { lines }: Plan): FoldworkError {

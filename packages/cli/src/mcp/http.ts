@@ -4,8 +4,8 @@ import { connect } from "@foldwork/client";
 import { createMcpHandler } from "@modelcontextprotocol/server";
 import { Hono } from "hono";
 import { cors } from "hono/cors";
+import type { Agent } from "./agent.ts";
 import { serverFor } from "./server.ts";
-import type { Agent } from "./tools.ts";
 
 /** Nothing renews for an agent over HTTP, so its leases are long. */
 const leaseMs = 30 * 60_000;
@@ -17,6 +17,8 @@ export function mcpOver(
   const mcp = createMcpHandler(({ authInfo }) => serverFor(Object(authInfo?.extra).agent), {
     maxSubscriptions: 0,
   });
+  /** By agent, since each request gets a server of its own. */
+  const seenBy = new Map<string, Agent["seen"]>();
   const answer = async (request: Request): Promise<Response> => {
     const { origin, searchParams } = new URL(request.url);
     const headers = { authorization: request.headers.get("authorization") ?? "" };
@@ -30,7 +32,10 @@ export function mcpOver(
     };
     const token = headers.authorization.split(" ").at(-1) ?? "";
     const api = connect({ url: origin, token, realm, namespace, fetch: handler, retryMs: 3000 });
-    const agent: Agent = { name: name ?? "reader", role, api, leaseMs };
+    const who = JSON.stringify([realm, namespace, name]);
+    const seen = seenBy.get(who) ?? new Map();
+    if (name) seenBy.set(who, seen);
+    const agent: Agent = { name: name ?? "reader", role, api, leaseMs, seen };
     return mcp.fetch(request, {
       authInfo: { token, clientId: agent.name, scopes: [role], extra: { agent } },
     });

@@ -2,14 +2,15 @@
 
 import { once } from "node:events";
 import { modulesOver } from "@foldwork/client/parts";
-import { FoldworkError, type Role } from "@foldwork/engine";
+import { FoldworkError, type Role, type ScopedEngine } from "@foldwork/engine";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";
 import type { Session } from "../session.ts";
-import { interruption } from "../session.ts";
+import { leasesOf } from "../standing.ts";
 import { messageOf } from "../text.ts";
+import { type Agent, works } from "./agent.ts";
 import { serverFor } from "./server.ts";
-import type { Agent } from "./tools.ts";
 
 export interface McpFlags {
   readonly owner: string;
@@ -17,43 +18,53 @@ export interface McpFlags {
   readonly lease: number;
 }
 
-export async function serveAgent({ door }: Session, flags: McpFlags): Promise<void> {
+export async function serveAgent({ door, expose }: Session, flags: McpFlags): Promise<void> {
   const { lease: leaseMs } = flags;
   // No tool forces anything, so with the store at hand an agent gets them all.
   const caller =
     "local" in door ? { name: flags.owner, role: "admin" as const } : await door.remote.caller();
   const name = caller.name ?? "reader";
-  const api =
-    "local" in door ? modulesOver(door.local["~as"]({ name, role: "admin" }).call) : door.remote;
   const role = caller.role === "admin" ? (flags.role ?? "admin") : caller.role;
+  const api = "local" in door ? onStore(door.local, name, expose) : door.remote;
 
   /** By item, the token of each lease that this process took. */
-  const tokens = new Map<string, number>();
+  const taken = new Map<string, number>();
   const agent: Agent = {
     name,
     role,
     api,
     leaseMs,
-    onClaim: ({ id, lease }) => lease && tokens.set(id, lease.token),
+    seen: new Map(),
+    onClaim: ({ id, lease }) => lease && taken.set(id, lease.token),
   };
-  const forEachLease = (use: (id: string, token: number) => Promise<unknown>): Promise<unknown> =>
-    Promise.all(
-      [...tokens].map(([id, token]) =>
-        use(id, token).catch((error: unknown) => {
-          const isOver = error instanceof FoldworkError && error.code === "lease_lost";
-          if (!isOver) warn(messageOf(error));
-          else if (tokens.get(id) === token) tokens.delete(id);
-        }),
-      ),
-    );
-  const renewing = setInterval(
-    () => forEachLease((id, token) => api.items.renew(id, { token, leaseMs })),
-    leaseMs / 3,
-  );
+  function report(error: unknown): void {
+    if (!(error instanceof FoldworkError && error.code === "lease_lost")) warn(messageOf(error));
+  }
+  /** All of the owner's, so that a server that was restarted keeps what the last one took. */
+  async function renew(): Promise<void> {
+    for (const { id, lease } of works(agent) ? await leasesOf(api, name) : [])
+      if (lease?.expiresAt)
+        await api.items.renew(id, { token: lease.token, leaseMs }).catch(report);
+  }
+  await renew().catch(report);
+  const renewing = setInterval(() => renew().catch(report), leaseMs / 3);
 
   const server = serveStdio(() => serverFor(agent));
   await Promise.race([once(process.stdin, "end"), once(interruption(), "abort")]);
   clearInterval(renewing);
   await server.close();
-  await forEachLease((id, token) => api.items.release(id, { token }));
+  // Another process of this owner may be at work on the others, which run out if none is.
+  const held = new Set((await leasesOf(api, name)).map(({ lease }) => lease?.token));
+  for (const [id, token] of taken)
+    if (held.has(token)) await api.items.release(id, { token }).catch(report);
+}
+
+/** What changes another's work is asked for as a worker, who may change only its own. */
+function onStore(engine: ScopedEngine, name: string, expose: Session["expose"]): Agent["api"] {
+  const admin = engine["~as"]({ name, role: "admin" });
+  const worker = engine["~as"]({ name, role: "work" }, expose);
+  const ownWorkOnly = ["items.update", "edges.unlink"];
+  return modulesOver((operation, ...rest) =>
+    (ownWorkOnly.includes(operation) ? worker : admin).call(operation, ...rest),
+  );
 }

@@ -13,6 +13,7 @@ import type {
 import { Option } from "commander";
 import { allRows } from "../arguments.ts";
 import { describeCompletion } from "../completion.ts";
+import { byOwner } from "../derive/holder.ts";
 import {
   type Invocation,
   type Presentation,
@@ -34,6 +35,7 @@ const item: Printer<Item> = {
     status: standingOf,
     priority: (item) => item.priority,
     group: (item) => item.group,
+    for: (item) => item.assignedTo,
     owner: (item) => item.owner,
     labels: (item) => shorten(item.labels.join(","), isNarrow() ? 12 : 30),
     title: (item) => shorten(item.title, 80),
@@ -108,6 +110,7 @@ const clearable = {
   data: "data",
   group: "group",
   requires: "requires",
+  "assigned-to": "assignedTo",
 } as const;
 
 /** Without `--cascade`, it also says how many descendants the change has not reached. */
@@ -245,6 +248,11 @@ export const items: Presentation = {
       describe,
       ({ status = "completed" }) => status !== "completed",
     ),
+    "items.finish": byOwner,
+    "items.submit": byOwner,
+    "items.fail": byOwner,
+    "items.release": byOwner,
+    "items.renew": byOwner,
     "items.unblock": {
       extend: (command) => command.option("--no-cascade", "leave its descendants blocked"),
     },
@@ -300,6 +308,7 @@ async function show(item: Item, { view, out }: Invocation): Promise<void> {
     job: item.job && `${item.job}${item.jobVersion ? `@${item.jobVersion}` : ""}`,
     group: item.group,
     requires: item.requires?.join(", "),
+    "assigned to": item.assignedTo,
     "dedupe key": item.dedupeKey,
     "made by": item.caller && `step ${item.caller.step} of ${item.caller.id}`,
     parked: item.parkedUntil === undefined ? null : `until ${item.parkedUntil ?? "a step ends"}`,

@@ -8,6 +8,7 @@ import {
   quote,
   refuseStamp,
   validateNow,
+  waitsUpToTimeout,
 } from "@foldwork/events";
 import type {
   Command,
@@ -16,7 +17,7 @@ import type {
   Declaration,
   Operation,
 } from "@foldwork/machines";
-import { atEntry } from "@foldwork/machines";
+import { atEntry, withinBindings } from "@foldwork/machines";
 import { Rows } from "@foldwork/projections";
 import { z } from "zod";
 import type { OnEngine } from "../catalogue/operations.ts";
@@ -80,7 +81,10 @@ export function openDoor(
       projection !== undefined && !isAdmin && !exposed.projections?.includes(projection);
     if (isHidden || name.startsWith("tokens."))
       throw new FoldworkError("not_found", `there is no operation ${quote(name)} here`);
-    return hostOperations.find((one) => one.name === name) ?? operationNamed(runtime, name);
+    const onHost = hostOperations.find((one) => one.name === name);
+    if (onHost) return onHost;
+    const operation = operationNamed(runtime, name);
+    return caller.name === undefined ? operation : withinBindings(operation, caller.name);
   }
 
   function admitted(operation: Declaration, given: unknown = {}): Input {
@@ -113,7 +117,7 @@ export function openDoor(
     const work = builtInWork(access, withinTokensLife(operation, caller), exposedInput, options);
     const run = async (frame: Frame): Promise<unknown> => {
       const rows = new Rows(frame, access);
-      await requireHolder(frame, rows, caller, operation.right, input);
+      await requireHolder(frame, rows, caller, operation, input);
       return exposure.guard(frame, rows, operation, input, () => work.run(frame));
     };
     return { ...work, run, isUnrecorded: /\.claim\w*$/.test(operation.name) ? isEmpty : undefined };
@@ -157,7 +161,7 @@ export function openDoor(
           : stamped(inBatches ? { ...options, requestId: undefined } : options);
       return callingOn(host)(
         operation,
-        name === "jobs.result" ? cutShort("timeoutMs") : input,
+        waitsUpToTimeout(name) ? cutShort("timeoutMs") : input,
         outsideLog ? undefined : own,
       );
     }

@@ -4,6 +4,7 @@ import type { Awaitable, JobType, Role } from "@foldwork/events";
 import {
   checkInput,
   EdgeLinked,
+  EdgeUnlinked,
   FoldworkError,
   kindOfJob,
   lowestAccepting,
@@ -15,7 +16,7 @@ import {
 import type { Command, Declaration } from "@foldwork/machines";
 import { atEntry, descendants } from "@foldwork/machines";
 import type { Item, Rows } from "@foldwork/projections";
-import { isLive, items } from "@foldwork/projections";
+import { attempts, bindings, isLive, items, runs as runRows } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import type { Frame } from "../write/frame.ts";
@@ -28,8 +29,12 @@ export interface Exposed {
   readonly commands?: readonly Command[];
   /** The jobs that may be enqueued, claimed, signalled and linked. The input of one that is given by its definition is checked. A bare name stands for every version. */
   readonly jobs?: readonly (string | JobType)[];
-  /** The backends whose outbox tasks may be claimed. */
+  /** The backends whose outbox tasks may be enqueued and claimed. */
   readonly outbox?: readonly string[];
+  /** The names of the runs that may be claimed, prepared and answered for. */
+  readonly runs?: readonly string[];
+  /** Whether a caller may use `attention.act` for a binding whose target it is. */
+  readonly attention?: boolean;
   /** The schedules' handlers whose occurrences may be claimed. */
   readonly handlers?: readonly string[];
   /** The names of the projections that may be read. */
@@ -41,8 +46,10 @@ type Input = Record<string, unknown>;
 export class Exposure {
   readonly #exposed: Exposed;
   readonly #role: Role | undefined;
+  readonly #name: string | undefined;
 
-  constructor(exposed: Exposed, { role }: Caller) {
+  constructor(exposed: Exposed, { name, role }: Caller) {
+    this.#name = name;
     this.#exposed = exposed;
     this.#role = role;
   }
@@ -52,7 +59,13 @@ export class Exposure {
     if (name === "jobs.enqueue" || name === "jobs.enqueueMany") return this.#enqueued(input);
     if (name.startsWith("records.")) requireCheckable(input, name);
     if (this.#role === "admin") return input;
-    const { outbox = [], handlers = [] } = this.#exposed;
+    const { outbox = [], handlers = [], runs = [] } = this.#exposed;
+    if (name.startsWith("outbox.enqueue")) {
+      requireCheckable(input, name);
+      chosen([propertyOf(input.target, "backend")], outbox, "backend", "outbox");
+    }
+    if (name === "runs.claimNext")
+      return { ...input, names: chosen([input.names ?? runs].flat(), runs, "run", "runs") };
     if (name === "jobs.claim") for (const kind of [input.jobs].flat()) this.#versions(kind, 1);
     if (name === "outbox.claim") {
       const { backend = outbox.length === 1 ? outbox[0] : undefined } = input;
@@ -75,17 +88,19 @@ export class Exposure {
   ): Promise<T> {
     if (this.#role !== "work") return run();
     if (/^(items|jobs)\./.test(name) && args?.[0] === "id") await this.#requireOpen(rows, input.id);
+    if (name.startsWith("runs.") && args) await this.#requireOpenRun(rows, input);
+    if (name.startsWith("attention.act.")) await this.#requireOwnBinding(rows, input);
     const after = frame.head;
     const result = await run();
-    // The events show each new edge, whichever command or field made it.
+    // The events show each changed edge, whichever command or field changed it.
     for await (const stored of readEach(frame.batch, {
       ...rows.scope,
-      types: [EdgeLinked.type],
+      types: [EdgeLinked.type, EdgeUnlinked.type],
       after,
       through: frame.head,
     })) {
       const event = decodeForFold(stored);
-      if (!EdgeLinked.is(event)) continue;
+      if (!EdgeLinked.is(event) && !EdgeUnlinked.is(event)) continue;
       await this.#requireOpen(rows, event.data.to);
       // What holds an item up holds its descendants up too.
       const { kind, from, to } = event.data;
@@ -106,6 +121,26 @@ export class Exposure {
   /** Refuses a report on a job that is not exposed. */
   async admitReport(rows: Rows, { subject }: Input): Promise<void> {
     if (this.#role === "work") await this.#requireOpen(rows, subject);
+  }
+
+  async #requireOpenRun(rows: Rows, { id, dispatchId }: Input): Promise<void> {
+    const attempt = typeof dispatchId === "string" && (await rows.get(attempts, dispatchId));
+    const runId = attempt ? attempt.run : id;
+    const run = typeof runId === "string" && (await rows.get(runRows, runId));
+    if (run) chosen([run.name], this.#exposed.runs ?? [], "run", "runs");
+  }
+
+  async #requireOwnBinding(rows: Rows, { bindingId }: Input): Promise<void> {
+    if (!this.#exposed.attention)
+      throw new FoldworkError("forbidden", "attention.act is not exposed; see expose.attention");
+    const binding = typeof bindingId === "string" && (await rows.get(bindings, bindingId));
+    if (!binding) return;
+    if (binding.target !== this.#name)
+      throw new FoldworkError(
+        "forbidden",
+        `the target of binding ${quote(bindingId)} is not ${quote(this.#name)}`,
+      );
+    await this.#requireOpen(rows, binding.itemId);
   }
 
   async #requireOpen(rows: Rows, id: unknown): Promise<void> {
@@ -173,6 +208,6 @@ function chosen(
       : `the server lists none in expose.${option}`;
   throw new FoldworkError(
     "forbidden",
-    `this caller may claim only for a ${noun} that is exposed; ${offer}`,
+    `this caller may use only a ${noun} that is exposed; ${offer}`,
   );
 }

@@ -1,13 +1,17 @@
 import type { Role } from "@foldwork/events";
 import {
   checkId,
+  EdgeLinked,
   FoldworkError,
   isJsonObject,
+  itemStream,
   propertyOf,
   quote,
+  sameJson,
   tokenScope,
 } from "@foldwork/events";
 import type { CommandOperation, Declaration, OperationRight } from "@foldwork/machines";
+import { bindingOf, first } from "@foldwork/machines";
 import { items, type Rows, tokens } from "@foldwork/projections";
 import { hasRight } from "../catalogue/roles.ts";
 import type { Frame } from "../write/frame.ts";
@@ -65,9 +69,10 @@ export async function requireHolder(
   frame: Frame,
   rows: Rows,
   { name, role }: Caller,
-  right: OperationRight,
-  { id, token }: Input,
+  { name: command, right }: Declaration,
+  input: Input,
 ): Promise<void> {
+  const { id, token } = input;
   if (Number.isSafeInteger(token) && Number(token) > 0) {
     const [claim] = await frame.batch.events({
       ...rows.scope,
@@ -83,9 +88,14 @@ export async function requireHolder(
         { token },
       );
   }
-  if (right !== "hold" || role === "admin") return;
+  if (role === "admin" || name === undefined) return;
+  if (command === "edges.unlink") return requireOwnEdge(rows, name, input);
+  if (right !== "hold") return;
   const item = await rows.get(items, String(id));
   if (!item || item.lease?.owner === name) return;
+  // A binding's own rights are checked as the command runs.
+  if (command !== "items.release" && (await bindingOf(rows, name, id))) return;
+  if (command === "items.update" && !item.lease && (await isMadeBy(rows, name, item.id))) return;
   // The token of a lease that has ended can still free the slot that it kept, and do nothing else.
   if (token !== undefined && item.slot?.token === token) return;
   // A holder that has lost its lease is told so, as it would be by the library.
@@ -93,6 +103,25 @@ export async function requireHolder(
   throw new FoldworkError(code, `${quote(name)} does not hold item ${quote(id)}; claim it first`, {
     id,
   });
+}
+
+async function isMadeBy(rows: Rows, name: string, id: string): Promise<boolean> {
+  return (await first(rows.source.stream(rows.scope, itemStream(id), 0)))?.actor === name;
+}
+
+/** A caller may remove an edge that it made, or one that holds up or describes an item of its own. */
+async function requireOwnEdge(rows: Rows, name: string, { kind, from, to }: Input): Promise<void> {
+  const id = String(kind === "blocks" ? to : from);
+  const item = await rows.get(items, id);
+  if (!item || item.lease?.owner === name || (await bindingOf(rows, name, id))) return;
+  let isOwn = await isMadeBy(rows, name, id);
+  for await (const event of isOwn ? [] : rows.source.stream(rows.scope, itemStream(id), 0))
+    if (EdgeLinked.is(event) && sameJson(event.data, { kind, from, to }))
+      isOwn = event.actor === name;
+  if (!isOwn) {
+    const message = `${quote(name)} did not make that edge, and neither holds nor made item ${quote(id)}`;
+    throw new FoldworkError("forbidden", message, { id });
+  }
 }
 
 /** A command that takes or renews a lease, changed so that the lease ends no later than the caller's token. */

@@ -54,7 +54,7 @@ import type { EngineItems } from "../jobs/many.ts";
 import { manyOperations } from "../jobs/many.ts";
 import { shortHash } from "../log/codec.ts";
 import { hashAt } from "../log/read.ts";
-import { type EngineOutbox, engineOutbox, sinkOperations } from "../outbox/api.ts";
+import { type EngineOutbox, engineOutbox, outboxOperations } from "../outbox/api.ts";
 import { type EngineRuns, engineRuns } from "../runs/api.ts";
 import { type ProjectionProgress, progressOf } from "../runtime/background.ts";
 import { type Database, readingDatabase } from "../runtime/database.ts";
@@ -202,12 +202,12 @@ export function createHandle(
     },
     jobs: engineJobs(commands.jobs, callHost),
     consumers: methodsOf(consumerOperations, callHost),
-    outbox: engineOutbox(runtime, access, {
+    outbox: engineOutbox({
       outbox: {
         ...commands.outbox,
-        ...methodsOf<Pick<EngineOutbox, "resend">, OnEngine>(sinkOperations, callHost),
+        ...methodsOf<Pick<EngineOutbox, "resend">, OnEngine>(outboxOperations, callHost),
       },
-      query,
+      call: callHost,
       consume: consume as Consume,
     }),
     runs: engineRuns(runtime, access, { runs: commands.runs, query, submit }),

@@ -12,3 +12,4 @@ export function readText(form: Form, text: string): unknown {
     ? JSON.parse(text)
     : text;
 }
+export { defaultRetry, waitsUpToTimeout } from "@foldwork/events";

@@ -12,7 +12,7 @@ import { scopeOperations } from "../admin/scopes.ts";
 import { consumerOperations } from "../feeds/checkpoints.ts";
 import { resultOperation } from "../jobs/api.ts";
 import { manyOperations } from "../jobs/many.ts";
-import { sinkOperations } from "../outbox/api.ts";
+import { outboxOperations } from "../outbox/api.ts";
 import { telemetryOperations } from "../telemetry/api.ts";
 import type { Recorder } from "../telemetry/recorder.ts";
 import type { Host, HostOperation } from "../write/host.ts";
@@ -23,7 +23,7 @@ export type OnEngine = HostOperation<Host & { readonly recorder: Recorder }>;
 export const hostOperations: readonly OnEngine[] = [
   manyOperations,
   { resultOperation },
-  sinkOperations,
+  outboxOperations,
   consumerOperations,
   scopeOperations,
   telemetryOperations,

@@ -12,14 +12,17 @@ import {
   refuseUnknownKeys,
   type TaskStatus,
   throwIfAborted,
-  validateNow,
 } from "@foldwork/events";
+import type { Call } from "@foldwork/machines";
 import { type CommandOptions, found, type Outbox } from "@foldwork/machines";
-import { type Access, type Query, tasks } from "@foldwork/projections";
+import { tasks } from "@foldwork/projections";
 import { z } from "zod";
 import type { Consume, ConsumeOptions, Consumer } from "../feeds/consume.ts";
 import { events } from "../feeds/feed.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import { childOf } from "../kernel/signals.ts";
+import { sleep } from "../kernel/time.ts";
+import { readRows } from "../runtime/reads.ts";
+import type { Host, HostOperation } from "../write/host.ts";
 import { hostOperation, nothing } from "../write/host.ts";
 import { digestOf } from "../write/work.ts";
 import { consumerOf, defineSink, enqueueFor, resend, type Sink } from "./sink.ts";
@@ -27,7 +30,10 @@ import { consumerOf, defineSink, enqueueFor, resend, type Sink } from "./sink.ts
 /** The outbox, with its read fence and its sinks. */
 export interface EngineOutbox extends Outbox {
   /** Resolves when all these tasks are completed. A dead letter or a discarded one is a `conflict`. */
-  settled(keys: readonly string[], options?: { readonly signal?: AbortSignal }): Promise<void>;
+  settled(
+    keys: readonly string[],
+    options?: { readonly signal?: AbortSignal; readonly timeoutMs?: number },
+  ): Promise<void>;
   /** Starts a sink, as the consumer `sink:NAME`. */
   sink<Types extends readonly EventType[]>(
     sink: Sink<Types>,
@@ -39,9 +45,24 @@ export interface EngineOutbox extends Outbox {
 
 const fence = z.strictObject({
   keys: field.listOf(field.id, limits.links),
-  signal: field.signal.optional(),
+  timeoutMs: field.durationMs
+    .max(2 ** 31 - 1)
+    .optional()
+    .describe("give up after so long"),
 });
-export const sinkOperations = {
+
+export const outboxOperations = {
+  settled: hostOperation({
+    name: "outbox.settled",
+    kind: "query",
+    right: "read",
+    summary: "Wait until all these tasks are completed",
+    args: ["keys"],
+    input: fence,
+    output: nothing,
+    cli: { examples: [`'["mail/7","mail/8"]' --timeout 1m`] },
+    run: (host, input, { signal }) => untilSettled(host, input, signal),
+  }),
   resend: hostOperation({
     name: "outbox.resend",
     kind: "command",
@@ -67,16 +88,15 @@ export const sinkOperations = {
   }),
 };
 
-export function engineOutbox(
-  runtime: Runtime,
-  access: Access,
-  host: { outbox: Outbox & Pick<EngineOutbox, "resend">; query: Query; consume: Consume },
-): EngineOutbox {
+export function engineOutbox(host: {
+  outbox: Outbox & Pick<EngineOutbox, "resend">;
+  call: Call<HostOperation>;
+  consume: Consume;
+}): EngineOutbox {
   return {
     ...host.outbox,
-    async settled(keys, options) {
-      const valid = validateNow(fence, { ...options, keys }, "outbox.settled");
-      return untilSettled(runtime, access, host.query, valid);
+    async settled(keys, { signal, ...rest } = {}) {
+      await host.call(outboxOperations.settled, { ...rest, keys }, { signal });
     },
     sink(given: Sink, options?: object) {
       const { tasks, name, ...filter } = defineSink(given);
@@ -95,11 +115,10 @@ export function engineOutbox(
 
 /** It follows events rather than rows, so a task that completes and is pruned at once still counts. */
 async function untilSettled(
-  runtime: Runtime,
-  access: Access,
-  query: Query,
-  { keys, signal }: z.output<typeof fence>,
-): Promise<void> {
+  { runtime, access }: Host,
+  { keys, timeoutMs }: z.output<typeof fence>,
+  signal: AbortSignal | undefined,
+): Promise<undefined> {
   throwIfAborted(signal);
   const open = new Set(keys);
   const note = (key: string, status: TaskStatus): void => {
@@ -108,17 +127,32 @@ async function untilSettled(
     const state = status === "discarded" ? "was discarded" : "is a dead letter; requeue it";
     throw new FoldworkError("conflict", `task ${quote(key)} ${state}`, { key, status });
   };
-  const after = await query(async (rows) => {
+  const after = await readRows(runtime, access, async (rows) => {
     for (const key of keys) note(key, found(await rows.get(tasks, key), "task", key).status);
     return rows.source.head;
   });
   if (open.size === 0) return;
   const types = [OutboxCompleted, OutboxDeadLettered, OutboxDiscarded];
-  for await (const event of events(runtime, access, { after, types, signal, follow: true })) {
-    if (OutboxCompleted.is(event)) note(event.data.key, "completed");
-    if (OutboxDeadLettered.is(event)) note(event.data.key, "dead_letter");
-    if (OutboxDiscarded.is(event)) note(event.data.key, "discarded");
-    if (open.size === 0) return;
+  const life = childOf(signal);
+  if (timeoutMs !== undefined) void sleep(timeoutMs, life.signal).then(() => life.abort(null));
+  try {
+    for await (const event of events(runtime, access, {
+      after,
+      types,
+      signal: life.signal,
+      follow: true,
+    })) {
+      if (OutboxCompleted.is(event)) note(event.data.key, "completed");
+      if (OutboxDeadLettered.is(event)) note(event.data.key, "dead_letter");
+      if (OutboxDiscarded.is(event)) note(event.data.key, "discarded");
+      if (open.size === 0) return;
+    }
+  } catch (error) {
+    if (signal?.aborted || !life.signal.aborted) throw error;
+    const message = `${open.size} of the tasks have not settled after ${timeoutMs} ms`;
+    throw new FoldworkError("aborted", message, { timeoutMs });
+  } finally {
+    life.abort(null);
   }
   throw new FoldworkError("closed", "the engine closed before the tasks had settled");
 }

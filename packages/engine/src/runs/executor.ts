@@ -16,7 +16,7 @@ import {
   checkReceipt,
   isNews,
   loadAttempt,
-  mayRepeat,
+  mayDispatchAgain,
   type Observation,
   observation,
   requestOf,
@@ -163,9 +163,7 @@ export class Errand {
     if (receipt !== undefined) {
       return this.#store(request, await this.#ask(attempt, request, receipt), { receipt });
     }
-    if (mayRepeat(attempt.effect) && !attempt.cancelRequested) {
-      return this.dispatch(request, true);
-    }
+    if (mayDispatchAgain(attempt)) return this.dispatch(request, true);
     const cause = mishap === undefined ? "it has no receipt" : `its dispatch failed (${mishap})`;
     const reason = `${cause}, and the executor cannot say whether it took the work`;
     return this.#store(request, { kind: "unknown", reason });

@@ -38,10 +38,10 @@ export function requireFormat(stored: number, what = "store"): void {
   );
 }
 
-/** What opening does to a store in an older format. "if alone" spares one that another process may be using. */
-export type MigrationPolicy = "always" | "if alone";
+/** What opening does to a store in an older format. "if alone" spares one that another process may be using, and "never" any. */
+export type MigrationPolicy = "always" | "if alone" | "never";
 
-/** The refusal of a store that the policy "if alone" has spared. */
+/** The refusal of a store that a policy has spared. */
 export function needsMigration(place: string, stored: number, why: string): FoldworkError {
   return new FoldworkError(
     "unsupported_version",
@@ -58,7 +58,7 @@ export interface Store {
   /** For the engine. The interface behind it is not public, and may change in any release. */
   readonly "~open": (
     views?: readonly string[],
-    migration?: "always" | "if alone",
+    migration?: "always" | "if alone" | "never",
   ) => Promise<unknown>;
 }
 

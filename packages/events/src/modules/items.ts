@@ -63,6 +63,7 @@ export const itemFields = z.object({
 export const optionalItemFields = z.object({
   group: z.string().nullish(),
   requires: labels.nullish(),
+  assignedTo: z.string().nullish(),
   input: storedJson.optional(),
 });
 
@@ -235,13 +236,9 @@ export interface ItemHold {
   readonly by: string;
   /** The end of a snooze; `null` for a block. */
   readonly until: string | null;
-  /** The block took it out of review, where it goes back to. */
-  readonly inReview?: true;
 }
 
-export const holdsSchema = z
-  .array(z.object({ by: z.string(), until: time.nullable(), inReview: z.literal(true).optional() }))
-  .readonly();
+export const holdsSchema = z.array(z.object({ by: z.string(), until: time.nullable() })).readonly();
 
 /** A cascade reached an item or let go of it. `holds` is all that now blocks or snoozes it. */
 export const ItemHoldsChanged = defineEvent({
@@ -303,7 +300,22 @@ export const ItemImported = defineEvent({
     parts: z.array(z.tuple([z.string(), z.string()])),
     edges: z.array(z.tuple([z.string(), z.string(), z.string()])),
     origin: storedJson,
+
+    createdAt: time.optional(),
+    /** For each store that changed the item, the last of its events that the line has. */
+    versions: z.array(z.tuple([z.string(), z.string()])).optional(),
+    /** The parts in conflict: each one's name, its digest when both sides agreed, and the file's value unless that is the default. */
+    conflicts: z
+      .array(z.object({ name: z.string(), ancestor: z.string().nullable(), file: output }))
+      .optional(),
   }),
+  stream: ({ id }) => importStream(id),
+});
+
+/** A file had a line that makes no item, and an export is to give it back. With a `line` of `null`, it no longer is. */
+export const LineKept = defineEvent({
+  type: "foldwork.line_kept",
+  schema: z.object({ id: z.string(), line: storedJson }),
   stream: ({ id }) => importStream(id),
 });
 

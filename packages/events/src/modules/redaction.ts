@@ -2,6 +2,7 @@
 // this goes by names. A test fails on any field that is neither covered here nor known to be kept.
 
 import { isJsonObject, type Json } from "../kernel/json.ts";
+import { ItemImported, LineKept } from "./items.ts";
 import { RequestRecorded } from "./requests.ts";
 import { RunMemberAdded } from "./runs.ts";
 import { ScheduleCreated, ScheduleUpdated } from "./schedules.ts";
@@ -15,7 +16,7 @@ const each = (names: string, blank: Json): Blanks =>
 
 const everywhere: Blanks = {
   ...each("title description reason text detail lastError inputDigest", redactedText),
-  ...each("data payload input output result receipt origin ref error defaults", null),
+  ...each("data payload input output result receipt ref error defaults", null),
   refs: [],
   reasons: [redactedText],
 };
@@ -25,6 +26,8 @@ const ofSchedule = { ...everywhere, name: redactedText };
 
 const byType: Readonly<Record<string, Blanks>> = {
   [RunMemberAdded.type]: { item: null },
+  [ItemImported.type]: { origin: null, file: null },
+  [LineKept.type]: { line: null },
   [ScheduleCreated.type]: ofSchedule,
   [ScheduleUpdated.type]: ofSchedule,
 };

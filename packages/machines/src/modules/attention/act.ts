@@ -27,7 +27,7 @@ import * as itemQueue from "../items/queue.ts";
 import { release as releaseItem } from "../items/queue.ts";
 import { loadBinding, reassign as reassignBinding } from "./commands.ts";
 import { type BindingContext, contextOf, contextSchema } from "./context.ts";
-import { forbidden, type Right, requireRight, rightsOf } from "./rights.ts";
+import { forbidden, type Right, requireLinkable, requireRight, rightsOf } from "./rights.ts";
 
 type Options = RevisionOptions & CommandOptions;
 type Token = { readonly token?: number };
@@ -124,9 +124,7 @@ export const link = withInputArgument(
       to: field.id.describe("the other"),
     },
     aim(binding, given) {
-      if (given.kind === "blocks" || given.kind === "supersedes") {
-        throw forbidden(binding, `may not make ${given.kind} edges`);
-      }
+      requireLinkable(binding, given.kind);
       if (given.from === binding.itemId || given.to === binding.itemId) return given;
       throw forbidden(binding, "may link only its own item");
     },
@@ -175,7 +173,7 @@ function acting<Valid, Result>(
   return operation({
     name,
     kind: "command",
-    right: "admin",
+    right: "work",
     summary: `${summary}, as a binding's target`,
     args: ["bindingId"],
     // It is loose so that a barred key gets as far as the binding, which refuses it as `forbidden`.

@@ -57,6 +57,12 @@ export function requireRight(binding: Binding, right: Right): void {
   throw forbidden(binding, `may not use ${right}: ${why}`);
 }
 
+/** These kinds would hold another item up, or put it aside. */
+export function requireLinkable(binding: Binding, kind: unknown): void {
+  if (kind === "blocks" || kind === "supersedes")
+    throw forbidden(binding, `may not make ${kind} edges`);
+}
+
 export function forbidden(binding: Binding, problem: string): FoldworkError {
   return new FoldworkError("forbidden", `${name(binding)} ${problem}`, { id: binding.id });
 }

@@ -48,6 +48,12 @@ export async function currentBindings(rows: Rows): Promise<Binding[]> {
   return (await liveBindings(rows, "status")).map(await asOfNow(rows));
 }
 
+/** The active and paused bindings on an item, as they stand now. */
+export async function bindingsOn(rows: Rows, itemId: string): Promise<Binding[]> {
+  const current = (await liveBindings(rows, "item", itemId)).map(await asOfNow(rows));
+  return current.filter(({ status }) => status === "active" || status === "paused");
+}
+
 /** Part of the transaction in which an item finishes. */
 export async function stopBindings(core: Core, itemId: string): Promise<void> {
   await recordLapses(core);

@@ -41,7 +41,7 @@ export const link = operation({
 export const unlink = operation({
   name: "edges.unlink",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Remove an edge",
   hasInputArgument: true,
   input: linkInput,

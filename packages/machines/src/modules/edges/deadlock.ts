@@ -1,5 +1,7 @@
-import type { Link } from "@foldwork/events";
+import type { Awaitable, Link } from "@foldwork/events";
+import { FoldworkError, quote } from "@foldwork/events";
 import type { Rows } from "@foldwork/projections";
+import { isLive, items, where } from "@foldwork/projections";
 import {
   arcsOf,
   end,
@@ -10,10 +12,52 @@ import {
   start,
 } from "./order.ts";
 
+/** Which milestones a loop may go through. */
+type Passable = (milestone: Milestone) => Awaitable<boolean>;
+
+const liveIn =
+  (rows: Rows): Passable =>
+  async (milestone) => {
+    const item = await rows.get(items, itemOf(milestone));
+    return item !== undefined && isLive(item);
+  };
+
+/**
+ * Whether an imported edge must give way. A loop through a finished item holds nothing up, and
+ * other trackers allow it. No item may be its own ancestor, though.
+ */
+export async function isLiveDeadlock(rows: Rows, edge: Link): Promise<boolean> {
+  const { kind, from, to } = edge;
+  const isStart: Passable = (milestone) => milestone === start(itemOf(milestone));
+  if (kind === "parent" && (await findPath(rows, start(from), start(to), isStart))) return true;
+  const live = liveIn(rows);
+  if (!(await live(start(from))) || !(await live(start(to)))) return false;
+  return (await findDeadlock(rows, edge, live)) !== undefined;
+}
+
+/** Refuses to reopen an item that an import left on a loop of otherwise live items. */
+export async function requireNoLoop(rows: Rows, id: string): Promise<void> {
+  const live = liveIn(rows);
+  const passable: Passable = (milestone) => itemOf(milestone) === id || live(milestone);
+  for (const own of [start(id), end(id)]) {
+    for await (const next of milestonesAfter(rows, own)) {
+      const path = (await passable(next)) && (await findPath(rows, next, own, passable));
+      if (!path) continue;
+      const ids = [...new Set(path.map(itemOf))];
+      const message = `reopening item ${quote(id)} would deadlock it with ${quote(ids.filter((one) => one !== id))}; unlink one of these first`;
+      throw new FoldworkError("cycle", message, { id, path: ids });
+    }
+  }
+}
+
 /** The items of the loop that this edge would close, in the order they would have to go. */
-export async function findDeadlock(rows: Rows, edge: Link): Promise<string[] | undefined> {
+export async function findDeadlock(
+  rows: Rows,
+  edge: Link,
+  passable?: Passable,
+): Promise<string[] | undefined> {
   for (const [before, after] of arcsOf(edge)) {
-    const path = await findPath(rows, after, before);
+    const path = await findPath(rows, after, before, passable);
     if (path) return [before, ...path].map(itemOf).filter((id, at, ids) => id !== ids[at - 1]);
   }
   return undefined;
@@ -27,12 +71,19 @@ async function findPath(
   rows: Rows,
   from: Milestone,
   to: Milestone,
+  passable: Passable = () => true,
 ): Promise<Milestone[] | undefined> {
   const ahead: Trail = new Map([[from, undefined]]);
   const behind: Trail = new Map([[to, undefined]]);
   const sides = [
-    { steps: explore(ahead, (milestone) => milestonesAfter(rows, milestone)), other: behind },
-    { steps: explore(behind, (milestone) => milestonesBefore(rows, milestone)), other: ahead },
+    {
+      steps: explore(ahead, (milestone) => where(milestonesAfter(rows, milestone), passable)),
+      other: behind,
+    },
+    {
+      steps: explore(behind, (milestone) => where(milestonesBefore(rows, milestone), passable)),
+      other: ahead,
+    },
   ];
   for (;;) {
     for (const { steps, other } of sides) {

@@ -1,4 +1,4 @@
-import type { ItemStatus, Json, Lease, LoggedEvent, Priority } from "@foldwork/events";
+import type { ItemStatus, Json, JsonInput, Lease, LoggedEvent, Priority } from "@foldwork/events";
 import type {
   Binding,
   ClaimedItem,
@@ -22,7 +22,7 @@ import type { Activity } from "./activity.ts";
 import type { ItemContext } from "./context.ts";
 import type { Explanation } from "./explain.ts";
 import type { Graph } from "./graph.ts";
-import type { Origin } from "./import-base.ts";
+import type { Origin, Version } from "./import-base.ts";
 import type { ImportedItem, ImportReport } from "./import-input.ts";
 import type {
   CloseOptions,
@@ -52,12 +52,13 @@ export interface ItemFilter extends ListOptions, OrderOptions {
   /** Only jobs of this name. */
   readonly job?: string;
   readonly group?: string;
+  readonly assignedTo?: string;
   readonly priority?: Priority | readonly Priority[];
   /** Only descendants of this item, at any depth. */
   readonly under?: string;
   /** Only live items that wait for a blocker, of their own or of an ancestor. */
   readonly gated?: boolean;
-  /** Only claimed items that have not been changed or renewed for so long. */
+  /** Only claimed items that have had no change or evidence for so long. A renewal is neither. */
   readonly staleMs?: number;
 }
 
@@ -72,7 +73,7 @@ export interface Snapshot {
   readonly ready: readonly string[];
 }
 
-type Skills = Pick<ReadyFilter, "skills">;
+type Skills = Pick<ReadyFilter, "skills" | "owner">;
 type Result = Pick<CloseOptions, "output">;
 
 /** Lets a claim wait. */
@@ -109,6 +110,8 @@ export interface ItemQueries {
   changes(options: { since: number | Date | string; limit?: number }): Promise<Changes>;
   /** What the last import said of an item, or `undefined` if it left no such record. */
   origin(id: string): Promise<Origin | undefined>;
+  /** What an export must say of an item, so that a later import can tell which changes the file has seen. */
+  version(id: string): Promise<Version>;
   /** Every reason why an item is not ready. */
   explain(id: string, claim?: Skills): Promise<Explanation>;
   /** The outputs of an item's completed blockers and children, by their ids. */
@@ -118,7 +121,7 @@ export interface ItemQueries {
   /** An item's events, oldest first. */
   history(id: string, page?: PageOptions): Promise<Page<LoggedEvent>>;
   /** An item's evidence, oldest first. */
-  evidence(id: string, page?: PageOptions): Promise<Page<Evidence>>;
+  evidence(id: string, page?: PageOptions & { readonly since?: number }): Promise<Page<Evidence>>;
   /** How many items have each status. */
   counts(filter?: CountOptions): Promise<Record<ItemStatus, number>>;
   /** How many items can be claimed now. */
@@ -184,6 +187,8 @@ export interface Items extends ItemQueries {
     options?: {
       update?: boolean;
       overwrite?: boolean;
+      resolve?: "theirs" | "ours";
+      otherLines?: readonly { readonly id: string; readonly line: JsonInput }[];
       onProgress?(progress: Progress): void;
     } & CommandOptions,
   ): Promise<ImportReport>;

@@ -5,6 +5,7 @@ import { type Item, isLive, items, type Rows } from "@foldwork/projections";
 import { found, type RevisionOptions, requireRevision } from "../../kernel/checks.ts";
 import type { Core, Decision } from "../../kernel/core.ts";
 import { stopBindings } from "../bindings/lapses.ts";
+import { requireNoLoop } from "../edges/deadlock.ts";
 import { sourcesOf } from "../edges/order.ts";
 import { Ripple } from "../edges/ripple.ts";
 import { asConfirmedNow } from "./confirmations.ts";
@@ -39,6 +40,7 @@ export async function openAgain(
   opening: Decision,
   rerun: Rerun = {},
 ): Promise<Decision> {
+  if (!isLive(item) && opening.length > 0) await requireNoLoop(core.rows, item.id);
   const changes = new Changes(core);
   const decision = await runAgain(core, item, opening, rerun, changes.make);
   await changes.finish(item.id);

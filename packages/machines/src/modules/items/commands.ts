@@ -7,17 +7,19 @@ import {
   itemNumbers,
   itemSchema,
   items,
+  mailboxes,
   type RowName,
   splitNumberedId,
 } from "@foldwork/projections";
 import { z } from "zod";
 import { atEntry, found } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { Core, Decision } from "../../kernel/core.ts";
 import { bulkSize } from "../../kernel/core.ts";
 import { newId, newKey } from "../../kernel/ids.ts";
 import { operation, withInputArgument } from "../../kernel/operation.ts";
 import { addEdge } from "../edges/commands.ts";
 import { Ripple, rowsAlong } from "../edges/ripple.ts";
+import { signal } from "../mailboxes/rules.ts";
 import { cancelDescendants, holdDescendants, withSequel } from "./cascade.ts";
 import { loadItem, openAgain } from "./change.ts";
 import { asConfirmedNow } from "./confirmations.ts";
@@ -167,9 +169,19 @@ export const reject = transition(
   "review",
   "Send an item in review back",
   { reason: field.reason.min(1).describe("why") },
-  // A workflow's steps would give the same draft again.
-  (item, input, _, core) => openAgain(core, item, rules.reject(item, input), { from: 0 }),
+  async (item, input, _, core) => [
+    // A workflow's steps would give the same draft again.
+    ...(await openAgain(core, item, rules.reject(item, input), { from: 0 })),
+    ...(await tellOfRejection(core, item)),
+  ],
 );
+
+/** The signal has no copy of the reason, which a redaction of the item would miss. A job's worker needs none. */
+async function tellOfRejection({ rows }: Core, { id, owner, job }: Item): Promise<Decision> {
+  if (owner === null || job !== undefined) return [];
+  const news = { target: owner, reason: "rejected", ref: id, payload: null };
+  return signal(await rows.get(mailboxes, owner), news);
+}
 
 export const escalate = transition(
   "escalate",
@@ -211,7 +223,8 @@ export async function addItem(
 ): Promise<string> {
   const id = await idFor(core, input);
   const salt = input.id === undefined && input.idPrefix === undefined ? undefined : core.salt;
-  await core.emit(fieldRules.create(id, { ...input, salt }, await core.rows.get(items, id)));
+  const group = input.group === undefined ? await groupOfParents(core, input) : input.group;
+  await core.emit(fieldRules.create(id, { ...input, salt, group }, await core.rows.get(items, id)));
   ripple.touch(id);
   const links = edgesOf(id, input);
   if (links.length > 0) await core.rows.preload(links.flatMap(rowsAlong));
@@ -221,6 +234,18 @@ export async function addItem(
     await addEdge(core, ripple, edge, isSafe);
   }
   return id;
+}
+
+/** That of the first parent that has one, so that splitting an item does not escape its limits. */
+async function groupOfParents(
+  { rows }: Core,
+  input: inputs.ValidItem,
+): Promise<string | undefined> {
+  for (const id of input.parent ?? []) {
+    const group = (await rows.get(items, id))?.group;
+    if (group !== undefined) return group;
+  }
+  return undefined;
 }
 
 /** The rows that making an item reads, as far as its input names them. */

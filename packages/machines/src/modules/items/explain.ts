@@ -29,6 +29,7 @@ import { stepsSince } from "../steps/journal.ts";
 import { loadItem } from "./change.ts";
 import { asConfirmedNow } from "./confirmations.ts";
 import { describeUnmet, isPolicyMet } from "./policy.ts";
+import type { ReadyFilter } from "./ready.ts";
 
 /** One thing that keeps an item from being ready. `message` says it in words. */
 export type Reason = { readonly message: string } & (
@@ -50,6 +51,7 @@ export type Reason = { readonly message: string } & (
     }
   | { readonly kind: "parked"; readonly steps: readonly string[]; readonly until: string | null }
   | { readonly kind: "skills"; readonly missing: readonly string[] }
+  | { readonly kind: "assigned"; readonly to: string }
 );
 
 /** Why an item is, or is not, ready. */
@@ -95,6 +97,7 @@ export const explanationSchema: z.ZodType<Explanation> = titled("Explanation", {
       }),
       said.extend({ kind: z.enum(["parked"]), steps: z.array(text), until: maybeText }),
       said.extend({ kind: z.enum(["skills"]), missing: z.array(text) }),
+      said.extend({ kind: z.enum(["assigned"]), to: text }),
     ]),
   ),
   stranded: z.boolean(),
@@ -105,16 +108,18 @@ export const explanationSchema: z.ZodType<Explanation> = titled("Explanation", {
   needs: text.optional(),
 });
 
+type Claim = Pick<ReadyFilter, "skills" | "owner">;
+
 export async function explanationOf(
   rows: Rows,
   id: string,
-  skills: readonly string[] = [],
+  claim: Claim = {},
 ): Promise<Explanation> {
   const item = await loadItem(rows, { id });
-  const reasons = await reasonsAgainst(rows, item, skills);
+  const reasons = await reasonsAgainst(rows, item, claim);
   const strandedBy = await findStranders(rows, item);
   for (const reason of reasons) if ("until" in reason) noteChange(rows, reason.until);
-  const [roots, needs] = [await findRoots(rows, item, skills), await needsOf(rows, item)];
+  const [roots, needs] = [await findRoots(rows, item, claim), await needsOf(rows, item)];
   return {
     ...{ id, ready: reasons.length === 0, reasons, stranded: strandedBy.length > 0, strandedBy },
     ...(roots.length > 0 && { roots }),
@@ -130,7 +135,7 @@ async function needsOf(rows: Rows, item: Item): Promise<string | undefined> {
 const mostRoots = 20;
 
 /** A child waits for its parent's start, and so for the parent's blockers but not for its siblings. */
-async function findRoots(rows: Rows, item: Item, skills: readonly string[]): Promise<Root[]> {
+async function findRoots(rows: Rows, item: Item, claim: Claim): Promise<Root[]> {
   const roots: Root[] = [];
   const reached = new Set(isLive(item) && !isUnwinding(item) ? [end(item.id)] : []);
   for (const milestone of reached) {
@@ -142,7 +147,7 @@ async function findRoots(rows: Rows, item: Item, skills: readonly string[]): Pro
           reached.add((as === "parent" ? start : end)(key[2]));
     } else if (isEnd && one.id !== item.id) {
       const { id, title, status, owner } = one;
-      const [reason] = await reasonsAgainst(rows, one, skills);
+      const [reason] = await reasonsAgainst(rows, one, claim);
       if (reason && "until" in reason) noteChange(rows, reason.until);
       const needs = await needsOf(rows, one);
       const message = `${reason?.message ?? "it can be worked now"}${needs ? `, and needs ${needs}` : ""}`;
@@ -167,7 +172,7 @@ const times = [
 export async function reasonsAgainst(
   rows: Rows,
   item: Item,
-  skills: readonly string[],
+  { skills = [], owner }: Claim,
 ): Promise<Reason[]> {
   const reasons = ownReasons(item, rows.now);
   if (!isLive(item)) return reasons;
@@ -195,6 +200,9 @@ export async function reasonsAgainst(
     const message = `it needs a claim with the skills ${missing.map(quote).join(", ")}`;
     reasons.push({ kind: "skills", missing, message });
   }
+  const { assignedTo: to = owner } = item;
+  if (to !== undefined && to !== owner)
+    reasons.push({ kind: "assigned", to, message: `it is assigned to ${quote(to)}` });
   return [...reasons, ...inForce(rows, await restraintsOf(rows, item)).map(reasonOf)];
 }
 

@@ -14,7 +14,7 @@ import {
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
 import type { Decision } from "../../kernel/core.ts";
 import { rewords } from "./confirmations.ts";
-import type { Fields, JobSettings, ValidItem, ValidPatch } from "./inputs.ts";
+import type { Fields, ItemFields, JobSettings, ValidItem, ValidPatch } from "./inputs.ts";
 import { facts, name } from "./rules.ts";
 
 type Changes = Partial<Pick<Item, keyof typeof itemDefaults | "title">>;
@@ -44,6 +44,7 @@ export function create(
       ...settingsOf(input),
       group: input.group ?? undefined,
       requires: input.requires?.length ? input.requires : undefined,
+      assignedTo: input.assignedTo ?? undefined,
       ...ownTimes,
       salt: job === undefined ? undefined : input.salt,
     }),
@@ -82,6 +83,7 @@ export function update(item: Item, patch: ValidPatch, ofJob: Pick<Item, "input">
         ...item,
         ...changes,
         requires: undefined,
+        assignedTo: undefined,
         group: changes.group === undefined ? item.group : (changes.group ?? undefined),
       }),
       changes,
@@ -113,6 +115,7 @@ export function replace(item: Item, fresh: ValidItem): Decision {
     refs: null,
     group: null,
     requires: null,
+    assignedTo: null,
     ...Object.fromEntries(given),
   };
   const { attempts, retryAt, defaults: filledIn, declined } = item;
@@ -144,9 +147,9 @@ function changesTo(current: Required<Changes>, fields: Fields): Changes {
 /** The same for the fields that a row leaves out, where `null` clears one. */
 function optionalChangesTo(
   item: Item,
-  { group, requires }: ValidPatch,
-): { group?: string | null; requires?: readonly string[] | null } {
-  const given = { group, requires: requires?.length === 0 ? null : requires };
+  { group, requires, assignedTo }: ValidPatch,
+): Pick<ItemFields, "group" | "requires" | "assignedTo"> {
+  const given = { group, assignedTo, requires: requires?.length === 0 ? null : requires };
   const differs = ([key, value]: [string, unknown]): boolean =>
     value !== undefined && !sameJson(value, Object(item)[key] ?? null);
   return Object.fromEntries(Object.entries(given).filter(differs));

@@ -6,15 +6,14 @@ import {
   type ItemHold,
   ItemHoldsChanged,
   ItemReleased,
-  ItemSubmitted,
-  ItemUnblocked,
   ItemUpdated,
   quote,
   sameJson,
 } from "@foldwork/events";
 import type { Item } from "@foldwork/projections";
 import type { Decision } from "../../kernel/core.ts";
-import { facts } from "./rules.ts";
+
+import { facts, unblock } from "./rules.ts";
 
 export type HoldKind = "block" | "snooze";
 
@@ -26,9 +25,7 @@ export function impose(item: Item, hold: ItemHold, now: string): Decision {
   const kind = kindOf(hold);
   const known = ofKind(item, kind);
   const others = known.length > 0 ? known.filter(({ by }) => by !== hold.by) : ownHold(item, kind);
-  const inReview =
-    kind === "block" && (item.status === "in_review" || known.some((one) => one.inReview));
-  return settle(item, kind, [...others, inReview ? { ...hold, inReview } : hold], now);
+  return settle(item, kind, [...others, hold], now);
 }
 
 export function lift(item: Item, by: string, kind: HoldKind, now: string): Decision {
@@ -62,8 +59,7 @@ function settleBlock(item: Item, [hold]: readonly ItemHold[]): Decision {
       ItemBlocked.of({ ...facts(item), reason: `item ${quote(hold.by)} is blocked`, forced }),
     ];
   }
-  const wasInReview = item.holds?.some(({ inReview }) => inReview);
-  return [ItemUnblocked.of(facts(item)), ...(wasInReview ? [ItemSubmitted.of(facts(item))] : [])];
+  return item.status === "blocked" ? unblock(item) : [];
 }
 
 function settleSnooze(item: Item, holds: readonly ItemHold[], now: string): Decision {

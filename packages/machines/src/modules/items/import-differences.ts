@@ -13,7 +13,7 @@ import {
 } from "@foldwork/projections";
 import type { Core } from "../../kernel/core.ts";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
-import { linksOf } from "./import-base.ts";
+import { edgesOf } from "./commands.ts";
 import type { Given } from "./import-input.ts";
 import type { ValidEvidence } from "./inputs.ts";
 
@@ -27,7 +27,7 @@ export async function describeDifferences(
   addedLinks: readonly Link[],
 ): Promise<string[]> {
   if (existing.size === 0) return [];
-  const stated = statedLinks(existing, addedLinks);
+  const stated = await statedLinks(rows, existing, addedLinks);
   const differing: string[] = [];
   for (const [id, given] of existing) {
     const item = await rows.get(items, id);
@@ -49,6 +49,8 @@ function changedField(item: Item, given: Given, now: string): string | undefined
   if (status !== item.status) return "status";
   if (title !== item.title) return "title";
   if (!sameJson(completion, item.completion)) return "completion";
+  for (const name of ["group", "requires", "assignedTo"] as const)
+    if (!sameJson([given[name] ?? []].flat(), [item[name] ?? []].flat())) return name;
   if (status === "in_progress" && owner !== undefined && owner !== item.owner) return "owner";
   const keepsReason = status === "blocked" || item.closedAt !== null;
   if (keepsReason && reason !== undefined && reason !== item.reason) return "reason";
@@ -96,15 +98,24 @@ async function hasNewEvidence(rows: Rows, id: string, given: Given): Promise<boo
   return wanted.size > 0;
 }
 
+export function linksOf(id: string, given: Given): Link[] {
+  return edgesOf(id, given).concat(given.edges);
+}
+
 export function nameOf(link: Link): string {
   return encodeKey(edgeKey(link));
 }
 
-/** The names of the edges on any line. */
-export function statedLinks(
+/** The names of the edges on any line. One that is not in the store may be there as `related`. */
+export async function statedLinks(
+  rows: Rows,
   existing: Iterable<[string, Given]>,
   addedLinks: readonly Link[],
-): Set<string> {
-  const ofExisting = [...existing].flatMap(([id, given]) => linksOf(id, given));
-  return new Set([...addedLinks, ...ofExisting].map(nameOf));
+): Promise<Set<string>> {
+  const stated = new Set(addedLinks.map(nameOf));
+  for (const link of [...existing].flatMap(([id, given]) => linksOf(id, given))) {
+    stated.add(nameOf(link));
+    if (!(await rows.get(edges, edgeKey(link)))) stated.add(nameOf({ ...link, kind: "related" }));
+  }
+  return stated;
 }

@@ -29,6 +29,8 @@ export interface ImportedItem extends NewItem {
   readonly edges?: readonly Link[];
   /** What the source said that these fields cannot. `items.origin` gives it back. */
   readonly origin?: JsonInput;
+  /** What `items.version` gave when it was exported. It tells which changes the line has seen. */
+  readonly versions?: Readonly<Record<string, string>>;
 }
 
 /** What an import did. */
@@ -59,7 +61,7 @@ export interface Differing {
 }
 
 export interface Conflict extends Differing {
-  /** The whole item was `left`; or a change made here was `kept` against the file, or `replaced`. */
+  /** It was `left` unresolved; or the value here was `kept` against the file's, or `replaced` by it. */
   readonly outcome: "left" | "kept" | "replaced";
   readonly reason: string;
 }
@@ -93,5 +95,6 @@ export const importedItem = newItem.safeExtend({
   evidence: field.listOf(newEvidence.extend({ createdAt: ownTime }), limits.links).default([]),
   edges: field.listOf(linkInput, limits.links).default([]),
   origin: field.json.optional(),
+  versions: z.record(field.id, field.id).optional(),
 });
 export type Given = z.output<typeof importedItem>;

@@ -3,6 +3,7 @@ import {
   FoldworkError,
   field,
   hasCode,
+  LineKept,
   type Link,
   limits,
   quote,
@@ -11,17 +12,26 @@ import { edgeKey, edges, encodeKey, items, type RowName } from "@foldwork/projec
 import { z } from "zod";
 import { bulkSize, type Core, type Progress } from "../../kernel/core.ts";
 import { operation, query } from "../../kernel/operation.ts";
-import { findDeadlock, findSuspects } from "../edges/deadlock.ts";
+import { findSuspects, isLiveDeadlock } from "../edges/deadlock.ts";
 import { Ripple, rowsAlong } from "../edges/ripple.ts";
 import { describe } from "../edges/rules.ts";
 import { attachEvidence, idFor, rowsForNew } from "./commands.ts";
 import * as fieldRules from "./field-rules.ts";
-import { linksOf, originOf, originSchema, recordBase } from "./import-base.ts";
-import { describeDifferences } from "./import-differences.ts";
+import {
+  originOf,
+  originSchema,
+  recordBase,
+  saidBy,
+  versionOf,
+  versionSchema,
+} from "./import-base.ts";
+import { describeDifferences, linksOf, statedLinks } from "./import-differences.ts";
+import type { Said } from "./import-history.ts";
 import type { Given, ImportReport } from "./import-input.ts";
 import { importedItem, reportSchema } from "./import-input.ts";
+import { fieldsOf, type Merge, merge } from "./import-merge.ts";
 import { reachStatus } from "./import-status.ts";
-import { applyUpdate, fieldsOf, planUpdates, removeEdges } from "./import-update.ts";
+import { applyUpdate, removeEdges } from "./import-update.ts";
 
 export { importItems as import };
 
@@ -34,20 +44,34 @@ const importItems = operation({
   input: z.strictObject({
     items: field.listOf(importedItem, limits.transactionEvents),
     update: z.boolean().optional().describe("bring the items that are there up to these"),
-    overwrite: z.boolean().optional().describe("update, and take the file's side of each conflict"),
+    overwrite: z
+      .boolean()
+      .optional()
+      .describe("update, and undo every change here that the file lacks"),
+    resolve: z
+      .enum(["theirs", "ours"])
+      .optional()
+      .describe("update, and give each conflict to the file's side or to this one"),
+    otherLines: field
+      .listOf(z.strictObject({ id: field.id, line: field.json }), limits.transactionEvents)
+      .default([])
+      .describe("lines that make no item, for an export to give back; null drops one"),
     onProgress: field.callback<(progress: Progress) => void>().optional(),
   }),
   output: reportSchema,
   isBulk: (input) => input.items.length > bulkSize,
   async run(core, input): Promise<ImportReport> {
-    const { overwrite = false } = input;
-    const isUpdate = input.update || overwrite;
+    const { overwrite } = input;
+    if (overwrite && input.resolve)
+      throw new FoldworkError("invalid_input", "items.import: give overwrite or resolve, not both");
+    const winner = overwrite ? "theirs" : input.resolve;
+    const isUpdate = input.update || winner !== undefined;
     const ripple = new Ripple(core);
     const added = new Set<string>();
     const existing = new Map<string, Given>();
     const links: Link[] = [];
     /** The lines to keep as a base for the next import. */
-    const bases = new Map<string, Given>();
+    const bases: Said[] = [];
     const total = input.items.length * 2;
     // Numbered ids go last, so that they move past every id in the file.
     const entries = [...input.items.entries()].sort(
@@ -65,19 +89,19 @@ const importItems = operation({
         throw atIndex(error, index);
       });
       added.add(id);
-      if (item.origin !== undefined) bases.set(id, item);
+      if (item.origin !== undefined) bases.push(saidBy(id, item));
       for (const edge of linksOf(id, item)) links.push(edge);
     }
-    const { updates, conflicts } = await planUpdates(
-      core.rows,
-      isUpdate ? existing : [],
-      links,
-      overwrite,
-    );
+    const merges: Merge[] = [];
+    const stated = await statedLinks(core.rows, isUpdate ? existing : [], isUpdate ? links : []);
+    for (const [id, given] of isUpdate ? existing : [])
+      merges.push(await merge(core.rows, id, given, { stated, winner, overwrite }));
+    const updates = merges.flatMap(({ update }) => update ?? []);
+    const conflicts = merges.flatMap((one) => one.conflicts);
     for (const update of updates) {
       await removeEdges(core, ripple, update);
       for (const edge of update.link) links.push(edge);
-      if (update.isNew) bases.set(update.id, update.given);
+      if (update.said) bases.push(update.said);
     }
     const linked = await addEdges(core, ripple, links, added, (share) =>
       input.onProgress?.({ done: Math.floor((total * (1 + share)) / 2), total }),
@@ -90,8 +114,10 @@ const importItems = operation({
     }
     await ripple.finish();
     const differences = isUpdate ? [] : await describeDifferences(core, existing, links);
-    const warnings = [...differences, ...linked.warnings];
-    for (const [id, item] of bases) warnings.push(...(await recordBase(core, id, item)));
+    const passedOver = merges.flatMap(({ warning }) => warning ?? []);
+    const warnings = [...differences, ...passedOver, ...linked.warnings];
+    for (const said of bases) warnings.push(...(await recordBase(core, said)));
+    await core.emit(input.otherLines.map((one) => LineKept.of(one)));
     input.onProgress?.({ done: total, total });
     const updated = changing.map((update) => ({
       id: update.id,
@@ -117,6 +143,15 @@ export const origin = query({
   input: z.strictObject({ id: field.id }),
   output: originSchema.optional(),
   run: (rows, { id }) => originOf(rows, id),
+});
+
+export const version = query({
+  name: "items.version",
+  summary: "Give what an export must say of an item, for a later import to merge it",
+  args: ["id"],
+  input: z.strictObject({ id: field.id }),
+  output: versionSchema,
+  run: (rows, { id }) => versionOf(rows, id),
 });
 
 async function addImported(core: Core, ripple: Ripple, id: string, input: Given): Promise<void> {
@@ -152,7 +187,7 @@ async function addEdges(
   let count = 0;
   for await (const [done, wanted] of core.rows.preloading(usable, rowsAlong)) {
     onProgress(done / usable.length);
-    const deadlocks = suspects.has(wanted) && (await findDeadlock(core.rows, wanted));
+    const deadlocks = suspects.has(wanted) && (await isLiveDeadlock(core.rows, wanted));
     if (deadlocks) warnings.push(`${describe(wanted)} would deadlock, and was added as related`);
     const edge: Link = deadlocks ? { ...wanted, kind: "related" } : wanted;
     if (await core.rows.get(edges, edgeKey(edge))) continue;

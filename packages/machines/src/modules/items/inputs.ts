@@ -35,10 +35,12 @@ export interface ItemFields {
   /** Complete it with its last child. */
   readonly autoClose?: boolean | null;
   readonly retry?: Partial<RetryPolicy> | null;
-  /** Whose it is, such as a tenant or a repository, for limits and fairness. */
+  /** Whose it is, such as a tenant or a repository, for limits and fairness. A new child that names none gets its parent's. */
   readonly group?: string | null;
   /** It goes only to a claim whose `skills` has all of these. */
   readonly requires?: readonly string[] | null;
+  /** It goes only to a claim by this owner. */
+  readonly assignedTo?: string | null;
 }
 
 /** What `items.create` takes. */
@@ -131,6 +133,7 @@ const fields = z.strictObject({
   retry: retrySchema.nullish().describe("its retry policy"),
   group: field.id.nullish().describe("whose it is, for limits and fairness"),
   requires: field.labels.nullish().describe("the skills that a claim must have"),
+  assignedTo: field.id.nullish().describe("the only owner who may claim it"),
 });
 export type Fields = z.output<typeof fields>;
 

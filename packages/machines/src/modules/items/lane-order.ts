@@ -4,7 +4,9 @@
 import type { Frozen, Scope } from "@foldwork/events";
 import type { KeyPart, RowFault, Tuple } from "@foldwork/projections";
 import {
+  assignment,
   comparePositions,
+  demandsOf,
   encodeTuple,
   entryPosition,
   type Hit,
@@ -42,13 +44,20 @@ export interface Wanted {
   /** `null` stands for the items that are no job. */
   readonly jobs: readonly (string | null)[];
   readonly skills: readonly string[];
+  /** Only the items assigned to this owner. Without it, only those assigned to nobody. */
+  readonly assignedTo?: string;
   readonly fair: boolean;
   readonly reach: Reach;
   readonly faults?: RowFault[];
 }
 
-export function isWanted({ jobs, skills }: Wanted, { job, requires }: Lane): boolean {
-  return jobs.includes(job) && requires.every((skill) => skills.includes(skill));
+export function isWanted(wanted: Wanted, lane: Lane): boolean {
+  const { assignedTo, skills } = demandsOf(lane);
+  return (
+    wanted.jobs.includes(lane.job) &&
+    assignedTo === wanted.assignedTo &&
+    skills.every((skill) => wanted.skills.includes(skill))
+  );
 }
 
 /** The lanes of one job that are on record as open. */
@@ -57,7 +66,7 @@ export async function* openLanes(
   wanted: Wanted,
   job: string | null,
 ): AsyncGenerator<Waiting, void> {
-  const { skills, fair, reach, faults } = wanted;
+  const { skills, assignedTo, fair, reach, faults } = wanted;
   const scan = { index: fair ? "fair" : "oldest", reach, faults, expected: 1 };
   async function* under(...equals: Tuple): AsyncGenerator<Waiting, void> {
     for await (const hit of rows.scan(lanes, { ...scan, equals })) {
@@ -65,9 +74,9 @@ export async function* openLanes(
     }
   }
 
-  const ranges = [under(job, null, "")];
+  const ranges = assignedTo === undefined ? [under(job, null, "")] : [];
   // Each set of skills has a range under its first skill. One read finds each set.
-  for (const skill of skills) {
+  for (const skill of assignedTo === undefined ? skills : [assignment(assignedTo)]) {
     for (let gt: KeyPart = ""; ; ) {
       const hit: Hit<Frozen<Lanes>> | undefined = await first(
         rows.scan(lanes, { ...scan, equals: [job, skill], gt }),

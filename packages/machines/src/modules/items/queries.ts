@@ -59,7 +59,7 @@ import type { ItemContext } from "./context.ts";
 import { contextShape, gather, inputsOf, linesOf, notice } from "./context.ts";
 import { explanationOf, explanationSchema } from "./explain.ts";
 import { descendants, Found } from "./ranges.ts";
-import { countReady, hasLabels, readyFilter, readyItems } from "./ready.ts";
+import { claimer, countReady, hasLabels, readyFilter, readyItems } from "./ready.ts";
 
 const byId = z.strictObject({ id: field.id });
 const { skills } = readyFilter.shape;
@@ -73,6 +73,7 @@ export const listQuery = listOptions.extend({
   overdue: z.boolean().optional().describe("only live ones past their deadline"),
   job: field.jobName.optional().describe("only jobs of this name"),
   group: field.id.optional().describe("only those in this group"),
+  assignedTo: field.id.optional().describe("only those assigned to this owner"),
   priority,
   under: readyFilter.shape.under,
   gated: z.boolean().optional().describe("only live ones that wait for a blocker"),
@@ -104,9 +105,9 @@ export const list = query({
 export const ready = query({
   name: "items.ready",
   summary: "List the items that can be claimed, in order",
-  input: readyFilter.extend({ ...listOptions.shape, priority }),
+  input: readyFilter.extend({ ...listOptions.shape, priority, owner: claimer }),
   output: pageOf(itemSchema),
-  cli: { examples: ["--limit 10", "--under release"] },
+  cli: { examples: ["--limit 10", "--under release", "--owner agent:a"] },
   route: "/ready",
   run(rows, filter) {
     const pager = new Pager("ready", filter);
@@ -120,14 +121,14 @@ export const ready = query({
   },
 });
 
-/** The ready order is by priority, so nothing follows the last one that is wanted. */
+/** After the claimer's own, the ready order is by priority, so nothing follows the last one that is wanted. */
 async function* within(
   wanted: readonly Priority[],
   hits: AsyncIterable<Hit<Item>>,
 ): AsyncGenerator<Hit<Item>, void> {
   const last = priorities.findLastIndex((one) => wanted.includes(one));
   for await (const hit of hits) {
-    if (priorities.indexOf(hit.row.priority) > last) return;
+    if (hit.row.assignedTo === undefined && priorities.indexOf(hit.row.priority) > last) return;
     if (wanted.includes(hit.row.priority)) yield hit;
   }
 }
@@ -136,10 +137,10 @@ export const explain = query({
   name: "items.explain",
   summary: "Say why an item is not ready",
   args: ["id"],
-  input: byId.extend({ skills }),
+  input: byId.extend({ skills, owner: field.id.optional().describe("who would claim it") }),
   output: explanationSchema,
   route: "/items/:id/explain",
-  run: (rows, { id, skills }) => explanationOf(rows, id, skills),
+  run: (rows, { id, ...claim }) => explanationOf(rows, id, claim),
 });
 
 export const inputs = query({
@@ -194,13 +195,14 @@ const listEvidence = query({
   name: "items.evidence",
   summary: "List an item's evidence, oldest first",
   args: ["id"],
-  input: paged,
+  input: paged.extend({ since: field.seq.optional().describe("only what came after this seq") }),
   output: pageOf(evidenceSchema),
   route: "/items/:id/evidence",
   async run(rows, input) {
     await loadItem(rows, input);
     const pager = new Pager("evidence", input);
-    const hits = rows.scan(evidence, { index: "item", equals: [input.id], ...pager.scan });
+    const range = { index: "item", equals: [input.id], gt: input.since };
+    const hits = rows.scan(evidence, { ...range, ...pager.scan });
     return pager.take(hits, ({ row }) => row);
   },
 });
@@ -216,7 +218,7 @@ export const counts = query({
 export const readyCount = query({
   name: "items.readyCount",
   summary: "Count the items that can be claimed",
-  input: countOptions.extend({ skills }),
+  input: countOptions.extend({ skills, owner: claimer }),
   output: whole,
   run: countReady,
 });
@@ -252,6 +254,7 @@ function listItems(rows: Rows, filter: z.output<typeof listQuery>): Promise<Page
   const matches = (item: Item): Awaitable<boolean> =>
     hasLabels(item, labels) &&
     exactFilters.every((name) => (filter[name] ?? item[name]) === item[name]) &&
+    (filter.assignedTo ?? item.assignedTo) === item.assignedTo &&
     (!priority || priority.includes(item.priority)) &&
     (!gated || isGated(item)) &&
     (!overdue || isOverdue(rows, item)) &&

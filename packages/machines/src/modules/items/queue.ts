@@ -30,6 +30,7 @@ import type { Core } from "../../kernel/core.ts";
 import { defineQueue } from "../../kernel/define-queue.ts";
 import { hasDue, recordDue } from "../../kernel/due.ts";
 import { isolated } from "../../kernel/faults.ts";
+import { newId } from "../../kernel/ids.ts";
 import type { ClaimOptions } from "../../kernel/lease.ts";
 import { batchInput, claimInput, releaseSummary, tokenInput, waitMs } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
@@ -168,12 +169,13 @@ export const claim = operation({
   output: claimedItemSchema,
   cli: { examples: ["parser --owner agent:a"] },
   reads: ({ id }) => [[items, id]],
-  async run(core, { skills = [], ...input }) {
+  async run(core, { skills, ...input }) {
     const item = await loadItem(core.rows, input);
     rules.requireNoJob(item);
     const lane = laneOf(item);
     const isPlainlyReady = lane === plainLane && isReady(item, core.now);
-    if (!isPlainlyReady) refuseFor(item, await reasonsAgainst(core.rows, item, skills));
+    if (!isPlainlyReady)
+      refuseFor(item, await reasonsAgainst(core.rows, item, { skills, owner: input.owner }));
     const current = item.readySince === null ? await queue.catchUp(core, item) : item;
     await recordExpiries(core, current);
     await requireRoom(core.rows, current);
@@ -233,7 +235,8 @@ export const finish = transition(
   "work",
   "Complete a claimed item, or hand it in if it needs review",
   { ...tokenInput, output },
-  async (item, input, _, { rows }) => review.finish(await asConfirmedNow(rows, item), input),
+  async (item, input, _, core) =>
+    review.finish(await asConfirmedNow(core.rows, item), input, () => newId(core)),
 );
 
 export const submit = transition(

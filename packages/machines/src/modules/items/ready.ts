@@ -45,6 +45,8 @@ export interface ReadyFilter extends ReachOptions {
   readonly under?: string;
   /** What the claimer can do. An item that `requires` any other skill is left out. */
   readonly skills?: readonly string[];
+  /** Who claims. The items assigned to it come first, and those assigned to others are left out. */
+  readonly owner?: string;
 }
 
 /** Narrows and orders what a claim takes. */
@@ -53,8 +55,14 @@ export interface ClaimFilter extends ReadyFilter {
   readonly fair?: boolean;
 }
 
-/** With `jobs`, a search finds those and nothing else. Without, it finds no job. */
-export type Search = ClaimFilter & { readonly jobs?: readonly string[] };
+export interface Search extends ClaimFilter {
+  /** With this, a search finds those jobs and nothing else. Without, it finds no job. */
+  readonly jobs?: readonly string[];
+  /** Asked about each item that a binding points at. */
+  allowsBound?(rows: Rows, item: Item): Promise<boolean>;
+}
+
+export const claimer = field.id.optional().describe("who would claim; its own items come first");
 
 export const readyFilter = z.strictObject({
   ...field.reach,
@@ -74,6 +82,9 @@ const fewDue = 200;
 /** So many items of each lane are read at first, since other lanes may give the rest. */
 const firstInLane = 4;
 
+/** Begins the position of an item that is assigned to the claimer. No encoded tuple does. */
+const ownMark = "*";
+
 export async function* readyItems(
   rows: Rows,
   filter: Search,
@@ -83,18 +94,32 @@ export async function* readyItems(
   if (filter.under !== undefined && reach === "namespace") {
     found(await rows.get(items, filter.under), "item", filter.under);
   }
-  const search = new ReadySearch(rows, filter, reading, reach);
-  if (reading.complete) return yield* search.recorded();
-  const hits = merge([search.recorded(), search.unrecorded()]);
-  // A hit may have waited in the merge while other claims filled its limit.
-  yield* reading.claiming ? where(hits, ({ row }) => search.mayTake(row)) : hits;
+  const { after } = reading;
+  const isAmongOwn = after === undefined || after.startsWith(ownMark);
+  if (isAmongOwn && (await hasOwn(rows, filter, reach))) {
+    const from = { ...reading, after: after?.slice(ownMark.length) };
+    for await (const hit of new ReadySearch(rows, filter, from, reach, filter.owner).hits())
+      yield { ...hit, position: ownMark + hit.position };
+  }
+  const rest = isAmongOwn ? { ...reading, after: undefined } : reading;
+  yield* new ReadySearch(rows, filter, rest, reach).hits();
 }
 
-export function countReady(
+export async function countReady(
   rows: Rows,
-  filter: Pick<ReadyFilter, keyof ReachOptions | "skills">,
+  filter: Pick<ReadyFilter, keyof ReachOptions | "skills" | "owner">,
 ): Promise<number> {
-  return new ReadySearch(rows, filter, {}, reachOf(rows, filter)).count();
+  const reach = reachOf(rows, filter);
+  const count = (assignedTo?: string): Promise<number> =>
+    new ReadySearch(rows, filter, {}, reach, assignedTo).count();
+  return (await count()) + (filter.owner === undefined ? 0 : await count(filter.owner));
+}
+
+/** One read spares most claims the search of lanes that they do not have. */
+async function hasOwn(rows: Rows, { owner }: Search, reach: Reach): Promise<boolean> {
+  if (owner === undefined) return false;
+  const own = { index: "assigned", equals: [owner], reach, expected: 1, faults: [] };
+  return (await first(rows.scan(items, own))) !== undefined;
 }
 
 export function hasLabels(item: Item, labels: readonly string[]): boolean {
@@ -112,18 +137,25 @@ class ReadySearch {
   /** By lane, whether a limit held it when the log ended at `head`. */
   readonly #verdicts = new Map<string, { head: number; held: boolean }>();
 
-  constructor(rows: Rows, filter: Search, reading: Paging, reach: Reach) {
+  constructor(rows: Rows, filter: Search, reading: Paging, reach: Reach, assignedTo?: string) {
     this.#rows = rows;
     this.#filter = filter;
     this.#reading = reading;
     this.#reach = reach;
     const { skills = [], fair = false } = filter;
     const jobs = filter.jobs ? laneNames(filter.jobs) : [null];
-    this.#wanted = { jobs, skills, fair, reach, faults: reading.faults };
+    this.#wanted = { jobs, skills, assignedTo, fair, reach, faults: reading.faults };
+  }
+
+  hits(): AsyncIterable<Hit<Item>> {
+    if (this.#reading.complete) return this.#recorded();
+    const hits = merge([this.#recorded(), this.#unrecorded()]);
+    // A hit may have waited in the merge while other claims filled its limit.
+    return this.#reading.claiming ? where(hits, ({ row }) => this.#mayTake(row)) : hits;
   }
 
   /** Those for which `item.ready` has been recorded. */
-  recorded(): AsyncGenerator<Hit<Item>, void> {
+  #recorded(): AsyncGenerator<Hit<Item>, void> {
     const order = { fair: this.#wanted.fair, head: this.#rows.source.head };
     return acrossLanes(
       this.#lanes(),
@@ -137,7 +169,7 @@ class ReadySearch {
   async count(): Promise<number> {
     const [rows, reach] = [this.#rows, this.#reach];
     await noteNextWake(rows, reach);
-    let count = await rows.count(items, { index: "ready", reach });
+    let count = this.#takesPlain ? await rows.count(items, { index: "ready", reach }) : 0;
     const seen = new Set<string>();
     for await (const { scope, lane } of this.#lanes()) {
       const isNew = seen.size < seen.add(laneId(scope, lane)).size;
@@ -146,15 +178,19 @@ class ReadySearch {
     }
     for await (const look of this.#looks(dueRows(rows, items, reach))) if (look) count++;
     for await (const { row } of rows.scan(items, { index: "readyFrom", gt: rows.now, reach })) {
-      if (await this.mayTake(row)) count--;
+      if (await this.#mayTake(row)) count--;
     }
     return count;
+  }
+
+  get #takesPlain(): boolean {
+    return isWanted(this.#wanted, plainLane);
   }
 
   #lanes(): AsyncGenerator<Waiting, void> {
     const [rows, wanted] = [this.#rows, this.#wanted];
     const sources = wanted.jobs.map((job) => this.#lanesOf(job));
-    if (wanted.jobs.includes(null)) sources.push(plainLanes(rows, wanted));
+    if (this.#takesPlain) sources.push(plainLanes(rows, wanted));
     if (!this.#reading.complete) sources.push(liftedLanes(rows, wanted));
     return merge(sources);
   }
@@ -211,13 +247,13 @@ class ReadySearch {
     return held;
   }
 
-  async mayTake(item: Item): Promise<boolean> {
+  async #mayTake(item: Item): Promise<boolean> {
     const lane = laneOf(item);
     return isWanted(this.#wanted, lane) && !(await this.#isHeld(item, lane));
   }
 
   /** Those that time has made ready since. */
-  async *unrecorded(): AsyncGenerator<Hit<Item>, void> {
+  async *#unrecorded(): AsyncGenerator<Hit<Item>, void> {
     const rows = this.#rows;
     const { after, faults } = this.#reading;
     await noteNextWake(rows, this.#reach);
@@ -252,7 +288,11 @@ class ReadySearch {
     ancestor: string,
   ): AsyncGenerator<Look, void> {
     for await (const row of descendants(rows, ancestor, reach, this.#reading.faults)) {
-      const wanted = row?.readySince && sameJson(laneOf(row), lane) && this.#passes(row);
+      const wanted =
+        row?.readySince &&
+        sameJson(laneOf(row), lane) &&
+        this.#passes(row) &&
+        (row.bindings === 0 || (await this.#allowsBound(row)));
       yield wanted ? this.#placed(row, JSON.stringify(row).length) : undefined;
     }
   }
@@ -266,10 +306,15 @@ class ReadySearch {
     for await (const { row, bytes } of hits) {
       const wanted =
         this.#passes(row) &&
-        (inOpenLane || (await this.mayTake(row))) &&
+        (row.bindings === 0 || (await this.#allowsBound(row))) &&
+        (inOpenLane || (await this.#mayTake(row))) &&
         (under === undefined || (await isUnder(this.#rows.within(row), row, under, this.#outside)));
       yield wanted ? this.#placed(row, bytes) : undefined;
     }
+  }
+
+  async #allowsBound(item: Item): Promise<boolean> {
+    return (await this.#filter.allowsBound?.(this.#rows.within(item), item)) ?? true;
   }
 
   #passes(item: Item): boolean {

@@ -60,10 +60,24 @@ export function escalate(item: Item, { completion }: { completion: Completion })
   );
 }
 
-/** What a handler's return means. An item that got children or a blocker meanwhile goes back to wait for them. */
-export function finish(item: Item, holder: TokenOptions & { output?: Json }): Decision {
-  if (isWaiting(item) || isUnwinding(item)) return release(item, holder);
+/** What a handler's return means. An item that got children or a blocker meanwhile goes back to wait for them, and its output is kept as evidence. */
+export function finish(
+  item: Item,
+  holder: TokenOptions & { output?: Json },
+  newId: () => string,
+): Decision {
+  if (isUnwinding(item)) return release(item, holder);
+  if (isWaiting(item))
+    return [...release(item, holder), ...earlyOutput(item, holder.output, newId)];
   // A confirmation that came after a rejection was for the work that was rejected.
   const isRework = item.rejection !== null && item.completion.kind !== "self";
   return isPolicyMet(item) && !isRework ? close(item, holder) : submit(item, holder);
+}
+
+function earlyOutput({ id, owner }: Item, output: Json | undefined, newId: () => string): Decision {
+  if (output === undefined) return [];
+  const said =
+    typeof output === "string" ? { text: output, data: null } : { text: null, data: output };
+  const evidence = { id: newId(), kind: "output", author: owner, refs: [], ...said };
+  return [ItemEvidenceAdded.of({ id, evidence })];
 }

@@ -70,7 +70,8 @@ export function block(item: Item, input: HolderOptions & { reason?: string }): D
 
 export function unblock(item: Item): Decision {
   requireStatus(item, "unblock", "blocked");
-  return [ItemUnblocked.of(facts(item))];
+  const resubmitted = item.submitted && ItemSubmitted.of({ ...facts(item), ...item.submitted });
+  return [ItemUnblocked.of(facts(item)), ...(resubmitted ? [resubmitted] : [])];
 }
 
 export function close(item: Item, input: CloseOptions): Decision {

@@ -12,7 +12,7 @@ import { attachEvidence } from "./commands.ts";
 import { graphOf, graphSchema, mostNodes } from "./graph.ts";
 import { address } from "./inputs.ts";
 import { byUnblocking, longestChainUnder } from "./leverage.ts";
-import { readyFilter } from "./ready.ts";
+import { claimer, readyFilter } from "./ready.ts";
 import { changesSchema, changesSince } from "./recent.ts";
 import { treeOf, treeSchema } from "./tree.ts";
 import { idEndingIn, itemsWithWords } from "./words.ts";
@@ -104,7 +104,7 @@ export const activity = query({
 export const unblocking = query({
   name: "items.unblocking",
   summary: "List the ready items by how much live work waits for each",
-  input: z.strictObject({ labels, under, skills, ...field.page }),
+  input: z.strictObject({ labels, under, skills, owner: claimer, ...field.page }),
   output: pageOf(titled("Unblocking", { item: itemSchema, unblocks: whole })),
   cli: { examples: ["--limit 5", "--under release"] },
   run(rows, input) {

@@ -45,6 +45,8 @@ export interface OutboxQueries {
   ): Promise<Page<Task>>;
   /** How many tasks have each status. */
   summary(options?: CountOptions): Promise<Record<TaskStatus, number>>;
+  /** How many of these tasks are neither completed nor discarded. An unknown key counts for none. */
+  unfinished(keys: readonly string[]): Promise<number>;
   /** What waits for each target. */
   backlog(options?: GroupOptions): Promise<Page<Backlog>>;
   /** The dead letters, grouped by source and target. */

@@ -47,7 +47,7 @@ async function add(
 export const enqueue = operation({
   name: "outbox.enqueue",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Add a task, or give the one that has its key",
   hasInputArgument: true,
   input: newTask,
@@ -59,7 +59,7 @@ export const enqueue = operation({
 export const enqueueIfAbsent = operation({
   name: "outbox.enqueueIfAbsent",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Add a task unless one has its key, and say which it was",
   hasInputArgument: true,
   input: newTask,

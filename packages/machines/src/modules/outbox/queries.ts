@@ -1,4 +1,4 @@
-import { taskStatuses, taskTargetSchema } from "@foldwork/events";
+import { field, limits, taskStatuses, taskTargetSchema } from "@foldwork/events";
 import {
   groupRealms,
   maybeText,
@@ -14,6 +14,7 @@ import {
   titled,
   whole,
 } from "@foldwork/projections";
+import { z } from "zod";
 import { first } from "../../kernel/due.ts";
 import { query } from "../../kernel/operation.ts";
 import {
@@ -67,6 +68,23 @@ export const summary = query({
   output: countsOf(taskStatuses),
   cli: { words: "outbox status" },
   run: (rows, input) => countStatuses(rows, tasks, taskStatuses, input),
+});
+
+export const unfinished = query({
+  name: "outbox.unfinished",
+  summary: "Count the tasks among these that are neither completed nor discarded",
+  args: ["keys"],
+  input: z.strictObject({ keys: field.listOf(field.id, limits.links) }),
+  output: whole,
+  cli: { examples: [`'["mail/7","mail/8"]'`] },
+  async run(rows, { keys }) {
+    let count = 0;
+    for await (const [, key] of rows.preloading([...new Set(keys)], (one) => [[tasks, one]])) {
+      const status = (await rows.get(tasks, key))?.status ?? "completed";
+      if (status !== "completed" && status !== "discarded") count++;
+    }
+    return count;
+  },
 });
 
 export const backlog = query({

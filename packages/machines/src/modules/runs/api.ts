@@ -24,6 +24,14 @@ import type { RunFilter } from "./queue.ts";
 /** What a step is to do, and how it stands. */
 export interface Step extends StepState, StepDefinition {}
 
+/** An attempt that has not settled, and does not need repair. */
+export interface Unsettled {
+  readonly attempt: Attempt;
+  readonly request: StepRequest;
+  /** It has no receipt and is safe to repeat, so its request may be dispatched again. */
+  readonly mayDispatch: boolean;
+}
+
 type OneOrMany<T> = T | readonly T[];
 type StepFilter = { readonly status?: OneOrMany<StepStatus> } & PageOptions;
 
@@ -52,6 +60,8 @@ export interface RunQueries {
     id: string,
     filter?: { readonly step?: string; readonly needRepair?: boolean } & PageOptions,
   ): Promise<Page<Attempt>>;
+  /** The attempts that an executor must still answer for, as after a crash. */
+  unsettled(id: string, page?: PageOptions): Promise<Page<Unsettled>>;
   /** A run's events, oldest first. */
   history(id: string, page?: PageOptions): Promise<Page<LoggedEvent>>;
 }

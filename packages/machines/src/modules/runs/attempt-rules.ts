@@ -213,3 +213,8 @@ export function name({ attempt, step, member, dispatchId }: Attempt): string {
   const of = member === null ? "" : `member ${member} of `;
   return `attempt ${attempt} of ${of}step ${quote(step)} (${dispatchId})`;
 }
+
+/** Whether an attempt that may or may not have reached the executor can be sent again under its id. */
+export function mayDispatchAgain({ receipt, effect, cancelRequested }: Attempt): boolean {
+  return receipt === undefined && mayRepeat(effect) && !cancelRequested;
+}

@@ -130,7 +130,7 @@ const answer = inputs.byDispatchId.extend({ token: tokenInput.token.optional() }
 export const recordReceipt = operation({
   name: "runs.recordReceipt",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Record that the executor took the work",
   args: ["dispatchId", "receipt"],
   input: answer.extend({ receipt: field.json }),
@@ -161,7 +161,7 @@ const observeInput = answer.extend({
 export const observe = operation({
   name: "runs.observe",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Record what the executor says of an attempt",
   args: ["dispatchId", "observation"],
   input: observeInput,

@@ -1,6 +1,7 @@
 // Reads the rows of a run. Each of these costs what it returns, not the size of the run.
 
 import type { Json, StepStatus } from "@foldwork/events";
+import { effectSchema, field } from "@foldwork/events";
 import {
   type Attempt,
   attempts,
@@ -13,13 +14,19 @@ import {
   runs,
   type StepDefinition,
   type StepState,
+  scopeShape,
   stepDefinitions,
   stepNeeds,
   stepStates,
+  text,
+  titled,
   type Unit,
   unitKey,
+  unitShape,
   whileRoom,
+  whole,
 } from "@foldwork/projections";
+import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
 import type { StepRequest } from "./inputs.ts";
@@ -98,6 +105,17 @@ export async function outputOf(rows: Rows, state: StepState): Promise<Json> {
   for await (const { row } of all) if (row.status === "succeeded") outputs.push(row.output);
   return Object.freeze(outputs);
 }
+
+export const requestSchema: z.ZodType<StepRequest> = titled("StepRequest", {
+  ...unitShape,
+  ...scopeShape,
+  dispatchId: text,
+  attempt: whole,
+  effect: effectSchema,
+  input: field.storedJson,
+  item: field.storedJson,
+  needs: z.record(text, field.storedJson),
+});
 
 export async function requestOf(rows: Rows, of: Attempt): Promise<StepRequest> {
   const { dispatchId, run, step, member, attempt, effect, realm, namespace } = of;

@@ -31,9 +31,18 @@ import {
   pageOf,
   statusFilter,
 } from "../../kernel/query.ts";
-import type { Step } from "./api.ts";
+import type { Step, Unsettled } from "./api.ts";
+import { mayDispatchAgain } from "./attempt-rules.ts";
 import { address, byDispatchId } from "./inputs.ts";
-import { loadDefinition, loadRun, loadState, outputOf, stepOf } from "./load.ts";
+import {
+  loadDefinition,
+  loadRun,
+  loadState,
+  outputOf,
+  requestOf,
+  requestSchema,
+  stepOf,
+} from "./load.ts";
 
 const oneStep = address.extend({ step: field.id });
 const paged = address.extend(field.page);
@@ -156,6 +165,33 @@ const listAttempts = query({
     const keep = (one: Attempt): boolean =>
       one.step === (step ?? one.step) && (needRepair !== false || one.status !== "repair_required");
     return listRows(rows, attempts, page, [range], keep);
+  },
+});
+
+export const unsettled = query({
+  name: "runs.unsettled",
+  summary: "List the attempts that an executor must still answer for, with their requests",
+  args: ["id"],
+  input: paged,
+  output: pageOf<Unsettled>(
+    titled("Unsettled", {
+      attempt: attemptSchema,
+      request: requestSchema,
+      mayDispatch: z.boolean(),
+    }),
+  ),
+  async run(rows, input) {
+    await loadRun(rows, input.id);
+    const pager = new Pager("unsettled", input);
+    async function* open(): AsyncGenerator<Positioned & { one: Unsettled }, void> {
+      const range = { index: "open", equals: [input.id, false], ...pager.scan };
+      for await (const { position, row: attempt } of rows.scan(attempts, range)) {
+        const request = await requestOf(rows, attempt);
+        const one = { attempt, request, mayDispatch: mayDispatchAgain(attempt) };
+        yield { position, one, bytes: JSON.stringify(one).length };
+      }
+    }
+    return pager.take(open(), ({ one }) => one);
   },
 });
 

@@ -1,13 +1,6 @@
 // A run's lease, and the commands that need it. A run that only waits has no coordinator.
 
-import {
-  effectSchema,
-  field,
-  limits,
-  RunCancelRequested,
-  RunReleased,
-  timeAfter,
-} from "@foldwork/events";
+import { field, limits, RunCancelRequested, RunReleased, timeAfter } from "@foldwork/events";
 import type { Hit, Scan } from "@foldwork/projections";
 import {
   type Attempt,
@@ -21,13 +14,8 @@ import {
   reachOf,
   runs,
   runWakeAt,
-  scopeShape,
-  text,
-  titled,
-  unitShape,
   waitOf,
   where,
-  whole,
 } from "@foldwork/projections";
 import { z } from "zod";
 import type { Core } from "../../kernel/core.ts";
@@ -57,7 +45,7 @@ import {
   restMs,
 } from "./drive.ts";
 import { address, runLimits, type StepRequest } from "./inputs.ts";
-import { awaitingValidation, loadRun, openAttempts, transition } from "./load.ts";
+import { awaitingValidation, loadRun, openAttempts, requestSchema, transition } from "./load.ts";
 import { isHeld } from "./resources.ts";
 import * as rules from "./rules.ts";
 
@@ -81,7 +69,7 @@ type Holding = z.output<typeof holding>;
 export const claim = operation({
   name: "runs.claim",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Take a run, for a coordinator of your own",
   args: ["id"],
   input: address.extend(claimInput),
@@ -95,7 +83,7 @@ export const claim = operation({
 export const claimNext = operation({
   name: "runs.claimNext",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Take the run that has had work the longest",
   input: filter.extend(claimInput),
   output: claimedRunSchema.optional(),
@@ -112,11 +100,11 @@ export const claimNext = operation({
   },
 });
 
-export const renew = transition("renew", "admin", renewSummary, renewInput, rules.renew);
+export const renew = transition("renew", "work", renewSummary, renewInput, rules.renew);
 
 export const release = transition(
   "release",
-  "admin",
+  "work",
   "Give a run back",
   releaseInput,
   async (run, input, _, { rows }) => {
@@ -131,24 +119,13 @@ export const release = transition(
 export const prepare = operation({
   name: "runs.prepare",
   kind: "command",
-  right: "admin",
+  right: "work",
   summary: "Commit an attempt for each step that can start, and give the requests to dispatch",
   args: ["id"],
   input: holding.extend({
     limit: field.pageLimit.default(runLimits.concurrency).describe("how many at most"),
   }),
-  output: z.array(
-    titled("StepRequest", {
-      ...unitShape,
-      ...scopeShape,
-      dispatchId: text,
-      attempt: whole,
-      effect: effectSchema,
-      input: field.storedJson,
-      item: field.storedJson,
-      needs: z.record(text, field.storedJson),
-    }),
-  ),
+  output: z.array(requestSchema),
   async run(core, input): Promise<readonly StepRequest[]> {
     if ((await loadHeld(core.rows, input)).inFlight > 0) await endOverdue(core, input.id);
     const run = await loadRun(core.rows, input.id);

@@ -38,6 +38,13 @@ const forClaims = {
   readyFrom: wakeIndex((item: Item) => (item.readySince !== null && heldUntil(item)) || undefined),
   leased: { each: (item) => (item.lease ? underLimits(item, item.lease.expiresAt ?? never) : []) },
   slots: { each: (item) => (item.slot ? underLimits(item, item.slot.until) : []) },
+  assigned: {
+    by: ({ assignedTo, status }) =>
+      assignedTo !== undefined && (status === "open" || status === "in_progress")
+        ? [assignedTo]
+        : undefined,
+    across: "realms",
+  },
   declined: {
     by: ({ declined }) => (declined === undefined ? undefined : [declined]),
     across: "realms",

@@ -84,6 +84,10 @@ export interface Item extends Scope {
   readonly group?: string;
   /** The skills that a claim must have. A set, sorted. */
   readonly requires?: readonly string[];
+  /** The only owner whose claim gets it. */
+  readonly assignedTo?: string;
+  /** Who handed it in, while a hold keeps it from its review. */
+  readonly submitted?: Pick<Item, "owner" | "claimedAt">;
   /** What it gave when it was closed or handed in. */
   readonly output?: Json;
   /** What blocks or snoozes it, while a cascade is among them. */
@@ -181,6 +185,8 @@ const shape = {
   closedAt: maybeText,
   group: text.optional(),
   requires: z.array(text).optional(),
+  assignedTo: text.optional(),
+  submitted: z.object({ owner: maybeText, claimedAt: maybeText }).optional(),
   output: field.storedJson.optional(),
   holds: holdsSchema.optional(),
   job: text.optional(),

@@ -195,6 +195,7 @@ export const items = defineProjection({
       if (event.data.inputCleared) delete item.input;
       if (changes.group === null) delete item.group;
       if (changes.requires === null) delete item.requires;
+      if (changes.assignedTo === null) delete item.assignedTo;
       if (changes.snoozedUntil !== undefined) dropHolds(item, "snoozes");
       touch(item, event);
     },
@@ -224,7 +225,8 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       extendLease(item, event);
-      touch(item, event);
+      // A process renews for a holder that hangs too, so `updatedAt` stays.
+      item.revision += 1;
     },
   })
   .on(ItemReleased, {
@@ -242,6 +244,7 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       unclaim(item, "open");
+      delete item.submitted;
       dropHolds(item, "blocks");
       touch(item, event);
     },
@@ -278,6 +281,8 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       item.status = "in_review";
+      item.owner = event.data.owner;
+      item.claimedAt = event.data.claimedAt;
       if (event.data.output !== undefined) item.output = event.data.output;
       item.lease = null;
       touch(item, event);
@@ -317,6 +322,8 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       if (event.data.forced) keepSlot(item, event);
+      if (item.status === "in_review")
+        item.submitted = { owner: item.owner, claimedAt: item.claimedAt };
       unclaim(item, "blocked", event.data.reason);
       const blocks = item.holds?.filter(({ until }) => until === null) ?? [];
       if (blocks.length > 0 && !blocks.some(({ by }) => by === item.id)) {
@@ -339,6 +346,7 @@ export const items = defineProjection({
       item.closedAt = event.data.closedAt ?? event.at;
       if (event.data.output !== undefined) item.output = event.data.output;
       delete item.holds;
+      delete item.submitted;
       unpark(item);
       delete item.unwinding;
       touch(item, event);

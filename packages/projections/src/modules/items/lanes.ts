@@ -13,10 +13,24 @@ export interface Lane {
   /** The job's name. After it come `@` and a version above 1 or `*` for any, and perhaps `undoing`. */
   readonly job: string | null;
   readonly group: string | null;
+  /** Its items' skills, after the `assignment` if they have one. */
   readonly requires: readonly string[];
 }
 
-/** That of items with no job, group or skills. They are in the `ready` index, and it has no head. */
+const assignmentMark = "\u0001for ";
+
+/** Stands first among the skills of a lane whose items are assigned to this owner. */
+export const assignment = (owner: string): string => assignmentMark + owner;
+
+/** The owner for whom a lane's items are, and the skills that they need. */
+export function demandsOf({ requires }: Lane): { assignedTo?: string; skills: readonly string[] } {
+  const [first, ...skills] = requires;
+  return first?.startsWith(assignmentMark)
+    ? { assignedTo: first.slice(assignmentMark.length), skills }
+    : { skills: requires };
+}
+
+/** That of items with no job, group, skills or assignment. They are in the `ready` index, and it has no head. */
 export const plainLane: Lane = { job: null, group: null, requires: [] };
 
 /** Sorts after every time. */
@@ -42,7 +56,9 @@ export function laneNames(kinds: readonly string[]): string[] {
 }
 
 export function laneOf(item: Item): Lane {
-  const { job, jobVersion, anyVersion, group, requires } = item;
+  const { job, jobVersion, anyVersion, group, assignedTo } = item;
+  const requires =
+    assignedTo === undefined ? item.requires : [assignment(assignedTo), ...(item.requires ?? [])];
   if (job === undefined && group === undefined && requires === undefined) return plainLane;
   return {
     job:

@@ -1,0 +1,34 @@
+// Lets whoever holds an item give its name in place of its token.
+
+import { FoldworkError } from "@foldwork/engine";
+import { everyRow } from "../arguments.ts";
+import { isObject } from "../import/fields.ts";
+import { existing } from "../session.ts";
+import type { Invocation, Special } from "./run.ts";
+
+export const byOwner: Special = {
+  extend(command) {
+    command.options.find(({ long }) => long === "--token")?.makeOptionMandatory(false);
+    command.option("--owner <owner>", "its holder, in place of --token");
+  },
+  async prepare(call) {
+    const { command, input, door } = call;
+    if (input.token !== undefined || input.force) return;
+    const owner: string | undefined =
+      "remote" in door ? ((await door.remote.caller()).name ?? undefined) : command.opts().owner;
+    if (owner !== undefined) input.token = await tokenOf(call, String(input.id), owner);
+    else if (command.name() !== "release") command.error("give --token or --owner");
+  },
+};
+
+/** That of the owner's last claim, so that a repeat under a request id is the same call. */
+async function tokenOf({ view }: Invocation, id: string, owner: string): Promise<number> {
+  const { lease } = existing(await view.items.get(id), "item", id);
+  if (lease?.owner === owner) return lease.token;
+  let token: number | undefined;
+  for await (const { type, data, seq } of everyRow((page) => view.items.history(id, page)))
+    if (type === "item.claimed" && isObject(data) && data.owner === owner) token = seq;
+  if (token !== undefined) return token;
+  const message = `${JSON.stringify(owner)} does not hold item ${JSON.stringify(id)}; claim it first`;
+  throw new FoldworkError("lease_lost", message);
+}

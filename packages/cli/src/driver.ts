@@ -1,0 +1,18 @@
+// The commands that stay running also deliver what schedules make.
+
+import type { ScopedEngine, Worker } from "@foldwork/engine";
+import { warn } from "./output.ts";
+import { messageOf } from "./text.ts";
+
+export interface Reach {
+  readonly allNamespaces?: boolean;
+  readonly allRealms?: boolean;
+}
+
+/** Resolves once what is due now has been delivered. */
+export async function driveSchedules(engine: ScopedEngine, reach: Reach): Promise<Worker> {
+  const worker = engine.workers.schedules({ owner: "cli", ...reach });
+  worker.errors.subscribe((error) => warn(messageOf(error)));
+  await Promise.race([worker["~rested"]?.(), new Promise((tell) => worker.errors.subscribe(tell))]);
+  return worker;
+}

@@ -1,0 +1,82 @@
+// What Beads has no field for travels in a line's `metadata.foldwork`, which `bd` keeps as it is.
+
+import { z } from "zod";
+import { statuses } from "../words.ts";
+import { type Fields, instantOf, isObject, textOf, Unreadable } from "./fields.ts";
+
+/** The fields of an item that are carried under their own names. */
+export const carriedFields = [
+  ...["completion", "group", "requires", "assignedTo"],
+  ...["notBefore", "refs", "retry", "autoClose"],
+] as const;
+
+const keys = z.record(z.string(), z.unknown());
+
+const schema = z.looseObject({
+  /** The changes of each store that the line has. */
+  versions: z.record(z.string(), z.string()).optional(),
+  status: z.enum(statuses).optional(),
+  reason: z.string().optional(),
+  /** The line's own status and `closed_at` when `status` was written. */
+  exportedAs: z.string().optional(),
+  closedAt: z.string().optional(),
+  /** A title that is too long for Beads. */
+  title: z.string().optional(),
+  /** The keys of `data` that Beads would drop or refuse. */
+  data: keys.optional(),
+  /** A `data` that is no object. */
+  value: z.unknown().optional(),
+  /** Fields of the line that the export filled in, and that are no keys of `data`. */
+  filled: keys.optional(),
+});
+export type Carried = z.output<typeof schema>;
+
+export function carriedBy({ metadata }: Fields): Carried | undefined {
+  if (!isObject(metadata) || !isObject(metadata.foldwork)) return undefined;
+  const { data, error } = schema.safeParse(metadata.foldwork);
+  if (data) return data;
+  const [issue] = error.issues;
+  throw new Unreadable(
+    `metadata.foldwork.${z.core.toDotPath(issue?.path ?? [])}: ${issue?.message}`,
+  );
+}
+
+const titleBytes = 500;
+
+/** As much of a title as Beads takes. */
+export function cutTitle(title: string): string {
+  if (Buffer.byteLength(title) <= titleBytes) return title;
+  const { read } = new TextEncoder().encodeInto(title, new Uint8Array(titleBytes - 3));
+  return `${title.slice(0, read)}…`;
+}
+
+/** How a failure or a cancellation reads to those who use Beads. */
+export function closeReason(status: string, reason?: string | null): string | undefined {
+  return [status !== "completed" && status, reason].filter(Boolean).join(": ") || undefined;
+}
+
+/** The carried status, for as long as nobody has changed the line's. Beads keeps whole seconds. */
+export function carriedStanding(line: Fields, carried: Carried | undefined): Fields | undefined {
+  if (!carried?.status || (carried.exportedAs ?? "closed") !== line.status) return undefined;
+  const { status, reason, closedAt } = carried;
+  if (line.status !== "closed") return { status, reason };
+  if (!(Math.abs(instantOf(line.closed_at) - instantOf(closedAt)) < 1000)) return undefined;
+  const given = textOf(line.close_reason);
+  return { status, reason: given === closeReason(status, reason) ? reason : given };
+}
+
+/** The line as it would be if Beads had fields for all that it carries, but for its status and `data`. */
+export function unpacked(line: Fields, carried: Carried): Fields {
+  const { foldwork: _, ...metadata } = isObject(line.metadata) ? line.metadata : {};
+  const { title, filled = {}, value } = carried;
+  const fields = {
+    ...line,
+    ...Object.fromEntries(carriedFields.map((name) => [name, carried[name] ?? line[name]])),
+    title: title !== undefined && cutTitle(title) === line.title ? title : line.title,
+    metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
+    data: line.data ?? value,
+  };
+  return Object.fromEntries(
+    Object.entries(fields).filter(([key, one]) => (one ?? filled[key]) !== filled[key]),
+  );
+}

@@ -1,0 +1,66 @@
+// A namespace's edges as the dependencies of its lines.
+
+import type { Edge, Origin } from "@foldwork/engine";
+import { dependency, type Link, readDependencies } from "./beads.ts";
+import type { Entries } from "./comments.ts";
+import { type Fields, isObject } from "./fields.ts";
+
+const nameOf = ({ kind, from, to }: Link): string => JSON.stringify([kind, from, to]);
+const types = {
+  blocks: "blocks",
+  parent: "parent-child",
+  related: "related",
+  supersedes: "supersedes",
+  derived_from: "discovered-from",
+} as const;
+
+export class Dependencies {
+  readonly #present: Set<string>;
+  readonly #origins: ReadonlyMap<string, Origin | undefined>;
+  /** By the issue on whose line Beads has them, the edges that no imported line accounts for. */
+  readonly #own = new Map<string, Fields[]>();
+
+  constructor(edges: readonly Edge[], origins: ReadonlyMap<string, Origin | undefined>) {
+    this.#present = new Set(edges.map(nameOf));
+    this.#origins = origins;
+    const imported = [...origins.values()].flatMap((one) =>
+      isObject(one?.origin) ? one.edges : [],
+    );
+    // An edge that would have deadlocked is there as `related`.
+    const told = new Set(
+      imported.map((edge) =>
+        nameOf(this.#present.has(nameOf(edge)) ? edge : { ...edge, kind: "related" }),
+      ),
+    );
+    for (const edge of edges.filter((one) => !told.has(nameOf(one)))) {
+      const { kind, from, to, createdAt } = edge;
+      const [issue, other] = kind === "blocks" || kind === "supersedes" ? [to, from] : [from, to];
+      const entry = {
+        issue_id: issue,
+        depends_on_id: other,
+        type: types[kind],
+        created_at: createdAt,
+      };
+      if (!this.#own.get(issue)?.push(entry)) this.#own.set(issue, [entry]);
+    }
+  }
+
+  of(id: string, given: unknown): Entries {
+    const kept = (Array.isArray(given) ? given : []).filter((entry) =>
+      readDependencies([dependency.parse(entry)], id, () => {}).edges.every(
+        (edge) => !this.wasUnlinked(edge),
+      ),
+    );
+    return { kept, added: this.#own.get(id) ?? [] };
+  }
+
+  wasUnlinked({ kind, from, to }: Link): boolean {
+    const forms: Link[] = [
+      { kind, from, to },
+      { kind: "related", from, to },
+      { kind: "related", from: to, to: from },
+    ];
+    const couldBe = from !== to && this.#origins.has(from) && this.#origins.has(to);
+    return couldBe && !forms.some((edge) => this.#present.has(nameOf(edge)));
+  }
+}

@@ -1,0 +1,128 @@
+// Runs one program for one item.
+
+import { type ChildProcess, execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, constants, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { FoldworkError, type Json } from "@foldwork/engine";
+import { messageOf } from "../text.ts";
+import { Family } from "./family.ts";
+
+export const mostOutputBytes = 1_000_000;
+const reasonChars = 2000;
+/** How long its output is waited for, if a process that cannot be found holds the pipe open. */
+const drainMs = 500;
+
+export class Unstartable extends FoldworkError {}
+
+/** How a program ended. Neither it nor anything that it started is still running. */
+export interface Ending {
+  /** The signal aborted before the program had exited. */
+  readonly wasStopped: boolean;
+  /** Absent if it exited with 0. */
+  readonly failure?: string;
+  /** Its standard output, unless that was too long. */
+  readonly text?: string;
+}
+
+type Started = { child: ChildProcess; stdout: Readable; stderr: Readable };
+
+/** No shell is involved. */
+export async function runProgram(
+  words: readonly string[],
+  input: object,
+  signal: AbortSignal,
+): Promise<Ending> {
+  if (signal.aborted) return { wasStopped: true };
+  const family = new Family();
+  const { child, stdout, stderr } = await start(words, `${JSON.stringify(input)}\n`, family).catch(
+    (error: unknown) => {
+      throw new Unstartable("invalid_input", `the program cannot be started: ${messageOf(error)}`);
+    },
+  );
+  const chunks: Buffer[] = [];
+  let [bytes, errors] = [0, ""];
+  stdout.on("data", (chunk: Buffer) => {
+    bytes += chunk.length;
+    if (bytes <= mostOutputBytes) chunks.push(chunk);
+  });
+  stderr.setEncoding("utf8").on("data", (text: string) => {
+    errors = (errors + text).slice(-reasonChars);
+  });
+
+  const stop = (): void => void family.end();
+  signal.addEventListener("abort", stop);
+  if (signal.aborted) stop();
+  const [code, killedBy] = await once(child, "exit");
+  const wasStopped = signal.aborted;
+  signal.removeEventListener("abort", stop);
+  await family.end();
+  const drained = Promise.allSettled([finished(stdout), finished(stderr)]);
+  await Promise.race([drained, sleep(drainMs, undefined, { ref: false })]);
+  for (const stream of [stdout, stderr]) stream.destroy();
+
+  const how = killedBy ? `was ended by ${killedBy}` : `exited with ${code}`;
+  const text = Buffer.concat(chunks).toString();
+  return {
+    wasStopped,
+    failure: code === 0 ? undefined : errors.toWellFormed().trim() || `the program ${how}`,
+    text: bytes > mostOutputBytes ? undefined : text.replace(/\r?\n$/, ""),
+  };
+}
+
+/**
+ * Node's own pipes are sockets, which Linux cannot open as /dev/stdin or /dev/stderr. So the input
+ * is a file, and the outputs are named pipes. None of the three has a name once the program runs.
+ */
+async function start(
+  [program = "", ...args]: readonly string[],
+  input: string,
+  family: Family,
+): Promise<Started> {
+  const folder = mkdtempSync(join(tmpdir(), "foldwork-"));
+  const [given = "", ...pipes] = ["in", "out", "err"].map((name) => join(folder, name));
+  const theirs: number[] = [];
+  const ours: Readable[] = [];
+  try {
+    writeFileSync(given, input);
+    theirs.push(openSync(given, "r"));
+    const named = process.platform === "win32" ? [] : pipes;
+    if (named.length > 0) await promisify(execFile)("mkfifo", named);
+    for (const pipe of named) {
+      const fd = openSync(pipe, constants.O_RDONLY | constants.O_NONBLOCK);
+      ours.push(new Socket({ fd, writable: false }));
+      theirs.push(openSync(pipe, "w"));
+    }
+    // In a session of its own, so that Ctrl-C leaves it its grace time.
+    const env = { ...process.env, [family.mark]: "1" };
+    const child = spawn(program, args, { detached: true, stdio: [...theirs], env });
+    await once(child, "spawn");
+    family.begin(child.pid);
+    const [stdout = child.stdout, stderr = child.stderr] = ours;
+    if (!stdout || !stderr) throw new Error("it has no pipes");
+    return { child, stdout, stderr };
+  } catch (error) {
+    for (const stream of ours) stream.destroy();
+    throw error;
+  } finally {
+    for (const fd of theirs) closeSync(fd);
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** Standard output as a result: as JSON if it is that, and otherwise as text. */
+export function resultOf(text: string): Json | undefined {
+  try {
+    const value: Json = JSON.parse(text);
+    // A long id, or a version such as 1.10, is not the number that it would be read as.
+    return typeof value === "number" && String(value) !== text.trim() ? text : value;
+  } catch {
+    return text === "" ? undefined : text;
+  }
+}

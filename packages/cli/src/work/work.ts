@@ -1,0 +1,166 @@
+// `foldwork work`: a worker whose handler is a program.
+
+import { once, setMaxListeners } from "node:events";
+import type { Item, ItemStatus } from "@foldwork/engine";
+import { type ClaimedItem, FinalError, FoldworkError, type Json } from "@foldwork/engine";
+import { driveSchedules } from "../driver.ts";
+import { interruption } from "../interruption.ts";
+import { warn } from "../output.ts";
+import type { Session } from "../session.ts";
+import { messageOf } from "../text.ts";
+import { tieProgramsToProcess } from "./family.ts";
+import { type Ending, mostOutputBytes, resultOf, runProgram, Unstartable } from "./program.ts";
+
+export interface WorkFlags {
+  readonly owner: string;
+  readonly label?: string[];
+  readonly under?: string;
+  readonly skill?: string[];
+  readonly fair?: boolean;
+  readonly allNamespaces?: boolean;
+  readonly allRealms?: boolean;
+  readonly concurrency: number;
+  readonly lease?: number;
+  readonly timeout?: number;
+  readonly grace?: number;
+  readonly untilIdle?: boolean;
+}
+
+const usualGraceMs = 5000;
+const longestMs = 2 ** 31 - 1;
+
+const endings: Partial<Record<ItemStatus, string>> = {
+  completed: "is done",
+  in_review: "is in review",
+  open: "has a blocker or a live child, and runs again after those. Its output is kept as evidence",
+};
+
+const aborted = async (signal: AbortSignal): Promise<unknown> =>
+  signal.aborted || once(signal, "abort");
+
+/** The grace time and the timeout are kept here, so that a program has gone before its lease ends. */
+export async function work(
+  { door, out }: Session,
+  words: readonly string[],
+  flags: WorkFlags,
+): Promise<void> {
+  const {
+    label: labels,
+    skill: skills,
+    lease: leaseMs,
+    timeout,
+    grace,
+    untilIdle,
+    ...rest
+  } = flags;
+  if (timeout === 0 || Math.max(timeout ?? 0, grace ?? 0) > longestMs)
+    throw new FoldworkError(
+      "invalid_input",
+      "--timeout must be above 0, and it and --grace at most 24 days",
+    );
+  const options = { ...rest, labels, skills, leaseMs };
+  const engine = "local" in door ? door.local : door.remote;
+  const programs = new Set<Promise<unknown>>();
+  const [broken, halted] = [new AbortController(), new AbortController()];
+  setMaxListeners(0, halted.signal);
+  const told = new WeakSet<object>();
+  const interrupted = interruption(() => halted.abort());
+  tieProgramsToProcess();
+
+  /** Says whether it has settled the item, or is to leave it for the worker to give back. */
+  async function perform(
+    item: ClaimedItem,
+    signal: AbortSignal,
+    finish: (output?: Json) => Promise<Item>,
+  ): Promise<boolean> {
+    const { id } = item;
+    const { items } = engine.scope({ realm: item.realm, namespace: item.namespace });
+    const input = { item, inputs: await items.inputs(id) };
+    const late = timeout === undefined ? [] : [AbortSignal.timeout(timeout)];
+    const ending = await runProgram(
+      words,
+      input,
+      AbortSignal.any([signal, halted.signal, ...late]),
+    );
+    const keep = async ({ text }: Ending): Promise<void> => {
+      if (!text?.trim()) return;
+      const note = { kind: "output", author: item.lease.owner, text };
+      await items.addEvidence(id, note).catch((error: unknown) => {
+        warn(`the output of ${id} could not be stored (${messageOf(error)}): ${text}`);
+      });
+    };
+    if (ending.wasStopped) {
+      if (ending.failure === undefined) await keep(ending);
+      if (late[0]?.aborted) throw new Error(`the program timed out after ${timeout} ms`);
+      warn(`${id} was stopped${signal.aborted ? `: ${messageOf(signal.reason)}` : ""}`);
+      return false;
+    }
+    if (ending.failure !== undefined) throw new Error(ending.failure);
+    if (ending.text === undefined)
+      throw new FinalError(`output: the program printed over ${mostOutputBytes} bytes`);
+    const { status } = await finish(resultOf(ending.text)).catch(async (error: unknown) => {
+      await keep(ending);
+      throw error;
+    });
+    await out.value({ id, status }, `${id} ${endings[status] ?? `is ${status}`}`);
+    return true;
+  }
+
+  async function handle(...given: Parameters<typeof perform>): Promise<void> {
+    const [item, signal] = given;
+    const performing = perform(...given);
+    const ended = performing.catch(() => {}).finally(() => programs.delete(ended));
+    programs.add(ended);
+    try {
+      if (await performing) return;
+    } catch (error) {
+      told.add(Object(error));
+      // A program that cannot be started is no fault of the item, which goes back as the worker stops.
+      if (error instanceof Unstartable) broken.abort(error);
+      else {
+        warn(`${item.id} failed in attempt ${item.lease.attempt}: ${messageOf(error)}`);
+        throw error;
+      }
+    }
+    await aborted(signal);
+    told.add(Object(signal.reason));
+    throw signal.reason;
+  }
+
+  const { allNamespaces, allRealms } = flags;
+  const driver =
+    "local" in door ? await driveSchedules(door.local, { allNamespaces, allRealms }) : undefined;
+  const worker =
+    "local" in door
+      ? door.local.workers.items(options, (item, { signal, settle }) =>
+          handle(item, signal, (output) =>
+            settle((tx) => tx.items.finish(item.id, { token: item.lease.token, output })),
+          ),
+        )
+      : door.remote.workers.items(options, (item, { signal, finish }) =>
+          handle(item, signal, finish),
+        );
+  worker.errors.subscribe((error) => {
+    const isHopeless =
+      error instanceof FoldworkError &&
+      ["forbidden", "invalid_input", "not_found"].includes(error.code) &&
+      programs.size === 0;
+    if (isHopeless) broken.abort(error);
+    else if (!told.has(Object(error))) warn(messageOf(error));
+  });
+
+  const reasons = [aborted(interrupted), aborted(broken.signal)];
+  await Promise.race([...reasons, ...(untilIdle ? [worker["~rested"]?.()] : [])]);
+  const stopped = worker.stop({ graceMs: longestMs });
+  const halting = setTimeout(
+    () => halted.abort(),
+    broken.signal.aborted ? 0 : (grace ?? usualGraceMs),
+  );
+  while (programs.size > 0) await Promise.all(programs);
+  clearTimeout(halting);
+  halted.abort();
+  // What a handler has thrown is recorded before the rest is given back.
+  await new Promise(setImmediate);
+  await Promise.all([stopped, worker.stop({ graceMs: 0 }), driver?.stop()]);
+  broken.signal.throwIfAborted();
+}

@@ -1,0 +1,252 @@
+// What an item and its lines have been. A merge needs the last state that both sides had.
+
+import {
+  EdgeLinked,
+  EdgeUnlinked,
+  FoldworkError,
+  ItemClaimed,
+  ItemCreated,
+  ItemImported,
+  ItemRenewed,
+  importStream,
+  itemStream,
+  type Json,
+  type Link,
+  type LoggedEvent,
+  quote,
+} from "@foldwork/events";
+import {
+  collect,
+  definitionOf,
+  fold,
+  type Item,
+  itemSchema,
+  items,
+  type Rows,
+  stepsOf,
+} from "@foldwork/projections";
+import { linkInput } from "../edges/commands.ts";
+import { sourcesOf } from "../edges/order.ts";
+import { nameOf } from "./import-differences.ts";
+import { type Digests, differing, digestOf, digestsOf, partsOf, replaced } from "./import-parts.ts";
+
+export type Said = Omit<Parameters<typeof ItemImported.of>[0], "revision">;
+
+/** By store, the last of its events that a line has, as that event's `seq`, a dot and a short digest. The digest tells it from the same `seq` in a copy of the store. */
+export type Versions = ReadonlyMap<string, string>;
+
+/** An item's parts, and by their names the edges that its line would have. */
+export interface Content {
+  readonly digests: Digests;
+  readonly edges: ReadonlyMap<string, Link>;
+}
+
+/** The item as it was after an event, or a line as an import recorded it. */
+interface Moment extends Content {
+  readonly seq: number;
+  readonly at: string;
+  readonly stamp: string;
+}
+
+export interface Base extends Moment {
+  /** Absent for the item as it was made. */
+  readonly said?: Said;
+  readonly updatedAt: string | null;
+  readonly versions: Versions;
+  readonly transactionEnd: number;
+}
+
+const markOf = ({ seq, at, data }: LoggedEvent): string => digestOf([seq, at, data]).slice(0, 6);
+const stampOf = (event: LoggedEvent): string => `${event.seq}.${markOf(event)}`;
+const seqIn = (stamp = ""): number => Number.parseInt(stamp, 10) || 0;
+const byName = (links: readonly Link[]): Map<string, Link> =>
+  new Map(links.map((link) => [nameOf(link), link]));
+
+/** Beads keeps whole seconds, so such a time may be up to a second off. */
+export function slackMs(time: string): number {
+  return time.endsWith(".000Z") ? 999 : 0;
+}
+
+export async function recordedBases(rows: Rows, id: string): Promise<Base[]> {
+  const bases: Base[] = [];
+  for await (const event of rows.source.stream(rows.scope, importStream(id), 0)) {
+    if (!ItemImported.is(event)) continue;
+    const data: Said & { revision: number } = event.data;
+    const { revision, ...said } = data;
+    bases.push({
+      said,
+      digests: new Map(said.parts),
+      edges: byName(said.edges.map(([kind, from, to]) => linkInput.parse({ kind, from, to }))),
+      updatedAt: said.updatedAt,
+      versions: new Map(said.versions),
+      transactionEnd: event.transactionEnd,
+      seq: event.seq,
+      at: event.at,
+      stamp: stampOf(event),
+    });
+  }
+  return bases;
+}
+
+export class History {
+  /** This store's name among an item's `Versions`. */
+  readonly store: string;
+  readonly made: Base;
+  /** The item as it was made, and then each line that was recorded. */
+  readonly bases: readonly Base[];
+  /** Whether it was imported with a time of its own. */
+  readonly hasOwnCreatedAt: boolean;
+  readonly #states: readonly Moment[];
+  readonly #claims: readonly LoggedEvent[];
+
+  private constructor(id: string, events: readonly LoggedEvent[], recorded: readonly Base[]) {
+    const [created] = events;
+    this.#states = statesOf(id, events);
+    const first = this.#states.findLast(({ seq }) => seq <= (created?.transactionEnd ?? 0));
+    if (!first || !created || !ItemCreated.is(created))
+      throw new FoldworkError("corrupt", `the history of item ${quote(id)} has no beginning`);
+    const ordering = [...first.edges.values()].filter(({ kind }) => /^(blocks|parent)$/.test(kind));
+    this.store = markOf(created);
+    this.hasOwnCreatedAt = created.data.createdAt !== undefined;
+    this.made = {
+      ...first,
+      edges: byName(ordering),
+      updatedAt: created.data.updatedAt ?? null,
+      versions: new Map(),
+      transactionEnd: created.transactionEnd,
+    };
+    this.bases = [this.made, ...recorded];
+    this.#claims = events.filter((event) => ItemClaimed.is(event));
+  }
+
+  /** `stated` are the edges of a line that is about to be merged. */
+  static async of(rows: Rows, { id }: Item, stated: readonly Link[] = []): Promise<History> {
+    const recorded = await recordedBases(rows, id);
+    return new History(
+      id,
+      await eventsOf(rows, id, [
+        ...stated,
+        ...recorded.flatMap(({ edges }) => [...edges.values()]),
+      ]),
+      recorded,
+    );
+  }
+
+  /** Whether an import gave the lease with this token. */
+  isImported(token: number): boolean {
+    const claim = this.#claims.find(({ seq }) => seq === token);
+    return claim !== undefined && ItemClaimed.is(claim) && claim.data.updatedAt !== undefined;
+  }
+
+  /** The item as it is now. */
+  get latestState(): Moment {
+    return this.#states.at(-1) ?? this.made;
+  }
+
+  get last(): Base {
+    return this.bases.at(-1) ?? this.made;
+  }
+
+  /** The last change to the item, or the last import if that is later. */
+  get latest(): Moment {
+    return this.latestState.seq > this.last.seq ? this.latestState : this.last;
+  }
+
+  /** When this part last changed here, or without a name any part or edge. */
+  changedAt(name?: string): string {
+    const isChange = ({ digests }: Moment, at: number): boolean =>
+      name === undefined || digests.get(name) !== this.#states[at - 1]?.digests.get(name);
+    return (this.#states.findLast(isChange) ?? this.made).at;
+  }
+
+  /** What a line that is exported now has seen. */
+  versions(): Versions {
+    const stamps = this.bases.flatMap(({ versions }) => [...versions]);
+    return new Map(stamps.sort(([, a], [, b]) => seqIn(a) - seqIn(b))).set(
+      this.store,
+      this.latest.stamp,
+    );
+  }
+
+  /** The last base that a line comes from. There is none if the line is older than all. */
+  baseFor(versions: Versions, updatedAt: string | null, before = Infinity): Base | undefined {
+    const latestMs = updatedAt ? Date.parse(updatedAt) + slackMs(updatedAt) : Infinity;
+    return this.bases.findLast(
+      (base) =>
+        base.seq <= before &&
+        !(base.updatedAt && Date.parse(base.updatedAt) > latestMs) &&
+        [...base.versions].every(([store, stamp]) => seqIn(stamp) <= seqIn(versions.get(store))),
+    );
+  }
+
+  /** The export of this store that a line comes from, if it names one. */
+  exportFor(versions: Versions): Moment | undefined {
+    const stamp = versions.get(this.store);
+    const moment = [...this.#states, ...this.bases].find((one) => one.stamp === stamp);
+    const state = moment && this.#states.findLast(({ seq }) => seq <= moment.seq);
+    if (!moment || !state) return undefined;
+    const { conflicts = [] } = this.bases.findLast(({ seq }) => seq <= moment.seq)?.said ?? {};
+    const theirs = conflicts.map(
+      ({ name, file }) => [name, file === undefined ? undefined : digestOf(file)] as const,
+    );
+    return { ...moment, edges: state.edges, digests: replaced(state.digests, theirs) };
+  }
+
+  /** What a line had before its own changes: its base, with what it has from an export since. */
+  ancestor(base: Base, exported: Moment | undefined): Content {
+    if (!exported || exported.seq <= seqIn(base.versions.get(this.store))) return base;
+    if (exported.seq >= base.seq) return exported;
+    // The export and the base were made side by side, and the line has both.
+    const shared = this.baseFor(base.versions, base.updatedAt, exported.seq) ?? this.made;
+    const edges = new Set([...shared.edges.keys(), ...exported.edges.keys()]);
+    const relinked = [...edges].filter((one) => shared.edges.has(one) !== exported.edges.has(one));
+    return {
+      digests: replaced(
+        base.digests,
+        differing(shared.digests, exported.digests).map((one) => [one, exported.digests.get(one)]),
+      ),
+      edges: replaced(
+        base.edges,
+        relinked.map((one) => [one, exported.edges.get(one)]),
+      ),
+    };
+  }
+}
+
+/** Its own events, and those of the `supersedes` edges that are on its line and in another's stream. */
+async function eventsOf(rows: Rows, id: string, said: readonly Link[]): Promise<LoggedEvent[]> {
+  const successors = new Set([
+    ...(await collect(sourcesOf(rows, id, "supersedes"))),
+    ...said.filter(({ kind, to }) => kind === "supersedes" && to === id).map(({ from }) => from),
+  ]);
+  const events: LoggedEvent[] = [];
+  for (const one of new Set([id, ...successors])) {
+    for await (const event of rows.source.stream(rows.scope, itemStream(one), 0)) {
+      const isEdge = EdgeLinked.is(event) || EdgeUnlinked.is(event);
+      const lineId = isEdge && event.data.kind === "supersedes" ? event.data.to : one;
+      if (lineId === id && !ItemRenewed.is(event)) events.push(event);
+    }
+  }
+  return events.sort((a, b) => a.seq - b.seq);
+}
+
+function statesOf(id: string, events: readonly LoggedEvent[]): Moment[] {
+  const definition = definitionOf(items);
+  const states: Moment[] = [];
+  let row: Json | undefined;
+  for (const event of events) {
+    let { digests, edges }: Content = states.at(-1) ?? { digests: new Map(), edges: new Map() };
+    if (EdgeLinked.is(event) || EdgeUnlinked.is(event)) {
+      const link = EdgeLinked.is(event) ? event.data : undefined;
+      edges = replaced(edges, [[nameOf(event.data), link]]);
+    } else {
+      for (const step of stepsOf(definition, event))
+        if (step.key === id) row = fold(definition, step, row).row;
+      const before = digests;
+      digests = digestsOf(partsOf(itemSchema.parse(row)));
+      if (differing(before, digests).length === 0) continue;
+    }
+    states.push({ digests, edges, seq: event.seq, at: event.at, stamp: stampOf(event) });
+  }
+  return states;
+}
