@@ -1,9 +1,12 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { serving } from "../support/http.ts";
-import { root } from "../support/processes.ts";
-import { sqliteStore } from "../support/stores.ts";
+import { cli, root } from "../support/processes.ts";
+import { sqliteStore, tempFolder } from "../support/stores.ts";
 
 async function agentOn(transport, mode = "legacy") {
   const client = new Client({ name: "test", version: "1" }, { versionNegotiation: { mode } });
@@ -121,7 +124,7 @@ test("the tools are few and small, and a long answer says how to get the rest", 
     new StdioClientTransport({ command: process.execPath, args }),
   );
   const { tools } = await client.listTools();
-  expect([tools.length, JSON.stringify(tools).length < 10_000]).toEqual([10, true]);
+  expect([tools.length, JSON.stringify(tools).length < 8000]).toEqual([12, true]);
 
   await engine.items.create({ id: "long", title: "Long", description: `${'😀"'.repeat(9000)}END` });
   const pages = [];
@@ -161,3 +164,102 @@ test("MCP over HTTP needs a token, and refuses a page of another site", async ()
     await statusWith({ ...bearer, origin: "https://example.com" }),
   ]).toEqual([401, 403]);
 });
+
+test("agents in a git worktree split, hand off, rework and stop, across a restart", async () => {
+  const folder = tempFolder();
+  const [main, tree] = [join(folder, "main"), join(folder, "tree")];
+  const git = (...args) =>
+    execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], {
+      cwd: main,
+      encoding: "utf8",
+      stdio: "pipe",
+    });
+  mkdirSync(join(main, "src"), { recursive: true });
+  git("init");
+  git("commit", "--allow-empty", "-m", "Begin");
+  git("worktree", "add", tree);
+  const cwd = join(tree, "deep");
+  mkdirSync(cwd);
+  const run = async (...args) => {
+    const { code, stdout, stderr } = await cli(args, { cwd });
+    expect([code, stderr]).toEqual([0, ""]);
+    return stdout;
+  };
+  for (const _ of [1, 2]) expect(await run("init")).toContain('"work"');
+  expect(git("status", "--porcelain")).toBe("?? .gitignore\n");
+  await run("add", "Parser", "--id", "the-parser", "--group", "repo:a", "--completion", "quorum:1");
+  const start = (owner, role) => {
+    const args = [`${root}dist/cli.js`, "mcp", "--owner", owner, "--role", role, "--lease", "3s"];
+    return agentOn(new StdioClientTransport({ command: process.execPath, args, cwd }));
+  };
+  const [a, reviewer] = [await start("agent:a", "work"), await start("agent:r", "review")];
+  let b = await start("agent:b", "work");
+
+  await a.call("claim", { id: "parser", labels: null, key: "" });
+  const lexer = await a.call("add", {
+    title: "Lexer",
+    parent: "parser",
+    assignedTo: "agent:b",
+    labels: '["core"]',
+  });
+  const id = lexer.slice(-14, -2);
+  expect(await a.call("update", { id, priority: "HIGH" })).toBe("Updated.");
+  expect(await b.call("update", { id: "parser", title: "Mine" })).toMatch(/^error forbidden/);
+  await a.call("send", { owner: "agent:b", text: "yours", id });
+  await a.call("finish", { id: "parser", outcome: "release", text: "half done on branch x" });
+  expect(await a.call("claim")).toMatch(/^Nothing is ready/);
+  expect(await b.call("ready")).toMatch(/high "Lexer"\n1 signal for you/);
+  expect(await b.call("mailbox")).toContain('{"from":"agent:a","text":"yours"}');
+  await b.call("claim");
+  expect(JSON.parse(await run("show", id, "--json"))).toMatchObject({
+    group: "repo:a",
+    labels: ["core"],
+  });
+
+  process.kill(b.transport.pid, "SIGKILL");
+  b = await start("agent:b", "work");
+  const expiry = async () => JSON.parse(await run("show", id, "--json")).lease.expiresAt;
+  await expect.poll(expiry, { timeout: 10_000 }).not.toBe(await expiry());
+  await run("comment", id, "stop, do not merge");
+  for (const _ of [1, 2])
+    expect(await b.call("finish", { id, text: "merged", key: "k" })).toMatch(
+      /not finished yet.*\nNew comment .*"stop, do not merge"$/,
+    );
+  expect(await b.call("finish", { id, text: "on branch y" })).toMatch(/is completed\.$/);
+
+  expect(await b.call("claim")).toContain("half done on branch x");
+  await run("comment", "parser", "mind the BOM");
+  expect(await b.call("search")).toContain("mind the BOM");
+  await b.call("finish", { id: "parser", text: "branch z" });
+  expect(await reviewer.call("ready")).toContain('"the-parser" in_review');
+  await reviewer.call("review", { id: "parser", verdict: "reject", text: "add a test" });
+  expect(await b.call("mailbox")).toContain('"reason":"rejected","ref":"the-parser"');
+  expect(await a.call("claim")).toContain(
+    'was rejected, reason: "add a test", it handed in: "branch z"',
+  );
+  expect(await b.call("finish", { id: "parser", text: "too late" })).toContain("kept as a comment");
+  expect(await run("finish", "parser", "--owner", "agent:a")).toBe("the-parser is in_review\n");
+  expect(await run("show", "parser")).toContain("too late");
+  expect(readdirSync(tree, { recursive: true })).toEqual([".git", "deep"]);
+}, 60_000);
+
+test.each(["read", "work", "review", "admin"])(
+  "the tools, instructions and annotations of %s agree",
+  async (role) => {
+    const { engine, transports } = await planned();
+    const { client, call } = await agentOn(await transports.HTTP("agent:a", role));
+    const { tools } = await client.listTools();
+    const named = [...client.getInstructions().matchAll(/[Cc]all (\w+)/g)].map(([, name]) => name);
+    expect(named).not.toEqual([]);
+    expect(tools.map(({ name }) => name)).toEqual(expect.arrayContaining(named));
+    const head = await engine.head();
+    for (const { name, annotations, inputSchema } of tools) {
+      expect(annotations.openWorldHint).toBe(false);
+      expect("key" in inputSchema.properties).toBe(!annotations.readOnlyHint);
+      if (annotations.readOnlyHint)
+        expect(await call(name, name === "read" ? { id: "design" } : {})).not.toMatch(/^error/);
+    }
+    expect(await engine.head()).toBe(head);
+    expect(tools.every(({ annotations }) => annotations.readOnlyHint)).toBe(role === "read");
+  },
+);

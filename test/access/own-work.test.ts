@@ -1,4 +1,5 @@
 // What a caller may do to its own work, and what its binding lets it do.
+import { once } from "node:events";
 import { describe, expect, test } from "vitest";
 import { withTokens } from "../support/access.ts";
 import { step } from "../support/runs.ts";
@@ -62,6 +63,11 @@ describe.each(stores)("over HTTP on $name", (store) => {
       await engine.items.create({ id: "x", title: "X" });
       await engine.attention.bind({ target: "agent:a", itemId: "x", mode: "pursue", authority });
       const { lease } = await a.items.claim("x", {});
+      const closing = a.items.update("x", { autoClose: true }).then(
+        () => "completed",
+        () => "in_review",
+      );
+      expect(await closing).toBe(status);
       expect((await a.items.finish("x", { token: lease.token })).status).toBe(status);
     },
   );
@@ -104,6 +110,21 @@ describe.each(stores)("over HTTP on $name", (store) => {
         ...Array(5).fill("forbidden"),
       ]);
     }
+  });
+
+  test("a worker whose token is revoked stops its handler", async () => {
+    const { engine, caller } = await withTokens(store);
+    const a = await caller("agent:a", "work");
+    await engine.items.create({ id: "x", title: "X" });
+    const reasons = [];
+    const worker = a.workers.items({ leaseMs: 600_000 }, async (_, { signal }) => {
+      await engine.tokens.revoke("agent:a");
+      await once(signal, "abort");
+      reasons.push(signal.reason.code);
+    });
+    worker.errors.subscribe(() => {});
+    await expect.poll(() => reasons, { timeout: 10_000 }).toEqual(["lease_lost"]);
+    await worker.stop();
   });
 
   test("a caller counts unfinished tasks, and waits for them", async () => {

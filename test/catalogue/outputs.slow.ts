@@ -59,6 +59,14 @@ async function callTheRest() {
   await items.close("flow");
   await jobs.restart("flow");
 
+  await items.version("a");
+  await engine.mailboxes.claimNext({ owner: "host" });
+  await engine.outbox.unfinished(["none"]);
+  await engine.runs.start({ id: "open", steps: [{ id: "one", effect: "read_only" }] });
+  const { lease: held } = await engine.runs.claim("open", { owner: "host" });
+  await engine.runs.prepare("open", { token: held.token });
+  await engine.runs.unsettled("open");
+
   const uses = [
     ["pursue", (act) => act.context()],
     ["pursue", (act) => act.addEvidence({ text: "seen" })],

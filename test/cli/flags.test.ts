@@ -120,3 +120,23 @@ test("the shell loop of the docs does each item once, and hands in one that need
     { status: "in_review", attempts: 0 },
   ]);
 });
+
+test("what people type first gets the right command, and the first help is short", async () => {
+  const { run, text } = commandOn((await sqliteStore.site()).address);
+  for (const [typed, named] of [
+    ["create Title --priority high", "foldwork add"],
+    ["done a", "foldwork finish"],
+    ["update a --status=closed", "close"],
+    ["release a --reason tired", "foldwork comment"],
+  ])
+    expect(await run(typed.split(" "))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(named),
+    });
+  const [first, all] = [await text("--help"), await text("help", "--all")];
+  expect(first.split("\n").length).toBeLessThan(50);
+  expect([first, all].map((one) => one.includes("export-realm"))).toEqual([false, true]);
+  expect(await run(["add", "First"])).toMatchObject({
+    stderr: expect.stringContaining("made a new store"),
+  });
+});

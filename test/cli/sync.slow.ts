@@ -44,6 +44,7 @@ const fields = {
   },
   blocks: ofEdge("blocks"),
   supersedes: ofEdge("supersedes"),
+  related: ofEdge("related"),
   status: {
     values: ["open", "blocked", "blocked why", "completed", "failed why", "cancelled"],
     read: ({ status, reason }) => (reason && status !== "open" ? `${status} ${reason}` : status),
@@ -210,5 +211,194 @@ describe.each(stores)("a sync between two stores on $name", (store) => {
     );
     expect(outcomes).toContain("left");
     for (const root of roots) expect((await root.verify()).ok).toBe(true);
+  });
+});
+
+const on = (day) => `2025-03-0${day}T10:00:00Z`;
+const issue = (id, more = {}) => ({
+  id,
+  title: id,
+  status: "open",
+  priority: 0,
+  issue_type: "task",
+  created_at: on(1),
+  updated_at: on(1),
+  ...more,
+});
+
+describe.each(stores)("a sync on $name", (store) => {
+  async function twoStores() {
+    const site = await store.site();
+    const engine = await site.open({ clock: undefined });
+    return ["a", "b"].map((namespace) => syncing(engine.scope({ namespace })));
+  }
+
+  test("gives back tombstones, memories, a header, odd data and renumbered comments", async () => {
+    const [a] = await twoStores();
+    const note = (id, text) => ({ id, author: "pat", text, created_at: on(1) });
+    const header = { _schema: "beads-jsonl/1" };
+    const odd = issue("x-3", { data: { size: 1 }, metadata: {}, team: "core", assignee: null });
+    const memory = { _type: "memory", key: "style", value: "tabs" };
+    await a.load([
+      issue("x-1", { comments: [note(5, "one"), note(5, "two")] }),
+      issue("x-2"),
+      { ...memory, key: "gone" },
+    ]);
+    const file = [
+      header,
+      issue("x-1", { comments: [note(4, "one"), note(5, "two")] }),
+      issue("x-2", { status: "tombstone", updated_at: on(2) }),
+      odd,
+      issue("x-4", { status: "tombstone", updated_at: on(2) }),
+      memory,
+    ];
+    const byKey = (lines) => new Set(lines);
+    for (const _ of [1, 2]) {
+      await a.load(file);
+      expect(byKey(await a.save())).toEqual(byKey(file));
+    }
+    expect((await a.save())[0]).toEqual(header);
+
+    expect(await a.load([issue("x-4")], {})).toMatchObject({ items: 0, skipped: 1 });
+    await a.items.create({ id: "x-4", title: "Made again" });
+    expect((await a.save()).filter(({ id }) => id === "x-4")).toMatchObject([
+      { title: "Made again" },
+    ]);
+  });
+
+  test("carries a failure until Beads closes the issue anew, and never loosens a policy", async () => {
+    const [a, b] = await twoStores();
+    await a.items.create({
+      id: "x",
+      title: "X",
+      completion: { kind: "quorum", n: 2 },
+      requires: ["gpu"],
+      notBefore: on(9),
+    });
+    await a.items.close("x", { status: "failed", reason: "no go" });
+    const [line] = await a.save();
+    await b.load([throughBeads(line)]);
+    const { status, reason, completion, requires, notBefore } = await a.items.get("x");
+    expect(await b.items.get("x")).toMatchObject({
+      status,
+      reason,
+      completion,
+      requires,
+      notBefore,
+      data: null,
+    });
+
+    const later = new Date(Date.now() + 9000).toISOString();
+    const metadata = { foldwork: { ...line.metadata.foldwork, completion: undefined } };
+    const { conflicts } = await b.load([
+      { ...line, closed_at: later, updated_at: later, metadata },
+    ]);
+    expect(conflicts).toMatchObject([
+      { fields: ["completion"], outcome: "kept" },
+      { fields: ["status"], outcome: "left", reason: "it needs a confirmation" },
+    ]);
+    expect((await b.save())[0].metadata.foldwork.completion).toEqual(completion);
+  });
+
+  test("keeps two items with one id apart, and reads the newer of two lines", async () => {
+    const [a, b] = await twoStores();
+    await a.load([issue("bug-1", { title: "Ours" })]);
+    await b.load([issue("bug-1", { title: "Theirs", created_at: on(2), updated_at: on(2) })]);
+    const file = await b.save();
+    for (const _ of [1, 2]) {
+      expect((await a.load(file)).conflicts).toMatchObject([{ outcome: "left", fields: ["id"] }]);
+      expect(await a.save()).toEqual(file);
+    }
+    await a.load([{ ...file[0], id: "bug-2" }]);
+    expect((await a.save()).map(({ title }) => title)).toEqual(["Ours", "Theirs"]);
+
+    await a.load([issue("y", { title: "New", updated_at: on(3) }), issue("y", { title: "Old" })]);
+    expect((await a.items.get("y")).title).toBe("New");
+  });
+
+  test("merges both lines that a union merge leaves, and takes an edge once its loop is gone", async () => {
+    const [a, b] = await twoStores();
+    for (const one of [a, b]) await one.load([issue("x"), issue("y")]);
+    await a.items.update("x", { title: "Ours" });
+    const edited = issue("x", {
+      priority: 3,
+      updated_at: on(2),
+      comments: [{ id: 1, text: "Theirs" }],
+    });
+    const file = [...(await a.save()), edited];
+    for (const one of [a, b, a, b]) {
+      expect((await one.load(file)).conflicts).toEqual([]);
+      expect((await one.save())[0]).toMatchObject({
+        title: "Ours",
+        priority: 3,
+        comments: [{ text: "Theirs" }],
+      });
+    }
+
+    await a.edges.link({ kind: "blocks", from: "x", to: "y" });
+    await b.edges.link({ kind: "blocks", from: "y", to: "x" });
+    const theirs = await a.save();
+    for (const _ of [1, 2])
+      expect((await b.load(theirs)).warnings.join()).toContain("would deadlock");
+    await b.edges.unlink({ kind: "blocks", from: "y", to: "x" });
+    await b.load(theirs);
+    expect((await b.items.snapshot()).edges).toMatchObject([
+      { kind: "blocks", from: "x", to: "y" },
+    ]);
+  });
+
+  test("names the changes that bd import would pass over or refuse", async () => {
+    const [a] = await twoStores();
+    const dependencies = [{ issue_id: "x", depends_on_id: "y", type: "blocks" }];
+    await a.load([issue("x", { labels: ["old"], dependencies }), issue("y", { notes: 7 })]);
+    await a.items.update("x", { labels: [], dueAt: on(5) });
+    await a.edges.unlink({ kind: "blocks", from: "y", to: "x" });
+    await a.save();
+    const named = a.warnings.map((one) =>
+      one.replace(/bd import (does not apply|would)| to an issue.*/g, ""),
+    );
+    expect(named.sort()).toEqual([
+      "x:  a changed due_at",
+      "x:  a removed dependency",
+      "x:  a removed label",
+      "y:  refuse its notes",
+    ]);
+  });
+
+  test("reads GitHub's issues, and a plan's groups", async () => {
+    const [a] = await twoStores();
+    const comments = [{ id: "IC_1", author: { login: "pat" }, body: "Seen", createdAt: on(2) }];
+    await a.load([
+      {
+        number: 1,
+        title: "Open",
+        body: "Text",
+        state: "OPEN",
+        closedAt: "0001-01-01T00:00:00Z",
+        labels: [{ name: "bug" }],
+        comments,
+      },
+      {
+        number: 2,
+        title: "Done",
+        body: "",
+        state: "CLOSED",
+        stateReason: "COMPLETED",
+        closedAt: on(3),
+      },
+      { number: 3, title: "Dropped", state: "CLOSED", stateReason: "NOT_PLANNED" },
+      { id: "leaf", title: "Leaf", parent: "part" },
+      { id: "part", title: "Part", parent: "epic" },
+      { id: "epic", title: "Epic", group: "repo:a", requires: ["gpu"] },
+    ]);
+    expect((await a.items.snapshot()).items).toMatchObject([
+      { id: "1", status: "open", description: "Text", labels: ["bug"] },
+      { id: "2", status: "completed", description: null, closedAt: "2025-03-03T10:00:00.000Z" },
+      { id: "3", status: "cancelled", reason: "not planned" },
+      { id: "epic", group: "repo:a", requires: ["gpu"] },
+      { id: "leaf", group: "repo:a" },
+      { id: "part", group: "repo:a" },
+    ]);
+    expect((await a.items.evidence("1")).rows).toMatchObject([{ author: "pat", text: "Seen" }]);
   });
 });

@@ -153,7 +153,7 @@ test("the command works a backlog by the endings of its ids", async () => {
   expect(await text("unblocking")).toMatch(/t-11 +2 /);
   expect(await text("changes", "--since", "1d")).toContain("3 items made");
   expect((await run(["close", "1"])).stderr).toContain('"t-1", "t-11"');
-  expect(await text("--help")).toMatch(/Daily work:\n {2}add .*\n {2}ready/);
+  expect(await text("--help")).toMatch(/Daily work:\n {2}init .*\n {2}add .*\n {2}ready/);
 });
 
 test("the command takes what a user of Beads types, and says what it found", async () => {
@@ -196,10 +196,9 @@ describe.skipIf(lacksSampleData("Beads both ways on real graphs"))("a real graph
       const { text, json, exported, head } = await backlog(sqliteStore);
       const path = join(sampleData, `issues-${name}.jsonl`);
       await text("import", path);
-      const live = linesOf(readFileSync(path, "utf8")).filter(
-        ({ status }) => status !== "tombstone",
-      );
-      expect(byId(await exported())).toEqual(byId(live));
+      const lines = linesOf(readFileSync(path, "utf8"));
+      const back = await exported();
+      expect([back.length, byId(back)]).toEqual([lines.length, byId(lines)]);
 
       const before = await head();
       expect(await json("import", path, "--update")).toMatchObject([

@@ -1,7 +1,16 @@
 // How a command that runs until it is stopped learns that it should.
 
 /** Each of these would otherwise end the process on the spot. */
-const signals = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2", "SIGALRM"];
+const signals = [
+  "SIGINT",
+  "SIGTERM",
+  "SIGHUP",
+  "SIGQUIT",
+  "SIGUSR2",
+  "SIGALRM",
+  "SIGABRT",
+  "SIGXCPU",
+];
 /** One Ctrl-C arrives twice under npm, from the terminal and from npm. */
 const echoMs = 1000;
 

@@ -205,7 +205,12 @@ class RemoteTenure extends Tenure<ClaimedItem> {
 
   check(): Promise<void> {
     return this.confirm(async () => {
-      const item = await this.#items(0).get(this.work.id);
+      // A token that is revoked or has expired has lost its leases.
+      const item = await this.#items(0)
+        .get(this.work.id)
+        .catch((error: unknown) => {
+          if (!(error instanceof FoldworkError && error.details.unauthorized)) throw error;
+        });
       if (item?.lease?.token !== this.work.lease.token)
         throw new FoldworkError("lease_lost", `the lease on ${this.describe()} has ended`);
     });

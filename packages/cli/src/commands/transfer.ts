@@ -155,14 +155,23 @@ async function importFile(
       report,
       `${flags.dryRun ? "Would import" : "Imported"} ${added}; ${existing} already there${changed}, ${skipped} skipped.`,
     );
-    const open = conflicts.filter(({ outcome }) => outcome === "left").length;
-    if (open === 0) return;
+    const open = conflicts.filter(({ outcome }) => outcome === "left");
+    if (open.length === 0) return;
+    const ways = new Set(open.map(({ reason }) => remedyFor(reason)));
     warn(
-      `${counted(open, "conflict")} left unresolved; import again with --resolve theirs for the file's side, or --resolve ours`,
+      `${counted(open.length, "conflict")} left unresolved. To take the file's side, ${[...ways].join(", and ")}. To keep this side, import with --resolve ours`,
     );
     process.exitCode = 1;
   };
   await withEngine(command, work, flags.dryRun ? "pretend" : "create");
+}
+
+function remedyFor(reason: string): string {
+  if (reason.includes("confirmation"))
+    return "confirm the item here with foldwork confirm and import again";
+  if (/claimed|lease/.test(reason)) return "release the item here and import again";
+  if (/job|policy/.test(reason)) return "make its change here by hand";
+  return "import with --resolve theirs";
 }
 
 /** Passes an export on, and warns of the tables that its header says are left out. */
@@ -178,9 +187,9 @@ async function* namingOmissions(lines: AsyncGenerator<string, void>): AsyncGener
 }
 
 async function exportBeads({ engine, out }: Session): Promise<void> {
-  const { beadsLines } = await import("../import/export.ts");
+  const { beadsLines, textOfLine } = await import("../import/export.ts");
   const note = (id: string, message: string): void => warn(`${JSON.stringify(id)}: ${message}`);
-  for await (const line of beadsLines(engine, note)) await out.write(`${JSON.stringify(line)}\n`);
+  for await (const line of beadsLines(engine, note)) await out.write(`${textOfLine(line)}\n`);
 }
 
 function writeLines(

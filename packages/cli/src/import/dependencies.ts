@@ -16,20 +16,29 @@ const types = {
 
 export class Dependencies {
   readonly #present: Set<string>;
-  readonly #origins: ReadonlyMap<string, Origin | undefined>;
+  /** The edges that were ever unlinked. */
+  readonly #unlinked: Set<string>;
   /** By the issue on whose line Beads has them, the edges that no imported line accounts for. */
   readonly #own = new Map<string, Fields[]>();
 
-  constructor(edges: readonly Edge[], origins: ReadonlyMap<string, Origin | undefined>) {
+  constructor(
+    edges: readonly Edge[],
+    origins: ReadonlyMap<string, Origin | undefined>,
+    unlinked: readonly Link[],
+  ) {
     this.#present = new Set(edges.map(nameOf));
-    this.#origins = origins;
+    this.#unlinked = new Set(unlinked.map(nameOf));
     const imported = [...origins.values()].flatMap((one) =>
       isObject(one?.origin) ? one.edges : [],
     );
     // An edge that would have deadlocked is there as `related`.
     const told = new Set(
       imported.map((edge) =>
-        nameOf(this.#present.has(nameOf(edge)) ? edge : { ...edge, kind: "related" }),
+        nameOf(
+          this.#present.has(nameOf(edge)) || this.#unlinked.has(nameOf(edge))
+            ? edge
+            : { ...edge, kind: "related" },
+        ),
       ),
     );
     for (const edge of edges.filter((one) => !told.has(nameOf(one)))) {
@@ -54,13 +63,17 @@ export class Dependencies {
     return { kept, added: this.#own.get(id) ?? [] };
   }
 
+  /** An edge that would have deadlocked, or whose blocker is pinned, has a `related` one in its place. */
   wasUnlinked({ kind, from, to }: Link): boolean {
-    const forms: Link[] = [
-      { kind, from, to },
+    const standIns: Link[] = [
       { kind: "related", from, to },
       { kind: "related", from: to, to: from },
     ];
-    const couldBe = from !== to && this.#origins.has(from) && this.#origins.has(to);
-    return couldBe && !forms.some((edge) => this.#present.has(nameOf(edge)));
+    const [own, others] = [nameOf({ kind, from, to }), standIns.map(nameOf)];
+    if (this.#present.has(own)) return false;
+    if (this.#unlinked.has(own)) return true;
+    return (
+      others.some((one) => this.#unlinked.has(one)) && !others.some((one) => this.#present.has(one))
+    );
   }
 }

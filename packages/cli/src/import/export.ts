@@ -3,6 +3,7 @@
 import type { Item, Origin, View } from "@foldwork/engine";
 import { allRows } from "../arguments.ts";
 import type { Reached } from "../session.ts";
+import type { Link } from "./beads.ts";
 import { fitsBeads, refusedFields, rewrittenFields } from "./beads-rules.ts";
 import { commentsOf } from "./comments.ts";
 import { Dependencies } from "./dependencies.ts";
@@ -19,14 +20,21 @@ export async function* beadsLines(view: Reached, warn: Warn): AsyncGenerator<Fie
   const { items, edges } = await view.items.snapshot();
   const origins = new Map<string, Origin | undefined>();
   for (const { id } of items) origins.set(id, await view.items.origin(id));
-  const graph = new Dependencies(edges, origins);
+  const { EdgeUnlinked } = await import("../engine.ts");
+  const unlinked: Link[] = [];
+  for await (const { data } of view.events({ types: [EdgeUnlinked], acceptGaps: true }))
+    unlinked.push(data);
+  const graph = new Dependencies(edges, origins, unlinked);
   for (const [id, line] of others) {
     if (!("_schema" in line)) continue;
     others.delete(id);
     yield line;
   }
   for (const item of items) {
-    const other = others.get(item.id);
+    const kept = others.get(item.id);
+    // An item that was made after a deletion only shares the id.
+    const isSuccessor = kept && isTombstone(kept) && item.createdAt > deletedAt(kept);
+    const other = isSuccessor ? undefined : kept;
     others.delete(item.id);
     if (other && !isTombstone(other))
       warn(
@@ -89,6 +97,20 @@ async function lineOf(
   for (const field of refusedFields(whole)) warn(id, `bd import would refuse its ${field}`);
   return whole;
 }
+
+/** With its keys in a fixed order, so that a line which has not changed has the same text in every store. */
+export function textOfLine({ id, title, ...rest }: Fields): string {
+  const ordered = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(ordered);
+    if (!isObject(value)) return value;
+    const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+    return Object.fromEntries(entries.map(([key, one]) => [key, ordered(one)]));
+  };
+  return JSON.stringify(Object.assign({ id, title }, ordered(rest)));
+}
+
+const deletedAt = ({ deleted_at, updated_at }: Fields): string =>
+  new Date(instantOf(deleted_at ?? updated_at) || Date.now()).toISOString();
 
 const lengthOf = (list: unknown): number => (Array.isArray(list) ? list.length : 0);
 

@@ -146,6 +146,10 @@ export class LineWriter {
       close_reason: isClosed ? closeReason(status, reason) : undefined,
       ...{ closedAt: undefined, reason: undefined },
     });
+    const { close_reason } = line;
+    carried.filled = close_reason
+      ? { ...carried.filled, close_reason }
+      : without(carried.filled, "close_reason");
   }
 
   /** Only if the line's own fields would be read as another status or reason. */

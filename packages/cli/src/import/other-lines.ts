@@ -24,9 +24,7 @@ export function idOfOther(line: Fields, isTombstone: boolean): string {
 export async function otherLinesIn(view: Pick<Reached, "events">): Promise<OtherLines> {
   const { LineKept } = await import("../engine.ts");
   const lines = new Map<string, Fields>();
-  for await (const event of view.events({ types: [LineKept.type], acceptGaps: true })) {
-    if (!LineKept.is(event)) continue;
-    const { data } = event;
+  for await (const { data } of view.events({ types: [LineKept], acceptGaps: true })) {
     if (isObject(data.line)) lines.set(data.id, data.line);
     else lines.delete(data.id);
   }

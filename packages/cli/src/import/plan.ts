@@ -23,6 +23,8 @@ import { type Placed, refusal } from "./records.ts";
 
 export interface Plan {
   readonly lines: readonly Line[];
+  /** The lines of Beads that a newer one with the same id follows. An update merges them first. */
+  readonly earlier: readonly Line[];
   readonly skipped: number;
   /** The records that make no item, by the ids under which they are kept. */
   readonly others: ReadonlyMap<string, Placed<Fields>>;
@@ -77,6 +79,8 @@ export function planOf(records: readonly Placed<unknown>[]): Plan {
       }
       if (line.item.id === undefined)
         warn("an item has no id, so importing it again would add it again");
+      if (hasInexactNumber(line.record))
+        warn("a whole number is over 2^53, and was rounded; write it as a string to keep it");
       read.push(line);
     } catch (error) {
       throw error instanceof Unreadable ? refusal(record.place, error.message) : error;
@@ -97,7 +101,14 @@ export function planOf(records: readonly Placed<unknown>[]): Plan {
       );
     }
   }
-  return { lines, skipped: records.length - lines.length, others, warnings };
+  const [newest, ids] = [new Set(lines), new Set(lines.map(({ item }) => item.id))];
+  const earlier = read.filter((line) => line.isBeads && !newest.has(line) && ids.has(line.item.id));
+  return { lines, earlier, skipped: records.length - lines.length, others, warnings };
+}
+
+function hasInexactNumber(value: unknown): boolean {
+  if (typeof value === "number") return Number.isInteger(value) && !Number.isSafeInteger(value);
+  return typeof value === "object" && value !== null && Object.values(value).some(hasInexactNumber);
 }
 
 const timeOf = (record: Fields | undefined): number =>
@@ -130,12 +141,22 @@ function omitsPriorityZero(records: readonly Placed<unknown>[]): boolean {
 
 export async function carryOut(
   session: Session,
-  plan: Plan,
+  given: Plan,
   options: PlanOptions,
 ): Promise<Report> {
   const { engine } = session;
   const { dryRun = false, ...rest } = options;
-  const { lines, skipped } = plan;
+  const before = await otherLinesIn(engine);
+  // An old branch does not bring back an issue that was deleted since.
+  const isUpdate = Boolean(options.update || options.overwrite || options.resolve);
+  const lines = [...(isUpdate ? given.earlier : []), ...given.lines].filter(
+    ({ item: { id = "" }, record }) => {
+      const kept = before.get(id);
+      return !(kept && isTombstone(kept) && timeOf(record) <= timeOf(kept));
+    },
+  );
+  const skipped = given.skipped + given.lines.length - lines.length;
+  const plan = { ...given, lines };
   await applyGraphRules(lines, engine, ({ place }, message) => plan.warnings.add(place, message));
   await warnOfDeleted(session, plan);
   const noted = lines.length + skipped === 0 ? ["the file holds no items"] : plan.warnings.list();
@@ -143,12 +164,7 @@ export async function carryOut(
   const items = lines.map(
     ({ item, origin }) => (origin ? { ...item, origin } : item) as ImportedItem,
   );
-  const before = await otherLinesIn(engine);
-  const after = otherLinesAfter(
-    before,
-    plan,
-    Boolean(rest.update || rest.overwrite || rest.resolve),
-  );
+  const after = otherLinesAfter(before, plan, isUpdate);
   const all = { ...rest, otherLines: changesBetween(before, after) };
   try {
     const report = await (dryRun
@@ -174,10 +190,10 @@ function otherLinesAfter(
 ): OtherLines {
   const isWhole = isUpdate && (others.size > 0 || lines.some(({ isBeads }) => isBeads));
   const after = new Map([...before].filter(([id]) => isIssueId(id) || !isWhole));
-  for (const { item, record } of lines) {
-    const kept = after.get(item.id ?? "");
-    if (kept && isTombstone(kept) && !(timeOf(record) <= timeOf(kept))) after.delete(item.id ?? "");
-  }
+  for (const {
+    item: { id = "" },
+  } of lines)
+    if (isTombstone(after.get(id) ?? {})) after.delete(id);
   for (const [id, { value }] of others) after.set(id, value);
   return after;
 }
@@ -248,7 +264,7 @@ function newestOfEach(lines: readonly Line[], warnings: Warnings): Line[] {
     if (!lead && !isTie)
       throw refusal(line.place, `${also}, with other content; remove one of them`);
     if (lead >= 0) newest.set(id, line);
-    warnings.add(line.place, `${also}; the newer line was read`);
+    warnings.add(line.place, `${also}; the newer line counts`);
   }
   // The same record twice is harmless, and counts as there already.
   return lines.filter(

@@ -58,6 +58,11 @@ function parse(text: string, place: (message: string) => string): unknown {
     return JSON.parse(text);
   } catch (error) {
     const { message } = error as SyntaxError;
+    if (/^<{7}( |$)/m.test(text))
+      throw refusal(
+        place(message),
+        "git has marked a conflict here; delete its marks, and keep both sides' lines",
+      );
     const shapes = "a file holds one object on each line, or one array of them";
     throw refusal(place(message), `it is not JSON (${message}); ${shapes}`);
   }

@@ -4,13 +4,20 @@ import type { Client } from "@foldwork/client";
 import type { Item, Role } from "@foldwork/engine";
 import type { z } from "zod";
 
+/** What an agent has been told of others' notes. */
+export interface Shown {
+  /** By the token of each lease that it holds, the `seq` of the last note. */
+  readonly seen: Map<number, number>;
+  /** The last `finish` that was turned back. Its answer may have been lost, so a repeat gets it again. */
+  turnedBack?: { readonly key: string; readonly answer: string };
+}
+
 export interface Agent {
   readonly name: string;
   readonly role: Role;
   readonly api: Pick<Client, "items" | "edges" | "mailboxes" | "attention" | "request">;
   readonly leaseMs: number;
-  /** By the token of each lease that it holds, the `seq` of the last note that it was shown. */
-  readonly seen: Map<number, number>;
+  readonly shown: Shown;
   /** Told of each claim, if leases are renewed for the agent. */
   onClaim?(item: Item): void;
 }

@@ -21,12 +21,10 @@ export async function finish(agent: Agent, input: Finishing): Promise<string> {
   const { id, outcome, text, key: requestId } = input;
   const { items, request } = agent.api;
   const first = requestId === undefined ? undefined : await request(requestId);
-  if (first) {
-    const { command, result } = first;
-    if (!isObject(result) || result.id !== id || !/\.(finish|release|fail|block)$/.test(command))
-      throw new FoldworkError("conflict", "that key was used for another call");
-    return said(input, String(result.status));
-  }
+  const result = first && /\.(finish|release|fail|block)$/.test(first.command) && first.result;
+  if (isObject(result) && result.id === id) return said(input, String(result.status));
+  const { turnedBack } = agent.shown;
+  if (turnedBack && turnedBack.key === requestId) return turnedBack.answer;
 
   let isKept = !text?.trim();
   async function keep(): Promise<void> {
@@ -37,6 +35,7 @@ export async function finish(agent: Agent, input: Finishing): Promise<string> {
   }
   const item = existing(await items.get(id), "item", id);
   try {
+    if (first) throw new FoldworkError("conflict", "that key was used for another call");
     if (item.lease?.owner !== agent.name)
       throw new FoldworkError("lease_lost", `you do not hold item ${quoted(id)}`);
     const { token } = item.lease;
@@ -44,10 +43,13 @@ export async function finish(agent: Agent, input: Finishing): Promise<string> {
     const unread = await unreadOn(agent, [item]);
     if (unread.length > 0) {
       await keep();
-      return [
-        `${quoted(id)} is not finished yet. Read what follows, and then call finish again.`,
+      const again = `call finish again${requestId ? " with a new key" : ""}`;
+      const answer = [
+        `${quoted(id)} is not finished yet. Read what follows, and then ${again}.`,
         ...unread,
       ].join("\n");
+      if (requestId) agent.shown.turnedBack = { key: requestId, answer };
+      return answer;
     }
     const endings: Record<typeof outcome, () => Promise<Item>> = {
       done: () => items.finish(id, { token, output: text, requestId }),

@@ -18,7 +18,7 @@ export function mcpOver(
     maxSubscriptions: 0,
   });
   /** By agent, since each request gets a server of its own. */
-  const seenBy = new Map<string, Agent["seen"]>();
+  const shownTo = new Map<string, Agent["shown"]>();
   const answer = async (request: Request): Promise<Response> => {
     const { origin, searchParams } = new URL(request.url);
     const headers = { authorization: request.headers.get("authorization") ?? "" };
@@ -33,9 +33,9 @@ export function mcpOver(
     const token = headers.authorization.split(" ").at(-1) ?? "";
     const api = connect({ url: origin, token, realm, namespace, fetch: handler, retryMs: 3000 });
     const who = JSON.stringify([realm, namespace, name]);
-    const seen = seenBy.get(who) ?? new Map();
-    if (name) seenBy.set(who, seen);
-    const agent: Agent = { name: name ?? "reader", role, api, leaseMs, seen };
+    const shown = shownTo.get(who) ?? { seen: new Map() };
+    if (name) shownTo.set(who, shown);
+    const agent: Agent = { name: name ?? "reader", role, api, leaseMs, shown };
     return mcp.fetch(request, {
       authInfo: { token, clientId: agent.name, scopes: [role], extra: { agent } },
     });

@@ -12,14 +12,14 @@ const mostBytes = 3000;
 /** On all that it holds. */
 export async function unread(agent: Agent): Promise<string[]> {
   const held = await leasesOf(agent.api, agent.name);
-  for (const token of agent.seen.keys())
-    if (!held.some(({ lease }) => lease?.token === token)) agent.seen.delete(token);
+  for (const token of agent.shown.seen.keys())
+    if (!held.some(({ lease }) => lease?.token === token)) agent.shown.seen.delete(token);
   return unreadOn(agent, held);
 }
 
 /** Those that it gives count as read. What does not fit comes with the next reply. */
 export async function unreadOn(
-  { api, name, seen }: Agent,
+  { api, name, shown: { seen } }: Agent,
   held: readonly Item[],
 ): Promise<string[]> {
   const lines: string[] = [];

@@ -28,7 +28,7 @@ const nextSteps: Partial<Record<ErrorCode, string>> = {
   not_found: "Use search or ready to find the right id.",
   conflict: "It may be done already: read the item. For a new call, use a new key.",
   illegal_transition: "Read the item to see where it stands, or go on to another.",
-  lease_lost: "Stop working on it, unless you can take it again.",
+  lease_lost: "Stop working on it, or claim it again.",
   cycle: "Leave this link out.",
   forbidden: "Your role or your binding does not allow this. Leave it to someone else.",
 };

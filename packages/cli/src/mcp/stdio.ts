@@ -34,7 +34,7 @@ export async function serveAgent({ door, expose }: Session, flags: McpFlags): Pr
     role,
     api,
     leaseMs,
-    seen: new Map(),
+    shown: { seen: new Map() },
     onClaim: ({ id, lease }) => lease && taken.set(id, lease.token),
   };
   function report(error: unknown): void {

@@ -27,6 +27,8 @@ export class Family {
   /** A variable for the program's environment, which tells a descendant that has left its session. */
   readonly mark = `FOLDWORK_PROGRAM_${randomBytes(8).toString("hex")}`;
   #leader: number | undefined;
+  /** Those of the last search, which may have lost their parents since. */
+  #found: ReadonlySet<number> = new Set();
   #ending: Promise<void> | undefined;
 
   begin(leader: number | undefined): void {
@@ -58,13 +60,23 @@ export class Family {
     const leader = this.#leader;
     if (leader === undefined) return [];
     if (!existsSync("/proc/self/stat")) return [process.platform === "win32" ? leader : -leader];
-    const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
-    return pids.map(Number).filter((pid) => {
+    const others = new Map<number, number>();
+    for (const pid of readdirSync("/proc").map(Number).filter(Boolean)) {
       const stat = read(`/proc/${pid}/stat`);
-      const [state = "Z", , , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-      if (state === "Z") return false;
-      return Number(session) === leader || read(`/proc/${pid}/environ`).includes(this.mark);
-    });
+      const [state = "", parent, , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+      if (state === "" || state === "Z") continue;
+      const isOurs =
+        this.#found.has(pid) ||
+        Number(session) === leader ||
+        read(`/proc/${pid}/environ`).includes(this.mark);
+      others.set(pid, isOurs ? leader : Number(parent));
+    }
+    const found = new Set([leader]);
+    for (const known of found)
+      for (const [pid, parent] of others) if (parent === known) found.add(pid);
+    if (!others.has(leader)) found.delete(leader);
+    this.#found = found;
+    return [...found];
   }
 }
 

@@ -64,7 +64,13 @@ export async function work(
   const [broken, halted] = [new AbortController(), new AbortController()];
   setMaxListeners(0, halted.signal);
   const told = new WeakSet<object>();
-  const interrupted = interruption(() => halted.abort());
+  /** By item, the results that are on their way to the store. */
+  const unstored = new Map<string, string>();
+  const interrupted = interruption(() => {
+    if (!halted.signal.aborted) return halted.abort();
+    for (const [id, text] of unstored) warn(`the output of ${id} could not be stored: ${text}`);
+    process.exit(1);
+  });
   tieProgramsToProcess();
 
   /** Says whether it has settled the item, or is to leave it for the worker to give back. */
@@ -98,10 +104,15 @@ export async function work(
     if (ending.failure !== undefined) throw new Error(ending.failure);
     if (ending.text === undefined)
       throw new FinalError(`output: the program printed over ${mostOutputBytes} bytes`);
-    const { status } = await finish(resultOf(ending.text)).catch(async (error: unknown) => {
-      await keep(ending);
-      throw error;
-    });
+    unstored.set(id, ending.text);
+    const { status } = await finish(resultOf(ending.text))
+      .catch(async (error: unknown) => {
+        if (error instanceof FoldworkError && error.code === "limit_exceeded")
+          throw new FinalError(`output: ${error.message}`);
+        await keep(ending);
+        throw error;
+      })
+      .finally(() => unstored.delete(id));
     await out.value({ id, status }, `${id} ${endings[status] ?? `is ${status}`}`);
     return true;
   }

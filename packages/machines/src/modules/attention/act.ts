@@ -27,7 +27,14 @@ import * as itemQueue from "../items/queue.ts";
 import { release as releaseItem } from "../items/queue.ts";
 import { loadBinding, reassign as reassignBinding } from "./commands.ts";
 import { type BindingContext, contextOf, contextSchema } from "./context.ts";
-import { forbidden, type Right, requireLinkable, requireRight, rightsOf } from "./rights.ts";
+import {
+  forbidden,
+  type Right,
+  requireLinkable,
+  requireRight,
+  requireUpdatable,
+  rightsOf,
+} from "./rights.ts";
 
 type Options = RevisionOptions & CommandOptions;
 type Token = { readonly token?: number };
@@ -90,7 +97,13 @@ export const addEvidence = {
 };
 
 export const update = withInputArgument(
-  acting("update", items.update, { barred: ["id", "cascade", "group"] }),
+  acting("update", items.update, {
+    barred: ["id", "cascade", "group"],
+    aim(binding, given) {
+      requireUpdatable(binding, given.autoClose);
+      return onItem(binding, given);
+    },
+  }),
 );
 export const escalate = acting("escalate", items.escalate, { barred: ["id"] });
 export const release = acting("release", releaseItem, { barred: ["id", "force"] });

@@ -7,7 +7,14 @@ import type { CommandOperation, Operation } from "../../kernel/operation.ts";
 import { bindingsOn } from "../bindings/lapses.ts";
 import { submit } from "../items/queue.ts";
 import type { Search } from "../items/ready.ts";
-import { forbidden, type Right, requireLinkable, requireRight, rightsOf } from "./rights.ts";
+import {
+  forbidden,
+  type Right,
+  requireLinkable,
+  requireRight,
+  requireUpdatable,
+  rightsOf,
+} from "./rights.ts";
 
 /** The right that each command on an item takes. */
 const rightsByCommand: Readonly<Record<string, Right>> = {
@@ -105,6 +112,10 @@ async function permitted(
   if (args?.[0] !== "id" || name === "items.release") return command;
   const binding = await boundTo(propertyOf(input, "id"));
   if (!binding) return command;
+  // A holder can always leave a note for the next.
+  if (name === "items.comment" && (await rows.get(items, binding.itemId))?.lease?.owner === owner)
+    return command;
+  requireUpdatable(binding, propertyOf(input, "autoClose"));
   const right = rightsByCommand[name];
   if (right) requireRight(binding, right);
   else if (!allows(binding, name)) {

@@ -57,6 +57,12 @@ export function requireRight(binding: Binding, right: Right): void {
   throw forbidden(binding, `may not use ${right}: ${why}`);
 }
 
+/** With `autoClose`, finishing a child would close the item. */
+export function requireUpdatable(binding: Binding, autoClose: unknown): void {
+  if (autoClose === true && !rightsOf(binding).includes("close"))
+    throw forbidden(binding, "may not set autoClose, since it may not close its item");
+}
+
 /** These kinds would hold another item up, or put it aside. */
 export function requireLinkable(binding: Binding, kind: unknown): void {
   if (kind === "blocks" || kind === "supersedes")

@@ -78,11 +78,17 @@ async function haveEdgesChanged(
 }
 
 /** An edge that an import drops, or has added as `related`, is not missing. */
-export async function isMissing(rows: Rows, link: Link): Promise<boolean> {
+async function isMissing(rows: Rows, link: Link): Promise<boolean> {
+  return (
+    (await isAbsent(rows, link)) && !(await rows.get(edges, edgeKey({ ...link, kind: "related" })))
+  );
+}
+
+/** Whether the edge could be there, and is not. */
+export async function isAbsent(rows: Rows, link: Link): Promise<boolean> {
   const { from, to } = link;
   if (from === to || (await rows.get(edges, edgeKey(link)))) return false;
-  if (!(await rows.get(items, from)) || !(await rows.get(items, to))) return false;
-  return !(await rows.get(edges, edgeKey({ kind: "related", from, to })));
+  return (await rows.get(items, from)) !== undefined && (await rows.get(items, to)) !== undefined;
 }
 
 async function hasNewEvidence(rows: Rows, id: string, given: Given): Promise<boolean> {

@@ -58,6 +58,8 @@ export interface Base extends Moment {
 
 const markOf = ({ seq, at, data }: LoggedEvent): string => digestOf([seq, at, data]).slice(0, 6);
 const stampOf = (event: LoggedEvent): string => `${event.seq}.${markOf(event)}`;
+/** Among `Versions`, the latest time of any line that the exporter had imported, in milliseconds. It stands for the edits made in the file itself. */
+const fileKey = "file";
 const seqIn = (stamp = ""): number => Number.parseInt(stamp, 10) || 0;
 const byName = (links: readonly Link[]): Map<string, Link> =>
   new Map(links.map((link) => [nameOf(link), link]));
@@ -161,7 +163,9 @@ export class History {
 
   /** What a line that is exported now has seen. */
   versions(): Versions {
-    const stamps = this.bases.flatMap(({ versions }) => [...versions]);
+    const stamps = this.bases.flatMap(({ versions, updatedAt }): [string, string][] =>
+      updatedAt ? [...versions, [fileKey, String(Date.parse(updatedAt))]] : [...versions],
+    );
     return new Map(stamps.sort(([, a], [, b]) => seqIn(a) - seqIn(b))).set(
       this.store,
       this.latest.stamp,
@@ -171,12 +175,19 @@ export class History {
   /** The last base that a line comes from. There is none if the line is older than all. */
   baseFor(versions: Versions, updatedAt: string | null, before = Infinity): Base | undefined {
     const latestMs = updatedAt ? Date.parse(updatedAt) + slackMs(updatedAt) : Infinity;
-    return this.bases.findLast(
-      (base) =>
-        base.seq <= before &&
-        !(base.updatedAt && Date.parse(base.updatedAt) > latestMs) &&
-        [...base.versions].every(([store, stamp]) => seqIn(stamp) <= seqIn(versions.get(store))),
-    );
+    const comesFrom = (base: Base): boolean => {
+      const timeMs = Date.parse(base.updatedAt ?? "") || 0;
+      const leads = [...new Set([...versions.keys(), ...base.versions.keys()])].map(
+        (store) => seqIn(versions.get(store)) - seqIn(base.versions.get(store)),
+      );
+      // A line that was exported since must have had this one, which may be an edit made on the side.
+      const wasSeen =
+        base === this.made ||
+        leads.every((lead) => lead === 0) ||
+        timeMs <= seqIn(versions.get(fileKey)) + 999;
+      return timeMs <= latestMs && leads.every((lead) => lead >= 0) && wasSeen;
+    };
+    return this.bases.findLast((base) => base.seq <= before && comesFrom(base));
   }
 
   /** The export of this store that a line comes from, if it names one. */

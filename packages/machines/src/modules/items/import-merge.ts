@@ -1,11 +1,20 @@
 // Decides what to take from a line: whatever it has changed since the last state that both sides had.
 
-import { completionSchema, itemStream, type Link, quote, sameJson } from "@foldwork/events";
+import {
+  completionSchema,
+  EdgeUnlinked,
+  itemStream,
+  type Link,
+  quote,
+  sameJson,
+} from "@foldwork/events";
 import { collect, edgeKey, edges, evidence, type Item, type Rows } from "@foldwork/projections";
 import { first } from "../../kernel/due.ts";
+import { isLiveDeadlock } from "../edges/deadlock.ts";
+import { describe } from "../edges/rules.ts";
 import { loadItem } from "./change.ts";
 import { saidBy } from "./import-base.ts";
-import { isMissing, linksOf, nameOf } from "./import-differences.ts";
+import { isAbsent, linksOf, nameOf } from "./import-differences.ts";
 import { type Base, type Content, History, type Said, slackMs } from "./import-history.ts";
 import type { Conflict, Differing, Given } from "./import-input.ts";
 import {
@@ -39,7 +48,7 @@ export interface Update {
 export interface Merge {
   readonly update?: Update;
   readonly conflicts: readonly Conflict[];
-  readonly warning?: string;
+  readonly warnings?: readonly string[];
 }
 
 export interface MergeOptions {
@@ -82,7 +91,7 @@ export async function merge(
   if (isOlder && !overwrite) {
     const warning = `the line of ${quote(id)} is older than any that was imported, and was passed over`;
     const isSame = differing(digestsOf(ours), digestsOf(partsOf(given))).length === 0;
-    return { conflicts: [], warning: isSame ? undefined : warning };
+    return { conflicts: [], warnings: isSame ? [] : [warning] };
   }
   const common = isStranger
     ? nothingShared
@@ -118,9 +127,17 @@ export async function merge(
   const parts = changed.filter(
     (name) => (verdicts.get(name)?.outcome ?? "replaced") === "replaced",
   );
+  const { warnings, ...links } = await edgeChanges(
+    rows,
+    item,
+    given,
+    common,
+    base ?? history.made,
+    { stated, overwrite },
+  );
   const changes = {
     parts,
-    ...(await edgeChanges(rows, item, given, common, base ?? history.made, { stated, overwrite })),
+    ...links,
     notes: await newNotes(rows, id, given),
   };
   const open = changed
@@ -137,9 +154,19 @@ export async function merge(
   const isCurrent =
     base === history.last && (base.said !== undefined || given.origin !== undefined);
   const isNew = bringsNews || isStranger || (isCurrent && !isSameLine(history.last.said, said));
+  const isPast =
+    !isNew &&
+    !exported &&
+    base !== history.last &&
+    differing(history.last.digests, there).length > 0;
+  if (isPast && base?.said && isSameLine(base.said, said))
+    warnings.push(
+      `the line of ${quote(id)} is one that a later import has overtaken; to go back to it, overwrite`,
+    );
   const update = { id, given, file, ...changes, values: sidesOf(ours, file, parts) };
   return {
     update: isNew ? { ...update, said } : update,
+    warnings,
     conflicts: grouped(id, verdicts, ours, file),
   };
 }
@@ -274,10 +301,27 @@ async function edgeChanges(
   common: Content,
   base: Base,
   { stated, overwrite }: MergeOptions,
-): Promise<Record<"link" | "unlink", Link[]>> {
+): Promise<{ link: Link[]; unlink: Link[]; warnings: string[] }> {
+  const warnings: string[] = [];
   const [link, unlink]: [Link[], Link[]] = [[], []];
   for (const edge of linksOf(id, given)) {
-    if (!(await isMissing(rows, edge))) continue;
+    if (!(await isAbsent(rows, edge))) continue;
+    const standIn: Link = { ...edge, kind: "related" };
+    if (
+      common.edges.has(nameOf(edge)) &&
+      (await rows.get(edges, edgeKey(standIn))) &&
+      !(await wasUnlinked(rows, edge))
+    ) {
+      if (await isLiveDeadlock(rows, edge))
+        warnings.push(
+          `${describe(edge)} would deadlock, and is here as related; unlink an edge of the loop`,
+        );
+      else {
+        link.push(edge);
+        unlink.push(standIn);
+      }
+      continue;
+    }
     // One that both sides had was unlinked here. One to an item that came later never was.
     const other = itemStream(edge.from === id ? edge.to : edge.from);
     const madeAt = (await first(rows.source.stream(rows.scope, other, 0)))?.seq ?? 0;
@@ -287,7 +331,14 @@ async function edgeChanges(
   }
   for (const [name, edge] of common.edges)
     if (!stated.has(name) && (await rows.get(edges, edgeKey(edge)))) unlink.push(edge);
-  return { link, unlink };
+  return { link, unlink, warnings };
+}
+
+async function wasUnlinked(rows: Rows, edge: Link): Promise<boolean> {
+  const stream = itemStream(edge.kind === "blocks" ? edge.to : edge.from);
+  for await (const event of rows.source.stream(rows.scope, stream, 0))
+    if (EdgeUnlinked.is(event) && nameOf(event.data) === nameOf(edge)) return true;
+  return false;
 }
 
 /** Told apart by what they say, since a tracker numbers them anew. Evidence never changes, so an edited one is added. */

@@ -35,106 +35,154 @@ import { applyUpdate, removeEdges } from "./import-update.ts";
 
 export { importItems as import };
 
+const importInput = z.strictObject({
+  items: field.listOf(importedItem, limits.transactionEvents),
+  update: z.boolean().optional().describe("bring the items that are there up to these"),
+  overwrite: z
+    .boolean()
+    .optional()
+    .describe("update, and undo every change here that the file lacks"),
+  resolve: z
+    .enum(["theirs", "ours"])
+    .optional()
+    .describe("update, and give each conflict to the file's side or to this one"),
+  otherLines: field
+    .listOf(z.strictObject({ id: field.id, line: field.json }), limits.transactionEvents)
+    .default([])
+    .describe("lines that make no item, for an export to give back; null drops one"),
+  onProgress: field.callback<(progress: Progress) => void>().optional(),
+});
+
 const importItems = operation({
   name: "items.import",
   kind: "command",
   right: "admin",
   summary: "Add many items and their edges, in any order, in one transaction",
   args: ["items"],
-  input: z.strictObject({
-    items: field.listOf(importedItem, limits.transactionEvents),
-    update: z.boolean().optional().describe("bring the items that are there up to these"),
-    overwrite: z
-      .boolean()
-      .optional()
-      .describe("update, and undo every change here that the file lacks"),
-    resolve: z
-      .enum(["theirs", "ours"])
-      .optional()
-      .describe("update, and give each conflict to the file's side or to this one"),
-    otherLines: field
-      .listOf(z.strictObject({ id: field.id, line: field.json }), limits.transactionEvents)
-      .default([])
-      .describe("lines that make no item, for an export to give back; null drops one"),
-    onProgress: field.callback<(progress: Progress) => void>().optional(),
-  }),
+  input: importInput,
   output: reportSchema,
   isBulk: (input) => input.items.length > bulkSize,
   async run(core, input): Promise<ImportReport> {
-    const { overwrite } = input;
-    if (overwrite && input.resolve)
+    if (input.overwrite && input.resolve)
       throw new FoldworkError("invalid_input", "items.import: give overwrite or resolve, not both");
-    const winner = overwrite ? "theirs" : input.resolve;
-    const isUpdate = input.update || winner !== undefined;
-    const ripple = new Ripple(core);
-    const added = new Set<string>();
-    const existing = new Map<string, Given>();
-    const links: Link[] = [];
-    /** The lines to keep as a base for the next import. */
-    const bases: Said[] = [];
-    const total = input.items.length * 2;
-    // Numbered ids go last, so that they move past every id in the file.
-    const entries = [...input.items.entries()].sort(
-      ([, a], [, b]) => Number(a.id === undefined) - Number(b.id === undefined),
-    );
-    const each = core.rows.preloading(entries, ([, item]) => rowsForNew(item));
-    for await (const [done, [index, item]] of each) {
-      input.onProgress?.({ done, total });
-      const id = await idFor(core, item);
-      if (await core.rows.get(items, id)) {
-        if (!added.has(id)) existing.set(id, item);
-        continue;
-      }
-      await addImported(core, ripple, id, item).catch((error: unknown) => {
-        throw atIndex(error, index);
-      });
-      added.add(id);
-      if (item.origin !== undefined) bases.push(saidBy(id, item));
-      for (const edge of linksOf(id, item)) links.push(edge);
-    }
-    const merges: Merge[] = [];
-    const stated = await statedLinks(core.rows, isUpdate ? existing : [], isUpdate ? links : []);
-    for (const [id, given] of isUpdate ? existing : [])
-      merges.push(await merge(core.rows, id, given, { stated, winner, overwrite }));
-    const updates = merges.flatMap(({ update }) => update ?? []);
-    const conflicts = merges.flatMap((one) => one.conflicts);
-    for (const update of updates) {
-      await removeEdges(core, ripple, update);
-      for (const edge of update.link) links.push(edge);
-      if (update.said) bases.push(update.said);
-    }
-    const linked = await addEdges(core, ripple, links, added, (share) =>
-      input.onProgress?.({ done: Math.floor((total * (1 + share)) / 2), total }),
-    );
-    const changing = updates.filter((update) => fieldsOf(update).length > 0);
-    for (const update of changing) {
-      await applyUpdate(core, ripple, update).catch((error: unknown) => {
-        throw atIndex(error, input.items.indexOf(update.given));
-      });
-    }
-    await ripple.finish();
-    const differences = isUpdate ? [] : await describeDifferences(core, existing, links);
-    const passedOver = merges.flatMap(({ warning }) => warning ?? []);
-    const warnings = [...differences, ...passedOver, ...linked.warnings];
-    for (const said of bases) warnings.push(...(await recordBase(core, said)));
+    const isUpdate = Boolean(input.update || input.overwrite || input.resolve);
+    const [first = [], ...later] = isUpdate ? roundsOf(input.items) : [[...input.items.entries()]];
+    let report = await importRound(core, input, first, isUpdate);
+    for (const round of later)
+      report = together(report, await importRound(core, input, round, true));
     await core.emit(input.otherLines.map((one) => LineKept.of(one)));
-    input.onProgress?.({ done: total, total });
-    const updated = changing.map((update) => ({
-      id: update.id,
-      fields: fieldsOf(update),
-      values: update.values,
-    }));
-    return {
-      ...{
-        items: added.size,
-        edges: linked.edges,
-        existing: input.items.length - added.size,
-        warnings,
-      },
-      ...(isUpdate && { updated, conflicts }),
-    };
+    return report;
   },
 });
+
+type Entry = [index: number, item: Given];
+
+/** An id that comes several times, as after a union merge, has its lines merged one after another, oldest first. */
+function roundsOf(all: readonly Given[]): Entry[][] {
+  const byId = new Map<string | number, Entry[]>();
+  for (const entry of all.entries()) {
+    const key = entry[1].id ?? entry[0];
+    if (!byId.get(key)?.push(entry)) byId.set(key, [entry]);
+  }
+  const timeOf = ([, { updatedAt }]: Entry): number => Date.parse(updatedAt ?? "") || 0;
+  const lines = [...byId.values()].map((own) => own.sort((a, b) => timeOf(a) - timeOf(b)));
+  const most = lines.reduce((count, own) => Math.max(count, own.length), 1);
+  // Every round has every item that has an id, since an edge may be stated on either end's line.
+  return Array.from({ length: most }, (_, round) =>
+    lines.flatMap((own) => {
+      const entry = own[Math.min(round, own.length - 1)];
+      return entry && (round === 0 || entry[1].id !== undefined) ? [entry] : [];
+    }),
+  );
+}
+
+/** A conflict that is still unresolved is reported again by the later round. */
+function together(before: ImportReport, after: ImportReport): ImportReport {
+  const settled = before.conflicts?.filter(({ outcome }) => outcome === "replaced") ?? [];
+  return {
+    ...before,
+    edges: before.edges + after.edges,
+    warnings: [...new Set([...before.warnings, ...after.warnings])],
+    updated: [...(before.updated ?? []), ...(after.updated ?? [])],
+    conflicts: [...settled, ...(after.conflicts ?? [])],
+  };
+}
+
+async function importRound(
+  core: Core,
+  input: z.output<typeof importInput>,
+  round: readonly Entry[],
+  isUpdate: boolean,
+): Promise<ImportReport> {
+  const { overwrite } = input;
+  const winner = overwrite ? "theirs" : input.resolve;
+  const ripple = new Ripple(core);
+  const added = new Set<string>();
+  const existing = new Map<string, Given>();
+  const links: Link[] = [];
+  /** The lines to keep as a base for the next import. */
+  const bases: Said[] = [];
+  const total = round.length * 2;
+  // Numbered ids go last, so that they move past every id in the file.
+  const entries = round.toSorted(
+    ([, a], [, b]) => Number(a.id === undefined) - Number(b.id === undefined),
+  );
+  const each = core.rows.preloading(entries, ([, item]) => rowsForNew(item));
+  for await (const [done, [index, item]] of each) {
+    input.onProgress?.({ done, total });
+    const id = await idFor(core, item);
+    if (await core.rows.get(items, id)) {
+      if (!added.has(id)) existing.set(id, item);
+      continue;
+    }
+    await addImported(core, ripple, id, item).catch((error: unknown) => {
+      throw atIndex(error, index);
+    });
+    added.add(id);
+    if (item.origin !== undefined) bases.push(saidBy(id, item));
+    for (const edge of linksOf(id, item)) links.push(edge);
+  }
+  const merges: Merge[] = [];
+  const stated = await statedLinks(core.rows, isUpdate ? existing : [], isUpdate ? links : []);
+  for (const [id, given] of isUpdate ? existing : [])
+    merges.push(await merge(core.rows, id, given, { stated, winner, overwrite }));
+  const updates = merges.flatMap(({ update }) => update ?? []);
+  const conflicts = merges.flatMap((one) => one.conflicts);
+  for (const update of updates) {
+    await removeEdges(core, ripple, update);
+    for (const edge of update.link) links.push(edge);
+    if (update.said) bases.push(update.said);
+  }
+  const linked = await addEdges(core, ripple, links, added, (share) =>
+    input.onProgress?.({ done: Math.floor((total * (1 + share)) / 2), total }),
+  );
+  const changing = updates.filter((update) => fieldsOf(update).length > 0);
+  for (const update of changing) {
+    await applyUpdate(core, ripple, update).catch((error: unknown) => {
+      throw atIndex(error, input.items.indexOf(update.given));
+    });
+  }
+  await ripple.finish();
+  const differences = isUpdate ? [] : await describeDifferences(core, existing, links);
+  const passedOver = merges.flatMap((one) => one.warnings ?? []);
+  const warnings = [...differences, ...passedOver, ...linked.warnings];
+  for (const said of bases) warnings.push(...(await recordBase(core, said)));
+  input.onProgress?.({ done: total, total });
+  const updated = changing.map((update) => ({
+    id: update.id,
+    fields: fieldsOf(update),
+    values: update.values,
+  }));
+  return {
+    ...{
+      items: added.size,
+      edges: linked.edges,
+      existing: input.items.length - added.size,
+      warnings,
+    },
+    ...(isUpdate && { updated, conflicts }),
+  };
+}
 
 export const origin = query({
   name: "items.origin",
