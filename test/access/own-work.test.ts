@@ -33,7 +33,7 @@ describe.each(stores)("over HTTP on $name", (store) => {
     const a = await caller("agent:a", "work");
     await engine.items.createMany([
       { id: "watched", title: "Watched", priority: "high" },
-      { id: "other", title: "Other" },
+      { id: "other", title: "Other", assignedTo: "agent:a" },
     ]);
     await engine.attention.bind({ target: "agent:a", itemId: "watched", mode: "observe" });
     const { head } = await engine.status();

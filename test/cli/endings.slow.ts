@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ItemAttemptFailed, ItemReleased } from "foldwork";
 import { expect, test } from "vitest";
+import { commandOn } from "../support/cli.ts";
 import { serving } from "../support/http.ts";
 import { startCli } from "../support/processes.ts";
 import { sqliteStore, tempFolder } from "../support/stores.ts";
@@ -127,4 +128,20 @@ test("serve and work drive schedules, and serve --read-only writes nothing", asy
   await serving(site.address);
   await due("second");
   await expect.poll(() => engine.items.counts(), { timeout: 10_000 }).toMatchObject({ open: 1 });
+});
+
+test("a claim and a program are told how the last attempt ended", async () => {
+  const site = await sqliteStore.site();
+  const { items } = await site.open({ clock: undefined });
+  const { text } = commandOn(site.address);
+  await items.create({ id: "x", title: "X", retry: { initialMs: 1 } });
+  await text("claim", "--owner", "a");
+  await text("fail", "x", "--owner", "a", "--reason", "no disk");
+  expect(await text("claim", "--owner", "b")).toContain('by "a" failed, reason: "no disk"');
+  await text("release", "x", "--owner", "b");
+  await startCli(["work", "--db", site.address, "--owner", "c", "--until-idle", "--", "cat"])
+    .exited;
+  expect((await items.get("x")).output.setbacks).toEqual([
+    { kind: "failed", owner: "a", reason: "no disk" },
+  ]);
 });

@@ -62,6 +62,16 @@ function describe({ id, status, lease, retryAt, unwinding }: Item): string {
 
 const created: Special<Item> = { ...saying(({ id }: Item) => id), whenMissing: "create" };
 
+const claimed: Special<Item> = {
+  async print(item, { view, out, input }) {
+    const isAgain = item.attempts > 0 || item.rejection !== null;
+    const isHere = !input.allNamespaces && !input.allRealms;
+    const { text = "" } = isAgain && isHere && !out.json ? await view.items.context(item.id) : {};
+    const earlier = text.split("\n").filter((line) => line.startsWith("An earlier attempt"));
+    await out.value(item, describe(item), ...earlier);
+  },
+};
+
 const evidence: Printer<Evidence> = {
   noun: "note",
   columns: {
@@ -248,6 +258,8 @@ export const items: Presentation = {
       describe,
       ({ status = "completed" }) => status !== "completed",
     ),
+    "items.claim": claimed,
+    "items.claimNext": claimed,
     "items.finish": byOwner,
     "items.submit": byOwner,
     "items.fail": byOwner,

@@ -81,7 +81,9 @@ export async function work(
   ): Promise<boolean> {
     const { id } = item;
     const { items } = engine.scope({ realm: item.realm, namespace: item.namespace });
-    const input = { item, inputs: await items.inputs(id) };
+    const isAgain = item.attempts > 0 || item.rejection !== null;
+    const setbacks = isAgain ? (await items.context(id)).setbacks : undefined;
+    const input = { item, inputs: await items.inputs(id), setbacks };
     const late = timeout === undefined ? [] : [AbortSignal.timeout(timeout)];
     const ending = await runProgram(
       words,

@@ -64,14 +64,13 @@ export function withinBindings<Own extends Operation>(operation: Own, owner: str
   return { ...operation, run };
 }
 
-/** Passes over the items that the owner's bindings keep it from claiming. */
+/** Finds the items assigned to the owner too, and passes over the items that the owner's bindings keep it from claiming. */
 function searchingAs<Own extends Operation>(operation: Own, owner: string): Own {
   async function allowsBound(rows: Rows, { id }: Item): Promise<boolean> {
     const binding = await bindingOf(rows, owner, id);
     return !binding || allows(binding, "items.claim");
   }
-  const narrowed = (input: unknown): Search =>
-    Object.assign({ allowsBound }, input) satisfies Search;
+  const narrowed = (input: unknown): Search => Object.assign({ allowsBound, owner }, input);
   const search: Operation = operation;
   if (search.kind === "query")
     return { ...operation, run: (rows: Rows, input: unknown) => search.run(rows, narrowed(input)) };
