@@ -75,7 +75,7 @@ describe("lint", () => {
 
   test.each([
     ["machines", "modules/attention/commands.ts", "../items/commands.ts"],
-    ["machines", "modules/edges/ripple.ts", "../items/rules.ts"],
+    ["machines", "modules/edges/propagator.ts", "../items/rules.ts"],
     ["engine", "runs/api.ts", "../workers/loop.ts"],
   ])("allows in %s/%s an import of %s", (name, file, imported) => {
     expect(problemOf(name, file, imported)).toBeUndefined();

@@ -145,11 +145,11 @@ describe.each(stores)("jobs on $name", (store) => {
         reads++;
         return connection.read(...given);
       },
-      glance:
-        connection.glance &&
+      readInOneTrip:
+        connection.readInOneTrip &&
         ((asked) => {
           reads++;
-          return connection.glance(asked);
+          return connection.readInOneTrip(asked);
         }),
     }));
     const waiter = await site.open({ store: counting });

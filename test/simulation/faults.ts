@@ -94,7 +94,8 @@ export function faulty(store, sim, host) {
   return intercepted(store, (connection) => ({
     head: () => enter().then(() => connection.head()),
     events: (query) => enter().then(() => connection.events(query)),
-    glance: connection.glance && ((asked) => enter().then(() => connection.glance(asked))),
+    readInOneTrip:
+      connection.readInOneTrip && ((asked) => enter().then(() => connection.readInOneTrip(asked))),
     read: (use, ...rest) =>
       enter().then(() => connection.read((snapshot) => use(behind(snapshot, hazard)), ...rest)),
     write: (...parts) => write(connection, ...parts),

@@ -29,7 +29,8 @@ export function witnessed(store, sim, host?) {
   }
 
   return intercepted(store, (connection) => ({
-    glance: connection.glance && ((asked) => connection.glance(asked).then(timed)),
+    readInOneTrip:
+      connection.readInOneTrip && ((asked) => connection.readInOneTrip(asked).then(timed)),
     read: (use, ...rest) => connection.read((snapshot) => use(timed(snapshot)), ...rest),
     write: (...parts) => write(connection, ...parts),
   }));

@@ -27,7 +27,7 @@ function link(details = { unreachable: true }) {
           state.cut ? fail() : connection[name](...parts);
       return {
         ...{ head: gated("head"), events: gated("events"), read: gated("read") },
-        glance: connection.glance && gated("glance"),
+        readInOneTrip: connection.readInOneTrip && gated("readInOneTrip"),
         async write(...parts) {
           const result = await gated("write")(...parts);
           if (!state.losesAnswers) return result;

@@ -4,13 +4,13 @@ import type { ScopedEngine, Worker } from "@foldwork/engine";
 import { warn } from "./output.ts";
 import { messageOf } from "./text.ts";
 
-export interface Reach {
+export interface ReachFlags {
   readonly allNamespaces?: boolean;
   readonly allRealms?: boolean;
 }
 
 /** Resolves once what is due now has been delivered. */
-export async function driveSchedules(engine: ScopedEngine, reach: Reach): Promise<Worker> {
+export async function driveSchedules(engine: ScopedEngine, reach: ReachFlags): Promise<Worker> {
   const worker = engine.workers.schedules({ owner: "cli", ...reach });
   worker.errors.subscribe((error) => warn(messageOf(error)));
   await Promise.race([worker["~rested"]?.(), new Promise((tell) => worker.errors.subscribe(tell))]);

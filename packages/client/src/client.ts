@@ -11,8 +11,8 @@ import type {
 import { operations } from "@foldwork/engine/catalogue";
 import { FoldworkError, refuseUnknownKeys, toJson, waitsUpToTimeout } from "@foldwork/events";
 import { Observable } from "rxjs";
-import { type Reading, readEvents } from "./feed.ts";
-import { type Call, type Modules, modulesOver } from "./modules.ts";
+import { type RemoteFeedOptions, readEvents } from "./feed.ts";
+import { type CallByName, type Modules, modulesOver } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";
 import type { Outgoing } from "./transport.ts";
 import { type ClientOptions, Transport } from "./transport.ts";
@@ -52,7 +52,7 @@ export function connect(options: ClientOptions): Client {
   const call = callOver(transport);
   const caller = async (): Promise<Awaited<ReturnType<Client["caller"]>> & { head: number }> =>
     Object(await transport.json({ path: "caller" }));
-  const feed = (reading: Reading = {}): Observable<LoggedEvent> =>
+  const feed = (reading: RemoteFeedOptions = {}): Observable<LoggedEvent> =>
     new Observable((subscriber) => {
       const life = new AbortController();
       const follow = async (): Promise<void> => {
@@ -81,7 +81,7 @@ export function connect(options: ClientOptions): Client {
         );
       const past = callOver(transport, seq);
       const through = seq;
-      async function* events(reading: Reading): AsyncGenerator<unknown, void> {
+      async function* events(reading: RemoteFeedOptions): AsyncGenerator<unknown, void> {
         for await (const event of readEvents(transport, { ...reading, follow: false })) {
           if (event.transactionEnd > through) return;
           yield event;
@@ -90,7 +90,8 @@ export function connect(options: ClientOptions): Client {
       return { ...modulesOver(past), "~call": past, seq, events: events as View["events"] };
     },
     // The filter lets through only the types that it names, which the compiler cannot follow.
-    events: ((reading: Reading = {}) => readEvents(transport, reading)) as Client["events"],
+    events: ((reading: RemoteFeedOptions = {}) =>
+      readEvents(transport, reading)) as Client["events"],
     feed: feed as Client["feed"],
     transaction: async (operations, own) =>
       Object(await post(transport, "transaction", { operations }, own, true)),
@@ -106,7 +107,7 @@ export function connect(options: ClientOptions): Client {
   };
 }
 
-function callOver(transport: Transport, at?: number): Call {
+function callOver(transport: Transport, at?: number): CallByName {
   return async (name, input, options) => {
     const general = name.replace(/^(records|projections)\..+(?=\.\w+$)/, "$1.{name}");
     const known = operations.find((one) => one.name === general);

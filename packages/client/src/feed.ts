@@ -7,7 +7,7 @@ import { FoldworkError, lifter, parseFrozen, throwIfAborted } from "@foldwork/ev
 import type { Transport } from "./transport.ts";
 import { beforeRetry } from "./transport.ts";
 
-export interface Reading {
+export interface RemoteFeedOptions {
   readonly after?: number;
   readonly afterHash?: string;
   readonly types?: readonly EventType[];
@@ -25,7 +25,7 @@ const silenceMs = 60_000;
 
 export async function* readEvents(
   transport: Transport,
-  reading: Reading,
+  reading: RemoteFeedOptions,
 ): AsyncGenerator<LoggedEvent, void> {
   const {
     after: first = 0,

@@ -4,7 +4,7 @@ import type { CommandOptions, ScopedEngine, Tx } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
 import { enqueueingDefinitions, readArguments } from "@foldwork/events";
 
-export type Call = ScopedEngine["~call"];
+export type CallByName = ScopedEngine["~call"];
 type Method = (...given: unknown[]) => Promise<unknown>;
 type Named = string | { readonly name: string; readonly version?: number };
 
@@ -36,7 +36,7 @@ export interface Modules
 
 const nameOf = (named: Named): string => (typeof named === "string" ? named : named.name);
 
-export function modulesOver(call: Call): Modules {
+export function modulesOver(call: CallByName): Modules {
   function methods(
     module: string,
     own = "",

@@ -11,13 +11,13 @@ import type {
 import { operations } from "@foldwork/engine/catalogue";
 import {
   beforeEnding,
-  type Ending,
   ErrorChannel,
   firstOf,
+  LeasedExecution,
+  type LeaseEnding,
   reporterOf,
   type Site,
   sleep,
-  Tenure,
   Time,
   Tracing,
   WorkerLoop,
@@ -44,7 +44,7 @@ export type RemoteWorkerOptions = Partial<WorkerOptions> &
 export type RemoteHandler = (item: ClaimedItem, context: RemoteContext) => unknown;
 
 /** The modules in a scope, with a retry time of their own. */
-export type Reach = (options: Partial<ClientOptions>) => Modules;
+export type ModulesIn = (options: Partial<ClientOptions>) => Modules;
 
 type RemoteSite = Site & { readonly transport: Transport };
 
@@ -53,14 +53,14 @@ const waitMs = 25_000;
 const checkMs = 2000;
 const forEver = Number.POSITIVE_INFINITY;
 
-export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
-  readonly #reach: Reach;
+export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker {
+  readonly #reach: ModulesIn;
   readonly #site: RemoteSite;
   readonly #filter: object;
   readonly #handler: RemoteHandler;
 
   constructor(
-    reach: Reach,
+    reach: ModulesIn,
     options: RemoteWorkerOptions,
     handler: RemoteHandler,
     transport: Transport,
@@ -123,7 +123,7 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
         signal.aborted ? this.#answerTo(claim.requestId) : Promise.reject(error),
       );
     for (const item of claimed)
-      this.start(new RemoteTenure(this.#site, this.#reach, item), (held) =>
+      this.start(new RemoteExecution(this.#site, this.#reach, item), (held) =>
         held.call(this.#handler),
       );
     const freed = claimed.length === 0 && rest();
@@ -136,7 +136,7 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
     return false;
   }
 
-  protected async check(held: readonly RemoteTenure[]): Promise<void> {
+  protected async check(held: readonly RemoteExecution[]): Promise<void> {
     await Promise.all(held.map((one) => one.check()));
   }
 
@@ -155,7 +155,7 @@ export class RemoteWorker extends WorkerLoop<RemoteTenure> implements Worker {
 }
 
 /** An item's first event has the context of the trace that made it. */
-function traced(reach: Reach, handler: RemoteHandler): RemoteHandler {
+function traced(reach: ModulesIn, handler: RemoteHandler): RemoteHandler {
   return async (item, context) => {
     const { realm, namespace, id, job = "items" } = item;
     const { rows } = await reach({ realm, namespace }).items.history(id, { limit: 1 });
@@ -171,11 +171,11 @@ function traced(reach: Reach, handler: RemoteHandler): RemoteHandler {
   };
 }
 
-class RemoteTenure extends Tenure<ClaimedItem> {
+class RemoteExecution extends LeasedExecution<ClaimedItem> {
   readonly #items: (retryMs: number) => Modules["items"];
   readonly #site: RemoteSite;
 
-  constructor(site: RemoteSite, reach: Reach, item: ClaimedItem) {
+  constructor(site: RemoteSite, reach: ModulesIn, item: ClaimedItem) {
     super(site, item);
     this.#items = (retryMs) =>
       reach({ realm: item.realm, namespace: item.namespace, retryMs }).items;
@@ -224,7 +224,7 @@ class RemoteTenure extends Tenure<ClaimedItem> {
     });
   }
 
-  protected send(ending: Ending, signal: AbortSignal): Promise<unknown> {
+  protected send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown> {
     const [items, { id, lease }] = [this.#items(forEver), this.work];
     const held = { token: lease.token, signal };
     if (ending === "complete") return items.finish(id, held);

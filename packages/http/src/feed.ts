@@ -9,7 +9,7 @@ const chunkChars = 64 * 1024;
 const encoder = new TextEncoder();
 
 /** A stretch of the log that has been checked, so a refusal comes before the first byte. */
-export interface Reading {
+export interface FeedRequest {
   readonly head: number;
   hashAt(seq: number): Promise<string | undefined>;
   events(more?: { follow: true; signal: AbortSignal }): AsyncGenerator<LoggedEvent, void>;
@@ -17,12 +17,12 @@ export interface Reading {
 }
 
 /** Where a page ends, and how many matches before that it begins. */
-export interface Ending {
+export interface FeedEnd {
   readonly last?: number;
   readonly through?: number;
 }
 
-export function endingOf(parameters: Parameters): Ending {
+export function endingOf(parameters: Parameters): FeedEnd {
   const last = parameters.number("last");
   if (last === 0 || (last ?? 0) > pageBounds.mostRows)
     throw refuse("last", `must be from 1 to ${pageBounds.mostRows}`);
@@ -35,8 +35,8 @@ export async function readingOf(
   parameters: Parameters,
   lastEventId: string | null,
   isShown: (event: LoggedEvent) => boolean,
-  { last, through = Number.POSITIVE_INFINITY }: Ending = {},
-): Promise<Reading> {
+  { last, through = Number.POSITIVE_INFINITY }: FeedEnd = {},
+): Promise<FeedRequest> {
   const format = parameters.text("format") ?? "foldwork";
   if (format !== "foldwork" && format !== "cloudevents") {
     throw refuse("format", "must be foldwork or cloudevents");
@@ -83,7 +83,7 @@ export async function readingOf(
 }
 
 /** `through` is where to carry on from, also when nothing matched. */
-export async function eventPage(reading: Reading, limit = pageBounds.rows): Promise<Response> {
+export async function eventPage(reading: FeedRequest, limit = pageBounds.rows): Promise<Response> {
   if (limit === 0) throw refuse("limit", "must be at least 1");
   if (limit > pageBounds.mostRows) {
     throw new FoldworkError("limit_exceeded", `a page holds at most ${pageBounds.mostRows} rows`);
@@ -117,7 +117,7 @@ interface Streaming {
 
 /** Nothing is read from the log until the socket asks for more, so a client that stalls costs one page. */
 export function eventStream(
-  reading: Reading,
+  reading: FeedRequest,
   { keepAliveMs, life, describe }: Streaming,
 ): Response {
   const events = reading.events({ follow: true, signal: life.signal });

@@ -3,7 +3,7 @@
 
 import type { Modules } from "./api.ts";
 import type { modules } from "./catalogue.ts";
-import type { CommandOptions } from "./kernel/core.ts";
+import type { CommandOptions } from "./kernel/command-context.ts";
 import type { Declaration } from "./kernel/operation.ts";
 import type { BindingHandle } from "./modules/attention/act.ts";
 import type { NamedJobs } from "./modules/jobs/api.ts";

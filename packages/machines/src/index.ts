@@ -3,7 +3,7 @@ export * from "./api.ts";
 export * from "./catalogue.ts";
 export * from "./command.ts";
 export * from "./kernel/checks.ts";
-export * from "./kernel/core.ts";
+export * from "./kernel/command-context.ts";
 export { first } from "./kernel/due.ts";
 export { isolated } from "./kernel/faults.ts";
 export * from "./kernel/lease.ts";

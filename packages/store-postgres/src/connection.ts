@@ -4,10 +4,10 @@ import {
   type Application,
   type Connection,
   type EventQuery,
-  type Foreseen,
-  type Foresight,
   Lineage,
   Pool,
+  type Prefetch,
+  type Prefetched,
   type Probe,
   type Scratch,
   type State,
@@ -24,12 +24,12 @@ import { listenOn } from "./hints.ts";
 import { readEvents, readStubs, scopesIn } from "./log.ts";
 import type { Opened } from "./migrate.ts";
 import { addViews, migrate } from "./migrate.ts";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { Server, type Settings } from "./server.ts";
 import { readFact, readHead, Session } from "./session.ts";
 import { db, ownSchema, selection } from "./statement.ts";
 import { sweep } from "./table.ts";
 import { refuseNearMisses } from "./url.ts";
-import type { Wire } from "./wire.ts";
 
 const mostProbes = 256;
 
@@ -55,8 +55,8 @@ export async function connect(
   if (typeof settings.server === "string") refuseNearMisses(settings.server);
   const server = await Server.at(settings);
   try {
-    const opened = await server.commitPlain((wire) =>
-      migrate(wire, { create: settings.create, migration, views }),
+    const opened = await server.commitPlain((pipeline) =>
+      migrate(pipeline, { create: settings.create, migration, views }),
     );
     if (!opened.created) await addViews(server, views);
     return new PostgresConnection(opened, server);
@@ -90,54 +90,58 @@ class PostgresConnection implements Connection {
   }
 
   head(): Promise<number> {
-    return this.#asking((wire) => readHead(wire, this.lineage));
+    return this.#asking((pipeline) => readHead(pipeline, this.lineage));
   }
 
   scopes(after: number, through: number): Promise<Scope[]> {
-    return this.#asking((wire) => wire.read(scopesIn({ after, through })));
+    return this.#asking((pipeline) => pipeline.read(scopesIn({ after, through })));
   }
 
   events(query: EventQuery): Promise<StoredEvent[]> {
-    return this.#asking((wire) => readEvents(wire, query));
+    return this.#asking((pipeline) => readEvents(pipeline, query));
   }
 
   stubs(query: EventQuery): Promise<Stub[]> {
-    return this.#asking((wire) => readStubs(wire, query));
+    return this.#asking((pipeline) => readStubs(pipeline, query));
   }
 
   fact(name: string): Promise<string | undefined> {
-    return this.#asking((wire) => readFact(wire, name));
+    return this.#asking((pipeline) => readFact(pipeline, name));
   }
 
   /** Those that are asked for in one turn share a statement, which is sent after the last of them. */
-  async glance(probes: readonly Probe[]): Promise<{ state: State; foreseen: Foreseen }> {
+  async readInOneTrip(probes: readonly Probe[]): Promise<{ state: State; prefetched: Prefetched }> {
     if (!this.#gathering || this.#gathering.probes.length >= mostProbes) {
       const all: Probe[] = [];
       const answer = new Promise((resolve) => process.nextTick(resolve)).then(() => {
         if (this.#gathering?.probes === all) this.#gathering = undefined;
-        return this.#asking((wire) => Session.begin(wire, this.lineage, { head: 0, probes: all }));
+        return this.#asking((pipeline) =>
+          Session.begin(pipeline, this.lineage, { head: 0, probes: all }),
+        );
       });
       this.#gathering = { probes: all, answer };
     }
     const end = this.#gathering.probes.push(...probes);
-    const { state, foreseen = [] } = (await this.#gathering.answer).transaction;
-    return { state, foreseen: foreseen.slice(end - probes.length, end) };
+    const { state, prefetched = [] } = (await this.#gathering.answer).transaction;
+    return { state, prefetched: prefetched.slice(end - probes.length, end) };
   }
 
   read<T>(use: (snapshot: StoreSnapshot) => Promise<T>, long?: "long"): Promise<T> {
     const read = (): Promise<T> =>
-      this.#reading(async (wire) => use((await Session.begin(wire, this.lineage)).transaction));
+      this.#reading(async (pipeline) =>
+        use((await Session.begin(pipeline, this.lineage)).transaction),
+      );
     return long ? this.#longReaders.use(read) : read();
   }
 
   async write<T>(
     use: (transaction: Transaction) => Promise<T>,
     long?: "long",
-    foresight?: Foresight,
+    prefetch?: Prefetch,
   ): Promise<T> {
     const { result, dropped } = await this.#writer.use(() =>
-      this.#server.transact(long ? "long write" : "write", async (wire) => {
-        const session = await Session.begin(wire, this.lineage, foresight);
+      this.#server.transact(long ? "long write" : "write", async (pipeline) => {
+        const session = await Session.begin(pipeline, this.lineage, prefetch);
         const result = await use(session.transaction);
         // Within the transaction, NOTIFY would make the commits of the whole server take turns.
         await session.commit({ text: `notify ${this.#channel}, '${this.#sender}'` });
@@ -170,11 +174,13 @@ class PostgresConnection implements Connection {
   }
 
   sizeBytes(): Promise<number> {
-    return this.#reading(async (wire) => Number((await wire.read(readSize()))[0]?.bytes));
+    return this.#reading(async (pipeline) => Number((await pipeline.read(readSize()))[0]?.bytes));
   }
 
   async otherTables(): Promise<string[]> {
-    return (await this.#asking((wire) => wire.read(readOtherTables()))).map(({ name }) => name);
+    return (await this.#asking((pipeline) => pipeline.read(readOtherTables()))).map(
+      ({ name }) => name,
+    );
   }
 
   /** Dead rows and the WAL are the server's, and so its operator's. */
@@ -198,11 +204,11 @@ class PostgresConnection implements Connection {
   }
 
   /** For what needs one statement, and so one round trip. */
-  #asking<T>(ask: (wire: Wire) => Promise<T>): Promise<T> {
-    return this.#reading((wire) => wire.only(() => ask(wire)));
+  #asking<T>(ask: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
+    return this.#reading((pipeline) => pipeline.only(() => ask(pipeline)));
   }
 
-  #reading<T>(use: (wire: Wire) => Promise<T>): Promise<T> {
+  #reading<T>(use: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
     return this.#readers.use(() => this.#server.transact("read", use));
   }
 }

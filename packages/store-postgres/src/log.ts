@@ -8,9 +8,9 @@ import {
 } from "@foldwork/engine/port";
 import { forgettingStream, storeScope } from "@foldwork/events";
 import { and, desc, eq, gt, lte, or, type SQL, sql } from "drizzle-orm";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { events, stubs } from "./schema.ts";
 import { columnsOf, db, selection, slot, statement, unnest } from "./statement.ts";
-import type { Wire } from "./wire.ts";
 
 /** In the order of the table's columns. */
 const columns = {
@@ -80,8 +80,8 @@ const replaceData = statement(() =>
     .where(eq(events.seq, slot("seq"))),
 );
 
-export async function readStubs(wire: Wire, query: object): Promise<Stub[]> {
-  return (await wire.read(selectStubs(query))).map((row) => ({
+export async function readStubs(pipeline: PipelinedTransaction, query: object): Promise<Stub[]> {
+  return (await pipeline.read(selectStubs(query))).map((row) => ({
     ...row,
     kind: row.kind === "gap" ? "gap" : "redaction",
     first: Number(row.first),
@@ -90,24 +90,30 @@ export async function readStubs(wire: Wire, query: object): Promise<Stub[]> {
 }
 
 export async function rewriteLog(
-  wire: Wire,
+  pipeline: PipelinedTransaction,
   { dropStubs, putStubs, remove, replace }: Rewrite,
 ): Promise<void> {
-  await wire.writeAll(dropStubs, (some) => deleteStubs(columnsOf(some, { last: "int8" })));
-  await wire.writeAll(putStubs, (some) => insertStubs(columnsOf(some, stubColumns)));
-  await wire.writeAll(remove, (seqs) => deleteEvents({ seqs }));
-  for (const event of replace) await wire.write(replaceData(event));
+  await pipeline.writeAll(dropStubs, (some) => deleteStubs(columnsOf(some, { last: "int8" })));
+  await pipeline.writeAll(putStubs, (some) => insertStubs(columnsOf(some, stubColumns)));
+  await pipeline.writeAll(remove, (seqs) => deleteEvents({ seqs }));
+  for (const event of replace) await pipeline.write(replaceData(event));
 }
 
-export function appendEvents(wire: Wire, stored: readonly StoredEvent[]): Promise<void> {
-  return wire.writeAll(
+export function appendEvents(
+  pipeline: PipelinedTransaction,
+  stored: readonly StoredEvent[],
+): Promise<void> {
+  return pipeline.writeAll(
     stored,
     (some) => insert(columnsOf(some, columns)),
     ({ data }) => data.length,
   );
 }
 
-export async function readEvents(wire: Wire, query: EventQuery): Promise<StoredEvent[]> {
+export async function readEvents(
+  pipeline: PipelinedTransaction,
+  query: EventQuery,
+): Promise<StoredEvent[]> {
   const { realm, namespace, stream, types, descending, hashes, large, withForgetting } = query;
   const given = [realm, namespace, stream, types].map((value) => value !== undefined);
   const shape = JSON.stringify([given, descending, hashes, large, withForgetting]);
@@ -117,8 +123,8 @@ export async function readEvents(wire: Wire, query: EventQuery): Promise<StoredE
   const patterns = types?.map((type) => type.replaceAll("_", "\\_").replaceAll("*", "%"));
   const call = select({ ...query, patterns });
   const { read } = call;
-  // An object literal makes these wide rows faster than `wire.read` does.
-  return (await wire.readRaw(call)).map((row) => ({
+  // An object literal makes these wide rows faster than `pipeline.read` does.
+  return (await pipeline.readRaw(call)).map((row) => ({
     seq: Number(read.seq(row)),
     at: read.at(row),
     realm: read.realm(row),

@@ -4,12 +4,12 @@ import { format, needsMigration, requireFormat } from "@foldwork/engine/port";
 import { FoldworkError, hasCode } from "@foldwork/events";
 import { sql } from "drizzle-orm";
 import { migrations } from "./migrations.ts";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { store } from "./schema.ts";
 import type { Server } from "./server.ts";
 import { lostStoreRow } from "./session.ts";
 import { db, inline, inlineSelection, ownSchema } from "./statement.ts";
 import { createKeyIndex, createMissingViews, missingViews, replaceFormat1Views } from "./views.ts";
-import type { Wire } from "./wire.ts";
 
 interface Found {
   readonly schemaExists: boolean;
@@ -26,15 +26,15 @@ export interface Opened {
 
 /** Brings the tables up to date. A new store also gets `views`, and an up-to-date one is only read. */
 export async function migrate(
-  wire: Wire,
+  pipeline: PipelinedTransaction,
   {
     create,
     migration,
     views,
   }: { create: boolean; migration: MigrationPolicy; views: readonly string[] },
 ): Promise<Opened> {
-  const { schema, place } = wire.target;
-  const first = await inspect(wire);
+  const { schema, place } = pipeline.target;
+  const first = await inspect(pipeline);
   if (first.foundFormat < format && migration !== "always")
     throw needsMigration(place, first.foundFormat, "other processes may be using it");
   if (first.id !== undefined && first.applied >= migrations.length)
@@ -43,19 +43,19 @@ export async function migrate(
     throw new FoldworkError("not_found", `${place} holds no store`);
 
   // There is no row to lock yet. Whoever waited here finds the work done.
-  await wire.write(inline(sql`select pg_advisory_xact_lock(1181707364, hashtext(${schema}))`));
-  const { schemaExists, id = randomUUID(), applied, foundFormat } = await inspect(wire);
+  await pipeline.write(inline(sql`select pg_advisory_xact_lock(1181707364, hashtext(${schema}))`));
+  const { schemaExists, id = randomUUID(), applied, foundFormat } = await inspect(pipeline);
   if (applied >= migrations.length) return { id, foundFormat, created: false };
-  if (!schemaExists) await wire.write(inline(sql`create schema ${sql.identifier(schema)}`));
-  for (const text of migrations.slice(applied).flat()) await wire.write({ text });
+  if (!schemaExists) await pipeline.write(inline(sql`create schema ${sql.identifier(schema)}`));
+  for (const text of migrations.slice(applied).flat()) await pipeline.write({ text });
   const count = { migrations: migrations.length };
   const created = applied === 0;
   const record = created
     ? db.insert(store).values({ id, format, ...count })
     : db.update(store).set(count);
-  await wire.write(inline(record.getSQL()));
-  await wire.write(createKeyIndex(schema));
-  await (created ? createMissingViews(wire, views) : replaceFormat1Views(wire));
+  await pipeline.write(inline(record.getSQL()));
+  await pipeline.write(createKeyIndex(schema));
+  await (created ? createMissingViews(pipeline, views) : replaceFormat1Views(pipeline));
   return { id, foundFormat, created };
 }
 
@@ -66,14 +66,14 @@ export async function addViews(server: Server, names: readonly string[]): Promis
       may: sql<boolean>`current_setting('transaction_read_only') = 'off' and has_schema_privilege(oid, 'create')`,
     })
     .from(sql`pg_namespace where oid = ${ownSchema}`);
-  const add = async (wire: Wire): Promise<void> => {
-    if ((await missingViews(wire, names)).length === 0) return;
-    if ((await wire.read(inlineSelection(mayCreate)))[0]?.may !== "t") return;
+  const add = async (pipeline: PipelinedTransaction): Promise<void> => {
+    if ((await missingViews(pipeline, names)).length === 0) return;
+    if ((await pipeline.read(inlineSelection(mayCreate)))[0]?.may !== "t") return;
     // A writer makes the views that it lacks too, so they take turns.
-    await wire.write({
+    await pipeline.write({
       text: "set local lock_timeout = 500; select from foldwork_store for update",
     });
-    await createMissingViews(wire, names);
+    await createMissingViews(pipeline, names);
   };
   // Behind a long write, they are left to this engine's own first write.
   await server.commitPlain(add).catch((error: unknown) => {
@@ -81,8 +81,8 @@ export async function addViews(server: Server, names: readonly string[]): Promis
   });
 }
 
-async function inspect(wire: Wire): Promise<Found> {
-  const { schema, place } = wire.target;
+async function inspect(pipeline: PipelinedTransaction): Promise<Found> {
+  const { schema, place } = pipeline.target;
   const survey = db
     .select({
       encoding: sql<string>`current_setting('server_encoding')`,
@@ -91,7 +91,7 @@ async function inspect(wire: Wire): Promise<Found> {
       relations: sql<number>`count(relname)`,
     })
     .from(sql`pg_namespace n left join pg_class on relnamespace = n.oid where nspname = ${schema}`);
-  const [found] = await wire.read(inlineSelection(survey));
+  const [found] = await pipeline.read(inlineSelection(survey));
   const { encoding, namespace, ours, relations } = found ?? {};
   const refuse = (problem: string): FoldworkError =>
     new FoldworkError("invalid_input", `${place} ${problem}`);
@@ -102,12 +102,12 @@ async function inspect(wire: Wire): Promise<Found> {
     throw refuse("holds tables, but not a Foldwork store; give the store a schema of its own");
   // Taking this table's lock by its full name also makes the connection notice a new schema.
   // The lock is given back, since a migration that holds it while another waits would deadlock.
-  await wire.write({ text: "savepoint inspect" });
+  await pipeline.write({ text: "savepoint inspect" });
   const own = db
     .select({ id: sql<string>`id`, format: sql<number>`format`, applied: sql<number>`migrations` })
     .from(sql`${sql.identifier(schema)}.${store}`);
-  const [row] = await wire.read(inlineSelection(own));
-  await wire.write({ text: "rollback to inspect" });
+  const [row] = await pipeline.read(inlineSelection(own));
+  await pipeline.write({ text: "rollback to inspect" });
   if (!row) throw lostStoreRow();
   requireFormat(Number(row.format));
   return {

@@ -5,9 +5,9 @@ import { quote } from "@foldwork/events";
 import type { Pool } from "pg";
 import { Clients, type Line } from "./clients.ts";
 import { isStale, translate } from "./errors.ts";
+import { PipelinedTransaction, type SchemaLocation } from "./pipelined-transaction.ts";
 import { inSchema, ourSettings } from "./settings.ts";
 import { Silence } from "./silence.ts";
-import { type Target, Wire } from "./wire.ts";
 
 export interface Settings {
   readonly server: string | Pool;
@@ -51,7 +51,7 @@ const cancel = (tag: number): string => `select pg_cancel_backend(pid) from ${ho
 type Begin = (tag: number) => string;
 
 export class Server {
-  readonly target: Target;
+  readonly target: SchemaLocation;
   readonly settings: Settings;
   readonly #clients: Clients;
   readonly #begin: Record<Kind, Begin>;
@@ -100,25 +100,26 @@ export class Server {
    * Whatever `use` has not committed is rolled back. If its first read finds the connection stale,
    * it is run once more on a new one, so it must have no effect before that read.
    */
-  async transact<T>(kind: Kind, use: (wire: Wire) => Promise<T>): Promise<T> {
+  async transact<T>(kind: Kind, use: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
     for (let first = true; ; first = false) {
       const tag = randomInt(2 ** 31);
-      const wire = await this.#begun(kind, tag);
+      const pipeline = await this.#begun(kind, tag);
       try {
-        return await use(wire);
+        return await use(pipeline);
       } catch (error) {
-        if (!(first && wire.untouched && wire.failure && isStale(wire.failure))) throw error;
+        if (!(first && pipeline.untouched && pipeline.failure && isStale(pipeline.failure)))
+          throw error;
       } finally {
-        await this.#end(wire, tag);
+        await this.#end(pipeline, tag);
       }
     }
   }
 
   /** Runs `use` in a "plain" transaction, and commits it. */
-  commitPlain<T>(use: (wire: Wire) => Promise<T>): Promise<T> {
-    return this.transact("plain", async (wire) => {
-      const result = await use(wire);
-      await wire.commit();
+  commitPlain<T>(use: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
+    return this.transact("plain", async (pipeline) => {
+      const result = await use(pipeline);
+      await pipeline.commit();
       return result;
     });
   }
@@ -131,24 +132,24 @@ export class Server {
     return this.#clients.close();
   }
 
-  async #begun(kind: Kind, tag: number): Promise<Wire> {
+  async #begun(kind: Kind, tag: number): Promise<PipelinedTransaction> {
     const client = await this.#clients.borrow().catch((error: unknown) => {
       throw translate(error, this.target.place);
     });
     const { replyTimeoutMs, lockTimeoutMs } = this.settings;
     const locks = kind === "write" || kind === "long write";
-    return new Wire(client, this.target, this.#begin[kind](tag), {
+    return new PipelinedTransaction(client, this.target, this.#begin[kind](tag), {
       ms: replyTimeoutMs + (locks ? lockTimeoutMs : 0),
       isAtWork: () => this.#askAside(isRunning(tag)),
       cancel: () => this.#askAside(cancel(tag)),
     });
   }
 
-  async #end(wire: Wire, tag: number): Promise<void> {
-    const sound = await wire.end();
-    if (wire.failure && isStale(wire.failure)) this.#clients.discardIdle();
-    this.#clients.giveBack(wire.client, sound);
-    if (wire.failure?.cause instanceof Silence) void this.#askAside(terminate(tag));
+  async #end(pipeline: PipelinedTransaction, tag: number): Promise<void> {
+    const sound = await pipeline.end();
+    if (pipeline.failure && isStale(pipeline.failure)) this.#clients.discardIdle();
+    this.#clients.giveBack(pipeline.client, sound);
+    if (pipeline.failure?.cause instanceof Silence) void this.#askAside(terminate(tag));
   }
 
   /** Whether the server, asked on a new connection, answers true. */

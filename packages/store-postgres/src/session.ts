@@ -1,10 +1,10 @@
 import type { Lineage, StoredEvent } from "@foldwork/engine/port";
 import {
   type CatalogRow,
-  type Foreseen,
-  type Foresight,
+  CheckpointTracker,
   firstHash,
-  Ledger,
+  type Prefetch,
+  type Prefetched,
   type State,
   type StoredConsumer,
   stateFacts,
@@ -12,13 +12,21 @@ import {
 } from "@foldwork/engine/port";
 import { FoldworkError } from "@foldwork/events";
 import { and, eq, sql } from "drizzle-orm";
-import { foresee } from "./foresight.ts";
 import { appendEvents, knownHash, lastEvent, readEvents, readStubs, rewriteLog } from "./log.ts";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
+import { sendPrefetch } from "./prefetch.ts";
 import { catalog, consumers, dropped, facts, store } from "./schema.ts";
-import { type AsText, type Call, db, inline, selection, slot, statement } from "./statement.ts";
+import {
+  type AsText,
+  type BoundStatement,
+  db,
+  inline,
+  selection,
+  slot,
+  statement,
+} from "./statement.ts";
 import { tableOn } from "./table.ts";
 import { setView } from "./views.ts";
-import type { Wire } from "./wire.ts";
 
 const last = lastEvent.as("last");
 const readState = selection(
@@ -124,80 +132,92 @@ export class Session {
   dropped = false;
   /** The last event that it appended. */
   last: StoredEvent | undefined;
-  readonly #wire: Wire;
-  readonly #ledger: Ledger;
+  readonly #pipeline: PipelinedTransaction;
+  readonly #checkpointTracker: CheckpointTracker;
 
-  private constructor(wire: Wire, state: State, ledger: Ledger, foreseen: Foreseen) {
-    this.#wire = wire;
-    this.#ledger = ledger;
+  private constructor(
+    pipeline: PipelinedTransaction,
+    state: State,
+    checkpointTracker: CheckpointTracker,
+    prefetched: Prefetched,
+  ) {
+    this.#pipeline = pipeline;
+    this.#checkpointTracker = checkpointTracker;
     this.transaction = {
       state,
-      foreseen,
-      events: (query) => readEvents(wire, query),
+      prefetched,
+      events: (query) => readEvents(pipeline, query),
       append: (events) => {
         this.last = events.at(-1) ?? this.last;
-        ledger.head = this.last?.seq ?? ledger.head;
-        return appendEvents(wire, events);
+        checkpointTracker.head = this.last?.seq ?? checkpointTracker.head;
+        return appendEvents(pipeline, events);
       },
-      stubs: (query) => readStubs(wire, query),
-      rewrite: (changes) => rewriteLog(wire, changes),
-      table: ({ id }) => tableOn(wire, id),
+      stubs: (query) => readStubs(pipeline, query),
+      rewrite: (changes) => rewriteLog(pipeline, changes),
+      table: ({ id }) => tableOn(pipeline, id),
       createTable: async (table) => {
-        const [made] = await wire.readRaw(createTable(table));
+        const [made] = await pipeline.readRaw(createTable(table));
         return { ...table, id: Number(made?.[0]), checkpoint: 0, fault: null };
       },
       dropTable: async (entry) => {
         this.dropped = true;
-        await wire.write(deleteTable(entry));
-        await wire.write(noteDropped(entry));
+        await pipeline.write(deleteTable(entry));
+        await pipeline.write(noteDropped(entry));
       },
-      promoteTable: (entry) => wire.write(promoteTable(entry)),
-      setView: (name, entry) => setView(wire, name, entry !== undefined),
-      setCheckpoint: (id, checkpoint, fault) => ledger.move(id, checkpoint, fault),
-      consumers: async () => (await wire.read(allConsumers())).map(consumerOf),
+      promoteTable: (entry) => pipeline.write(promoteTable(entry)),
+      setView: (name, entry) => setView(pipeline, name, entry !== undefined),
+      setCheckpoint: (id, checkpoint, fault) => checkpointTracker.move(id, checkpoint, fault),
+      consumers: async () => (await pipeline.read(allConsumers())).map(consumerOf),
       consumer: async (scope, name) =>
-        (await wire.read(getConsumer({ ...scope, name }))).map(consumerOf)[0],
-      putConsumer: (consumer) => wire.write(putConsumer(consumer)),
-      deleteConsumer: (scope, name) => wire.write(deleteConsumer({ ...scope, name })),
-      setFence: (fence) => wire.write(setFence(fence ?? {})),
-      setFormat: (format) => wire.write(inline(db.update(store).set({ format }).getSQL())),
-      fact: (name) => readFact(wire, name),
-      facts: (prefix) => wire.read(selectFacts({ prefix })),
+        (await pipeline.read(getConsumer({ ...scope, name }))).map(consumerOf)[0],
+      putConsumer: (consumer) => pipeline.write(putConsumer(consumer)),
+      deleteConsumer: (scope, name) => pipeline.write(deleteConsumer({ ...scope, name })),
+      setFence: (fence) => pipeline.write(setFence(fence ?? {})),
+      setFormat: (format) => pipeline.write(inline(db.update(store).set({ format }).getSQL())),
+      fact: (name) => readFact(pipeline, name),
+      facts: (prefix) => pipeline.read(selectFacts({ prefix })),
       setFact: (name, value) =>
-        wire.write((value === undefined ? deleteFact : putFact)({ name, value })),
+        pipeline.write((value === undefined ? deleteFact : putFact)({ name, value })),
       savepoint(step) {
-        if (step === "roll back") wire.interrupt();
-        wire.queue({ text: savepointSteps[step] });
+        if (step === "roll back") pipeline.interrupt();
+        pipeline.queue({ text: savepointSteps[step] });
       },
-      withClient: (use) => wire.lend(async (client) => use(client as never)),
+      withClient: (use) => pipeline.lend(async (client) => use(client as never)),
     };
   }
 
-  static async begin(wire: Wire, lineage: Lineage, foresight?: Foresight): Promise<Session> {
-    const [row, foreseen] = await Promise.all([
-      checked(lineage, (known) => wire.read(readState({ known }))),
-      foresee(wire, foresight),
+  static async begin(
+    pipeline: PipelinedTransaction,
+    lineage: Lineage,
+    prefetch?: Prefetch,
+  ): Promise<Session> {
+    const [row, prefetched] = await Promise.all([
+      checked(lineage, (known) => pipeline.read(readState({ known }))),
+      sendPrefetch(pipeline, prefetch),
     ]);
     const { holder, since, expiresAt } = row;
     const head = Number(row.head);
     const stored: CatalogRow[] = JSON.parse(row.catalog ?? "[]");
-    const ledger = new Ledger(stored, head);
+    const checkpointTracker = new CheckpointTracker(stored, head);
     const state = {
       head,
       hash: row.hash ?? firstHash,
       nowMs: Number(row.nowMs),
       format: Number(row.format),
       fence: holder === null ? null : { holder, since, expiresAt: expiresAt ?? "" },
-      catalog: ledger.catalog,
+      catalog: checkpointTracker.catalog,
       facts: JSON.parse(row.facts ?? "{}"),
     };
-    return new Session(wire, state, ledger, foreseen);
+    return new Session(pipeline, state, checkpointTracker, prefetched);
   }
 
   /** `notify` is sent if the log grew. */
-  async commit(notify: Call): Promise<void> {
-    for (const mark of this.#ledger.changes()) await this.#wire.write(setCheckpoint(mark));
-    await this.#wire.commit(this.#ledger.head > this.transaction.state.head ? notify : undefined);
+  async commit(notify: BoundStatement): Promise<void> {
+    for (const mark of this.#checkpointTracker.changes())
+      await this.#pipeline.write(setCheckpoint(mark));
+    await this.#pipeline.commit(
+      this.#checkpointTracker.head > this.transaction.state.head ? notify : undefined,
+    );
   }
 }
 
@@ -213,12 +233,15 @@ async function checked<Row extends Record<"head" | "hash" | "knownHash", string 
   return row;
 }
 
-export async function readHead(wire: Wire, lineage: Lineage): Promise<number> {
-  return Number((await checked(lineage, (known) => wire.read(selectHead({ known })))).head);
+export async function readHead(pipeline: PipelinedTransaction, lineage: Lineage): Promise<number> {
+  return Number((await checked(lineage, (known) => pipeline.read(selectHead({ known })))).head);
 }
 
-export async function readFact(wire: Wire, name: string): Promise<string | undefined> {
-  return (await wire.read(getFact({ name })))[0]?.value;
+export async function readFact(
+  pipeline: PipelinedTransaction,
+  name: string,
+): Promise<string | undefined> {
+  return (await pipeline.read(getFact({ name })))[0]?.value;
 }
 
 export function lostStoreRow(): FoldworkError {

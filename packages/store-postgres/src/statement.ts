@@ -14,7 +14,7 @@ export const ownSchema = sql`(select oid from pg_namespace where nspname = curre
 type Values = Readonly<Record<string, unknown>>;
 
 /** SQL with its parameters, and the name to prepare it under. */
-export interface Call {
+export interface BoundStatement {
   readonly name?: string;
   readonly text: string;
   readonly values?: unknown[];
@@ -32,13 +32,13 @@ export type AsText<Row> = { [Name in keyof Row]: null extends Row[Name] ? string
 /** For each selected field, a function that takes its value from one of the driver's arrays. */
 export type Readers<Row> = { readonly [Name in keyof Row]: (raw: unknown[]) => Row[Name] };
 
-export type Query<Row> = Call & { readonly read: Readers<Row> };
+export type Query<Row> = BoundStatement & { readonly read: Readers<Row> };
 type Selection<Row> = (values?: object) => Query<AsText<Row>>;
 
 const dialect = new PgDialect();
 
 /** Built by Drizzle once, when it is first used. */
-export function statement(build: () => SQLWrapper): (values?: object) => Call {
+export function statement(build: () => SQLWrapper): (values?: object) => BoundStatement {
   let built: { name: string; text: string; params: unknown[] } | undefined;
   return (values = {}) => {
     if (!built) {
@@ -108,6 +108,6 @@ function textArray(texts: readonly (string | null)[]): Buffer {
 }
 
 /** For statements that take no parameters, such as CREATE VIEW. */
-export function inline(query: SQL): Call {
+export function inline(query: SQL): BoundStatement {
   return { text: dialect.sqlToQuery(query.inlineParams()).sql };
 }

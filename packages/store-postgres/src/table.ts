@@ -2,10 +2,10 @@ import type { RangePage, StoredRow, TableChanges, TableWriter } from "@foldwork/
 import { limits } from "@foldwork/events";
 import { and, count, eq, gte, lt, type Placeholder, type SQL, sql } from "drizzle-orm";
 import type { PgColumn, PgTable } from "drizzle-orm/pg-core";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { counts, dropped, entries, rows } from "./schema.ts";
 import type { AsText, Flat, Query, Readers, Select } from "./statement.ts";
 import { columnsOf, db, selection, slot, statement, unnest } from "./statement.ts";
-import type { Wire } from "./wire.ts";
 
 type Shared = typeof rows | typeof entries | typeof counts;
 /** A `select` that has yet to be given its condition, order and limit. */
@@ -109,35 +109,36 @@ const addCounts = statement(() =>
 const deleteZeros = remove(counts, prefix, eq(counts.count, 0));
 
 /** One projection's share of the rows, entries and counts. */
-export function tableOn(wire: Wire, table: number): TableWriter {
+export function tableOn(pipeline: PipelinedTransaction, table: number): TableWriter {
   return {
     async get(keys) {
       const query = getRows({ keys, table });
       const { id, row } = query.read;
-      const found = new Map((await wire.readRaw(query)).map((raw) => [id(raw), row(raw)]));
+      const found = new Map((await pipeline.readRaw(query)).map((raw) => [id(raw), row(raw)]));
       const texts = keys.map((one) => found.get(one));
       return before(texts, (text) => text === null).map((text) => text ?? undefined);
     },
     async rows(page) {
       const query = rowRange({ ...page, table });
-      return (await sentRows(wire, query)).map((raw) => rowOf(raw, query.read));
+      return (await sentRows(pipeline, query)).map((raw) => rowOf(raw, query.read));
     },
-    entries: (page) => wire.read(entryRange({ ...page, table })),
+    entries: (page) => pipeline.read(entryRange({ ...page, table })),
     async indexed(page) {
       const query = indexedRange({ ...page, table });
       const { read } = query;
-      return (await sentRows(wire, query)).map((raw) => ({
+      return (await sentRows(pipeline, query)).map((raw) => ({
         entry: read.entry(raw),
         id: read.wanted(raw),
         found: read.id(raw) === null ? undefined : rowOf(raw, read),
       }));
     },
     async counts(page) {
-      const found = await wire.read(countRange({ ...page, table }));
+      const found = await pipeline.read(countRange({ ...page, table }));
       return found.map((one) => ({ ...one, count: Number(one.count) }));
     },
-    size: async (of, bounds) => Number((await wire.read(sizes[of]({ ...bounds, table })))[0]?.size),
-    apply: (changes) => apply(wire, table, changes),
+    size: async (of, bounds) =>
+      Number((await pipeline.read(sizes[of]({ ...bounds, table })))[0]?.size),
+    apply: (changes) => apply(pipeline, table, changes),
   };
 }
 
@@ -147,33 +148,40 @@ const sweeps = [rows, entries, counts, dropped].map((table) =>
 );
 
 /** Deletes what dropped tables left. It needs no lock on the log, since nobody writes to them. */
-export async function sweep(wire: Wire): Promise<void> {
-  for (const { tableId } of await wire.read(droppedTables()))
-    for (const clear of sweeps) await wire.write(clear({ table: tableId }));
+export async function sweep(pipeline: PipelinedTransaction): Promise<void> {
+  for (const { tableId } of await pipeline.read(droppedTables()))
+    for (const clear of sweeps) await pipeline.write(clear({ table: tableId }));
 }
 
-async function apply(wire: Wire, table: number, changes: TableChanges): Promise<void> {
+async function apply(
+  pipeline: PipelinedTransaction,
+  table: number,
+  changes: TableChanges,
+): Promise<void> {
   const lowered = changes.counts.filter(({ count }) => count < 0).map(({ prefix }) => prefix);
-  await wire.writeAll(changes.deleteRows, (keys) => deleteRows({ table, keys }));
-  await wire.writeAll(
+  await pipeline.writeAll(changes.deleteRows, (keys) => deleteRows({ table, keys }));
+  await pipeline.writeAll(
     changes.putRows,
     (some) => putRows({ table, ...columnsOf(some, rowTypes) }),
     ({ row }) => row.length,
   );
-  await wire.writeAll(changes.deleteEntries, (keys) => deleteEntries({ table, keys }));
-  await wire.writeAll(changes.putEntries, (some) =>
+  await pipeline.writeAll(changes.deleteEntries, (keys) => deleteEntries({ table, keys }));
+  await pipeline.writeAll(changes.putEntries, (some) =>
     putEntries({ table, ...columnsOf(some, entryTypes) }),
   );
-  await wire.writeAll(changes.counts, (some) =>
+  await pipeline.writeAll(changes.counts, (some) =>
     addCounts({ table, ...columnsOf(some, countTypes) }),
   );
-  await wire.writeAll(lowered, (keys) => deleteZeros({ table, keys }));
+  await pipeline.writeAll(lowered, (keys) => deleteZeros({ table, keys }));
 }
 
 /** Stops at the first row whose text `whileRoom` left out. */
-async function sentRows(wire: Wire, query: Query<MaybeRow>): Promise<unknown[][]> {
+async function sentRows(
+  pipeline: PipelinedTransaction,
+  query: Query<MaybeRow>,
+): Promise<unknown[][]> {
   const { id, row } = query.read;
-  return before(await wire.readRaw(query), (raw) => id(raw) !== null && row(raw) === null);
+  return before(await pipeline.readRaw(query), (raw) => id(raw) !== null && row(raw) === null);
 }
 
 function before<T>(all: T[], ends: (one: T) => boolean): T[] {

@@ -1,9 +1,17 @@
 // Each projection's SQL view, and how to tell it from something of the user's with the same name.
 import { FoldworkError, quote } from "@foldwork/events";
 import { type SQL, sql } from "drizzle-orm";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { catalog, rows } from "./schema.ts";
-import { type Call, db, inline, inlineSelection, ownSchema, selection, slot } from "./statement.ts";
-import type { Wire } from "./wire.ts";
+import {
+  type BoundStatement,
+  db,
+  inline,
+  inlineSelection,
+  ownSchema,
+  selection,
+  slot,
+} from "./statement.ts";
 
 /** What holds a name in the store's schema. */
 export interface Holder {
@@ -47,39 +55,48 @@ const row = sql.raw(
 const inSchema = (schema: string, name: string): SQL =>
   sql`${sql.identifier(schema)}.${sql.identifier(name)}`;
 
-export function createKeyIndex(schema: string): Call {
+export function createKeyIndex(schema: string): BoundStatement {
   return inline(
     sql`create index if not exists ${sql.identifier(keyIndex)} on ${sql.identifier(schema)}.${rows} (table_id, (${shortKey}), realm, namespace) where ${viewsOnly}`,
   );
 }
 
-function createView(schema: string, name: string): Call {
+function createView(schema: string, name: string): BoundStatement {
   return inline(sql`create view ${inSchema(schema, name)} as ${definitionOf(name)}`);
 }
 
 /** Those of the names that nothing holds in the store's schema. */
-export async function missingViews(wire: Wire, names: readonly string[]): Promise<string[]> {
-  const holders = await holdersOf(wire, names);
+export async function missingViews(
+  pipeline: PipelinedTransaction,
+  names: readonly string[],
+): Promise<string[]> {
+  const holders = await holdersOf(pipeline, names);
   return [...new Set(names)].filter((name) => !holders.some((holder) => holder.name === name));
 }
 
-export async function createMissingViews(wire: Wire, names: readonly string[]): Promise<void> {
-  for (const name of await missingViews(wire, names))
-    await wire.write(createView(wire.target.schema, name));
+export async function createMissingViews(
+  pipeline: PipelinedTransaction,
+  names: readonly string[],
+): Promise<void> {
+  for (const name of await missingViews(pipeline, names))
+    await pipeline.write(createView(pipeline.target.schema, name));
 }
 
 /** Part of the migration from format 1. */
-export async function replaceFormat1Views(wire: Wire): Promise<void> {
-  const stored = await wire.read(inlineSelection(db.select({ name: catalog.name }).from(catalog)));
+export async function replaceFormat1Views(pipeline: PipelinedTransaction): Promise<void> {
+  const stored = await pipeline.read(
+    inlineSelection(db.select({ name: catalog.name }).from(catalog)),
+  );
   for (const view of await holdersOf(
-    wire,
+    pipeline,
     stored.map(({ name }) => name),
   ))
-    if (view.standing === "outdated") await wire.write(replaceView(wire.target.schema, view));
+    if (view.standing === "outdated")
+      await pipeline.write(replaceView(pipeline.target.schema, view));
 }
 
 /** The columns stay as they were, so grants and views that depend on it stay too. */
-function replaceView(schema: string, { name, options }: Holder): Call {
+function replaceView(schema: string, { name, options }: Holder): BoundStatement {
   const kept = sql.raw(options && `with (${options})`);
   return inline(
     sql`create or replace view ${inSchema(schema, name)} ${kept} as ${definitionOf(name)}`,
@@ -116,9 +133,12 @@ const readHolders = selection(
       from pg_type where typnamespace = ${ownSchema} and typname = any(${slot("names")}::name[]) and typrelid = 0) holders`),
 );
 
-async function holdersOf(wire: Wire, names: readonly string[]): Promise<Holder[]> {
+async function holdersOf(
+  pipeline: PipelinedTransaction,
+  names: readonly string[],
+): Promise<Holder[]> {
   // Too rare to be worth preparing.
-  const found = await wire.read({ ...readHolders({ names }), name: undefined });
+  const found = await pipeline.read({ ...readHolders({ names }), name: undefined });
   return found.map(({ name, kind, options, definition }) => ({
     name,
     standing: standingOf(name, definition ?? ""),
@@ -136,9 +156,13 @@ function standingOf(name: string, definition: string): Holder["standing"] {
 }
 
 /** Creates or drops a projection's view, under the log's lock. */
-export async function setView(wire: Wire, name: string, wanted: boolean): Promise<void> {
-  const { schema, place } = wire.target;
-  const [holder] = await holdersOf(wire, [name]);
+export async function setView(
+  pipeline: PipelinedTransaction,
+  name: string,
+  wanted: boolean,
+): Promise<void> {
+  const { schema, place } = pipeline.target;
+  const [holder] = await holdersOf(pipeline, [name]);
   if (holder?.standing === "foreign") {
     if (!wanted) return;
     throw new FoldworkError(
@@ -147,6 +171,6 @@ export async function setView(wire: Wire, name: string, wanted: boolean): Promis
       { projection: name },
     );
   }
-  if (wanted && !holder) await wire.write(createView(schema, name));
-  if (holder && !wanted) await wire.write(inline(sql`drop view ${inSchema(schema, name)}`));
+  if (wanted && !holder) await pipeline.write(createView(schema, name));
+  if (holder && !wanted) await pipeline.write(inline(sql`drop view ${inSchema(schema, name)}`));
 }

@@ -25,11 +25,11 @@ import { watchCommits } from "./hints.ts";
 import type { StoreRow } from "./migrate.ts";
 import { makeDurable, migrate, type Opening, requireCurrentOrAlone } from "./migrate.ts";
 import { OpenFile } from "./open-file.ts";
+import { PoolSlot } from "./pool-slot.ts";
 import { openScratch } from "./scratch.ts";
-import { Seat } from "./seat.ts";
 import { type Begun, Session } from "./session.ts";
-import type { Call } from "./table.ts";
-import { Turn } from "./turn.ts";
+import type { RunOnConnection } from "./table.ts";
+import { WriterTicket } from "./writer-ticket.ts";
 
 export interface Settings extends Opening {
   readonly drizzle: DrizzleOptions;
@@ -89,10 +89,10 @@ class SqliteConnection implements Connection {
   readonly lineage = new Lineage();
   readonly #settings: Settings;
   readonly #file: OpenFile | undefined;
-  readonly #writer: Pool<Seat>;
+  readonly #writer: Pool<PoolSlot>;
   /** The writer's connection shows uncommitted rows. In memory there is no other, so reads wait for it. */
-  readonly #readers: Pool<Seat>;
-  readonly #writerSeat: Seat;
+  readonly #readers: Pool<PoolSlot>;
+  readonly #writerSlot: PoolSlot;
   /** The last event that this engine committed, which must still be there after a recovery. */
   #acknowledged: Pick<StoredEvent, "seq" | "hash"> | undefined;
   #closed: Promise<void> | undefined;
@@ -103,10 +103,10 @@ class SqliteConnection implements Connection {
     this.application = applicationOf(settings.drizzle);
     this.#settings = settings;
     this.#file = file;
-    this.#writerSeat = new Seat(() => (file ? this.#reopenWriter(file) : client), client);
-    this.#writer = new Pool(1, () => this.#writerSeat);
+    this.#writerSlot = new PoolSlot(() => (file ? this.#reopenWriter(file) : client), client);
+    this.#writer = new Pool(1, () => this.#writerSlot);
     this.#readers = file
-      ? new Pool(mostReaders, () => new Seat(() => file.connect(true)))
+      ? new Pool(mostReaders, () => new PoolSlot(() => file.connect(true)))
       : this.#writer;
   }
 
@@ -135,13 +135,13 @@ class SqliteConnection implements Connection {
   }
 
   write<T>(use: (transaction: Transaction) => Promise<T>): Promise<T> {
-    return this.#writer.use(async (seat) => {
-      const open = await this.#beginWrite(seat);
+    return this.#writer.use(async (slot) => {
+      const open = await this.#beginWrite(slot);
       try {
         return await this.#transact(open, true, async (transaction, call) => {
           const result = await use(transaction);
           await call(() => this.#commit(open));
-          await this.#confirm(open, seat);
+          await this.#confirm(open, slot);
           return result;
         });
       } finally {
@@ -202,8 +202,8 @@ class SqliteConnection implements Connection {
   }
 
   #underLock<T>(step: (client: Database) => T): Promise<T> {
-    return this.#writer.use((seat) =>
-      this.#try(seat, ({ client }) => {
+    return this.#writer.use((slot) =>
+      this.#try(slot, ({ client }) => {
         this.#file?.writeLock.take();
         try {
           return step(client);
@@ -241,9 +241,9 @@ class SqliteConnection implements Connection {
   async #close(): Promise<void> {
     const readers = await this.#readers.drain();
     await this.#writer.drain();
-    const clients = [...readers, this.#writerSeat].flatMap(({ client }) => client ?? []);
+    const clients = [...readers, this.#writerSlot].flatMap(({ client }) => client ?? []);
     if (this.#file) this.#file.leave(clients);
-    else this.#writerSeat.client?.close();
+    else this.#writerSlot.client?.close();
   }
 
   #reopenWriter(file: OpenFile): Database {
@@ -264,12 +264,12 @@ class SqliteConnection implements Connection {
   }
 
   /** Runs `attempt` on a sound connection, and again for as long as it finds a lock taken. */
-  async #try<T>(seat: Seat, attempt: (session: Session) => T): Promise<T> {
+  async #try<T>(slot: PoolSlot, attempt: (session: Session) => T): Promise<T> {
     try {
       return await whenFree(this.#settings.lockTimeoutMs, () => {
         this.#file?.secure();
         try {
-          return attempt(seat.session());
+          return attempt(slot.session());
         } catch (error) {
           // Another thread dropped the locks meanwhile, so the failure says nothing of the store.
           throw !isBusy(error) && this.#file?.isHeld() === false ? locked() : error;
@@ -281,8 +281,8 @@ class SqliteConnection implements Connection {
   }
 
   #query<T>(look: (session: Session) => T): Promise<T> {
-    return this.#readers.use((seat) =>
-      this.#try(seat, (session) => {
+    return this.#readers.use((slot) =>
+      this.#try(slot, (session) => {
         const result = look(session);
         if (this.#file?.isLocked() === false) throw locked();
         return result;
@@ -291,8 +291,8 @@ class SqliteConnection implements Connection {
   }
 
   #snapshot<T>(use: (snapshot: StoreSnapshot, session: Session) => Promise<T>): Promise<T> {
-    return this.#readers.use(async (seat) => {
-      const open = await this.#try(seat, (session) => ({
+    return this.#readers.use(async (slot) => {
+      const open = await this.#try(slot, (session) => ({
         session,
         begun: session.begin("begin", this.lineage),
       }));
@@ -305,11 +305,11 @@ class SqliteConnection implements Connection {
     });
   }
 
-  async #beginWrite(seat: Seat): Promise<Open> {
+  async #beginWrite(slot: PoolSlot): Promise<Open> {
     const file = this.#file;
-    const turn = file && new Turn(file.store);
+    const turn = file && new WriterTicket(file.store);
     try {
-      return await this.#try(seat, (session) => {
+      return await this.#try(slot, (session) => {
         turn?.require();
         file?.writeLock.take();
         try {
@@ -327,12 +327,12 @@ class SqliteConnection implements Connection {
   async #transact<T>(
     { session, begun }: Open,
     writing: boolean,
-    use: (transaction: Transaction, call: Call) => Promise<T>,
+    use: (transaction: Transaction, call: RunOnConnection) => Promise<T>,
   ): Promise<T> {
     // After some failures SQLite has rolled back by itself, and the next statement would commit alone.
     let failure: FoldworkError | undefined;
     let ended = false;
-    const call: Call = async (work) => {
+    const call: RunOnConnection = async (work) => {
       if (failure) throw failure;
       if (ended) throw new FoldworkError("closed", "the transaction has ended");
       try {
@@ -361,10 +361,10 @@ class SqliteConnection implements Connection {
   }
 
   /** Another thread may have dropped the locks during the commit. Only the reopened log can then say if it counts. */
-  async #confirm({ session, begun: { last } }: Open, seat: Seat): Promise<void> {
+  async #confirm({ session, begun: { last } }: Open, slot: PoolSlot): Promise<void> {
     if (!this.#isHeld(session)) {
       const found =
-        last && (await this.#try(seat, (fresh) => fresh.keeps(last)).catch(() => false));
+        last && (await this.#try(slot, (fresh) => fresh.keeps(last)).catch(() => false));
       if (!found) throw lostLocks(this.#settings.path, "this write may or may not have committed");
     }
     if (!last) return;

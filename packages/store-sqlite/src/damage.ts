@@ -2,7 +2,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Database } from "better-sqlite3";
 
-type Look = <T>(look: (client: Database) => T) => Promise<T>;
+type WithConnection = <T>(look: (client: Database) => T) => Promise<T>;
 
 const smallTables = ["foldwork_store", "foldwork_catalog", "foldwork_consumers", "foldwork_facts"];
 const eventsAtOnce = 5000;
@@ -15,7 +15,10 @@ const unindexed = `
       and seq between event.seq and event.seq
   ) limit 1`;
 
-export async function* findDamage(through: number, look: Look): AsyncGenerator<string, void> {
+export async function* findDamage(
+  through: number,
+  look: WithConnection,
+): AsyncGenerator<string, void> {
   for (const table of smallTables) {
     const found = await look((db) => db.pragma(`integrity_check(${table})`, { simple: true }));
     if (found !== "ok") yield `the table ${table} is damaged: ${found}`;

@@ -7,7 +7,7 @@ import type { Database } from "better-sqlite3";
 import type { Driver } from "./driver.ts";
 import { ifPossible, isBusy, locked, lostLocks } from "./errors.ts";
 import type { StoreFile } from "./file.ts";
-import { Hold } from "./hold.ts";
+import { LockMonitor } from "./lock-monitor.ts";
 import { makeDurable } from "./migrate.ts";
 import { WriteLock } from "./write-lock.ts";
 
@@ -35,7 +35,7 @@ export class OpenFile {
   readonly #clients = new Set<Database>();
   /** Read-only. While it is open, closing another connection neither checkpoints nor deletes the WAL. */
   #anchor: Database | undefined;
-  #hold: Hold | undefined;
+  #hold: LockMonitor | undefined;
   #seenLocks = false;
   #users = 0;
   /** Set once the file is known to be a store. An idle thread must let go, or no other can reopen. */
@@ -132,7 +132,7 @@ export class OpenFile {
   }
 
   #requireFresh(): void {
-    this.#hold = new Hold(this.store.path);
+    this.#hold = new LockMonitor(this.store.path);
     this.#seenLocks ||= this.#hold.seesLocks;
     if (this.#hold.current && this.#hold.seesLocks === this.#seenLocks) return;
     throw lostLocks(this.store.path, "close this process's other connections to it, and try again");

@@ -3,7 +3,7 @@ import type { FoldworkError } from "@foldwork/events";
 import { loadDriver } from "./driver.ts";
 import { translate } from "./errors.ts";
 import { drizzle } from "./statement.ts";
-import { type Call, ProjectionTables } from "./table.ts";
+import { ProjectionTables, type RunOnConnection } from "./table.ts";
 
 /** A database with no name is SQLite's own temporary file, which it deletes however the process ends. */
 export async function openScratch(): Promise<Scratch> {
@@ -13,7 +13,7 @@ export async function openScratch(): Promise<Scratch> {
   const db = drizzle(client);
   // With no journal, a failed write leaves the file broken. Later calls must not report that as damage.
   let failure: FoldworkError | undefined;
-  const call: Call = async (work) => {
+  const call: RunOnConnection = async (work) => {
     if (failure) throw failure;
     try {
       return work();

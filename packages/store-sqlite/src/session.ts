@@ -2,8 +2,8 @@ import type { Lineage } from "@foldwork/engine/port";
 import {
   type CatalogEntry,
   type CatalogRow,
+  CheckpointTracker,
   type Fence,
-  Ledger,
   type State,
   type StoredConsumer,
   type StoredEvent,
@@ -19,7 +19,7 @@ import { setFact } from "./facts.ts";
 import { EventLog } from "./log.ts";
 import { catalog, consumers, facts, slotsOf, store } from "./schema.ts";
 import { type Db, drizzle, Statements } from "./statement.ts";
-import { type Call, ProjectionTables } from "./table.ts";
+import { ProjectionTables, type RunOnConnection } from "./table.ts";
 import { setView } from "./view.ts";
 
 const slot = sql.placeholder;
@@ -46,7 +46,7 @@ interface Settled {
 
 export interface Begun {
   readonly state: State;
-  readonly ledger: Ledger;
+  readonly checkpointTracker: CheckpointTracker;
   /** The last event that the transaction appended. */
   last?: StoredEvent;
 }
@@ -102,8 +102,8 @@ export class Session {
     }
   }
 
-  commit({ ledger }: Begun): void {
-    for (const { id, ...mark } of ledger.changes()) {
+  commit({ checkpointTracker }: Begun): void {
+    for (const { id, ...mark } of checkpointTracker.changes()) {
       this.#settled = undefined;
       const build = () =>
         this.#db
@@ -115,10 +115,10 @@ export class Session {
     this.#control("commit").run();
   }
 
-  transaction(begun: Begun, call: Call, writing: boolean): Transaction {
-    const { state, ledger } = begun;
+  transaction(begun: Begun, call: RunOnConnection, writing: boolean): Transaction {
+    const { state, checkpointTracker } = begun;
     const db = this.#db;
-    const unsettle: Call = (work) => {
+    const unsettle: RunOnConnection = (work) => {
       this.#settled = undefined;
       return call(work);
     };
@@ -127,7 +127,7 @@ export class Session {
       events: (query) => call(() => this.log.read(query)),
       append: (events) => {
         begun.last = events.at(-1) ?? begun.last;
-        ledger.head = begun.last?.seq ?? ledger.head;
+        checkpointTracker.head = begun.last?.seq ?? checkpointTracker.head;
         return call(() => this.log.append(events));
       },
       stubs: (query) => call(() => this.log.stubs(query)),
@@ -140,7 +140,7 @@ export class Session {
           () => void db.update(catalog).set({ shadow: false }).where(eq(catalog.id, id)).run(),
         ),
       setView: (name, entry) => call(() => setView(db, name, entry)),
-      setCheckpoint: (id, checkpoint, fault) => ledger.move(id, checkpoint, fault),
+      setCheckpoint: (id, checkpoint, fault) => checkpointTracker.move(id, checkpoint, fault),
       consumers: () =>
         call(() =>
           db
@@ -211,10 +211,18 @@ export class Session {
       this.#settled = this.#readSettled(dataVersion);
     const { format, fence, facts } = this.#settled;
     const { head, hash } = this.log.checkedHead(lineage);
-    const ledger = new Ledger(this.#settled.catalog, head);
+    const checkpointTracker = new CheckpointTracker(this.#settled.catalog, head);
     return {
-      ledger,
-      state: { head, hash, nowMs: Date.now(), format, fence, catalog: ledger.catalog, facts },
+      checkpointTracker,
+      state: {
+        head,
+        hash,
+        nowMs: Date.now(),
+        format,
+        fence,
+        catalog: checkpointTracker.catalog,
+        facts,
+      },
     };
   }
 

@@ -21,7 +21,7 @@ import { type Db, type Readers, Statements } from "./statement.ts";
 const slot = sql.placeholder;
 
 /** Runs a call on the connection, turning its failure into ours. */
-export type Call = <T>(call: () => T) => Promise<T>;
+export type RunOnConnection = <T>(call: () => T) => Promise<T>;
 
 function tablesNamed(prefix: string) {
   return {
@@ -72,7 +72,7 @@ export class ProjectionTables {
       this.#db.run(sql`drop table if exists ${table}`);
   }
 
-  through(call: Call): TableWriter {
+  through(call: RunOnConnection): TableWriter {
     const { entries, counts } = this.#tables;
     const db = this.#db;
     return {

@@ -3,7 +3,7 @@
 import type { EventOf, OccurrenceAttemptFailed, OccurrenceClosed } from "@foldwork/engine";
 import { type Command, Option } from "commander";
 import { subcommand } from "../arguments.ts";
-import { driveSchedules, type Reach } from "../driver.ts";
+import { driveSchedules, type ReachFlags } from "../driver.ts";
 import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";
 import { localOf, type Session, withEngine } from "../session.ts";
@@ -17,13 +17,13 @@ export function addTick(parent: Command): void {
     .addOption(new Option("--actor <who>", "who did it; stamped on its events").conflicts("follow"))
     .option("--all-namespaces", "every namespace of the realm")
     .option("--all-realms", "the whole store")
-    .action(({ follow, ...flags }: Reach & { follow?: boolean }, command: Command) =>
+    .action(({ follow, ...flags }: ReachFlags & { follow?: boolean }, command: Command) =>
       withEngine(command, (session) => (follow ? keepTicking : tick)(session, flags)),
     );
 }
 
 /** One tick is bounded, so it takes as many as are needed. */
-async function tick({ engine, out }: Session, flags: Reach): Promise<void> {
+async function tick({ engine, out }: Session, flags: ReachFlags): Promise<void> {
   const total = { ...(await engine.schedules.tick(flags)) };
   while (total.more) {
     const report = await engine.schedules.tick(flags);
@@ -36,7 +36,7 @@ async function tick({ engine, out }: Session, flags: Reach): Promise<void> {
   if (total.faults.length > 0) process.exitCode = 1;
 }
 
-async function keepTicking(session: Session, reach: Reach): Promise<void> {
+async function keepTicking(session: Session, reach: ReachFlags): Promise<void> {
   const [engine, out] = [localOf(session), session.out];
   const signal = interruption();
   const after = await engine.head();
@@ -64,7 +64,7 @@ async function keepTicking(session: Session, reach: Reach): Promise<void> {
 
 function lineOf(
   { at, realm, namespace, data }: EventOf<typeof OccurrenceClosed | typeof OccurrenceAttemptFailed>,
-  { allNamespaces, allRealms }: Reach,
+  { allNamespaces, allRealms }: ReachFlags,
 ): string {
   const parts = [
     at,

@@ -22,7 +22,7 @@ const drainMs = 500;
 export class Unstartable extends FoldworkError {}
 
 /** How a program ended. Neither it nor anything that it started is still running. */
-export interface Ending {
+export interface ProgramExit {
   /** The signal aborted before the program had exited. */
   readonly wasStopped: boolean;
   /** Absent if it exited with 0. */
@@ -38,7 +38,7 @@ export async function runProgram(
   words: readonly string[],
   input: object,
   signal: AbortSignal,
-): Promise<Ending> {
+): Promise<ProgramExit> {
   if (signal.aborted) return { wasStopped: true };
   const family = new Family();
   const { child, stdout, stderr } = await start(words, `${JSON.stringify(input)}\n`, family).catch(

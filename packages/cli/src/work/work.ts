@@ -9,7 +9,7 @@ import { warn } from "../output.ts";
 import type { Session } from "../session.ts";
 import { messageOf } from "../text.ts";
 import { tieProgramsToProcess } from "./family.ts";
-import { type Ending, mostOutputBytes, resultOf, runProgram, Unstartable } from "./program.ts";
+import { mostOutputBytes, type ProgramExit, resultOf, runProgram, Unstartable } from "./program.ts";
 
 export interface WorkFlags {
   readonly owner: string;
@@ -90,7 +90,7 @@ export async function work(
       input,
       AbortSignal.any([signal, halted.signal, ...late]),
     );
-    const keep = async ({ text }: Ending): Promise<void> => {
+    const keep = async ({ text }: ProgramExit): Promise<void> => {
       if (!text?.trim()) return;
       const note = { kind: "output", author: item.lease.owner, text };
       await items.addEvidence(id, note).catch((error: unknown) => {

@@ -28,17 +28,23 @@ import { admit } from "../runtime/runtime.ts";
 import type { Recorder } from "../telemetry/recorder.ts";
 import { isEmpty, untilClaimed } from "../workers/waiting.ts";
 import { asking, builtInWork, commandWork } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
 import { callingOn, submitTraced } from "../write/host.ts";
 import { readOptions } from "../write/options.ts";
 import type { Work } from "../write/work.ts";
 import { digestOf, perform, requireUnmoved } from "../write/work.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { requireCheckable, requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
 import { Exposure } from "./exposure.ts";
 import type { Caller } from "./rights.ts";
-import { ownRequestId, requireHolder, requireRight, signed, withinTokensLife } from "./rights.ts";
+import {
+  ownRequestId,
+  requireHolder,
+  requireRight,
+  withCaller,
+  withinTokensLife,
+} from "./rights.ts";
 import type { Part } from "./transaction.ts";
 import { runParts } from "./transaction.ts";
 
@@ -98,7 +104,7 @@ export function openDoor(
     requireFewEntries([given], operation.name);
 
     if (operation.name === "requests.get") return { ...given, id: ownRequestId(caller, given.id) };
-    return signed(caller, operation, given);
+    return withCaller(caller, operation, given);
   }
 
   const stamped = ({ requestId, ...options }: CommandOptions = {}): CommandOptions => ({
@@ -115,10 +121,10 @@ export function openDoor(
   ): Promise<Work<unknown>> {
     const exposedInput = await exposure.admit(operation.name, input);
     const work = builtInWork(access, withinTokensLife(operation, caller), exposedInput, options);
-    const run = async (frame: Frame): Promise<unknown> => {
-      const rows = new Rows(frame, access);
-      await requireHolder(frame, rows, caller, operation, input);
-      return exposure.guard(frame, rows, operation, input, () => work.run(frame));
+    const run = async (writeScope: WriteScope): Promise<unknown> => {
+      const rows = new Rows(writeScope, access);
+      await requireHolder(writeScope, rows, caller, operation, input);
+      return exposure.guard(writeScope, rows, operation, input, () => work.run(writeScope));
     };
     return { ...work, run, isUnrecorded: /\.claim\w*$/.test(operation.name) ? isEmpty : undefined };
   }
@@ -209,15 +215,15 @@ export function openDoor(
         requireUnmoved("the log", own.expectedHead, source.head);
         return runParts(parts, source, access);
       });
-    const run = (frame: Frame): Promise<unknown[]> =>
-      runParts(parts, frame, access, (work) => perform(frame, work));
-    const foreign = commands.some((work) => work.foreign);
+    const run = (writeScope: WriteScope): Promise<unknown[]> =>
+      runParts(parts, writeScope, access, (work) => perform(writeScope, work));
+    const runsUserCode = commands.some((work) => work.runsUserCode);
     return submitTraced(host, {
       name,
       access,
       options: own,
       digest: digestOf(own, () => calls),
-      foreign,
+      runsUserCode,
       run,
     });
   }

@@ -19,7 +19,7 @@ import type { Item, Rows } from "@foldwork/projections";
 import { attempts, bindings, isLive, items, runs as runRows } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
-import type { Frame } from "../write/frame.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { requireCheckable } from "./bounds.ts";
 import type { Caller } from "./rights.ts";
 
@@ -80,7 +80,7 @@ export class Exposure {
 
   /** Under the lock: runs a command, unless it changes a job that is not exposed. */
   async guard<T>(
-    frame: Frame,
+    writeScope: WriteScope,
     rows: Rows,
     { name, args }: Declaration,
     input: Input,
@@ -90,14 +90,14 @@ export class Exposure {
     if (/^(items|jobs)\./.test(name) && args?.[0] === "id") await this.#requireOpen(rows, input.id);
     if (name.startsWith("runs.") && args) await this.#requireOpenRun(rows, input);
     if (name.startsWith("attention.act.")) await this.#requireOwnBinding(rows, input);
-    const after = frame.head;
+    const after = writeScope.head;
     const result = await run();
     // The events show each changed edge, whichever command or field changed it.
-    for await (const stored of readEach(frame.batch, {
+    for await (const stored of readEach(writeScope.batch, {
       ...rows.scope,
       types: [EdgeLinked.type, EdgeUnlinked.type],
       after,
-      through: frame.head,
+      through: writeScope.head,
     })) {
       const event = decodeForFold(stored);
       if (!EdgeLinked.is(event) && !EdgeUnlinked.is(event)) continue;

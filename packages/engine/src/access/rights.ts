@@ -14,7 +14,7 @@ import type { CommandOperation, Declaration, OperationRight } from "@foldwork/ma
 import { bindingOf, first } from "@foldwork/machines";
 import { items, type Rows, tokens } from "@foldwork/projections";
 import { hasRight } from "../catalogue/roles.ts";
-import type { Frame } from "../write/frame.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 
 // What a caller with a name and a role may do. It is the same for every operation, so a new one
 // cannot be forgotten.
@@ -50,7 +50,7 @@ export function requireRight(
 }
 
 /** The input with the caller's name wherever it would say who acts. */
-export function signed({ name }: Caller, operation: Declaration, input: Input): Input {
+export function withCaller({ name }: Caller, operation: Declaration, input: Input): Input {
   if (operation.kind === "query") return input;
   const fields = Object(operation.input).shape ?? {};
   if ("owner" in fields) return { ...input, owner: name };
@@ -66,7 +66,7 @@ export function ownRequestId({ name = "" }: Caller, id: unknown): string {
 
 /** Any reader can see a lease's token, so it counts only together with the name on its claim. */
 export async function requireHolder(
-  frame: Frame,
+  writeScope: WriteScope,
   rows: Rows,
   { name, role }: Caller,
   { name: command, right }: Declaration,
@@ -74,10 +74,10 @@ export async function requireHolder(
 ): Promise<void> {
   const { id, token } = input;
   if (Number.isSafeInteger(token) && Number(token) > 0) {
-    const [claim] = await frame.batch.events({
+    const [claim] = await writeScope.batch.events({
       ...rows.scope,
       after: Number(token) - 1,
-      through: Math.min(Number(token), frame.head),
+      through: Math.min(Number(token), writeScope.head),
       limit: 1,
     });
     const owner: unknown = claim?.type.endsWith(".claimed") ? JSON.parse(claim.data).owner : name;
@@ -133,10 +133,10 @@ export function withinTokensLife(
     return operation;
   return {
     ...operation,
-    async run(core, input) {
-      const { token } = (await core.rows.within(tokenScope).get(tokens, name)) ?? {};
+    async run(ctx, input) {
+      const { token } = (await ctx.rows.within(tokenScope).get(tokens, name)) ?? {};
       const leftMs = token?.expiresAt
-        ? Date.parse(token.expiresAt) - Date.parse(core.now)
+        ? Date.parse(token.expiresAt) - Date.parse(ctx.now)
         : undefined;
       // The token was good when the request came, which for a claim that waits may be long ago.
       if (token?.createdAt !== issuedAt || (leftMs ?? 1) <= 0)
@@ -144,8 +144,8 @@ export function withinTokensLife(
           "forbidden",
           `the token ${quote(name)} was revoked, or has expired`,
         );
-      if (leftMs === undefined || !isJsonObject(input)) return operation.run(core, input);
-      return operation.run(core, {
+      if (leftMs === undefined || !isJsonObject(input)) return operation.run(ctx, input);
+      return operation.run(ctx, {
         ...input,
         leaseMs: Math.min(leftMs, Number(input.leaseMs ?? leftMs)),
       });

@@ -23,7 +23,7 @@ import {
   requireUnfenced,
   writeOutsideLog,
 } from "../write/fence.ts";
-import { persist } from "../write/persist.ts";
+import { submitWithRetry } from "../write/submit-with-retry.ts";
 import type { Work } from "../write/work.ts";
 import type { Writer } from "../write/writer.ts";
 
@@ -64,7 +64,7 @@ export async function maintenance<T>(
         .catch(() => {})
         .then(() =>
           beforeEnding((signal) =>
-            persist(writer, lowering(pass.holder), { signal, report: stopIfGone }),
+            submitWithRetry(writer, lowering(pass.holder), { signal, report: stopIfGone }),
           ),
         )
         .catch(() => {});
@@ -138,10 +138,10 @@ function lowering(holder?: string): Work<boolean> {
     alone: true,
     unfenced: true,
     passive: true,
-    async run(frame) {
-      const { fence } = frame.batch.transaction.state;
+    async run(writeScope) {
+      const { fence } = writeScope.batch.transaction.state;
       if (!fence || (holder ?? fence.holder) !== fence.holder) return false;
-      await lowerFence(frame);
+      await lowerFence(writeScope);
       return true;
     },
   };

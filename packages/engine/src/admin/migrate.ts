@@ -4,7 +4,7 @@
 
 import { FoldworkError, isFoldworkError } from "@foldwork/events";
 import { builtInProjections, definitionOf } from "@foldwork/projections";
-import type { CatalogEntry } from "../store/ledger.ts";
+import type { CatalogEntry } from "../store/checkpoint-tracker.ts";
 import type { Connection, Transaction } from "../store/port.ts";
 import { format } from "../store/port.ts";
 import { TableSet } from "../tables/table-set.ts";

@@ -193,8 +193,12 @@ class PastSource implements Source {
     after: number,
     visible?: Partial<Scope>,
   ): AsyncIterable<LoggedEvent> {
-    const { vocabulary, connection } = this.#runtime;
-    return vocabulary.stream(connection, { ...scope, stream, after, through: this.head }, visible);
+    const { eventRegistry, connection } = this.#runtime;
+    return eventRegistry.stream(
+      connection,
+      { ...scope, stream, after, through: this.head },
+      visible,
+    );
   }
 
   async stop(): Promise<void> {

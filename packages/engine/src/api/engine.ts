@@ -44,7 +44,7 @@ import { reporterOf } from "../kernel/reporting.ts";
 import { childOf } from "../kernel/signals.ts";
 import { type Clock, Time } from "../kernel/time.ts";
 import { Tracing } from "../kernel/tracing.ts";
-import { Vocabulary } from "../log/upcast.ts";
+import { EventRegistry } from "../log/upcast.ts";
 import { foldInBackground } from "../runtime/background.ts";
 import { createTypedTables } from "../runtime/database.ts";
 import { IssuedTokens } from "../runtime/issued-tokens.ts";
@@ -53,7 +53,7 @@ import { rootAccess, SeenScopes } from "../runtime/scope.ts";
 import { Tail } from "../runtime/tail.ts";
 import { settleCasing } from "../store/application.ts";
 import type { Connection, MigrationPolicy, Store } from "../store/port.ts";
-import { Known, targetsOf } from "../tables/catalog.ts";
+import { ProjectionRegistry, targetsOf } from "../tables/catalog.ts";
 import { TableSet } from "../tables/table-set.ts";
 import { Recorder, type TelemetryOptions, telemetryOptions } from "../telemetry/recorder.ts";
 import type { HostOperation } from "../write/host.ts";
@@ -179,7 +179,7 @@ async function open(
     onError,
   } = validateNow(engineOptions, options, "openEngine");
   const families = [...new Set(records)].map(familyOf);
-  const known = new Known(
+  const known = new ProjectionRegistry(
     projections,
     families.flatMap(({ rows, numbers }) => [rows, numbers]),
   );
@@ -213,7 +213,7 @@ async function open(
     known,
     families: records,
     projections,
-    vocabulary: new Vocabulary([RequestPart, ...handled, ...events]),
+    eventRegistry: new EventRegistry([RequestPart, ...handled, ...events]),
     tables,
     time: new Time(clock),
     tail: new Tail(connection),

@@ -25,8 +25,8 @@ import { Isolation } from "../jobs/isolation.ts";
 import { jobQueue, versionsOf } from "../jobs/queue.ts";
 import { type CoordinatorOptions, coordinating, coordinatorOptions } from "../runs/coordinator.ts";
 import { checkExecutor, type Executor, handling } from "../runs/executor.ts";
+import { PollFailures } from "../runs/poll-failures.ts";
 import { Poller } from "../runs/poller.ts";
-import { Silences } from "../runs/silences.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import type { ClaimGate } from "../workers/loop.ts";
@@ -101,13 +101,13 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
       const { leaseMs, timeoutMs } = validateNow(workerOptions, options, "workers.runs");
       const reach = { allNamespaces: options.allNamespaces, allRealms: options.allRealms };
       const filter = { ...reach, names: options.names };
-      const silences = new Silences(own.maxPollFailures, runtime.outages);
+      const pollFailures = new PollFailures(own.maxPollFailures, runtime.outages);
       const awaitedBy: object[] = [runtime];
       const setting = {
         ...own,
         runtime,
         executor: handling(executor, awaitedBy),
-        silences,
+        pollFailures,
         concurrency,
         leaseMs,
         timeoutMs,

@@ -12,7 +12,7 @@ import {
   TokenRevoked,
   tokenScope,
 } from "@foldwork/events";
-import type { Core } from "@foldwork/machines";
+import type { CommandContext } from "@foldwork/machines";
 import { first, pageOf, releaseLeasesOf } from "@foldwork/machines";
 import type { Access, Page, PageOptions, Token } from "@foldwork/projections";
 import {
@@ -33,7 +33,7 @@ import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { admit } from "../runtime/runtime.ts";
 import { narrow, rootAccess } from "../runtime/scope.ts";
-import { coreOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { hostOperation } from "../write/host.ts";
 import type { Options } from "../write/options.ts";
@@ -89,13 +89,13 @@ const reading = <T>(runtime: Runtime, read: (rows: Rows) => Promise<T>): Promise
 function writing<T>(
   { writer }: Host,
   options: Options,
-  run: (core: Core) => Promise<T>,
+  run: (ctx: CommandContext) => Promise<T>,
 ): Promise<T> {
   return writer.submit({
     name: "tokens",
     access,
     options,
-    run: (frame) => run(coreOf(frame, access)),
+    run: (writeScope) => run(commandContextOf(writeScope, access)),
   });
 }
 
@@ -160,19 +160,19 @@ export const tokenOperations = {
     output: tokenSchema,
     cli: { examples: ["agent:a"] },
     run: (host, { name }, options) =>
-      writing(host, options, async (core) => {
-        const row = await core.rows.get(tokens, name);
+      writing(host, options, async (ctx) => {
+        const row = await ctx.rows.get(tokens, name);
         if (!row)
           throw new FoldworkError("not_found", `there is no token ${quote(name)}`, { id: name });
-        await core.emit([TokenRevoked.of({ name })]);
-        await endLeases(core, row.token);
+        await ctx.emit([TokenRevoked.of({ name })]);
+        await endLeases(ctx, row.token);
         return row.token;
       }),
   }),
 };
 
 async function endLeases(
-  core: Core,
+  ctx: CommandContext,
   { name, realm, namespace }: Pick<Token, "name" | "realm" | "namespace">,
 ): Promise<void> {
   const home = {
@@ -180,7 +180,7 @@ async function endLeases(
     namespace: namespace ?? defaultScope.namespace,
   };
   const reach = realm === null ? "store" : namespace === null ? "realm" : "namespace";
-  await releaseLeasesOf(core.within(home), name, reach);
+  await releaseLeasesOf(ctx.within(home), name, reach);
 }
 
 /** An export up to a point ends with the later revocations of its tokens, which may hold leases at that point. */
@@ -191,7 +191,7 @@ export async function endLeasesOfRevoked(host: Host, head: number): Promise<void
     if (last?.type !== TokenRevoked.type) return;
     const filter = { ...tokenScope, stream: last.stream };
     const added = await findLast(connection, filter, seq, ({ type }) => type === TokenAdded.type);
-    if (added) await writing(host, {}, (core) => endLeases(core, JSON.parse(added.data)));
+    if (added) await writing(host, {}, (ctx) => endLeases(ctx, JSON.parse(added.data)));
   }
 }
 

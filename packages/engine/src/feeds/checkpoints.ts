@@ -20,8 +20,8 @@ import { horizonOf } from "../log/removals.ts";
 import { storeFilter } from "../runtime/filter.ts";
 import { newHolder } from "../runtime/holder.ts";
 import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
-import type { Frame } from "../write/frame.ts";
 import { type Host, hostOperation, nothing } from "../write/host.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { requireCursor } from "./pages.ts";
 import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
 
@@ -103,13 +103,13 @@ export const consumerOperations = {
     }),
     output: statusSchema,
     run: (host, { name, to }) =>
-      change(host, name, async (frame, [first, ...others]) => {
-        const checkpoint = to === "start" ? 0 : to === "head" ? frame.head : to;
-        for (const row of others) await moveCheckpoint(frame, row, checkpoint);
+      change(host, name, async (writeScope, [first, ...others]) => {
+        const checkpoint = to === "start" ? 0 : to === "head" ? writeScope.head : to;
+        for (const row of others) await moveCheckpoint(writeScope, row, checkpoint);
         return consumerStatus(
-          await moveCheckpoint(frame, first, checkpoint),
-          frame.head,
-          frame.now,
+          await moveCheckpoint(writeScope, first, checkpoint),
+          writeScope.head,
+          writeScope.now,
         );
       }),
   }),
@@ -154,21 +154,25 @@ function withoutText(fault: Fault | null): Fault | null {
 function change<T>(
   { writer, access }: Host,
   name: string,
-  run: (frame: Frame, rows: readonly [StoredConsumer, ...StoredConsumer[]]) => Promise<T>,
+  run: (writeScope: WriteScope, rows: readonly [StoredConsumer, ...StoredConsumer[]]) => Promise<T>,
 ): Promise<T> {
   return writer.submit({
     name: "consumers",
     access,
     options: {},
-    async run(frame) {
-      const [first, ...others] = await checkpointsOf(frame.batch.transaction, access.scope, name);
+    async run(writeScope) {
+      const [first, ...others] = await checkpointsOf(
+        writeScope.batch.transaction,
+        access.scope,
+        name,
+      );
       const row = found(first, "consumer", name);
-      if (!access.root && (await followsAllRealms(frame.batch.transaction, row)))
+      if (!access.root && (await followsAllRealms(writeScope.batch.transaction, row)))
         throw new FoldworkError(
           "forbidden",
           `consumer ${quote(name)} follows all realms, so only the root engine may change it`,
         );
-      return run(frame, [row, ...others]);
+      return run(writeScope, [row, ...others]);
     },
   });
 }
@@ -188,13 +192,13 @@ export async function followsAllRealms(
 
 /** A run that holds the consumer loses its lease, and takes it again from there. */
 export async function moveCheckpoint(
-  frame: Frame,
+  writeScope: WriteScope,
   row: StoredConsumer,
   checkpoint: number,
-  head: number = frame.head,
+  head: number = writeScope.head,
 ): Promise<StoredConsumer> {
   requireCursor(checkpoint, head);
-  const { transaction } = frame.batch;
+  const { transaction } = writeScope.batch;
   const goesBack = checkpoint > 0 && checkpoint < row.checkpoint;
   // A consumer that has not run since its store was migrated or restored may follow anything.
   const filter = JSON.parse((goesBack && (await transaction.fact(filterFact(row)))) || "{}");
@@ -207,7 +211,7 @@ export async function moveCheckpoint(
   }
   const { realm, namespace, name } = row;
   const next = { realm, namespace, name, checkpoint, holder: null, expiresAt: null, fault: null };
-  await frame.batch.transaction.putConsumer(next);
+  await writeScope.batch.transaction.putConsumer(next);
   return next;
 }
 
@@ -251,13 +255,13 @@ export class ConsumerLease {
 
   /** Gives nothing while another holds it. Without `from` it must exist. */
   async take(
-    frame: Frame,
+    writeScope: WriteScope,
     from: "start" | "head" | undefined,
     filter: EventFilter,
   ): Promise<Taken | undefined> {
-    const { transaction } = frame.batch;
+    const { transaction } = writeScope.batch;
     const rows = await checkpointsOf(transaction, this.#scope, this.#consumer);
-    if (!this.isFree(rows, frame.now)) return undefined;
+    if (!this.isFree(rows, writeScope.now)) return undefined;
     const stored = rows.find(({ name }) => name === this.name);
     const others = rows.filter(({ count }) => count !== this.#count);
     if (this.#count === 0 && others.length > 0) {
@@ -268,15 +272,15 @@ export class ConsumerLease {
     }
     if (!from) found(stored, "consumer", this.name);
     // A holder whose lease has run out could still save, so it is put out.
-    for (const row of others) if (row.holder) await moveCheckpoint(frame, row, row.checkpoint);
-    const checkpoint = stored?.checkpoint ?? (from === "head" ? frame.head : 0);
-    this.#history = frame.engine.connection.lineage.history;
+    for (const row of others) if (row.holder) await moveCheckpoint(writeScope, row, row.checkpoint);
+    const checkpoint = stored?.checkpoint ?? (from === "head" ? writeScope.head : 0);
+    this.#history = writeScope.engine.connection.lineage.history;
     this.#fault = undefined;
     await transaction.setFact(
       filterFact({ ...this.#scope, name: this.name }),
       JSON.stringify(filter),
     );
-    await this.save(frame, checkpoint);
+    await this.save(writeScope, checkpoint);
     return { checkpoint, others };
   }
 
@@ -288,10 +292,10 @@ export class ConsumerLease {
   }
 
   /** Returns the checkpoint, if the lease is still this run's. */
-  async require(frame: Frame): Promise<number> {
+  async require(writeScope: WriteScope): Promise<number> {
     // A position that was reached on lost history would skip the events that took its place.
     this.#history?.throwIfAborted();
-    return this.check(await frame.batch.transaction.consumer(this.#scope, this.name));
+    return this.check(await writeScope.batch.transaction.consumer(this.#scope, this.name));
   }
 
   /** The same, for a row that has been read already. */
@@ -302,16 +306,16 @@ export class ConsumerLease {
   }
 
   /** Shows the fault in the consumer's status until the checkpoint has passed its event. */
-  async noteFault(frame: Frame, fault: Fault): Promise<void> {
-    const checkpoint = await this.require(frame);
+  async noteFault(writeScope: WriteScope, fault: Fault): Promise<void> {
+    const checkpoint = await this.require(writeScope);
     this.#fault = fault;
-    await this.save(frame, checkpoint);
+    await this.save(writeScope, checkpoint);
   }
 
   /** Also renews the lease. */
-  save(frame: Frame, checkpoint: number): Promise<void> {
-    const lease = { holder: this.#holder, expiresAt: timeAfter(frame.now, this.#leaseMs) };
-    return frame.batch.transaction.putConsumer({
+  save(writeScope: WriteScope, checkpoint: number): Promise<void> {
+    const lease = { holder: this.#holder, expiresAt: timeAfter(writeScope.now, this.#leaseMs) };
+    return writeScope.batch.transaction.putConsumer({
       ...this.#scope,
       name: this.name,
       checkpoint,
@@ -320,9 +324,9 @@ export class ConsumerLease {
     });
   }
 
-  release(frame: Frame, checkpoint: number, fault: Fault | undefined): Promise<void> {
+  release(writeScope: WriteScope, checkpoint: number, fault: Fault | undefined): Promise<void> {
     const rest = { holder: null, expiresAt: null, fault: fault ? JSON.stringify(fault) : null };
-    return frame.batch.transaction.putConsumer({
+    return writeScope.batch.transaction.putConsumer({
       ...this.#scope,
       name: this.name,
       checkpoint,

@@ -26,11 +26,11 @@ import { storeFilter } from "../runtime/filter.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import { isHistoryLost } from "../store/lineage.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
-import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
-import { persist } from "../write/persist.ts";
+import { submitWithRetry } from "../write/submit-with-retry.ts";
 import { within, withTx } from "../write/transaction.ts";
 import type { Work } from "../write/work.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import type { Writer } from "../write/writer.ts";
 import { ConsumerLease, type Taken } from "./checkpoints.ts";
 import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
@@ -65,7 +65,7 @@ interface Handled {
 }
 
 /** Moves the checkpoint from `stored` past so many of a run's events. */
-type Save = (frame: Frame, handled: number, stored: number) => Promise<void>;
+type Save = (writeScope: WriteScope, handled: number, stored: number) => Promise<void>;
 
 /** Ends the consumer for good, whatever the error inside it says. */
 class GaveUp {
@@ -165,8 +165,8 @@ export class RunningConsumer implements Consumer {
     for (let from = this.#share ? undefined : this.#settings.from; !signal.aborted; ) {
       try {
         const begin: typeof from = from;
-        const taken = await this.#write((frame) =>
-          this.#hold.take(frame, begin, storeFilter(this.#access, this.#settings)),
+        const taken = await this.#write((writeScope) =>
+          this.#hold.take(writeScope, begin, storeFilter(this.#access, this.#settings)),
         );
         from = undefined;
         await (taken ? this.#consume(taken) : this.#standBy());
@@ -196,7 +196,7 @@ export class RunningConsumer implements Consumer {
     const isDue = this.#share && dueIn(this.#share, others, this.#share.keyOf);
     const hold = this.#hold;
     const renew = (): Promise<void> =>
-      this.#write(async (frame) => hold.save(frame, await hold.require(frame)));
+      this.#write(async (writeScope) => hold.save(writeScope, await hold.require(writeScope)));
     const onError = (error: unknown): void => this.#errors.next(error);
     const lease = new KeepAlive(
       this.#runtime.time,
@@ -230,8 +230,8 @@ export class RunningConsumer implements Consumer {
     } finally {
       lease.abort(null);
       // If this fails, the lease is another's already or soon runs out.
-      await this.#write(async (frame) =>
-        hold.release(frame, await hold.require(frame), fault),
+      await this.#write(async (writeScope) =>
+        hold.release(writeScope, await hold.require(writeScope), fault),
       ).catch(() => {});
     }
   }
@@ -266,10 +266,10 @@ export class RunningConsumer implements Consumer {
         await sleep(pollMs, signal);
       } else if (hasAttemptsLeft(retry, attempt) && !isFinal(failure.error)) {
         const delay = time.timer(retryDelayMs(retry, attempt++, stuck.seq));
-        const noting = this.#work((frame) =>
-          this.#hold.noteFault(frame, faultAt(stuck.seq, failure.error)),
+        const noting = this.#work((writeScope) =>
+          this.#hold.noteFault(writeScope, faultAt(stuck.seq, failure.error)),
         );
-        await persist(this.#writer, noting, {
+        await submitWithRetry(this.#writer, noting, {
           signal,
           report: (error) => this.#errors.next(error),
         });
@@ -291,9 +291,9 @@ export class RunningConsumer implements Consumer {
     attempt: number,
     signal: AbortSignal,
   ): Promise<Handled> {
-    const save = async (frame: Frame, handled: number, stored: number): Promise<void> =>
+    const save = async (writeScope: WriteScope, handled: number, stored: number): Promise<void> =>
       this.#hold.save(
-        frame,
+        writeScope,
         handled === events.length ? through : (events[handled - 1]?.seq ?? stored),
       );
     const run =
@@ -312,12 +312,12 @@ export class RunningConsumer implements Consumer {
     signal: AbortSignal,
     save: Save,
   ): Promise<Handled> {
-    const handleAll = async (frame: Frame): Promise<Handled> => {
-      const stored = await this.#hold.require(frame);
+    const handleAll = async (writeScope: WriteScope): Promise<Handled> => {
+      const stored = await this.#hold.require(writeScope);
       const handle = (event: LoggedEvent, attempt: number): unknown =>
         this.#traced(event, attempt, () => {
           const { timeoutMs, inEventScope } = this.#settings;
-          const own = frame.with({ trace: this.#runtime.tracing?.current() });
+          const own = writeScope.with({ trace: this.#runtime.tracing?.current() });
           return own.attempt(() =>
             withTx(own, this.#access, timeoutMs, (tx) =>
               this.#handler(event, inEventScope ? within(tx, event) : tx),
@@ -325,10 +325,10 @@ export class RunningConsumer implements Consumer {
           );
         });
       const run = await asHandler(this.#awaitedBy, () => runEach(events, attempt, signal, handle));
-      await save(frame, run.handled, stored);
+      await save(writeScope, run.handled, stored);
       return run;
     };
-    return this.#writer.submit({ ...this.#work(handleAll), foreign: true, alone: true });
+    return this.#writer.submit({ ...this.#work(handleAll), runsUserCode: true, alone: true });
   }
 
   /** The checkpoint waits for a failing store, so that what was handled is not handled again. */
@@ -346,10 +346,13 @@ export class RunningConsumer implements Consumer {
         : await asHandler([this.#runtime, ...this.#awaitedBy], () =>
             runEach(events, attempt, signal, handle),
           );
-    const saving = this.#work(async (frame) =>
-      save(frame, run.handled, await this.#hold.require(frame)),
+    const saving = this.#work(async (writeScope) =>
+      save(writeScope, run.handled, await this.#hold.require(writeScope)),
     );
-    await persist(this.#writer, saving, { signal, report: (error) => this.#errors.next(error) });
+    await submitWithRetry(this.#writer, saving, {
+      signal,
+      report: (error) => this.#errors.next(error),
+    });
     return run;
   }
 
@@ -364,11 +367,11 @@ export class RunningConsumer implements Consumer {
     );
   }
 
-  #write<T>(run: (frame: Frame) => Promise<T>): Promise<T> {
+  #write<T>(run: (writeScope: WriteScope) => Promise<T>): Promise<T> {
     return this.#writer.submit(this.#work(run));
   }
 
-  #work<T>(run: (frame: Frame) => Promise<T>): Work<T> {
+  #work<T>(run: (writeScope: WriteScope) => Promise<T>): Work<T> {
     return { name: "consume", access: this.#access, options: {}, run };
   }
 

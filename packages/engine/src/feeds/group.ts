@@ -18,8 +18,8 @@ import { childOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import { newHolder } from "../runtime/holder.ts";
 import type { StoreSnapshot } from "../store/port.ts";
-import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { isHeld } from "./checkpoints.ts";
 import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { RunningConsumer, waitingFor } from "./consumer.ts";
@@ -69,7 +69,7 @@ export class ConsumerGroup implements Consumer {
       this.#life.abort(null);
       await Promise.all([...this.#running.values()].map((partition) => partition.stop()));
       // If this fails, its place soon runs out.
-      await this.#write((frame) => this.#leave(frame)).catch(() => {});
+      await this.#write((writeScope) => this.#leave(writeScope)).catch(() => {});
       services.delete(this);
       this.#errors.complete();
     });
@@ -114,7 +114,7 @@ export class ConsumerGroup implements Consumer {
       try {
         const seen = await this.#look();
         const standing = this.#needsWrite(seen)
-          ? await this.#write((frame) => this.#attend(frame))
+          ? await this.#write((writeScope) => this.#attend(writeScope))
           : seen;
         this.#rank ??= this.#placeIn(standing)?.rank;
         if (!signal.aborted) this.#runShare(standing);
@@ -139,7 +139,7 @@ export class ConsumerGroup implements Consumer {
   }
 
   /** Joins or renews, makes the checkpoints that are missing, and drops those that are outgrown. */
-  async #attend({ batch, head, now }: Frame): Promise<Standing> {
+  async #attend({ batch, head, now }: WriteScope): Promise<Standing> {
     const { transaction } = batch;
     const { name, from, leaseMs, partitions: count } = this.#settings;
     const { scope } = this.#host.access;
@@ -168,7 +168,7 @@ export class ConsumerGroup implements Consumer {
     return this.#standingIn(transaction, now);
   }
 
-  async #leave({ batch: { transaction }, now }: Frame): Promise<void> {
+  async #leave({ batch: { transaction }, now }: WriteScope): Promise<void> {
     const others = (await liveMembers(transaction, this.#fact, now)).filter(
       ({ holder }) => holder !== this.#holder,
     );
@@ -245,7 +245,7 @@ export class ConsumerGroup implements Consumer {
     return { now, rows, members: await liveMembers(snapshot, this.#fact, now) };
   }
 
-  #write<T>(run: (frame: Frame) => Promise<T>): Promise<T> {
+  #write<T>(run: (writeScope: WriteScope) => Promise<T>): Promise<T> {
     const { writer, access } = this.#host;
     return writer.submit({ name: "consume", access, options: {}, run });
   }

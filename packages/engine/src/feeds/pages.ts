@@ -51,7 +51,7 @@ export async function* feedPages(
   const { connection, tail } = runtime;
   const filter = storeFilter(access, subscription);
   const matches = matcher(filter);
-  const lift = lifter((event) => runtime.vocabulary.lift(event), subscription.types);
+  const lift = lifter((event) => runtime.eventRegistry.lift(event), subscription.types);
   const isShown = (event: LoggedEvent): boolean => access.root || !isMisplaced(event, filter);
   const life = childOf(runtime.closing, subscription.signal);
   const { signal } = life;

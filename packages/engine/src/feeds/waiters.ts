@@ -15,7 +15,7 @@ import { isHistoryLost } from "../store/lineage.ts";
 type Types = readonly EventDefinition[];
 
 /** What ends a wait early, besides the engine's closing. */
-interface Patience {
+interface WaitLimits {
   readonly signal: AbortSignal | undefined;
   readonly deadline?: { readonly ms: number; readonly error: Error };
 }
@@ -46,7 +46,7 @@ export class Waiters {
     scope: Scope,
     stream: string,
     read: () => Promise<T | undefined>,
-    { signal, deadline }: Patience,
+    { signal, deadline }: WaitLimits,
   ): Promise<T> {
     const { closing, time } = this.#runtime;
     const life = childOf(closing, signal);

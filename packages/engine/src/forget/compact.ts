@@ -1,4 +1,4 @@
-// Walks the log from its start, and removes each thing that finished before a time.
+// Walks the log from its start, and removes each unit of work that finished before a time.
 
 import {
   FoldworkError,
@@ -19,9 +19,17 @@ import { noteRemovals } from "../log/removals.ts";
 import type { CatalogEntry, StoredEvent, Transaction } from "../store/port.ts";
 import { foldingOf, liveEntry } from "../tables/catalog.ts";
 import { dropReports } from "../telemetry/recorder.ts";
-import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { Archive } from "./archive.ts";
+import {
+  type CompactionUnit,
+  finders,
+  type Search,
+  Stays,
+  type UnitKind,
+  unitKinds,
+} from "./compaction-units.ts";
 import {
   type ForgetOptions,
   Forgetting,
@@ -29,17 +37,16 @@ import {
   otherTables,
   sliceBounds,
 } from "./forgetting.ts";
+import { References } from "./references.ts";
 import { removeRows } from "./remove.ts";
 import { planRemoval } from "./rewrite.ts";
-import { finders, type Search, Stays, type Thing, type ThingKind, thingKinds } from "./things.ts";
-import { Ties } from "./ties.ts";
 
 /** What `compact` takes. */
 export interface CompactOptions extends ForgetOptions {
   /** What finished before this time goes. */
   readonly before: Date | string;
   /** Only these kinds; all by default. */
-  readonly only?: readonly ThingKind[];
+  readonly only?: readonly UnitKind[];
   /** A file to which each event is added, and synced, before it is removed. */
   readonly archive?: string;
 }
@@ -49,7 +56,7 @@ export interface CompactReport {
   /** How many events were removed. */
   readonly events: number;
   /** How many things of each kind those were. */
-  readonly removed: Readonly<Record<ThingKind, number>>;
+  readonly removed: Readonly<Record<UnitKind, number>>;
   /** The consumers that have yet to pass that time. Nothing after their checkpoints went. */
   readonly heldBy: readonly (Scope & { readonly name: string; readonly checkpoint: number })[];
   /** How many things stayed because they are too large for one transaction. */
@@ -61,14 +68,14 @@ export interface CompactReport {
 const compactOptions = forgetOptions.extend({
   before: field.time,
   only: field
-    .listOf(z.enum(thingKinds), 100)
+    .listOf(z.enum(unitKinds), 100)
     .refine((kinds) => kinds.length > 0, "must not be empty")
     .optional(),
   archive: z.string().min(1).optional(),
 });
 
-/** A thing goes in one transaction, and is held in memory for that. */
-const largestThing = { events: 250_000, bytes: 96 * 1024 * 1024 };
+/** A unit goes in one transaction, and is held in memory for that. */
+const largestUnit = { events: 250_000, bytes: 96 * 1024 * 1024 };
 /** Each slice adds a few events, so one that would remove only so little bookkeeping is not worth it. */
 const leastBookkeeping = 100;
 const mostNotes = 200_000;
@@ -92,13 +99,13 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
       before,
       end,
       firstHead: head,
-      kinds: only ?? thingKinds,
+      kinds: only ?? unitKinds,
       dryRun,
       archive,
     });
     try {
-      await walk.ties.catchUp(connection, head);
-      while (await forgetting.slice((frame) => walk.slice(frame)))
+      await walk.references.catchUp(connection, head);
+      while (await forgetting.slice((writeScope) => walk.slice(writeScope)))
         options.onProgress?.({ done: walk.after, total: end });
     } finally {
       await archive?.close();
@@ -111,17 +118,17 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
 
 /** An item and a run may have the same id, and so share their telemetry. */
 async function orphanedSubjects(
-  frame: Frame,
-  things: readonly Thing[],
+  writeScope: WriteScope,
+  units: readonly CompactionUnit[],
 ): Promise<(Scope & { subject: string })[]> {
   const orphaned = [];
   for (const {
     events: [first],
     subjects = [],
-  } of things) {
+  } of units) {
     if (!first) continue;
     const scope = { realm: first.realm, namespace: first.namespace };
-    const rows = new Rows(frame, { scope, root: false });
+    const rows = new Rows(writeScope, { scope, root: false });
     for (const subject of subjects)
       if (!(await rows.get(items, subject)) && !(await rows.get(runs, subject)))
         orphaned.push({ ...scope, subject });
@@ -134,17 +141,17 @@ interface Terms {
   /** The last event before that time. */
   readonly end: number;
   readonly firstHead: number;
-  readonly kinds: readonly ThingKind[];
+  readonly kinds: readonly UnitKind[];
   readonly dryRun: boolean;
   readonly archive: Archive | undefined;
 }
 
 class Walk {
-  readonly ties = new Ties();
+  readonly references = new References();
   after = 0;
   readonly report = {
     events: 0,
-    removed: Object.fromEntries(thingKinds.map((kind) => [kind, 0])) as Record<ThingKind, number>,
+    removed: Object.fromEntries(unitKinds.map((kind) => [kind, 0])) as Record<UnitKind, number>,
     heldBy: [] as CompactReport["heldBy"],
     tooLarge: 0,
   };
@@ -152,7 +159,7 @@ class Walk {
   readonly #terms: Terms;
   readonly #finders: typeof finders;
   readonly #notes = { stuckItems: new Set<string>(), cursors: new Map<string, number>() };
-  /** The events of this slice's things, 32 to a key. A dry run keeps those of all its slices. */
+  /** The events of this slice's units, 32 to a key. A dry run keeps those of all its slices. */
   readonly #taken = new Map<number, number>();
 
   constructor(forgetting: Forgetting, terms: Terms) {
@@ -162,8 +169,8 @@ class Walk {
   }
 
   /** Says whether there is more to walk. */
-  async slice(frame: Frame): Promise<boolean> {
-    const { transaction } = frame.batch;
+  async slice(writeScope: WriteScope): Promise<boolean> {
+    const { transaction } = writeScope.batch;
     const followers = await this.#followers(transaction);
     const holders = (await transaction.consumers()).filter(
       ({ checkpoint }) => checkpoint < this.#terms.end,
@@ -178,37 +185,37 @@ class Walk {
       (least, { checkpoint }) => Math.min(least, checkpoint),
       this.#terms.end,
     );
-    await this.ties.catchUp(transaction, transaction.state.head);
+    await this.references.catchUp(transaction, transaction.state.head);
     for (const notes of Object.values(this.#notes)) if (notes.size > mostNotes) notes.clear();
     if (!this.#terms.dryRun) this.#taken.clear();
 
-    const things = await this.#gather(frame, limit);
-    const events = things.flatMap((thing) => thing.events);
+    const units = await this.#gather(writeScope, limit);
+    const events = units.flatMap((unit) => unit.events);
     const isLast = this.after >= limit;
     if (
       isLast &&
       this.report.events === 0 &&
       events.length < leastBookkeeping &&
-      things.every(({ counts }) => !counts)
+      units.every(({ counts }) => !counts)
     )
       return false;
     this.report.events += events.length;
-    for (const { counts } of things)
-      for (const kind of thingKinds) this.report.removed[kind] += counts?.[kind] ?? 0;
+    for (const { counts } of units)
+      for (const kind of unitKinds) this.report.removed[kind] += counts?.[kind] ?? 0;
     if (this.#terms.dryRun || events.length === 0) return !isLast;
 
     const rewrite = await planRemoval(transaction, events);
     await this.#terms.archive?.add(rewrite.removed);
-    await removeRows(frame, things);
+    await removeRows(writeScope, units);
     const partial = new Set(
-      things.flatMap((thing) => (thing.roundsOf || thing.isSuperseded ? thing.events : [])),
+      units.flatMap((unit) => (unit.roundsOf || unit.isSuperseded ? unit.events : [])),
     );
     await noteRemovals(transaction, events, { isPartial: (event) => partial.has(event) });
     if (liveEntry(transaction.state.catalog, reports))
-      await dropReports(transaction, await orphanedSubjects(frame, things));
+      await dropReports(transaction, await orphanedSubjects(writeScope, units));
     const types = new Set(events.map(({ type }) => type));
     const last = rewrite.removed.at(-1)?.event.seq ?? 0;
-    await this.#forgetting.seal(frame, {
+    await this.#forgetting.seal(writeScope, {
       rewrite,
       stale: followers
         .filter((one) => one.types?.some((type) => types.has(type)) ?? true)
@@ -249,12 +256,12 @@ class Walk {
     return followers;
   }
 
-  async #gather(frame: Frame, limit: number): Promise<Thing[]> {
-    const { transaction } = frame.batch;
+  async #gather(writeScope: WriteScope, limit: number): Promise<CompactionUnit[]> {
+    const { transaction } = writeScope.batch;
     const { erasing } = forgottenIn(transaction.state);
     const types = this.#finders.flatMap(({ at }) => at.map(({ type }) => type));
     const deadline = performance.now() + sliceBounds.ms;
-    const things: Thing[] = [];
+    const units: CompactionUnit[] = [];
     let [count, bytes] = [0, 0];
     const isFull = (): boolean =>
       count >= sliceBounds.events || bytes >= sliceBounds.bytes || performance.now() > deadline;
@@ -267,25 +274,29 @@ class Walk {
         limit: 250,
       });
       for (const event of page.events) {
-        const thing =
+        const unit =
           this.#isTaken(event.seq) || erasing.includes(event.realm)
             ? undefined
-            : await this.#thingAt(frame, event, limit);
-        const events = thing?.events.filter(({ seq }) => this.#take(seq)) ?? [];
-        if (events.length > 0) things.push({ ...thing, events });
+            : await this.#unitAt(writeScope, event, limit);
+        const events = unit?.events.filter(({ seq }) => this.#take(seq)) ?? [];
+        if (events.length > 0) units.push({ ...unit, events });
         count += events.length;
         bytes += events.reduce((sum, { data }) => sum + data.length, 0);
         this.after = event.seq;
-        if (isFull()) return things;
+        if (isFull()) return units;
       }
       this.after = page.through;
     }
-    return things;
+    return units;
   }
 
-  async #thingAt(frame: Frame, event: StoredEvent, limit: number): Promise<Thing | undefined> {
+  async #unitAt(
+    writeScope: WriteScope,
+    event: StoredEvent,
+    limit: number,
+  ): Promise<CompactionUnit | undefined> {
     const { before, kinds, firstHead } = this.#terms;
-    const log = frame.batch.transaction;
+    const log = writeScope.batch.transaction;
     const { head } = log.state;
     const scope = { realm: event.realm, namespace: event.namespace };
     const read = { events: 0, bytes: 0 };
@@ -294,8 +305,8 @@ class Walk {
       log,
       head,
       firstHead,
-      ties: this.ties,
-      rows: new Rows(frame, { scope, root: false }),
+      references: this.references,
+      rows: new Rows(writeScope, { scope, root: false }),
       wants: (kind) => kinds.includes(kind),
       isTaken: (seq) => this.#isTaken(seq),
       eventsOf: async (stream, after = 0, through = head) => {
@@ -307,7 +318,7 @@ class Walk {
           if (this.#isTaken(one.seq) || !isBuiltInType(one.type)) continue;
           if (one.seq > limit || one.at >= before) throw new Stays();
           read.bytes += one.data.length;
-          if (++read.events > largestThing.events || read.bytes > largestThing.bytes) {
+          if (++read.events > largestUnit.events || read.bytes > largestUnit.bytes) {
             this.report.tooLarge++;
             throw new Stays();
           }

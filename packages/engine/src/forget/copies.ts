@@ -26,23 +26,23 @@ import { replacementOf, requireFoldable } from "./replacement.ts";
 import { Secrets } from "./secrets.ts";
 
 /** Some events of one stream, by default all. */
-export interface Passage extends Scope {
+export interface EventSelection extends Scope {
   readonly stream: string;
   readonly seqs?: ReadonlySet<number>;
   /** Those events keep their data, and lose only their `meta`. */
   readonly onlyMeta?: boolean;
 }
 
-/** What a redaction of some passages takes away. */
+/** What a redaction of some selections takes away. */
 export interface Findings {
-  /** The passages that were given, and then those that hold their copies. */
-  readonly passages: Passage[];
+  /** The selections that were given, and then those that hold their copies. */
+  readonly selections: EventSelection[];
   /** Those of them that a job, a run, a task or a schedule cannot go on without. */
-  readonly essential: Passage[];
+  readonly essential: EventSelection[];
   readonly secrets: Secrets;
   readonly seqs: Set<number>;
-  /** How many events have something to lose in each passage. */
-  readonly changing: Map<Passage, number>;
+  /** How many events have something to lose in each selection. */
+  readonly changing: Map<EventSelection, number>;
   /** The transactions whose events lose a `meta`, by their last `seq`. */
   readonly metas: Map<number, Set<string | null>>;
 }
@@ -51,7 +51,7 @@ export interface Findings {
 const longestStream = 100_000;
 
 /** Compaction may have restated what a chosen event said. */
-export function isChosen({ seq, type }: StoredEvent, { seqs, onlyMeta }: Passage): boolean {
+export function isChosen({ seq, type }: StoredEvent, { seqs, onlyMeta }: EventSelection): boolean {
   if (!seqs || seqs.has(seq)) return true;
   return (
     !onlyMeta &&
@@ -60,10 +60,13 @@ export function isChosen({ seq, type }: StoredEvent, { seqs, onlyMeta }: Passage
   );
 }
 
-/** Tries each event of the passages and of the work that copied from them, so that one which cannot be redacted is refused before anything changes. */
-export async function survey(runtime: Runtime, given: readonly Passage[]): Promise<Findings> {
+/** Tries each event of the selections and of the work that copied from them, so that one which cannot be redacted is refused before anything changes. */
+export async function survey(
+  runtime: Runtime,
+  given: readonly EventSelection[],
+): Promise<Findings> {
   const found: Findings = {
-    passages: [...given],
+    selections: [...given],
     essential: [],
     secrets: new Secrets(),
     seqs: new Set(),
@@ -72,15 +75,15 @@ export async function survey(runtime: Runtime, given: readonly Passage[]): Promi
   };
   const through = await runtime.connection.head();
   const whole = new Set(given.filter(({ seqs }) => !seqs).map((one) => rowId(one, one.stream)));
-  for (const passage of found.passages) {
-    const chosen = await surveyOne(runtime, passage, through, found);
-    for (const copy of await copiesIn(runtime, passage, chosen, through, found.secrets)) {
+  for (const selection of found.selections) {
+    const chosen = await surveyOne(runtime, selection, through, found);
+    for (const copy of await copiesIn(runtime, selection, chosen, through, found.secrets)) {
       if (whole.has(rowId(copy, copy.stream))) continue;
       const seqs = copy.seqs && new Set([...copy.seqs].filter((seq) => !found.seqs.has(seq)));
       if (seqs?.size === 0) continue;
       if (seqs) for (const seq of seqs) found.seqs.add(seq);
       else whole.add(rowId(copy, copy.stream));
-      found.passages.push({ ...copy, seqs });
+      found.selections.push({ ...copy, seqs });
     }
   }
   return found;
@@ -89,11 +92,11 @@ export async function survey(runtime: Runtime, given: readonly Passage[]): Promi
 /** Gives the chosen events that say where their data went. */
 async function surveyOne(
   runtime: Runtime,
-  passage: Passage,
+  selection: EventSelection,
   through: number,
   found: Findings,
 ): Promise<Event[]> {
-  const { realm, namespace, stream } = passage;
+  const { realm, namespace, stream } = selection;
   const leads: Event[] = [];
   let [builtIn, changing, isNeeded] = [0, 0, false];
   for await (const event of readEach(runtime.connection, {
@@ -107,7 +110,7 @@ async function surveyOne(
       const message = `stream ${quote(stream)} has over ${longestStream.toLocaleString("en")} events; compact it first`;
       throw new FoldworkError("limit_exceeded", message);
     }
-    if (!isChosen(event, passage)) continue;
+    if (!isChosen(event, selection)) continue;
     found.seqs.add(event.seq);
     if (leadTypes.has(event.type)) leads.push(decodeForFold(event));
     const replacement = replacementOf(runtime, event);
@@ -122,28 +125,28 @@ async function surveyOne(
         (found.metas.get(event.transactionEnd) ?? new Set<string | null>()).add(event.meta),
       );
   }
-  found.changing.set(passage, changing);
-  if (isNeeded) found.essential.push(passage);
+  found.changing.set(selection, changing);
+  if (isNeeded) found.essential.push(selection);
   return leads;
 }
 
 const leadTypes = new Set<string>([ItemClosed.type, ScheduleCreated.type, ScheduleUpdated.type]);
 
-/** The passages of other work into which the engine copied from this one. */
+/** The selections of other work into which the engine copied from this one. */
 async function copiesIn(
   runtime: Runtime,
-  passage: Passage,
+  selection: EventSelection,
   leads: readonly Event[],
   through: number,
   secrets: Secrets,
-): Promise<Passage[]> {
-  const { realm, namespace, stream, seqs } = passage;
+): Promise<EventSelection[]> {
+  const { realm, namespace, stream, seqs } = selection;
   const scope = { realm, namespace };
   const [, kind, id = ""] = /^(item|schedule)\/(.+)$/s.exec(stream) ?? [];
   const holding = async (
     other: string,
     isCopy = (_: Event): boolean => false,
-  ): Promise<Passage> => {
+  ): Promise<EventSelection> => {
     const copies = new Set<number>();
     for await (const event of readEach(runtime.connection, {
       ...scope,
@@ -161,9 +164,9 @@ async function copiesIn(
     return { ...scope, stream: other, seqs: copies };
   };
   // All of what a thing made derives from the whole of it. Of a part, only what holds that part does.
-  const made = (other: string): Awaitable<Passage> =>
+  const made = (other: string): Awaitable<EventSelection> =>
     seqs ? holding(itemStream(other)) : { ...scope, stream: itemStream(other) };
-  const copies: Passage[] = [];
+  const copies: EventSelection[] = [];
   if (kind === "item") {
     const { caller, children } = await readCurrent(runtime, (source) =>
       relativesOf(new Rows(source, { scope, root: false }), id),
@@ -220,24 +223,24 @@ async function relativesOf(
 export async function sharingMeta(
   { connection }: Runtime,
   { metas, seqs: found }: Findings,
-): Promise<Passage[]> {
-  const passages = new Map<string, Passage & { seqs: Set<number> }>();
+): Promise<EventSelection[]> {
+  const selections = new Map<string, EventSelection & { seqs: Set<number> }>();
   for (const [end, texts] of metas) {
     await findLast(connection, {}, end, (event) => {
       if (event.transactionEnd !== end) return true;
       if (!texts.has(event.meta) || found.has(event.seq)) return false;
       const { realm, namespace, stream } = event;
-      const passage = passages.get(rowId(event, stream)) ?? {
+      const selection = selections.get(rowId(event, stream)) ?? {
         realm,
         namespace,
         stream,
         seqs: new Set(),
         onlyMeta: true,
       };
-      passage.seqs.add(event.seq);
-      passages.set(rowId(event, stream), passage);
+      selection.seqs.add(event.seq);
+      selections.set(rowId(event, stream), selection);
       return false;
     });
   }
-  return [...passages.values()];
+  return [...selections.values()];
 }

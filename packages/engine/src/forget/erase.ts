@@ -20,9 +20,9 @@ import type {
   Transaction,
 } from "../store/port.ts";
 import { dropSomeReports } from "../telemetry/recorder.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import type { Leftovers } from "./forgetting.ts";
 import {
   type ForgetOptions,
@@ -87,29 +87,31 @@ export async function eraseRealm(
 
     const forgetting = new Forgetting(host, { kind: "erasure", reason, realm }, { actor, signal });
     const dropped: string[] = [];
-    await forgetting.slice((frame) => revokeTokens(frame, realm));
+    await forgetting.slice((writeScope) => revokeTokens(writeScope, realm));
     // A realm whose own events have all been compacted may still be named elsewhere.
     const isThere =
       (await readForgotten(connection)).erasing.includes(realm) ||
       (await lastUpTo(head)) ||
       (await findTraces(connection, realm)).isNamed;
     if (isThere) {
-      const begun = await forgetting.slice((frame) => begin(forgetting, frame, realm));
+      const begun = await forgetting.slice((writeScope) => begin(forgetting, writeScope, realm));
       for (let last = await lastUpTo(begun); last; last = await lastUpTo(last.seq)) {
         const { seq } = last;
-        events += await forgetting.slice((frame) => removeSome(forgetting, frame, realm, seq));
+        events += await forgetting.slice((writeScope) =>
+          removeSome(forgetting, writeScope, realm, seq),
+        );
         options.onProgress?.({ done: begun - seq, total: begun });
       }
       const { own, shared } = await findTraces(connection, realm);
       while (own.length > 0)
-        await forgetting.slice(async (frame) =>
-          remove(forgetting, frame, await takeSome(frame.batch.transaction, own)),
+        await forgetting.slice(async (writeScope) =>
+          remove(forgetting, writeScope, await takeSome(writeScope.batch.transaction, own)),
         );
       dropped.push(...(await forgetting.refold("drop")));
       await redactAll(forgetting, shared);
       dropped.push(...(await forgetting.refold("drop")));
-      await forgetting.slice((frame) =>
-        forgetting.seal(frame, {
+      await forgetting.slice((writeScope) =>
+        forgetting.seal(writeScope, {
           rewrite: noRewrite,
           stale: [],
           changes: ({ erasing }) => ({ erasing: erasing.filter((one) => one !== realm) }),
@@ -123,18 +125,22 @@ export async function eraseRealm(
   });
 }
 
-async function revokeTokens(frame: Frame, realm: string): Promise<void> {
-  const core = coreOf(frame, rootAccess).within(tokenScope);
-  for await (const { row } of core.rows.scan(tokens))
-    if (row.token.realm === realm) await core.emit([TokenRevoked.of({ name: row.token.name })]);
+async function revokeTokens(writeScope: WriteScope, realm: string): Promise<void> {
+  const ctx = commandContextOf(writeScope, rootAccess).within(tokenScope);
+  for await (const { row } of ctx.rows.scan(tokens))
+    if (row.token.realm === realm) await ctx.emit([TokenRevoked.of({ name: row.token.name })]);
 }
 
 /** Gives the head, beyond which the realm has no event. */
-async function begin(forgetting: Forgetting, frame: Frame, realm: string): Promise<number> {
-  const { transaction } = frame.batch;
+async function begin(
+  forgetting: Forgetting,
+  writeScope: WriteScope,
+  realm: string,
+): Promise<number> {
+  const { transaction } = writeScope.batch;
   await dropConsumers(transaction, realm);
-  await restartConsumers(transaction, frame.head, new Set([realm]));
-  await forgetting.seal(frame, {
+  await restartConsumers(transaction, writeScope.head, new Set([realm]));
+  await forgetting.seal(writeScope, {
     rewrite: noRewrite,
     stale: [],
     changes: ({ erasing, waiting }, seq) => ({
@@ -144,16 +150,16 @@ async function begin(forgetting: Forgetting, frame: Frame, realm: string): Promi
       erasing: [...new Set([...erasing, realm])],
     }),
   });
-  return frame.head;
+  return writeScope.head;
 }
 
 async function removeSome(
   forgetting: Forgetting,
-  frame: Frame,
+  writeScope: WriteScope,
   realm: string,
   through: number,
 ): Promise<number> {
-  const { transaction } = frame.batch;
+  const { transaction } = writeScope.batch;
   const stretch = { realm, after: Math.max(0, through - searchWindow), through, hashes: true };
   const events: StoredEvent[] = [];
   let bytes = 0;
@@ -171,19 +177,19 @@ async function removeSome(
     bytes += whole.data.length;
     if (bytes >= sliceBounds.bytes) break;
   }
-  await remove(forgetting, frame, events);
+  await remove(forgetting, writeScope, events);
   return events.length;
 }
 
 async function remove(
   forgetting: Forgetting,
-  frame: Frame,
+  writeScope: WriteScope,
   events: readonly StoredEvent[],
 ): Promise<void> {
-  const { transaction } = frame.batch;
+  const { transaction } = writeScope.batch;
   const stale = transaction.state.catalog.filter(({ name }) => name !== reports.name);
   await noteRemovals(transaction, events, "erasure");
-  await forgetting.seal(frame, { rewrite: await planRemoval(transaction, events), stale });
+  await forgetting.seal(writeScope, { rewrite: await planRemoval(transaction, events), stale });
 }
 
 /** Takes a slice's worth off the list, and gives the events that are still there. */

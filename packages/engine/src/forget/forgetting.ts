@@ -24,10 +24,10 @@ import { rootAccess } from "../runtime/scope.ts";
 import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";
 import { isSame, updateView } from "../tables/catalog.ts";
 import { isOrphaned, orphanedTables } from "../tables/target-upkeep.ts";
-import { coreOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/commands.ts";
 import { writeOutsideLog } from "../write/fence.ts";
-import type { Frame } from "../write/frame.ts";
 import type { Host } from "../write/host.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { tryScrub } from "./scrub.ts";
 import { refoldStale } from "./stale.ts";
 
@@ -91,7 +91,7 @@ export class Forgetting {
   }
 
   /** If the work fails, the store takes all of it back. */
-  async slice<T>(run: (frame: Frame) => Promise<T>): Promise<T> {
+  async slice<T>(run: (writeScope: WriteScope) => Promise<T>): Promise<T> {
     this.#signal.throwIfAborted();
     const result = await this.#host.writer.submit({
       name: "forget",
@@ -107,8 +107,8 @@ export class Forgetting {
   }
 
   /** The last step of a slice that changes anything. */
-  async seal(frame: Frame, { rewrite, stale, changes }: Sealing): Promise<void> {
-    const { transaction } = frame.batch;
+  async seal(writeScope: WriteScope, { rewrite, stale, changes }: Sealing): Promise<void> {
+    const { transaction } = writeScope.batch;
     const { seq: _, stale: staleBefore, ...before } = forgottenIn(transaction.state);
     const stubs = new StubDigest(await transaction.fact(digestFact));
     await requireSealed(transaction, stubs);
@@ -117,9 +117,9 @@ export class Forgetting {
     await transaction.rewrite(rewrite);
     await transaction.setFact(digestFact, stubs.state);
 
-    const core = coreOf(frame, rootAccess).within(storeScope);
-    if (!this.#isRecorded) await core.emit([Forgot.of(this.#intent)]);
-    const seq = frame.head + 1;
+    const ctx = commandContextOf(writeScope, rootAccess).within(storeScope);
+    if (!this.#isRecorded) await ctx.emit([Forgot.of(this.#intent)]);
+    const seq = writeScope.head + 1;
     const count = before.count + (this.#isRecorded ? 0 : 1);
     const { compactedThrough, compactedAt, erasedThrough } = before;
     const seal = {
@@ -130,7 +130,7 @@ export class Forgetting {
       digest: stubs.digest,
     };
     // A seal stays when its realm is erased, so only `Forgot` names the actor.
-    await coreOf(frame.unstamped(), rootAccess)
+    await commandContextOf(writeScope.unstamped(), rootAccess)
       .within(storeScope)
       .emit([LogSealed.of(seal)]);
     const isStale = (entry: CatalogEntry): boolean =>
@@ -196,7 +196,7 @@ export class Forgetting {
     await writeOutsideLog(runtime, (transaction) => dropTables(runtime, transaction, goes));
     // It wakes the watches, which a rebuild does not.
     if (refolded && this.#isRecorded)
-      await this.slice((frame) => this.seal(frame, { rewrite: noRewrite, stale: [] }));
+      await this.slice((writeScope) => this.seal(writeScope, { rewrite: noRewrite, stale: [] }));
     const own = left.filter(
       ({ name, shadow }) => !shadow && (!isBuiltInName(name) || name.startsWith("records.")),
     );
@@ -248,12 +248,12 @@ export function otherTables(runtime: Runtime, { state }: Transaction): CatalogEn
 
 /** Sets or removes rows, as a reducer would. */
 export async function setRows(
-  frame: Frame,
+  writeScope: WriteScope,
   definition: Definition,
   steps: readonly RowStep[],
   reduce: RowStep["reducer"]["reduce"],
 ): Promise<void> {
-  const table = frame.batch.following(definition);
+  const table = writeScope.batch.following(definition);
   if (!table) throw new Error(`projection ${definition.name} does not follow each event`);
   await table.load(steps);
   for (const step of steps) await table.apply({ ...step, reducer: { ...step.reducer, reduce } });

@@ -1,14 +1,14 @@
 // Unfinished work would go on with `null` for its data, so it ends before that is redacted.
 
 import { FoldworkError, quote } from "@foldwork/events";
-import type { Core } from "@foldwork/machines";
+import type { CommandContext } from "@foldwork/machines";
 import { abandonTask, modules } from "@foldwork/machines";
 import type { Rows } from "@foldwork/projections";
 import { isEnding, items, runs, schedules, tasks } from "@foldwork/projections";
 
 interface Kind {
   isLive(rows: Rows, id: string): Promise<boolean>;
-  cancel(core: Core, id: string): Promise<unknown>;
+  cancel(ctx: CommandContext, id: string): Promise<unknown>;
 }
 
 const reason = "its data is being redacted";
@@ -20,23 +20,23 @@ const kinds: Readonly<Record<string, Kind>> = {
       const item = await rows.get(items, id);
       return item?.job !== undefined && item.closedAt === null;
     },
-    async cancel(core, id) {
-      const job = await core.rows.get(items, id);
+    async cancel(ctx, id) {
+      const job = await ctx.rows.get(items, id);
       if (job && !isEnding(job))
-        await modules.items.close.run(core, { id, status: "cancelled", reason, force: true });
+        await modules.items.close.run(ctx, { id, status: "cancelled", reason, force: true });
     },
   },
   run: {
     isLive: async (rows, id) => (await rows.get(runs, id))?.closedAt === null,
-    cancel: (core, id) => modules.runs.cancel.run(core, { id, reason }),
+    cancel: (ctx, id) => modules.runs.cancel.run(ctx, { id, reason }),
   },
   task: {
     isLive: async (rows, key) => (await rows.get(tasks, key))?.settledAt === null,
-    cancel: (core, key) => abandonTask(core, key, reason),
+    cancel: (ctx, key) => abandonTask(ctx, key, reason),
   },
   schedule: {
     isLive: async (rows, id) => ((await rows.get(schedules, id))?.phase ?? "deleted") !== "deleted",
-    cancel: (core, id) => modules.schedules.delete.run(core, { id }),
+    cancel: (ctx, id) => modules.schedules.delete.run(ctx, { id }),
   },
 };
 
@@ -56,11 +56,11 @@ export async function liveAmong(rows: Rows, streams: readonly string[]): Promise
 }
 
 /** A job that has steps to undo, or a run that has attempts under way, stays live for a while. */
-export async function cancelAll(core: Core, streams: readonly string[]): Promise<void> {
+export async function cancelAll(ctx: CommandContext, streams: readonly string[]): Promise<void> {
   for (const stream of streams) {
     const [kind, id] = partsOf(stream);
     // Cancelling one may have ended another.
-    if (await kind?.isLive(core.rows, id)) await kind?.cancel(core, id);
+    if (await kind?.isLive(ctx.rows, id)) await kind?.cancel(ctx, id);
   }
 }
 

@@ -8,10 +8,10 @@ import { only } from "../log/read.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
-import type { Findings, Passage } from "./copies.ts";
+import type { WriteScope } from "../write/write-scope.ts";
+import type { EventSelection, Findings } from "./copies.ts";
 import { sharingMeta, survey } from "./copies.ts";
 import type { Leftovers } from "./forgetting.ts";
 import { Forgetting } from "./forgetting.ts";
@@ -52,15 +52,15 @@ export function forgettingOf(
 }
 
 interface Plan {
-  readonly named: readonly Passage[];
+  readonly named: readonly EventSelection[];
   readonly found: Findings;
-  readonly tasksAndRequests: readonly Passage[];
+  readonly tasksAndRequests: readonly EventSelection[];
   /** The streams of the work that is unfinished, and would lose its data. */
   readonly live: readonly string[];
 }
 
 export async function planOf(runtime: Runtime, request: Request, isResumed = false): Promise<Plan> {
-  const named = await passagesOf(runtime, request, isResumed);
+  const named = await selectionsOf(runtime, request, isResumed);
   const found = await survey(runtime, named);
   const others = await tasksAndRequests(runtime, request, found);
   const needed = [...found.essential, ...others].map(({ stream }) => stream);
@@ -83,11 +83,11 @@ export async function countOf(
 ): Promise<Pick<RedactReport, "events" | "copies">> {
   const sum = (counts: Iterable<number>): number =>
     [...counts].reduce((total, count) => total + count, 0);
-  const events = sum(named.map((passage) => found.changing.get(passage) ?? 0));
+  const events = sum(named.map((selection) => found.changing.get(selection) ?? 0));
   const others = await survey(runtime, tasksAndRequests);
   const seqs = new Set([...found.seqs, ...others.seqs]);
   const metas = (await sharingMeta(runtime, { ...found, seqs })).map(
-    (passage) => passage.seqs?.size ?? 0,
+    (selection) => selection.seqs?.size ?? 0,
   );
   return {
     events,
@@ -104,14 +104,14 @@ export async function carryOut(
   const { runtime } = forgetting;
   const { named, found } = plan;
   // Work may have been reopened since the plan was made.
-  const requireEnded = async (frame: Frame, passage: Passage): Promise<void> => {
-    if (!found.essential.includes(passage)) return;
-    const live = await liveAmong(new Rows(frame, { scope: passage, root: false }), [
-      passage.stream,
+  const requireEnded = async (writeScope: WriteScope, selection: EventSelection): Promise<void> => {
+    if (!found.essential.includes(selection)) return;
+    const live = await liveAmong(new Rows(writeScope, { scope: selection, root: false }), [
+      selection.stream,
     ]);
     if (live.length > 0) throw stillLive(live);
   };
-  const derived = found.passages.slice(named.length).reverse();
+  const derived = found.selections.slice(named.length).reverse();
   let copies = await redactAll(forgetting, [...plan.tasksAndRequests, ...derived], requireEnded);
   copies += await redactAll(forgetting, await sharingMeta(runtime, found));
   const events = await redactAll(forgetting, named, requireEnded);
@@ -126,8 +126,8 @@ export async function carryOut(
     late.map(({ stream }) => stream),
   );
   if (lateLive.length > 0)
-    await forgetting.slice((frame) =>
-      cancelAll(coreOf(frame, rootAccess).within(request), lateLive),
+    await forgetting.slice((writeScope) =>
+      cancelAll(commandContextOf(writeScope, rootAccess).within(request), lateLive),
     );
   copies += await redactAll(forgetting, late);
   dropped.push(...(await forgetting.refold("drop")));
@@ -137,11 +137,11 @@ export async function carryOut(
 }
 
 /** What a resumed redaction named may have been compacted since, which is as good. */
-async function passagesOf(
+async function selectionsOf(
   { connection }: Runtime,
   { realm, namespace, streams, seqs }: Request,
   isResumed: boolean,
-): Promise<Passage[]> {
+): Promise<EventSelection[]> {
   const scope = { realm, namespace };
   const chosen = new Map<string, Set<number>>();
   for (const seq of seqs) {

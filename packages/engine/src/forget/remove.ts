@@ -1,4 +1,4 @@
-// Brings the built-in rows to what the log gives once some things are gone from it.
+// Brings the built-in rows to what the log gives once some units are gone from it.
 
 import {
   type Event,
@@ -31,10 +31,10 @@ import { decodeForFold } from "../log/codec.ts";
 import type { BlindRow } from "../log/removals.ts";
 import { noteBlindRows } from "../log/removals.ts";
 import { rootAccess } from "../runtime/scope.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
+import { commandContextOf } from "../write/commands.ts";
+import type { WriteScope } from "../write/write-scope.ts";
+import type { CompactionUnit } from "./compaction-units.ts";
 import { setRows } from "./forgetting.ts";
-import type { Thing } from "./things.ts";
 
 /** The projections whose rows outlive their events, and the event that restates each. Its schema drops the rest of the row. */
 const restaters = new Map<
@@ -65,10 +65,13 @@ function firedOnce(
   return times.length > 0 ? times : undefined;
 }
 
-export async function removeRows(frame: Frame, things: readonly Thing[]): Promise<void> {
+export async function removeRows(
+  writeScope: WriteScope,
+  units: readonly CompactionUnit[],
+): Promise<void> {
   const gone = new Reached();
   const outliving = new Reached();
-  for (const { events, owns = [], isSuperseded } of things) {
+  for (const { events, owns = [], isSuperseded } of units) {
     if (isSuperseded) continue;
     for (const event of events.map(decodeForFold)) {
       for (const projection of owns) gone.add(definitionOf(projection), event);
@@ -77,31 +80,31 @@ export async function removeRows(frame: Frame, things: readonly Thing[]): Promis
   }
   for (const [definition, rows] of gone.rows)
     await setRows(
-      frame,
+      writeScope,
       definition,
       [...rows.values()].map(({ step }) => step),
       () => remove,
     );
-  const core = coreOf(frame, rootAccess);
+  const ctx = commandContextOf(writeScope, rootAccess);
   const rounds = new Map(
-    things.flatMap(({ roundsOf: job }) => (job ? [[rowId(job, job.id), job] as const] : [])),
+    units.flatMap(({ roundsOf: job }) => (job ? [[rowId(job, job.id), job] as const] : [])),
   );
   for (const job of rounds.values())
-    await core.within(job).emit([JobRestated.of(job as Parameters<typeof JobRestated.of>[0])]);
+    await ctx.within(job).emit([JobRestated.of(job as Parameters<typeof JobRestated.of>[0])]);
   const restated = [];
   for (const [projection, restate] of restaters) {
     for (const { step, events } of outliving.rows.get(definitionOf(projection))?.values() ?? []) {
-      const scoped = core.within(step.event);
+      const scoped = ctx.within(step.event);
       const row = await scoped.rows.get(projection, step.key);
       if (row) await scoped.emit([restate(Object(row), step.key, events)]);
       if (row || projection === lanes) restated.push({ projection, step, events });
     }
   }
-  const until = frame.head + 1;
+  const until = writeScope.head + 1;
   const blind = restated.flatMap(({ projection, step, events }) =>
     blindRows(projection, step, events, until),
   );
-  await noteBlindRows(frame.batch.transaction, blind, until);
+  await noteBlindRows(writeScope.batch.transaction, blind, until);
 }
 
 /** The points of the past at which a row cannot be folded without these events. From `until` on it has been restated. */

@@ -3,11 +3,11 @@
 import type { Scope } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
 import { readEach } from "../log/read.ts";
-import type { CatalogEntry } from "../store/ledger.ts";
+import type { CatalogEntry } from "../store/checkpoint-tracker.ts";
 import { foldingOf } from "../tables/catalog.ts";
 import { dropReports } from "../telemetry/recorder.ts";
-import type { Frame } from "../write/frame.ts";
-import type { Passage } from "./copies.ts";
+import type { WriteScope } from "../write/write-scope.ts";
+import type { EventSelection } from "./copies.ts";
 import { isChosen } from "./copies.ts";
 import type { Forgetting } from "./forgetting.ts";
 import { keptInStep, otherTables, restartConsumers, sliceBounds } from "./forgetting.ts";
@@ -16,20 +16,20 @@ import type { Replacement } from "./rewrite.ts";
 import { planRedaction } from "./rewrite.ts";
 import { RowPatch } from "./row-patch.ts";
 
-/** Runs under the lock before a passage is changed, and may throw to stop. */
-type Precondition = (frame: Frame, passage: Passage) => Promise<void>;
+/** Runs under the lock before a selection is changed, and may throw to stop. */
+type Precondition = (writeScope: WriteScope, selection: EventSelection) => Promise<void>;
 
 /** Gives how many events it changed. */
 export async function redactAll(
   forgetting: Forgetting,
-  passages: readonly Passage[],
+  selections: readonly EventSelection[],
   before?: Precondition,
 ): Promise<number> {
   const { runtime } = forgetting;
   const cursor = { index: 0, after: 0 };
   let count = 0;
-  const slice = async (frame: Frame): Promise<void> => {
-    const { transaction } = frame.batch;
+  const slice = async (writeScope: WriteScope): Promise<void> => {
+    const { transaction } = writeScope.batch;
     const deadline = performance.now() + sliceBounds.ms;
     const replacements: Replacement[] = [];
     let bytes = 0;
@@ -38,16 +38,16 @@ export async function redactAll(
       bytes >= sliceBounds.bytes ||
       performance.now() > deadline;
     const subjects: (Scope & { subject: string })[] = [];
-    // The log changes only at the end of the slice, so a second passage of one stream waits for the next.
+    // The log changes only at the end of the slice, so a second selection of one stream waits for the next.
     const visited = new Set<string>();
     for (
-      let passage = passages[cursor.index];
-      passage && !visited.has(rowId(passage, passage.stream));
-      passage = isFull() ? undefined : passages[cursor.index]
+      let selection = selections[cursor.index];
+      selection && !visited.has(rowId(selection, selection.stream));
+      selection = isFull() ? undefined : selections[cursor.index]
     ) {
-      const { realm, namespace, stream, onlyMeta } = passage;
-      visited.add(rowId(passage, stream));
-      await before?.(frame, passage);
+      const { realm, namespace, stream, onlyMeta } = selection;
+      visited.add(rowId(selection, stream));
+      await before?.(writeScope, selection);
       const patch = new RowPatch(onlyMeta ? [] : keptInStep(runtime));
       let rest = 0;
       const stretch = {
@@ -59,7 +59,7 @@ export async function redactAll(
         hashes: true,
       };
       for await (const event of readEach(transaction, stretch)) {
-        const replacement = !isChosen(event, passage)
+        const replacement = !isChosen(event, selection)
           ? undefined
           : onlyMeta
             ? withoutMeta(event)
@@ -71,7 +71,7 @@ export async function redactAll(
         rest = event.seq;
         break;
       }
-      await patch.apply(frame);
+      await patch.apply(writeScope);
       for (const subject of onlyMeta ? [] : new Set([stream, stream.replace(/^(item|run)\//, "")]))
         subjects.push({ realm, namespace, subject });
       cursor.after = rest;
@@ -89,12 +89,12 @@ export async function redactAll(
       replacements.reduce((last, { event }) => Math.max(last, event.seq), 0),
       new Set(replacements.map(({ event }) => event.realm)),
     );
-    await forgetting.seal(frame, {
+    await forgetting.seal(writeScope, {
       rewrite: await planRedaction(transaction, replacements),
       stale,
     });
     count += replacements.length;
   };
-  while (cursor.index < passages.length) await forgetting.slice(slice);
+  while (cursor.index < selections.length) await forgetting.slice(slice);
   return count;
 }

@@ -44,11 +44,11 @@ export function requireFoldable({ known }: Runtime, { event, ...next }: Replacem
 
 /** Gives nothing for an event that has nothing to lose. */
 export function replacementOf(
-  { vocabulary }: Runtime,
+  { eventRegistry }: Runtime,
   stored: StoredEvent,
 ): Replacement | undefined {
   const { seq, type } = stored;
-  const definition = vocabulary.definitionOf(type);
+  const definition = eventRegistry.definitionOf(type);
   const family = /^record\.(.+)\.(?:created|updated)$/.exec(type)?.[1];
   const isOurs = isBuiltInType(type) && family === undefined;
   if (!isOurs && !definition?.redact) {

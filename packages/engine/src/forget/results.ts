@@ -6,7 +6,7 @@ import { readEach } from "../log/read.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
 import { sourceOfStream } from "../write/sources.ts";
-import type { Findings, Passage } from "./copies.ts";
+import type { EventSelection, Findings } from "./copies.ts";
 import type { Secrets } from "./secrets.ts";
 
 const sinksKey = /^task\/[\w.-]+\/(\d+)\/\d+(?:\/[0-9a-f]{16})?(?:\/again-\d+)?$/;
@@ -16,8 +16,8 @@ export async function tasksAndRequests(
   { connection }: Runtime,
   scope: Scope,
   found: Findings,
-): Promise<Passage[]> {
-  const streams = new Set(found.passages.map(({ stream }) => stream));
+): Promise<EventSelection[]> {
+  const streams = new Set(found.selections.map(({ stream }) => stream));
   const after = [...found.seqs].reduce(
     (least, seq) => Math.min(least, seq),
     Number.MAX_SAFE_INTEGER,
@@ -36,7 +36,7 @@ export async function tasksAndRequests(
     );
   };
   const affected = new Set(
-    found.passages.map((passage) => sourceOfStream(passage, passage.stream)),
+    found.selections.map((selection) => sourceOfStream(selection, selection.stream)),
   );
   const distinctive = found.secrets.distinctive();
   // Code that read none of these streams can have their data only from its caller.
@@ -44,7 +44,7 @@ export async function tasksAndRequests(
     const { sources }: { sources?: string[] } = JSON.parse(data);
     return (sources?.some((source) => affected.has(source)) ?? true) ? found.secrets : distinctive;
   };
-  const passages: Passage[] = [];
+  const selections: EventSelection[] = [];
   const types = [RequestRecorded.type, OutboxEnqueued.type];
   for await (const event of readEach(connection, {
     types,
@@ -59,10 +59,10 @@ export async function tasksAndRequests(
         ? isOwn(event) && found.seqs.has(Number(sinksKey.exec(stream)?.[1]))
         : mayHold && holds(await resultOf(connection, event), secretsFor(event), judge);
     if (!isCopy) continue;
-    passages.push({ realm, namespace, stream });
+    selections.push({ realm, namespace, stream });
     affected.add(sourceOfStream(event, stream));
   }
-  return passages;
+  return selections;
 }
 
 /** `append` and a few others give only where the log ends, which is no copy of an equal number. */

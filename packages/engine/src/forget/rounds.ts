@@ -24,7 +24,7 @@ import { isLive, items, rowId } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import type { StoredEvent } from "../store/port.ts";
-import type { Search, Thing } from "./things.ts";
+import type { CompactionUnit, Search } from "./compaction-units.ts";
 
 /** All that these events give to a job's row is in `JobRestated`. */
 const ofRounds = new Set<string>(
@@ -47,7 +47,10 @@ const ofRounds = new Set<string>(
 );
 
 /** A live job's events before the one that emptied its journal. That one stays until the next round goes. */
-export async function findRounds(stored: StoredEvent, search: Search): Promise<Thing | undefined> {
+export async function findRounds(
+  stored: StoredEvent,
+  search: Search,
+): Promise<CompactionUnit | undefined> {
   const { log, head, rows, cursors } = search;
   const end = decodeForFold(stored);
   if (!JobStepsDropped.is(end) || end.data.journal.steps > 0) return undefined;

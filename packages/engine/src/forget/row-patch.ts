@@ -2,7 +2,7 @@ import { type Event, type Json, sameJson } from "@foldwork/events";
 import { type Definition, fold, type RowStep, replace, stepsOf } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import type { StoredEvent } from "../store/port.ts";
-import type { Frame } from "../write/frame.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import { setRows } from "./forgetting.ts";
 import type { Replacement } from "./rewrite.ts";
 
@@ -43,13 +43,13 @@ export class RowPatch {
     }
   }
 
-  async apply(frame: Frame): Promise<void> {
+  async apply(writeScope: WriteScope): Promise<void> {
     for (const [definition, rows] of this.#rows) {
-      const table = await frame.table(definition);
+      const table = await writeScope.table(definition);
       for (const { step, old, next } of rows.values()) {
         const stored = sameJson(old, next) ? undefined : await table.get(step.id);
         if (stored === undefined) continue;
-        await setRows(frame, definition, [step], () =>
+        await setRows(writeScope, definition, [step], () =>
           replace(patched(Object(stored), Object(old), Object(next))),
         );
       }

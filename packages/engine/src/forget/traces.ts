@@ -7,14 +7,14 @@ import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import { rootAccess } from "../runtime/scope.ts";
 import type { Connection } from "../store/port.ts";
-import type { Passage } from "./copies.ts";
+import type { EventSelection } from "./copies.ts";
 import { resultOf } from "./results.ts";
 
 export interface Traces {
   /** The events that are about nothing else, in order. They are removed. */
   readonly own: number[];
   /** The requests that were made for the whole store, or whose results are of other realms too. They are redacted, so that a repeat does not run again. */
-  readonly shared: Passage[];
+  readonly shared: EventSelection[];
   /** Whether any of those names the realm. */
   isNamed: boolean;
 }

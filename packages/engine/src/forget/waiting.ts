@@ -4,7 +4,7 @@ import { sameJson, waitingRedaction } from "@foldwork/events";
 import { sleep } from "../kernel/time.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
-import { coreOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { type Forgetting, noRewrite } from "./forgetting.ts";
 import { cancelAll } from "./live.ts";
@@ -77,9 +77,9 @@ async function cancel(
   instead?: Waiting,
 ): Promise<Waiting> {
   const waiting = waitingRedaction.parse(JSON.parse(JSON.stringify({ ...request, live })));
-  await forgetting.slice(async (frame) => {
-    await cancelAll(coreOf(frame, rootAccess).within(request), live);
-    await forgetting.seal(frame, {
+  await forgetting.slice(async (writeScope) => {
+    await cancelAll(commandContextOf(writeScope, rootAccess).within(request), live);
+    await forgetting.seal(writeScope, {
       rewrite: noRewrite,
       stale: [],
       changes: (before) => ({ waiting: [...without(before.waiting, waiting, instead), waiting] }),
@@ -101,8 +101,8 @@ async function finish(
   const plan = await planOf(forgetting.runtime, waiting, true);
   if (plan.live.length > 0) return void (await cancel(forgetting, waiting, plan.live, waiting));
   const report = await carryOut(forgetting, waiting, plan, progress);
-  await forgetting.slice((frame) =>
-    forgetting.seal(frame, {
+  await forgetting.slice((writeScope) =>
+    forgetting.seal(writeScope, {
       rewrite: noRewrite,
       stale: [],
       changes: (before) => ({ waiting: without(before.waiting, waiting) }),

@@ -18,10 +18,10 @@ import type { ClaimedItem } from "@foldwork/projections";
 import { mustRunAlone } from "@foldwork/projections";
 import { storedError } from "../kernel/stored-error.ts";
 import { AddedSteps } from "../steps/added-steps.ts";
-import { delay } from "../steps/asks.ts";
 import { isInstance } from "../steps/effects.ts";
 import type { FunctionEnd } from "../steps/pass.ts";
 import { WorkflowPass } from "../steps/pass.ts";
+import { delay } from "../steps/pending-steps.ts";
 import { asStored } from "../steps/results.ts";
 import type { Steps } from "../steps/step.ts";
 import { Deferral, StepError } from "../steps/step.ts";
@@ -77,7 +77,7 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
       const filledIn = job.input && defaultsIn(item.input, input);
       if (!isPrepared || !sameJson(filledIn, defaults))
         await orGiveUp(() =>
-          assignment.write((core) => versionCommands.prepare(core, held, job.version, filledIn)),
+          assignment.write((ctx) => versionCommands.prepare(ctx, held, job.version, filledIn)),
         );
       defaults = filledIn;
       const ending = await new WorkflowPass(assignment, added).run((step) =>
@@ -93,7 +93,7 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
   // A handler that catches its deferral is put off all the same.
   const deferral = deferrals.findLast(({ isTaken }) => !isTaken);
   if (deferral) {
-    await assignment.finish((core) => release.run(core, { ...held, delayMs: deferral.delayMs }));
+    await assignment.finish((ctx) => release.run(ctx, { ...held, delayMs: deferral.delayMs }));
   } else if ("thrown" in ending) {
     throw ending.thrown;
   } else if ("continued" in ending) {
@@ -101,10 +101,10 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
     const input = await orGiveUp(() =>
       validateNow(field.value.optional(), ending.continued, "continueAsNew"),
     );
-    await assignment.finish((core) => passCommands.continueAsNew(core, held, input));
+    await assignment.finish((ctx) => passCommands.continueAsNew(ctx, held, input));
   } else if (!assignment.interrupted) {
     const output = await orGiveUp(() => checkOutput(job, ending.returned));
-    await assignment.complete((core) => finish.run(core, { ...held, output }));
+    await assignment.complete((ctx) => finish.run(ctx, { ...held, output }));
   }
 }
 
@@ -127,7 +127,7 @@ async function chooseVersion(
       id,
     }),
   );
-  await assignment.finish((core) => versionCommands.decline(core, heldBy(assignment), reason));
+  await assignment.finish((ctx) => versionCommands.decline(ctx, heldBy(assignment), reason));
   return undefined;
 }
 

@@ -5,19 +5,19 @@ import { FoldworkError, liveStatuses, throwIfAborted } from "@foldwork/events";
 import {
   type Affected,
   affected,
+  type CommandContext,
   type CommandOptions,
-  type Core,
   type ItemFilter,
   type Items,
   itemBatches,
 } from "@foldwork/machines";
 import { type Item, items, Rows, rowId } from "@foldwork/projections";
 import { readCurrent } from "../runtime/reads.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { hostOperation, submitTraced } from "../write/host.ts";
 import type { Options } from "../write/options.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 
 /** Which items to retry or cancel. */
 export interface ManyFilter
@@ -62,8 +62,8 @@ export const manyOperations = {
     output: affected,
     cli: { examples: ["--job resize --dry-run", "--under release"] },
     run: (host, { reason, status = [...liveStatuses], ...input }, options) =>
-      inBatches(host, { ...input, status }, options, (core, item) =>
-        cancelOne(core, item, { reason }),
+      inBatches(host, { ...input, status }, options, (ctx, item) =>
+        cancelOne(ctx, item, { reason }),
       ),
   }),
 };
@@ -72,7 +72,7 @@ async function inBatches(
   host: Host,
   selection: itemBatches.Chosen,
   options: Options,
-  change: (core: Core, item: Item) => Promise<boolean>,
+  change: (ctx: CommandContext, item: Item) => Promise<boolean>,
 ): Promise<Affected> {
   const { runtime, access } = host;
   if (options.requestId !== undefined || options.expectedHead !== undefined) {
@@ -81,10 +81,10 @@ async function inBatches(
       "requestId and expectedHead are for one transaction, and this takes several",
     );
   }
-  const changeAll = async (core: Core, found: readonly Item[]): Promise<number> => {
+  const changeAll = async (ctx: CommandContext, found: readonly Item[]): Promise<number> => {
     let changed = 0;
     for (const { id, realm, namespace } of found) {
-      const scoped = core.within({ realm, namespace });
+      const scoped = ctx.within({ realm, namespace });
       const item = await scoped.rows.get(items, id);
       if (item && selection.status.includes(item.status) && (await change(scoped, item))) changed++;
     }
@@ -103,7 +103,8 @@ async function inBatches(
       return nextBatch(new Rows(source, access), selection, { after, through });
     });
     const found = rows.filter((item) => seen.size < seen.add(rowId(item, item.id)).size);
-    const run = (frame: Frame): Promise<number> => changeAll(coreOf(frame, access), found);
+    const run = (writeScope: WriteScope): Promise<number> =>
+      changeAll(commandContextOf(writeScope, access), found);
     if (selection.dryRun) count += found.length;
     else if (found.length > 0)
       count += await submitTraced(host, { name: "items", access, options, run });

@@ -67,10 +67,10 @@ export function jobQueue(versions: Versions, isolation: Isolation): Queue<Search
     filter: jobFilter,
     hasWork: async (rows, filter, faults) =>
       (await findAccepted(rows, filter, faults)) || itemQueue.hasWork(rows, filter, faults),
-    async claim(core, options, limit) {
+    async claim(ctx, options, limit) {
       for (const { job, version } of accepted.splice(0))
-        await isolated(core, job, (scoped) => versionCommands.accept(scoped, job, version));
-      return itemQueue.claim(core, options, isolation.limit(limit), isolation.admits);
+        await isolated(ctx, job, (scoped) => versionCommands.accept(scoped, job, version));
+      return itemQueue.claim(ctx, options, isolation.limit(limit), isolation.admits);
     },
   };
 }

@@ -6,7 +6,7 @@ import { readPages } from "./read.ts";
 import { isMisplaced } from "./visibility.ts";
 
 /** The newest known definition of each type, which says how its old versions are read. */
-export class Vocabulary {
+export class EventRegistry {
   readonly #definitions = new Map<string, EventDefinition>();
 
   constructor(definitions: Iterable<EventDefinition>) {

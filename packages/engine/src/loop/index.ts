@@ -5,5 +5,5 @@ export { ErrorChannel, type ErrorSource, reporterOf } from "../kernel/reporting.
 export { childOf, firstOf, unlessAborted } from "../kernel/signals.ts";
 export { sleep, Time } from "../kernel/time.ts";
 export { Tracing } from "../kernel/tracing.ts";
-export { type Ending, type Site, Tenure } from "./tenure.ts";
+export { LeasedExecution, type LeaseEnding, type Site } from "./leased-execution.ts";
 export { WorkerLoop } from "./worker-loop.ts";

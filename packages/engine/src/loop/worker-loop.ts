@@ -8,9 +8,9 @@ import { backOff, isStoreFailure } from "../kernel/outages.ts";
 import type { ErrorChannel } from "../kernel/reporting.ts";
 import { childOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
-import type { Tenure } from "./tenure.ts";
+import type { LeasedExecution } from "./leased-execution.ts";
 
-export abstract class WorkerLoop<Work extends Tenure<Held>> {
+export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
   readonly errors: Observable<unknown>;
   protected readonly held = new Map<Work, Promise<void>>();
   /** Aborts when it is to claim no more; `life` when its last work has ended too. */

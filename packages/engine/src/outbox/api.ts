@@ -81,7 +81,7 @@ export const outboxOperations = {
         access,
         options,
         digest,
-        run: (frame) => resend(frame, access, input),
+        run: (writeScope) => resend(writeScope, access, input),
       });
       return undefined;
     },

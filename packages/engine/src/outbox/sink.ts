@@ -14,9 +14,9 @@ import { z } from "zod";
 import { moveCheckpoint } from "../feeds/checkpoints.ts";
 import { requireCursor } from "../feeds/pages.ts";
 import { type FeedFilter, feedFilter } from "../runtime/filter.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
+import { commandContextOf } from "../write/commands.ts";
 import { type Tx, within } from "../write/transaction.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 
 /** A task as a sink gives it. Its key is made for it, and its source is the sink's name by default. */
 export type SinkTask = Omit<NewTask, "key">;
@@ -62,15 +62,15 @@ export async function enqueueFor(sink: Sink, event: LoggedEvent<unknown>, tx: Tx
 }
 
 export async function resend(
-  frame: Frame,
+  writeScope: WriteScope,
   access: Access,
   { sink, after }: { sink: string; after: number },
 ): Promise<void> {
-  const stored = await frame.batch.transaction.consumer(access.scope, consumerOf(sink));
+  const stored = await writeScope.batch.transaction.consumer(access.scope, consumerOf(sink));
   const consumer = found(stored, "sink", sink);
-  requireCursor(after, frame.head);
+  requireCursor(after, writeScope.head);
   // It only ever goes back, or the events between would never be sent.
   const from = Math.min(after, consumer.checkpoint);
-  await coreOf(frame, access).emit([OutboxResent.of({ sink, after: from })]);
-  await moveCheckpoint(frame, consumer, from, frame.head - 1);
+  await commandContextOf(writeScope, access).emit([OutboxResent.of({ sink, after: from })]);
+  await moveCheckpoint(writeScope, consumer, from, writeScope.head - 1);
 }

@@ -14,11 +14,11 @@ import { type Access, type Query, type Run, runs } from "@foldwork/projections";
 import { z } from "zod";
 import { Waiters } from "../feeds/waiters.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
-import { coreOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Submit } from "../write/transaction.ts";
 import {
+  AttemptDriver,
   checkExecutor,
-  Errand,
   type Executor,
   isLeaseLost,
   type Outcome,
@@ -75,7 +75,7 @@ export function engineRuns(
           name,
           access,
           options: {},
-          run: (frame) => command(coreOf(frame, access)),
+          run: (writeScope) => command(commandContextOf(writeScope, access)),
         }));
       return reconcilePage(
         { token: input.token, outages: runtime.outages, query: host.query, write },
@@ -91,13 +91,13 @@ async function reconcilePage(
   executor: Executor,
   input: { id: string; token: number; limit: number },
 ): Promise<Reconciled> {
-  const page = await hold.write((core) => takePage(core, input));
+  const page = await hold.write((ctx) => takePage(ctx, input));
   const outcomes: Partial<Record<Outcome, string[]>> = {};
   const errors: { dispatchId: string; error: unknown }[] = [];
   const following = page.attempts.map(async ({ dispatchId }) => {
     const report = (error: unknown): void => void errors.push({ dispatchId, error });
-    const errand = new Errand(executor, { ...hold, report }, page.graphRevision);
-    return { dispatchId, outcome: await errand.follow(dispatchId).catch(report) };
+    const driver = new AttemptDriver(executor, { ...hold, report }, page.graphRevision);
+    return { dispatchId, outcome: await driver.follow(dispatchId).catch(report) };
   });
   for (const { dispatchId, outcome } of await Promise.all(following)) {
     if (outcome) outcomes[outcome] = [...(outcomes[outcome] ?? []), dispatchId];

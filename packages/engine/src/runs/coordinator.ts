@@ -24,8 +24,8 @@ import { sleep } from "../kernel/time.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
-import { Errand, type Executor, isLeaseLost, type RunAccess } from "./executor.ts";
-import type { Silences } from "./silences.ts";
+import { AttemptDriver, type Executor, isLeaseLost, type RunAccess } from "./executor.ts";
+import type { PollFailures } from "./poll-failures.ts";
 
 /** What a worker for runs takes beside what every worker does. */
 export interface CoordinatorOptions extends RunFilter {
@@ -47,7 +47,7 @@ export const coordinatorOptions = z.object({
 export interface Coordination extends z.output<typeof coordinatorOptions> {
   readonly runtime: Runtime;
   readonly executor: Executor;
-  readonly silences: Silences;
+  readonly pollFailures: PollFailures;
   readonly concurrency: number;
   readonly leaseMs: number;
   readonly timeoutMs: number | undefined;
@@ -97,7 +97,7 @@ class Coordinator {
   readonly #assignment: Assignment<ClaimedRun>;
   readonly #hold: RunAccess;
   /** By dispatch id. No attempt has two at once, so one being dispatched is not taken for lost. */
-  readonly #errands = new Map<string, Promise<void>>();
+  readonly #pendingCalls = new Map<string, Promise<void>>();
   /** Cancellations that arrived while an executor call was in flight. They are sent when it returns. */
   readonly #untold = new Set<string>();
   #ended = false;
@@ -115,7 +115,7 @@ class Coordinator {
       token: assignment.work.lease.token,
       report: assignment.report,
       mishaps: new Map(),
-      silences: setting.silences,
+      pollFailures: setting.pollFailures,
       outages: setting.runtime.outages,
       write: (command) => assignment.write(command),
       query: (read) =>
@@ -146,7 +146,7 @@ class Coordinator {
       life.abort(null);
       // A receipt that is on its way must be stored while the lease is still held. Other calls are
       // not waited for: their answers would change nothing, and they may never return.
-      if (this.#turn?.observing && !signal.aborted) await Promise.all(this.#errands.values());
+      if (this.#turn?.observing && !signal.aborted) await Promise.all(this.#pendingCalls.values());
       this.#ended = true;
     }
   }
@@ -163,7 +163,7 @@ class Coordinator {
     const hurry = own && (type === RunCancelRequested.type || type === RunEdited.type);
     if (hurry) this.#pollAtMs = 0;
     const { dispatchId } = Object(data);
-    if (hurry && this.#errands.has(dispatchId)) this.#untold.add(dispatchId);
+    if (hurry && this.#pendingCalls.has(dispatchId)) this.#untold.add(dispatchId);
     const unseen = seq > (this.#turn?.head ?? 0) && (own || this.#turn?.waitsFor.length !== 0);
     if (hurry || unseen) this.#woken.resolve();
   }
@@ -175,24 +175,24 @@ class Coordinator {
     if (polling) this.#pollAtMs = performance.now() + pollMs;
     this.#woken = defer();
     const input = { ...this.#holding, timeoutMs, validated: executor.validate && (true as const) };
-    const turn = await this.#hold.write((core) =>
-      takeTurn(core, { ...input, pageSize: polling ? pageSize : 0 }),
+    const turn = await this.#hold.write((ctx) =>
+      takeTurn(ctx, { ...input, pageSize: polling ? pageSize : 0 }),
     );
     this.#turn = turn;
     if (!turn) return false;
     if (polling) this.#polledHead = turn.head;
-    const errand = new Errand(executor, this.#hold, turn.graphRevision);
+    const driver = new AttemptDriver(executor, this.#hold, turn.graphRevision);
     for (const attempt of turn.overdue) {
       // Its call may never return, so it is no longer waited for.
-      this.#errands.delete(attempt.dispatchId);
-      errand.abandon(attempt).catch(this.#assignment.report);
+      this.#pendingCalls.delete(attempt.dispatchId);
+      driver.abandon(attempt).catch(this.#assignment.report);
     }
-    for (const request of turn.requests) this.#send(request, () => errand.dispatch(request));
+    for (const request of turn.requests) this.#send(request, () => driver.dispatch(request));
     for (const attempt of turn.attempts)
-      this.#send(attempt, () => errand.follow(attempt.dispatchId));
+      this.#send(attempt, () => driver.follow(attempt.dispatchId));
     // A call about the same attempt may hang, and a pushed result must not wait for it.
     for (const dispatchId of turn.pushed)
-      this.#send({ dispatchId: `pushed ${dispatchId}` }, () => errand.follow(dispatchId));
+      this.#send({ dispatchId: `pushed ${dispatchId}` }, () => driver.follow(dispatchId));
     return turn.observing || turn.ready;
   }
 
@@ -203,16 +203,16 @@ class Coordinator {
 
   /** Says whether it has given the run back. */
   async #leave(): Promise<boolean> {
-    const quiet = this.#errands.size === 0 && this.#pollAtMs > 0 && !this.#turn?.ready;
+    const quiet = this.#pendingCalls.size === 0 && this.#pollAtMs > 0 && !this.#turn?.ready;
     if (!this.#leaving || !quiet) return false;
     return this.#assignment.write(
-      (core) => leaveToExecutor(core, this.#holding, this.#polledHead),
+      (ctx) => leaveToExecutor(ctx, this.#holding, this.#polledHead),
       (left) => left,
     );
   }
 
   #send({ dispatchId }: { dispatchId: string }, go: () => Promise<string>): void {
-    if (this.#errands.has(dispatchId)) return;
+    if (this.#pendingCalls.has(dispatchId)) return;
     const done = go().then(
       (outcome) => {
         const again = this.#untold.delete(dispatchId) || outcome === "discarded";
@@ -225,11 +225,11 @@ class Coordinator {
         else if (!this.#ended && !this.#assignment.signal.aborted) this.#assignment.report(error);
       },
     );
-    this.#errands.set(
+    this.#pendingCalls.set(
       dispatchId,
       done.finally(() => {
-        this.#errands.delete(dispatchId);
-        if (this.#leaving && this.#errands.size === 0) this.#woken.resolve();
+        this.#pendingCalls.delete(dispatchId);
+        if (this.#leaving && this.#pendingCalls.size === 0) this.#woken.resolve();
       }),
     );
   }

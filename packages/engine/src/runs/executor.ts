@@ -12,7 +12,7 @@ import {
   validateNow,
 } from "@foldwork/events";
 import {
-  type Core,
+  type CommandContext,
   checkReceipt,
   isNews,
   loadAttempt,
@@ -27,7 +27,7 @@ import type { Attempt, Query } from "@foldwork/projections";
 import { pushedOutputs } from "@foldwork/projections";
 import { asHandler } from "../kernel/handlers.ts";
 import type { Outages } from "../kernel/outages.ts";
-import type { Silences } from "./silences.ts";
+import type { PollFailures } from "./poll-failures.ts";
 
 /** Does the steps of runs: an agent, a process or a remote service. */
 export interface Executor {
@@ -75,19 +75,19 @@ export type Outcome = Exclude<AttemptStatus, "prepared"> | "unchanged" | "discar
 export interface RunAccess {
   /** Absent for a run that was left to its executor, which nobody holds. */
   readonly token?: number;
-  readonly silences?: Silences;
+  readonly pollFailures?: PollFailures;
   /** What an executor only passes on from these is asked again, and fails nothing. */
   readonly outages: Outages;
   readonly query: Query;
   /** Why a dispatch gave no receipt, by dispatch id, until its attempt has been followed up. */
   readonly mishaps?: Map<string, string>;
-  write<T>(command: (core: Core) => Promise<T>): Promise<T>;
+  write<T>(command: (ctx: CommandContext) => Promise<T>): Promise<T>;
   /** Told of a failure that does not keep the attempt from going on. */
   report(error: unknown): void;
 }
 
 /** Takes one attempt as far as the executor's answers allow. */
-export class Errand {
+export class AttemptDriver {
   readonly #executor: Executor;
   readonly #hold: RunAccess;
   readonly #graphRevision: number;
@@ -116,7 +116,7 @@ export class Errand {
       return this.#store(request, { kind, reason: messageOf(error) }, { graphRevision: undefined });
     }
     const input = { dispatchId: request.dispatchId, token, receipt };
-    const attempt = await write((core) => runCommands.recordReceipt.run(core, input));
+    const attempt = await write((ctx) => runCommands.recordReceipt.run(ctx, input));
     if (!isObserved(attempt)) return "unchanged";
     const outcome = await this.#store(request, await this.#ask(attempt, request, receipt));
     return outcome === "unchanged" ? "admitted" : outcome;
@@ -170,7 +170,7 @@ export class Errand {
   }
 
   #patiently(question: string, ask: () => Promise<Observation>): Promise<Observation> {
-    return this.#hold.silences?.ask(question, ask) ?? ask();
+    return this.#hold.pollFailures?.ask(question, ask) ?? ask();
   }
 
   async #recoveredReceipt(request: StepRequest): Promise<Json | undefined> {
@@ -216,7 +216,7 @@ export class Errand {
     const { observe, recordObservation } = runCommands;
     const given = { dispatchId, token, graphRevision: this.#graphRevision, ...options };
     const input = validateNow(observe.input, { ...given, observation: seen }, observe.name);
-    const { outcome, attempt } = await write((core) => recordObservation(core, input, "checked"));
+    const { outcome, attempt } = await write((ctx) => recordObservation(ctx, input, "checked"));
     if (outcome !== "recorded") return outcome;
     return attempt.status === "prepared" ? "unchanged" : attempt.status;
   }

@@ -7,11 +7,11 @@ import { untilChanged } from "../feeds/watch.ts";
 import { firstOf } from "../kernel/signals.ts";
 import { sleep } from "../kernel/time.ts";
 import { noDependencies, readCurrent } from "../runtime/reads.ts";
-import type { Workplace } from "../workers/assignment.ts";
-import { coreOf } from "../write/commands.ts";
+import type { WorkerContext } from "../workers/assignment.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Coordination } from "./coordinator.ts";
 import type { RunAccess } from "./executor.ts";
-import { Errand } from "./executor.ts";
+import { AttemptDriver } from "./executor.ts";
 
 /** So many runs are read at a time, and their attempts asked about together. */
 const runsAtOnce = 100;
@@ -25,13 +25,13 @@ interface Question {
 
 export class Poller {
   readonly #setting: Coordination;
-  readonly #place: Workplace<ClaimedRun>;
+  readonly #place: WorkerContext<ClaimedRun>;
   readonly #filter: RunFilter;
   readonly #asking = new Set<string>();
   /** For each run with more attempts than a page, by its `seq`: where its next page begins. */
   readonly #cursors = new Map<number, string>();
 
-  constructor(setting: Coordination, place: Workplace<ClaimedRun>, filter: RunFilter) {
+  constructor(setting: Coordination, place: WorkerContext<ClaimedRun>, filter: RunFilter) {
     this.#setting = setting;
     this.#place = place;
     this.#filter = filter;
@@ -113,11 +113,11 @@ export class Poller {
   async #ask({ run, dispatchId }: Question): Promise<void> {
     if (this.#asking.has(dispatchId) || this.#asking.size >= mostCalls) return;
     const { runtime, writer, stopping, report } = this.#place;
-    const { executor, silences } = this.#setting;
+    const { executor, pollFailures } = this.#setting;
     const access = { ...this.#place.access, scope: { realm: run.realm, namespace: run.namespace } };
     const hold: RunAccess = {
       report,
-      silences,
+      pollFailures,
       outages: runtime.outages,
       query: (read) => readCurrent(runtime, (source) => read(new Rows(source, access))),
       async write(command) {
@@ -126,13 +126,13 @@ export class Poller {
           name: "runs",
           access,
           options: {},
-          run: (frame) => command(coreOf(frame, access)),
+          run: (writeScope) => command(commandContextOf(writeScope, access)),
         });
       },
     };
     this.#asking.add(dispatchId);
     try {
-      await new Errand(executor, hold, run.graphRevision).follow(dispatchId);
+      await new AttemptDriver(executor, hold, run.graphRevision).follow(dispatchId);
     } catch (error) {
       if (!stopping.aborted) report(error);
     } finally {

@@ -13,7 +13,7 @@ import {
 } from "@foldwork/projections";
 import type { StoreSnapshot, TableReader } from "../store/port.ts";
 import { liveEntry } from "../tables/catalog.ts";
-import { probeOf, wantedIn } from "../tables/foresight.ts";
+import { probeOf, wantedIn } from "../tables/prefetch.ts";
 import type { Table } from "../tables/table.ts";
 import { pastHead } from "../tables/table-set.ts";
 import type { Runtime } from "./runtime.ts";
@@ -85,7 +85,7 @@ class SnapshotSource implements Source {
     visible?: Partial<Scope>,
   ): AsyncIterable<LoggedEvent> {
     if (stream !== undefined) this.#seen?.streams.add(stream);
-    return this.#runtime.vocabulary.stream(
+    return this.#runtime.eventRegistry.stream(
       this.#snapshot,
       { ...scope, stream, after, through: this.head },
       visible,
@@ -118,10 +118,10 @@ export async function readRows<T>(
   const ask = (source: Source): Promise<T> => read(new Rows(source, access));
   const wanted = wantedIn(access.scope, names);
   const probes = wanted.map((one) => probeOf(one, false));
-  const glance = names.length > 0 && (await runtime.connection.glance?.(probes));
-  if (!glance) return readCurrent(runtime, ask);
+  const readInOneTrip = names.length > 0 && (await runtime.connection.readInOneTrip?.(probes));
+  if (!readInOneTrip) return readCurrent(runtime, ask);
 
-  const { state, foreseen } = glance;
+  const { state, prefetched } = readInOneTrip;
   const unforeseen = (): never => {
     throw new Behind();
   };
@@ -129,7 +129,7 @@ export async function readRows<T>(
     get(id) {
       const entry = liveEntry(state.catalog, runtime.known.resolve(projection));
       const place = wanted.findIndex((one) => one.definition === projection && one.look === id);
-      const [next] = (entry?.checkpoint === state.head && foreseen[place]) || unforeseen();
+      const [next] = (entry?.checkpoint === state.head && prefetched[place]) || unforeseen();
       return next?.id === id ? parseRow(next.found?.row) : undefined;
     },
     page: unforeseen,

@@ -5,9 +5,9 @@ import type { Outages } from "../kernel/outages.ts";
 import type { Report } from "../kernel/reporting.ts";
 import type { Time } from "../kernel/time.ts";
 import type { Tracing } from "../kernel/tracing.ts";
-import type { Vocabulary } from "../log/upcast.ts";
+import type { EventRegistry } from "../log/upcast.ts";
 import type { Connection } from "../store/port.ts";
-import type { Known } from "../tables/catalog.ts";
+import type { ProjectionRegistry } from "../tables/catalog.ts";
 import type { TableSet } from "../tables/table-set.ts";
 import type { IssuedTokens } from "./issued-tokens.ts";
 import type { SeenScopes } from "./scope.ts";
@@ -18,11 +18,11 @@ export interface Runtime {
   readonly connection: Connection;
   /** True for the `foldwork` command, which works beside an application and may have code that is not deployed. */
   readonly isTool: boolean;
-  readonly known: Known;
+  readonly known: ProjectionRegistry;
   /** The user's own, as they were passed to `openEngine`. */
   readonly families: readonly AnyFamily[];
   readonly projections: readonly AnyProjection[];
-  readonly vocabulary: Vocabulary;
+  readonly eventRegistry: EventRegistry;
   readonly tables: TableSet;
   readonly time: Time;
   readonly tail: Tail;

@@ -12,7 +12,7 @@ import {
   quote,
   retrySchema,
 } from "@foldwork/events";
-import type { Core } from "@foldwork/machines";
+import type { CommandContext } from "@foldwork/machines";
 import {
   cut,
   hasAttemptsLeft,
@@ -128,11 +128,11 @@ export class StepCode {
     this.#startedAt = journal.assignment.timeNow();
     let thrown: { error: unknown } | undefined;
     const commit = async (
-      core: Core,
+      ctx: CommandContext,
       withTx: (code: (tx: Tx) => unknown) => Promise<unknown>,
-    ): Promise<passCommands.News> => {
+    ): Promise<passCommands.JournalDelta> => {
       thrown = undefined;
-      await passCommands.loadHeld(core, journal.holder);
+      await passCommands.loadHeld(ctx, journal.holder);
       const output = await withTx((tx) => asStep(this.#name, () => code(tx))).then(
         this.#storable,
         (error: unknown) => {
@@ -141,7 +141,7 @@ export class StepCode {
         },
       );
       return passCommands.record(
-        core,
+        ctx,
         journal.holder,
         this.#entry({ status: "succeeded", output, attempts: 0 }),
       );
@@ -176,7 +176,7 @@ export class StepCode {
         undo: status === "retrying" ? status : "repair_required",
       };
     }
-    await this.#journal.write((core, holder) => passCommands.amend(core, holder, step, amendment));
+    await this.#journal.write((ctx, holder) => passCommands.amend(ctx, holder, step, amendment));
     return true;
   }
 
@@ -184,7 +184,7 @@ export class StepCode {
   async #mayTry(): Promise<boolean> {
     const [journal, known] = [this.#journal, this.#known];
     if (known && this.#hasTried) {
-      await journal.write((core, holder) => passCommands.payForRetry(core, holder, known));
+      await journal.write((ctx, holder) => passCommands.payForRetry(ctx, holder, known));
       if (journal.isStopping || (this.#known?.wakeAt ?? "") > journal.now) return false;
     }
     this.#hasTried = true;
@@ -356,8 +356,8 @@ export class StepCode {
 
   #record(outcome: StepOutcome): Promise<void> {
     this.#life.throwIfAborted();
-    return this.#journal.write((core, holder) =>
-      passCommands.record(core, holder, this.#entry(outcome)),
+    return this.#journal.write((ctx, holder) =>
+      passCommands.record(ctx, holder, this.#entry(outcome)),
     );
   }
 }

@@ -37,8 +37,8 @@ export async function noteFailure(
     .flatMap((name) => journal.steps.get(name) ?? [])
     .filter(({ fatal }) => !fatal);
   const mark = (step: JobStep): Promise<void> =>
-    journal.write((core, holder) =>
-      passCommands.amend(core, holder, step, { attempts: step.attempts, fatal: true }),
+    journal.write((ctx, holder) =>
+      passCommands.amend(ctx, holder, step, { attempts: step.attempts, fatal: true }),
     );
   await Promise.all(steps.map(mark));
   return { thrown };
@@ -48,7 +48,7 @@ export async function noteFailure(
 export function failParked({ assignment, holder }: JournalCopy, what: string): void {
   const reason = `${what} after the job had parked, so the function has a plain await beside a step that waits; do that work inside a step`;
   const fail = async (): Promise<void> => {
-    if (await assignment.writeAfterwards((core) => passCommands.failParked(core, holder, reason)))
+    if (await assignment.writeAfterwards((ctx) => passCommands.failParked(ctx, holder, reason)))
       throw new FinalError(`job ${quote(holder.id)} failed: ${reason}`);
   };
   fail().catch((error: unknown) => hasCode(error, "closed") || assignment.report(error));

@@ -9,9 +9,9 @@ import { defer } from "../kernel/defer.ts";
 import { type Branch, currentBranch, currentStep } from "../kernel/handlers.ts";
 import { revivedError, storedError } from "../kernel/stored-error.ts";
 import { FinalError } from "../workers/worker.ts";
-import type { Ask, Asking } from "./asks.ts";
 import type { Failure } from "./failures.ts";
 import type { JournalCopy } from "./journal.ts";
+import type { Asking, PendingStep } from "./pending-steps.ts";
 import { StepError } from "./step.ts";
 import { StepPromise } from "./step-promise.ts";
 
@@ -20,7 +20,7 @@ export type FunctionEnd =
   { readonly returned: unknown } | { readonly thrown: unknown } | { readonly continued: unknown };
 
 /** A step that the function has asked for in this pass. */
-export interface Pending extends Ask {
+export interface Pending extends PendingStep {
   readonly result: ReturnType<typeof StepPromise.defer>;
   readonly branch: Branch | undefined;
   /** How many results the function had been given when it asked. */
@@ -89,7 +89,7 @@ export class RunningFunction implements Asking {
     return this.moved;
   }
 
-  ask(make: () => Ask): Promise<unknown> {
+  ask(make: () => PendingStep): Promise<unknown> {
     const branch = currentBranch();
     if (branch?.isLost() && currentStep() === undefined) return never();
     try {
@@ -222,7 +222,7 @@ export class RunningFunction implements Asking {
     this.#onBeyond = undefined;
   }
 
-  #add(made: Ask, branch: Branch | undefined): Pending {
+  #add(made: PendingStep, branch: Branch | undefined): Pending {
     const step = this.#admit(made);
     const onUse = (): void => {
       this.moves++;
@@ -248,7 +248,7 @@ export class RunningFunction implements Asking {
     return ask;
   }
 
-  #admit({ name, kind }: Ask): JobStep | undefined {
+  #admit({ name, kind }: PendingStep): JobStep | undefined {
     checkId(name, "a step's name");
     if (this.asked.has(name))
       throw new FinalError(`step ${quote(name)} was used twice; give each its own name`);

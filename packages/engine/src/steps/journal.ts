@@ -1,14 +1,17 @@
 // A worker's copy of one job's journal, which each of its writes brings up to date.
 
 import { hash } from "node:crypto";
-import type { Core, passCommands } from "@foldwork/machines";
+import type { CommandContext, passCommands } from "@foldwork/machines";
 import type { ClaimedItem, JobStep, Journal } from "@foldwork/projections";
 import { hasEnded } from "@foldwork/projections";
 import type { Deferred } from "../kernel/defer.ts";
 import { defer } from "../kernel/defer.ts";
 import type { Assignment } from "../workers/assignment.ts";
 
-type Write = (core: Core, holder: passCommands.Holder) => Promise<passCommands.News>;
+type Write = (
+  ctx: CommandContext,
+  holder: passCommands.Holder,
+) => Promise<passCommands.JournalDelta>;
 
 export class JournalCopy {
   readonly steps = new Map<string, JobStep>();
@@ -41,11 +44,11 @@ export class JournalCopy {
   }
 
   write(command: Write): Promise<void> {
-    return this.writeWith(() => this.assignment.write((core) => command(core, this.holder)));
+    return this.writeWith(() => this.assignment.write((ctx) => command(ctx, this.holder)));
   }
 
   /** For a write that is sent in some other way. */
-  async writeWith(send: () => Promise<passCommands.News>): Promise<void> {
+  async writeWith(send: () => Promise<passCommands.JournalDelta>): Promise<void> {
     while (this.#paused) await this.#paused.promise;
     const writing = send().then((news) => this.learn(news));
     this.#writes.add(writing);
@@ -65,7 +68,14 @@ export class JournalCopy {
     }
   }
 
-  learn({ steps, journal, head, now, mayHaveSignals, isStopping }: passCommands.News): void {
+  learn({
+    steps,
+    journal,
+    head,
+    now,
+    mayHaveSignals,
+    isStopping,
+  }: passCommands.JournalDelta): void {
     this.isStopping ||= isStopping;
     for (const step of steps) {
       const known = this.steps.get(step.name);

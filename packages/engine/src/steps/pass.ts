@@ -22,10 +22,10 @@ import { childOf } from "../kernel/signals.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { AddedSteps } from "./added-steps.ts";
-import { stepsOf } from "./asks.ts";
 import { failParked, noteFailure } from "./failures.ts";
 import { type FunctionEnd, type Pending, RunningFunction } from "./function.ts";
 import { JournalCopy } from "./journal.ts";
+import { stepsOf } from "./pending-steps.ts";
 import type { Steps } from "./step.ts";
 import { newestFirst, Undos } from "./unwind.ts";
 import { rest, soonest } from "./waiting.ts";
@@ -211,7 +211,7 @@ export class WorkflowPass {
     if (status === "cancelled" || isStopping) this.#function.idle.delete(ask);
     else
       this.#start(ask, () =>
-        this.#journal.write((core, holder) => passCommands.cancelStep(core, holder, ask.name)),
+        this.#journal.write((ctx, holder) => passCommands.cancelStep(ctx, holder, ask.name)),
       );
   }
 
@@ -266,8 +266,8 @@ export class WorkflowPass {
       if (!this.#isGoingOn || hasNewWait) return;
       const { moves } = fn;
       const isBusy = !this.#isWaitDue();
-      const news = await this.#assignment.write((core) =>
-        passCommands.endNextWait(core, journal.holder, fn.listeners(isBusy)),
+      const news = await this.#assignment.write((ctx) =>
+        passCommands.endNextWait(ctx, journal.holder, fn.listeners(isBusy)),
       );
       journal.learn(news);
       if (news.steps.length === 0 && moves === fn.moves) this.#listenedAt = this.#progress;
@@ -347,7 +347,7 @@ export class WorkflowPass {
   async #giveBack(): Promise<undefined> {
     const { id, token } = this.#journal.holder;
     this.#life.abort(claimEnded);
-    await this.#assignment.finish((core) => modules.items.release.run(core, { id, token }));
+    await this.#assignment.finish((ctx) => modules.items.release.run(ctx, { id, token }));
     return undefined;
   }
 
@@ -357,9 +357,7 @@ export class WorkflowPass {
     const step = [...steps, this.#losersUndo()].find((one) => one && needsRepair(one));
     if (!step) return false;
     this.#life.abort(claimEnded);
-    await this.#assignment.finish((core) =>
-      passCommands.blockForRepair(core, journal.holder, step),
-    );
+    await this.#assignment.finish((ctx) => passCommands.blockForRepair(ctx, journal.holder, step));
     return true;
   }
 
@@ -376,7 +374,7 @@ export class WorkflowPass {
     const until = isCutShort ? journal.now : soonest(this.#waits());
     const progress = fn.progress;
     const news = await assignment.finish(
-      (core) => passCommands.park(core, journal.holder, fn.listeners(), until),
+      (ctx) => passCommands.park(ctx, journal.holder, fn.listeners(), until),
       (news) => news === undefined,
     );
     if (news) journal.learn(news);

@@ -43,7 +43,7 @@ export class Undos {
       undo: "repair_required",
       reason: this.#added.whyMissing,
     } as const;
-    await this.#journal.write((core, holder) => passCommands.amend(core, holder, step, amendment));
+    await this.#journal.write((ctx, holder) => passCommands.amend(ctx, holder, step, amendment));
     return true;
   }
 
@@ -57,7 +57,7 @@ export class Undos {
         status: "repair_required",
         reason: this.#added.whyMissing,
       } as const;
-      await journal.write((core, holder) => passCommands.record(core, holder, lost));
+      await journal.write((ctx, holder) => passCommands.record(ctx, holder, lost));
       return this.#leaveAt(lost);
     }
     if (unresolved) return this.#leaveAt(unresolved);
@@ -72,17 +72,17 @@ export class Undos {
         if (!(await this.tryOnce(step))) return "again";
       }
     }
-    await journal.assignment.finish((core) => passCommands.endUnwinding(core, journal.holder));
+    await journal.assignment.finish((ctx) => passCommands.endUnwinding(ctx, journal.holder));
     return undefined;
   }
 
   /** Parks the job until this step's undo is tried again, or blocks it for repair. */
   async #leaveAt(step: JobStep): Promise<undefined> {
     const journal = this.#journal;
-    await journal.assignment.finish((core) =>
+    await journal.assignment.finish((ctx) =>
       step.undo === "retrying"
-        ? passCommands.parkAnyway(core, journal.holder, step.wakeAt ?? core.now)
-        : passCommands.blockForRepair(core, journal.holder, step),
+        ? passCommands.parkAnyway(ctx, journal.holder, step.wakeAt ?? ctx.now)
+        : passCommands.blockForRepair(ctx, journal.holder, step),
     );
     return undefined;
   }

@@ -11,7 +11,7 @@ import type {
 } from "@foldwork/projections";
 
 import type { Application } from "./application.ts";
-import type { CatalogEntry } from "./ledger.ts";
+import type { CatalogEntry } from "./checkpoint-tracker.ts";
 import type { Lineage } from "./lineage.ts";
 
 export { Pool } from "../kernel/pool.ts";
@@ -20,9 +20,9 @@ export {
   type Lender,
   relationsOf,
 } from "./application.ts";
+export { type CatalogEntry, type CatalogRow, CheckpointTracker } from "./checkpoint-tracker.ts";
 export { type Casing, type DrizzleOptions, drizzleOptions } from "./drizzle-options.ts";
 export { requireSupportedDrizzle } from "./drizzle-version.ts";
-export { type CatalogEntry, type CatalogRow, Ledger } from "./ledger.ts";
 export { Lineage } from "./lineage.ts";
 export type { IndexedRow, Range, RangePage, StoredCount, StoredEntry, StoredRow };
 
@@ -200,17 +200,17 @@ export interface TableWriter extends TableReader {
 export interface Probe extends Range, Pick<CatalogEntry, "name" | "version"> {
   readonly of: "rows" | "entries";
   readonly limit: number;
-  /** Wanted only if the log no longer ends at the foresight's `head`. */
+  /** Wanted only if the log no longer ends at the prefetch's `head`. */
   readonly ifMoved: boolean;
 }
 
-export interface Foresight {
+export interface Prefetch {
   readonly head: number;
   readonly probes: readonly Probe[];
 }
 
 /** What each probe found. There is nothing for one that was not wanted, or that met a large row. */
-export type Foreseen = readonly (readonly IndexedRow[] | undefined)[];
+export type Prefetched = readonly (readonly IndexedRow[] | undefined)[];
 
 export interface StoreSnapshot extends StubbedLog {
   readonly state: State;
@@ -228,7 +228,7 @@ export interface StoreSnapshot extends StubbedLog {
  * failure every further call fails too, and so does the commit.
  */
 export interface Transaction extends StoreSnapshot {
-  readonly foreseen?: Foreseen;
+  readonly prefetched?: Prefetched;
   table(entry: CatalogEntry): TableWriter;
   append(events: readonly StoredEvent[]): Promise<void>;
   rewrite(changes: Rewrite): Promise<void>;
@@ -270,10 +270,10 @@ export interface Connection extends StubbedLog {
   write<T>(
     use: (transaction: Transaction) => Promise<T>,
     long?: "long",
-    foresight?: Foresight,
+    prefetch?: Prefetch,
   ): Promise<T>;
-  /** A whole read in one round trip. Only a store that has round trips has it, or heeds foresight. */
-  glance?(probes: readonly Probe[]): Promise<{ state: State; foreseen: Foreseen }>;
+  /** A whole read in one round trip. Only a store that has round trips has it, or heeds a prefetch. */
+  readInOneTrip?(probes: readonly Probe[]): Promise<{ state: State; prefetched: Prefetched }>;
   scratch(): Promise<Scratch>;
   /** Calls back when another process may have committed. Hints may be late, early or lost. */
   listen(hint: () => void): () => void;
@@ -293,5 +293,7 @@ export interface Connection extends StubbedLog {
 
 /** How the store stands now, in one round trip. */
 export async function stateOf(connection: Connection): Promise<State> {
-  return (await connection.glance?.([]))?.state ?? connection.read(async ({ state }) => state);
+  return (
+    (await connection.readInOneTrip?.([]))?.state ?? connection.read(async ({ state }) => state)
+  );
 }

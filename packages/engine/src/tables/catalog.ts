@@ -12,7 +12,7 @@ import type { Application, CatalogEntry, StubbedLog, Transaction } from "../stor
 import { Target } from "./target.ts";
 
 /** The projections that this engine has the code for. */
-export class Known {
+export class ProjectionRegistry {
   readonly all: readonly Definition[];
   readonly #byIdentity: ReadonlySet<Definition>;
 

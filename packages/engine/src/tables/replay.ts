@@ -8,7 +8,7 @@ import { decodeForFold } from "../log/codec.ts";
 import type { LogPage } from "../log/read.ts";
 import { readPage, searchWindow, transactionEndOf } from "../log/read.ts";
 import type { Log } from "../store/port.ts";
-import type { Journal, Table } from "./table.ts";
+import type { Table, UndoLog } from "./table.ts";
 
 /** Larger pages are no faster, and more of their events live long enough to swell the heap. */
 const pageSize = 250;
@@ -40,7 +40,7 @@ export interface ReplayOptions {
   readonly deadline?: number;
   /** At the deadline, so many more events are folded to reach the end of their transaction. */
   readonly overrun?: number;
-  readonly journal?: Journal;
+  readonly journal?: UndoLog;
   /** Write nothing, and stop wherever a cache is full. A later replay must end the transaction. */
   readonly inMemory?: boolean;
   /** Told each `seq` reached. It may throw to stop the replay. */

@@ -15,9 +15,9 @@ import {
   unreadable,
 } from "@foldwork/projections";
 import type { IndexedRow, StoredRow, TableWriter } from "../store/port.ts";
-import { type Look, pageAfter, pageFrom } from "./foresight.ts";
-import { Spans } from "./spans.ts";
-import { type Entry, type Order, Windows } from "./windows.ts";
+import { type Entry, IndexRangeCache, type Order } from "./index-range-cache.ts";
+import { IntervalSet } from "./interval-set.ts";
+import { pageAfter, pageFrom, type ReadRequest } from "./prefetch.ts";
 
 export interface Slot {
   row: RowValue;
@@ -55,17 +55,17 @@ interface Source {
 /** What is known of a table: rows, the ids that have no row, and stretches of its orders. */
 export class RowCache {
   readonly #source: Source;
-  readonly #windows: Windows;
+  readonly #rangeCache: IndexRangeCache;
   #recent = new Map<string, Slot>();
   #older = new Map<string, Slot>();
   #bytes = 0;
   /** The ids between which the store has no row that the cache lacks. New ids mostly fall in one. */
-  #gaps = new Spans();
+  #gaps = new IntervalSet();
   #changes = 0;
 
   constructor(indexes: readonly Index[], source: Source) {
     this.#source = source;
-    this.#windows = new Windows(indexes);
+    this.#rangeCache = new IndexRangeCache(indexes);
   }
 
   /** Whether the newer generation has filled. */
@@ -101,24 +101,24 @@ export class RowCache {
 
   /** An ascending page, of which only what is not held is fetched. */
   page(order: Order, page: RangePage): Awaitable<readonly Listed[]> {
-    const { entries, missing } = this.#windows.read(order, page);
+    const { entries, missing } = this.#rangeCache.read(order, page);
     const known = entries.map(({ entry, id, key, scope }): Listed => {
       const slot = this.find(id);
       return { entry, id, key, scope, row: slot?.row, bytes: slot?.bytes ?? 0 };
     });
     if (!missing) return known;
-    const wanted = missing.from === page.from ? page : this.#windows.ahead(order, missing);
+    const wanted = missing.from === page.from ? page : this.#rangeCache.ahead(order, missing);
     return this.#fetchPage(order, wanted).then((rest) => known.concat(rest).slice(0, page.limit));
   }
 
   /** Whether the store would have to be asked, to answer a look now. */
-  lacks(look: Look): boolean {
+  lacks(look: ReadRequest): boolean {
     if (typeof look === "string") return !this.slot(look);
-    return this.#windows.read(look.order, look.page).missing !== undefined;
+    return this.#rangeCache.read(look.order, look.page).missing !== undefined;
   }
 
   /** Keeps what the store found for a look. The table must not have changed since. */
-  learn(look: Look, found: readonly IndexedRow[]): void {
+  learn(look: ReadRequest, found: readonly IndexedRow[]): void {
     if (typeof look === "string") this.#learnRow(look, found[0]?.found);
     else this.#learnPage(look.order, look.page, found.map(listedOf));
   }
@@ -130,7 +130,7 @@ export class RowCache {
 
   /** Call it before a row changes. */
   changing(edit: Edit): void {
-    this.#windows.moving(edit);
+    this.#rangeCache.moving(edit);
     this.#changes++;
   }
 
@@ -140,8 +140,8 @@ export class RowCache {
     this.#recent = new Map();
     this.#bytes = 0;
     this.#changes++;
-    this.#gaps = new Spans();
-    this.#windows.clear();
+    this.#gaps = new IntervalSet();
+    this.#rangeCache.clear();
   }
 
   // A callback that was given up on may get its answer after others have changed the table. So the
@@ -179,7 +179,7 @@ export class RowCache {
   #learnRow(id: string, next: StoredRow | undefined, isCurrent = true): void {
     const text = next?.id === id ? next.row : undefined;
     this.offer(id, parseRow(text), text?.length);
-    if (this.#gaps.size >= mostGaps) this.#gaps = new Spans();
+    if (this.#gaps.size >= mostGaps) this.#gaps = new IntervalSet();
     if (isCurrent) this.#gaps.add({ from: id, to: next?.id ?? pageFrom(id).to });
   }
 
@@ -190,7 +190,7 @@ export class RowCache {
     const last = isCut ? listed.at(-1) : undefined;
     const range = { from, to: last ? successor(last.entry) : to };
     const entries = listed.map(({ entry, id, key, scope }) => ({ entry, id, key, scope }));
-    this.#windows.fill(order, range, entries);
+    this.#rangeCache.fill(order, range, entries);
     if (order === undefined) this.#gaps.add(range);
   }
 

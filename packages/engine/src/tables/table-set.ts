@@ -7,7 +7,7 @@ import { lastWhole } from "../log/read.ts";
 import {
   type CatalogEntry,
   type Connection,
-  type Foresight,
+  type Prefetch,
   requireFormat,
   type State,
   type StoreSnapshot,
@@ -15,7 +15,7 @@ import {
   type Transaction,
 } from "../store/port.ts";
 import { liveEntry, recordFolding, type Targets, updateView } from "./catalog.ts";
-import { Habits, probeOf, type Wanted } from "./foresight.ts";
+import { probeOf, RecentReads, type Wanted } from "./prefetch.ts";
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
 import type { Target } from "./target.ts";
@@ -74,7 +74,7 @@ export class TableSet {
   #sealed = 0;
   /** The history of the log that the caches and the stops were folded from. */
   #history: AbortSignal | undefined;
-  readonly #habits = new Map<Definition, Habits>();
+  readonly #recentReads = new Map<Definition, RecentReads>();
 
   constructor(
     connection: Connection,
@@ -84,8 +84,8 @@ export class TableSet {
     this.#connection = connection;
     this.#definitions = definitions;
     this.#shadows = shadows;
-    if (connection.glance && !shadows)
-      for (const definition of definitions) this.#habits.set(definition, new Habits());
+    if (connection.readInOneTrip && !shadows)
+      for (const definition of definitions) this.#recentReads.set(definition, new RecentReads());
     this.targets = targets;
   }
 
@@ -96,14 +96,14 @@ export class TableSet {
   ): Promise<T> {
     for (;;) {
       let turn = 0;
-      const { wanted, foresight } = this.#foresee(options);
+      const { wanted, prefetch } = this.#foresee(options);
       const slice = async (transaction: Transaction): Promise<{ value: T } | undefined> => {
         requireFormat(transaction.state.format);
         options.admit?.(transaction);
         const catalog = [...transaction.state.catalog];
         turn = await this.#bind(transaction, catalog);
         for (const [place, { definition, look }] of wanted.entries()) {
-          const found = transaction.foreseen?.[place];
+          const found = transaction.prefetched?.[place];
           if (found) this.#bound.get(definition)?.table.cache.learn(look, found);
         }
         // New tables commit before they catch up, since a halt would roll back the ids that name them.
@@ -116,7 +116,7 @@ export class TableSet {
         return outcome;
       };
       try {
-        const outcome = await this.#connection.write(slice, undefined, foresight);
+        const outcome = await this.#connection.write(slice, undefined, prefetch);
         this.#committed = turn;
         if (outcome) return outcome.value;
         if (this.#shadows) await this.#foldAhead(options);
@@ -175,18 +175,18 @@ export class TableSet {
     return stop?.tableId === tableId && stop.checkpoint === checkpoint ? stop.error : undefined;
   }
 
-  #foresee({ reads }: WriteOptions): { wanted: Wanted[]; foresight?: Foresight } {
-    if (this.#habits.size === 0) return { wanted: [] };
+  #foresee({ reads }: WriteOptions): { wanted: Wanted[]; prefetch?: Prefetch } {
+    if (this.#recentReads.size === 0) return { wanted: [] };
     const wanted = reads?.() ?? [];
-    for (const [definition, habits] of this.#habits)
-      for (const look of habits.nextTurn()) wanted.push({ definition, look });
+    for (const [definition, recentReads] of this.#recentReads)
+      for (const look of recentReads.nextTurn()) wanted.push({ definition, look });
     const probes = wanted.map((one) => {
       const table = this.#bound.get(one.definition)?.table;
       return probeOf(one, table !== undefined && !table.cache.lacks(one.look));
     });
     const [first] = this.#bound.values();
     const head = first && this.#committed === this.#begun ? first.saved : -1;
-    return { wanted, foresight: { head, probes } };
+    return { wanted, prefetch: { head, probes } };
   }
 
   async #bind(transaction: Transaction, catalog: CatalogEntry[]): Promise<number> {
@@ -210,7 +210,7 @@ export class TableSet {
       const table = valid ? kept.table : new Table(definition, entry.checkpoint, store);
       table.openStore = store;
       table.onFlush = undefined;
-      table.habits = this.#habits.get(definition);
+      table.recentReads = this.#recentReads.get(definition);
       const target = this.targets.get(definition);
       const writes = target && this.standingOf(target, entry, transaction.state) === "writes";
       table.mirror = writes ? target.mirrorIn(transaction) : undefined;

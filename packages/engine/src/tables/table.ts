@@ -16,12 +16,12 @@ import {
   unreadable,
 } from "@foldwork/projections";
 import type { Scratch, StoredRow, TableWriter } from "../store/port.ts";
-import type { Habits } from "./foresight.ts";
+import type { Order } from "./index-range-cache.ts";
+import type { RecentReads } from "./prefetch.ts";
 import { type Edit, RowCache, type Slot } from "./row-cache.ts";
-import type { Order } from "./windows.ts";
 
 /** Notes how to take a change back. */
-export type Journal = (undo: () => void) => void;
+export type UndoLog = (undo: () => void) => void;
 
 /** Carries the change of one row to a typed table. */
 export type Mirror = (
@@ -46,9 +46,9 @@ export class Table implements TableSource {
   /** Set for each transaction in which this table is the one that writes a typed table. */
   mirror: Mirror | undefined;
   /** Told how to take a flush back, while a savepoint may do so in the store. */
-  onFlush: Journal | undefined;
+  onFlush: UndoLog | undefined;
   /** Set where the store is a round trip away. */
-  habits: Habits | undefined;
+  recentReads: RecentReads | undefined;
   readonly cache: RowCache;
   readonly #dirty = new Map<Edit, Slot>();
   readonly #isBuiltIn: boolean;
@@ -62,7 +62,7 @@ export class Table implements TableSource {
   }
 
   get(id: string): Awaitable<RowValue> {
-    this.habits?.note(id);
+    this.recentReads?.note(id);
     const slot = this.cache.slot(id);
     return slot ? slot.row : this.cache.fetch([id]).then(() => this.get(id));
   }
@@ -93,7 +93,7 @@ export class Table implements TableSource {
   loadSome(steps: readonly Needed[]): Awaitable<void> {
     let missing: Set<string> | undefined;
     for (const { id } of steps) {
-      this.habits?.note(id);
+      this.recentReads?.note(id);
       if (this.has(id)) continue;
       missing ??= new Set();
       missing.add(id);
@@ -105,7 +105,7 @@ export class Table implements TableSource {
     return this.cache.slot(id) !== undefined;
   }
 
-  apply(step: RowStep, journal?: Journal): Awaitable<void> {
+  apply(step: RowStep, journal?: UndoLog): Awaitable<void> {
     const slot = this.cache.find(step.id);
     if (!slot) throw new Error(`a row of ${this.definition.name} was folded before it was loaded`);
     slot.edit ??= this.#beginEdit(step, slot.row);
@@ -121,7 +121,7 @@ export class Table implements TableSource {
   page(order: Order, page: RangePage): Awaitable<readonly Listed[]> {
     if (page.descending || page.limit > limits.page)
       return this.ranges().then((store) => storedPage(store, order, page));
-    this.habits?.note({ order, page });
+    this.recentReads?.note({ order, page });
     return this.cache.page(order, page);
   }
 

@@ -1,28 +1,28 @@
 import type { Awaitable, Json } from "@foldwork/events";
 import { hasCode, requireFunction, timeAfter } from "@foldwork/events";
-import type { Core, Held, Queue } from "@foldwork/machines";
+import type { CommandContext, Held, Queue } from "@foldwork/machines";
 import { hasRunOut, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { asHandler } from "../kernel/handlers.ts";
-import type { Ending, Site } from "../loop/tenure.ts";
-import { Tenure } from "../loop/tenure.ts";
+import type { LeaseEnding, Site } from "../loop/leased-execution.ts";
+import { LeasedExecution } from "../loop/leased-execution.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { admit } from "../runtime/runtime.ts";
 import type { Batch } from "../write/batch.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
+import { commandContextOf } from "../write/commands.ts";
 import type { Options } from "../write/options.ts";
 import { readOptions, settleOptions } from "../write/options.ts";
-import { persist } from "../write/persist.ts";
+import { submitWithRetry } from "../write/submit-with-retry.ts";
 import type { Tx } from "../write/transaction.ts";
 import { withTx } from "../write/transaction.ts";
 import type { Work as Submission } from "../write/work.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import type { Writer } from "../write/writer.ts";
 import type { HandlerContext, Worker } from "./worker.ts";
 
 /** What the assignments of one worker share. */
-export interface Workplace<Work extends Held> extends Site {
+export interface WorkerContext<Work extends Held> extends Site {
   readonly runtime: Runtime;
   readonly writer: Writer;
   readonly worker: Worker;
@@ -34,15 +34,15 @@ export interface Workplace<Work extends Held> extends Site {
   handOver(): void;
 }
 
-type Command<T> = (core: Core) => Promise<T>;
+type Command<T> = (ctx: CommandContext) => Promise<T>;
 
 /** A piece of work that an engine's own worker holds. */
-export class Assignment<Work extends Held> extends Tenure<Work> {
+export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   /** The scope of the work, which may be another than the worker's. */
   readonly access: Access;
   readonly runtime: Runtime;
   readonly stopping: AbortSignal;
-  readonly #place: Workplace<Work>;
+  readonly #place: WorkerContext<Work>;
   #checkedHead = 0;
   /** When its lease runs out, as far as this worker has renewed it. */
   #expiresAt: string | null;
@@ -51,7 +51,7 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
   /** The batch in which its last write was made. */
   #endedIn: Batch | undefined;
 
-  constructor(place: Workplace<Work>, work: Work) {
+  constructor(place: WorkerContext<Work>, work: Work) {
     super(place, work);
     this.#place = place;
     this.#expiresAt = work.lease.expiresAt;
@@ -90,7 +90,9 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
    * says that the result has ended the lease, the worker has no more to do with this work.
    */
   write<T>(command: Command<T>, ends?: (result: T) => boolean): Promise<T> {
-    const writing = this.untimed(this.#persist((frame) => command(coreOf(frame, this.access))));
+    const writing = this.untimed(
+      this.#persist((writeScope) => command(commandContextOf(writeScope, this.access))),
+    );
     return ends ? this.ending(writing, ends) : writing;
   }
 
@@ -101,17 +103,19 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
 
   /** A write that needs no lease, for after the lease has ended. */
   writeAfterwards<T>(command: Command<T>, signal = this.runtime.closing): Promise<T> {
-    return this.#persist((frame) => command(coreOf(frame, this.access)), { signal });
+    return this.#persist((writeScope) => command(commandContextOf(writeScope, this.access)), {
+      signal,
+    });
   }
 
   /** Renews a lease that has run out while this process stood still, before a claim of the same engine can record its expiry. */
-  async renewIfRunOut(frame: Frame): Promise<void> {
+  async renewIfRunOut(writeScope: WriteScope): Promise<void> {
     const { queue, leaseMs } = this.#place;
     const { work } = this;
-    await isolated(coreOf(frame, this.access), work, async (core) => {
-      const lease = await queue.leaseOf(core.rows, work);
-      if (lease?.token === work.lease.token && hasRunOut(lease, core.now))
-        await queue.renew(core, work, leaseMs);
+    await isolated(commandContextOf(writeScope, this.access), work, async (ctx) => {
+      const lease = await queue.leaseOf(ctx.rows, work);
+      if (lease?.token === work.lease.token && hasRunOut(lease, ctx.now))
+        await queue.renew(ctx, work, leaseMs);
     });
   }
 
@@ -127,14 +131,16 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
   /** A write that runs a transaction of the user's within it, and leaves the lease as it is. */
   transact<T>(
     command: (
-      core: Core,
+      ctx: CommandContext,
       withUsersTx: (code: (tx: Tx) => unknown) => Promise<unknown>,
     ) => Promise<T>,
     timeoutMs: number | undefined,
   ): Promise<T> {
-    const run = (frame: Frame): Promise<T> =>
-      command(coreOf(frame, this.access), (code) => withTx(frame, this.access, timeoutMs, code));
-    return this.untimed(this.#persist(run, { foreign: true }));
+    const run = (writeScope: WriteScope): Promise<T> =>
+      command(commandContextOf(writeScope, this.access), (code) =>
+        withTx(writeScope, this.access, timeoutMs, code),
+      );
+    return this.untimed(this.#persist(run, { runsUserCode: true }));
   }
 
   /** Aborts the handler if this state of the store shows that the lease is gone. */
@@ -158,45 +164,45 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
 
   protected async renew(): Promise<void> {
     const { writer, queue, leaseMs } = this.#place;
-    const run = async (frame: Frame): Promise<string> => {
-      await queue.renew(coreOf(frame, this.access), this.work, leaseMs);
-      return timeAfter(frame.now, leaseMs);
+    const run = async (writeScope: WriteScope): Promise<string> => {
+      await queue.renew(commandContextOf(writeScope, this.access), this.work, leaseMs);
+      return timeAfter(writeScope.now, leaseMs);
     };
     this.#expiresAt = await writer.submit(this.#workOf(run));
   }
 
   protected freeSlot(signal: AbortSignal): Promise<unknown> {
     return this.writeAfterwards(
-      async (core) => this.#place.queue.slots?.free(core, this.work),
+      async (ctx) => this.#place.queue.slots?.free(ctx, this.work),
       signal,
     );
   }
 
-  protected send(ending: Ending, signal: AbortSignal): Promise<unknown> {
+  protected send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown> {
     const { queue } = this.#place;
     const { work } = this;
-    if (ending === "complete") return this.#completing((core) => queue.complete(core, work));
-    if (ending === "release") return this.#writeLast((core) => queue.release(core, work), signal);
+    if (ending === "complete") return this.#completing((ctx) => queue.complete(ctx, work));
+    if (ending === "release") return this.#writeLast((ctx) => queue.release(ctx, work), signal);
     const { reason, final, thrown } = ending;
     const failure = { reason, final, error: this.errorOf?.(thrown), token: work.lease.token };
-    return this.#writeLast((core) => queue.fail(core, work, failure), signal);
+    return this.#writeLast((ctx) => queue.fail(ctx, work, failure), signal);
   }
 
   /** For a command that ends the lease. Code that was aborted keeps the lease's slot until it returns. */
   #keepingSlot<T>(command: Command<T>): Command<T> {
-    return async (core) => {
+    return async (ctx) => {
       if (this.aborted.isRunning && this.work.lease.graceMs !== undefined) {
         this.keepsSlot = true;
-        await this.#place.queue.slots?.keep(core, this.work);
+        await this.#place.queue.slots?.keep(ctx, this.work);
       }
-      return command(core);
+      return command(ctx);
     };
   }
 
   #writeLast(command: Command<unknown>, signal?: AbortSignal): Promise<unknown> {
-    const run = async (frame: Frame): Promise<void> => {
-      await this.#keepingSlot(command)(coreOf(frame, this.access));
-      if (!this.aborted.isRunning) this.#endedIn = frame.batch;
+    const run = async (writeScope: WriteScope): Promise<void> => {
+      await this.#keepingSlot(command)(commandContextOf(writeScope, this.access));
+      if (!this.aborted.isRunning) this.#endedIn = writeScope.batch;
     };
     const writing = this.#persist(run, { signal });
     this.#place.handOver();
@@ -217,7 +223,7 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
     return this.#writeLast(command).catch((error: unknown) => {
       if (!hold || !hasCode(error, "corrupt")) throw error;
       this.report(error);
-      return this.write((core) => hold(core, this.work, `its work is done, but ${error.message}`));
+      return this.write((ctx) => hold(ctx, this.work, `its work is done, but ${error.message}`));
     });
   }
 
@@ -230,16 +236,17 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
     if (this.timeout) throw this.timeout;
     if (callback !== undefined) requireFunction(callback, "settle");
     const options = readOptions(given, "settle", settleOptions);
-    const run = async (frame: Frame): Promise<T | undefined> => {
-      const core = coreOf(frame, this.access);
-      await this.#requireHeld(frame);
-      const result = callback && (await withTx(frame, this.access, options.timeoutMs, callback));
-      const lease = await queue.leaseOf(core.rows, this.work);
-      if (lease?.token === this.work.lease.token) await queue.complete(core, this.work);
-      else await queue.slots?.free(core, this.work);
+    const run = async (writeScope: WriteScope): Promise<T | undefined> => {
+      const ctx = commandContextOf(writeScope, this.access);
+      await this.#requireHeld(writeScope);
+      const result =
+        callback && (await withTx(writeScope, this.access, options.timeoutMs, callback));
+      const lease = await queue.leaseOf(ctx.rows, this.work);
+      if (lease?.token === this.work.lease.token) await queue.complete(ctx, this.work);
+      else await queue.slots?.free(ctx, this.work);
       return result;
     };
-    return this.ending(this.#persist(run, { foreign: callback !== undefined, options }));
+    return this.ending(this.#persist(run, { runsUserCode: callback !== undefined, options }));
   };
 
   async #requireHeld(source: Source): Promise<void> {
@@ -249,26 +256,31 @@ export class Assignment<Work extends Held> extends Tenure<Work> {
   }
 
   async #persist<T>(
-    run: (frame: Frame) => Promise<T>,
+    run: (writeScope: WriteScope) => Promise<T>,
     {
-      foreign = false,
+      runsUserCode = false,
       options = {},
       signal = this.lease.signal,
-    }: { foreign?: boolean; options?: Options; signal?: AbortSignal } = {},
+    }: { runsUserCode?: boolean; options?: Options; signal?: AbortSignal } = {},
   ): Promise<T> {
     const { writer, report, runtime } = this.#place;
     const trace = runtime.tracing?.inHandler();
-    const work = { ...this.#workOf(run), options: { ...options, trace }, foreign, alone: foreign };
-    return persist(writer, work, { signal, report });
+    const work = {
+      ...this.#workOf(run),
+      options: { ...options, trace },
+      runsUserCode,
+      alone: runsUserCode,
+    };
+    return submitWithRetry(writer, work, { signal, report });
   }
 
-  #workOf<T>(run: (frame: Frame) => Promise<T>): Submission<T> {
+  #workOf<T>(run: (writeScope: WriteScope) => Promise<T>): Submission<T> {
     this.#place.runtime.closing.throwIfAborted();
     const { queue } = this.#place;
     const reads = (): readonly RowName[] => queue.reads(this.work);
-    const underLease = (frame: Frame): Promise<T> => {
+    const underLease = (writeScope: WriteScope): Promise<T> => {
       this.runtime.issued.requireKept(this.work.lease.token);
-      return run(frame);
+      return run(writeScope);
     };
     return { name: queue.name, access: this.access, options: {}, reads, run: underLease };
   }

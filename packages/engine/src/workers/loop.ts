@@ -1,7 +1,7 @@
 // The worker loop on an engine. Each module gives it a queue.
 
 import { FoldworkError, hasCode, validateNow } from "@foldwork/events";
-import type { Core, Held, Queue } from "@foldwork/machines";
+import type { CommandContext, Held, Queue } from "@foldwork/machines";
 import { isolated } from "@foldwork/machines";
 import type { Access, RowFault, Rows } from "@foldwork/projections";
 import { z } from "zod";
@@ -14,11 +14,11 @@ import { leaseCheckMs } from "../loop/keep-alive.ts";
 import { WorkerLoop } from "../loop/worker-loop.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { coreOf } from "../write/commands.ts";
-import type { Frame } from "../write/frame.ts";
-import { persist } from "../write/persist.ts";
+import { commandContextOf } from "../write/commands.ts";
+import { submitWithRetry } from "../write/submit-with-retry.ts";
+import type { WriteScope } from "../write/write-scope.ts";
 import type { Writer } from "../write/writer.ts";
-import { Assignment, type Workplace } from "./assignment.ts";
+import { Assignment, type WorkerContext } from "./assignment.ts";
 import { asMessage } from "./origin.ts";
 import { look } from "./waiting.ts";
 import { graceMs, type Worker, type WorkerSettings } from "./worker.ts";
@@ -53,7 +53,7 @@ export class RunningWorker<Filter, Work extends Held>
   extends WorkerLoop<Assignment<Work>>
   implements Worker
 {
-  readonly #place: Workplace<Work>;
+  readonly #place: WorkerContext<Work>;
   readonly #queue: Queue<Filter, Work>;
   readonly #settings: Filter & WorkerSettings;
   readonly #handle: (assignment: Assignment<Work>) => unknown;
@@ -99,7 +99,7 @@ export class RunningWorker<Filter, Work extends Held>
   }
 
   /** Runs something of the module's own beside the loop. It must end when the worker is told to stop. */
-  alongside(task: (place: Workplace<Work>) => Promise<void>): this {
+  alongside(task: (place: WorkerContext<Work>) => Promise<void>): this {
     task(this.#place).catch(this.report);
     return this;
   }
@@ -174,29 +174,32 @@ export class RunningWorker<Filter, Work extends Held>
     const giveWayMs = Math.min(leaseMs / 4, longestGiveWayMs);
     const faults: RowFault[] = [];
     let free = 1;
-    const run = async (frame: Frame): Promise<Claimed<Work>> => {
+    const run = async (writeScope: WriteScope): Promise<Claimed<Work>> => {
       // What held this claim up has held renewals up too. They go first, or their leases would expire.
       const waitedMs = performance.now() - (this.#askingSince ?? 0);
       if (!this.#gaveWay && waitedMs > Math.max(leaseMs / 4, leaseCheckMs))
         return { works: [], wrote: true, gaveWay: true };
-      const { head } = frame;
+      const { head } = writeScope;
       // The slots of work that ends in this commit are filled in it too.
       free = this.free;
-      for (const one of this.held.keys()) if (one.hasEndedBy(frame.batch)) free++;
-      for (const one of this.#runOutAt(frame.now)) await one.renewIfRunOut(frame);
-      const core = coreOf(frame, access, faults);
+      for (const one of this.held.keys()) if (one.hasEndedBy(writeScope.batch)) free++;
+      for (const one of this.#runOutAt(writeScope.now)) await one.renewIfRunOut(writeScope);
+      const ctx = commandContextOf(writeScope, access, faults);
       const works =
-        free > 0 && !signal.aborted ? await this.#queue.claim(core, this.#settings, free) : [];
-      return { works, wrote: frame.head > head };
+        free > 0 && !signal.aborted ? await this.#queue.claim(ctx, this.#settings, free) : [];
+      return { works, wrote: writeScope.head > head };
     };
-    const refresh = async (frame: Frame, { works }: Claimed<Work>): Promise<Claimed<Work>> => ({
-      works: await this.#stillHeld(coreOf(frame, access, faults), works),
+    const refresh = async (
+      writeScope: WriteScope,
+      { works }: Claimed<Work>,
+    ): Promise<Claimed<Work>> => ({
+      works: await this.#stillHeld(commandContextOf(writeScope, access, faults), works),
       wrote: true,
     });
     const work = { name: this.#queue.name, access, options: {}, last: true, run };
     // A try whose answer was lost may hold leases, so it is repeated well before they run out.
     const patience = { signal, report, refresh, maxMs: Math.min(backstopMs, leaseMs / 10) };
-    const { works, wrote, gaveWay = false } = await persist(writer, work, patience);
+    const { works, wrote, gaveWay = false } = await submitWithRetry(writer, work, patience);
     this.#gaveWay = gaveWay;
     this.#askingSince = undefined;
     if (gaveWay) await sleep(giveWayMs, signal);
@@ -229,10 +232,10 @@ export class RunningWorker<Filter, Work extends Held>
   };
 
   /** Of a claim whose answer was lost, the work that nobody has taken since, renewed. */
-  async #stillHeld(core: Core, works: readonly Work[]): Promise<Work[]> {
+  async #stillHeld(ctx: CommandContext, works: readonly Work[]): Promise<Work[]> {
     const held: Work[] = [];
     for (const work of works) {
-      await isolated(core, work, async (scoped) => {
+      await isolated(ctx, work, async (scoped) => {
         const lease = await this.#queue.leaseOf(scoped.rows, work);
         if (lease?.token !== work.lease.token) return;
         await this.#queue.renew(scoped, work, this.#settings.leaseMs);

@@ -49,7 +49,7 @@ async function fire(
   const target = probe && (await assignment.call(() => probe(assignment.work), {}));
   const input = validateNow(dispatch.input, { ...held, target }, "probe");
   const occurrence = await assignment.finish(
-    (core) => dispatch.run(core, input),
+    (ctx) => dispatch.run(ctx, input),
     ({ lease }) => lease === null,
   );
   if (!occurrence?.lease) return;
@@ -58,7 +58,7 @@ async function fire(
     async accept(options) {
       const valid = validateNow(accept.input, { ...options, ...held }, "accept");
       await assignment.write(
-        (core) => accept.run(core, valid),
+        (ctx) => accept.run(ctx, valid),
         () => true,
       );
     },

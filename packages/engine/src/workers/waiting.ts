@@ -58,7 +58,7 @@ export async function untilClaimed(
   }
 }
 
-export interface Look {
+export interface PollResult {
   readonly hasWork: boolean;
   /** When time alone changes that. */
   readonly changesAt: string | undefined;
@@ -69,7 +69,7 @@ export interface Look {
 export async function look(
   { runtime, access }: Pick<Host, "runtime" | "access">,
   ask: (rows: Rows) => Promise<boolean>,
-): Promise<Look> {
+): Promise<PollResult> {
   const began = performance.now();
   const seen = noDependencies();
   const read = async (source: Source): Promise<[number, boolean]> => [

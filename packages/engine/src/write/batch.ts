@@ -16,14 +16,14 @@ import { awaitsRedaction, forgottenIn } from "../log/forgotten.ts";
 import { only } from "../log/read.ts";
 import type { EventQuery, Log, StoredEvent, Transaction } from "../store/port.ts";
 import { Halt, replay } from "../tables/replay.ts";
-import type { Journal, Table } from "../tables/table.ts";
+import type { Table, UndoLog } from "../tables/table.ts";
 import type { TableSet } from "../tables/table-set.ts";
 import type { Footprint } from "./footprint.ts";
 import type { Stamp } from "./options.ts";
 import { Savepoints } from "./savepoints.ts";
 
 /** Stops a command that has changed more rows than can stay in memory. It is run again as bulk work. */
-export class Overgrown extends Error {}
+export class RetryAsBulk extends Error {}
 
 /**
  * The transactions that share one commit. Their events wait in memory until it ends, since the
@@ -106,7 +106,7 @@ export class Batch implements Log {
   }
 
   /** Comes before each statement on the application's tables. */
-  cover(journal: Journal): void {
+  cover(journal: UndoLog): void {
     if (this.#undoable) this.#savepoints.cover(this.#depth, journal);
   }
 
@@ -129,7 +129,7 @@ export class Batch implements Log {
   }
 
   /** Adds one event and folds it. After a throw, the caller rolls back. */
-  async emit(scope: Scope, stamp: Stamp, prepared: Prepared, journal: Journal): Promise<void> {
+  async emit(scope: Scope, stamp: Stamp, prepared: Prepared, journal: UndoLog): Promise<void> {
     if (this.#pending.length - this.#sealed >= limits.transactionEvents) throw tooManyEvents();
     const { type, version, stream } = prepared;
     if (this.#forgotten.erasing.includes(scope.realm)) throw beingErased(scope);
@@ -154,7 +154,7 @@ export class Batch implements Log {
     for (const table of this.#reachedBy(type)) {
       const steps = stepsOf(table.definition, event);
       if (!this.#undoable) await table.trim();
-      else if (table.cache.overfull && this.restartable && !this.#bulk) throw new Overgrown();
+      else if (table.cache.overfull && this.restartable && !this.#bulk) throw new RetryAsBulk();
       for (const { id, reducer } of steps) if (reducer["~new"]) table.unused(id);
       const loading = table.load(steps);
       if (loading) await loading;
@@ -179,7 +179,7 @@ export class Batch implements Log {
   }
 
   /** Catches a background table up, and has it follow for the rest of this transaction. */
-  async join(definition: Definition, journal: Journal): Promise<Table> {
+  async join(definition: Definition, journal: UndoLog): Promise<Table> {
     const table = this.#tables.table(definition);
     if (table.mirror) this.cover(journal);
     await replay(this, [table], this.head, { journal }).catch((error: unknown) => {

@@ -18,9 +18,9 @@ import {
   type Appended,
   type Call,
   type Command,
+  type CommandContext,
   type CommandOperation,
   type Context,
-  type Core,
   createView,
   type View,
 } from "@foldwork/machines";
@@ -39,10 +39,10 @@ import { forgottenIn } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
 import { wasRedacted } from "../log/stubs.ts";
 import { streamReader } from "../runtime/streams.ts";
-import type { Known } from "../tables/catalog.ts";
-import type { Frame } from "./frame.ts";
+import type { ProjectionRegistry } from "../tables/catalog.ts";
 import { builtInOptions, readOptions } from "./options.ts";
 import { digestOf, requireUnmoved, type Work } from "./work.ts";
+import type { WriteScope } from "./write-scope.ts";
 
 export function builtInWork(
   access: Access,
@@ -62,9 +62,9 @@ export function builtInWork(
     digest,
     bulk: command.isBulk?.(valid),
     reads: () => command.reads?.(valid) ?? [],
-    run(frame) {
-      frame.engine.issued.requireKept(propertyOf(valid, "token"));
-      return command.run(coreOf(frame, access), valid);
+    run(writeScope) {
+      writeScope.engine.issued.requireKept(propertyOf(valid, "token"));
+      return command.run(commandContextOf(writeScope, access), valid);
     },
   };
 }
@@ -88,10 +88,10 @@ export function commandWork<Input, Valid, Result>(
     access,
     options,
     digest,
-    foreign: true,
-    run: (outer: Frame) =>
-      outer.guarded(guarding, (frame, guard) =>
-        command.run(contextOf(frame, guard, access), valid),
+    runsUserCode: true,
+    run: (outer: WriteScope) =>
+      outer.guarded(guarding, (writeScope, guard) =>
+        command.run(contextOf(writeScope, guard, access), valid),
       ),
   }));
 }
@@ -114,21 +114,26 @@ export function appendWork(
   ]);
   return andThen(prepareAll(events), (prepared) => {
     const stream = expectedSeq === undefined ? undefined : onlyStream(prepared);
-    const run = async (frame: Frame): Promise<Appended> => {
+    const run = async (writeScope: WriteScope): Promise<Appended> => {
       if (stream !== undefined) {
-        const last = await findLast(frame.batch, { ...access.scope, stream }, frame.head);
+        const last = await findLast(writeScope.batch, { ...access.scope, stream }, writeScope.head);
         requireUnmoved(`stream ${quote(stream)}`, expectedSeq, last?.seq ?? 0);
       }
-      await frame.emit(access.scope, prepared);
-      return { seq: frame.head };
+      await writeScope.emit(access.scope, prepared);
+      return { seq: writeScope.head };
     };
-    const reads = (known: Known): RowName[] => reachedBy(known, access.scope, prepared);
+    const reads = (known: ProjectionRegistry): RowName[] =>
+      reachedBy(known, access.scope, prepared);
     return { name, access, options, digest, reads, run };
   });
 }
 
 /** A guess, since the events have no `seq` or time yet. A key that fails does so again in the fold. */
-function reachedBy({ all }: Known, scope: Scope, events: readonly Prepared[]): RowName[] {
+function reachedBy(
+  { all }: ProjectionRegistry,
+  scope: Scope,
+  events: readonly Prepared[],
+): RowName[] {
   const inline = all.filter(({ background }) => !background);
   const names: RowName[] = [];
   try {
@@ -141,23 +146,27 @@ function reachedBy({ all }: Known, scope: Scope, events: readonly Prepared[]): R
   return names;
 }
 
-export function coreOf(frame: Frame, access: Access, faults: RowFault[] = []): Core {
-  const { compactedAt, erasedThrough } = forgottenIn(frame.batch.transaction.state);
+export function commandContextOf(
+  writeScope: WriteScope,
+  access: Access,
+  faults: RowFault[] = [],
+): CommandContext {
+  const { compactedAt, erasedThrough } = forgottenIn(writeScope.batch.transaction.state);
   return {
     faults,
     salt: Math.max(compactedAt, erasedThrough) || undefined,
-    wasRedacted: (stream) => wasRedacted(frame.batch.transaction, { ...access.scope, stream }),
+    wasRedacted: (stream) => wasRedacted(writeScope.batch.transaction, { ...access.scope, stream }),
 
-    attempt: (work) => frame.attempt(work),
-    rows: new Rows(frame, access),
-    now: frame.now,
+    attempt: (work) => writeScope.attempt(work),
+    rows: new Rows(writeScope, access),
+    now: writeScope.now,
 
     emit: async (events) => {
       if (events.length > 0)
-        await andThen(prepareAll(events), (ready) => frame.emit(access.scope, ready));
+        await andThen(prepareAll(events), (ready) => writeScope.emit(access.scope, ready));
     },
     within: ({ realm, namespace }: Scope) =>
-      coreOf(frame, { scope: { realm, namespace }, root: access.root }, faults),
+      commandContextOf(writeScope, { scope: { realm, namespace }, root: access.root }, faults),
   };
 }
 
@@ -175,8 +184,8 @@ export function viewOf(query: Query): View {
   return createView(asking(query), streamReader(query));
 }
 
-export function queryIn(frame: Frame, guard: Guard, access: Access): Query {
-  return (read) => guard.inTurn(() => read(new Rows(frame, access)));
+export function queryIn(writeScope: WriteScope, guard: Guard, access: Access): Query {
+  return (read) => guard.inTurn(() => read(new Rows(writeScope, access)));
 }
 
 /** Starts the checks at once, so that later changes to the input do not count, and keeps its turn. */
@@ -190,14 +199,14 @@ export function inTurnOnceReady<Ready, Result>(
   return guard.inTurn(async () => use(await checked));
 }
 
-function contextOf(frame: Frame, guard: Guard, access: Access): Context {
+function contextOf(writeScope: WriteScope, guard: Guard, access: Access): Context {
   const append = async (events: Prepared[]): Promise<Appended> => {
-    await frame.attempt(() => frame.emit(access.scope, events));
-    return { seq: frame.head };
+    await writeScope.attempt(() => writeScope.emit(access.scope, events));
+    return { seq: writeScope.head };
   };
   return {
-    view: viewOf(queryIn(frame, guard, access)),
-    now: frame.now,
+    view: viewOf(queryIn(writeScope, guard, access)),
+    now: writeScope.now,
     emit: (events) => inTurnOnceReady(guard, () => prepareAll(usersEvents(events)), append),
   };
 }

@@ -6,8 +6,8 @@ import { hasRunOut, spareLeases } from "@foldwork/machines";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
 import { requireFormat, type State, type Transaction } from "../store/port.ts";
-import { coreOf } from "./commands.ts";
-import type { Frame } from "./frame.ts";
+import { commandContextOf } from "./commands.ts";
+import type { WriteScope } from "./write-scope.ts";
 
 /** Carried by whatever is called from inside `maintenance`. */
 export interface Pass {
@@ -44,17 +44,17 @@ export function requireUnfenced({ fence }: State, now: string, pass: Pass | unde
 }
 
 /** Takes the fence down, and gives leases back the time for which it stood. */
-export async function lowerFence(frame: Frame): Promise<void> {
-  const { transaction } = frame.batch;
+export async function lowerFence(writeScope: WriteScope): Promise<void> {
+  const { transaction } = writeScope.batch;
   const since = transaction.state.fence?.since;
-  const core = coreOf(frame, rootAccess);
+  const ctx = commandContextOf(writeScope, rootAccess);
   // Maintenance may be what mends a halted table, so one must not keep the fence up.
   if (since)
-    await spareLeases(core, since).catch((error: unknown) => {
+    await spareLeases(ctx, since).catch((error: unknown) => {
       if (!hasCode(error, "corrupt", "projection_failed", "unsupported_version")) throw error;
     });
   await transaction.setFence(null);
-  frame.batch.fenceLowered = true;
+  writeScope.batch.fenceLowered = true;
 }
 
 /** The checks that the caller's writes must pass under the lock. */

@@ -2,7 +2,7 @@
 // attempt opens a savepoint before its first statement on them, and one that has none costs nothing.
 
 import type { Transaction } from "../store/port.ts";
-import type { Journal } from "../tables/table.ts";
+import type { UndoLog } from "../tables/table.ts";
 import type { TableSet } from "../tables/table-set.ts";
 
 interface Savepoint {
@@ -23,7 +23,7 @@ export class Savepoints {
   }
 
   /** From here on, taking back the attempt at this depth takes back its statements too. */
-  cover(depth: number, journal: Journal): void {
+  cover(depth: number, journal: UndoLog): void {
     if (this.#open.at(-1)?.depth === depth) return;
     const point: Savepoint = { depth, unflush: [] };
     journal(() => this.#rollBack(point));
@@ -50,5 +50,5 @@ export class Savepoints {
     for (const undo of point.unflush.reverse()) undo();
   }
 
-  readonly #noteFlush: Journal = (undo) => void this.#open.at(-1)?.unflush.push(undo);
+  readonly #noteFlush: UndoLog = (undo) => void this.#open.at(-1)?.unflush.push(undo);
 }

@@ -28,9 +28,9 @@ import {
   inTurnOnceReady,
   queryIn,
 } from "./commands.ts";
-import type { Frame } from "./frame.ts";
 import { readOptions } from "./options.ts";
 import { perform, type Work } from "./work.ts";
+import type { WriteScope } from "./write-scope.ts";
 
 /** What `append` takes. */
 export interface AppendOptions extends CommandOptions {
@@ -111,8 +111,9 @@ export function transactionWork<T>(
   const name = "transaction";
   requireFunction(code, name);
   const options = readOptions(given, name);
-  const run = (frame: Frame): Promise<T> => withTx(frame, access, options.timeoutMs, code);
-  return { name, access, options, foreign: true, alone: true, run };
+  const run = (writeScope: WriteScope): Promise<T> =>
+    withTx(writeScope, access, options.timeoutMs, code);
+  return { name, access, options, runsUserCode: true, alone: true, run };
 }
 
 /** Without a time limit of its own, it has that of the transaction around it. */
@@ -122,42 +123,44 @@ function nestedWork<T>(access: Access, code: (tx: Tx) => Awaitable<T>, given: un
   const guarding = { what: "the nested transaction", handle: "own tx", timeoutMs };
   return {
     ...work,
-    run: (outer) => outer.guarded(guarding, (frame, guard) => code(txOf(frame, guard, access))),
+    run: (outer) =>
+      outer.guarded(guarding, (writeScope, guard) => code(txOf(writeScope, guard, access))),
   };
 }
 
 export function withTx<T>(
-  outer: Frame,
+  outer: WriteScope,
   access: Access,
   timeoutMs: number | undefined,
   code: (tx: Tx) => Awaitable<T>,
 ): Promise<T> {
-  return outer.guarded({ what: "the transaction", handle: "tx", timeoutMs }, (frame, guard) =>
-    code(txOf(frame, guard, access)),
+  return outer.guarded({ what: "the transaction", handle: "tx", timeoutMs }, (writeScope, guard) =>
+    code(txOf(writeScope, guard, access)),
   );
 }
 
-function txOf(frame: Frame, guard: Guard, access: Access): Tx {
-  frame.visit(access.scope, "handle");
-  const submit: Submit = (make) => inTurnOnceReady(guard, make, (work) => perform(frame, work));
+function txOf(writeScope: WriteScope, guard: Guard, access: Access): Tx {
+  writeScope.visit(access.scope, "handle");
+  const submit: Submit = (make) =>
+    inTurnOnceReady(guard, make, (work) => perform(writeScope, work));
   let db: Database | undefined;
   const tx: Tx = {
-    ...createCommands(access, submit, queryIn(frame, guard, access)),
+    ...createCommands(access, submit, queryIn(writeScope, guard, access)),
     ...access.scope,
-    now: frame.now,
-    head: () => guard.inTurn(() => frame.head),
-    scope: (scope) => txOf(frame, guard, narrow(access, scope)),
+    now: writeScope.now,
+    head: () => guard.inTurn(() => writeScope.head),
+    scope: (scope) => txOf(writeScope, guard, narrow(access, scope)),
     transaction: (code, options) => submit(() => nestedWork(access, code, options)),
     get db() {
       db ??= databaseOf(
-        frame.engine.connection,
-        (_, use) => guard.inTurn(() => frame.statement(use)),
+        writeScope.engine.connection,
+        (_, use) => guard.inTurn(() => writeScope.statement(use)),
         (use) => tx.transaction((inner) => use(inner.db)),
       );
       return db;
     },
   };
-  rescopers.set(tx, (scope) => txOf(frame, guard, { ...access, scope }));
+  rescopers.set(tx, (scope) => txOf(writeScope, guard, { ...access, scope }));
   return tx;
 }
 

@@ -5,12 +5,12 @@ import { loadRequest, recordRequest } from "@foldwork/machines";
 import { type Access, type RowName, Rows, requests, wideRequestScope } from "@foldwork/projections";
 import { sha256 } from "../log/chain.ts";
 import { prepareAll } from "../log/codec.ts";
-import type { Known } from "../tables/catalog.ts";
-import { type Wanted, wantedIn } from "../tables/foresight.ts";
+import type { ProjectionRegistry } from "../tables/catalog.ts";
+import { type Wanted, wantedIn } from "../tables/prefetch.ts";
 import { Footprint } from "./footprint.ts";
-import type { Frame } from "./frame.ts";
 import type { Options } from "./options.ts";
 import { Sources } from "./sources.ts";
+import type { WriteScope } from "./write-scope.ts";
 
 export interface Work<T> {
   readonly name: string;
@@ -19,7 +19,7 @@ export interface Work<T> {
   /** What a `requestId` compares; `null` for a callback. Worked out only when there is an id. */
   readonly digest?: string | null;
   /** It runs a user's code, which may read any projection. */
-  readonly foreign?: boolean;
+  readonly runsUserCode?: boolean;
   /** It has a commit to itself. */
   readonly alone?: boolean;
   /** The same, and if it fails the store rolls back, so that its rows need not stay in memory. */
@@ -33,11 +33,11 @@ export interface Work<T> {
   /** No maintenance fence stops it. */
   readonly unfenced?: boolean;
   /** The rows that it will read, as far as they are known beforehand. */
-  reads?(known: Known): readonly RowName[];
-  run(frame: Frame): Awaitable<T>;
+  reads?(known: ProjectionRegistry): readonly RowName[];
+  run(writeScope: WriteScope): Awaitable<T>;
 }
 
-export function wantedBy(work: Work<unknown>, known: Known): Wanted[] {
+export function wantedBy(work: Work<unknown>, known: ProjectionRegistry): Wanted[] {
   const { requestId } = work.options;
   const names = work.reads?.(known) ?? [];
   const wanted = wantedIn(work.access.scope, names);
@@ -49,11 +49,11 @@ export function wantedBy(work: Work<unknown>, known: Known): Wanted[] {
   );
 }
 
-export function perform<T>(outer: Frame, work: Work<T>): Promise<T> {
-  const frame = outer.with(work.options);
+export function perform<T>(outer: WriteScope, work: Work<T>): Promise<T> {
+  const writeScope = outer.with(work.options);
   const { requestId } = work.options;
-  return frame.attempt(() =>
-    requestId === undefined ? run(frame, work) : runOnce(frame, work, requestId),
+  return writeScope.attempt(() =>
+    requestId === undefined ? run(writeScope, work) : runOnce(writeScope, work, requestId),
   );
 }
 
@@ -73,18 +73,18 @@ export function requireUnmoved(what: string, expected: number | undefined, actua
   );
 }
 
-function run<T>(frame: Frame, work: Work<T>): Awaitable<T> {
-  frame.check();
-  requireUnmoved("the log", work.options.expectedHead, frame.head);
-  return work.run(frame);
+function run<T>(writeScope: WriteScope, work: Work<T>): Awaitable<T> {
+  writeScope.check();
+  requireUnmoved("the log", work.options.expectedHead, writeScope.head);
+  return work.run(writeScope);
 }
 
 /** Erasing a realm beyond these finds the request by the rows in its result. */
 const mostRealmsNoted = 100;
 
-async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
+async function runOnce<T>(writeScope: WriteScope, work: Work<T>, id: string): Promise<T> {
   const { name: command, digest: input = null } = work;
-  const rows = new Rows(frame, work.access);
+  const rows = new Rows(writeScope, work.access);
   const first = await loadRequest(rows, id);
   if (first?.redacted) {
     const message = `requestId ${quote(id)} took effect at seq ${first.seq}, and its result has since been redacted`;
@@ -97,17 +97,17 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   }
   if (first) return first.result as T;
 
-  const footprint = new Footprint(work.access.scope, work.foreign ? new Sources() : undefined);
-  const { footprints } = frame.batch;
+  const footprint = new Footprint(work.access.scope, work.runsUserCode ? new Sources() : undefined);
+  const { footprints } = writeScope.batch;
   const depth = footprints.push(footprint);
   let value: T;
   try {
-    value = await run(frame, work);
+    value = await run(writeScope, work);
   } finally {
     footprints.length = Math.min(footprints.length, depth - 1);
   }
   if (work.isUnrecorded?.(value)) return value;
-  if (work.foreign && (await loadRequest(rows, id))) {
+  if (work.runsUserCode && (await loadRequest(rows, id))) {
     const message = `requestId ${quote(id)} was given to both a ${command} and a command inside it; give each its own`;
     throw new FoldworkError("conflict", message, { requestId: id });
   }
@@ -115,7 +115,7 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
   const realms = footprint.isWide ? [...footprint.realms].slice(0, mostRealmsNoted) : undefined;
   // The rows in a built-in command's result name their realms.
   const anyRealm =
-    work.foreign && (footprint.spansStore || footprint.realms.size > mostRealmsNoted)
+    work.runsUserCode && (footprint.spansStore || footprint.realms.size > mostRealmsNoted)
       ? true
       : undefined;
   const sources = value === undefined ? undefined : footprint.sources?.noted;
@@ -123,7 +123,7 @@ async function runOnce<T>(frame: Frame, work: Work<T>, id: string): Promise<T> {
     { id, command, input, realms, anyRealm, sources },
     value,
   );
-  await frame.emit(
+  await writeScope.emit(
     realms ? wideRequestScope(work.access) : work.access.scope,
     await prepareAll(decision),
   );

@@ -4,13 +4,13 @@ import { defer } from "../kernel/defer.ts";
 import { hasUnfinished } from "../log/forgotten.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { StoredEvent, Transaction } from "../store/port.ts";
-import type { Wanted } from "../tables/foresight.ts";
+import type { Wanted } from "../tables/prefetch.ts";
 import type { Table } from "../tables/table.ts";
-import { Batch, Overgrown } from "./batch.ts";
+import { Batch, RetryAsBulk } from "./batch.ts";
 import type { Pass } from "./fence.ts";
 import { currentPass, lowerFence, requireUnfenced } from "./fence.ts";
-import { Frame } from "./frame.ts";
 import { perform, type Work, wantedBy } from "./work.ts";
+import { WriteScope } from "./write-scope.ts";
 
 /** A batch ends at either bound, so that the event loop keeps turning. */
 const batchBounds = { commands: 512, ms: 50 };
@@ -22,11 +22,11 @@ const commitGraceMs = 1000;
 
 interface Waiting {
   readonly work: Work<unknown>;
-  readonly foreign: boolean;
+  readonly runsUserCode: boolean;
   alone: boolean;
   givesWay: boolean;
   /** Runs it, and returns what tells its caller once the batch has committed; or nothing, to be run again alone. */
-  run(frame: Frame): Promise<(() => void) | undefined>;
+  run(writeScope: WriteScope): Promise<(() => void) | undefined>;
   fail(error: unknown): void;
 }
 
@@ -48,7 +48,7 @@ export class Writer {
     const { promise, resolve, reject } = defer<T>();
     const pass = currentPass(this.#runtime.connection.id);
     // A user's code keeps its caller's AsyncLocalStorage, not that of whoever started the loop.
-    const context = work.foreign ? new AsyncResource("foldwork") : undefined;
+    const context = work.runsUserCode ? new AsyncResource("foldwork") : undefined;
     let giveUp: NodeJS.Timeout | undefined;
     const withdraw = (): void => {
       if (!signal) return;
@@ -62,24 +62,24 @@ export class Writer {
     let bulk = work.bulk ?? false;
     const waiting: Waiting = {
       work,
-      foreign: work.foreign ?? false,
+      runsUserCode: work.runsUserCode ?? false,
       givesWay: work.last ?? false,
       alone: work.alone || bulk,
-      async run(frame) {
-        const { batch } = frame;
+      async run(writeScope) {
+        const { batch } = writeScope;
         try {
           if (bulk) batch.forgoUndo();
           batch.restartable = true;
           if ((batch.transaction.state.fence || pass) && !work.unfenced)
-            await passFence(frame, pass);
-          batch.restartable = !work.foreign;
-          const result = await (context?.runInAsyncScope(() => perform(frame, work)) ??
-            perform(frame, work));
+            await passFence(writeScope, pass);
+          batch.restartable = !work.runsUserCode;
+          const result = await (context?.runInAsyncScope(() => perform(writeScope, work)) ??
+            perform(writeScope, work));
           batch.seal();
           return () => resolve(result);
         } catch (error) {
           if (bulk) throw error;
-          if (!(error instanceof Overgrown)) return () => reject(error);
+          if (!(error instanceof RetryAsBulk)) return () => reject(error);
           [bulk, waiting.alone] = [true, true];
           return undefined;
         }
@@ -116,7 +116,7 @@ export class Writer {
     const taken: Waiting[] = [];
     const needs = (table: Table, head: number): boolean =>
       !table.definition.background ||
-      (isFarBehind(table, head) && (this.#first()?.foreign ?? false));
+      (isFarBehind(table, head) && (this.#first()?.runsUserCode ?? false));
     const reads = (): Wanted[] =>
       [...this.#queue].slice(0, batchBounds.commands).flatMap(({ work }) => wantedBy(work, known));
     try {
@@ -145,12 +145,12 @@ export class Writer {
     const { state } = transaction;
     if (hasUnfinished(state)) this.#runtime.onUnfinished?.();
     const batch = new Batch(transaction, tables, time.of(state));
-    const frame = new Frame(this.#runtime, batch);
+    const writeScope = new WriteScope(this.#runtime, batch);
     const lagging = tables.running().some((table) => isFarBehind(table, state.head));
     const deadline = performance.now() + batchBounds.ms;
     const answers: (() => void)[] = [];
     for (const waiting of this.#queue) {
-      if ((waiting.alone && taken.length > 0) || (waiting.foreign && lagging)) break;
+      if ((waiting.alone && taken.length > 0) || (waiting.runsUserCode && lagging)) break;
       this.#queue.delete(waiting);
       if (waiting.givesWay) {
         waiting.givesWay = false;
@@ -158,7 +158,7 @@ export class Writer {
         continue;
       }
       taken.push(waiting);
-      const answer = await waiting.run(frame);
+      const answer = await waiting.run(writeScope);
       if (!answer) {
         taken.pop();
         this.#queue = new Set([waiting, ...this.#queue]);
@@ -188,12 +188,12 @@ function isFarBehind(table: Table, head: number): boolean {
 }
 
 /** The first write after a fence has lapsed takes it down, in a transaction of its own. */
-async function passFence(frame: Frame, pass: Pass | undefined): Promise<void> {
-  const { batch, now } = frame;
+async function passFence(writeScope: WriteScope, pass: Pass | undefined): Promise<void> {
+  const { batch, now } = writeScope;
   const { state } = batch.transaction;
   requireUnfenced(batch.fenceLowered ? { ...state, fence: null } : state, now, pass);
   if (pass?.storeId !== undefined || !state.fence || batch.fenceLowered) return;
-  await frame.attempt(() => lowerFence(frame));
+  await writeScope.attempt(() => lowerFence(writeScope));
   batch.seal();
 }
 

@@ -12,7 +12,7 @@ import {
   reachOf,
 } from "@foldwork/projections";
 import type { z } from "zod";
-import type { Core, Decision } from "./core.ts";
+import type { CommandContext, Decision } from "./command-context.ts";
 import { first, hasDue, recordDue, takeSome } from "./due.ts";
 import type { ReleaseOptions } from "./lease.ts";
 import {
@@ -45,7 +45,7 @@ interface Claimable extends Scope {
 type Maker<Data> = { readonly of: (data: Data) => NewEvent };
 
 /** How much of the ready work a reader expects to take. */
-export interface Reading {
+export interface ReadyScanOptions {
   readonly expected?: number;
   readonly faults?: RowFault[];
   /** Everything due has just been recorded, so the wake-time index need not be read. */
@@ -63,7 +63,7 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
   describe(row: NoInfer<Row>): string;
   readonly filter: z.ZodObject & z.ZodType<Filter>;
   /** The rows that may be claimed, in order. */
-  ready(rows: Rows, filter: Filter, reading: Reading): AsyncIterable<Hit<Row>>;
+  ready(rows: Rows, filter: Filter, reading: ReadyScanOptions): AsyncIterable<Hit<Row>>;
   /** The statuses that a row has under a lease, if its projection has a `status` index. */
   readonly heldStatuses?: readonly string[];
   /** The time under which a row is in its projection's `wake` index. */
@@ -82,15 +82,15 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
   /** What follows the failure of the last attempt. */
   exhausted(row: Row, reason: string | undefined): NewEvent | Decision;
   /** Follows up a change other than a claim, and gives the row as it then stands. */
-  after(core: Core, before: Row): Promise<Row>;
+  after(ctx: CommandContext, before: Row): Promise<Row>;
   /** Follows up a claim, before the next of its batch is chosen. */
-  afterClaim?(core: Core, before: Row, lease: Lease): Promise<void>;
+  afterClaim?(ctx: CommandContext, before: Row, lease: Lease): Promise<void>;
   /** What a worker does when its handler returns. */
-  complete(core: Core, held: Address & TokenOptions): Promise<unknown>;
+  complete(ctx: CommandContext, held: Address & TokenOptions): Promise<unknown>;
   /** Anything else that a claim sees to first, and that an idle worker wakes for. */
   readonly chores?: {
     areDue(rows: Rows, reach: Reach, faults: RowFault[]): Promise<boolean>;
-    run(core: Core, reach: Reach): Promise<unknown>;
+    run(ctx: CommandContext, reach: Reach): Promise<unknown>;
   };
 }
 
@@ -100,12 +100,12 @@ export interface DefinedQueue<Row, Work extends Held, Address, Arg extends strin
   readonly release: CommandOperation<Address & ReleaseOptions, Row, Arg>;
   readonly fail: CommandOperation<Address & FailOptions, Row, Arg>;
   /** Records what time has made due for one row. */
-  catchUp(core: Core, row: Row): Promise<Row>;
+  catchUp(ctx: CommandContext, row: Row): Promise<Row>;
   /** For a row that the caller has found ready. */
-  claim(core: Core, row: Row, options: Filter & ClaimOptions): Promise<Work>;
+  claim(ctx: CommandContext, row: Row, options: Filter & ClaimOptions): Promise<Work>;
   /** It stops before the first ready row that `admits` refuses. */
   claimMany(
-    core: Core,
+    ctx: CommandContext,
     options: Filter & ClaimOptions,
     limit: number,
     admits?: (row: Row) => boolean,
@@ -131,9 +131,9 @@ export function defineQueue<
   const leaseOf = (row: Row, { token }: TokenOptions): Lease =>
     requireLease(describe(row) + ("status" in row ? ` (${row.status})` : ""), row.lease, token);
 
-  async function change(core: Core, row: Row, decision: Decision): Promise<Row> {
-    await core.emit(decision);
-    return declared.after(core, row);
+  async function change(ctx: CommandContext, row: Row, decision: Decision): Promise<Row> {
+    await ctx.emit(decision);
+    return declared.after(ctx, row);
   }
 
   /** A lease that runs out uses up an attempt, but adds no delay. */
@@ -147,38 +147,43 @@ export function defineQueue<
     return [expired, declared.exhausted(row, "the lease of its last attempt ran out")].flat();
   }
 
-  const catchUp = (core: Core, row: Row): Promise<Row> => change(core, row, due(row, core.now));
+  const catchUp = (ctx: CommandContext, row: Row): Promise<Row> =>
+    change(ctx, row, due(row, ctx.now));
 
-  async function claim(core: Core, row: Row, options: Filter & ClaimOptions): Promise<Work> {
-    const lease = grant(options, row.attempts, core.now);
-    await core.emit([
-      events.claimed.of({ ...options, ...facts(row), ...lease, claimedAt: core.now }),
+  async function claim(
+    ctx: CommandContext,
+    row: Row,
+    options: Filter & ClaimOptions,
+  ): Promise<Work> {
+    const lease = grant(options, row.attempts, ctx.now);
+    await ctx.emit([
+      events.claimed.of({ ...options, ...facts(row), ...lease, claimedAt: ctx.now }),
     ]);
-    const claimed: Claimable = await declared.load(core, addressOf(keyOf(row)));
-    await declared.afterClaim?.(core, row, { ...lease, token: core.rows.source.head });
+    const claimed: Claimable = await declared.load(ctx, addressOf(keyOf(row)));
+    await declared.afterClaim?.(ctx, row, { ...lease, token: ctx.rows.source.head });
     return claimed as Work;
   }
 
   async function claimMany(
-    core: Core,
+    ctx: CommandContext,
     options: Filter & ClaimOptions,
     limit: number,
     admits?: (row: Row) => boolean,
   ): Promise<Work[]> {
-    const reach = reachOf(core.rows, options);
-    const complete = await recordDue(core, projection, reach, async (scoped, id) =>
+    const reach = reachOf(ctx.rows, options);
+    const complete = await recordDue(ctx, projection, reach, async (scoped, id) =>
       catchUp(scoped, await declared.load(scoped, addressOf(id))),
     );
-    await chores?.run(core, reach);
-    const ready = declared.ready(core.rows, options, {
+    await chores?.run(ctx, reach);
+    const ready = declared.ready(ctx.rows, options, {
       expected: limit,
-      faults: core.faults,
+      faults: ctx.faults,
       complete,
       claiming: true,
     });
-    const take = async (scoped: Core, row: Row): Promise<Work> =>
+    const take = async (scoped: CommandContext, row: Row): Promise<Work> =>
       claim(scoped, complete ? row : await catchUp(scoped, row), options);
-    return takeSome(core, ready, limit, take, admits);
+    return takeSome(ctx, ready, limit, take, admits);
   }
 
   const reads = (address: unknown): RowName[] => [[projection, Object(address)[key]]];

@@ -13,7 +13,7 @@ import {
   type Rows,
   type Scan,
 } from "@foldwork/projections";
-import type { Core } from "./core.ts";
+import type { CommandContext } from "./command-context.ts";
 import { isolated } from "./faults.ts";
 
 /** So many are recorded at a time, which bounds how long one claim holds the lock. */
@@ -31,36 +31,36 @@ export function dueRows<Row, Indexes, K extends Key>(
 
 /** Says whether that was all of them. `record` reads its row afresh, as an earlier call may change it. */
 export async function recordDue<Row, Indexes, K extends Key>(
-  core: Core,
+  ctx: CommandContext,
   projection: Projection<Row, Indexes, K>,
   reach: Reach,
-  record: (core: Core, key: K) => Promise<unknown>,
+  record: (ctx: CommandContext, key: K) => Promise<unknown>,
   { most = mostDue, alongside }: { most?: number } & Pick<Scan, "alongside"> = {},
 ): Promise<boolean> {
   let [left, bytes] = [most, 0];
-  for await (const hit of dueRows(core.rows, projection, reach, core.faults, alongside)) {
+  for await (const hit of dueRows(ctx.rows, projection, reach, ctx.faults, alongside)) {
     if (left === 0 || bytes >= limits.pageBytes) return false;
-    const { head } = core.rows.source;
-    await isolated(core, hit, (scoped) => record(scoped, hit.key));
+    const { head } = ctx.rows.source;
+    await isolated(ctx, hit, (scoped) => record(scoped, hit.key));
     // Rows that were passed over stay due, and must not use up the turn of those behind them.
-    if (core.rows.source.head > head) [left, bytes] = [left - 1, bytes + hit.bytes];
+    if (ctx.rows.source.head > head) [left, bytes] = [left - 1, bytes + hit.bytes];
   }
   return true;
 }
 
 /** Takes each of these in turn, up to the limit and a page's size. One that fails is passed over. */
 export async function takeSome<Row, K, Work>(
-  core: Core,
+  ctx: CommandContext,
   hits: AsyncIterable<Hit<Row, K>>,
   limit: number,
-  take: (scoped: Core, row: Row) => Promise<Work | undefined>,
+  take: (scoped: CommandContext, row: Row) => Promise<Work | undefined>,
   admits?: (row: Row) => boolean,
 ): Promise<Work[]> {
   const taken: Work[] = [];
   let bytes = 0;
   for await (const hit of hits) {
     if (admits && !admits(hit.row)) break;
-    const work = await isolated(core, hit, (scoped) => take(scoped, hit.row));
+    const work = await isolated(ctx, hit, (scoped) => take(scoped, hit.row));
     if (work === undefined) continue;
     bytes += hit.bytes;
     if (taken.push(work) === limit || bytes >= limits.pageBytes) break;

@@ -1,7 +1,7 @@
 // One row that cannot be read, or that a projection cannot fold, must not stop the others.
 import { hasCode, type Scope } from "@foldwork/events";
 import type { RowFault } from "@foldwork/projections";
-import type { Core } from "./core.ts";
+import type { CommandContext } from "./command-context.ts";
 
 /** Gives `undefined`, and notes the cause in `faults`, when the work fails over one row. */
 export async function passingOver<T>(
@@ -23,9 +23,9 @@ export async function passingOver<T>(
 
 /** Does the work for one row of many, in that row's scope: whole, or not at all and passed over. */
 export function isolated<T>(
-  core: Core,
+  ctx: CommandContext,
   scope: Scope,
-  work: (scoped: Core) => Promise<T>,
+  work: (scoped: CommandContext) => Promise<T>,
 ): Promise<T | undefined> {
-  return passingOver(core.faults, () => core.attempt(() => work(core.within(scope))));
+  return passingOver(ctx.faults, () => ctx.attempt(() => work(ctx.within(scope))));
 }

@@ -8,7 +8,7 @@ import {
   timeAfter,
 } from "@foldwork/events";
 import { z } from "zod";
-import type { Decision } from "./core.ts";
+import type { Decision } from "./command-context.ts";
 
 /** Who takes a lease, and for how long. */
 export interface ClaimOptions {

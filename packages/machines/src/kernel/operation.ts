@@ -2,7 +2,7 @@
 
 import type { RowFault, RowName, Rows } from "@foldwork/projections";
 import type { z } from "zod";
-import type { Core } from "./core.ts";
+import type { CommandContext } from "./command-context.ts";
 
 /**
  * The least that a caller must be allowed to do. Workers and reviewers may both `comment`. `hold`
@@ -54,7 +54,7 @@ export interface CommandOperation<Valid = unknown, Result = unknown, Arg extends
   isBulk?(input: Valid): boolean;
   /** For a claim that takes `waitMs`: whether running it would take or record anything now. */
   hasWork?(rows: Rows, input: NoInfer<Valid>, faults: RowFault[]): Promise<boolean>;
-  run(core: Core, input: Valid): Promise<Result>;
+  run(ctx: CommandContext, input: Valid): Promise<Result>;
 }
 
 /** It reads one state of the store. */

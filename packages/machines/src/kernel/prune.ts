@@ -1,7 +1,7 @@
 import { field, type NewEvent } from "@foldwork/events";
 import { titled, whole } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "./core.ts";
+import type { CommandContext } from "./command-context.ts";
 
 /** Which ended rows to remove. */
 export interface PruneOptions {
@@ -25,7 +25,7 @@ export const keysPerEvent = 500;
 
 /** Removes every row of the range, with one event for many. */
 export async function pruneRows(
-  core: Core,
+  ctx: CommandContext,
   hits: AsyncIterable<{ key: string }>,
   pruned: (keys: string[]) => NewEvent,
 ): Promise<Affected> {
@@ -34,9 +34,9 @@ export async function pruneRows(
   for await (const { key } of hits) {
     count++;
     if (keys.push(key) < keysPerEvent) continue;
-    await core.emit([pruned(keys)]);
+    await ctx.emit([pruned(keys)]);
     keys = [];
   }
-  if (keys.length > 0) await core.emit([pruned(keys)]);
+  if (keys.length > 0) await ctx.emit([pruned(keys)]);
   return { count };
 }

@@ -10,7 +10,7 @@ import type {
 } from "@foldwork/projections";
 import { scanRealms } from "@foldwork/projections";
 import type { z } from "zod";
-import type { Core } from "./core.ts";
+import type { CommandContext } from "./command-context.ts";
 import type { ClaimOptions, FailOptions, RenewOptions, TokenOptions } from "./lease.ts";
 
 /** A piece of work under a lease. */
@@ -31,7 +31,7 @@ export interface Queue<Filter, Work extends Held> {
   readonly filter: z.ZodObject & z.ZodType<Filter>;
   /** Whether a claim would take or record anything now. If not, it notes when time changes that. */
   hasWork(rows: Rows, filter: Filter, faults: RowFault[]): Promise<boolean>;
-  claim(core: Core, claim: Filter & ClaimOptions, limit: number): Promise<readonly Work[]>;
+  claim(ctx: CommandContext, claim: Filter & ClaimOptions, limit: number): Promise<readonly Work[]>;
   /** The work of every realm whose lease runs out in this span. */
   expiring(rows: Rows, span: Span, faults: RowFault[]): AsyncIterable<Work>;
   /** All the work within reach that is under a lease. */
@@ -42,18 +42,18 @@ export interface Queue<Filter, Work extends Held> {
   reads(work: Work): readonly RowName[];
   /** The lease that is on this work now, whoever holds it. */
   leaseOf(rows: Rows, work: Work): Promise<Lease | null | undefined>;
-  renew(core: Core, work: Work, leaseMs: number): Promise<unknown>;
-  complete(core: Core, work: Work): Promise<unknown>;
+  renew(ctx: CommandContext, work: Work, leaseMs: number): Promise<unknown>;
+  complete(ctx: CommandContext, work: Work): Promise<unknown>;
   /** `error` is what was thrown, for a queue whose event holds that. */
-  fail(core: Core, work: Work, failure: FailOptions & { error?: Json }): Promise<unknown>;
-  release(core: Core, work: Work): Promise<unknown>;
+  fail(ctx: CommandContext, work: Work, failure: FailOptions & { error?: Json }): Promise<unknown>;
+  release(ctx: CommandContext, work: Work): Promise<unknown>;
   /** For work whose leases count under limits. A holder calls `keep` before it ends a lease while its code still runs. */
-  readonly slots?: Record<"keep" | "free", (core: Core, work: Work) => Promise<unknown>>;
+  readonly slots?: Record<"keep" | "free", (ctx: CommandContext, work: Work) => Promise<unknown>>;
   /** Sets aside work that is done but cannot be completed, so that it neither fails nor runs again. */
-  hold?(core: Core, work: Work, reason: string): Promise<unknown>;
+  hold?(ctx: CommandContext, work: Work, reason: string): Promise<unknown>;
 }
 
-type Run<Input> = (core: Core, input: Input) => Promise<unknown>;
+type Run<Input> = (ctx: CommandContext, input: Input) => Promise<unknown>;
 
 /** The part of a `Queue` that runs a holder's commands on its work, under its token. */
 export function holderCommands<Work extends Held, Address>(
@@ -70,10 +70,10 @@ export function holderCommands<Work extends Held, Address>(
     token: work.lease.token,
   });
   return {
-    renew: (core, work, leaseMs) => commands.renew(core, { ...held(work), leaseMs }),
-    complete: (core, work) => commands.complete(core, held(work)),
-    fail: (core, work, failure) => commands.fail(core, { ...held(work), ...failure }),
-    release: (core, work) => commands.release(core, held(work)),
+    renew: (ctx, work, leaseMs) => commands.renew(ctx, { ...held(work), leaseMs }),
+    complete: (ctx, work) => commands.complete(ctx, held(work)),
+    fail: (ctx, work, failure) => commands.fail(ctx, { ...held(work), ...failure }),
+    release: (ctx, work) => commands.release(ctx, held(work)),
   };
 }
 

@@ -3,7 +3,7 @@
 import type { Awaitable } from "@foldwork/events";
 import type { RowName } from "@foldwork/projections";
 import type { z } from "zod";
-import type { Core, Decision } from "./core.ts";
+import type { CommandContext, Decision } from "./command-context.ts";
 import {
   type CliHints,
   type CommandOperation,
@@ -19,9 +19,9 @@ export interface Subject<Row, Address, Arg extends string> {
   readonly address: z.ZodObject & z.ZodType<Address>;
   readonly output: z.ZodType<Row>;
   reads(address: NoInfer<Address>): readonly RowName[];
-  load(core: Core, address: Address): Promise<Row>;
+  load(ctx: CommandContext, address: Address): Promise<Row>;
   /** Emits the decision and all that follows from it, and gives the row as it then stands. */
-  change(core: Core, row: Row, decision: Decision): Promise<Row>;
+  change(ctx: CommandContext, row: Row, decision: Decision): Promise<Row>;
 }
 
 /** Declares a command on one row. `fields` are what it takes beside the row's address. */
@@ -30,7 +30,12 @@ export type Transition<Row, Address, Arg extends string> = <Fields extends z.Zod
   right: OperationRight,
   summary: string,
   fields: Fields,
-  rule: (row: Row, input: Address & Input<Fields>, now: string, core: Core) => Awaitable<Decision>,
+  rule: (
+    row: Row,
+    input: Address & Input<Fields>,
+    now: string,
+    ctx: CommandContext,
+  ) => Awaitable<Decision>,
   cli?: CliHints,
 ) => CommandOperation<Address & Input<Fields>, Row, Arg>;
 
@@ -52,9 +57,9 @@ export function transitionsOn<Row, Address, Arg extends string>(
       output: subject.output,
       cli,
       reads: subject.reads,
-      async run(core, input) {
-        const row = await subject.load(core, input);
-        return subject.change(core, row, await rule(row, input, core.now, core));
+      async run(ctx, input) {
+        const row = await subject.load(ctx, input);
+        return subject.change(ctx, row, await rule(row, input, ctx.now, ctx));
       },
     });
 }

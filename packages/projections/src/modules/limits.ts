@@ -25,8 +25,8 @@ export const noLimit: Limit = {
   paused: false,
 };
 
-type Target = Pick<Limit, "job" | "group">;
-const key = ({ data }: { data: Target }): readonly [string | null, string | null] => [
+type LimitTarget = Pick<Limit, "job" | "group">;
+const key = ({ data }: { data: LimitTarget }): readonly [string | null, string | null] => [
   data.job,
   data.group,
 ];

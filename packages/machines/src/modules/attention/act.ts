@@ -4,7 +4,7 @@ import { field, type Link, validateNow } from "@foldwork/events";
 import type { Binding, Edge, Evidence, Item } from "@foldwork/projections";
 import { z } from "zod";
 import type { RevisionOptions } from "../../kernel/checks.ts";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type { RenewOptions, TokenOptions } from "../../kernel/lease.ts";
 import {
   type CommandOperation,
@@ -193,14 +193,14 @@ function acting<Valid, Result>(
     input: z.looseObject({ ...(fields ?? Object.fromEntries(allowed)), ...byBinding }),
     output: command.output,
     cli: { names: command.cli?.names },
-    async run(core, { bindingId, ...given }) {
-      await recordLapses(core);
-      const binding = await loadBinding(core.rows, { id: bindingId });
+    async run(ctx, { bindingId, ...given }) {
+      await recordLapses(ctx);
+      const binding = await loadBinding(ctx.rows, { id: bindingId });
       requireRight(binding, right);
       const key = barred.find((one) => given[one] !== undefined);
       if (key) throw forbidden(binding, `may not give ${key} to ${right}`);
       return (instead?.(binding) ?? command).run(
-        core,
+        ctx,
         validateNow(command.input, aim(binding, given), name),
       );
     },

@@ -1,7 +1,7 @@
 import type { Authority, BindingStatus, Mode } from "@foldwork/events";
 import type { Binding, ContextPolicy, Item, Page } from "@foldwork/projections";
 import type { RevisionOptions } from "../../kernel/checks.ts";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type { Affected, PruneOptions } from "../../kernel/prune.ts";
 import type { ListOptions } from "../../kernel/query.ts";
 import type { NewItem } from "../items/inputs.ts";

@@ -2,7 +2,7 @@
 
 import { propertyOf } from "@foldwork/events";
 import { type Binding, type Item, items, type Rows } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import type { CommandOperation, Operation } from "../../kernel/operation.ts";
 import { bindingsOn } from "../bindings/lapses.ts";
 import { submit } from "../items/queue.ts";
@@ -59,8 +59,8 @@ export function withinBindings<Own extends Operation>(operation: Own, owner: str
   if (searches.test(operation.name)) return searchingAs(operation, owner);
   const command: Operation = operation;
   if (command.kind === "query" || !/^(items|edges|jobs)\./.test(command.name)) return operation;
-  const run = async (core: Core, input: unknown): Promise<unknown> =>
-    (await permitted(core.rows, command, owner, input)).run(core, input);
+  const run = async (ctx: CommandContext, input: unknown): Promise<unknown> =>
+    (await permitted(ctx.rows, command, owner, input)).run(ctx, input);
   return { ...operation, run };
 }
 
@@ -76,7 +76,7 @@ function searchingAs<Own extends Operation>(operation: Own, owner: string): Own 
     return { ...operation, run: (rows: Rows, input: unknown) => search.run(rows, narrowed(input)) };
   const { hasWork } = search;
   const claim: Pick<CommandOperation, "run" | "hasWork"> = {
-    run: (core, input) => search.run(core, narrowed(input)),
+    run: (ctx, input) => search.run(ctx, narrowed(input)),
     hasWork: hasWork && ((rows, input, faults) => hasWork(rows, narrowed(input), faults)),
   };
   return { ...operation, ...claim };

@@ -62,13 +62,13 @@ const transition = transitionsOn({
   address,
   output: bindingSchema,
   reads: ({ id }) => [[bindings, id]],
-  async load(core, input) {
-    await recordLapses(core);
-    return loadBinding(core.rows, input);
+  async load(ctx, input) {
+    await recordLapses(ctx);
+    return loadBinding(ctx.rows, input);
   },
-  async change(core, { id }, decision) {
-    await core.emit(decision);
-    return loadBinding(core.rows, { id });
+  async change(ctx, { id }, decision) {
+    await ctx.emit(decision);
+    return loadBinding(ctx.rows, { id });
   },
 });
 
@@ -85,19 +85,19 @@ export const bind = operation({
     names,
     examples: ["release agent:a --id lead --mode coordinate"],
   },
-  async run(core, input): Promise<Binding> {
-    await recordLapses(core);
-    const { rows } = core;
+  async run(ctx, input): Promise<Binding> {
+    await recordLapses(ctx);
+    const { rows } = ctx;
     requireStatus(
       await loadItem(rows, { id: input.itemId }),
       "bind a target to it",
       ...liveStatuses,
     );
-    const id = input.id ?? newId(core);
+    const id = input.id ?? newId(ctx);
     if (await rows.get(bindings, id)) {
       throw new FoldworkError("conflict", `${rules.name({ id })} already exists`, { id });
     }
-    await core.emit(rules.bind({ ...input, id }, await occupantOf(rows, input.target)));
+    await ctx.emit(rules.bind({ ...input, id }, await occupantOf(rows, input.target)));
     return loadBinding(rows, { id });
   },
 });
@@ -111,10 +111,10 @@ export const createGoal = operation({
   input: settings.extend({ item: newItem.describe("the item, as `items.create` takes it") }),
   output: z.object({ item: itemSchema, binding: bindingSchema }),
   cli: { positionals: ["target"], names, examples: [`agent:a --item '{"title":"Ship"}'`] },
-  async run(core, { item, ...rest }): Promise<{ item: Item; binding: Binding }> {
-    const { id } = await createItem(core, item);
-    const binding = await bind.run(core, { ...rest, itemId: id });
-    return { item: await loadItem(core.rows, { id }), binding };
+  async run(ctx, { item, ...rest }): Promise<{ item: Item; binding: Binding }> {
+    const { id } = await createItem(ctx, item);
+    const binding = await bind.run(ctx, { ...rest, itemId: id });
+    return { item: await loadItem(ctx.rows, { id }), binding };
   },
 });
 
@@ -146,12 +146,12 @@ export const reassign = operation({
   input: address.extend({ target: field.target.describe("who takes it over") }),
   output: bindingSchema,
   cli: { positionals: ["id", "target"] },
-  async run(core, input): Promise<Binding> {
-    await recordLapses(core);
-    const binding = await loadBinding(core.rows, input);
-    const next = { id: newId(core), target: input.target };
-    await core.emit(rules.reassign(binding, next, await occupantOf(core.rows, next.target)));
-    return loadBinding(core.rows, next);
+  async run(ctx, input): Promise<Binding> {
+    await recordLapses(ctx);
+    const binding = await loadBinding(ctx.rows, input);
+    const next = { id: newId(ctx), target: input.target };
+    await ctx.emit(rules.reassign(binding, next, await occupantOf(ctx.rows, next.target)));
+    return loadBinding(ctx.rows, next);
   },
 });
 
@@ -163,10 +163,10 @@ export const prune = operation({
   input: pruneInput,
   output: affected,
   cli: { examples: ["--before -30d"] },
-  async run(core, { before }): Promise<Affected> {
-    await recordLapses(core);
-    const ended = core.rows.scan(bindings, { index: "ended", lt: before });
-    return pruneRows(core, ended, (ids) => AttentionPruned.of({ ids }));
+  async run(ctx, { before }): Promise<Affected> {
+    await recordLapses(ctx);
+    const ended = ctx.rows.scan(bindings, { index: "ended", lt: before });
+    return pruneRows(ctx, ended, (ids) => AttentionPruned.of({ ids }));
   },
 });
 
@@ -177,7 +177,7 @@ export const tick = operation({
   summary: "Record the timed pauses that have run out",
   input: z.strictObject({}),
   output: affected,
-  run: async (core): Promise<Affected> => ({ count: await recordLapses(core) }),
+  run: async (ctx): Promise<Affected> => ({ count: await recordLapses(ctx) }),
 });
 
 export async function loadBinding(

@@ -11,7 +11,7 @@ import {
   type RowFault,
   type Rows,
 } from "@foldwork/projections";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { dueRows, first, noteChange } from "../../kernel/due.ts";
 import { isolated, passingOver } from "../../kernel/faults.ts";
 import * as rules from "./rules.ts";
@@ -23,13 +23,16 @@ export async function occupantOf(rows: Rows, target: string): Promise<Binding | 
   return (await first(rows.scan(bindings, active)))?.row;
 }
 
-export async function recordLapses(core: Core, reach: Reach = "namespace"): Promise<number> {
-  const lapses = await lapsesIn(core.rows, reach, core.faults);
-  const { head } = core.rows.source;
+export async function recordLapses(
+  ctx: CommandContext,
+  reach: Reach = "namespace",
+): Promise<number> {
+  const lapses = await lapsesIn(ctx.rows, reach, ctx.faults);
+  const { head } = ctx.rows.source;
   for (const { decision, after } of lapses.values()) {
-    await isolated(core, after, (scoped) => scoped.emit(decision));
+    await isolated(ctx, after, (scoped) => scoped.emit(decision));
   }
-  return core.rows.source.head - head;
+  return ctx.rows.source.head - head;
 }
 
 /** Gives a function from a stored binding to the binding as it stands now. */
@@ -55,9 +58,9 @@ export async function bindingsOn(rows: Rows, itemId: string): Promise<Binding[]>
 }
 
 /** Part of the transaction in which an item finishes. */
-export async function stopBindings(core: Core, itemId: string): Promise<void> {
-  await recordLapses(core);
-  await core.emit((await liveBindings(core.rows, "item", itemId)).flatMap(rules.stop));
+export async function stopBindings(ctx: CommandContext, itemId: string): Promise<void> {
+  await recordLapses(ctx);
+  await ctx.emit((await liveBindings(ctx.rows, "item", itemId)).flatMap(rules.stop));
 }
 
 async function liveBindings(rows: Rows, index: string, ...prefix: string[]): Promise<Binding[]> {

@@ -10,7 +10,7 @@ import {
 } from "@foldwork/events";
 import type { Binding } from "@foldwork/projections";
 import * as checks from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 
 type Facts = Pick<Binding, "id" | "itemId" | "target">;
 export type Settings = Facts & Pick<Binding, "mode" | "authority" | "context">;

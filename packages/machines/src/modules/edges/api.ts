@@ -1,6 +1,6 @@
 import type { EdgeKind, Link } from "@foldwork/events";
 import type { Edge, Page, PageOptions, ReachOptions } from "@foldwork/projections";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 
 /** Which edges to list. */
 export interface EdgeFilter extends PageOptions, ReachOptions {

@@ -2,10 +2,10 @@ import { edgeKinds, field, type Link } from "@foldwork/events";
 import { type Edge, edgeKey, edgeSchema, edges } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { operation } from "../../kernel/operation.ts";
 import { findDeadlock } from "./deadlock.ts";
-import { Ripple, rowsAlong } from "./ripple.ts";
+import { DependencyPropagator, rowsAlong } from "./propagator.ts";
 import * as rules from "./rules.ts";
 
 export const linkInput = z.strictObject({
@@ -30,11 +30,11 @@ export const link = operation({
   output: edgeSchema,
   cli: { ...cli, words: "link" },
   reads: rowsAlong,
-  async run(core, edge): Promise<Edge> {
-    const ripple = new Ripple(core);
-    await addEdge(core, ripple, edge);
-    await ripple.finish();
-    return found(await core.rows.get(edges, edgeKey(edge)), "edge", edge.from);
+  async run(ctx, edge): Promise<Edge> {
+    const propagator = new DependencyPropagator(ctx);
+    await addEdge(ctx, propagator, edge);
+    await propagator.finish();
+    return found(await ctx.rows.get(edges, edgeKey(edge)), "edge", edge.from);
   },
 });
 
@@ -48,28 +48,28 @@ export const unlink = operation({
   output: edgeSchema,
   cli: { ...cli, words: "unlink" },
   reads: rowsAlong,
-  async run(core, edge): Promise<Edge> {
-    const existing = await core.rows.get(edges, edgeKey(edge));
-    await core.emit(rules.unlink(edge, existing));
-    const ripple = new Ripple(core);
-    await ripple.edge(edge, false);
-    await ripple.finish();
+  async run(ctx, edge): Promise<Edge> {
+    const existing = await ctx.rows.get(edges, edgeKey(edge));
+    await ctx.emit(rules.unlink(edge, existing));
+    const propagator = new DependencyPropagator(ctx);
+    await propagator.edge(edge, false);
+    await propagator.finish();
     return found(existing, "edge", edge.from);
   },
 });
 
 /** `isSafe` says that it cannot close a loop, which spares the search for one. */
 export async function addEdge(
-  core: Core,
-  ripple: Ripple,
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
   edge: Link,
   isSafe = false,
 ): Promise<void> {
-  const decision = rules.link(edge, await core.rows.get(edges, edgeKey(edge)));
-  await ripple.item(edge.from);
-  await ripple.item(edge.to);
-  const loop = !isSafe && (await findDeadlock(core.rows, edge));
+  const decision = rules.link(edge, await ctx.rows.get(edges, edgeKey(edge)));
+  await propagator.item(edge.from);
+  await propagator.item(edge.to);
+  const loop = !isSafe && (await findDeadlock(ctx.rows, edge));
   if (loop) throw rules.deadlock(edge, loop);
-  await core.emit(decision);
-  await ripple.edge(edge, true);
+  await ctx.emit(decision);
+  await propagator.edge(edge, true);
 }

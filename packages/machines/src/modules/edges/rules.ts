@@ -1,6 +1,6 @@
 import { EdgeLinked, EdgeUnlinked, FoldworkError, type Link, quote } from "@foldwork/events";
 import type { Edge } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 
 export function link(edge: Link, existing: Edge | undefined): Decision {
   if (edge.from === edge.to) {

@@ -9,7 +9,7 @@ import type {
   PageOptions,
 } from "@foldwork/projections";
 import type { RevisionOptions } from "../../kernel/checks.ts";
-import type { CommandOptions, Progress } from "../../kernel/core.ts";
+import type { CommandOptions, Progress } from "../../kernel/command-context.ts";
 import type {
   BatchOptions,
   ClaimOptions,

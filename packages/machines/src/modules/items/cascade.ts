@@ -2,25 +2,25 @@
 
 import { quote } from "@foldwork/events";
 import { type Item, isLive } from "@foldwork/projections";
-import type { Core, Decision } from "../../kernel/core.ts";
-import { Changes } from "./change.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
+import { ItemChanges } from "./change.ts";
 import { impose } from "./hold-rules.ts";
 import { descendants } from "./ranges.ts";
 import * as rules from "./rules.ts";
 
 /** What a command does beside its change to the item itself. */
-export type Sequel = (changes: Changes, core: Core, item: Item) => Promise<void>;
+export type Sequel = (changes: ItemChanges, ctx: CommandContext, item: Item) => Promise<void>;
 
 /** Makes the change and its sequel together, so that nothing is announced as ready in between. */
 export async function withSequel(
-  core: Core,
+  ctx: CommandContext,
   item: Item,
   decision: Decision,
   sequel: Sequel,
 ): Promise<Decision> {
-  const changes = new Changes(core);
+  const changes = new ItemChanges(ctx);
   await changes.make(item, decision);
-  await sequel(changes, core, item);
+  await sequel(changes, ctx, item);
   await changes.finish(item.id);
   return [];
 }

@@ -3,11 +3,11 @@
 import type { Rerun } from "@foldwork/projections";
 import { type Item, isLive, items, type Rows } from "@foldwork/projections";
 import { found, type RevisionOptions, requireRevision } from "../../kernel/checks.ts";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { stopBindings } from "../bindings/lapses.ts";
 import { requireNoLoop } from "../edges/deadlock.ts";
 import { sourcesOf } from "../edges/order.ts";
-import { Ripple } from "../edges/ripple.ts";
+import { DependencyPropagator } from "../edges/propagator.ts";
 import { asConfirmedNow } from "./confirmations.ts";
 import { followTwin } from "./dedupe.ts";
 import type { HoldKind } from "./hold-rules.ts";
@@ -27,47 +27,47 @@ export async function loadItem(
 }
 
 /** Follows a change to an item through the graph, and returns the item as it then stands. */
-export async function followUp(core: Core, item: Item): Promise<Item> {
-  const changes = new Changes(core);
+export async function followUp(ctx: CommandContext, item: Item): Promise<Item> {
+  const changes = new ItemChanges(ctx);
   await changes.follow(item);
   return changes.finish(item.id);
 }
 
 /** Reopens or rejects an item by this decision. A job then runs the steps that `rerun` asks for again. */
 export async function openAgain(
-  core: Core,
+  ctx: CommandContext,
   item: Item,
   opening: Decision,
   rerun: Rerun = {},
 ): Promise<Decision> {
-  if (!isLive(item) && opening.length > 0) await requireNoLoop(core.rows, item.id);
-  const changes = new Changes(core);
-  const decision = await runAgain(core, item, opening, rerun, changes.make);
+  if (!isLive(item) && opening.length > 0) await requireNoLoop(ctx.rows, item.id);
+  const changes = new ItemChanges(ctx);
+  const decision = await runAgain(ctx, item, opening, rerun, changes.make);
   await changes.finish(item.id);
   return decision;
 }
 
 /** One command's changes to items. What they make ready is recorded once, at the end. */
-export class Changes {
-  readonly #core: Core;
-  readonly #ripple: Ripple;
+export class ItemChanges {
+  readonly #ctx: CommandContext;
+  readonly #propagator: DependencyPropagator;
 
-  constructor(core: Core, ripple = new Ripple(core)) {
-    this.#core = core;
-    this.#ripple = ripple;
+  constructor(ctx: CommandContext, propagator = new DependencyPropagator(ctx)) {
+    this.#ctx = ctx;
+    this.#propagator = propagator;
   }
 
   readonly make = async (item: Item, decision: Decision): Promise<void> => {
-    await this.#core.emit(decision);
+    await this.#ctx.emit(decision);
     await this.follow(item);
   };
 
   /** `before` is the item as it was before the change. */
   async follow(before: Item): Promise<void> {
-    const { rows, emit } = this.#core;
+    const { rows, emit } = this.#ctx;
     const candidates = await this.#spread(before);
     for (const id of candidates) {
-      const parent = await this.#ripple.item(id);
+      const parent = await this.#propagator.item(id);
       if (!rules.mayAutoClose(parent) || !isPolicyMet(await asConfirmedNow(rows, parent))) continue;
       if (!(await allChildrenCompleted(rows, id))) continue;
       await emit(rules.autoClose(parent));
@@ -77,19 +77,19 @@ export class Changes {
 
   /** Gives the item that the command was about. */
   async finish(id: string): Promise<Item> {
-    await this.#ripple.finish(id);
-    return this.#ripple.item(id);
+    await this.#propagator.finish(id);
+    return this.#propagator.item(id);
   }
 
   /** Changes one kind of hold on each item that this one has put it on. `undefined` lifts it. */
   async moveHolds(by: string, kind: HoldKind, until?: string): Promise<void> {
-    const { rows, now } = this.#core;
+    const { rows, now } = this.#ctx;
     for await (const { row } of rows.scan(items, {
       index: "heldBy",
       equals: [by, kind === "block"],
     })) {
       if (row.id === by) continue;
-      const item = await this.#ripple.item(row.id);
+      const item = await this.#propagator.item(row.id);
       await this.make(
         item,
         until ? holds.impose(item, { by, until }, now) : holds.lift(item, by, kind, now),
@@ -99,12 +99,12 @@ export class Changes {
 
   /** Returns the parents that may now complete by themselves. */
   async #spread(before: Item): Promise<string[]> {
-    const [core, ripple] = [this.#core, this.#ripple];
-    if (before.dedupeKey !== undefined) await followTwin(core, ripple, before);
-    const after = await ripple.item(before.id);
-    if (!isLive(after) && after.bindings > 0) await stopBindings(core, after.id);
-    const parents = await ripple.changed(before, after);
-    await followWorkflow(core, before, after, this.make);
+    const [ctx, propagator] = [this.#ctx, this.#propagator];
+    if (before.dedupeKey !== undefined) await followTwin(ctx, propagator, before);
+    const after = await propagator.item(before.id);
+    if (!isLive(after) && after.bindings > 0) await stopBindings(ctx, after.id);
+    const parents = await propagator.changed(before, after);
+    await followWorkflow(ctx, before, after, this.make);
     if (isLive(before) && (!isLive(after) || (isOver(after) && !isOver(before)))) {
       if (before.status === "blocked") await this.moveHolds(before.id, "block");
       if (before.snoozedUntil !== null) await this.moveHolds(before.id, "snooze");

@@ -13,12 +13,12 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { atEntry, found } from "../../kernel/checks.ts";
-import type { Core, Decision } from "../../kernel/core.ts";
-import { bulkSize } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
+import { bulkSize } from "../../kernel/command-context.ts";
 import { newId, newKey } from "../../kernel/ids.ts";
 import { operation, withInputArgument } from "../../kernel/operation.ts";
 import { addEdge } from "../edges/commands.ts";
-import { Ripple, rowsAlong } from "../edges/ripple.ts";
+import { DependencyPropagator, rowsAlong } from "../edges/propagator.ts";
 import { signal } from "../mailboxes/rules.ts";
 import { cancelDescendants, holdDescendants, withSequel } from "./cascade.ts";
 import { loadItem, openAgain } from "./change.ts";
@@ -65,7 +65,8 @@ export const createMany = operation({
   cli: { examples: ['\'[{"title":"Design"},{"title":"Build"}]\''] },
   isBulk: (input) => input.items.length > bulkSize,
   reads: (input) => input.items.slice(0, bulkSize).flatMap(rowsForNew),
-  run: (core, input) => inBatch(core, input.items, (ripple, item) => addItem(core, ripple, item)),
+  run: (ctx, input) =>
+    inBatch(ctx, input.items, (propagator, item) => addItem(ctx, propagator, item)),
 });
 
 export const update = withInputArgument(
@@ -74,14 +75,14 @@ export const update = withInputArgument(
     "hold",
     "Change a live item",
     { ...inputs.patch.shape, cascade },
-    (item, input, _, core) => {
+    (item, input, _, ctx) => {
       const { snoozedUntil } = input;
       if (input.cascade && snoozedUntil === undefined) refuseCascade("update", "snoozedUntil");
       const decision = fieldRules.update(item, input);
       if (input.cascade && snoozedUntil)
-        return withSequel(core, item, decision, holdDescendants(snoozedUntil));
+        return withSequel(ctx, item, decision, holdDescendants(snoozedUntil));
       if (snoozedUntil === undefined || item.snoozedUntil === null) return decision;
-      return withSequel(core, item, decision, (changes) =>
+      return withSequel(ctx, item, decision, (changes) =>
         changes.moveHolds(item.id, "snooze", snoozedUntil ?? undefined),
       );
     },
@@ -100,9 +101,9 @@ export const block = transition(
   "hold",
   "Put an item on hold",
   { ...inputs.holder, reason, cascade },
-  (item, input, _, core) => {
+  (item, input, _, ctx) => {
     const decision = rules.block(item, input);
-    return input.cascade ? withSequel(core, item, decision, holdDescendants(null)) : decision;
+    return input.cascade ? withSequel(ctx, item, decision, holdDescendants(null)) : decision;
   },
 );
 
@@ -113,10 +114,10 @@ export const unblock = transition(
   {
     cascade: z.boolean().optional().describe("free the descendants that it held; true by default"),
   },
-  (item, input, _, core) => {
+  (item, input, _, ctx) => {
     const decision = rules.unblock(item);
     if (input.cascade === false) return decision;
-    return withSequel(core, item, decision, (changes) => changes.moveHolds(item.id, "block"));
+    return withSequel(ctx, item, decision, (changes) => changes.moveHolds(item.id, "block"));
   },
 );
 
@@ -131,14 +132,14 @@ export const close = transition(
     output: inputs.output,
     cascade,
   },
-  async (item, input, _, core) => {
+  async (item, input, _, ctx) => {
     const { status = "completed" } = input;
     if (input.cascade && status === "completed")
       refuseCascade("close", "the status cancelled or failed");
     // Closing an item that is in review is the reviewer's own decision.
-    const judged = item.status === "in_review" ? item : await asConfirmedNow(core.rows, item);
+    const judged = item.status === "in_review" ? item : await asConfirmedNow(ctx.rows, item);
     const decision = rules.close(judged, input);
-    return input.cascade ? withSequel(core, item, decision, cancelDescendants) : decision;
+    return input.cascade ? withSequel(ctx, item, decision, cancelDescendants) : decision;
   },
 );
 
@@ -147,7 +148,7 @@ export const reopen = transition(
   "admin",
   "Make a finished item open again",
   {},
-  (item, _, __, core) => openAgain(core, item, rules.reopen(item)),
+  (item, _, __, ctx) => openAgain(ctx, item, rules.reopen(item)),
 );
 
 export const confirm = withInputArgument(
@@ -159,8 +160,8 @@ export const confirm = withInputArgument(
       owner: field.id.describe("who confirms, such as agent:b"),
       ...inputs.newEvidence.pick({ text: true, refs: true, data: true }).shape,
     },
-    async (item, input, _, core) =>
-      review.confirm(item, (await asConfirmedNow(core.rows, item)).confirmedBy, input, newId(core)),
+    async (item, input, _, ctx) =>
+      review.confirm(item, (await asConfirmedNow(ctx.rows, item)).confirmedBy, input, newId(ctx)),
   ),
 );
 
@@ -169,15 +170,18 @@ export const reject = transition(
   "review",
   "Send an item in review back",
   { reason: field.reason.min(1).describe("why") },
-  async (item, input, _, core) => [
+  async (item, input, _, ctx) => [
     // A workflow's steps would give the same draft again.
-    ...(await openAgain(core, item, rules.reject(item, input), { from: 0 })),
-    ...(await tellOfRejection(core, item)),
+    ...(await openAgain(ctx, item, rules.reject(item, input), { from: 0 })),
+    ...(await tellOfRejection(ctx, item)),
   ],
 );
 
 /** The signal has no copy of the reason, which a redaction of the item would miss. A job's worker needs none. */
-async function tellOfRejection({ rows }: Core, { id, owner, job }: Item): Promise<Decision> {
+async function tellOfRejection(
+  { rows }: CommandContext,
+  { id, owner, job }: Item,
+): Promise<Decision> {
   if (owner === null || job !== undefined) return [];
   const news = { target: owner, reason: "rejected", ref: id, payload: null };
   return signal(await rows.get(mailboxes, owner), news);
@@ -200,45 +204,44 @@ export const addEvidence = operation({
   input: inputs.address.extend({ evidence: inputs.newEvidence }),
   output: evidenceSchema,
   cli: { examples: ['parser --text "All tests pass" --author agent:a'] },
-  run: async (core, input) =>
-    attachEvidence(core, await loadItem(core.rows, input), input.evidence),
+  run: async (ctx, input) => attachEvidence(ctx, await loadItem(ctx.rows, input), input.evidence),
 });
 
 function refuseCascade(method: string, needed: string): never {
   throw new FoldworkError("invalid_input", `items.${method}: cascade: goes only with ${needed}`);
 }
 
-export async function createItem(core: Core, input: inputs.ValidItem): Promise<Item> {
-  const ripple = new Ripple(core);
-  const id = await addItem(core, ripple, input);
-  await ripple.finish();
-  return ripple.item(id);
+export async function createItem(ctx: CommandContext, input: inputs.ValidItem): Promise<Item> {
+  const propagator = new DependencyPropagator(ctx);
+  const id = await addItem(ctx, propagator, input);
+  await propagator.finish();
+  return propagator.item(id);
 }
 
-/** Gives its id. It is not announced as ready until the ripple finishes. */
+/** Gives its id. It is not announced as ready until the propagator finishes. */
 export async function addItem(
-  core: Core,
-  ripple: Ripple,
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
   input: inputs.ValidItem,
 ): Promise<string> {
-  const id = await idFor(core, input);
-  const salt = input.id === undefined && input.idPrefix === undefined ? undefined : core.salt;
-  const group = input.group === undefined ? await groupOfParents(core, input) : input.group;
-  await core.emit(fieldRules.create(id, { ...input, salt, group }, await core.rows.get(items, id)));
-  ripple.touch(id);
+  const id = await idFor(ctx, input);
+  const salt = input.id === undefined && input.idPrefix === undefined ? undefined : ctx.salt;
+  const group = input.group === undefined ? await groupOfParents(ctx, input) : input.group;
+  await ctx.emit(fieldRules.create(id, { ...input, salt, group }, await ctx.rows.get(items, id)));
+  propagator.touch(id);
   const links = edgesOf(id, input);
-  if (links.length > 0) await core.rows.preload(links.flatMap(rowsAlong));
+  if (links.length > 0) await ctx.rows.preload(links.flatMap(rowsAlong));
   // Nothing waits on a new item yet, so only a parent beside another edge can close a loop.
   for (const edge of links) {
     const isSafe = edge.from !== edge.to && (edge.kind === "blocks" || links.length === 1);
-    await addEdge(core, ripple, edge, isSafe);
+    await addEdge(ctx, propagator, edge, isSafe);
   }
   return id;
 }
 
 /** That of the first parent that has one, so that splitting an item does not escape its limits. */
 async function groupOfParents(
-  { rows }: Core,
+  { rows }: CommandContext,
   input: inputs.ValidItem,
 ): Promise<string | undefined> {
   for (const id of input.parent ?? []) {
@@ -257,24 +260,27 @@ export function rowsForNew(input: Pick<inputs.ValidItem, "id" | "idPrefix">): Ro
 
 /** Makes an item of each input, and gives them as they stand at the end. A refusal names the entry. */
 export async function inBatch<Input>(
-  core: Core,
+  ctx: CommandContext,
   inputs: readonly Input[],
-  add: (ripple: Ripple, input: Input) => Promise<string>,
+  add: (propagator: DependencyPropagator, input: Input) => Promise<string>,
 ): Promise<readonly Item[]> {
-  const ripple = new Ripple(core);
+  const propagator = new DependencyPropagator(ctx);
   const ids: string[] = [];
   for (const [index, input] of inputs.entries()) {
-    ids.push(await add(ripple, input).catch(atEntry(index)));
+    ids.push(await add(propagator, input).catch(atEntry(index)));
   }
-  await ripple.finish();
+  await propagator.finish();
   const made: Item[] = [];
-  for (const id of ids) made.push(await ripple.item(id));
+  for (const id of ids) made.push(await propagator.item(id));
   return made;
 }
 
-export async function idFor(core: Core, { id, idPrefix }: inputs.ValidItem): Promise<string> {
-  if (idPrefix === undefined) return id ?? newKey(core, items);
-  const numbers = await core.rows.get(itemNumbers, idPrefix);
+export async function idFor(
+  ctx: CommandContext,
+  { id, idPrefix }: inputs.ValidItem,
+): Promise<string> {
+  if (idPrefix === undefined) return id ?? newKey(ctx, items);
+  const numbers = await ctx.rows.get(itemNumbers, idPrefix);
   return checkId(`${idPrefix}-${(numbers?.last ?? 0) + 1}`, "the id made from idPrefix");
 }
 
@@ -286,13 +292,13 @@ export function edgesOf(id: string, { blockedBy = [], parent = [] }: inputs.Vali
 }
 
 export async function attachEvidence(
-  core: Core,
+  ctx: CommandContext,
   item: Item,
   input: inputs.ValidEvidence,
   createdAt?: string,
 ): Promise<Evidence> {
-  const id = input.id ?? newId(core);
-  const existing = await core.rows.get(evidence, [item.id, id]);
-  await core.emit(rules.addEvidence(item, { ...input, id }, existing, createdAt));
-  return found(await core.rows.get(evidence, [item.id, id]), "evidence", id);
+  const id = input.id ?? newId(ctx);
+  const existing = await ctx.rows.get(evidence, [item.id, id]);
+  await ctx.emit(rules.addEvidence(item, { ...input, id }, existing, createdAt));
+  return found(await ctx.rows.get(evidence, [item.id, id]), "evidence", id);
 }

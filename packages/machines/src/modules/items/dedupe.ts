@@ -3,8 +3,8 @@
 
 import { FoldworkError, quote } from "@foldwork/events";
 import { collect, hasStarted, type Item, isLive, items, type Rows } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
-import type { Ripple } from "../edges/ripple.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
+import type { DependencyPropagator } from "../edges/propagator.ts";
 import * as rules from "./rules.ts";
 
 export async function liveWithKey(
@@ -29,13 +29,17 @@ export async function requireFreeKey(rows: Rows, item: Item): Promise<void> {
 }
 
 /** A job that stops running is not tried again if it has a successor, which may now start. */
-export async function followTwin(core: Core, ripple: Ripple, before: Item): Promise<void> {
-  const after = await ripple.item(before.id);
+export async function followTwin(
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
+  before: Item,
+): Promise<void> {
+  const after = await propagator.item(before.id);
   if (isLive(after) && (!hasStarted(before) || hasStarted(after))) return;
-  const twin = (await liveWithKey(core.rows, before)).find(({ id }) => id !== before.id);
+  const twin = (await liveWithKey(ctx.rows, before)).find(({ id }) => id !== before.id);
   if (!twin) return;
-  if (hasStarted(twin)) return ripple.wait(before.id, "blocker", twin.id, false);
+  if (hasStarted(twin)) return propagator.wait(before.id, "blocker", twin.id, false);
   const reason = `${rules.name(twin)} replaced it`;
-  if (isLive(after)) await core.emit(rules.close(after, { status: "cancelled", reason }));
-  await ripple.wait(twin.id, "blocker", before.id, false);
+  if (isLive(after)) await ctx.emit(rules.close(after, { status: "cancelled", reason }));
+  await propagator.wait(twin.id, "blocker", before.id, false);
 }

@@ -11,7 +11,7 @@ import {
   JobUnwinding,
 } from "@foldwork/events";
 import { type Item, isEnding, jobPhase } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { facts } from "./facts.ts";
 
 /** What is to become of a job. With the status `open` it runs again. */

@@ -12,12 +12,12 @@ import {
   sameJson,
 } from "@foldwork/events";
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { rewords } from "./confirmations.ts";
 import type { Fields, ItemFields, JobSettings, ValidItem, ValidPatch } from "./inputs.ts";
 import { facts, name } from "./rules.ts";
 
-type Changes = Partial<Pick<Item, keyof typeof itemDefaults | "title">>;
+type FieldChanges = Partial<Pick<Item, keyof typeof itemDefaults | "title">>;
 
 export function create(
   id: string,
@@ -133,7 +133,7 @@ function settingsOf({ jobVersion, anyVersion, timeoutMs, scheduledFor }: JobSett
 }
 
 /** The given fields that differ from the current ones, with `null` read as the default. */
-function changesTo(current: Required<Changes>, fields: Fields): Changes {
+function changesTo(current: Required<FieldChanges>, fields: Fields): FieldChanges {
   const changes: Partial<Record<keyof Fields, unknown>> = {};
   if (fields.title !== undefined && fields.title !== current.title) changes.title = fields.title;
   for (const key of Object.keys(itemDefaults) as (keyof typeof itemDefaults)[]) {
@@ -141,7 +141,7 @@ function changesTo(current: Required<Changes>, fields: Fields): Changes {
     const value = fields[key] ?? itemDefaults[key];
     if (!sameJson(value, current[key])) changes[key] = value;
   }
-  return changes as Changes;
+  return changes as FieldChanges;
 }
 
 /** The same for the fields that a row leaves out, where `null` clears one. */

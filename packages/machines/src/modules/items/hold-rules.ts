@@ -11,7 +11,7 @@ import {
   sameJson,
 } from "@foldwork/events";
 import type { Item } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 
 import { facts, unblock } from "./rules.ts";
 

@@ -3,7 +3,7 @@
 import { field, ItemImported, type Json, type Link, limits, quote } from "@foldwork/events";
 import { maybeText, type Rows, text, titled } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { linkInput } from "../edges/commands.ts";
 import { loadItem } from "./change.ts";
 import { linksOf } from "./import-differences.ts";
@@ -63,11 +63,11 @@ export function saidBy(id: string, given: Given, conflicts: Said["conflicts"] = 
 }
 
 /** Gives a warning if it is too large for an event. */
-export async function recordBase(core: Core, said: Said): Promise<string[]> {
-  const base = { ...said, revision: (await loadItem(core.rows, { id: said.id })).revision };
+export async function recordBase(ctx: CommandContext, said: Said): Promise<string[]> {
+  const base = { ...said, revision: (await loadItem(ctx.rows, { id: said.id })).revision };
   if (Buffer.byteLength(JSON.stringify(base)) > limits.dataBytes)
     return [`the line of ${quote(said.id)} is too large to keep as it was written`];
-  await core.emit([ItemImported.of(base)]);
+  await ctx.emit([ItemImported.of(base)]);
   return [];
 }
 

@@ -11,7 +11,7 @@ import {
   items,
   type Rows,
 } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
 import { edgesOf } from "./commands.ts";
 import type { Given } from "./import-input.ts";
@@ -22,7 +22,7 @@ const fields = Object.keys(itemDefaults) as (keyof typeof itemDefaults)[];
 
 /** One warning, or none. `addedLinks` are the edges that came with the import's new items. */
 export async function describeDifferences(
-  { rows, now }: Core,
+  { rows, now }: CommandContext,
   existing: ReadonlyMap<string, Given>,
   addedLinks: readonly Link[],
 ): Promise<string[]> {

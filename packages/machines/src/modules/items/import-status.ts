@@ -1,6 +1,6 @@
 import { ItemBlocked, ItemClaimed, ItemClosed, ItemSubmitted } from "@foldwork/events";
 import { type Item, laneOf } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { useRates } from "../limits/restraints.ts";
 import { requireRoom } from "./explain.ts";
 import type { Given } from "./import-input.ts";
@@ -8,7 +8,7 @@ import * as rules from "./rules.ts";
 
 /** From `open`, by the same events as for any item, so that users' projections need no case for imports. */
 export async function reachStatus(
-  core: Core,
+  ctx: CommandContext,
   item: Item,
   { status, reason, owner = "unknown", closedAt }: Given,
   updatedAt: string,
@@ -18,17 +18,17 @@ export async function reachStatus(
     case "open":
       return;
     case "in_progress":
-      await requireRoom(core.rows, item);
-      await core.emit([
+      await requireRoom(ctx.rows, item);
+      await ctx.emit([
         ItemClaimed.of({ ...facts, owner, claimedAt: updatedAt, attempt: 1, expiresAt: null }),
       ]);
-      return useRates(core, laneOf(item), core.rows.source.head);
+      return useRates(ctx, laneOf(item), ctx.rows.source.head);
     case "in_review":
-      return core.emit([ItemSubmitted.of(facts)]);
+      return ctx.emit([ItemSubmitted.of(facts)]);
     case "blocked":
-      return core.emit([ItemBlocked.of({ ...facts, reason: reason ?? null })]);
+      return ctx.emit([ItemBlocked.of({ ...facts, reason: reason ?? null })]);
     default:
-      return core.emit([
+      return ctx.emit([
         ItemClosed.of({ ...facts, status, reason, closedAt: closedAt ?? updatedAt }),
       ]);
   }

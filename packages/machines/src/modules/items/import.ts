@@ -10,10 +10,10 @@ import {
 } from "@foldwork/events";
 import { edgeKey, edges, encodeKey, items, type RowName } from "@foldwork/projections";
 import { z } from "zod";
-import { bulkSize, type Core, type Progress } from "../../kernel/core.ts";
+import { bulkSize, type CommandContext, type Progress } from "../../kernel/command-context.ts";
 import { operation, query } from "../../kernel/operation.ts";
 import { findSuspects, isLiveDeadlock } from "../edges/deadlock.ts";
-import { Ripple, rowsAlong } from "../edges/ripple.ts";
+import { DependencyPropagator, rowsAlong } from "../edges/propagator.ts";
 import { describe } from "../edges/rules.ts";
 import { attachEvidence, idFor, rowsForNew } from "./commands.ts";
 import * as fieldRules from "./field-rules.ts";
@@ -62,15 +62,15 @@ const importItems = operation({
   input: importInput,
   output: reportSchema,
   isBulk: (input) => input.items.length > bulkSize,
-  async run(core, input): Promise<ImportReport> {
+  async run(ctx, input): Promise<ImportReport> {
     if (input.overwrite && input.resolve)
       throw new FoldworkError("invalid_input", "items.import: give overwrite or resolve, not both");
     const isUpdate = Boolean(input.update || input.overwrite || input.resolve);
     const [first = [], ...later] = isUpdate ? roundsOf(input.items) : [[...input.items.entries()]];
-    let report = await importRound(core, input, first, isUpdate);
+    let report = await importRound(ctx, input, first, isUpdate);
     for (const round of later)
-      report = together(report, await importRound(core, input, round, true));
-    await core.emit(input.otherLines.map((one) => LineKept.of(one)));
+      report = together(report, await importRound(ctx, input, round, true));
+    await ctx.emit(input.otherLines.map((one) => LineKept.of(one)));
     return report;
   },
 });
@@ -109,14 +109,14 @@ function together(before: ImportReport, after: ImportReport): ImportReport {
 }
 
 async function importRound(
-  core: Core,
+  ctx: CommandContext,
   input: z.output<typeof importInput>,
   round: readonly Entry[],
   isUpdate: boolean,
 ): Promise<ImportReport> {
   const { overwrite } = input;
   const winner = overwrite ? "theirs" : input.resolve;
-  const ripple = new Ripple(core);
+  const propagator = new DependencyPropagator(ctx);
   const added = new Set<string>();
   const existing = new Map<string, Given>();
   const links: Link[] = [];
@@ -127,15 +127,15 @@ async function importRound(
   const entries = round.toSorted(
     ([, a], [, b]) => Number(a.id === undefined) - Number(b.id === undefined),
   );
-  const each = core.rows.preloading(entries, ([, item]) => rowsForNew(item));
+  const each = ctx.rows.preloading(entries, ([, item]) => rowsForNew(item));
   for await (const [done, [index, item]] of each) {
     input.onProgress?.({ done, total });
-    const id = await idFor(core, item);
-    if (await core.rows.get(items, id)) {
+    const id = await idFor(ctx, item);
+    if (await ctx.rows.get(items, id)) {
       if (!added.has(id)) existing.set(id, item);
       continue;
     }
-    await addImported(core, ripple, id, item).catch((error: unknown) => {
+    await addImported(ctx, propagator, id, item).catch((error: unknown) => {
       throw atIndex(error, index);
     });
     added.add(id);
@@ -143,30 +143,30 @@ async function importRound(
     for (const edge of linksOf(id, item)) links.push(edge);
   }
   const merges: Merge[] = [];
-  const stated = await statedLinks(core.rows, isUpdate ? existing : [], isUpdate ? links : []);
+  const stated = await statedLinks(ctx.rows, isUpdate ? existing : [], isUpdate ? links : []);
   for (const [id, given] of isUpdate ? existing : [])
-    merges.push(await merge(core.rows, id, given, { stated, winner, overwrite }));
+    merges.push(await merge(ctx.rows, id, given, { stated, winner, overwrite }));
   const updates = merges.flatMap(({ update }) => update ?? []);
   const conflicts = merges.flatMap((one) => one.conflicts);
   for (const update of updates) {
-    await removeEdges(core, ripple, update);
+    await removeEdges(ctx, propagator, update);
     for (const edge of update.link) links.push(edge);
     if (update.said) bases.push(update.said);
   }
-  const linked = await addEdges(core, ripple, links, added, (share) =>
+  const linked = await addEdges(ctx, propagator, links, added, (share) =>
     input.onProgress?.({ done: Math.floor((total * (1 + share)) / 2), total }),
   );
   const changing = updates.filter((update) => fieldsOf(update).length > 0);
   for (const update of changing) {
-    await applyUpdate(core, ripple, update).catch((error: unknown) => {
+    await applyUpdate(ctx, propagator, update).catch((error: unknown) => {
       throw atIndex(error, input.items.indexOf(update.given));
     });
   }
-  await ripple.finish();
-  const differences = isUpdate ? [] : await describeDifferences(core, existing, links);
+  await propagator.finish();
+  const differences = isUpdate ? [] : await describeDifferences(ctx, existing, links);
   const passedOver = merges.flatMap((one) => one.warnings ?? []);
   const warnings = [...differences, ...passedOver, ...linked.warnings];
-  for (const said of bases) warnings.push(...(await recordBase(core, said)));
+  for (const said of bases) warnings.push(...(await recordBase(ctx, said)));
   input.onProgress?.({ done: total, total });
   const updated = changing.map((update) => ({
     id: update.id,
@@ -202,21 +202,26 @@ export const version = query({
   run: (rows, { id }) => versionOf(rows, id),
 });
 
-async function addImported(core: Core, ripple: Ripple, id: string, input: Given): Promise<void> {
+async function addImported(
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
+  id: string,
+  input: Given,
+): Promise<void> {
   const { createdAt, updatedAt } = input;
-  await core.emit(fieldRules.create(id, input, undefined, { createdAt, updatedAt }));
-  const item = await ripple.item(id);
-  await reachStatus(core, item, input, item.updatedAt);
-  if (input.status === "in_progress") await ripple.changed(item, await ripple.item(id));
+  await ctx.emit(fieldRules.create(id, input, undefined, { createdAt, updatedAt }));
+  const item = await propagator.item(id);
+  await reachStatus(ctx, item, input, item.updatedAt);
+  if (input.status === "in_progress") await propagator.changed(item, await propagator.item(id));
   for (const { createdAt, ...evidence } of input.evidence) {
-    await attachEvidence(core, item, evidence, createdAt);
+    await attachEvidence(ctx, item, evidence, createdAt);
   }
-  if (input.status === "open") ripple.touch(id);
+  if (input.status === "open") propagator.touch(id);
 }
 
 async function addEdges(
-  core: Core,
-  ripple: Ripple,
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
   links: readonly Link[],
   added: ReadonlySet<string>,
   onProgress: (share: number) => void,
@@ -225,22 +230,22 @@ async function addEdges(
   const usable: Link[] = [];
   const ends = ({ from, to }: Link): RowName[] =>
     [from, to].filter((id) => !added.has(id)).map((id) => [items, id]);
-  for await (const [, edge] of core.rows.preloading(inFixedOrder(links), ends)) {
-    const problem = await findProblem(core, edge, added);
+  for await (const [, edge] of ctx.rows.preloading(inFixedOrder(links), ends)) {
+    const problem = await findProblem(ctx, edge, added);
     if (problem) warnings.push(`${describe(edge)} was dropped: ${problem}`);
     else usable.push(edge);
   }
 
-  const suspects = await findSuspects(core.rows, usable, (id) => added.has(id));
+  const suspects = await findSuspects(ctx.rows, usable, (id) => added.has(id));
   let count = 0;
-  for await (const [done, wanted] of core.rows.preloading(usable, rowsAlong)) {
+  for await (const [done, wanted] of ctx.rows.preloading(usable, rowsAlong)) {
     onProgress(done / usable.length);
-    const deadlocks = suspects.has(wanted) && (await isLiveDeadlock(core.rows, wanted));
+    const deadlocks = suspects.has(wanted) && (await isLiveDeadlock(ctx.rows, wanted));
     if (deadlocks) warnings.push(`${describe(wanted)} would deadlock, and was added as related`);
     const edge: Link = deadlocks ? { ...wanted, kind: "related" } : wanted;
-    if (await core.rows.get(edges, edgeKey(edge))) continue;
-    await core.emit([EdgeLinked.of(edge)]);
-    await ripple.edge(edge, true);
+    if (await ctx.rows.get(edges, edgeKey(edge))) continue;
+    await ctx.emit([EdgeLinked.of(edge)]);
+    await propagator.edge(edge, true);
     count++;
   }
   return { edges: count, warnings };
@@ -262,13 +267,13 @@ function inFixedOrder(links: readonly Link[]): Link[] {
 }
 
 async function findProblem(
-  core: Core,
+  ctx: CommandContext,
   edge: Link,
   added: ReadonlySet<string>,
 ): Promise<string | undefined> {
   if (edge.from === edge.to) return "it links an item to itself";
   for (const id of [edge.from, edge.to]) {
-    if (!added.has(id) && !(await core.rows.get(items, id))) return `there is no item ${quote(id)}`;
+    if (!added.has(id) && !(await ctx.rows.get(items, id))) return `there is no item ${quote(id)}`;
   }
   return undefined;
 }

@@ -4,7 +4,7 @@ import { field, hasCode, type ItemStatus, liveStatuses } from "@foldwork/events"
 import type { Item, Page, Rows } from "@foldwork/projections";
 import { isLive } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { isWide, statusFilter } from "../../kernel/query.ts";
 import { loadItem } from "./change.ts";
 import { close, reopen } from "./commands.ts";
@@ -59,9 +59,9 @@ export async function nextBatch(
 }
 
 /** Says whether it did, which it does not while another job has the item's dedupe key. */
-export async function retryOne(core: Core, { id }: Item): Promise<boolean> {
+export async function retryOne(ctx: CommandContext, { id }: Item): Promise<boolean> {
   try {
-    await core.attempt(() => reopen.run(core, { id }));
+    await ctx.attempt(() => reopen.run(ctx, { id }));
     return true;
   } catch (error) {
     if (
@@ -74,10 +74,10 @@ export async function retryOne(core: Core, { id }: Item): Promise<boolean> {
 }
 
 export async function cancelOne(
-  core: Core,
+  ctx: CommandContext,
   { id, lease }: Item,
   { reason }: { reason?: string },
 ): Promise<boolean> {
-  await close.run(core, { id, status: "cancelled", reason, force: lease !== null });
+  await close.run(ctx, { id, status: "cancelled", reason, force: lease !== null });
   return true;
 }

@@ -26,7 +26,7 @@ import {
   wakeAt,
 } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { defineQueue } from "../../kernel/define-queue.ts";
 import { hasDue, recordDue } from "../../kernel/due.ts";
 import { isolated } from "../../kernel/faults.ts";
@@ -55,7 +55,7 @@ const queue = defineQueue({
   address,
   output: itemSchema,
   claimed: claimedItemSchema,
-  load: (core, input) => loadItem(core.rows, input),
+  load: (ctx, input) => loadItem(ctx.rows, input),
   describe: rules.name,
   filter: claimFilter as z.ZodObject & z.ZodType<Search>,
   ready: readyItems,
@@ -78,12 +78,12 @@ const queue = defineQueue({
   facts: rules.facts,
   exhausted,
   after: followUp,
-  afterClaim: (core, item, { token }) => useRates(core, laneOf(item), token),
+  afterClaim: (ctx, item, { token }) => useRates(ctx, laneOf(item), token),
   chores: {
     areDue: (rows, reach, faults) => hasDue(rows, lanes, lanesWakeAt, { reach, faults }),
-    run: (core, reach) => recordDue(core, lanes, reach, recordLanes),
+    run: (ctx, reach) => recordDue(ctx, lanes, reach, recordLanes),
   },
-  complete: (core, held): Promise<Item> => finish.run(core, held),
+  complete: (ctx, held): Promise<Item> => finish.run(ctx, held),
 });
 
 export const { transition, renew, fail } = queue;
@@ -92,21 +92,21 @@ export const { transition, renew, fail } = queue;
 export const itemQueue = {
   ...queue.adapter,
   slots: {
-    async keep(core, { id, lease }) {
-      const item = await core.rows.get(items, id);
-      if (item?.lease?.token === lease.token) await core.emit([ItemSlotKept.of({ id })]);
+    async keep(ctx, { id, lease }) {
+      const item = await ctx.rows.get(items, id);
+      if (item?.lease?.token === lease.token) await ctx.emit([ItemSlotKept.of({ id })]);
     },
-    async free(core, { id, lease }) {
-      const item = await core.rows.get(items, id);
-      if (item?.slot?.token === lease.token) await release.run(core, { id, token: lease.token });
+    async free(ctx, { id, lease }) {
+      const item = await ctx.rows.get(items, id);
+      if (item?.slot?.token === lease.token) await release.run(ctx, { id, token: lease.token });
     },
   },
-  async hold(core, { id, lease: { token } }, reason) {
-    const item = await loadItem(core.rows, { id });
-    await core.emit(rules.block(item, { token, reason }));
+  async hold(ctx, { id, lease: { token } }, reason) {
+    const item = await loadItem(ctx.rows, { id });
+    await ctx.emit(rules.block(item, { token, reason }));
     const changes = new LaneChanges();
     changes.touch(item, laneOf(item));
-    await changes.record(core);
+    await changes.record(ctx);
   },
   hasWork: async (rows, filter, faults) =>
     (await queue.adapter.hasWork(rows, filter, faults)) ||
@@ -114,45 +114,49 @@ export const itemQueue = {
       reach: reachOf(rows, filter),
       faults,
     }),
-  async claim(core, options, limit, admits?: (item: Item) => boolean) {
-    await recordLapses(core, reachOf(core.rows, options));
-    return claimItems(core, options, limit, admits);
+  async claim(ctx, options, limit, admits?: (item: Item) => boolean) {
+    await recordLapses(ctx, reachOf(ctx.rows, options));
+    return claimItems(ctx, options, limit, admits);
   },
 } satisfies Queue<Search, ClaimedItem>;
 
 export async function claimItems(
-  core: Core,
+  ctx: CommandContext,
   options: Search & ClaimOptions,
   limit: number,
   admits?: (item: Item) => boolean,
 ): Promise<ClaimedItem[]> {
-  const claimed = await queue.claimMany(core, options, limit, admits);
-  await recordTurns(core, claimed, options.fair);
+  const claimed = await queue.claimMany(ctx, options, limit, admits);
+  await recordTurns(ctx, claimed, options.fair);
   return claimed;
 }
 
 /** Plain items take turns only for a claim that asks, so that others write no event for it. */
-async function recordTurns(core: Core, claimed: readonly Item[], fair = false): Promise<void> {
+async function recordTurns(
+  ctx: CommandContext,
+  claimed: readonly Item[],
+  fair = false,
+): Promise<void> {
   const changes = new LaneChanges();
   for (const item of claimed) {
     const lane = laneOf(item);
 
     changes.touch(item, lane, fair || lane !== plainLane);
   }
-  await changes.record(core);
+  await changes.record(ctx);
 }
 
 /** Frees the places of the leases that have run out under an item's limits. */
-async function recordExpiries(core: Core, item: Item): Promise<void> {
+async function recordExpiries(ctx: CommandContext, item: Item): Promise<void> {
   const lane = laneOf(item);
-  for (const limit of await limitsOn(core.rows, lane)) {
-    const over = core.rows.scan(items, {
+  for (const limit of await limitsOn(ctx.rows, lane)) {
+    const over = ctx.rows.scan(items, {
       ...leasesUnder(limit, lane),
-      lte: core.now,
-      faults: core.faults,
+      lte: ctx.now,
+      faults: ctx.faults,
     });
     for await (const { row } of over) {
-      await isolated(core, row, async (scoped) =>
+      await isolated(ctx, row, async (scoped) =>
         queue.catchUp(scoped, await loadItem(scoped.rows, row)),
       );
     }
@@ -169,18 +173,18 @@ export const claim = operation({
   output: claimedItemSchema,
   cli: { examples: ["parser --owner agent:a"] },
   reads: ({ id }) => [[items, id]],
-  async run(core, { skills, ...input }) {
-    const item = await loadItem(core.rows, input);
+  async run(ctx, { skills, ...input }) {
+    const item = await loadItem(ctx.rows, input);
     rules.requireNoJob(item);
     const lane = laneOf(item);
-    const isPlainlyReady = lane === plainLane && isReady(item, core.now);
+    const isPlainlyReady = lane === plainLane && isReady(item, ctx.now);
     if (!isPlainlyReady)
-      refuseFor(item, await reasonsAgainst(core.rows, item, { skills, owner: input.owner }));
-    const current = item.readySince === null ? await queue.catchUp(core, item) : item;
-    await recordExpiries(core, current);
-    await requireRoom(core.rows, current);
-    const claimed = await queue.claim(core, current, input);
-    await recordTurns(core, [claimed]);
+      refuseFor(item, await reasonsAgainst(ctx.rows, item, { skills, owner: input.owner }));
+    const current = item.readySince === null ? await queue.catchUp(ctx, item) : item;
+    await recordExpiries(ctx, current);
+    await requireRoom(ctx.rows, current);
+    const claimed = await queue.claim(ctx, current, input);
+    await recordTurns(ctx, [claimed]);
     return claimed;
   },
 });
@@ -197,7 +201,7 @@ export const claimNext = operation({
     examples: ["--owner agent:a --lease 10m --label core", "--owner agent:a --wait 1m"],
   },
   hasWork: queue.adapter.hasWork,
-  run: async (core, input) => (await claimItems(core, input, 1))[0],
+  run: async (ctx, input) => (await claimItems(ctx, input, 1))[0],
 });
 
 export const graceMs = z
@@ -215,7 +219,7 @@ export const claimMany = operation({
   input: claimFilter.extend({ ...batchInput, waitMs, graceMs }),
   output: z.array(claimedItemSchema),
   hasWork: queue.adapter.hasWork,
-  run: (core, input): Promise<readonly ClaimedItem[]> => claimItems(core, input, input.limit),
+  run: (ctx, input): Promise<readonly ClaimedItem[]> => claimItems(ctx, input, input.limit),
 });
 
 /** Unlike the queue's own release, this one can put the item off, or free the slot of a lease that has ended. */
@@ -235,8 +239,8 @@ export const finish = transition(
   "work",
   "Complete a claimed item, or hand it in if it needs review",
   { ...tokenInput, output },
-  async (item, input, _, core) =>
-    review.finish(await asConfirmedNow(core.rows, item), input, () => newId(core)),
+  async (item, input, _, ctx) =>
+    review.finish(await asConfirmedNow(ctx.rows, item), input, () => newId(ctx)),
 );
 
 export const submit = transition(

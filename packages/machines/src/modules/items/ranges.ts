@@ -6,7 +6,7 @@ import { passingOver } from "../../kernel/faults.ts";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
 
 /** One item looked at: its hit if it is wanted. */
-export type Look = Hit<Item> | undefined;
+export type Candidate = Hit<Item> | undefined;
 
 /** The ordered range gets so many misses before another range is tried. */
 const headStart = 16;
@@ -17,8 +17,8 @@ const headStart = 16;
  */
 export async function* fromSmallest(
   rows: Rows,
-  ordered: AsyncIterable<Look>,
-  others: readonly AsyncIterator<Look, void>[],
+  ordered: AsyncIterable<Candidate>,
+  others: readonly AsyncIterator<Candidate, void>[],
   after: string | undefined,
 ): AsyncGenerator<Hit<Item>, void> {
   const rivals = others.map((looks) => ({ looks, found: new Found() }));
@@ -41,7 +41,7 @@ export async function* fromSmallest(
 export class Found {
   readonly #places: Omit<Hit<Item>, "row">[] = [];
 
-  add(look: Look): void {
+  add(look: Candidate): void {
     if (!look) return;
     const { row, ...place } = look;
     this.#places.push(place);

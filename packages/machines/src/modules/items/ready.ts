@@ -29,12 +29,12 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
-import type { Reading } from "../../kernel/define-queue.ts";
+import type { ReadyScanOptions } from "../../kernel/define-queue.ts";
 import { dueRows, first, noteChange } from "../../kernel/due.ts";
 import { inForce, limitsOn, restraintsOn } from "../limits/restraints.ts";
 import type { Waiting, Wanted } from "./lane-order.ts";
 import { acrossLanes, isWanted, laneId, liftedLanes, openLanes, plainLanes } from "./lane-order.ts";
-import type { Look } from "./ranges.ts";
+import type { Candidate } from "./ranges.ts";
 import { descendants, Found, fromSmallest, isUnder } from "./ranges.ts";
 
 /** Narrows what `ready` lists and `claimNext` takes. */
@@ -75,7 +75,7 @@ export const claimFilter = readyFilter.extend({
   fair: z.boolean().optional().describe("let groups and scopes take turns"),
 });
 
-type Paging = Reading & { readonly after?: string };
+type Paging = ReadyScanOptions & { readonly after?: string };
 
 /** Up to so many due items are sorted. With more, it is quicker to read the sleeping ones in order. */
 const fewDue = 200;
@@ -213,7 +213,7 @@ class ReadySearch {
     const reach = isPlain && !this.#wanted.fair ? this.#reach : "namespace";
     // A cursor ends with a scope, which the entries of one namespace do not.
     const from = reach === this.#reach ? after : after?.slice(0, after.indexOf(tupleEnd));
-    const range = (label?: string): AsyncGenerator<Look, void> => {
+    const range = (label?: string): AsyncGenerator<Candidate, void> => {
       const index = `${isPlain ? "ready" : "lane"}${label === undefined ? "" : "Label"}`;
       const equals = [
         ...(isPlain ? [] : lanePrefix(lane)),
@@ -286,7 +286,7 @@ class ReadySearch {
     reach: Reach,
     lane: Lane,
     ancestor: string,
-  ): AsyncGenerator<Look, void> {
+  ): AsyncGenerator<Candidate, void> {
     for await (const row of descendants(rows, ancestor, reach, this.#reading.faults)) {
       const wanted =
         row?.readySince &&
@@ -301,7 +301,10 @@ class ReadySearch {
     return this.#rows.scan(items, { ...selection, ...this.#reading, reach: this.#reach });
   }
 
-  async *#looks(hits: AsyncIterable<Hit<Item>>, inOpenLane = false): AsyncGenerator<Look, void> {
+  async *#looks(
+    hits: AsyncIterable<Hit<Item>>,
+    inOpenLane = false,
+  ): AsyncGenerator<Candidate, void> {
     const { under } = this.#filter;
     for await (const { row, bytes } of hits) {
       const wanted =

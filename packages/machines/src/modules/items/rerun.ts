@@ -5,7 +5,7 @@
 import { FoldworkError, itemStream } from "@foldwork/events";
 import type { Item, JobStep, Rerun } from "@foldwork/projections";
 import { isLive, items } from "@foldwork/projections";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { dropSteps, recordStep, stepsSince } from "../steps/journal.ts";
 import { isAskedFor, isIrreversible, owedSteps, stepsToRerun } from "../steps/rules.ts";
 import { requireFreeKey } from "./dedupe.ts";
@@ -15,83 +15,83 @@ import { cancelChildren, type Make } from "./workflows.ts";
 
 /** Gives `opening`, the decision that makes the item open, and after it what starts any undoing. */
 export async function runAgain(
-  core: Core,
+  ctx: CommandContext,
   item: Item,
   opening: Decision,
   rerun: Rerun,
   make: Make,
 ): Promise<Decision> {
   if (item.job === undefined) return opening;
-  if (!isLive(item)) await requireReopenable(core, item);
+  if (!isLive(item)) await requireReopenable(ctx, item);
   if (!item.journal) return opening;
-  const steps = await stepsSince(core.rows, item.id);
+  const steps = await stepsSince(ctx.rows, item.id);
   const outcome = { status: "open", rerun } as const;
   const owes = owedSteps(steps, outcome).length > 0;
   await undoChildren(
-    core,
+    ctx,
     item,
     steps.filter((step) => isAskedFor(rerun, step)),
     make,
   );
-  if (!owes) await dropForRerun(core, item, rerun);
+  if (!owes) await dropForRerun(ctx, item, rerun);
   return [...opening, ...endJob(item, outcome, { owes })];
 }
 
 /** Gives a job the outcome that it was waiting for, if it has undone all that it had to. */
-export async function finishUnwinding(core: Core, job: Item): Promise<Decision> {
+export async function finishUnwinding(ctx: CommandContext, job: Item): Promise<Decision> {
   const { unwinding } = job;
-  if (!unwinding || owedSteps(await stepsSince(core.rows, job.id), unwinding).length > 0) return [];
-  if (unwinding.rerun) await dropForRerun(core, job, unwinding.rerun);
+  if (!unwinding || owedSteps(await stepsSince(ctx.rows, job.id), unwinding).length > 0) return [];
+  if (unwinding.rerun) await dropForRerun(ctx, job, unwinding.rerun);
   return endJob(job, unwinding, { owes: false });
 }
 
 /** Has the child jobs of these steps undo what they did, at any depth, even if they completed. */
 export async function undoChildren(
-  core: Core,
+  ctx: CommandContext,
   job: Item,
   steps: readonly Pick<JobStep, "child">[],
   make: Make,
 ): Promise<void> {
-  await cancelChildren(core, job, steps, make);
+  await cancelChildren(ctx, job, steps, make);
   for (const step of steps) {
-    const child = await childOf(core, step);
+    const child = await childOf(ctx, step);
     if (!child?.journal) continue;
-    await undoChildren(core, child, await stepsSince(core.rows, child.id), make);
+    await undoChildren(ctx, child, await stepsSince(ctx.rows, child.id), make);
     if (isLive(child) || !child.journal.owed) continue;
-    await requireReopenable(core, child);
+    await requireReopenable(ctx, child);
     const reason = `${rules.name(job)}, which made it, runs its step again`;
     await make(child, [...rules.reopen(child), ...endJob(child, { status: "cancelled", reason })]);
   }
 }
 
-async function dropForRerun(core: Core, job: Item, rerun: Rerun): Promise<void> {
+async function dropForRerun(ctx: CommandContext, job: Item, rerun: Rerun): Promise<void> {
   const dropped: JobStep[] = [];
-  for (const step of stepsToRerun(await stepsSince(core.rows, job.id), rerun)) {
+  for (const step of stepsToRerun(await stepsSince(ctx.rows, job.id), rerun)) {
     if (isIrreversible(step) && !rerun.repeat?.includes(step.name)) continue;
     const { name, kind, round, startedAt, inputDigest } = step;
-    const child = kind === "call" ? await childOf(core, step) : undefined;
+    const child = kind === "call" ? await childOf(ctx, step) : undefined;
     const reuse =
       step.reuse === "new" || !isAskedFor(rerun, step) ? (step.reuse ?? "resume") : "restart";
     if (child && (reuse !== "restart" || child.journal)) {
       const again = { status: "retrying", attempts: 0, child: child.id, reuse } as const;
-      await recordStep(core, job.id, { name, kind, round, startedAt, inputDigest, ...again });
+      await recordStep(ctx, job.id, { name, kind, round, startedAt, inputDigest, ...again });
     } else dropped.push(step);
   }
   const needsNewKeys = rerun.from !== undefined || dropped.some(({ undo }) => undo === "done");
-  await dropSteps(core, job.id, dropped, needsNewKeys);
+  await dropSteps(ctx, job.id, dropped, needsNewKeys);
 }
 
 async function childOf(
-  { rows }: Core,
+  { rows }: CommandContext,
   { child }: Pick<JobStep, "child">,
 ): Promise<Item | undefined> {
   return child === undefined ? undefined : rows.get(items, child);
 }
 
-async function requireReopenable(core: Core, job: Item): Promise<void> {
-  if (await core.wasRedacted(itemStream(job.id))) {
+async function requireReopenable(ctx: CommandContext, job: Item): Promise<void> {
+  if (await ctx.wasRedacted(itemStream(job.id))) {
     const message = `${rules.name(job)} was redacted, and would run without its data; enqueue a new job`;
     throw new FoldworkError("illegal_transition", message, { id: job.id, redacted: true });
   }
-  await requireFreeKey(core.rows, job);
+  await requireFreeKey(ctx.rows, job);
 }

@@ -12,7 +12,7 @@ import {
   sameJson,
 } from "@foldwork/events";
 import { type Item, isUnwinding, isWaiting } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import type { TokenOptions } from "../../kernel/lease.ts";
 import type { ValidEvidence } from "./inputs.ts";
 import { confirmationKind, isPolicyMet, isTighter } from "./policy.ts";

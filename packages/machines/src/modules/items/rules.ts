@@ -27,7 +27,7 @@ import {
   isWaiting,
 } from "@foldwork/projections";
 import * as checks from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { describeLease, requireLease, type TokenOptions } from "../../kernel/lease.ts";
 import { endJob } from "./ending-rules.ts";
 import { facts, name } from "./facts.ts";

@@ -32,9 +32,9 @@ export const comment = operation({
   }),
   output: evidenceSchema,
   cli: { examples: ['parser "All tests pass" --author agent:a', "parser < result.md"] },
-  async run(core, { text, author = null, ...address }) {
+  async run(ctx, { text, author = null, ...address }) {
     const note = { id: undefined, kind: "comment", text, author, refs: [], data: null };
-    return attachEvidence(core, await loadItem(core.rows, address), note);
+    return attachEvidence(ctx, await loadItem(ctx.rows, address), note);
   },
 });
 

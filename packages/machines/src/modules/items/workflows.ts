@@ -12,7 +12,7 @@ import {
   items,
   jobPhase,
 } from "@foldwork/projections";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { cut } from "../../kernel/uncertain.ts";
 import { loadStep, recordStep } from "../steps/journal.ts";
 import { endWithChild, waitingSteps } from "../steps/waits.ts";
@@ -32,16 +32,16 @@ export function isOver(item: Item): boolean {
 
 /** Tells a child's caller that the child has finished, and cancels the children of a job that no longer waits. */
 export async function followWorkflow(
-  core: Core,
+  ctx: CommandContext,
   before: Item,
   after: Item,
   make: Make,
 ): Promise<void> {
   if (!isLive(before)) return;
-  if (!isLive(after)) await tellCaller(core, after, make);
+  if (!isLive(after)) await tellCaller(ctx, after, make);
   const waits = (job: Item): boolean => !isOver(job) && jobPhase(job) !== "in_review";
   if (hasSteps(after) && waits(before) && !waits(after))
-    await cancelChildren(core, after, await collect(waitingSteps(core.rows, after.id)), make);
+    await cancelChildren(ctx, after, await collect(waitingSteps(ctx.rows, after.id)), make);
 }
 
 /** What a step records of its child, which has finished. */
@@ -54,22 +54,22 @@ export function outcomeOf(
   return { status: "failed", reason: cut(failure), error };
 }
 
-async function tellCaller(core: Core, child: Item, make: Make): Promise<void> {
+async function tellCaller(ctx: CommandContext, child: Item, make: Make): Promise<void> {
   if (!child.caller) return;
-  const job = await core.rows.get(items, child.caller.id);
-  const step = await loadStep(core.rows, child.caller.id, child.caller.step);
+  const job = await ctx.rows.get(items, child.caller.id);
+  const step = await loadStep(ctx.rows, child.caller.id, child.caller.step);
   if (!job || isOver(job) || step?.status !== "waiting" || step.child !== child.id || step.endsAs)
     return;
   // The child was only finishing with an earlier call, and the step can now begin.
-  if (step.reuse) await recordStep(core, job.id, { ...step, status: "retrying" });
+  if (step.reuse) await recordStep(ctx, job.id, { ...step, status: "retrying" });
   else if (isUnwinding(job)) return;
-  else await endWithChild(core, job.id, { ...step, ...outcomeOf(child) });
-  await make(job, wake(job, core.now));
+  else await endWithChild(ctx, job.id, { ...step, ...outcomeOf(child) });
+  await make(job, wake(job, ctx.now));
 }
 
 /** Cancels the live children of these steps, for which nobody waits any longer. */
 export async function cancelChildren(
-  { rows }: Core,
+  { rows }: CommandContext,
   job: Item,
   steps: readonly Pick<JobStep, "child">[],
   make: Make,

@@ -3,7 +3,7 @@
 import type { JobType, JsonInput, Lease } from "@foldwork/events";
 import { enqueueingDefinitions } from "@foldwork/events";
 import type { ClaimedItem, Item, JobStep, Page, PageOptions } from "@foldwork/projections";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type { BatchOptions } from "../../kernel/lease.ts";
 import type { Repair } from "../../kernel/uncertain.ts";
 import type { WaitOptions } from "../items/api.ts";

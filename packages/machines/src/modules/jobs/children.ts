@@ -5,9 +5,9 @@ import type { Json } from "@foldwork/events";
 import { canonicalJson, EdgeLinked, FoldworkError, quote, sameJson } from "@foldwork/events";
 import type { Item, JobStep } from "@foldwork/projections";
 import { digest, isEnding, isLive, items } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
-import { Ripple } from "../edges/ripple.ts";
-import { Changes, loadItem } from "../items/change.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
+import { DependencyPropagator } from "../edges/propagator.ts";
+import { ItemChanges, loadItem } from "../items/change.ts";
 import { addItem } from "../items/commands.ts";
 import type { ValidItem } from "../items/inputs.ts";
 import { runAgain, undoChildren } from "../items/rerun.ts";
@@ -25,7 +25,7 @@ type Reuse = NonNullable<JobStep["reuse"]>;
 
 /** Gives what the step is to record of its child. */
 export async function beginChild(
-  core: Core,
+  ctx: CommandContext,
   job: Item,
   step: string,
   child: Child,
@@ -39,36 +39,36 @@ export async function beginChild(
       `step ${quote(step)}: its job cannot be its child's parent or blocker, since the step itself waits for the child`,
     );
   }
-  const known = await loadStep(core.rows, job.id, step);
+  const known = await loadStep(ctx.rows, job.id, step);
   const id = known?.child ?? fresh.id;
-  const earlier = id === undefined ? undefined : await core.rows.get(items, id);
-  const ripple = new Ripple(core);
+  const earlier = id === undefined ? undefined : await ctx.rows.get(items, id);
+  const propagator = new DependencyPropagator(ctx);
   const inputDigest = "job" in child ? digestOf(fresh.input) : undefined;
   if (earlier && sameJson(earlier.caller ?? null, caller) && earlier.job === fresh.job) {
     const reuse = known?.reuse ?? (job.journal?.round ? "new" : "resume");
     const record = await takeUp(
-      core,
-      ripple,
+      ctx,
+      propagator,
       { job, fresh, reuse, given: known?.inputDigest },
       earlier,
     );
-    await ripple.finish();
+    await propagator.finish();
     return {
       ...record,
       child: earlier.id,
       inputDigest: record.reuse ? known?.inputDigest : inputDigest,
     };
   }
-  const made = await addItem(core, ripple, fresh);
-  await ripple.finish();
+  const made = await addItem(ctx, propagator, fresh);
+  await propagator.finish();
   // A `parent` edge would hold the job back until the child had finished, so this one is only for the eye.
-  await core.emit([EdgeLinked.of({ kind: "derived_from", from: made, to: job.id })]);
+  await ctx.emit([EdgeLinked.of({ kind: "derived_from", from: made, to: job.id })]);
   return { child: made, inputDigest };
 }
 
 const digestOf = (input: Json | undefined): string => digest([canonicalJson({ input })]);
 
-interface Call {
+interface ChildCall {
   readonly job: Item;
   readonly fresh: ValidItem;
   readonly reuse: Reuse;
@@ -77,9 +77,9 @@ interface Call {
 }
 
 async function takeUp(
-  core: Core,
-  ripple: Ripple,
-  call: Call,
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
+  call: ChildCall,
   earlier: Item,
 ): Promise<Partial<StepRecord>> {
   const { id } = earlier;
@@ -88,20 +88,20 @@ async function takeUp(
   const reuse = call.reuse === "resume" && !isSame ? "restart" : call.reuse;
   // The journal of a child that has continued as new is that of a later round, which is no use for another input.
   const isAfresh = reuse === "new" || (!isSame && given !== digestOf(earlier.input));
-  const { make } = new Changes(core, ripple);
-  if (reuse === "restart") await undoChildren(core, job, [{ child: id }], make);
-  if (reuse === "new") await cancelChildren(core, job, [{ child: id }], make);
-  const child = await loadItem(core.rows, { id });
+  const { make } = new ItemChanges(ctx, propagator);
+  if (reuse === "restart") await undoChildren(ctx, job, [{ child: id }], make);
+  if (reuse === "new") await cancelChildren(ctx, job, [{ child: id }], make);
+  const child = await loadItem(ctx.rows, { id });
   // Its undos need the input that it had.
   if (isEnding(child)) return { reuse };
   if (isLive(child)) return {};
   if (reuse === "resume" && child.status === "completed") return outcomeOf(child);
 
-  if (isAfresh && child.journal) await dropSteps(core, id, await stepsSince(core.rows, id), true);
+  if (isAfresh && child.journal) await dropSteps(ctx, id, await stepsSince(ctx.rows, id), true);
   const rerun = reuse === "restart" ? { from: 0 } : {};
-  await make(child, await runAgain(core, child, rules.reopen(child), rerun, make));
+  await make(child, await runAgain(ctx, child, rules.reopen(child), rerun, make));
   const input = isSame && !isAfresh ? child.input : fresh.input;
   if (reuse !== "resume" || child.job === undefined)
-    await replaceItem(core, ripple, await loadItem(core.rows, { id }), { ...fresh, input });
+    await replaceItem(ctx, propagator, await loadItem(ctx.rows, { id }), { ...fresh, input });
   return {};
 }

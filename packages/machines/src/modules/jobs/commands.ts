@@ -10,12 +10,12 @@ import {
   itemSchema,
 } from "@foldwork/projections";
 import { z } from "zod";
-import { bulkSize, type Core } from "../../kernel/core.ts";
+import { bulkSize, type CommandContext } from "../../kernel/command-context.ts";
 import { batchInput, waitMs } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
 import { addEdge } from "../edges/commands.ts";
 import { findDeadlock } from "../edges/deadlock.ts";
-import { Ripple } from "../edges/ripple.ts";
+import { DependencyPropagator } from "../edges/propagator.ts";
 import { deadlock } from "../edges/rules.ts";
 import { addItem, edgesOf, inBatch, rowsForNew } from "../items/commands.ts";
 import { liveWithKey } from "../items/dedupe.ts";
@@ -48,7 +48,7 @@ export const enqueue = operation({
     examples: ['resize --input \'{"url":"a.png"}\' --group team:core'],
   },
   reads: rowsForNew,
-  run: (core, { job, ...fields }) => createJob(core, job, fields),
+  run: (ctx, { job, ...fields }) => createJob(ctx, job, fields),
 });
 
 export const enqueueMany = operation({
@@ -62,8 +62,8 @@ export const enqueueMany = operation({
   cli: { examples: ['resize \'[{"input":{"url":"a.png"}},{"input":{"url":"b.png"}}]\''] },
   isBulk: ({ jobs }) => jobs.length > bulkSize,
   reads: ({ jobs }) => jobs.slice(0, bulkSize).flatMap(rowsForNew),
-  run: (core, { job, jobs }) =>
-    inBatch(core, jobs, (ripple, one) => addJob(core, ripple, job, one)),
+  run: (ctx, { job, jobs }) =>
+    inBatch(ctx, jobs, (propagator, one) => addJob(ctx, propagator, job, one)),
 });
 
 export const jobFilter = claimFilter.extend({
@@ -84,7 +84,7 @@ export const claim = operation({
   }),
   output: z.array(claimedItemSchema),
   hasWork: itemQueue.hasWork,
-  run: (core, input): Promise<readonly ClaimedItem[]> => claimItems(core, input, input.limit),
+  run: (ctx, input): Promise<readonly ClaimedItem[]> => claimItems(ctx, input, input.limit),
 });
 
 type Fields = ValidJob & Pick<ValidItem, "scheduleId" | "scheduledFor" | "caller">;
@@ -96,38 +96,43 @@ export function asItem(kind: string, { dedupe, ...fields }: Fields): ValidItem {
 
 /** Gives an item that is not running the fields of a new one. Its edges stay, and its policy only tightens. */
 export async function replaceItem(
-  core: Core,
-  ripple: Ripple,
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
   before: Item,
   fresh: ValidItem,
 ): Promise<void> {
   const { completion } = fresh;
-  if (completion && completion.kind !== "self") await core.emit(escalate(before, { completion }));
-  await core.emit(fieldRules.replace(before, fresh));
-  await ripple.changed(before, await ripple.item(before.id));
+  if (completion && completion.kind !== "self") await ctx.emit(escalate(before, { completion }));
+  await ctx.emit(fieldRules.replace(before, fresh));
+  await propagator.changed(before, await propagator.item(before.id));
   for (const edge of edgesOf(before.id, fresh))
-    if (!(await core.rows.get(edges, edgeKey(edge)))) await addEdge(core, ripple, edge);
+    if (!(await ctx.rows.get(edges, edgeKey(edge)))) await addEdge(ctx, propagator, edge);
 }
 
-export async function createJob(core: Core, kind: string, fields: Fields): Promise<Item> {
-  const ripple = new Ripple(core);
-  const id = await addJob(core, ripple, kind, fields);
-  await ripple.finish();
-  return ripple.item(id);
+export async function createJob(ctx: CommandContext, kind: string, fields: Fields): Promise<Item> {
+  const propagator = new DependencyPropagator(ctx);
+  const id = await addJob(ctx, propagator, kind, fields);
+  await propagator.finish();
+  return propagator.item(id);
 }
 
 /** Gives the id of the job that stands for this one, which with `dedupe` may be an earlier one. */
-async function addJob(core: Core, ripple: Ripple, kind: string, fields: Fields): Promise<string> {
+async function addJob(
+  ctx: CommandContext,
+  propagator: DependencyPropagator,
+  kind: string,
+  fields: Fields,
+): Promise<string> {
   const { mode, maxWaitMs } = fields.dedupe ?? {};
   const given = asItem(kind, fields);
-  const live = await liveWithKey(core.rows, given);
+  const live = await liveWithKey(ctx.rows, given);
   const running = live.find(hasStarted);
   const waiting = live.find((one) => one !== running);
   const existing = waiting ?? (running && !isEnding(running) ? running : undefined);
   // A job whose input no version accepts may never run, so it must not stand for one that can.
   if (existing && mode !== "replace" && existing.declined === undefined) return existing.id;
 
-  const latest = maxWaitMs && timeAfter(waiting?.createdAt ?? core.now, maxWaitMs);
+  const latest = maxWaitMs && timeAfter(waiting?.createdAt ?? ctx.now, maxWaitMs);
   const capped = (time?: string | null): typeof time =>
     latest && time && time > latest ? latest : time;
   const item = {
@@ -136,16 +141,16 @@ async function addJob(core: Core, ripple: Ripple, kind: string, fields: Fields):
     snoozedUntil: capped(given.snoozedUntil),
   };
   if (waiting) {
-    await replaceItem(core, ripple, waiting, item);
+    await replaceItem(ctx, propagator, waiting, item);
     return waiting.id;
   }
 
-  const id = await addItem(core, ripple, item);
+  const id = await addItem(ctx, propagator, item);
   if (running) {
     const wait = { kind: "blocks", from: running.id, to: id } as const;
-    const loop = await findDeadlock(core.rows, wait);
+    const loop = await findDeadlock(ctx.rows, wait);
     if (loop) throw deadlock(wait, loop);
-    await ripple.wait(id, "blocker", running.id, true);
+    await propagator.wait(id, "blocker", running.id, true);
   }
   return id;
 }

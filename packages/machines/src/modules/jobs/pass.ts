@@ -4,9 +4,9 @@ import type { Awaitable, Json } from "@foldwork/events";
 import { ItemReleased, JobPrepared, quote, timeAfter } from "@foldwork/events";
 import type { Item, JobStep, Journal } from "@foldwork/projections";
 import { collect, hasEnded, isUnwinding, items, jobPhase, laneOf } from "@foldwork/projections";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { requireLease } from "../../kernel/lease.ts";
-import { Changes, followUp, loadItem } from "../items/change.ts";
+import { followUp, ItemChanges, loadItem } from "../items/change.ts";
 import * as fieldRules from "../items/field-rules.ts";
 import { finishUnwinding } from "../items/rerun.ts";
 import * as rules from "../items/rules.ts";
@@ -35,7 +35,7 @@ export interface Holder extends Held {
 }
 
 /** What a worker learns with each write. Children end steps too, so not all of it is its own. */
-export interface News {
+export interface JournalDelta {
   readonly steps: readonly JobStep[];
   readonly journal: Journal | undefined;
   readonly head: number;
@@ -46,7 +46,7 @@ export interface News {
   readonly isStopping: boolean;
 }
 
-export async function loadHeld({ rows }: Core, { id, token }: Held): Promise<Item> {
+export async function loadHeld({ rows }: CommandContext, { id, token }: Held): Promise<Item> {
   const job = await loadItem(rows, { id });
   requireLease(rules.name(job), job.lease, token);
   return job;
@@ -54,13 +54,13 @@ export async function loadHeld({ rows }: Core, { id, token }: Held): Promise<Ite
 
 /** Makes one change to the journal under the lease. `name` is the step that it changes, if it changes only one. */
 async function writing(
-  core: Core,
+  ctx: CommandContext,
   holder: Holder,
   change: (job: Item) => Promise<unknown>,
   name?: string,
-): Promise<News> {
-  const { rows, now } = core;
-  const job = await loadHeld(core, holder);
+): Promise<JournalDelta> {
+  const { rows, now } = ctx;
+  const job = await loadHeld(ctx, holder);
   await change(job);
   const isAlone = name !== undefined && (job.journal?.seq ?? 0) <= holder.seen;
   const own = name === undefined ? undefined : await loadStep(rows, job.id, name);
@@ -79,23 +79,23 @@ async function writing(
 }
 
 /** Reads what is new, and ends the steps that are due unless a signal may have to go first. */
-export function catchUp(core: Core, holder: Holder): Promise<News> {
+export function catchUp(ctx: CommandContext, holder: Holder): Promise<JournalDelta> {
   return writing(
-    core,
+    ctx,
     { ...holder, listens: true },
-    async (job) => isUnwinding(job) || endDueSteps(core, job.id),
+    async (job) => isUnwinding(job) || endDueSteps(ctx, job.id),
   );
 }
 
 /** Ends the next step that waits, unless the function has yet to see one that ended before. */
 export function endNextWait(
-  core: Core,
+  ctx: CommandContext,
   holder: Holder,
   listeners: readonly Listener[],
-): Promise<News> {
-  return writing(core, holder, async (job) => {
-    const isBehind = (await stepsSince(core.rows, job.id, holder.seen)).some(hasEnded);
-    if (!isBehind && !isUnwinding(job)) await endNextStep(core, job.id, listeners);
+): Promise<JournalDelta> {
+  return writing(ctx, holder, async (job) => {
+    const isBehind = (await stepsSince(ctx.rows, job.id, holder.seen)).some(hasEnded);
+    if (!isBehind && !isUnwinding(job)) await endNextStep(ctx, job.id, listeners);
   });
 }
 
@@ -111,80 +111,97 @@ const timed = <Own extends { delayMs?: number }>(
 });
 
 /** A job that was told to end begins no step, so such an entry is then left out. */
-export function record(core: Core, holder: Holder, entry: Entry, child?: Child): Promise<News> {
+export function record(
+  ctx: CommandContext,
+  holder: Holder,
+  entry: Entry,
+  child?: Child,
+): Promise<JournalDelta> {
   const change = async (job: Item): Promise<void> => {
     const begins = entry.status === "running" || entry.status === "waiting";
     if (begins && jobPhase(job) === "stopping") return;
-    const ofChild = child && (await beginChild(core, job, entry.name, child));
-    await recordStep(core, job.id, { ...timed(entry, core.now), ...ofChild });
+    const ofChild = child && (await beginChild(ctx, job, entry.name, child));
+    await recordStep(ctx, job.id, { ...timed(entry, ctx.now), ...ofChild });
   };
-  return writing(core, holder, change, entry.name);
+  return writing(ctx, holder, change, entry.name);
 }
 
 /** A step's next try within one claim counts against the rates as a claim does. If they have no room, the try waits for them. */
-export function payForRetry(core: Core, holder: Holder, step: JobStep): Promise<News> {
+export function payForRetry(
+  ctx: CommandContext,
+  holder: Holder,
+  step: JobStep,
+): Promise<JournalDelta> {
   const change = async (job: Item): Promise<void> => {
     const lane = laneOf(job);
-    const limits = (await limitsOn(core.rows, lane)).filter(({ rate }) => rate !== null);
+    const limits = (await limitsOn(ctx.rows, lane)).filter(({ rate }) => rate !== null);
     if (limits.length === 0) return;
-    const restraints = await restraintsOn(core.rows, lane, limits);
+    const restraints = await restraintsOn(ctx.rows, lane, limits);
     const wakeAt = liftsAt(restraints.filter(({ cause }) => cause === "rate"));
-    if (wakeAt) return amendStep(core, job.id, step, { attempts: step.attempts, wakeAt });
-    await useRates(core, lane, core.rows.source.head + 1);
+    if (wakeAt) return amendStep(ctx, job.id, step, { attempts: step.attempts, wakeAt });
+    await useRates(ctx, lane, ctx.rows.source.head + 1);
     const changes = new LaneChanges();
     changes.touch(job, lane);
-    await changes.record(core);
+    await changes.record(ctx);
   };
-  return writing(core, holder, change, step.name);
+  return writing(ctx, holder, change, step.name);
 }
 
 /** Marks a step whose branch lost a `step.race`, and cancels its child. */
-export function cancelStep(core: Core, holder: Holder, name: string): Promise<News> {
+export function cancelStep(
+  ctx: CommandContext,
+  holder: Holder,
+  name: string,
+): Promise<JournalDelta> {
   const change = async (job: Item): Promise<void> => {
-    const step = await loadStep(core.rows, job.id, name);
+    const step = await loadStep(ctx.rows, job.id, name);
     if (!step || hasEnded(step)) return;
-    await recordStep(core, job.id, {
+    await recordStep(ctx, job.id, {
       ...step,
       status: "cancelled",
       wakeAt: undefined,
       endsAs: undefined,
     });
-    const changes = new Changes(core);
-    await cancelChildren(core, job, [step], changes.make);
+    const changes = new ItemChanges(ctx);
+    await cancelChildren(ctx, job, [step], changes.make);
     await changes.finish(job.id);
   };
-  return writing(core, holder, change, name);
+  return writing(ctx, holder, change, name);
 }
 
 export function amend(
-  core: Core,
+  ctx: CommandContext,
   holder: Holder,
   step: JobStep,
   amendment: Omit<Amendment, "wakeAt"> & { delayMs?: number },
-): Promise<News> {
+): Promise<JournalDelta> {
   return writing(
-    core,
+    ctx,
     holder,
-    () => amendStep(core, holder.id, step, timed(amendment, core.now)),
+    () => amendStep(ctx, holder.id, step, timed(amendment, ctx.now)),
     step.name,
   );
 }
 
 /** Gives the job back until this time, unless one of its steps can end now or has meanwhile. Then it gives the news. */
 export async function park(
-  core: Core,
+  ctx: CommandContext,
   holder: Holder,
   listeners: readonly Listener[],
   parkedUntil: string | null,
-): Promise<News | undefined> {
-  const news = await endNextWait(core, holder, listeners);
+): Promise<JournalDelta | undefined> {
+  const news = await endNextWait(ctx, holder, listeners);
   if (news.steps.length > 0) return news;
-  await parkAnyway(core, holder, parkedUntil);
+  await parkAnyway(ctx, holder, parkedUntil);
   return undefined;
 }
 
-export function parkAnyway(core: Core, holder: Holder, parkedUntil: string | null): Promise<void> {
-  return leave(core, holder, (job) => [
+export function parkAnyway(
+  ctx: CommandContext,
+  holder: Holder,
+  parkedUntil: string | null,
+): Promise<void> {
+  return leave(ctx, holder, (job) => [
     ItemReleased.of({
       ...rules.facts(job),
       parkedUntil: jobPhase(job) === "stopping" ? undefined : parkedUntil,
@@ -194,24 +211,24 @@ export function parkAnyway(core: Core, holder: Holder, parkedUntil: string | nul
 
 /** Fails a job whose function went on after the job had parked, unless a later pass has it or has got further. */
 export async function failParked(
-  core: Core,
+  ctx: CommandContext,
   { id, seen }: Holder,
   reason: string,
 ): Promise<boolean> {
-  const job = await core.rows.get(items, id);
+  const job = await ctx.rows.get(items, id);
   if (!job || jobPhase(job) !== "parked" || (job.journal?.seq ?? 0) > seen) return false;
-  await core.emit(rules.close(job, { status: "failed", reason }));
-  await followUp(core, job);
+  await ctx.emit(rules.close(job, { status: "failed", reason }));
+  await followUp(ctx, job);
   return true;
 }
 
 export function blockForRepair(
-  core: Core,
+  ctx: CommandContext,
   holder: Holder,
   { name, status, reason }: JobStep,
 ): Promise<void> {
   const what = `${status === "repair_required" ? "" : "the undo of "}step ${quote(name)}`;
-  return leave(core, holder, (job) =>
+  return leave(ctx, holder, (job) =>
     // A job that was told to end must still be claimed for its undos.
     jobPhase(job) === "stopping"
       ? rules.release(job, holder)
@@ -219,40 +236,40 @@ export function blockForRepair(
   );
 }
 
-export function endUnwinding(core: Core, holder: Holder): Promise<void> {
-  return leave(core, holder, async (job) => {
-    const decision = await finishUnwinding(core, job);
+export function endUnwinding(ctx: CommandContext, holder: Holder): Promise<void> {
+  return leave(ctx, holder, async (job) => {
+    const decision = await finishUnwinding(ctx, job);
     return decision.length > 0 ? decision : rules.release(job, holder);
   });
 }
 
 /** The same job goes on with a new input and an empty journal. */
 export async function continueAsNew(
-  core: Core,
+  ctx: CommandContext,
   holder: Held,
   input: Json | undefined,
 ): Promise<void> {
-  const job = await loadHeld(core, holder);
+  const job = await loadHeld(ctx, holder);
   const { id, jobVersion } = job;
-  if (isUnwinding(job)) return leave(core, holder, () => rules.release(job, holder));
-  const waiting = await collect(waitingSteps(core.rows, id));
-  const changes = new Changes(core);
-  await dropSteps(core, id, await stepsSince(core.rows, id), true);
+  if (isUnwinding(job)) return leave(ctx, holder, () => rules.release(job, holder));
+  const waiting = await collect(waitingSteps(ctx.rows, id));
+  const changes = new ItemChanges(ctx);
+  await dropSteps(ctx, id, await stepsSince(ctx.rows, id), true);
   await changes.make(job, [
     ...fieldRules.withInput(job, input),
     ...(job.defaults === undefined ? [] : [JobPrepared.of({ id, jobVersion })]),
     ...rules.release(job, holder),
   ]);
-  await cancelChildren(core, job, waiting, changes.make);
+  await cancelChildren(ctx, job, waiting, changes.make);
   await changes.finish(id);
 }
 
 async function leave(
-  core: Core,
+  ctx: CommandContext,
   holder: Held,
   decide: (job: Item) => Awaitable<Decision>,
 ): Promise<void> {
-  const job = await loadHeld(core, holder);
-  await core.emit(await decide(job));
-  await followUp(core, job);
+  const job = await loadHeld(ctx, holder);
+  await ctx.emit(await decide(job));
+  await followUp(ctx, job);
 }

@@ -23,7 +23,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { operation, query } from "../../kernel/operation.ts";
 import { pageOf } from "../../kernel/query.ts";
@@ -67,21 +67,21 @@ export const signal = operation({
   }),
   output: itemSchema,
   cli: { positionals: ["id", "name"], examples: ["order-1 paid --payload '{\"cents\":900}'"] },
-  async run(core, { id, name: signal, payload }): Promise<Item> {
-    const job = await loadJob(core.rows, id);
+  async run(ctx, { id, name: signal, payload }): Promise<Item> {
+    const job = await loadJob(ctx.rows, id);
     rules.requireStatus(job, "signal", ...liveStatuses);
-    if ((await core.rows.count(jobSignals, { equals: [id, signal] })) >= mostSignals) {
+    if ((await ctx.rows.count(jobSignals, { equals: [id, signal] })) >= mostSignals) {
       throw new FoldworkError(
         "limit_exceeded",
         `${rules.name(job)} has ${mostSignals} signals ${quote(signal)} that it has not taken`,
       );
     }
-    await core.emit([JobSignalled.of({ id, signal, payload })]);
-    if (isUnwinding(job) || !isAsleep(job, core.now)) return job;
+    await ctx.emit([JobSignalled.of({ id, signal, payload })]);
+    if (isUnwinding(job) || !isAsleep(job, ctx.now)) return job;
     // Any wait may be for this signal, since a deploy can change the name that it listens for.
-    if (await first(where(waitingSteps(core.rows, id), ({ kind }) => kind === "waitFor")))
-      await core.emit(wake(job, core.now));
-    return followUp(core, job);
+    if (await first(where(waitingSteps(ctx.rows, id), ({ kind }) => kind === "waitFor")))
+      await ctx.emit(wake(job, ctx.now));
+    return followUp(ctx, job);
   },
 });
 
@@ -117,14 +117,14 @@ export const restart = operation({
   }),
   output: itemSchema,
   cli: { examples: ["order-1 --from ship"] },
-  async run(core, { id, from, repeat }): Promise<Item> {
-    const job = await loadJob(core.rows, id);
+  async run(ctx, { id, from, repeat }): Promise<Item> {
+    const job = await loadJob(ctx.rows, id);
     rules.requireStatus(job, "restart", ...finishedStatuses);
-    const step = from === undefined ? undefined : await requireStep(core, id, from);
-    for (const name of repeat) await requireStep(core, id, name);
+    const step = from === undefined ? undefined : await requireStep(ctx, id, from);
+    for (const name of repeat) await requireStep(ctx, id, name);
     const rerun = { from: step?.startSeq ?? 0, repeat: step ? [step.name, ...repeat] : repeat };
-    await core.emit(await openAgain(core, job, rules.reopen(job), rerun));
-    return followUp(core, job);
+    await ctx.emit(await openAgain(ctx, job, rules.reopen(job), rerun));
+    return followUp(ctx, job);
   },
 });
 
@@ -138,15 +138,15 @@ export const repair = operation({
   input: repairOf({ id: field.id, step: field.id }),
   output: itemSchema,
   cli: { examples: ["order-1 charge --outcome retry --reason 'the bank has no such charge'"] },
-  async run(core, { id, step: name, ...word }): Promise<Item> {
-    const job = await loadJob(core.rows, id);
-    const step = await requireStep(core, id, name);
+  async run(ctx, { id, step: name, ...word }): Promise<Item> {
+    const job = await loadJob(ctx.rows, id);
+    const step = await requireStep(ctx, id, name);
     rules.requireStatus(job, "repair it", "open", "blocked");
     // With no worker to ask, an operator may settle all that a job still owes.
     const mayRepair = needsRepair(step) || isUnwinding(job);
-    if (mayRepair && awaitsUndo(step)) await amendStep(core, id, step, repairedUndo(word));
+    if (mayRepair && awaitsUndo(step)) await amendStep(ctx, id, step, repairedUndo(word));
     else if (mayRepair && isUnresolved(step)) {
-      await recordStep(core, id, { ...step, ...repairedStep(word, core.now) });
+      await recordStep(ctx, id, { ...step, ...repairedStep(word, ctx.now) });
     } else {
       throw new FoldworkError(
         "illegal_transition",
@@ -154,8 +154,8 @@ export const repair = operation({
         { status: step.status },
       );
     }
-    await core.emit(await goOn(core, await loadJob(core.rows, id)));
-    return followUp(core, job);
+    await ctx.emit(await goOn(ctx, await loadJob(ctx.rows, id)));
+    return followUp(ctx, job);
   },
 });
 
@@ -180,9 +180,9 @@ function repairedUndo({ outcome, reason }: Repair): Amendment {
   return { undo: undos[outcome], attempts: 0, reason };
 }
 
-async function goOn(core: Core, job: Item): Promise<Decision> {
-  const { rows, now } = core;
-  const ending = await finishUnwinding(core, job);
+async function goOn(ctx: CommandContext, job: Item): Promise<Decision> {
+  const { rows, now } = ctx;
+  const ending = await finishUnwinding(ctx, job);
   if (ending.length > 0) return ending;
   if ((await stepsSince(rows, job.id)).some(needsRepair)) return [];
   return [
@@ -191,7 +191,7 @@ async function goOn(core: Core, job: Item): Promise<Decision> {
   ];
 }
 
-async function requireStep({ rows }: Core, id: string, name: string): Promise<JobStep> {
+async function requireStep({ rows }: CommandContext, id: string, name: string): Promise<JobStep> {
   const step = await loadStep(rows, id, name);
   if (step) return step;
   const message = `job ${quote(id)} has no step ${quote(name)} in its journal`;

@@ -4,7 +4,7 @@ import type { NewEvent } from "@foldwork/events";
 import { ItemReleased, JobDeclined, JobPrepared, type Json } from "@foldwork/events";
 import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
 import { collect, items } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { cut } from "../../kernel/uncertain.ts";
 import { followUp } from "../items/change.ts";
 import * as rules from "../items/rules.ts";
@@ -15,22 +15,22 @@ const prepared = ({ id }: Item, version: number, defaults?: Json): NewEvent =>
 
 /** `defaults` is what the input's schema filled in. */
 export async function prepare(
-  core: Core,
+  ctx: CommandContext,
   holder: Held,
   version: number,
   defaults: Json | undefined,
 ): Promise<void> {
-  await core.emit([prepared(await loadHeld(core, holder), version, defaults)]);
+  await ctx.emit([prepared(await loadHeld(ctx, holder), version, defaults)]);
 }
 
 /** Parks a job that names no version, until a worker finds that one of its own accepts the input. */
-export async function decline(core: Core, holder: Held, reason: string): Promise<void> {
-  const job = await loadHeld(core, holder);
-  await core.emit([
+export async function decline(ctx: CommandContext, holder: Held, reason: string): Promise<void> {
+  const job = await loadHeld(ctx, holder);
+  await ctx.emit([
     ItemReleased.of({ ...rules.facts(job), parkedUntil: null }),
     JobDeclined.of({ id: job.id, reason: cut(reason) }),
   ]);
-  await followUp(core, job);
+  await followUp(ctx, job);
 }
 
 /** The jobs that were declined after this `seq`, in that order. */
@@ -44,23 +44,27 @@ export function declinedJobs(
 }
 
 /** Cancels the declined jobs of a schedule whose target has changed, which would keep its next times from firing. */
-export async function cancelDeclined(core: Core, scheduleId: string): Promise<void> {
-  for (const { row } of await collect(declinedJobs(core.rows, "namespace", 0, core.faults))) {
+export async function cancelDeclined(ctx: CommandContext, scheduleId: string): Promise<void> {
+  for (const { row } of await collect(declinedJobs(ctx.rows, "namespace", 0, ctx.faults))) {
     if (row.scheduleId !== scheduleId) continue;
-    await core.emit(
+    await ctx.emit(
       rules.close(row, {
         status: "cancelled",
         reason: `its schedule has changed, and ${row.reason}`,
       }),
     );
-    await followUp(core, row);
+    await followUp(ctx, row);
   }
 }
 
 /** Gives a declined job this version, unless it has changed since it was read. */
-export async function accept(core: Core, { id, declined }: Item, version: number): Promise<void> {
-  const job = await core.rows.get(items, id);
+export async function accept(
+  ctx: CommandContext,
+  { id, declined }: Item,
+  version: number,
+): Promise<void> {
+  const job = await ctx.rows.get(items, id);
   if (!job || job.declined !== declined) return;
-  await core.emit([prepared(job, version)]);
-  await followUp(core, job);
+  await ctx.emit([prepared(job, version)]);
+  await followUp(ctx, job);
 }

@@ -1,5 +1,5 @@
 import type { Limit, Page, PageOptions } from "@foldwork/projections";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 
 /** What a limit applies to: a job, a group, or a job within a group. */
 export interface LimitTarget {

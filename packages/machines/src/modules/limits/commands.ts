@@ -1,7 +1,7 @@
 import { FoldworkError, field, LimitRemoved, LimitSet, sameJson } from "@foldwork/events";
 import { claimLimits, type Limit, limitSchema, noLimit } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { operation } from "../../kernel/operation.ts";
 import { recordCovered } from "./lanes.ts";
 import { nameOfLimit } from "./restraints.ts";
@@ -50,13 +50,13 @@ export const set = operation({
       "--job email --paused",
     ],
   },
-  async run(core, { job = null, group = null, ...patch }) {
-    const existing = await core.rows.get(claimLimits, [job, group]);
+  async run(ctx, { job = null, group = null, ...patch }) {
+    const existing = await ctx.rows.get(claimLimits, [job, group]);
     const before = existing ?? { ...noLimit, job, group };
     const { concurrency = before.concurrency, rate = before.rate, paused = before.paused } = patch;
     const limit = { job, group, concurrency, rate, paused: paused ?? false };
-    if (!existing && group?.endsWith("*")) await requireRoomForPattern(core);
-    if (!sameJson(limit, before)) await change(core, limit);
+    if (!existing && group?.endsWith("*")) await requireRoomForPattern(ctx);
+    if (!sameJson(limit, before)) await change(ctx, limit);
     return limit;
   },
 });
@@ -70,26 +70,26 @@ export const remove = operation({
   input: target,
   output: limitSchema,
   cli: { examples: ["--job email"] },
-  async run(core, { job = null, group = null }) {
-    const limit = await core.rows.get(claimLimits, [job, group]);
+  async run(ctx, { job = null, group = null }) {
+    const limit = await ctx.rows.get(claimLimits, [job, group]);
     if (!limit)
       throw new FoldworkError("not_found", `${nameOfLimit({ job, group })} does not exist`, {
         job,
         group,
       });
-    await change(core, { ...noLimit, job, group });
+    await change(ctx, { ...noLimit, job, group });
     return limit;
   },
 });
 
-async function change(core: Core, limit: Limit): Promise<void> {
+async function change(ctx: CommandContext, limit: Limit): Promise<void> {
   const { job, group } = limit;
   const isEmpty = sameJson(limit, { ...noLimit, job, group });
-  await core.emit([isEmpty ? LimitRemoved.of(limit) : LimitSet.of(limit)]);
-  if (group !== null) await recordCovered(core, group);
+  await ctx.emit([isEmpty ? LimitRemoved.of(limit) : LimitSet.of(limit)]);
+  if (group !== null) await recordCovered(ctx, group);
 }
 
-async function requireRoomForPattern({ rows }: Core): Promise<void> {
+async function requireRoomForPattern({ rows }: CommandContext): Promise<void> {
   if ((await rows.count(claimLimits, { index: "patterns" })) < mostPatterns) return;
   throw new FoldworkError(
     "limit_exceeded",

@@ -16,7 +16,7 @@ import {
   readyOrder,
   undoing,
 } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { covers, liftsAt, limitsOn, restraintsOn } from "./restraints.ts";
 
@@ -32,9 +32,9 @@ export class LaneChanges {
     if (!this.#touched.has(id)) this.#touched.set(id, { scope, lane, turn });
   }
 
-  async record(core: Core): Promise<void> {
+  async record(ctx: CommandContext): Promise<void> {
     for (const { scope, lane, turn } of this.#touched.values()) {
-      const scoped = core.within(scope);
+      const scoped = ctx.within(scope);
       await recordLane(scoped, lane, turn);
       // A group's limit is shared by all its lanes.
       const limits = await limitsOn(scoped.rows, lane);
@@ -46,29 +46,32 @@ export class LaneChanges {
 }
 
 /** After a change to a limit: looks again at each lane of the groups that it covers. */
-export function recordCovered(core: Core, pattern: string): Promise<void> {
-  if (!pattern.endsWith("*")) return recordGroups(core, { equals: [pattern] });
-  return recordGroups(core, { gte: pattern.slice(0, -1) }, (group) => covers(pattern, group));
+export function recordCovered(ctx: CommandContext, pattern: string): Promise<void> {
+  if (!pattern.endsWith("*")) return recordGroups(ctx, { equals: [pattern] });
+  return recordGroups(ctx, { gte: pattern.slice(0, -1) }, (group) => covers(pattern, group));
 }
 
 async function recordGroups(
-  core: Core,
+  ctx: CommandContext,
   range: Selection,
   within: (group: string) => boolean = () => true,
 ): Promise<void> {
-  for await (const { key } of core.rows.scan(lanes, { ...range, expected: 8 })) {
+  for await (const { key } of ctx.rows.scan(lanes, { ...range, expected: 8 })) {
     if (!within(key[0] ?? "")) return;
-    await recordLanes(core, key);
+    await recordLanes(ctx, key);
   }
 }
 
 /** Looks again at each lane of one row. */
-export async function recordLanes(core: Core, key: ReturnType<typeof lanesKey>): Promise<void> {
-  const row = await core.rows.get(lanes, key);
+export async function recordLanes(
+  ctx: CommandContext,
+  key: ReturnType<typeof lanesKey>,
+): Promise<void> {
+  const row = await ctx.rows.get(lanes, key);
   if (!row) return;
   const { group, requires, heads } = row;
   for (const job of heads.flatMap(successorsOf))
-    await recordLane(core, { job, group, requires }, false);
+    await recordLane(ctx, { job, group, requires }, false);
 }
 
 /** The lanes that a head's items may be in. Those of a lane of format 2 are now in two others. */
@@ -78,7 +81,11 @@ function successorsOf({ job }: Pick<LaneHead, "job">): (string | null)[] {
   return [job, own, own + undoing];
 }
 
-async function recordLane({ rows, emit }: Core, lane: Lane, turn: boolean): Promise<void> {
+async function recordLane(
+  { rows, emit }: CommandContext,
+  lane: Lane,
+  turn: boolean,
+): Promise<void> {
   const head = lane === plainLane ? null : await headOf(rows, lane);
   const known = (await rows.get(lanes, lanesKey(lane)))?.heads.find(({ job }) => job === lane.job);
   const isSame = (name: keyof NonNullable<typeof head>): boolean => known?.[name] === head?.[name];

@@ -13,7 +13,7 @@ import {
   rateUses,
   undoing,
 } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { noteChange } from "../../kernel/due.ts";
 
 /** A limit that has no room. */
@@ -122,7 +122,7 @@ const droppedPerClaim = 2;
 
 /** Counts a claim toward each rate that applies to it. */
 export async function useRates(
-  { rows, now, emit }: Core,
+  { rows, now, emit }: CommandContext,
   lane: Lane,
   token: number,
 ): Promise<void> {

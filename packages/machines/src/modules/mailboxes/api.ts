@@ -7,7 +7,7 @@ import type {
   ReachOptions,
   Signal,
 } from "@foldwork/projections";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type {
   ClaimOptions,
   FailOptions,

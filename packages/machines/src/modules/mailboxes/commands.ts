@@ -22,9 +22,9 @@ export const signal = operation({
   output: mailboxSchema,
   cli: { examples: ["agent:a --reason review --ref parser"] },
   reads: ({ target }) => [[mailboxes, target]],
-  async run(core, input) {
-    await core.emit(rules.signal(await core.rows.get(mailboxes, input.target), input));
-    return loadMailbox(core.rows, input.target);
+  async run(ctx, input) {
+    await ctx.emit(rules.signal(await ctx.rows.get(mailboxes, input.target), input));
+    return loadMailbox(ctx.rows, input.target);
   },
 });
 

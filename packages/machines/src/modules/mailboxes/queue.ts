@@ -48,7 +48,7 @@ const queue = defineQueue({
   address,
   output: mailboxSchema,
   claimed: claimedMailboxSchema,
-  load: (core, { target }) => loadMailbox(core.rows, target),
+  load: (ctx, { target }) => loadMailbox(ctx.rows, target),
   describe: rules.name,
   filter,
   ready: (rows, input, { expected, faults }) =>
@@ -71,8 +71,8 @@ const queue = defineQueue({
   facts: rules.facts,
   exhausted: (mailbox) => MailboxParked.of(mailbox),
   // One that was removed is given as it last stood.
-  after: async (core, before) => (await core.rows.get(mailboxes, before.target)) ?? before,
-  complete: (core, held): Promise<Mailbox> => complete.run(core, held),
+  after: async (ctx, before) => (await ctx.rows.get(mailboxes, before.target)) ?? before,
+  complete: (ctx, held): Promise<Mailbox> => complete.run(ctx, held),
 });
 
 export const { transition, renew, release, fail, adapter: mailboxQueue } = queue;
@@ -86,10 +86,10 @@ export const claim = operation({
   input: address.extend({ ...claimInput, retry }),
   output: claimedMailboxSchema.optional(),
   cli: { examples: ["agent:a --owner host:1 --lease 10m"] },
-  async run(core, input) {
-    const stored = await core.rows.get(mailboxes, input.target);
-    const mailbox = stored && (await queue.catchUp(core, stored));
-    return mailbox && hasWakeUp(mailbox) ? queue.claim(core, mailbox, input) : undefined;
+  async run(ctx, input) {
+    const stored = await ctx.rows.get(mailboxes, input.target);
+    const mailbox = stored && (await queue.catchUp(ctx, stored));
+    return mailbox && hasWakeUp(mailbox) ? queue.claim(ctx, mailbox, input) : undefined;
   },
 });
 
@@ -101,7 +101,7 @@ export const claimNext = operation({
   input: filter.extend(claimInput),
   output: claimedMailboxSchema.optional(),
   cli: { words: "mailbox claim" },
-  run: async (core, input) => (await queue.claimMany(core, input, 1))[0],
+  run: async (ctx, input) => (await queue.claimMany(ctx, input, 1))[0],
 });
 
 export const complete = transition(

@@ -10,7 +10,7 @@ import {
   quote,
 } from "@foldwork/events";
 import type { Mailbox, Signal } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { requireLease, type TokenOptions } from "../../kernel/lease.ts";
 
 export function signal(

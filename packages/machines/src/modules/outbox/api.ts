@@ -1,6 +1,6 @@
 import type { JsonInput, RetryPolicy, TaskStatus, TaskTarget } from "@foldwork/events";
 import type { ClaimedTask, Page, ReachOptions, Task } from "@foldwork/projections";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type {
   BatchOptions,
   FailOptions,

@@ -8,7 +8,7 @@ import {
   tasks,
 } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { newKey } from "../../kernel/ids.ts";
 import { operation } from "../../kernel/operation.ts";
 import { type Affected, affected, pruneInput, pruneRows } from "../../kernel/prune.ts";
@@ -33,15 +33,15 @@ const newTask = z.strictObject({
 });
 
 async function add(
-  core: Core,
+  ctx: CommandContext,
   input: z.output<typeof newTask>,
 ): Promise<{ readonly task: Task; readonly created: boolean }> {
-  const key = input.key ?? (await newKey(core, tasks));
-  const known = await core.rows.get(tasks, key);
+  const key = input.key ?? (await newKey(ctx, tasks));
+  const known = await ctx.rows.get(tasks, key);
   if (known) return { task: known, created: false };
-  const held = (await headOfLane(core.rows, input)) !== undefined;
-  await core.emit([OutboxEnqueued.of({ ...input, key, held })]);
-  return { task: await loadTask(core.rows, key), created: true };
+  const held = (await headOfLane(ctx.rows, input)) !== undefined;
+  await ctx.emit([OutboxEnqueued.of({ ...input, key, held })]);
+  return { task: await loadTask(ctx.rows, key), created: true };
 }
 
 export const enqueue = operation({
@@ -53,7 +53,7 @@ export const enqueue = operation({
   input: newTask,
   output: taskSchema,
   cli: { examples: [`--target '{"backend":"mail"}' --payload '{"to":"ada"}'`] },
-  run: async (core, input): Promise<Task> => (await add(core, input)).task,
+  run: async (ctx, input): Promise<Task> => (await add(ctx, input)).task,
 });
 
 export const enqueueIfAbsent = operation({
@@ -88,14 +88,14 @@ export const requeue = operation({
     ),
   output: affected,
   cli: { positionals: ["key"], examples: ["search/7/0", "--backend search"] },
-  run: (core, input) =>
-    inEachScope(core, input, async (scoped) => {
+  run: (ctx, input) =>
+    inEachScope(ctx, input, async (scoped) => {
       const dead =
         input.key === undefined
           ? scoped.rows.scan(tasks, {
               index: "status",
               equals: ["dead_letter"],
-              faults: core.faults,
+              faults: ctx.faults,
             })
           : [{ row: await loadTask(scoped.rows, input.key) }];
       let count = 0;
@@ -116,8 +116,8 @@ export const prune = operation({
   input: pruneInput.extend(field.reach),
   output: affected,
   cli: { examples: ["--before -30d"] },
-  run: (core, input) =>
-    inEachScope(core, input, (scoped) => {
+  run: (ctx, input) =>
+    inEachScope(ctx, input, (scoped) => {
       const settled = ["completed", "discarded"].map((status) =>
         scoped.rows.scan(tasks, { index: "status", equals: [status], lt: input.before }),
       );
@@ -126,14 +126,14 @@ export const prune = operation({
 });
 
 async function inEachScope(
-  core: Core,
+  ctx: CommandContext,
   options: ReachOptions,
-  run: (scoped: Core) => Promise<Affected>,
+  run: (scoped: CommandContext) => Promise<Affected>,
 ): Promise<Affected> {
-  const reach = reachOf(core.rows, options);
-  if (reach === "namespace") return run(core);
+  const reach = reachOf(ctx.rows, options);
+  if (reach === "namespace") return run(ctx);
   let count = 0;
-  for await (const scope of core.rows.scopes(tasks, reach, "namespace"))
-    count += (await run(core.within(scope))).count;
+  for await (const scope of ctx.rows.scopes(tasks, reach, "namespace"))
+    count += (await run(ctx.within(scope))).count;
   return { count };
 }

@@ -3,7 +3,7 @@
 import { OutboxReady, OutboxStalled } from "@foldwork/events";
 import type { Hit, Reach, RowFault, Rows, Task } from "@foldwork/projections";
 import { stalledTasks, taskLaneOf, tasks } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { isolated } from "../../kernel/faults.ts";
 
@@ -20,21 +20,21 @@ export async function headOfLane(
 }
 
 /** Lets the task behind a settled one go. If that fails, the settled one is not undone for it. */
-export async function advanceLane(core: Core, settled: Task): Promise<void> {
-  const key = await headOfLane(core.rows, settled);
+export async function advanceLane(ctx: CommandContext, settled: Task): Promise<void> {
+  const key = await headOfLane(ctx.rows, settled);
   if (key === undefined) return;
-  const { head } = core.rows.source;
-  await isolated(core, settled, (scoped) => scoped.emit([OutboxReady.of({ key })]));
-  if (core.rows.source.head === head) await core.emit([OutboxStalled.of({ key, stalled: true })]);
+  const { head } = ctx.rows.source;
+  await isolated(ctx, settled, (scoped) => scoped.emit([OutboxReady.of({ key })]));
+  if (ctx.rows.source.head === head) await ctx.emit([OutboxStalled.of({ key, stalled: true })]);
 }
 
 export function stalledIn(rows: Rows, reach: Reach): AsyncIterable<Hit<unknown, string>> {
   return rows.scan(stalledTasks, { reach, expected: 1, faults: [] });
 }
 
-export async function resumeStalled(core: Core, reach: Reach): Promise<void> {
-  for await (const { key, ...scope } of stalledIn(core.rows, reach)) {
-    await isolated(core, scope, async ({ rows, emit }) => {
+export async function resumeStalled(ctx: CommandContext, reach: Reach): Promise<void> {
+  for await (const { key, ...scope } of stalledIn(ctx.rows, reach)) {
+    await isolated(ctx, scope, async ({ rows, emit }) => {
       if ((await rows.get(tasks, key))?.held) await emit([OutboxReady.of({ key })]);
       await emit([OutboxStalled.of({ key, stalled: false })]);
     });

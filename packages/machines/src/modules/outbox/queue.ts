@@ -24,7 +24,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { found } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { defineQueue } from "../../kernel/define-queue.ts";
 import { first } from "../../kernel/due.ts";
 import { batchInput, tokenInput } from "../../kernel/lease.ts";
@@ -55,7 +55,7 @@ const queue = defineQueue({
   address,
   output: taskSchema,
   claimed: claimedTaskSchema,
-  load: (core, { key }) => loadTask(core.rows, key),
+  load: (ctx, { key }) => loadTask(ctx.rows, key),
   describe: rules.name,
   filter,
   ready(rows, input, { expected, faults }) {
@@ -82,12 +82,12 @@ const queue = defineQueue({
   },
   facts: ({ key }) => ({ key }),
   exhausted: (task) => OutboxDeadLettered.of(task),
-  async after(core, { key }) {
-    const task = await loadTask(core.rows, key);
-    if (task.settledAt !== null) await advanceLane(core, task);
+  async after(ctx, { key }) {
+    const task = await loadTask(ctx.rows, key);
+    if (task.settledAt !== null) await advanceLane(ctx, task);
     return task;
   },
-  complete: (core, held): Promise<Task> => complete.run(core, held),
+  complete: (ctx, held): Promise<Task> => complete.run(ctx, held),
   chores: {
     areDue: async (rows, reach) => (await first(stalledIn(rows, reach))) !== undefined,
     run: resumeStalled,
@@ -103,7 +103,7 @@ export const claim = operation({
   summary: "Take the oldest tasks that may be delivered, each under a lease of its own",
   input: filter.extend(batchInput),
   output: z.array(claimedTaskSchema),
-  run: (core, input): Promise<readonly ClaimedTask[]> => queue.claimMany(core, input, input.limit),
+  run: (ctx, input): Promise<readonly ClaimedTask[]> => queue.claimMany(ctx, input, input.limit),
 });
 
 export const complete = transition(
@@ -115,11 +115,11 @@ export const complete = transition(
 );
 
 /** Discards a task that has not settled, whatever its status, and lets the tasks behind it go. */
-export async function abandonTask(core: Core, key: string, reason: string): Promise<void> {
-  const { lease } = await loadTask(core.rows, key);
-  await core.emit([
+export async function abandonTask(ctx: CommandContext, key: string, reason: string): Promise<void> {
+  const { lease } = await loadTask(ctx.rows, key);
+  await ctx.emit([
     ...(lease ? [OutboxReleased.of({ key })] : []),
     OutboxDiscarded.of({ key, reason }),
   ]);
-  await advanceLane(core, await loadTask(core.rows, key));
+  await advanceLane(ctx, await loadTask(ctx.rows, key));
 }

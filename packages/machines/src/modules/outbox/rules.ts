@@ -1,7 +1,7 @@
 import { OutboxCompleted, OutboxDiscarded, OutboxRequeued, quote } from "@foldwork/events";
 import type { Task } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { requireLease, type TokenOptions } from "../../kernel/lease.ts";
 import type { TaskSelection } from "./api.ts";
 

@@ -9,7 +9,7 @@ import type {
   TupleOf,
 } from "@foldwork/projections";
 import type { RevisionOptions } from "../../kernel/checks.ts";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 
 /** Says whose record is meant. Ids and their numbers count within a parent. */
 export interface ParentOptions {

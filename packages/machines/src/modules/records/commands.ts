@@ -22,7 +22,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { type RevisionOptions, requireRevision } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { type Operation, operation } from "../../kernel/operation.ts";
 import { loadItem } from "../items/change.ts";
@@ -67,12 +67,12 @@ export function recordCommands(family: Family): Record<string, Operation> {
       }),
       check,
       output: recordSchema,
-      async run(core, input) {
+      async run(ctx, input) {
         const record = {
           ...input,
-          id: input.id ?? (await nextId(core.rows, family, input.parent)),
+          id: input.id ?? (await nextId(ctx.rows, family, input.parent)),
         };
-        if (!(await load(core.rows, family, record))) return write(core, family, record, undefined);
+        if (!(await load(ctx.rows, family, record))) return write(ctx, family, record, undefined);
         const message = `${rules.name(family.name, record)} already exists`;
         throw new FoldworkError("conflict", message, { id: record.id });
       },
@@ -85,10 +85,10 @@ export function recordCommands(family: Family): Record<string, Operation> {
       input: subject.extend({ data, ...times }),
       check,
       output: z.object({ record: recordSchema, created: z.boolean() }),
-      async run(core, input) {
-        const existing = await load(core.rows, family, input);
+      async run(ctx, input) {
+        const existing = await load(ctx.rows, family, input);
         return {
-          record: existing ?? (await write(core, family, input, undefined)),
+          record: existing ?? (await write(ctx, family, input, undefined)),
           created: !existing,
         };
       },
@@ -99,11 +99,11 @@ export function recordCommands(family: Family): Record<string, Operation> {
       summary: "Take the next numbered id, for a record that is made later",
       input: parentInput,
       output: z.string(),
-      async run(core, { parent }) {
+      async run(ctx, { parent }) {
         requireParent(family, parent);
-        await ownerOf(core.rows, family, parent);
-        const id = await nextId(core.rows, family, parent);
-        await core.emit([RecordReserved.of({ family: family.name, parent, id })]);
+        await ownerOf(ctx.rows, family, parent);
+        const id = await nextId(ctx.rows, family, parent);
+        await ctx.emit([RecordReserved.of({ family: family.name, parent, id })]);
         return id;
       },
     }),
@@ -116,7 +116,7 @@ export function recordCommands(family: Family): Record<string, Operation> {
       check,
       output: recordSchema,
       reads,
-      run: async (core, input) => write(core, family, input, await load(core.rows, family, input)),
+      run: async (ctx, input) => write(ctx, family, input, await load(ctx.rows, family, input)),
     }),
     patch: operation({
       ...common,
@@ -126,10 +126,10 @@ export function recordCommands(family: Family): Record<string, Operation> {
       input: patchInput,
       output: z.object({ record: recordSchema, unchanged: z.boolean() }),
       reads,
-      async run(core, input) {
-        const existing = await loadExisting(core.rows, family, input);
+      async run(ctx, input) {
+        const existing = await loadExisting(ctx.rows, family, input);
         const data = checked(family, { ...Object(existing.data), ...Object(input.changes) });
-        const record = await write(core, family, { ...input, data }, existing);
+        const record = await write(ctx, family, { ...input, data }, existing);
         return { record, unchanged: record.revision === existing.revision };
       },
     }),
@@ -141,14 +141,14 @@ export function recordCommands(family: Family): Record<string, Operation> {
       input: subject,
       output: recordSchema,
       reads,
-      async run(core, input) {
-        const record = await loadExisting(core.rows, family, input);
+      async run(ctx, input) {
+        const record = await loadExisting(ctx.rows, family, input);
         const end = endOf(family, record);
         const link = await first(
-          core.rows.scan(recordLinks, { equals: [endDigest(end)], expected: 1 }),
+          ctx.rows.scan(recordLinks, { equals: [endDigest(end)], expected: 1 }),
         );
-        await core.emit(rules.remove(family, record, link?.row.from));
-        await core.emit(rules.relink(end, await linksFrom(core.rows, end), []));
+        await ctx.emit(rules.remove(family, record, link?.row.from));
+        await ctx.emit(rules.relink(end, await linksFrom(ctx.rows, end), []));
         return record;
       },
     }),
@@ -194,23 +194,23 @@ async function loadExisting(rows: Rows, family: Family, input: Subject): Promise
 }
 
 async function write(
-  core: Core,
+  ctx: CommandContext,
   family: Family,
   input: Write,
   existing: StoredRecord | undefined,
 ): Promise<StoredRecord> {
-  const { rows } = core;
+  const { rows } = ctx;
   const { id, parent, data, createdAt, updatedAt } = input;
   if (updatedAt !== undefined && (createdAt === undefined || updatedAt < createdAt))
     throw new FoldworkError("invalid_input", "updatedAt: needs a createdAt that is no later");
   const decision = rules.write(family, input, data, existing);
   if (existing && decision.length === 0) return existing;
   const owner = await ownerOf(rows, family, parent);
-  await core.emit(decision);
+  await ctx.emit(decision);
   if (owner.length > 0 || family.references.length > 0) {
     const end = endOf(family, { id, parent });
     const before = existing ? await linksFrom(rows, end) : [];
-    await core.emit(
+    await ctx.emit(
       rules.relink(end, before, [...owner, ...(await resolve(rows, family, parent, data))]),
     );
   }

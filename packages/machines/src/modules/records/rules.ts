@@ -10,7 +10,7 @@ import {
   sameJson,
 } from "@foldwork/events";
 import { endDigest, type StoredRecord } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import type { Family } from "./define.ts";
 
 export function write(

@@ -13,7 +13,7 @@ import {
 } from "@foldwork/events";
 import type { RecordedRequest, Rows } from "@foldwork/projections";
 import { requests, wideRequestScope } from "@foldwork/projections";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 
 /** Even if each character takes six bytes once escaped, a part fits an event. */
 const partChars = 170_000;

@@ -8,7 +8,7 @@ import type {
   StepDefinition,
   StepState,
 } from "@foldwork/projections";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type {
   ClaimOptions,
   ReleaseOptions,

@@ -18,14 +18,14 @@ import {
 } from "@foldwork/events";
 import type { Attempt, Rows, Run, StepDefinition, StepState, Unit } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { retryTime } from "../../kernel/retry.ts";
 import type { Repair } from "../../kernel/uncertain.ts";
 import { mayRepeat } from "../../kernel/uncertain.ts";
 import type { Observation } from "./inputs.ts";
 
 /** How an attempt ends. */
-export interface Ending {
+export interface AttemptEnding {
   readonly status: AttemptEnd;
   readonly output: Json;
   readonly reason: string | null;
@@ -109,7 +109,7 @@ export function recordReceipt(attempt: Attempt, receipt: Json): Decision {
 /** Holds a pushed output back for `validate`. `pushed` is one that was pushed before. */
 export function push(
   attempt: Attempt,
-  ending: Ending,
+  ending: AttemptEnding,
   pushed: { output: Json } | undefined,
 ): Decision {
   const { run, dispatchId } = attempt;
@@ -139,7 +139,7 @@ export function progress(attempt: Attempt, seen: Observation): Decision {
 }
 
 /** How an observation ends the attempt, if it does. */
-export function endingOf(attempt: Attempt, seen: Observation): Ending | undefined {
+export function endingOf(attempt: Attempt, seen: Observation): AttemptEnding | undefined {
   const reason = ("reason" in seen ? seen.reason : null) ?? null;
   const ending = { output: null, reason, repaired: false, again: "never" } as const;
   switch (seen.kind) {
@@ -161,7 +161,7 @@ export function endingOf(attempt: Attempt, seen: Observation): Ending | undefine
   }
 }
 
-export function requireAgreement(settled: Attempt, { status, output }: Ending): void {
+export function requireAgreement(settled: Attempt, { status, output }: AttemptEnding): void {
   if (settled.status === status && isDeepStrictEqual(settled.output, output)) return;
   const claim = settled.status === status ? "with another output" : `and cannot now be ${status}`;
   throw new FoldworkError(
@@ -174,7 +174,7 @@ export function requireAgreement(settled: Attempt, { status, output }: Ending): 
   );
 }
 
-export function repair(attempt: Attempt, word: Repair): Ending {
+export function repair(attempt: Attempt, word: Repair): AttemptEnding {
   requireStatus(name(attempt), attempt.status, "repair it", "repair_required");
   const ending = { output: null, reason: word.reason, repaired: true, again: "never" } as const;
   if (word.outcome === "succeeded") {
@@ -195,7 +195,7 @@ export type Fate =
 /** What becomes of a step or a member once its attempt has settled. `state` has counted that. */
 export function fateOf(
   attempt: Attempt,
-  { status, reason, again }: Ending,
+  { status, reason, again }: AttemptEnding,
   of: { run: Run; state: StepState; definition: StepDefinition; now: string },
 ): Fate {
   if (status === "succeeded") return { close: status, reason: null };

@@ -13,7 +13,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { requireRevision } from "../../kernel/checks.ts";
-import { bulkSize, type Core } from "../../kernel/core.ts";
+import { bulkSize, type CommandContext } from "../../kernel/command-context.ts";
 import { newId } from "../../kernel/ids.ts";
 import { tokenInput } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
@@ -34,20 +34,20 @@ export const start = operation({
   output: runSchema,
   cli: { examples: [`--id release --steps '[{"id":"build","effect":"read_only"}]'`] },
   isBulk: ({ steps }) => inputs.sizeOf(steps) > bulkSize,
-  async run(core, { id: given, steps, ...settings }): Promise<Run> {
-    const id = given ?? newId(core);
-    if (await core.rows.get(runs, id)) {
+  async run(ctx, { id: given, steps, ...settings }): Promise<Run> {
+    const id = given ?? newId(ctx);
+    if (await ctx.rows.get(runs, id)) {
       const message = `${rules.name({ id })} exists; use another id, or a requestId to start it once`;
       throw new FoldworkError("conflict", message, { id });
     }
-    await core.emit([
+    await ctx.emit([
       RunStarted.of({
         run: id,
         ...settings,
-        salt: given === undefined ? undefined : saltOf(core, steps),
+        salt: given === undefined ? undefined : saltOf(ctx, steps),
       }),
     ]);
-    return changeGraph(core, await loadRun(core.rows, id), { add: steps, remove: [], rewire: [] });
+    return changeGraph(ctx, await loadRun(ctx.rows, id), { add: steps, remove: [], rewire: [] });
   },
 });
 
@@ -61,13 +61,13 @@ export const edit = operation({
   input: inputs.runEdit,
   output: runSchema,
   isBulk: ({ add }) => inputs.sizeOf(add) > bulkSize,
-  async run(core, { id, expectedGraphRevision, ...change }): Promise<Run> {
-    const run = await loadRun(core.rows, id);
+  async run(ctx, { id, expectedGraphRevision, ...change }): Promise<Run> {
+    const run = await loadRun(ctx.rows, id);
     rules.requireSteerable(run, "edit it");
     requireRevision(`the graph of ${rules.name(run)}`, run.graphRevision, expectedGraphRevision);
     if (Object.values(change).every((list) => list.length === 0)) return run;
-    await core.emit([RunEdited.of({ run: id, graphRevision: run.graphRevision + 1 })]);
-    return changeGraph(core, run, change);
+    await ctx.emit([RunEdited.of({ run: id, graphRevision: run.graphRevision + 1 })]);
+    return changeGraph(ctx, run, change);
   },
 });
 
@@ -91,11 +91,11 @@ export const cancel = operation({
   args: ["id"],
   input: inputs.address.extend(withReason),
   output: runSchema,
-  async run(core, { id, reason = null }): Promise<Run> {
-    const run = await loadRun(core.rows, id);
+  async run(ctx, { id, reason = null }): Promise<Run> {
+    const run = await loadRun(ctx.rows, id);
     if (run.status === "cancelled") return run;
     rules.requireOpen(run, "cancel it");
-    const flow = new Flow(core, id);
+    const flow = new Flow(ctx, id);
     await flow.stop("cancelled", reason);
     return flow.finish();
   },
@@ -116,11 +116,11 @@ export const repair = operation({
       `DISPATCH_ID --outcome succeeded --output '{"version":7}' --reason "it is live"`,
     ],
   },
-  async run(core, word): Promise<Attempt> {
-    const attempt = await loadAttempt(core.rows, word.dispatchId);
+  async run(ctx, word): Promise<Attempt> {
+    const attempt = await loadAttempt(ctx.rows, word.dispatchId);
     if (word.outcome === "succeeded") inputs.checkOutput(word.output);
-    await settle(core, attempt, attemptRules.repair(attempt, word));
-    return loadAttempt(core.rows, word.dispatchId);
+    await settle(ctx, attempt, attemptRules.repair(attempt, word));
+    return loadAttempt(ctx.rows, word.dispatchId);
   },
 });
 
@@ -136,12 +136,12 @@ export const recordReceipt = operation({
   input: answer.extend({ receipt: field.json }),
   output: attemptSchema,
   cli: { examples: [`DISPATCH_ID '{"job":7}'`] },
-  async run(core, { dispatchId, token, receipt }): Promise<Attempt> {
+  async run(ctx, { dispatchId, token, receipt }): Promise<Attempt> {
     const valid = inputs.checkReceipt(receipt);
-    const attempt = await loadAttempt(core.rows, dispatchId);
-    if (token !== undefined) rules.leaseOf(await loadRun(core.rows, attempt.run), { token });
-    await core.emit(attemptRules.recordReceipt(attempt, valid));
-    return loadAttempt(core.rows, dispatchId);
+    const attempt = await loadAttempt(ctx.rows, dispatchId);
+    if (token !== undefined) rules.leaseOf(await loadRun(ctx.rows, attempt.run), { token });
+    await ctx.emit(attemptRules.recordReceipt(attempt, valid));
+    return loadAttempt(ctx.rows, dispatchId);
   },
 });
 
@@ -170,17 +170,17 @@ export const observe = operation({
     attempt: attemptSchema,
   }),
   cli: { examples: [`DISPATCH_ID '{"kind":"succeeded","output":7}'`] },
-  run: (core, input) =>
-    recordObservation(core, input, input.token === undefined ? "pushed" : "checked"),
+  run: (ctx, input) =>
+    recordObservation(ctx, input, input.token === undefined ? "pushed" : "checked"),
 });
 
 /** A coordinator has `checked` its output with the executor's `validate`. Whoever pushes one has not. */
 export async function recordObservation(
-  core: Core,
+  ctx: CommandContext,
   { dispatchId, token, graphRevision, receipt, observation }: z.output<typeof observeInput>,
   source: "pushed" | "checked",
 ): Promise<Observed> {
-  const { rows } = core;
+  const { rows } = ctx;
   const before = await loadAttempt(rows, dispatchId);
   const run = await loadRun(rows, before.run);
   if (token !== undefined) rules.leaseOf(run, { token });
@@ -189,23 +189,27 @@ export async function recordObservation(
   }
   const { head } = rows.source;
   if (receipt !== undefined) {
-    await core.emit(attemptRules.recordReceipt(before, inputs.checkReceipt(receipt)));
+    await ctx.emit(attemptRules.recordReceipt(before, inputs.checkReceipt(receipt)));
   }
   const attempt = await loadAttempt(rows, dispatchId);
   const ending = attemptRules.endingOf(attempt, observation);
   const unchecked = source === "pushed" && attempt.validated;
   const pushed = unchecked ? await rows.get(pushedOutputs, dispatchId) : undefined;
   const held = pushed || (unchecked && ending?.status === "succeeded" && !attempt.settledAt);
-  if (!ending) await core.emit(pushed ? [] : attemptRules.progress(attempt, observation));
-  else if (held) await core.emit(attemptRules.push(attempt, ending, pushed));
+  if (!ending) await ctx.emit(pushed ? [] : attemptRules.progress(attempt, observation));
+  else if (held) await ctx.emit(attemptRules.push(attempt, ending, pushed));
   else if (attempt.settledAt) attemptRules.requireAgreement(attempt, ending);
-  else await settle(core, attempt, ending);
+  else await settle(ctx, attempt, ending);
   const outcome = rows.source.head > head ? "recorded" : "unchanged";
   return { outcome, attempt: await loadAttempt(rows, dispatchId) };
 }
 
-async function settle(core: Core, attempt: Attempt, ending: attemptRules.Ending): Promise<void> {
-  const flow = new Flow(core, attempt.run);
+async function settle(
+  ctx: CommandContext,
+  attempt: Attempt,
+  ending: attemptRules.AttemptEnding,
+): Promise<void> {
+  const flow = new Flow(ctx, attempt.run);
   await flow.settle(attempt, ending);
   await flow.finish();
 }
@@ -214,6 +218,6 @@ async function settle(core: Core, attempt: Attempt, ending: attemptRules.Ending)
  * A caller's id may have been used for another run, one that was removed or that the store lost in a
  * failover. The salt sets this run's dispatch ids apart, unless it is that lost run begun again.
  */
-function saltOf({ salt }: Core, steps: unknown): number {
+function saltOf({ salt }: CommandContext, steps: unknown): number {
   return Number.parseInt(hash("sha256", JSON.stringify([salt, steps])).slice(0, 12), 16);
 }

@@ -17,7 +17,7 @@ import {
   type StepState,
   stepStates,
 } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first, mostDue } from "../../kernel/due.ts";
 import type { Terms } from "./attempt-rules.ts";
 import { dispatchIdOf, endingOf, prepare, progress, timedOut, unitOf } from "./attempt-rules.ts";
@@ -36,21 +36,21 @@ import { freeSlots } from "./rules.ts";
 
 /** Prepares attempts in order. Steps that were blocked go first, as they have waited longest. */
 export async function prepareAttempts(
-  core: Core,
+  ctx: CommandContext,
   run: Run,
   limit: number,
   terms: Terms = {},
 ): Promise<StepRequest[]> {
-  const { rows, now } = core;
+  const { rows, now } = ctx;
   const most = Math.min(limit, freeSlots(run));
   const requests: StepRequest[] = [];
   if (most <= 0) return requests;
   const retries = rows.scan(stepStates, { index: "retry", equals: [run.id], lte: now });
-  await core.emit(
+  await ctx.emit(
     (await collect(retries, mostDue)).map(({ row }) => RunStepRequeued.of(unitOf(row))),
   );
   for await (const step of candidates(rows, run)) {
-    const request = await start(core, step, { ...terms, salt: run.salt });
+    const request = await start(ctx, step, { ...terms, salt: run.salt });
     if (request && requests.push(request) === most) break;
   }
   return requests;
@@ -73,7 +73,7 @@ async function* candidates(rows: Rows, run: Run): AsyncGenerator<StepState, void
 }
 
 async function start(
-  { rows, emit }: Core,
+  { rows, emit }: CommandContext,
   step: StepState,
   terms: Terms,
 ): Promise<StepRequest | undefined> {
@@ -92,7 +92,11 @@ async function start(
 }
 
 /** The cursor moves before the executor is asked, so an attempt that kills its coordinator starves none. */
-export async function nextPage({ rows, emit }: Core, run: Run, limit: number): Promise<Attempt[]> {
+export async function nextPage(
+  { rows, emit }: CommandContext,
+  run: Run,
+  limit: number,
+): Promise<Attempt[]> {
   const range = { index: "open", equals: [run.id, false], expected: limit + 1 };
   const page = new Map<string, Attempt>();
   for (const bound of run.cursor === null ? [{}] : [{ gt: run.cursor }, { lte: run.cursor }]) {
@@ -119,8 +123,8 @@ export const restMs = 5000;
 export const noOutlook: Outlook = { ready: false, wakeAt: null, waitsFor: [] };
 
 /** Ends the attempts whose time is up, and gives them. */
-export async function endOverdue(core: Core, run: string): Promise<Attempt[]> {
-  const { rows, now } = core;
+export async function endOverdue(ctx: CommandContext, run: string): Promise<Attempt[]> {
+  const { rows, now } = ctx;
   const overdue: Attempt[] = [];
   for (const { key } of await collect(
     rows.scan(deadlines, { index: "run", equals: [run], lte: now }),
@@ -128,9 +132,9 @@ export async function endOverdue(core: Core, run: string): Promise<Attempt[]> {
     const attempt = await loadAttempt(rows, key);
     const seen = timedOut(attempt);
     const ending = endingOf(attempt, seen);
-    const flow = new Flow(core, run);
+    const flow = new Flow(ctx, run);
     if (ending) await flow.settle(attempt, ending);
-    else await core.emit(progress(attempt, seen));
+    else await ctx.emit(progress(attempt, seen));
     await flow.finish();
     overdue.push(attempt);
   }

@@ -26,10 +26,10 @@ import {
   type StepState,
   type Unit,
 } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { keysPerEvent } from "../../kernel/prune.ts";
-import { type Ending, fateOf, unitOf } from "./attempt-rules.ts";
+import { type AttemptEnding, fateOf, unitOf } from "./attempt-rules.ts";
 import { runLimits } from "./inputs.ts";
 import {
   dependentsOf,
@@ -47,19 +47,19 @@ const waiting = ["pending", "retrying"] as const;
 
 /** One command's changes to one run. Steps that end are queued, so a long chain needs no deep stack. */
 export class Flow {
-  readonly #core: Core;
+  readonly #ctx: CommandContext;
   readonly #rows: Rows;
   readonly #id: string;
   readonly #closed: StepState[] = [];
 
-  constructor(core: Core, run: string) {
-    this.#core = core;
-    this.#rows = core.rows;
+  constructor(ctx: CommandContext, run: string) {
+    this.#ctx = ctx;
+    this.#rows = ctx.rows;
     this.#id = run;
   }
 
-  async settle(attempt: Attempt, ending: Ending): Promise<void> {
-    const { emit, now } = this.#core;
+  async settle(attempt: Attempt, ending: AttemptEnding): Promise<void> {
+    const { emit, now } = this.#ctx;
     const { again, ...told } = ending;
     const unit = unitOf(attempt);
     await emit([RunAttemptSettled.of({ ...unit, dispatchId: attempt.dispatchId, ...told })]);
@@ -87,8 +87,8 @@ export class Flow {
     const run = await this.#run();
     if (run.stopping) return;
     const of = { run: this.#id };
-    if (run.pause) await this.#core.emit([RunResumed.of(of)]);
-    await this.#core.emit([RunStopping.of({ ...of, status, reason })]);
+    if (run.pause) await this.#ctx.emit([RunResumed.of(of)]);
+    await this.#ctx.emit([RunStopping.of({ ...of, status, reason })]);
     await this.#cancelAttempts();
     for (const state of await collect(statesOf(this.#rows, of, [...waiting, "running"]))) {
       if (state.status === "running") await this.#halt(state);
@@ -108,7 +108,7 @@ export class Flow {
 
   async addMembers(step: string, items: readonly Json[]): Promise<void> {
     const run = this.#id;
-    await this.#core.emit(
+    await this.#ctx.emit(
       items.map((item, member) => RunMemberAdded.of({ run, step, member, item })),
     );
   }
@@ -134,12 +134,12 @@ export class Flow {
   async finish(): Promise<Run> {
     // The loop also meets those that are added while it runs.
     for (const state of this.#closed) await this.#passOn(state);
-    await this.#core.emit(closeIfDone(await this.#run()));
+    await this.#ctx.emit(closeIfDone(await this.#run()));
     return this.#run();
   }
 
   async #close(state: StepState, status: StepEnd, reason: string | null): Promise<void> {
-    await this.#core.emit([RunStepClosed.of({ ...unitOf(state), status, reason })]);
+    await this.#ctx.emit([RunStepClosed.of({ ...unitOf(state), status, reason })]);
     if (state.member !== null) return this.#memberClosed(state, status, reason);
     this.#closed.push({ ...state, status, reason });
     if (state.fanOut?.unfinished) await this.#skipMembers(state);
@@ -167,7 +167,7 @@ export class Flow {
   async #skipMembers(step: Unit): Promise<void> {
     const members = await collect(statesOf(this.#rows, step, waiting));
     const skipped = { status: "skipped", reason: null } as const;
-    await this.#core.emit(members.map((one) => RunStepClosed.of({ ...unitOf(one), ...skipped })));
+    await this.#ctx.emit(members.map((one) => RunStepClosed.of({ ...unitOf(one), ...skipped })));
   }
 
   async #closeFanOut(unit: Unit): Promise<void> {
@@ -189,7 +189,7 @@ export class Flow {
     if (status === "succeeded") {
       for (let at = 0; at < dependents.length; at += keysPerEvent) {
         const some = dependents.slice(at, at + keysPerEvent);
-        await this.#core.emit([RunNeedMet.of({ run, step, dependents: some })]);
+        await this.#ctx.emit([RunNeedMet.of({ run, step, dependents: some })]);
       }
       for (const dependent of dependents) await this.open(dependent);
       return;
@@ -203,7 +203,7 @@ export class Flow {
   async #cancelAttempts(step?: string): Promise<void> {
     const open = await collect(openAttempts(this.#rows, this.#id));
     const wanted = open.filter((one) => !one.cancelRequested && one.step === (step ?? one.step));
-    await this.#core.emit(
+    await this.#ctx.emit(
       wanted.map(({ run, dispatchId }) => RunCancelRequested.of({ run, dispatchId })),
     );
   }

@@ -3,7 +3,7 @@
 import { FoldworkError, quote, RunStepAdded, RunStepRewired } from "@foldwork/events";
 import { isFinished, type Rows, type Run, type StepState, stepStates } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { Flow, unmet } from "./flow.ts";
 import { type GraphChange, runLimits, sizeOf } from "./inputs.ts";
 import { dependentsOf, loadDefinition, loadState, stepOf } from "./load.ts";
@@ -11,8 +11,12 @@ import { dependentsOf, loadDefinition, loadState, stepOf } from "./load.ts";
 /** The needs that each added or rewired step is to have. */
 type Wiring = ReadonlyMap<string, readonly string[]>;
 
-export async function changeGraph(core: Core, run: Run, change: GraphChange): Promise<Run> {
-  const { rows, emit } = core;
+export async function changeGraph(
+  ctx: CommandContext,
+  run: Run,
+  change: GraphChange,
+): Promise<Run> {
+  const { rows, emit } = ctx;
   requireRoom(run, change);
   const wiring = await wiringOf(rows, run, change);
   const known = await knownNeeds(rows, run, change, wiring);
@@ -22,7 +26,7 @@ export async function changeGraph(core: Core, run: Run, change: GraphChange): Pr
     return { needs, waiting: needs.filter((id) => known.get(id)?.status !== "succeeded").length };
   };
 
-  const flow = new Flow(core, run.id);
+  const flow = new Flow(ctx, run.id);
   for (const {
     id: step,
     fanOut: given,

@@ -44,10 +44,10 @@ export const transition = transitionsOn({
   address,
   output: runSchema,
   reads: ({ id }) => [[runs, id]],
-  load: (core, { id }) => loadRun(core.rows, id),
-  async change(core, { id }, decision) {
-    await core.emit(decision);
-    return loadRun(core.rows, id);
+  load: (ctx, { id }) => loadRun(ctx.rows, id),
+  async change(ctx, { id }, decision) {
+    await ctx.emit(decision);
+    return loadRun(ctx.rows, id);
   },
 });
 

@@ -18,7 +18,7 @@ import {
   where,
 } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first, hasDue, recordDue, takeSome } from "../../kernel/due.ts";
 import { passingOver } from "../../kernel/faults.ts";
 import {
@@ -74,9 +74,9 @@ export const claim = operation({
   args: ["id"],
   input: address.extend(claimInput),
   output: claimedRunSchema,
-  async run(core, input): Promise<ClaimedRun> {
-    await catchUp(core, input.id);
-    return take(core, await loadRun(core.rows, input.id), input);
+  async run(ctx, input): Promise<ClaimedRun> {
+    await catchUp(ctx, input.id);
+    return take(ctx, await loadRun(ctx.rows, input.id), input);
   },
 });
 
@@ -88,12 +88,12 @@ export const claimNext = operation({
   input: filter.extend(claimInput),
   output: claimedRunSchema.optional(),
   cli: { words: "run claim" },
-  async run(core, input): Promise<ClaimedRun | undefined> {
-    const [ready] = await runQueue.claim(core, input, 1);
+  async run(ctx, input): Promise<ClaimedRun | undefined> {
+    const [ready] = await runQueue.claim(ctx, input, 1);
     if (ready) return ready;
     // A worker polls these without a lease. A coordinator of the user's own needs one.
-    const executing = executingRuns(core.rows, input, { faults: core.faults, expected: 1 });
-    const taken = await takeSome(core, executing, 1, async (scoped, run) =>
+    const executing = executingRuns(ctx.rows, input, { faults: ctx.faults, expected: 1 });
+    const taken = await takeSome(ctx, executing, 1, async (scoped, run) =>
       (await isObserving(scoped.rows, run)) ? take(scoped, run, input) : undefined,
     );
     return taken[0];
@@ -126,10 +126,10 @@ export const prepare = operation({
     limit: field.pageLimit.default(runLimits.concurrency).describe("how many at most"),
   }),
   output: z.array(requestSchema),
-  async run(core, input): Promise<readonly StepRequest[]> {
-    if ((await loadHeld(core.rows, input)).inFlight > 0) await endOverdue(core, input.id);
-    const run = await loadRun(core.rows, input.id);
-    return run.closedAt ? [] : prepareAttempts(core, run, input.limit);
+  async run(ctx, input): Promise<readonly StepRequest[]> {
+    if ((await loadHeld(ctx.rows, input)).inFlight > 0) await endOverdue(ctx, input.id);
+    const run = await loadRun(ctx.rows, input.id);
+    return run.closedAt ? [] : prepareAttempts(ctx, run, input.limit);
   },
 });
 
@@ -142,11 +142,11 @@ export interface AttemptPage {
 export const pageInput = holding.extend({ limit: field.pageLimit.default(limits.defaultPage) });
 
 export async function takePage(
-  core: Core,
+  ctx: CommandContext,
   input: z.output<typeof pageInput>,
 ): Promise<AttemptPage> {
-  const run = await loadHeld(core.rows, input);
-  return { attempts: await nextPage(core, run, input.limit), graphRevision: run.graphRevision };
+  const run = await loadHeld(ctx.rows, input);
+  return { attempts: await nextPage(ctx, run, input.limit), graphRevision: run.graphRevision };
 }
 
 /** What a coordinator is to do next. */
@@ -162,17 +162,16 @@ export interface Turn extends AttemptPage, Outlook {
 
 /** One turn of a worker's coordinator, or `undefined` once the run has closed. */
 export async function takeTurn(
-  core: Core,
+  ctx: CommandContext,
   { pageSize, validated, timeoutMs, ...input }: Holding & Terms & { pageSize: number },
 ): Promise<Turn | undefined> {
-  const { rows } = core;
+  const { rows } = ctx;
   if ((await loadRun(rows, input.id)).closedAt) return undefined;
-  const overdue =
-    (await loadHeld(rows, input)).inFlight > 0 ? await endOverdue(core, input.id) : [];
+  const overdue = (await loadHeld(rows, input)).inFlight > 0 ? await endOverdue(ctx, input.id) : [];
   const before = await loadRun(rows, input.id);
-  const attempts = pageSize > 0 ? await nextPage(core, before, pageSize) : [];
+  const attempts = pageSize > 0 ? await nextPage(ctx, before, pageSize) : [];
   const pushed = validated && before.inFlight > 0 ? await awaitingValidation(rows, input.id) : [];
-  const requests = await prepareAttempts(core, before, runLimits.concurrency, {
+  const requests = await prepareAttempts(ctx, before, runLimits.concurrency, {
     validated,
     timeoutMs,
   });
@@ -197,7 +196,7 @@ export async function takeTurn(
  * whether it did. `polledAt` is the head at which the executor was last asked about them.
  */
 export async function leaveToExecutor(
-  { rows, emit }: Core,
+  { rows, emit }: CommandContext,
   input: Holding,
   polledAt: number,
 ): Promise<boolean> {
@@ -237,10 +236,10 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
   hasWork: async (rows, input, faults) =>
     (await first(readyRuns(rows, input, faults))) !== undefined ||
     hasDue(rows, runs, runWakeAt, { reach: reachOf(rows, input), faults }),
-  async claim(core, input, limit) {
-    await recordDue(core, runs, reachOf(core.rows, input), catchUp);
-    const ready = readyRuns(core.rows, input, core.faults, limit);
-    return takeSome(core, ready, limit, (scoped, run) => take(scoped, run, input));
+  async claim(ctx, input, limit) {
+    await recordDue(ctx, runs, reachOf(ctx.rows, input), catchUp);
+    const ready = readyRuns(ctx.rows, input, ctx.faults, limit);
+    return takeSome(ctx, ready, limit, (scoped, run) => take(scoped, run, input));
   },
   expiring: expiringIn(runs),
   held: heldIn(runs, ["running", "paused", "repair_required"]),
@@ -256,10 +255,10 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
     complete: unlessClosed(release.run),
     release: unlessClosed(release.run),
     // Its coordinator gave up on it, over an unreadable row for example.
-    fail: unlessClosed(async (core, held) => {
-      await loadHeld(core.rows, held);
-      const wakeAt = timeAfter(core.now, restMs);
-      await core.emit([RunReleased.of({ run: held.id, ...noOutlook, wakeAt })]);
+    fail: unlessClosed(async (ctx, held) => {
+      await loadHeld(ctx.rows, held);
+      const wakeAt = timeAfter(ctx.now, restMs);
+      await ctx.emit([RunReleased.of({ run: held.id, ...noOutlook, wakeAt })]);
     }),
   }),
 };
@@ -305,13 +304,13 @@ async function* readyRuns(
   }
 }
 
-async function catchUp(core: Core, id: string): Promise<void> {
-  await core.emit(rules.catchUp(await loadRun(core.rows, id), core.now));
+async function catchUp(ctx: CommandContext, id: string): Promise<void> {
+  await ctx.emit(rules.catchUp(await loadRun(ctx.rows, id), ctx.now));
 }
 
-async function take(core: Core, run: Run, input: ClaimOptions): Promise<ClaimedRun> {
-  await core.emit(rules.claim(run, input, core.now));
-  return (await loadRun(core.rows, run.id)) as ClaimedRun;
+async function take(ctx: CommandContext, run: Run, input: ClaimOptions): Promise<ClaimedRun> {
+  await ctx.emit(rules.claim(run, input, ctx.now));
+  return (await loadRun(ctx.rows, run.id)) as ClaimedRun;
 }
 
 async function loadHeld(rows: Rows, input: Holding): Promise<Run> {
@@ -321,9 +320,9 @@ async function loadHeld(rows: Rows, input: Holding): Promise<Run> {
 }
 
 function unlessClosed<Input extends Holding>(
-  write: (core: Core, input: Input) => Promise<unknown>,
-): (core: Core, input: Input) => Promise<void> {
-  return async (core, input) => {
-    if (!(await loadRun(core.rows, input.id)).closedAt) await write(core, input);
+  write: (ctx: CommandContext, input: Input) => Promise<unknown>,
+): (ctx: CommandContext, input: Input) => Promise<void> {
+  return async (ctx, input) => {
+    if (!(await loadRun(ctx.rows, input.id)).closedAt) await write(ctx, input);
   };
 }

@@ -13,7 +13,7 @@ import {
 } from "@foldwork/events";
 import type { Run } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import {
   type ClaimOptions,
   describeLease,

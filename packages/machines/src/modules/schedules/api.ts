@@ -8,7 +8,7 @@ import type {
   SchedulePhase,
 } from "@foldwork/projections";
 import type { RevisionOptions } from "../../kernel/checks.ts";
-import type { CommandOptions } from "../../kernel/core.ts";
+import type { CommandOptions } from "../../kernel/command-context.ts";
 import type {
   BatchOptions,
   FailOptions,

@@ -21,7 +21,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { type RevisionOptions, requireRevision } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { newId } from "../../kernel/ids.ts";
 import { operation } from "../../kernel/operation.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
@@ -51,10 +51,10 @@ const transition = transitionsOn({
   address: inputs.address,
   output: scheduleSchema,
   reads: rowsOfSchedule,
-  load: async (core, input) => shown(core.rows, await load(core, input)),
-  async change(core, { id }, decision) {
-    await core.emit(decision);
-    return finish(core, id);
+  load: async (ctx, input) => shown(ctx.rows, await load(ctx, input)),
+  async change(ctx, { id }, decision) {
+    await ctx.emit(decision);
+    return finish(ctx, id);
   },
 });
 
@@ -67,20 +67,20 @@ export const create = operation({
   input: inputs.newSchedule,
   output: scheduleSchema,
   cli: { words: "schedule add" },
-  async run(core, input): Promise<Schedule> {
-    const id = input.id ?? newId(core);
-    const known = await core.rows.get(schedules, id);
+  async run(ctx, input): Promise<Schedule> {
+    const id = input.id ?? newId(ctx);
+    const known = await ctx.rows.get(schedules, id);
     if (known && known.phase !== "deleted") {
       throw new FoldworkError("conflict", `${rules.name(known)} exists; upsert or update it`, {
         id,
       });
     }
     const fields = inputs.withDefaults(id, input);
-    const unplanned = await startOf(core, { id, trigger: fields.trigger, createdAt: core.now });
-    const inherited = known ? (await loadAgenda(core.rows, id)).liveItems : 0;
-    await core.emit([ScheduleCreated.of({ id, ...fields, unplanned })]);
-    if (inherited > 0) await core.emit([ScheduleItemsDisowned.of({ id })]);
-    return finish(core, id);
+    const unplanned = await startOf(ctx, { id, trigger: fields.trigger, createdAt: ctx.now });
+    const inherited = known ? (await loadAgenda(ctx.rows, id)).liveItems : 0;
+    await ctx.emit([ScheduleCreated.of({ id, ...fields, unplanned })]);
+    if (inherited > 0) await ctx.emit([ScheduleItemsDisowned.of({ id })]);
+    return finish(ctx, id);
   },
 });
 
@@ -93,10 +93,10 @@ export const upsert = operation({
   input: inputs.newSchedule.extend({ id: inputs.id, ...finishDue }),
   output: scheduleSchema,
   cli: { words: "schedule add" },
-  async run(core, { finishDue, ...input }): Promise<Schedule> {
-    const known = await core.rows.get(schedules, input.id);
-    if (!known || known.phase === "deleted") return create.run(core, input);
-    return revise(core, known, inputs.withDefaults(input.id, input), finishDue);
+  async run(ctx, { finishDue, ...input }): Promise<Schedule> {
+    const known = await ctx.rows.get(schedules, input.id);
+    if (!known || known.phase === "deleted") return create.run(ctx, input);
+    return revise(ctx, known, inputs.withDefaults(input.id, input), finishDue);
   },
 });
 
@@ -110,8 +110,8 @@ export const update = operation({
   input: inputs.address.extend({ ...inputs.patch.shape, ...finishDue }),
   output: scheduleSchema,
   cli: { examples: ["backup --overlap queue --finish-due"] },
-  run: async (core, { id, expectedRevision, finishDue, ...patch }) =>
-    revise(core, await load(core, { id, expectedRevision }), patch, finishDue),
+  run: async (ctx, { id, expectedRevision, finishDue, ...patch }) =>
+    revise(ctx, await load(ctx, { id, expectedRevision }), patch, finishDue),
 });
 
 export const rewind = operation({
@@ -127,15 +127,15 @@ export const rewind = operation({
       .describe("also fire the times that have fired early, when they come"),
   }),
   output: scheduleSchema,
-  async run(core, { refire, ...subject }): Promise<Schedule> {
-    const { rows, now } = core;
-    const schedule = await load(core, subject);
+  async run(ctx, { refire, ...subject }): Promise<Schedule> {
+    const { rows, now } = ctx;
+    const schedule = await load(ctx, subject);
     const { id } = schedule;
     const before = await loadAgenda(rows, id);
     const skipping = (before.firedAhead ?? "") > now;
     if (reachedAt(before) <= now && !(refire && skipping)) return shown(rows, schedule);
-    await supersedeLater(core, id, before);
-    await core.emit([ScheduleRewound.of({ id, refire })]);
+    await supersedeLater(ctx, id, before);
+    await ctx.emit([ScheduleRewound.of({ id, refire })]);
 
     if (schedule.phase === "deleted") return shown(rows, schedule);
     const changes = rules.rewound(schedule, now);
@@ -143,9 +143,9 @@ export const rewind = operation({
     const unplanned =
       trigger.kind === "once" && refire && trigger.at > now
         ? trigger.at
-        : await startOf(core, { ...schedule, trigger });
-    await core.emit([ScheduleUpdated.of({ id, changes, unplanned })]);
-    return finish(core, id);
+        : await startOf(ctx, { ...schedule, trigger });
+    await ctx.emit([ScheduleUpdated.of({ id, changes, unplanned })]);
+    return finish(ctx, id);
   },
 });
 
@@ -172,8 +172,8 @@ const remove = transition(
   "admin",
   "End a schedule, and keep its receipts",
   {},
-  async (schedule, _input, _now, core) => {
-    await supersede(core, schedule, true);
+  async (schedule, _input, _now, ctx) => {
+    await supersede(ctx, schedule, true);
     return rules.remove(schedule);
   },
 );
@@ -186,89 +186,89 @@ export const trigger = operation({
   args: ["id"],
   input: inputs.address,
   output: occurrenceSchema,
-  async run(core, input): Promise<Occurrence> {
-    const schedule = await load(core, input);
-    const agenda = await loadAgenda(core.rows, input.id);
-    await core.emit(rules.trigger(schedule, agenda, core.now));
-    await new Drive().advance(core, input.id);
-    return loadOccurrence(core.rows, input.id, agenda.ordinal + 1);
+  async run(ctx, input): Promise<Occurrence> {
+    const schedule = await load(ctx, input);
+    const agenda = await loadAgenda(ctx.rows, input.id);
+    await ctx.emit(rules.trigger(schedule, agenda, ctx.now));
+    await new Drive().advance(ctx, input.id);
+    return loadOccurrence(ctx.rows, input.id, agenda.ordinal + 1);
   },
 });
 
 async function revise(
-  core: Core,
+  ctx: CommandContext,
   schedule: ScheduleRow,
   patch: Partial<ScheduleFields>,
   finishDue: boolean,
 ): Promise<Schedule> {
   const { id } = schedule;
   const changes = rules.changesTo(schedule, patch);
-  if (Object.keys(changes).length === 0) return shown(core.rows, schedule);
+  if (Object.keys(changes).length === 0) return shown(ctx.rows, schedule);
   const { trigger } = changes;
   let unplanned: string | null | undefined;
   if (rules.supersedes(changes) && finishDue) {
-    if (trigger) await planAllDue(core, schedule);
-    const agenda = await loadAgenda(core.rows, id);
-    await supersedeLater(core, id, agenda);
-    const later = plannedOf(agenda).find(({ dueAt }) => dueAt > core.now);
+    if (trigger) await planAllDue(ctx, schedule);
+    const agenda = await loadAgenda(ctx.rows, id);
+    await supersedeLater(ctx, id, agenda);
+    const later = plannedOf(agenda).find(({ dueAt }) => dueAt > ctx.now);
     unplanned = trigger
-      ? await startOf(core, { ...schedule, trigger })
+      ? await startOf(ctx, { ...schedule, trigger })
       : (later?.dueAt ?? agenda.unplanned);
   } else if (rules.supersedes(changes)) {
-    const agenda = await loadAgenda(core.rows, id);
-    await supersede(core, schedule, trigger !== undefined);
+    const agenda = await loadAgenda(ctx.rows, id);
+    await supersede(ctx, schedule, trigger !== undefined);
     // Under the same trigger, the times that have not fired are planned again, the due ones too.
     unplanned = trigger
-      ? await startOf(core, { ...schedule, trigger })
+      ? await startOf(ctx, { ...schedule, trigger })
       : (plannedOf(agenda)[0]?.dueAt ?? agenda.unplanned);
   }
-  await core.emit([ScheduleUpdated.of({ id, changes, unplanned })]);
-  if (changes.target) await cancelDeclined(core, id);
-  return finish(core, id);
+  await ctx.emit([ScheduleUpdated.of({ id, changes, unplanned })]);
+  if (changes.target) await cancelDeclined(ctx, id);
+  return finish(ctx, id);
 }
 
 /** When the trigger `ends` too, the times that it leaves due are recorded as passed over. */
-async function supersede(core: Core, schedule: ScheduleRow, ends: boolean): Promise<void> {
+async function supersede(ctx: CommandContext, schedule: ScheduleRow, ends: boolean): Promise<void> {
   const { id } = schedule;
-  const before = await loadAgenda(core.rows, id);
+  const before = await loadAgenda(ctx.rows, id);
   const { unplanned } = before;
-  const dueUnplanned = unplanned !== null && unplanned <= core.now && schedule.phase !== "deleted";
+  const dueUnplanned = unplanned !== null && unplanned <= ctx.now && schedule.phase !== "deleted";
   if (ends && dueUnplanned && plannedOf(before).length === 0) {
     // The span needs an occurrence to carry it.
-    await core.emit(rules.plan(schedule, before, unplanned));
+    await ctx.emit(rules.plan(schedule, before, unplanned));
   }
-  const agenda = await loadAgenda(core.rows, id);
-  const span = ends ? rules.abandoned(schedule, agenda, core.now) : undefined;
+  const agenda = await loadAgenda(ctx.rows, id);
+  const span = ends ? rules.abandoned(schedule, agenda, ctx.now) : undefined;
   const carrier = plannedOf(agenda)[0]?.ordinal;
   for (const { ordinal } of agenda.live) {
     const missed = ordinal === carrier ? span : undefined;
-    const occurrence = await loadOccurrence(core.rows, id, ordinal);
-    await core.emit(close(occurrence, { phase: "superseded", missed }));
+    const occurrence = await loadOccurrence(ctx.rows, id, ordinal);
+    await ctx.emit(close(occurrence, { phase: "superseded", missed }));
   }
 }
 
 /** Supersedes only the occurrences that are not due yet. */
-async function supersedeLater(core: Core, id: string, { live }: Agenda): Promise<void> {
+async function supersedeLater(ctx: CommandContext, id: string, { live }: Agenda): Promise<void> {
   for (const { ordinal, dueAt } of live) {
-    if (dueAt <= core.now) continue;
-    await core.emit(close(await loadOccurrence(core.rows, id, ordinal), { phase: "superseded" }));
+    if (dueAt <= ctx.now) continue;
+    await ctx.emit(close(await loadOccurrence(ctx.rows, id, ordinal), { phase: "superseded" }));
   }
 }
 
 /** A trigger that ends can plan nothing later, so each time that it has left due gets its occurrence now. */
-async function planAllDue(core: Core, schedule: ScheduleRow): Promise<void> {
-  await new Drive().advance(core, schedule.id, (kind) => kind === "plan" || kind === "misfire");
+async function planAllDue(ctx: CommandContext, schedule: ScheduleRow): Promise<void> {
+  await new Drive().advance(ctx, schedule.id, (kind) => kind === "plan" || kind === "misfire");
   for (;;) {
-    const agenda = await loadAgenda(core.rows, schedule.id);
-    if (agenda.unplanned === null || agenda.unplanned > core.now) return;
+    const agenda = await loadAgenda(ctx.rows, schedule.id);
+    if (agenda.unplanned === null || agenda.unplanned > ctx.now) return;
     rules.requireRoom(schedule, agenda);
-    await planNext(core, schedule, agenda);
+    await planNext(ctx, schedule, agenda);
   }
 }
 
 /** The first time of a new trigger. A single instant counts however old it is, unless it has fired. */
 async function startOf(
-  { rows, now }: Core,
+  { rows, now }: CommandContext,
   schedule: { id: string; trigger: Trigger; createdAt: string },
 ): Promise<string | null> {
   const { id, trigger } = schedule;
@@ -281,15 +281,15 @@ async function startOf(
 }
 
 async function load(
-  core: Core,
+  ctx: CommandContext,
   { id, expectedRevision }: { id: string } & RevisionOptions,
 ): Promise<ScheduleRow> {
-  const schedule = await loadSchedule(core.rows, id);
+  const schedule = await loadSchedule(ctx.rows, id);
   requireRevision(rules.name(schedule), schedule.revision, expectedRevision);
   return schedule;
 }
 
-async function finish(core: Core, id: string): Promise<Schedule> {
-  await refill(core, id);
-  return shown(core.rows, await loadSchedule(core.rows, id));
+async function finish(ctx: CommandContext, id: string): Promise<Schedule> {
+  await refill(ctx, id);
+  return shown(ctx.rows, await loadSchedule(ctx.rows, id));
 }

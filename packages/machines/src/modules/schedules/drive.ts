@@ -13,7 +13,7 @@ import {
   type ScheduleRow,
   schedules,
 } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { recordDue } from "../../kernel/due.ts";
 import { createItem } from "../items/commands.ts";
 import { newItem } from "../items/inputs.ts";
@@ -52,9 +52,9 @@ export class Drive {
     return this.#left <= 0;
   }
 
-  async all(core: Core, reach: Reach): Promise<void> {
+  async all(ctx: CommandContext, reach: Reach): Promise<void> {
     const whole = await recordDue(
-      core,
+      ctx,
       agendas,
       reach,
       (scoped, id) => this.whole(() => this.advance(scoped, id)),
@@ -77,27 +77,27 @@ export class Drive {
 
   /** Makes every due move of one schedule, of the `wanted` kinds, but starts no handler. */
   async advance(
-    core: Core,
+    ctx: CommandContext,
     id: string,
     wanted: (kind: Move["kind"]) => boolean = everyKind,
   ): Promise<void> {
     for (; !this.spent; this.#left--) {
-      const agenda = await loadAgenda(core.rows, id);
+      const agenda = await loadAgenda(ctx.rows, id);
       const move = movesOf(agenda).find(
-        ({ kind, at }) => at <= core.now && wanted(kind) && (kind !== "start" || !agenda.handler),
+        ({ kind, at }) => at <= ctx.now && wanted(kind) && (kind !== "start" || !agenda.handler),
       );
       if (!move) return;
-      const schedule = await loadSchedule(core.rows, id);
+      const schedule = await loadSchedule(ctx.rows, id);
       if (move.kind === "plan") {
-        await planNext(core, schedule, agenda);
+        await planNext(ctx, schedule, agenda);
         this.moved.planned++;
       } else if (move.kind === "misfire") {
-        const decision = rules.misfire(schedule, agenda, core.now);
-        await core.emit(decision);
+        const decision = rules.misfire(schedule, agenda, ctx.now);
+        await ctx.emit(decision);
         this.moved.misfired += decision.length;
       } else {
-        const occurrence = await loadOccurrence(core.rows, id, move.ordinal);
-        this.moved[await moveOne(core, schedule, occurrence, move.kind, this.refusals)]++;
+        const occurrence = await loadOccurrence(ctx.rows, id, move.ordinal);
+        this.moved[await moveOne(ctx, schedule, occurrence, move.kind, this.refusals)]++;
         this.#left -= Math.floor(JSON.stringify(schedule.target).length / bytesPerMove);
       }
     }
@@ -114,37 +114,41 @@ function rowsOfMoves(id: string, agenda: Agenda): RowName[] {
 }
 
 /** A time that fired while the clock was ahead is passed over when it really comes. */
-export async function planNext(core: Core, schedule: ScheduleRow, agenda: Agenda): Promise<void> {
-  const dueAt = agenda.unplanned ?? core.now;
-  await core.emit(rules.plan(schedule, agenda, dueAt));
-  if (dueAt > (agenda.firedAhead ?? "") || !(await hasFired(core.rows, schedule.id, dueAt))) return;
-  const occurrence = await loadOccurrence(core.rows, schedule.id, agenda.ordinal + 1);
-  await core.emit(
+export async function planNext(
+  ctx: CommandContext,
+  schedule: ScheduleRow,
+  agenda: Agenda,
+): Promise<void> {
+  const dueAt = agenda.unplanned ?? ctx.now;
+  await ctx.emit(rules.plan(schedule, agenda, dueAt));
+  if (dueAt > (agenda.firedAhead ?? "") || !(await hasFired(ctx.rows, schedule.id, dueAt))) return;
+  const occurrence = await loadOccurrence(ctx.rows, schedule.id, agenda.ordinal + 1);
+  await ctx.emit(
     one.close(occurrence, { phase: "superseded", reason: "this time has fired already" }),
   );
 }
 
 /** Keeps the horizon full. */
-export function refill(core: Core, id: string): Promise<void> {
-  return new Drive().advance(core, id, (kind) => kind === "plan");
+export function refill(ctx: CommandContext, id: string): Promise<void> {
+  return new Drive().advance(ctx, id, (kind) => kind === "plan");
 }
 
 async function moveOne(
-  core: Core,
+  ctx: CommandContext,
   schedule: ScheduleRow,
   occurrence: Occurrence,
   kind: "expire" | "skip" | "start",
   refusals: RowFault[],
 ): Promise<keyof Moved> {
-  if (kind === "start") return deliver(core, schedule, occurrence, refusals);
-  const setting = { schedule, now: core.now };
-  await core.emit(kind === "skip" ? one.skip(occurrence) : one.expire(occurrence, setting));
+  if (kind === "start") return deliver(ctx, schedule, occurrence, refusals);
+  const setting = { schedule, now: ctx.now };
+  await ctx.emit(kind === "skip" ? one.skip(occurrence) : one.expire(occurrence, setting));
   return kind === "skip" ? "skipped" : "failed";
 }
 
 /** The delivery and the end of its occurrence commit together, so it happens exactly once. */
 async function deliver(
-  core: Core,
+  ctx: CommandContext,
   schedule: ScheduleRow,
   due: Occurrence,
   refusals: RowFault[],
@@ -155,18 +159,18 @@ async function deliver(
       code,
       message: `schedule ${quote(schedule.id)} could not deliver: ${message}`,
     });
-  await core.emit(one.claim(due, { owner: ownOwner }, core.now));
-  const token = core.rows.source.head;
-  const occurrence = await loadOccurrence(core.rows, due.scheduleId, due.ordinal);
-  const setting = { schedule, now: core.now };
+  await ctx.emit(one.claim(due, { owner: ownOwner }, ctx.now));
+  const token = ctx.rows.source.head;
+  const occurrence = await loadOccurrence(ctx.rows, due.scheduleId, due.ordinal);
+  const setting = { schedule, now: ctx.now };
   try {
-    const itemId = await core.attempt(() => send(core, schedule, due.dueAt));
-    await core.emit(one.close(occurrence, { phase: "completed", itemId }));
+    const itemId = await ctx.attempt(() => send(ctx, schedule, due.dueAt));
+    await ctx.emit(one.close(occurrence, { phase: "completed", itemId }));
     return "delivered";
   } catch (error) {
     if (hasCode(error, "not_found")) {
       const missing = { token, target: "missing", reason: error.message } as const;
-      await core.emit(one.dispatch(occurrence, missing, setting));
+      await ctx.emit(one.dispatch(occurrence, missing, setting));
       if (schedule.missingTarget === "skip") return "skipped";
       note("not_found", error);
       return "misfired";
@@ -174,7 +178,7 @@ async function deliver(
     const codes = ["invalid_input", "conflict", "illegal_transition", "cycle"] as const;
     if (!hasCode(error, ...codes, "limit_exceeded", "projection_failed")) throw error;
     const reason = error.message;
-    await core.emit(one.fail(occurrence, { token, reason }, setting, "delivery_refused"));
+    await ctx.emit(one.fail(occurrence, { token, reason }, setting, "delivery_refused"));
     note("conflict", error);
     return "failed";
   }
@@ -182,13 +186,13 @@ async function deliver(
 
 /** Gives the id of the item, if it made one. */
 async function send(
-  core: Core,
+  ctx: CommandContext,
   { id, target }: ScheduleRow,
   scheduledFor: string,
 ): Promise<string | undefined> {
   if (target.kind === "item") {
     const item = validateNow(newItem, target.item, "the schedule's item");
-    return (await createItem(core, { ...item, scheduleId: id, scheduledFor })).id;
+    return (await createItem(ctx, { ...item, scheduleId: id, scheduledFor })).id;
   }
   if (target.kind === "job") {
     const job = validateNow(
@@ -196,9 +200,9 @@ async function send(
       { input: target.input, ...target.options },
       "the schedule's job",
     );
-    return (await createJob(core, target.name, { ...job, scheduleId: id, scheduledFor })).id;
+    return (await createJob(ctx, target.name, { ...job, scheduleId: id, scheduledFor })).id;
   }
   const { kind, ...given } = target;
-  await signal.run(core, validateNow(newSignal, given, "the schedule's signal"));
+  await signal.run(ctx, validateNow(newSignal, given, "the schedule's signal"));
   return undefined;
 }

@@ -15,7 +15,7 @@ import {
 } from "@foldwork/events";
 import { leaseRanOut, type Occurrence, overlapOf, type ScheduleRow } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import {
   type ClaimOptions,
   type FailOptions,
@@ -37,9 +37,12 @@ export interface Setting {
 export type TargetState = "ready" | "busy" | "missing";
 
 /** What a holder has to say for the receipt. */
-export type Report = Pick<Ending, "detail" | "result">;
+export type Report = Pick<OccurrenceEnding, "detail" | "result">;
 
-type Ending = Omit<EventOf<typeof OccurrenceClosed>["data"], "scheduleId" | "ordinal" | "attempt">;
+type OccurrenceEnding = Omit<
+  EventOf<typeof OccurrenceClosed>["data"],
+  "scheduleId" | "ordinal" | "attempt"
+>;
 
 /** How long an occurrence that queues for a busy target waits before it asks again. */
 const busyWaitMs = 1000;
@@ -127,7 +130,7 @@ export function skip(occurrence: Occurrence): Decision {
   return close(occurrence, { phase: "skipped", failure: "target_busy" });
 }
 
-export function close(occurrence: Occurrence, ending: Ending): Decision {
+export function close(occurrence: Occurrence, ending: OccurrenceEnding): Decision {
   const attempt = occurrence.lease?.attempt ?? occurrence.attempts;
   return [OccurrenceClosed.of({ ...idOf(occurrence), attempt, ...ending })];
 }

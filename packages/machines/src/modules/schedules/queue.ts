@@ -23,7 +23,7 @@ import {
   whole,
 } from "@foldwork/projections";
 import { z } from "zod";
-import type { Core, Decision } from "../../kernel/core.ts";
+import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { first, hasDue, isFirstDue } from "../../kernel/due.ts";
 import { isolated } from "../../kernel/faults.ts";
 import {
@@ -75,19 +75,19 @@ const transition = transitionsOn({
   address: occurrence,
   output: occurrenceSchema,
   reads: ({ key }) => rowsOfOccurrence(key),
-  load: (core, { key }) => loadOccurrence(core.rows, ...partsOfKey(key)),
-  async change(core, { scheduleId, ordinal }, decision) {
+  load: (ctx, { key }) => loadOccurrence(ctx.rows, ...partsOfKey(key)),
+  async change(ctx, { scheduleId, ordinal }, decision) {
     // Times that came while this one was in flight overlap it, even if no driver looked meanwhile.
-    await new Drive().advance(core, scheduleId, (kind) => kind !== "start" && kind !== "expire");
-    await core.emit(decision);
-    return loadOccurrence(core.rows, scheduleId, ordinal);
+    await new Drive().advance(ctx, scheduleId, (kind) => kind !== "start" && kind !== "expire");
+    await ctx.emit(decision);
+    return loadOccurrence(ctx.rows, scheduleId, ordinal);
   },
 });
 
 /** Gives a rule the occurrence's schedule. */
 function withSchedule<Input>(
   rule: (occurrence: Occurrence, input: Input, setting: rules.Setting) => Decision,
-): (occurrence: Occurrence, input: Input, now: string, core: Core) => Promise<Decision> {
+): (occurrence: Occurrence, input: Input, now: string, ctx: CommandContext) => Promise<Decision> {
   return async (one, input, now, { rows }) =>
     rule(one, input, { schedule: await loadSchedule(rows, one.scheduleId), now });
 }
@@ -107,10 +107,10 @@ export const tick = operation({
     more: z.boolean(),
     faults: z.array(faultSchema),
   }),
-  async run(core, input): Promise<TickReport> {
+  async run(ctx, input): Promise<TickReport> {
     const drive = new Drive();
-    await drive.all(core, reachOf(core.rows, input));
-    return { ...drive.moved, more: drive.spent, faults: core.faults };
+    await drive.all(ctx, reachOf(ctx.rows, input));
+    return { ...drive.moved, more: drive.spent, faults: ctx.faults };
   },
 });
 
@@ -128,8 +128,8 @@ export const claim = operation({
       payload: field.storedJson,
     }),
   ),
-  run: (core, input): Promise<readonly ClaimedOccurrence[]> =>
-    scheduleQueue.claim(core, input, input.limit),
+  run: (ctx, input): Promise<readonly ClaimedOccurrence[]> =>
+    scheduleQueue.claim(ctx, input, input.limit),
 });
 
 export const renew = transition(
@@ -194,17 +194,17 @@ export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
   hasWork: async (rows, input, faults) =>
     (await hasDue(rows, agendas, agendaWakeAt, { reach: reachOf(rows, input), faults })) ||
     isFirstDue(rows, forHandlers(rows, input, faults), handlerDueAt),
-  async claim(core, input, limit) {
+  async claim(ctx, input, limit) {
     const drive = new Drive();
-    await drive.all(core, reachOf(core.rows, input));
-    core.faults.push(...drive.refusals);
+    await drive.all(ctx, reachOf(ctx.rows, input));
+    ctx.faults.push(...drive.refusals);
     const claimed: ClaimedOccurrence[] = [];
     const unreadable = new Set<string>();
     for (let bytes = 0; claimed.length < limit && bytes < limits.pageBytes && !drive.spent; ) {
-      const hits = forHandlers(core.rows, input, core.faults, core.now);
+      const hits = forHandlers(ctx.rows, input, ctx.faults, ctx.now);
       const hit = await first(where(hits, ({ position }) => !unreadable.has(position)));
       if (!hit) break;
-      const taken = await isolated(core, hit, (scoped) =>
+      const taken = await isolated(ctx, hit, (scoped) =>
         drive.whole(() => take(scoped, drive, hit.key, input)),
       );
       bytes += taken?.length ? JSON.stringify(taken).length : 0;
@@ -252,20 +252,20 @@ function forHandlers(
 }
 
 async function take(
-  core: Core,
+  ctx: CommandContext,
   drive: Drive,
   id: string,
   options: ClaimOptions,
 ): Promise<ClaimedOccurrence[]> {
-  await drive.advance(core, id);
-  const { target } = await loadSchedule(core.rows, id);
-  const [start] = movesOf(await loadAgenda(core.rows, id))
-    .filter(({ kind, at }) => kind === "start" && at <= core.now)
+  await drive.advance(ctx, id);
+  const { target } = await loadSchedule(ctx.rows, id);
+  const [start] = movesOf(await loadAgenda(ctx.rows, id))
+    .filter(({ kind, at }) => kind === "start" && at <= ctx.now)
     .sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
   if (!start || drive.spent || target.kind !== "handler") return [];
-  const load = (): Promise<Occurrence> => loadOccurrence(core.rows, id, start.ordinal);
-  await core.emit(rules.claim(await load(), options, core.now));
-  await refill(core, id);
+  const load = (): Promise<Occurrence> => loadOccurrence(ctx.rows, id, start.ordinal);
+  await ctx.emit(rules.claim(await load(), options, ctx.now));
+  await refill(ctx, id);
   const work = { ...(await load()), handler: target.name, payload: target.payload ?? null };
   return [Object.freeze(work) as ClaimedOccurrence];
 }

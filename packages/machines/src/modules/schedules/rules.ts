@@ -15,7 +15,7 @@ import {
 } from "@foldwork/events";
 import { type Agenda, mostLive, plannedOf, type ScheduleRow } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
-import type { Decision } from "../../kernel/core.ts";
+import type { Decision } from "../../kernel/command-context.ts";
 import { Times } from "./times.ts";
 
 const superseding = ["trigger", "target", "misfire", "overlap", "missingTarget", "retry"] as const;

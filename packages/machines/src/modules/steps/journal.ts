@@ -10,7 +10,7 @@ import {
 import type { JobStep, Journal } from "@foldwork/projections";
 import { collect, items, jobSteps, type Rows } from "@foldwork/projections";
 import { found } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { keysPerEvent } from "../../kernel/prune.ts";
 
 /** A wake reads the whole journal, so it has a limit. */
@@ -53,7 +53,7 @@ export async function stepsSince(rows: Rows, id: string, seq = 0): Promise<JobSt
 }
 
 export async function recordStep(
-  { rows, emit }: Core,
+  { rows, emit }: CommandContext,
   id: string,
   step: StepRecord,
   took?: number,
@@ -73,7 +73,7 @@ export function requireRoomInJournal({ steps, bytes }: Pick<Journal, "steps" | "
 }
 
 export async function amendStep(
-  { rows, emit }: Core,
+  { rows, emit }: CommandContext,
   id: string,
   step: JobStep,
   amendment: Amendment,
@@ -84,7 +84,7 @@ export async function amendStep(
 
 /** With `afresh`, steps that have no record get new keys. */
 export async function dropSteps(
-  { rows, emit }: Core,
+  { rows, emit }: CommandContext,
   id: string,
   steps: readonly JobStep[],
   afresh: boolean,

@@ -5,7 +5,7 @@
 
 import type { JobStep, Rows } from "@foldwork/projections";
 import { collect, jobSignals, jobSteps } from "@foldwork/projections";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import type { StepRecord } from "./journal.ts";
 import { loadStep, recordStep } from "./journal.ts";
@@ -35,31 +35,31 @@ export async function hasSignal(rows: Rows, id: string): Promise<boolean> {
 }
 
 /** Ends every step whose time has come, unless a signal may have to go first. Says whether it could. */
-export async function endDueSteps(core: Core, id: string): Promise<boolean> {
-  if (await hasSignal(core.rows, id)) return false;
-  for (const step of await collect(waitingSteps(core.rows, id, core.now)))
-    await endDue(core, id, step);
+export async function endDueSteps(ctx: CommandContext, id: string): Promise<boolean> {
+  if (await hasSignal(ctx.rows, id)) return false;
+  for (const step of await collect(waitingSteps(ctx.rows, id, ctx.now)))
+    await endDue(ctx, id, step);
   return true;
 }
 
 /** Ends a step whose child has finished, or notes that it is due if a signal may have to go first. */
 export async function endWithChild(
-  core: Core,
+  ctx: CommandContext,
   id: string,
   step: StepRecord & { readonly status: "succeeded" | "failed" },
 ): Promise<void> {
-  const later = { status: "waiting", endsAs: step.status, wakeAt: core.now } as const;
-  await recordStep(core, id, (await endDueSteps(core, id)) ? step : { ...step, ...later });
+  const later = { status: "waiting", endsAs: step.status, wakeAt: ctx.now } as const;
+  await recordStep(ctx, id, (await endDueSteps(ctx, id)) ? step : { ...step, ...later });
 }
 
 /** Ends the step whose signal or time came first. Of the listeners for one signal, the first in the list gets it. */
 export async function endNextStep(
-  core: Core,
+  ctx: CommandContext,
   id: string,
   listeners: readonly Listener[],
 ): Promise<void> {
-  if (await endDueSteps(core, id)) return;
-  const { rows, now } = core;
+  if (await endDueSteps(ctx, id)) return;
+  const { rows, now } = ctx;
   const due = await first(waitingSteps(rows, id, now));
   const oldest = [];
   for (const name of new Set(listeners.map(({ signal }) => signal))) {
@@ -72,18 +72,18 @@ export async function endNextStep(
     const step = listener && (await loadStep(rows, id, listener.name));
     if (step)
       return recordStep(
-        core,
+        ctx,
         id,
         { ...step, signal: name, status: "succeeded", output: payload },
         seq,
       );
   }
-  if (due) await endDue(core, id, due);
+  if (due) await endDue(ctx, id, due);
 }
 
-function endDue(core: Core, id: string, { endsAs, ...step }: JobStep): Promise<void> {
-  if (endsAs) return recordStep(core, id, { ...step, status: endsAs, wakeAt: undefined });
-  return recordStep(core, id, {
+function endDue(ctx: CommandContext, id: string, { endsAs, ...step }: JobStep): Promise<void> {
+  if (endsAs) return recordStep(ctx, id, { ...step, status: endsAs, wakeAt: undefined });
+  return recordStep(ctx, id, {
     ...step,
     status: step.kind === "sleep" ? "succeeded" : "timed_out",
   });

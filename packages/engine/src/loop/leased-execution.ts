@@ -11,7 +11,7 @@ import { TimeLimit } from "./time-limit.ts";
 // One piece of work, from its claim until its lease ends. A subclass says how the store is reached.
 
 /** How a lease is to end. */
-export type Ending =
+export type LeaseEnding =
   | "complete"
   | "release"
   | { readonly reason: string; readonly final: boolean; readonly thrown: unknown };
@@ -29,7 +29,7 @@ export interface Site {
   report(error: unknown, subject?: string): void;
 }
 
-export abstract class Tenure<Work extends Held> {
+export abstract class LeasedExecution<Work extends Held> {
   readonly work: Work;
   /** On `performance.now`. */
   readonly begunMs = performance.now();
@@ -84,7 +84,7 @@ export abstract class Tenure<Work extends Held> {
   protected abstract renew(): Promise<unknown>;
 
   /** Ends the lease, and waits out a failing store until the signal aborts. */
-  protected abstract send(ending: Ending, signal: AbortSignal): Promise<unknown>;
+  protected abstract send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown>;
 
   /** Tells the store that the handler no longer needs the slot that it kept. */
   protected abstract freeSlot(signal: AbortSignal): Promise<unknown>;
@@ -227,7 +227,7 @@ export abstract class Tenure<Work extends Held> {
     }
   }
 
-  #endAs(ending: Ending): Promise<unknown> {
+  #endAs(ending: LeaseEnding): Promise<unknown> {
     return this.unlessLost(() => this.send(ending, this.lease.signal));
   }
 

@@ -12,7 +12,7 @@ const buffer = Buffer.alloc(4096);
  * What this process had when it opened a store: a -wal file, a -shm file, and the locks that tell
  * other processes not to delete or reset them.
  */
-export class Hold {
+export class LockMonitor {
   /** False if SQLite gave us the -shm of an older connection, which is no longer the one on disk. */
   readonly current: boolean;
   readonly #path: string;

@@ -2,11 +2,11 @@
 
 import { backOff, isStoreFailure, reconnectMs } from "../kernel/outages.ts";
 import type { StoredEvent } from "../store/port.ts";
-import type { Frame } from "./frame.ts";
 import type { Work } from "./work.ts";
+import type { WriteScope } from "./write-scope.ts";
 import type { Writer } from "./writer.ts";
 
-export interface Patience<T> {
+export interface RetryOptions<T> {
   /** Ends the waiting, with the last failure. */
   readonly signal: AbortSignal;
   /** Told of each failure that is waited out. It may throw to end the waiting. */
@@ -14,7 +14,7 @@ export interface Patience<T> {
   /** The longest wait between two tries. */
   readonly maxMs?: number;
   /** Brings a result up to date, when its commit turns out to have landed some time ago. */
-  refresh?(frame: Frame, result: T): Promise<T>;
+  refresh?(writeScope: WriteScope, result: T): Promise<T>;
 }
 
 /** A try that got as far as its commit. */
@@ -24,29 +24,29 @@ interface Sent<T> {
 }
 
 /** Submits the work until the store takes it. A commit whose answer was lost is not made twice. */
-export async function persist<T>(
+export async function submitWithRetry<T>(
   writer: Writer,
   work: Work<T>,
-  { signal, report, refresh, maxMs = reconnectMs }: Patience<T>,
+  { signal, report, refresh, maxMs = reconnectMs }: RetryOptions<T>,
 ): Promise<T> {
   let sent: Sent<T> | undefined;
 
-  const runOnce = async (frame: Frame): Promise<T> => {
-    if (sent && (await frame.batch.isCommitted(sent.lastEvent))) {
-      return refresh ? refresh(frame, sent.result) : sent.result;
+  const runOnce = async (writeScope: WriteScope): Promise<T> => {
+    if (sent && (await writeScope.batch.isCommitted(sent.lastEvent))) {
+      return refresh ? refresh(writeScope, sent.result) : sent.result;
     }
-    const { head } = frame;
-    const result = await work.run(frame);
-    const lastEvent = frame.head > head ? frame.batch.lastEvent : undefined;
+    const { head } = writeScope;
+    const result = await work.run(writeScope);
+    const lastEvent = writeScope.head > head ? writeScope.batch.lastEvent : undefined;
     sent = lastEvent && { result, lastEvent };
     return result;
   };
 
   // A user's callback may throw what looks like a failure of the store. A real one fails the commit too.
-  const run = async (frame: Frame): Promise<{ result: T } | { refusal: unknown }> => {
-    if (!work.foreign) return { result: await runOnce(frame) };
-    return frame
-      .attempt(() => runOnce(frame))
+  const run = async (writeScope: WriteScope): Promise<{ result: T } | { refusal: unknown }> => {
+    if (!work.runsUserCode) return { result: await runOnce(writeScope) };
+    return writeScope
+      .attempt(() => runOnce(writeScope))
       .then(
         (result) => ({ result }),
         (refusal: unknown) => ({ refusal }),

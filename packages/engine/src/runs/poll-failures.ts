@@ -3,7 +3,7 @@ import type { Observation } from "@foldwork/machines";
 import type { Outages } from "../kernel/outages.ts";
 
 /** Counts how often in a row the executor has failed to answer each question. */
-export class Silences {
+export class PollFailures {
   readonly #most: number;
   readonly #counts = new Map<string, number>();
 

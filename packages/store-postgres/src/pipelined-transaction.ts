@@ -4,9 +4,9 @@ import { asText, socketOf } from "./clients.ts";
 import { atCommit, isStale, translate } from "./errors.ts";
 import { ourSettings, theirSettings } from "./settings.ts";
 import { unlessSilent } from "./silence.ts";
-import type { Call, Query } from "./statement.ts";
+import type { BoundStatement, Query } from "./statement.ts";
 
-export interface Target {
+export interface SchemaLocation {
   readonly schema: string;
   /** Names the server and the schema in messages. */
   readonly place: string;
@@ -21,7 +21,7 @@ interface Deadline {
   cancel(): Promise<unknown>;
 }
 
-const commit: Call = { text: "commit" };
+const commit: BoundStatement = { text: "commit" };
 
 /** So much may be unanswered, which bounds the memory of a long transaction. */
 const mostWaitingBytes = 4 * 1024 * 1024;
@@ -36,11 +36,11 @@ const overheadBytes = 256;
  * One transaction on one connection. Writes wait until a read or the commit takes them along, so
  * that they cost no round trip of their own while the log is locked.
  */
-export class Wire {
+export class PipelinedTransaction {
   readonly client: PoolClient;
-  readonly target: Target;
+  readonly target: SchemaLocation;
   readonly #deadline: Deadline;
-  #waiting: Call[] = [];
+  #waiting: BoundStatement[] = [];
   #waitingBytes = 0;
   /** The next call fails if these do. A COMMIT after them would roll back, and report no error. */
   #sentEarly: Promise<unknown> | undefined;
@@ -54,7 +54,7 @@ export class Wire {
   #commitSent = false;
   #wasLent = false;
 
-  constructor(client: PoolClient, target: Target, begin: string, deadline: Deadline) {
+  constructor(client: PoolClient, target: SchemaLocation, begin: string, deadline: Deadline) {
     this.client = client;
     this.target = target;
     this.#deadline = deadline;
@@ -80,7 +80,7 @@ export class Wire {
   }
 
   /** Sends what waits and then this, and returns the driver's arrays. Hot paths map those themselves. */
-  async readRaw(call: Call): Promise<unknown[][]> {
+  async readRaw(call: BoundStatement): Promise<unknown[][]> {
     while (this.#lent) await this.#lent;
     this.#waitingBytes = 0;
     const results = await this.#answerTo(this.#sendWaiting(call));
@@ -103,11 +103,11 @@ export class Wire {
     if (this.#lent) this.#cancelling ??= this.#deadline.cancel();
   }
 
-  queue(call: Call): void {
+  queue(call: BoundStatement): void {
     this.#waiting.push(call);
   }
 
-  async write(call: Call, bytes = overheadBytes): Promise<void> {
+  async write(call: BoundStatement, bytes = overheadBytes): Promise<void> {
     this.#requireOpen();
     this.#waitingBytes += bytes;
     if (this.#waitingBytes >= mostWaitingBytes) await this.readRaw(call);
@@ -121,7 +121,7 @@ export class Wire {
   /** Writes any number of rows, in calls of a bounded size. */
   async writeAll<Row>(
     rows: readonly Row[],
-    call: (some: readonly Row[]) => Call,
+    call: (some: readonly Row[]) => BoundStatement,
     bytesOf?: (row: Row) => number,
   ): Promise<void> {
     let from = 0;
@@ -135,7 +135,7 @@ export class Wire {
   }
 
   /** `after` runs once the lock is free. Its failure is not the transaction's. */
-  async commit(after?: Call): Promise<void> {
+  async commit(after?: BoundStatement): Promise<void> {
     while (this.#lent) await this.#lent;
     this.#requireOpen();
     // The application's deferred triggers run at the commit.
@@ -200,7 +200,7 @@ export class Wire {
     throw outcome.reason;
   }
 
-  #sendWaiting(last: Call): Promise<unknown[][][]> {
+  #sendWaiting(last: BoundStatement): Promise<unknown[][][]> {
     this.#requireOpen();
     const calls = [...this.#waiting, last];
     this.#waiting = [];
@@ -214,7 +214,7 @@ export class Wire {
   }
 
   /** Without a pipeline, as in a user's own pool, each call waits for the one before. */
-  #send(call: Call): Promise<unknown[][]> {
+  #send(call: BoundStatement): Promise<unknown[][]> {
     const { name, text, values } = call;
     const query = async (): Promise<unknown[][]> => {
       if (this.#failure) throw this.#failure;

@@ -11,20 +11,20 @@ import type { Definition, Reach, Source, TableSource } from "@foldwork/projectio
 import { Guard, type GuardOptions } from "../kernel/guard.ts";
 import type { Prepared } from "../log/codec.ts";
 import { prepare } from "../log/codec.ts";
-import type { Vocabulary } from "../log/upcast.ts";
+import type { EventRegistry } from "../log/upcast.ts";
 import type { IssuedTokens } from "../runtime/issued-tokens.ts";
 import { isClaim } from "../runtime/issued-tokens.ts";
 import type { Connection } from "../store/port.ts";
-import type { Known } from "../tables/catalog.ts";
-import type { Journal } from "../tables/table.ts";
+import type { ProjectionRegistry } from "../tables/catalog.ts";
+import type { UndoLog } from "../tables/table.ts";
 import type { Batch } from "./batch.ts";
 import { noStamp, type Options, type Stamp, stampWith } from "./options.ts";
 
-/** What a frame needs to know of its engine. */
-export interface Surroundings {
+/** What a write scope needs to know of its engine. */
+export interface EngineRefs {
   readonly connection: Connection;
-  readonly known: Known;
-  readonly vocabulary: Vocabulary;
+  readonly known: ProjectionRegistry;
+  readonly eventRegistry: EventRegistry;
   readonly issued: IssuedTokens;
 }
 
@@ -32,15 +32,15 @@ export interface Surroundings {
 const eventsPerTurn = 1024;
 
 /** One command's or callback's hold on a batch: what it reads, emits and is stamped with. */
-export class Frame implements Source {
+export class WriteScope implements Source {
   readonly batch: Batch;
-  readonly engine: Surroundings;
+  readonly engine: EngineRefs;
   readonly #stamp: Stamp;
   readonly #guard: Guard | undefined;
   readonly #signal: AbortSignal | undefined;
 
   constructor(
-    engine: Surroundings,
+    engine: EngineRefs,
     batch: Batch,
     stamp = noStamp,
     guard?: Guard,
@@ -61,11 +61,11 @@ export class Frame implements Source {
     return this.batch.head;
   }
 
-  /** The frame for a command with these options, which inherits what they leave out. */
-  with(options: Options): Frame {
+  /** The write scope for a command with these options, which inherits what they leave out. */
+  with(options: Options): WriteScope {
     const { actor, meta, trace, signal } = options;
     if (actor === undefined && meta === undefined && !trace && !signal) return this;
-    return new Frame(
+    return new WriteScope(
       this.engine,
       this.batch,
       stampWith(this.#stamp, options),
@@ -74,9 +74,9 @@ export class Frame implements Source {
     );
   }
 
-  /** The frame for an event that outlives whoever caused it. */
-  unstamped(): Frame {
-    return new Frame(this.engine, this.batch, noStamp, this.#guard, this.#signal);
+  /** The write scope for an event that outlives whoever caused it. */
+  unstamped(): WriteScope {
+    return new WriteScope(this.engine, this.batch, noStamp, this.#guard, this.#signal);
   }
 
   /** Does the work whole, or takes back all that it did. */
@@ -94,14 +94,14 @@ export class Frame implements Source {
     }
   }
 
-  /** Runs a user's code with a frame that goes dead when the code ends or is given up on. */
+  /** Runs a user's code with a write scope that goes dead when the code ends or is given up on. */
   guarded<T>(
     options: Pick<GuardOptions, "what" | "handle" | "timeoutMs">,
-    code: (frame: Frame, guard: Guard) => Awaitable<T>,
+    code: (writeScope: WriteScope, guard: Guard) => Awaitable<T>,
   ): Promise<T> {
     const { engine } = this;
     return Guard.run({ ...options, engine, signal: this.#signal, parent: this.#guard }, (guard) =>
-      code(new Frame(engine, this.batch, this.#stamp, guard, this.#signal), guard),
+      code(new WriteScope(engine, this.batch, this.#stamp, guard, this.#signal), guard),
     );
   }
 
@@ -163,7 +163,7 @@ export class Frame implements Source {
     for (const { sources } of this.batch.footprints)
       if (stream === undefined) sources?.addUnknown();
       else sources?.addStream(scope, stream);
-    return this.engine.vocabulary.stream(
+    return this.engine.eventRegistry.stream(
       this.batch,
       { ...scope, stream, after, through: this.head },
       visible,
@@ -175,8 +175,8 @@ export class Frame implements Source {
     throwIfAborted(this.#signal);
   }
 
-  /** Every change is noted before it is made, so this is also where a dead frame is stopped. */
-  readonly #journal: Journal = (undo) => {
+  /** Every change is noted before it is made, so this is also where a dead write scope is stopped. */
+  readonly #journal: UndoLog = (undo) => {
     if (this.#guard?.dead) this.#guard.check();
     this.batch.note(undo);
   };

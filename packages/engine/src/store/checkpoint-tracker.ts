@@ -22,7 +22,7 @@ type Mark = Pick<CatalogRow, "id" | "checkpoint" | "fault">;
  * usual commit writes no checkpoint at all, however many projections there are. A commit that
  * leaves such a table behind pins its checkpoint to the old head.
  */
-export class Ledger {
+export class CheckpointTracker {
   readonly catalog: readonly CatalogEntry[];
   readonly #stored: readonly CatalogRow[];
   readonly #moved = new Map<number, Mark>();

@@ -1,7 +1,7 @@
 import { comparePositions, type Range } from "@foldwork/projections";
 
 /** Stretches of an order. Those that touch are joined. */
-export class Spans {
+export class IntervalSet {
   readonly #sorted: Range[] = [];
 
   get size(): number {

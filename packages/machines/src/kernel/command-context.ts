@@ -12,11 +12,11 @@ export interface Progress {
 }
 
 /** A built-in command's context. It may emit built-in events, and follow a row into its namespace. */
-export interface Core {
+export interface CommandContext {
   readonly rows: Rows;
   readonly now: string;
   emit(events: Decision): Promise<void>;
-  within(scope: Scope): Core;
+  within(scope: Scope): CommandContext;
   /** Does the work whole, or takes back all that it emitted. */
   attempt<T>(work: () => Promise<T>): Promise<T>;
 

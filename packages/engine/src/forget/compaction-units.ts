@@ -1,4 +1,4 @@
-// What compaction removes. A thing is a set of events that can go together without changing any
+// What compaction removes. A unit is a set of events that can go together without changing any
 // row that stays, once the rows that outlive it have been restated.
 
 import type { Frozen } from "@foldwork/events";
@@ -16,10 +16,10 @@ import { type AnyProjection, collect, isLive, type Rows, rowId } from "@foldwork
 import { decodeForFold } from "../log/codec.ts";
 import { findLast, readEach } from "../log/read.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
+import type { References } from "./references.ts";
 import { findRounds } from "./rounds.ts";
-import type { Ties } from "./ties.ts";
 
-export const thingKinds = [
+export const unitKinds = [
   "items",
   "jobs",
   "runs",
@@ -30,13 +30,13 @@ export const thingKinds = [
   "occurrences",
 ] as const;
 
-/** A kind of thing that `compact` removes. `items` are those that are not jobs. */
-export type ThingKind = (typeof thingKinds)[number];
+/** A kind of unit that `compact` removes. `items` are those that are not jobs. */
+export type UnitKind = (typeof unitKinds)[number];
 
-export interface Thing {
+export interface CompactionUnit {
   readonly events: readonly StoredEvent[];
   /** How many of each kind it is. The engine's own bookkeeping counts as none. */
-  readonly counts?: Partial<Record<ThingKind, number>>;
+  readonly counts?: Partial<Record<UnitKind, number>>;
   /** The rows of these that its events reach go with it. */
   readonly owns?: readonly AnyProjection[];
   /** A later event says all that it did, so nothing is restated. */
@@ -54,8 +54,8 @@ export interface Search {
   readonly log: Log;
   readonly head: number;
   readonly rows: Rows;
-  readonly ties: Ties;
-  wants(kind: ThingKind): boolean;
+  readonly references: References;
+  wants(kind: UnitKind): boolean;
   isTaken(seq: number): boolean;
   /** Those of a stream that are not yet taken. It throws `Stays` at one that may not go. */
   eventsOf(stream: string, after?: number, through?: number): Promise<StoredEvent[]>;
@@ -65,17 +65,17 @@ export interface Search {
   readonly cursors: Map<string, number>;
 }
 
-/** Part of a thing is too new, or the thing is too large. */
+/** Part of a unit is too new, or the unit is too large. */
 export class Stays extends Error {}
 
 interface Finder {
   /** It is used if one of these is wanted. */
-  readonly kinds: readonly ThingKind[];
-  /** A thing is looked for at each of these events. */
+  readonly kinds: readonly UnitKind[];
+  /** A unit is looked for at each of these events. */
   readonly at: readonly EventDefinition[];
   /** The types that it may remove, in which `*` stands for anything. */
   readonly removes: readonly string[];
-  find(event: StoredEvent, search: Search): Promise<Thing | undefined>;
+  find(event: StoredEvent, search: Search): Promise<CompactionUnit | undefined>;
 }
 
 const dataOf = (event: StoredEvent): Record<string, never> => Object(decodeForFold(event).data);
@@ -103,8 +103,8 @@ const bindingTypes = [
 ];
 
 /** Items that were ever joined by an edge, or by a step that made one, go together. */
-async function findItems(closed: StoredEvent, search: Search): Promise<Thing | undefined> {
-  const { rows, ties, stuckItems } = search;
+async function findItems(closed: StoredEvent, search: Search): Promise<CompactionUnit | undefined> {
+  const { rows, references, stuckItems } = search;
   const members = new Set<string>([dataOf(closed).id ?? ""]);
   const found: StoredEvent[] = [];
   const counts = { items: 0, jobs: 0, bindings: 0 };
@@ -116,7 +116,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
       if (
         isLive(item) ||
         (item.slot?.until ?? "") > rows.now ||
-        ties.isNamed(closed, id) ||
+        references.isNamed(closed, id) ||
         !search.wants(kind) ||
         stuckItems.has(rowId(closed, id))
       )
@@ -124,7 +124,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
       counts[kind]++;
       const own = await search.eventsOf(itemStream(id));
       const parts = [own, await search.eventsOf(importStream(id))];
-      for (const binding of ties.bindingsOf(closed, id))
+      for (const binding of references.bindingsOf(closed, id))
         parts.push((await findBinding(binding, search))?.events.slice() ?? []);
       counts.bindings += parts.slice(2).filter((part) => part.length > 0).length;
       for (const event of parts.flat()) found.push(event);
@@ -144,7 +144,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
         kind === "derived_from" && from === id && to === caller?.id;
       const others = [
         ...edges.flatMap(({ row }) => (isToCaller(row) ? [] : [row.from, row.to])),
-        ...ties.unlinkedFrom(closed, id),
+        ...references.unlinkedFrom(closed, id),
         ...children,
         isAwaited ? caller.id : undefined,
       ];
@@ -158,7 +158,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Thing | u
 }
 
 /** It has added one to its item's count of bindings and taken one away, so that row stays as it is. */
-async function findBinding(id: string, search: Search): Promise<Thing | undefined> {
+async function findBinding(id: string, search: Search): Promise<CompactionUnit | undefined> {
   const status = (await search.rows.get(tables.bindings, id))?.status;
   if (status === "active" || status === "paused") throw new Stays();
   return {
@@ -169,7 +169,10 @@ async function findBinding(id: string, search: Search): Promise<Thing | undefine
 }
 
 /** A mailbox's events up to this one, but for the signals that were not yet handled. */
-async function findSignals(ended: StoredEvent, search: Search): Promise<Thing | undefined> {
+async function findSignals(
+  ended: StoredEvent,
+  search: Search,
+): Promise<CompactionUnit | undefined> {
   const { log, head, rows, cursors } = search;
   const key = rowId(ended, ended.stream);
   const past = (): Promise<StoredEvent[]> =>
@@ -211,7 +214,10 @@ async function findSignals(ended: StoredEvent, search: Search): Promise<Thing | 
   };
 }
 
-async function findOccurrence(closed: StoredEvent, search: Search): Promise<Thing | undefined> {
+async function findOccurrence(
+  closed: StoredEvent,
+  search: Search,
+): Promise<CompactionUnit | undefined> {
   const { scheduleId = "", ordinal = 0 } = dataOf(closed);
   // One that fired while the clock was ahead is what keeps its time from firing again.
   const row = await search.rows.get(tables.occurrences, [scheduleId, ordinal]);
@@ -364,7 +370,7 @@ export const finders: readonly Finder[] = [
     find: findOccurrence,
   },
   {
-    kinds: thingKinds,
+    kinds: unitKinds,
     at: superseding,
     removes: [events.LogSealed.type, "foldwork.*_restated"],
     async find(event, { log, firstHead }) {

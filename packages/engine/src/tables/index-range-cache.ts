@@ -11,7 +11,7 @@ import {
   type Range,
   type RangePage,
 } from "@foldwork/projections";
-import { countWhile, Spans } from "./spans.ts";
+import { countWhile, IntervalSet } from "./interval-set.ts";
 
 export interface Entry extends Placed {
   readonly entry: string;
@@ -29,7 +29,7 @@ interface Moving extends Placed {
 interface Window {
   /** That of its index among the table's; -1 for the keys. */
   readonly place: number;
-  readonly spans: Spans;
+  readonly spans: IntervalSet;
   readonly entries: Entry[];
   /** How many were last asked for to fill it. */
   asked: number;
@@ -39,9 +39,9 @@ interface Window {
 const most = { entries: 4096, spans: 512, moves: 2048 };
 const mostAhead = 256;
 
-export class Windows {
+export class IndexRangeCache {
   readonly #indexes: readonly Index[];
-  readonly #windows = new Map<Order, Window>();
+  readonly #rangeCache = new Map<Order, Window>();
   /** Rows that have changed since the windows were last read, with the placement that those show. */
   readonly #moved = new Map<Moving, Placement>();
 
@@ -51,7 +51,7 @@ export class Windows {
 
   /** Call it before the row's placement changes. */
   moving(row: Moving): void {
-    if (this.#windows.size === 0 || this.#moved.has(row)) return;
+    if (this.#rangeCache.size === 0 || this.#moved.has(row)) return;
     this.#moved.set(row, row.placement);
     if (this.#moved.size > most.moves) this.clear();
   }
@@ -60,7 +60,7 @@ export class Windows {
   read(order: Order, page: RangePage): { entries: Entry[]; missing?: RangePage } {
     const { from, to, limit } = page;
     this.#follow();
-    const window = this.#windows.get(order);
+    const window = this.#rangeCache.get(order);
     const span = window?.spans.around(from);
     if (!window || !span) return { entries: [], missing: page };
     const isWithin = comparePositions(to, span.to) <= 0;
@@ -73,7 +73,7 @@ export class Windows {
 
   /** The page to fetch for the rest of a known range. One that is being worked through is read further ahead each time. */
   ahead(order: Order, rest: RangePage): RangePage {
-    const window = this.#windows.get(order);
+    const window = this.#rangeCache.get(order);
     if (!window) return rest;
     window.asked = Math.max(rest.limit, Math.min(window.asked * 4, mostAhead));
     return { ...rest, limit: window.asked };
@@ -82,27 +82,27 @@ export class Windows {
   /** Keeps all the entries of a range, which must show every change so far. */
   fill(order: Order, range: Range, entries: readonly Entry[]): void {
     this.#follow();
-    const window = this.#windows.get(order) ?? {
+    const window = this.#rangeCache.get(order) ?? {
       place: this.#indexes.findIndex(({ name }) => name === order),
-      spans: new Spans(),
+      spans: new IntervalSet(),
       entries: [],
       asked: 1,
     };
     const first = placeOf(window.entries, range.from);
     window.entries.splice(first, placeOf(window.entries, range.to) - first, ...entries);
     window.spans.add(range);
-    this.#windows.set(order, window);
+    this.#rangeCache.set(order, window);
     this.#bound(order, window);
   }
 
   clear(): void {
-    this.#windows.clear();
+    this.#rangeCache.clear();
     this.#moved.clear();
   }
 
   #follow(): void {
     if (this.#moved.size === 0) return;
-    for (const [order, window] of this.#windows) {
+    for (const [order, window] of this.#rangeCache) {
       const { place } = window;
       const index = this.#indexes[place];
       for (const [row, shown] of this.#moved) {
@@ -118,7 +118,7 @@ export class Windows {
   }
 
   #bound(order: Order, { entries, spans }: Window): void {
-    if (entries.length > most.entries || spans.size > most.spans) this.#windows.delete(order);
+    if (entries.length > most.entries || spans.size > most.spans) this.#rangeCache.delete(order);
   }
 }
 

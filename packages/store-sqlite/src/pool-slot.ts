@@ -2,7 +2,7 @@ import type { Database } from "better-sqlite3";
 import { Session } from "./session.ts";
 
 /** A place in a pool. Its connection is opened when it is needed, and again after a recovery closed it. */
-export class Seat {
+export class PoolSlot {
   readonly #connect: () => Database;
   #session: Session | undefined;
 

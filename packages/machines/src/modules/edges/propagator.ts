@@ -13,7 +13,7 @@ import {
   waits,
 } from "@foldwork/projections";
 import { found } from "../../kernel/checks.ts";
-import type { Core } from "../../kernel/core.ts";
+import type { CommandContext } from "../../kernel/command-context.ts";
 import { isolated } from "../../kernel/faults.ts";
 import { announce } from "../items/rules.ts";
 import { LaneChanges } from "../limits/lanes.ts";
@@ -35,8 +35,8 @@ export function rowsAlong(edge: Link): RowName[] {
  * Carries a command's changes through the graph, as events. An item waits on a blocker that is not
  * completed, on a live child and, while it is live itself, on a gated parent.
  */
-export class Ripple {
-  readonly #core: Core;
+export class DependencyPropagator {
+  readonly #ctx: CommandContext;
   /** Items that may have become ready. */
   readonly #touched = new Set<string>();
   /** Items that became gated or ceased to be, whose children have yet to follow. */
@@ -44,12 +44,12 @@ export class Ripple {
 
   readonly #lanes = new LaneChanges();
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(ctx: CommandContext) {
+    this.#ctx = ctx;
   }
 
   async item(id: string): Promise<Item> {
-    return found(await this.#core.rows.get(items, id), "item", id);
+    return found(await this.#ctx.rows.get(items, id), "item", id);
   }
 
   touch(id: string): void {
@@ -79,7 +79,7 @@ export class Ripple {
     if (isLive(before) === isLive(after)) return [];
     const parents: string[] = [];
     const scan: Scan = { equals: [after.id], alongside: ({ row }) => rowsAlong(row) };
-    const outgoing = after.dependents > 0 ? this.#core.rows.scan(edges, scan) : [];
+    const outgoing = after.dependents > 0 ? this.#ctx.rows.scan(edges, scan) : [];
     for await (const { row } of outgoing) {
       await this.edge(row, true);
       if (row.kind === "parent") parents.push(row.to);
@@ -94,25 +94,25 @@ export class Ripple {
    * throws does not fail the command. It stays due, and each claim reports it and tries again.
    */
   async finish(subject?: string): Promise<void> {
-    const core = this.#core;
+    const ctx = this.#ctx;
     await this.#spread();
     for (const id of this.#touched) {
       const item = await this.item(id);
-      const decision = announce(item, core.now);
+      const decision = announce(item, ctx.now);
       if (decision.length > 0) this.#lanes.touch(item, laneOf(item));
-      if ((subject ?? id) === id) await core.emit(decision);
-      else await isolated(core, core.rows.scope, (scoped) => scoped.emit(decision));
+      if ((subject ?? id) === id) await ctx.emit(decision);
+      else await isolated(ctx, ctx.rows.scope, (scoped) => scoped.emit(decision));
     }
     this.#touched.clear();
-    await this.#lanes.record(core);
+    await this.#lanes.record(ctx);
   }
 
   async #spread(): Promise<void> {
     for (const id of this.#regated) {
       this.#regated.delete(id);
       const gated = isGated(await this.item(id));
-      const children = await collect(this.#core.rows.scan(waits, { equals: [id, "child"] }));
-      const each = this.#core.rows.preloading(children, ({ key }) =>
+      const children = await collect(this.#ctx.rows.scan(waits, { equals: [id, "child"] }));
+      const each = this.#ctx.rows.preloading(children, ({ key }) =>
         rowsAlong({ kind: "parent", from: key[2], to: id }),
       );
       for await (const [, { key }] of each) await this.wait(key[2], "parent", id, gated);
@@ -120,9 +120,9 @@ export class Ripple {
   }
 
   async wait(id: string, as: WaitKind, on: string, waiting: boolean): Promise<void> {
-    if (waiting === ((await this.#core.rows.get(waits, [id, as, on])) !== undefined)) return;
+    if (waiting === ((await this.#ctx.rows.get(waits, [id, as, on])) !== undefined)) return;
     const before = await this.item(id);
-    await this.#core.emit([(waiting ? ItemWaitStarted : ItemWaitEnded).of({ id, on, as })]);
+    await this.#ctx.emit([(waiting ? ItemWaitStarted : ItemWaitEnded).of({ id, on, as })]);
     if (!waiting) this.touch(id);
     else if (before.readySince !== null) this.#lanes.touch(before, laneOf(before));
     if (before.waitingOn.children > 0 && isGated(before) !== isGated(await this.item(id))) {

@@ -22,7 +22,7 @@ let turns = 0;
 const nowMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
 
 /** One writer's wait for the lock. */
-export class Turn {
+export class WriterTicket {
   readonly #store: StoreFile;
   readonly #folder: string;
   readonly #number = turns++;

@@ -1,10 +1,15 @@
 // Many small reads of several tables, as one statement that can go out with BEGIN.
 
-import { type Foreseen, type Foresight, type IndexedRow, inlineBytes } from "@foldwork/engine/port";
+import {
+  type IndexedRow,
+  inlineBytes,
+  type Prefetch,
+  type Prefetched,
+} from "@foldwork/engine/port";
 import { sql } from "drizzle-orm";
+import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { catalog, entries, events, rows } from "./schema.ts";
 import { columnsOf, slot, statement, unnest } from "./statement.ts";
-import type { Wire } from "./wire.ts";
 
 const probeTypes = {
   name: "text",
@@ -49,21 +54,24 @@ type Answer = [
   row: string | null,
 ];
 
-export async function foresee(wire: Wire, foresight: Foresight | undefined): Promise<Foreseen> {
-  if (!foresight?.probes.length) return [];
-  const { head, probes } = foresight;
-  const answers = (await wire.readRaw(
+export async function sendPrefetch(
+  pipeline: PipelinedTransaction,
+  prefetch: Prefetch | undefined,
+): Promise<Prefetched> {
+  if (!prefetch?.probes.length) return [];
+  const { head, probes } = prefetch;
+  const answers = (await pipeline.readRaw(
     probe({ head, ...columnsOf(probes, probeTypes) }),
   )) as Answer[];
-  const foreseen: (IndexedRow[] | undefined)[] = [];
+  const prefetched: (IndexedRow[] | undefined)[] = [];
   const incomplete: number[] = [];
   for (const [place, entry, id, realm, namespace, key, row] of answers) {
     const at = Number(place) - 1;
-    foreseen[at] ??= [];
+    prefetched[at] ??= [];
     if (entry === null) continue;
     if (row === null) incomplete.push(at);
-    else foreseen[at].push({ entry, id, found: { id, realm, namespace, key, row } });
+    else prefetched[at].push({ entry, id, found: { id, realm, namespace, key, row } });
   }
-  for (const at of incomplete) foreseen[at] = undefined;
-  return foreseen;
+  for (const at of incomplete) prefetched[at] = undefined;
+  return prefetched;
 }

@@ -11,14 +11,14 @@ import {
   rowId,
 } from "@foldwork/projections";
 import type { Probe } from "../store/port.ts";
-import type { Order } from "./windows.ts";
+import type { Order } from "./index-range-cache.ts";
 
 /** One row by its id, or a page of an order. */
-export type Look = string | { readonly order: Order; readonly page: RangePage };
+export type ReadRequest = string | { readonly order: Order; readonly page: RangePage };
 
 export interface Wanted {
   readonly definition: Definition;
-  readonly look: Look;
+  readonly look: ReadRequest;
 }
 
 export function wantedIn(scope: Scope, names: readonly RowName[]): Wanted[] {
@@ -50,18 +50,18 @@ const remembered = { rows: 2, pages: 4, transactions: 16, pageSize: 128 };
 
 interface Habit {
   readonly key: string;
-  readonly look: Look;
+  readonly look: ReadRequest;
   readonly turn: number;
 }
 
 /** What was read of one table lately. */
-export class Habits {
+export class RecentReads {
   /** The latest is the last. */
   readonly #rows: Habit[] = [];
   readonly #pages: Habit[] = [];
   #turn = 0;
 
-  note(look: Look): void {
+  note(look: ReadRequest): void {
     const isRow = typeof look === "string";
     const known = isRow ? this.#rows : this.#pages;
     const key = isRow ? look : look.page.from;
@@ -72,9 +72,9 @@ export class Habits {
   }
 
   /** Begins a transaction, and gives what it is likely to read. */
-  nextTurn(): Look[] {
+  nextTurn(): ReadRequest[] {
     const since = ++this.#turn - remembered.transactions;
-    return this.#rows.concat(this.#pages).flatMap(({ look, turn }): Look[] => {
+    return this.#rows.concat(this.#pages).flatMap(({ look, turn }): ReadRequest[] => {
       if (turn < since) return [];
       if (typeof look === "string") return [look];
       const { order, page } = look;

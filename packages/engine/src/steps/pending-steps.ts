@@ -24,7 +24,7 @@ import type { JournalCopy } from "./journal.ts";
 import type { StepContext, Steps } from "./step.ts";
 
 /** A step that the function has asked for. */
-export interface Ask {
+export interface PendingStep {
   readonly name: string;
   readonly kind: JobStep["kind"];
   readonly code?: StepCode;
@@ -40,7 +40,7 @@ export interface Ask {
 export interface Asking {
   readonly journal: JournalCopy;
   readonly life: AbortSignal;
-  ask(make: () => Ask): Promise<unknown>;
+  ask(make: () => PendingStep): Promise<unknown>;
   /** Fails the job for a mistake in the function, which the function does not get to handle. */
   refuse(cause: unknown): Promise<never>;
   /** Some branches have lost a `step.race`. */
@@ -97,22 +97,22 @@ export function stepsOf(pass: Asking): Steps {
   /** A step that is recorded as waiting, for something else to end it. */
   function waiting(
     name: string,
-    kind: Ask["kind"],
+    kind: PendingStep["kind"],
     fields: Partial<passCommands.Entry>,
     child?: () => Awaitable<passCommands.Child>,
-  ): Ask {
+  ): PendingStep {
     async function advance(): Promise<void> {
       const made = await child?.();
-      await journal.write((core, holder) => {
+      await journal.write((ctx, holder) => {
         const entry = {
           name,
           kind,
           status: "waiting",
           attempts: 0,
           round: journal.figures.round,
-          startedAt: core.now,
+          startedAt: ctx.now,
         } as const;
-        return passCommands.record(core, holder, { ...entry, ...fields }, made);
+        return passCommands.record(ctx, holder, { ...entry, ...fields }, made);
       });
     }
     return { name, kind, advance };

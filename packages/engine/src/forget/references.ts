@@ -15,7 +15,7 @@ import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import type { Log } from "../store/port.ts";
 
-export class Ties {
+export class References {
   readonly #unlinked = new Map<string, Set<string>>();
   readonly #bindings = new Map<string, Set<string>>();
   /** How many records and schedules name each item. */
@@ -36,8 +36,11 @@ export class Ties {
     ];
     for await (const stored of readEach(log, { types, after: this.#through, through })) {
       const event = decodeForFold(stored);
-      const add = (ties: Map<string, Set<string>>, id: string, other: string): void => {
-        ties.set(rowId(event, id), (ties.get(rowId(event, id)) ?? new Set<string>()).add(other));
+      const add = (references: Map<string, Set<string>>, id: string, other: string): void => {
+        references.set(
+          rowId(event, id),
+          (references.get(rowId(event, id)) ?? new Set<string>()).add(other),
+        );
       };
       const { parent } = Object(event.data);
       if (parent) this.#count(rowId(event, parent), event.type.endsWith(".created") ? 1 : -1);
