@@ -99,7 +99,7 @@ async function remoteSession(options: ClientOptions, out: Output): Promise<Sessi
   // Someone who has mistyped the URL should not wait long to hear of it.
   const remote = connect({ ...options, token, retryMs: 3000 });
   return {
-    engine: { ...remote, at: async (moment) => remote.at(Object(moment)) },
+    engine: { ...remote, at: async (moment) => remote.at(moment as Parameters<Client["at"]>[0]) },
     door: { remote },
     out,
     get root(): never {

@@ -9,7 +9,14 @@ import type {
   Worker,
 } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
-import { FoldworkError, refuseUnknownKeys, toJson, waitsUpToTimeout } from "@foldwork/events";
+import {
+  FoldworkError,
+  propertiesOf,
+  propertyOf,
+  refuseUnknownKeys,
+  toJson,
+  waitsUpToTimeout,
+} from "@foldwork/events";
 import { Observable } from "rxjs";
 import { type RemoteFeedOptions, readEvents } from "./feed.ts";
 import { type CallByName, type Modules, modulesOver } from "./modules.ts";
@@ -51,7 +58,7 @@ export function connect(options: ClientOptions): Client {
   const transport = new Transport(options);
   const call = callOver(transport);
   const caller = async (): Promise<Awaited<ReturnType<Client["caller"]>> & { head: number }> =>
-    Object(await transport.json({ path: "caller" }));
+    transport.json({ path: "caller" });
   const feed = (reading: RemoteFeedOptions = {}): Observable<LoggedEvent> =>
     new Observable((subscriber) => {
       const life = new AbortController();
@@ -94,7 +101,7 @@ export function connect(options: ClientOptions): Client {
       readEvents(transport, reading)) as Client["events"],
     feed: feed as Client["feed"],
     transaction: async (operations, own) =>
-      Object(await post(transport, "transaction", { operations }, own, true)),
+      (await post(transport, "transaction", { operations }, own, true)) as readonly Json[],
     workers: {
       items: (own, handler) =>
         new RemoteWorker(
@@ -113,7 +120,8 @@ function callOver(transport: Transport, at?: number): CallByName {
     const known = operations.find((one) => one.name === general);
     // A renewal can be repeated, so it is spared the event that a request id costs.
     const needsKey = known?.kind !== "query" && !name.endsWith(".renew");
-    const sent = name === "items.import" ? { ...Object(input), onProgress: undefined } : input;
+    const sent =
+      name === "items.import" ? { ...propertiesOf(input), onProgress: undefined } : input;
     const result = await post(
       transport,
       `operations/${encodeURIComponent(name)}`,
@@ -148,7 +156,8 @@ function post(
   if (requestId !== undefined && !/^[!-~]([ -~]*[!-~])?$/.test(requestId)) {
     throw new FoldworkError("invalid_input", "requestId: over HTTP it must be printable ASCII");
   }
-  const { waitMs, timeoutMs = Number.POSITIVE_INFINITY } = Object(input);
+  const waitMs = Number(propertyOf(input, "waitMs") ?? 0);
+  const timeoutMs = Number(propertyOf(input, "timeoutMs") ?? Number.POSITIVE_INFINITY);
   const outgoing: Outgoing = {
     path,
     query: { at, expectedHead, meta: meta === undefined ? undefined : JSON.stringify(meta) },

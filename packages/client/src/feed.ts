@@ -1,9 +1,9 @@
 // The log over HTTP, from a cursor that outlasts any connection.
 
-import type { LoggedEvent } from "@foldwork/engine";
+import type { LoggedEvent, Page } from "@foldwork/engine";
 import { childOf } from "@foldwork/engine/loop";
 import type { EventType } from "@foldwork/events";
-import { FoldworkError, lifter, parseFrozen, throwIfAborted } from "@foldwork/events";
+import { FoldworkError, lifter, parseFrozen, propertyOf, throwIfAborted } from "@foldwork/events";
 import type { Transport } from "./transport.ts";
 import { beforeRetry } from "./transport.ts";
 
@@ -45,21 +45,19 @@ export async function* readEvents(
   let [after, afterHash] = [first, firstHash];
   for (let more = true; more; ) {
     const retryMs = follow ? Number.POSITIVE_INFINITY : undefined;
-    const page = Object(
-      await transport.json({
-        path: "events",
-        // A reading from 0 is of what remains, on every page.
-        query: {
-          ...filter,
-          after,
-          afterHash,
-          limit: 1000,
-          ...(first === 0 && after > 0 && { acceptGaps: true }),
-        },
-        signal,
-        retryMs,
-      }),
-    );
+    const page = await transport.json<EventPage>({
+      path: "events",
+      // A reading from 0 is of what remains, on every page.
+      query: {
+        ...filter,
+        after,
+        afterHash,
+        limit: 1000,
+        ...(first === 0 && after > 0 && { acceptGaps: true }),
+      },
+      signal,
+      retryMs,
+    });
     for (const event of page.rows) yield lift(event);
     [after, afterHash, more] = [page.through, page.throughHash, page.next !== undefined];
   }
@@ -107,12 +105,19 @@ async function* messagesOf(
     const messages = (rest + value).split("\n\n");
     rest = messages.pop() ?? "";
     for (const message of messages) {
-      const data =
-        message.includes("data: ") &&
-        Object(parseFrozen(message.slice(message.indexOf("data: ") + 6)));
-      if (message.startsWith("id: ")) yield data;
-      else if (data && data.error.code !== "closed")
-        throw new FoldworkError(data.error.code, data.error.message, data.error.details);
+      if (!message.includes("data: ")) continue;
+      const data: unknown = parseFrozen(message.slice(message.indexOf("data: ") + 6));
+      if (message.startsWith("id: ")) yield data as LoggedEvent;
+      else {
+        const { code, message: why, details } = propertyOf(data, "error") as FoldworkError;
+        if (code !== "closed") throw new FoldworkError(code, why, details);
+      }
     }
   }
+}
+
+/** What `GET /events` answers. */
+interface EventPage extends Page<LoggedEvent> {
+  readonly through: number;
+  readonly throughHash?: string;
 }

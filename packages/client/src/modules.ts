@@ -2,7 +2,7 @@
 
 import type { CommandOptions, ScopedEngine, Tx } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
-import { enqueueingDefinitions, readArguments } from "@foldwork/events";
+import { enqueueingDefinitions, propertyOf, readArguments } from "@foldwork/events";
 
 export type CallByName = ScopedEngine["~call"];
 type Method = (...given: unknown[]) => Promise<unknown>;
@@ -76,7 +76,10 @@ export function modulesOver(call: CallByName): Modules {
       ...jobs,
       ...enqueueingDefinitions(byName),
       result: async (job: Named, id: string, { signal, ...rest }: { signal?: AbortSignal } = {}) =>
-        Object(await call("jobs.result", { ...rest, job: nameOf(job), id }, { signal })).output,
+        propertyOf(
+          await call("jobs.result", { ...rest, job: nameOf(job), id }, { signal }),
+          "output",
+        ),
     },
     schedules: {
       ...schedules,

@@ -14,6 +14,8 @@ import {
   FoldworkError,
   messageOf,
   parseFrozen,
+  propertiesOf,
+  propertyOf,
   refuseUnknownKeys,
   throwIfAborted,
 } from "@foldwork/events";
@@ -108,7 +110,12 @@ export class Transport {
     this.#base.pathname = this.#base.pathname.replace(/\/?$/, "/");
   }
 
-  async json(outgoing: Outgoing): Promise<unknown> {
+  /** `Answer` is what the server's route promises. Nothing here checks it. */
+  json<Answer = unknown>(outgoing: Outgoing): Promise<Answer> {
+    return this.#json(outgoing) as Promise<Answer>;
+  }
+
+  async #json(outgoing: Outgoing): Promise<unknown> {
     const { signal, retryMs = this.options.retryMs ?? 30_000 } = outgoing;
     let failingSince: number | undefined;
     for (let failures = 1; ; failures++) {
@@ -177,12 +184,16 @@ export class Transport {
     if (response.ok) return response;
 
     const { status } = response;
-    const { error } = Object(await response.json().catch(() => {}));
-    const isOurs = typeof error?.code === "string" && typeof error.message === "string";
-    const code: ErrorCode =
-      status === 401 ? "forbidden" : !isOurs || error.code === "internal" ? "storage" : error.code;
+    const error = propertiesOf(propertyOf(await response.json().catch(() => {}), "error"));
+    const isOurs = typeof error.code === "string" && typeof error.message === "string";
+    const code =
+      status === 401
+        ? "forbidden"
+        : !isOurs || error.code === "internal"
+          ? "storage"
+          : (error.code as ErrorCode);
     const details = {
-      ...error?.details,
+      ...propertiesOf(error.details),
       ...(isTransient(status, isOurs, isOurs && error.details !== undefined) && {
         transient: true,
         retryAfterMs: retryAfterMs(response),
@@ -191,7 +202,9 @@ export class Transport {
     };
     throw new FoldworkError(
       code,
-      error?.message ?? `${this.#base.origin} answered ${status}, and not as Foldwork does`,
+      typeof error.message === "string"
+        ? error.message
+        : `${this.#base.origin} answered ${status}, and not as Foldwork does`,
       details,
     );
   }

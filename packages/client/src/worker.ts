@@ -148,9 +148,9 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
       retryMs: 0,
     };
     const request = await beforeEnding((signal) =>
-      this.#site.transport.json({ ...asked, signal }),
+      this.#site.transport.json<{ result?: readonly ClaimedItem[] } | null>({ ...asked, signal }),
     ).catch(() => undefined);
-    return Object(request).result ?? [];
+    return request?.result ?? [];
   }
 }
 

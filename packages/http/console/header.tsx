@@ -58,9 +58,9 @@ function Scopes({ address }: Pick<Props, "address">): JSX.Element {
   const [scopes, setScopes] = useState<readonly Scope[] | string>("Loading…");
   const load = (): void => {
     const within = async (reach: object): Promise<readonly Scope[]> =>
-      Object(await serverOf(address).client["~call"]("scopes.list", reach)).rows.filter(
-        ({ realm }: Scope) => !realm.startsWith("foldwork."),
-      );
+      (
+        (await serverOf(address).client["~call"]("scopes.list", reach)) as { rows: Scope[] }
+      ).rows.filter(({ realm }: Scope) => !realm.startsWith("foldwork."));
     // A caller is not told how far it may look, except by a refusal.
     within({ allRealms: true })
       .catch(() => within({ allNamespaces: true }))

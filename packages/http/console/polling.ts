@@ -34,7 +34,8 @@ export function usePolled<T>(
           if (!signal.aborted) setState({ value, key });
           await rest(3 * (performance.now() - began));
         } catch (error) {
-          if (!signal.aborted) setState((state) => ({ ...state, error: Object(error) }));
+          const failure = error instanceof Error ? error : new Error(String(error));
+          if (!signal.aborted) setState((state) => ({ ...state, error: failure }));
           seen = life;
           await rest(1500);
         }

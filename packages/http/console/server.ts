@@ -1,7 +1,7 @@
 // The typed client, and the few routes that are not operations.
 import { type Client, connect } from "@foldwork/client";
 import { Transport } from "@foldwork/client/parts";
-import type { LoggedEvent, Page, Scope } from "@foldwork/engine";
+import type { FoldworkError, LoggedEvent, Page, Scope } from "@foldwork/engine";
 import type { CallerStatus } from "../src/status.ts";
 import type { Address } from "./address.ts";
 import { base, token } from "./token.ts";
@@ -30,8 +30,7 @@ export function serverOf({ realm, namespace }: Address, signal?: AbortSignal): S
     ...(signal && { retryMs: 0, fetch: (request: Request) => fetch(request, { signal }) }),
   };
   const transport = new Transport(options);
-  const get = async <T>(path: string, query = {}): Promise<T> =>
-    Object(await transport.json({ path, query }));
+  const get = <T>(path: string, query = {}): Promise<T> => transport.json<T>({ path, query });
   return {
     client: connect(options),
     status: () => get("status"),
@@ -40,8 +39,15 @@ export function serverOf({ realm, namespace }: Address, signal?: AbortSignal): S
   };
 }
 
+/** Only an error that came from the server, or from the way to it, has them. */
+export function detailsOf(error: unknown): FoldworkError["details"] | undefined {
+  return error instanceof Error && "details" in error
+    ? (error as FoldworkError).details
+    : undefined;
+}
+
 /** Whether the server said no, so that asking again will not help. */
 export function isRefusal(error: unknown): error is Error {
-  const { details } = Object(error);
+  const details = detailsOf(error);
   return details !== undefined && !details.transient && !details.unauthorized;
 }

@@ -8,7 +8,7 @@ import { pages } from "./pages/index.ts";
 import { type Action, ActionDialog, AskContext } from "./parts/action.tsx";
 import { usePolled } from "./polling.ts";
 import { type Scene, SceneContext } from "./scene.ts";
-import { isRefusal, serverOf } from "./server.ts";
+import { detailsOf, isRefusal, serverOf } from "./server.ts";
 import { SignIn } from "./sign-in.tsx";
 import { TimeBar } from "./time-bar.tsx";
 
@@ -73,7 +73,7 @@ export function Shell(): JSX.Element {
   // An action belongs to the view that offered it.
   useEffect(() => ask(undefined), [url]);
 
-  if (Object(pulse.error).details?.unauthorized) return <SignIn />;
+  if (detailsOf(pulse.error)?.unauthorized) return <SignIn />;
   const trouble = isConnected ? shown.error?.message : "The server does not answer. Trying again.";
   return (
     <div class="shell">

@@ -1,6 +1,7 @@
 // What a caller may see, and the part of that which a request asks for.
 import type { LoggedEvent, Role } from "@foldwork/engine";
 import { type Engine, FoldworkError, type Scope, type ScopedEngine } from "@foldwork/engine";
+import { propertiesOf } from "@foldwork/engine/catalogue";
 import { z } from "zod";
 import type { Parameters } from "./parameters.ts";
 
@@ -109,7 +110,7 @@ export class Caller {
   /** The handle for an input, which may ask to reach further. */
   reaching(root: Engine, scoped: ScopedEngine, input: unknown): ScopedEngine {
     const grant = this.#grant;
-    const { allNamespaces, allRealms } = Object(input);
+    const { allNamespaces, allRealms } = propertiesOf(input);
     if (allRealms && !grant.allRealms) throw beyond("every realm");
     if (allNamespaces && !grant.allRealms && !grant.allNamespaces) throw beyond("every namespace");
     return allRealms ? root : scoped;

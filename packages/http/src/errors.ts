@@ -62,7 +62,9 @@ export function failureOf(error: unknown, seesAll: boolean): Failure {
 function isRefusal(error: Error | undefined): error is FoldworkError {
   return (
     error instanceof FoldworkError ||
-    (error?.name === "FoldworkError" && Object.hasOwn(statuses, Object(error).code))
+    (error?.name === "FoldworkError" &&
+      "code" in error &&
+      Object.hasOwn(statuses, String(error.code)))
   );
 }
 

@@ -1,6 +1,6 @@
 import type { Command, Job } from "@foldwork/engine";
 import { type Engine, FoldworkError } from "@foldwork/engine";
-import { type OperationDescription, operations } from "@foldwork/engine/catalogue";
+import { hasProperty, type OperationDescription, operations } from "@foldwork/engine/catalogue";
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
@@ -46,7 +46,7 @@ const callback = <Fn>(): z.ZodCustom<Fn, Fn> =>
   z.custom<Fn>((value) => typeof value === "function", "must be a function");
 
 const optionsSchema = z.strictObject({
-  engine: z.custom<Engine>((engine) => "status" in Object(engine), "must be the root engine"),
+  engine: z.custom<Engine>((engine) => hasProperty(engine, "status"), "must be the root engine"),
   authorize: callback<HandlerOptions["authorize"]>(),
   basePath: z
     .string()
@@ -59,14 +59,14 @@ const optionsSchema = z.strictObject({
   expose: z
     .strictObject({
       commands: z
-        .array(z.custom<Command>((one) => "run" in Object(one), "must be made by defineCommand"))
+        .array(z.custom<Command>((one) => hasProperty(one, "run"), "must be made by defineCommand"))
         .optional(),
       jobs: z
         .array(
           z.union([
             z.string(),
             z.custom<Job>(
-              (one) => "version" in Object(one),
+              (one) => hasProperty(one, "version"),
               "must be a name, or made by defineJob",
             ),
           ]),

@@ -132,7 +132,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
     tags: [id.split(".")[0]],
     parameters: ["realm", "namespace", ...own].map((name) => ref("parameters", name)),
     requestBody: json(selfContained(id, input)),
-    responses: { 200: { description: "The result", ...json(Object(shared(output))) }, ...errors },
+    responses: { 200: { description: "The result", ...json(shared(output) as object) }, ...errors },
   });
   const ofCommands = ["key", "expectedHead", "meta"];
 

@@ -5,6 +5,7 @@ import { type CommandOptions, type Engine, FoldworkError } from "@foldwork/engin
 import {
   type OperationDescription,
   operations,
+  propertyOf,
   waitsUpToTimeout,
 } from "@foldwork/engine/catalogue";
 import { grantEnded } from "./access.ts";
@@ -139,7 +140,8 @@ export class Operations {
         past["~call"](name, admitted),
       );
     }
-    if (!waitsUpToTimeout(name) && !Object(input).waitMs) return door.call(name, input, options);
+    if (!waitsUpToTimeout(name) && !propertyOf(input, "waitMs"))
+      return door.call(name, input, options);
 
     const life = visit.hold();
     // What is valid of a waiting call's body is small.

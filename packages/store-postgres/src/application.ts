@@ -124,6 +124,7 @@ function sendingOn(client: PoolClient): RemoteCallback {
     const query = { text, values, types: { getTypeParser }, queryMode: "extended" };
     if (method === "all") return client.query({ ...query, rowMode: "array" });
     // The proxy hands on `rows` as it is, so the caller gets the whole result, with its `rowCount`.
-    return { rows: Object(await client.query(query)) };
+    const result: unknown = await client.query(query);
+    return { rows: result as unknown[] };
   };
 }

@@ -1,6 +1,6 @@
 // Where connections come from, and how they are got rid of. Nothing here waits on the server for ever.
 import type { Socket } from "node:net";
-import { FoldworkError, messageOf, quote } from "@foldwork/events";
+import { FoldworkError, messageOf, propertyOf, quote } from "@foldwork/events";
 import type { Client, ClientConfig, Pool, PoolClient } from "pg";
 import { unlessSilent } from "./silence.ts";
 
@@ -55,7 +55,7 @@ export class Clients {
 
   static async to(server: string | Pool, timeoutMs: number): Promise<Clients> {
     const { default: driver } = await import("pg").catch((cause: unknown) => {
-      const message = /MODULE_NOT_FOUND/.test(Object(cause).code)
+      const message = /MODULE_NOT_FOUND/.test(String(propertyOf(cause, "code")))
         ? "a PostgreSQL store needs the pg package; add it with: npm install pg"
         : `the pg package could not be loaded: ${messageOf(cause)}; keep it out of any bundle`;
       throw new FoldworkError("storage", message, {}, { cause });

@@ -4,7 +4,7 @@ import {
   drizzleOptions,
   type Store,
 } from "@foldwork/engine/port";
-import { FoldworkError, field, hasCode, validateNow } from "@foldwork/events";
+import { FoldworkError, field, hasCode, hasProperty, validateNow } from "@foldwork/events";
 import type { Pool } from "pg";
 import { z } from "zod";
 import { connect } from "./connection.ts";
@@ -45,7 +45,7 @@ const settings = z.strictObject({
       (server) =>
         typeof server === "string"
           ? /^postgres(ql)?:\/\//.test(server)
-          : "totalCount" in Object(server),
+          : hasProperty(server, "totalCount"),
       "must be a postgres:// URL or a pg Pool",
     )
     .refine(

@@ -3,6 +3,7 @@ import {
   type FieldDescription,
   type Form,
   type OperationDescription,
+  propertiesOf,
   readText,
 } from "@foldwork/engine/catalogue";
 import { Option } from "commander";
@@ -160,5 +161,5 @@ export function put(
 ): void {
   if (value === undefined) return;
   const given = value === parsedNull ? null : value;
-  input[field] = part === undefined ? given : { ...Object(input[field]), [part]: given };
+  input[field] = part === undefined ? given : { ...propertiesOf(input[field]), [part]: given };
 }

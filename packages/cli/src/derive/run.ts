@@ -1,7 +1,7 @@
 // Calls the operation behind a derived subcommand, and prints what it gives.
 
 import type { Page, Past, View } from "@foldwork/engine";
-import type { OperationDescription } from "@foldwork/engine/catalogue";
+import { type OperationDescription, propertyOf } from "@foldwork/engine/catalogue";
 import type { Command } from "commander";
 import { everyRow } from "../arguments.ts";
 import type { Columns, Output } from "../output.ts";
@@ -74,8 +74,9 @@ export function run(
     const none = special.none ?? `No ${printer ? plural(printer.noun) : "rows"}.`;
     if (gives.as === "page") {
       const paged = operation.fields.some(({ name }) => name === "limit");
-      const list = async (page: object): Promise<Page<object>> =>
-        Object(await ask(paged ? page : {}));
+      // The catalogue vouches that this operation gives a page.
+      const list = (page: object): Promise<Page<object>> =>
+        ask(paged ? page : {}) as Promise<Page<object>>;
       return out.table(everyRow(list, limit), columnsOf(printer, input), none);
     }
     const result = await ask();
@@ -83,13 +84,13 @@ export function run(
       return existing(result, printer?.noun ?? "row", String(input[operation.args.at(-1) ?? ""]));
     }
     const isClaim = operation.name.includes(".claim");
-    if (isClaim && (result === undefined || Object(result).length === 0)) {
+    if (isClaim && (result === undefined || (Array.isArray(result) && result.length === 0))) {
       process.exitCode = 3;
       return out.say(special.none ?? "Nothing is ready.");
     }
     if (special.print) return special.print(result, call);
     if (kind === "query" && printer?.show) return printer.show(result, call);
-    for (const one of gives.as === "list" ? Object(result) : [result])
+    for (const one of gives.as === "list" && Array.isArray(result) ? result : [result])
       await printOne(out, one, printer);
   }
 
@@ -113,8 +114,8 @@ function columnsOf(
   { allNamespaces, allRealms }: Record<string, unknown>,
 ): Columns<object> {
   return {
-    realm: (row) => (allRealms ? Object(row).realm : null),
-    namespace: (row) => (allRealms || allNamespaces ? Object(row).namespace : null),
+    realm: (row) => (allRealms ? propertyOf(row, "realm") : null),
+    namespace: (row) => (allRealms || allNamespaces ? propertyOf(row, "namespace") : null),
     ...(printer?.columns ?? { row: (row) => row }),
   };
 }

@@ -14,7 +14,8 @@ export function mcpOver(
   handler: (request: Request) => Promise<Response>,
   origins: readonly string[] = [],
 ): (request: Request) => Promise<Response> {
-  const mcp = createMcpHandler(({ authInfo }) => serverFor(Object(authInfo?.extra).agent), {
+  // `answer` below puts the agent there.
+  const mcp = createMcpHandler(({ authInfo }) => serverFor(authInfo?.extra?.agent as Agent), {
     maxSubscriptions: 0,
   });
   /** By agent, since each request gets a server of its own. */

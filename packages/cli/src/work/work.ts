@@ -63,7 +63,7 @@ export async function work(
   const programs = new Set<Promise<unknown>>();
   const [broken, halted] = [new AbortController(), new AbortController()];
   setMaxListeners(0, halted.signal);
-  const told = new WeakSet<object>();
+  const told = new WeakSet<Error>();
   /** By item, the results that are on their way to the store. */
   const unstored = new Map<string, string>();
   const interrupted = interruption(() => {
@@ -127,7 +127,7 @@ export async function work(
     try {
       if (await performing) return;
     } catch (error) {
-      told.add(Object(error));
+      if (error instanceof Error) told.add(error);
       // A program that cannot be started is no fault of the item, which goes back as the worker stops.
       if (error instanceof Unstartable) broken.abort(error);
       else {
@@ -136,7 +136,7 @@ export async function work(
       }
     }
     await aborted(signal);
-    told.add(Object(signal.reason));
+    if (signal.reason instanceof Error) told.add(signal.reason);
     throw signal.reason;
   }
 
@@ -159,7 +159,7 @@ export async function work(
       ["forbidden", "invalid_input", "not_found"].includes(error.code) &&
       programs.size === 0;
     if (isHopeless) broken.abort(error);
-    else if (!told.has(Object(error))) warn(messageOf(error));
+    else if (!(error instanceof Error && told.has(error))) warn(messageOf(error));
   });
 
   const reasons = [aborted(interrupted), aborted(broken.signal)];

@@ -3,6 +3,7 @@ import {
   checkId,
   EdgeLinked,
   FoldworkError,
+  hasProperty,
   isJsonObject,
   itemStream,
   propertyOf,
@@ -52,11 +53,14 @@ export function requireRight(
 /** The input with the caller's name wherever it would say who acts. */
 export function withCaller({ name }: Caller, operation: Declaration, input: Input): Input {
   if (operation.kind === "query") return input;
-  const fields = Object(operation.input).shape ?? {};
-  if ("owner" in fields) return { ...input, owner: name };
-  if ("author" in fields) return { ...input, author: name };
-  const isAuthored = "author" in (fields.evidence?.shape ?? {}) && isJsonObject(input.evidence);
-  return isAuthored ? { ...input, evidence: { ...Object(input.evidence), author: name } } : input;
+  const fields = propertyOf(operation.input, "shape");
+  if (hasProperty(fields, "owner")) return { ...input, owner: name };
+  if (hasProperty(fields, "author")) return { ...input, author: name };
+  const { evidence } = input;
+  const isAuthored = hasProperty(propertyOf(propertyOf(fields, "evidence"), "shape"), "author");
+  return isAuthored && isJsonObject(evidence)
+    ? { ...input, evidence: { ...evidence, author: name } }
+    : input;
 }
 
 /** Request ids are kept apart by caller, since a repeat gets the first answer. */

@@ -57,8 +57,11 @@ export function schemasOf(
 
 /** Any JSON, for a schema that cannot be written as JSON Schema. */
 function jsonSchemaOf(schema: Schema): object {
+  // Standard JSON Schema is an addition to Standard Schema, which only some libraries have.
+  const standard: { version: 1; jsonSchema?: { input(options: { target: string }): object } } =
+    schema["~standard"];
   try {
-    return Object(schema["~standard"]).jsonSchema.input({ target: "draft-2020-12" });
+    return standard.jsonSchema?.input({ target: "draft-2020-12" }) ?? {};
   } catch {
     return {};
   }

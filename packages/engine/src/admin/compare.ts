@@ -6,6 +6,7 @@ import {
   type Json,
   limits,
   messageOf,
+  propertyOf,
   quote,
 } from "@foldwork/events";
 import {
@@ -149,7 +150,7 @@ async function* each<Stored>(
   read: (range: RangePage) => Promise<Stored[]>,
   positionOf: (one: Stored) => string,
 ): AsyncGenerator<Stored, void> {
-  const lengthOf = (one: Stored): number => Object(one).row?.length ?? 0;
+  const lengthOf = (one: Stored): number => String(propertyOf(one, "row") ?? "").length;
   for await (const page of pages("", { expected: limits.page }, read, positionOf, lengthOf)) {
     yield* page;
   }

@@ -3,11 +3,13 @@ import {
   FoldworkError,
   field,
   hasCode,
+  hasProperty,
   isJsonObject,
   isStorableText,
   LogSealed,
   limits,
   nextTurn,
+  propertyOf,
   type Schema,
   validateNow,
 } from "@foldwork/events";
@@ -85,7 +87,7 @@ export async function restore(
   given: unknown = {},
 ): Promise<RestoreReport> {
   const { onProgress, ...options } = validateNow(longOptions, given, "restore");
-  if (!(Symbol.asyncIterator in Object(source)) && !(Symbol.iterator in Object(source))) {
+  if (!hasProperty(source, Symbol.asyncIterator) && !hasProperty(source, Symbol.iterator)) {
     throw new FoldworkError(
       "invalid_input",
       "restore takes the text of an export, or a stream of it",
@@ -261,7 +263,7 @@ function refuse(problem: string | undefined): void {
 
 /** For the first lines of what is likely to be given by mistake. */
 function whatItIs(line: string, value: unknown): string | undefined {
-  if (Object(value).foldwork === "archive") return "it is the archive of a compaction";
+  if (propertyOf(value, "foldwork") === "archive") return "it is the archive of a compaction";
   if (value === undefined && /\.jsonl?$/.test(line))
     return "it is a file's name; pass the file's text, or a stream of it";
   return undefined;

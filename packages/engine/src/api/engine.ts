@@ -4,6 +4,7 @@ import {
   type EventDefinition,
   FoldworkError,
   field,
+  hasProperty,
   RequestPart,
   validateNow,
 } from "@foldwork/events";
@@ -122,7 +123,7 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
 
 const engineOptions = z.strictObject({
   store: z.custom<Store>(
-    (store) => "~open" in Object(store),
+    (store) => hasProperty(store, "~open"),
     "must be sqlite(path) or postgres(url)",
   ),
   projections: z.array(z.custom<AnyProjection>()).default([]),
@@ -131,7 +132,7 @@ const engineOptions = z.strictObject({
   events: z
     .array(
       z.custom<EventDefinition>(
-        (event) => "upcast" in Object(event),
+        (event) => hasProperty(event, "upcast"),
         "must be made by defineEvent",
       ),
     )

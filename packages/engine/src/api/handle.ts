@@ -175,12 +175,10 @@ export function createHandle(
       db ??= readingDatabase(runtime);
       return db;
     },
-    scopes: async () =>
-      Object(
-        await callHost(scopeOperations.list, {
-          [access.root ? "allRealms" : "allNamespaces"]: true,
-        }),
-      ),
+    scopes: () =>
+      callHost(scopeOperations.list, {
+        [access.root ? "allRealms" : "allNamespaces"]: true,
+      }) as ReturnType<ScopedEngine["scopes"]>,
     scope: (scope) => createHandle(runtime, writer, recorder, narrow(access, scope)),
     projection: (projection) => ({
       ...commands.projection(projection),

@@ -1,4 +1,4 @@
-import { kindOfJob, requireFunction, validateNow } from "@foldwork/events";
+import { kindOfJob, propertiesOf, requireFunction, validateNow } from "@foldwork/events";
 import type { ClaimFilter, Search } from "@foldwork/machines";
 import {
   type HandlerFilter,
@@ -61,7 +61,7 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
     admit(runtime);
     const what = `workers.${queue.name}`;
     const own = validateNow(workerOptions, options, what);
-    const { owner, concurrency, leaseMs, graceMs, timeoutMs, ...rest } = Object(options);
+    const { owner, concurrency, leaseMs, graceMs, timeoutMs, ...rest } = propertiesOf(options);
     const filter = validateNow<Filter>(queue.filter, rest, what);
     reachOf(access, filter);
     return new RunningWorker(

@@ -40,12 +40,17 @@ export function describeOperations(): OperationDescription[] {
   });
 }
 
+/** JSON Schema also allows a boolean or a list in these places, which no operation has. */
+function schemaIn(place: JsonSchema["items"]): JsonSchema {
+  return typeof place === "object" && !Array.isArray(place) ? place : {};
+}
+
 function resultOf(output: z.ZodType): OperationDescription["gives"] {
   const schema = z.toJSONSchema(output);
   const optional = output.safeParse(undefined).success;
   if (schema.title === "Page")
-    return { title: Object(schema.properties?.rows).items.title, as: "page", optional };
-  if (schema.type === "array") return { title: Object(schema.items).title, as: "list", optional };
+    return { title: schemaIn(schemaIn(schema.properties?.rows).items).title, as: "page", optional };
+  if (schema.type === "array") return { title: schemaIn(schema.items).title, as: "list", optional };
   return { title: schema.title, as: "one", optional };
 }
 
@@ -55,7 +60,7 @@ function fieldsOf(schema: JsonSchema): FieldDescription[] {
   const names = new Set(variants.flatMap(({ properties = {} }) => Object.keys(properties)));
   return [...names].flatMap((name) => {
     const shapes = variants.flatMap(({ properties }): JsonSchema[] =>
-      properties?.[name] ? [Object(properties[name])] : [],
+      properties?.[name] ? [schemaIn(properties[name])] : [],
     );
     const required = variants.every((variant) => variant.required?.includes(name));
     return shapes[0]?.not ? [] : [describeField(name, shapes, required)];
@@ -70,7 +75,7 @@ function describeField(
   const variants = shapes.flatMap(variantsOf);
   const [only, other] = variants;
   const { description = only?.description, default: usual } = shapes[0] ?? {};
-  const elements = only?.type === "array" && !other ? variantsOf(Object(only.items)) : undefined;
+  const elements = only?.type === "array" && !other ? variantsOf(schemaIn(only.items)) : undefined;
   const many = elements?.every(({ type }) => type === "string") ?? false;
   const values = many && elements ? elements : variants;
   const choices = values.flatMap((one) => one.enum ?? one.const ?? []).map(String);

@@ -12,4 +12,10 @@ export function readText(form: Form, text: string): unknown {
     ? JSON.parse(text)
     : text;
 }
-export { defaultRetry, waitsUpToTimeout } from "@foldwork/events";
+export {
+  defaultRetry,
+  hasProperty,
+  propertiesOf,
+  propertyOf,
+  waitsUpToTimeout,
+} from "@foldwork/events";

@@ -3,7 +3,15 @@
 import { createReadStream } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { FoldworkError, field, messageOf, nextTurn, quote, validateNow } from "@foldwork/events";
+import {
+  FoldworkError,
+  field,
+  messageOf,
+  nextTurn,
+  propertyOf,
+  quote,
+  validateNow,
+} from "@foldwork/events";
 import { z } from "zod";
 import { eventLine } from "../admin/export.ts";
 import { longOptions, runLong } from "../admin/long.ts";
@@ -189,7 +197,7 @@ async function load(
   let isFirst = true;
   for await (const { text, number } of linesOf(createReadStream(path, { signal }), mostLineChars)) {
     const value = parseLine(text);
-    const isHeader = Object(value).foldwork === "archive";
+    const isHeader = propertyOf(value, "foldwork") === "archive";
     if (isFirst && !isHeader) throw new Error("it is not an archive");
     isFirst = false;
     if (isHeader) continue;

@@ -78,7 +78,23 @@ interface Finder {
   find(event: StoredEvent, search: Search): Promise<CompactionUnit | undefined>;
 }
 
-const dataOf = (event: StoredEvent): Record<string, never> => Object(decodeForFold(event).data);
+/** The fields of built-in events by which compaction finds its way. */
+interface Pointers {
+  readonly id?: string;
+  readonly key?: string;
+  readonly run?: string;
+  readonly target?: string;
+  readonly scheduleId?: string;
+  readonly until?: string;
+  readonly to?: number;
+  readonly sequence?: number;
+  readonly ordinal?: number;
+  readonly step?: { readonly child?: string };
+  readonly ids?: readonly string[];
+  readonly keys?: readonly string[];
+}
+
+const dataOf = (event: StoredEvent): Pointers => decodeForFold(event).data as Pointers;
 const placeOf = ({ realm, namespace, stream }: StoredEvent): Scope & { stream: string } => ({
   realm,
   namespace,
@@ -135,7 +151,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Compactio
       ];
       const children = own
         .filter(({ type }) => type === events.JobStepRecorded.type)
-        .map((event) => Object(dataOf(event).step).child);
+        .map((event) => dataOf(event).step?.child);
       // Once its step has left its caller's journal, as at the end of a round, a child can go alone.
       const { caller } = item;
       const isAwaited =
@@ -239,7 +255,7 @@ async function findOccurrence(
 }
 
 /** An event that prunes stays while any event that it cancels does. */
-function pruning(field: string, streamOf: (key: string) => string): Finder["find"] {
+function pruning(field: "ids" | "keys", streamOf: (key: string) => string): Finder["find"] {
   return async (pruned, { log, isTaken }) => {
     const { realm, namespace, seq } = pruned;
     for (const key of dataOf(pruned)[field] ?? []) {

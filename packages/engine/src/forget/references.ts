@@ -5,6 +5,7 @@ import type { Event, Frozen, ScheduleFields } from "@foldwork/events";
 import {
   AttentionBound,
   EdgeUnlinked,
+  propertyOf,
   ScheduleCreated,
   ScheduleDeleted,
   ScheduleUpdated,
@@ -42,8 +43,9 @@ export class References {
           (references.get(rowId(event, id)) ?? new Set<string>()).add(other),
         );
       };
-      const { parent } = Object(event.data);
-      if (parent) this.#count(rowId(event, parent), event.type.endsWith(".created") ? 1 : -1);
+      const parent = propertyOf(event.data, "parent");
+      if (parent && typeof parent === "string")
+        this.#count(rowId(event, parent), event.type.endsWith(".created") ? 1 : -1);
       if (ScheduleCreated.is(event)) this.#aim(event, event.data.target);
       if (ScheduleUpdated.is(event) && event.data.changes.target)
         this.#aim(event, event.data.changes.target);

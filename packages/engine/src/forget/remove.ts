@@ -10,6 +10,7 @@ import {
   NumbersRestated,
   OccurrenceClaimed,
   OccurrencePlanned,
+  propertiesOf,
   ScheduleRestated,
 } from "@foldwork/events";
 import {
@@ -36,17 +37,21 @@ import type { WriteScope } from "../write/write-scope.ts";
 import type { CompactionUnit } from "./compaction-units.ts";
 import { setRows } from "./forgetting.ts";
 
+/** The event's schema checks the row, so its type need not. */
+const asEvent = <Data>(type: { of(data: Data): NewEvent }, row: object): NewEvent =>
+  type.of(row as Data);
+
 /** The projections whose rows outlive their events, and the event that restates each. Its schema drops the rest of the row. */
 const restaters = new Map<
   AnyProjection,
   (row: object, key: Key, gone: readonly Event[]) => NewEvent
 >([
-  [itemNumbers, (row, prefix) => NumbersRestated.of(Object({ ...row, prefix }))],
-  [lanes, (row, key) => LanesRestated.of(Object({ ...row, ofJobs: key[2] }))],
-  [mailboxes, (row) => MailboxRestated.of(Object(row))],
+  [itemNumbers, (row, prefix) => asEvent(NumbersRestated, { ...row, prefix })],
+  [lanes, (row, key) => asEvent(LanesRestated, { ...row, ofJobs: key[2] })],
+  [mailboxes, (row) => asEvent(MailboxRestated, row)],
   [
     agendas,
-    (row, id, gone) => ScheduleRestated.of(Object({ ...row, id, firedOnce: firedOnce(row, gone) })),
+    (row, id, gone) => asEvent(ScheduleRestated, { ...row, id, firedOnce: firedOnce(row, gone) }),
   ],
 ]);
 
@@ -96,7 +101,7 @@ export async function removeRows(
     for (const { step, events } of outliving.rows.get(definitionOf(projection))?.values() ?? []) {
       const scoped = ctx.within(step.event);
       const row = await scoped.rows.get(projection, step.key);
-      if (row) await scoped.emit([restate(Object(row), step.key, events)]);
+      if (row) await scoped.emit([restate(propertiesOf(row), step.key, events)]);
       if (row || projection === lanes) restated.push({ projection, step, events });
     }
   }

@@ -1,4 +1,4 @@
-import { type Event, type Json, sameJson } from "@foldwork/events";
+import { type Event, isJsonObject, type Json, sameJson } from "@foldwork/events";
 import { type Definition, fold, type RowStep, replace, stepsOf } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import type { StoredEvent } from "../store/port.ts";
@@ -50,7 +50,7 @@ export class RowPatch {
         const stored = sameJson(old, next) ? undefined : await table.get(step.id);
         if (stored === undefined) continue;
         await setRows(writeScope, definition, [step], () =>
-          replace(patched(Object(stored), Object(old), Object(next))),
+          replace(patched(fieldsIn(stored), fieldsIn(old), fieldsIn(next))),
         );
       }
     }
@@ -58,6 +58,8 @@ export class RowPatch {
 }
 
 type Fields = Record<string, Json | undefined>;
+
+const fieldsIn = (row: unknown): Fields => (isJsonObject(row) ? row : {});
 
 function patched(stored: Fields, old: Fields, next: Fields): Json {
   const names = Object.keys({ ...old, ...next }).filter((name) =>

@@ -1,7 +1,7 @@
 // What jobs offer on an engine only, since it outlasts a transaction.
 
 import type { JobType, Json } from "@foldwork/events";
-import { FoldworkError, field, ItemClosed, itemStream, quote } from "@foldwork/events";
+import { FoldworkError, field, ItemClosed, itemStream, propertyOf, quote } from "@foldwork/events";
 import type { Call, Jobs } from "@foldwork/machines";
 import { found, jobKind } from "@foldwork/machines";
 import type { Item } from "@foldwork/projections";
@@ -96,7 +96,10 @@ export function engineJobs(jobs: Jobs, call: Call<HostOperation>): EngineJobs {
   ): Promise<unknown> {
     const { signal, ...rest } = options ?? {};
     const name = typeof job === "object" ? job?.name : job;
-    return Object(await call(resultOperation, { ...rest, job: name, id }, { signal })).output;
+    return propertyOf(
+      await call(resultOperation, { ...rest, job: name, id }, { signal }),
+      "output",
+    );
   }
   return { ...jobs, result } as EngineJobs;
 }

@@ -6,6 +6,7 @@ import {
   type Event,
   encodeJson,
   FoldworkError,
+  hasProperty,
   isBuiltInType,
   type Json,
   type LoggedEvent,
@@ -54,7 +55,9 @@ export function prepareAll(events: readonly NewEvent[]): Awaitable<Prepared[]> {
 
 /** One event or several from a user, who may not emit built-in types. */
 export function usersEvents(input: NewEvent | readonly NewEvent[]): readonly NewEvent[] {
-  const events = "length" in Object(input) ? (input as readonly NewEvent[]) : [input as NewEvent];
+  const events = hasProperty(input, "length")
+    ? (input as readonly NewEvent[])
+    : [input as NewEvent];
   if (events.length > limits.transactionEvents) throw tooManyEvents();
   for (const event of events) {
     const type = event?.definition?.type;

@@ -4,6 +4,7 @@ import {
   field,
   type LoggedEvent,
   limits,
+  propertyOf,
   RunAttemptSettled,
   RunCancelRequested,
   RunEdited,
@@ -162,7 +163,7 @@ class Coordinator {
     const own = stream === `run/${work.id}`;
     const hurry = own && (type === RunCancelRequested.type || type === RunEdited.type);
     if (hurry) this.#pollAtMs = 0;
-    const { dispatchId } = Object(data);
+    const dispatchId = String(propertyOf(data, "dispatchId"));
     if (hurry && this.#pendingCalls.has(dispatchId)) this.#untold.add(dispatchId);
     const unseen = seq > (this.#turn?.head ?? 0) && (own || this.#turn?.waitsFor.length !== 0);
     if (hurry || unseen) this.#woken.resolve();

@@ -5,6 +5,7 @@ import {
   checkInput,
   FoldworkError,
   field,
+  hasProperty,
   kindOfJob,
   quote,
   requireFunction,
@@ -53,7 +54,7 @@ export const delay = z.number().transform((ms) => Math.max(0, Math.ceil(ms)));
 
 const waitOptions = z.strictObject({
   schema: z
-    .custom<Schema>((schema) => "~standard" in Object(schema), "must be a Standard Schema")
+    .custom<Schema>((schema) => hasProperty(schema, "~standard"), "must be a Standard Schema")
     .optional(),
   signalName: field.id.optional(),
   timeoutMs: delay.optional(),

@@ -15,7 +15,9 @@ export type Casing = "snake_case" | "camelCase";
 export const drizzleOptions: z.ZodType<DrizzleOptions> = z
   .strictObject({
     // A module's namespace is not a plain object, which `z.record` asks for.
-    schema: z.custom<Record<string, unknown>>((schema) => Object(schema) === schema).optional(),
+    schema: z
+      .custom<Record<string, unknown>>((schema) => typeof schema === "object" && schema !== null)
+      .optional(),
     casing: z.enum(["snake_case", "camelCase"]).nullish(),
   })
   .default({});

@@ -1,6 +1,6 @@
 // A claim that waits for work. It sleeps on reads, as an idle worker does, and writes nothing.
 
-import { throwIfAborted, validateNow } from "@foldwork/events";
+import { propertyOf, throwIfAborted, validateNow } from "@foldwork/events";
 import type { CommandOperation } from "@foldwork/machines";
 import type { Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
@@ -29,7 +29,7 @@ export async function untilClaimed(
   const life = childOf(runtime.closing, work.options.signal);
   const { signal } = life;
   runtime.tail.follow(signal);
-  void runtime.time.lapse(Object(input).waitMs, signal).then(() => life.abort(null));
+  void runtime.time.lapse(Number(propertyOf(input, "waitMs")), signal).then(() => life.abort(null));
 
   const untilWork = async (): Promise<void> => {
     while (!signal.aborted) {

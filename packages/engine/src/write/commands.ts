@@ -7,6 +7,7 @@ import {
   field,
   limits,
   type NewEvent,
+  propertiesOf,
   propertyOf,
   quote,
   type Scope,
@@ -54,7 +55,7 @@ export function builtInWork(
   const options = readOptions(given, name, builtInOptions);
   const parsed = validateNow(command.input, input, name);
   const valid = command.check?.(parsed) ?? parsed;
-  const digest = digestOf(options, () => ({ ...Object(input), onProgress: undefined }));
+  const digest = digestOf(options, () => ({ ...propertiesOf(input), onProgress: undefined }));
   return {
     name,
     access,

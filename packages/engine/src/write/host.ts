@@ -1,6 +1,6 @@
 // Operations that need more than the log and its rows. They are on an engine, and not on a `tx`.
 
-import { validateNow } from "@foldwork/events";
+import { propertiesOf, validateNow } from "@foldwork/events";
 import type { Call, Declaration } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { z } from "zod";
@@ -47,7 +47,7 @@ export function callingOn<Own extends Host>(host: Own): Call<HostOperation<Own>>
     admit(host.runtime);
     const valid = validateNow(
       operation.input,
-      outsideLog && options ? { ...Object(input), ...options } : input,
+      outsideLog && options ? { ...propertiesOf(input), ...options } : input,
       name,
     );
     return host.runtime.outages.watch(

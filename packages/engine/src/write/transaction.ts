@@ -3,6 +3,7 @@ import {
   FoldworkError,
   isReservedRealm,
   type NewEvent,
+  propertyOf,
   requireFunction,
   type Scope,
 } from "@foldwork/events";
@@ -84,7 +85,7 @@ export function calling(
   const ask = asking(query);
   return (operation, input, options) => {
     if (operation.kind === "query") return ask(operation, input);
-    if (operation.hasWork && Object(input).waitMs) return wait(operation, input, options);
+    if (operation.hasWork && propertyOf(input, "waitMs")) return wait(operation, input, options);
     return submit(() => builtInWork(access, operation, input, options));
   };
 }

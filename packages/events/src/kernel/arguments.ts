@@ -77,6 +77,18 @@ export function splitArguments(
 }
 
 /** A property of a value that may be anything. */
+/** A function counts too, as some libraries' schemas are functions. */
+export function hasProperty(value: unknown, key: PropertyKey): boolean {
+  return (
+    (typeof value === "function" || (typeof value === "object" && value !== null)) && key in value
+  );
+}
+
+/** A copy of a value's own fields, for taking apart. A value that is no object has none. */
+export function propertiesOf(value: unknown): Record<string, unknown> {
+  return typeof value === "object" ? { ...value } : {};
+}
+
 export function propertyOf(value: unknown, key: string): unknown {
   return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
 }

@@ -1,6 +1,7 @@
 // Choosing events by their types.
 
 import { z } from "zod";
+import { propertyOf } from "./arguments.ts";
 import type { EventDefinition } from "./define.ts";
 import { upcastEvent } from "./define.ts";
 import type { LoggedEvent } from "./envelope.ts";
@@ -21,7 +22,7 @@ const type = z.custom<EventType>(
   (value) =>
     typeof value === "string"
       ? /^[\w.:/*-]{1,128}$/.test(value)
-      : typeof Object(value).of === "function",
+      : typeof propertyOf(value, "of") === "function",
   "must be an event's definition, or its type with * for any part",
 );
 

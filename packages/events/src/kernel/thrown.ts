@@ -82,7 +82,7 @@ function shown(value: unknown): string {
 
 function propertyOf(value: unknown, key: string): unknown {
   try {
-    return Object(value)[key];
+    return (value as Record<string, unknown> | null | undefined)?.[key];
   } catch {
     return undefined;
   }

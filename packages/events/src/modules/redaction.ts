@@ -34,7 +34,7 @@ const byType: Readonly<Record<string, Blanks>> = {
 
 export function redactBuiltIn(type: string, data: Json): Json {
   if (type !== RequestRecorded.type) return blanked(data, byType[type] ?? everywhere);
-  const { result, parts, ...request } = Object(data);
+  const { result, parts, ...request } = isJsonObject(data) ? data : {};
   return result === undefined && parts === undefined ? data : { ...request, redacted: true };
 }
 

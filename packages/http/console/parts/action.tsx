@@ -88,7 +88,7 @@ export function ActionDialog({ action, onClose, onDone }: DialogProps): JSX.Elem
     const result = await action.run(client, Object.fromEntries(given));
     onDone();
     // What matches may have changed since it was counted, and not all of it can always be retried.
-    if (action.count) return setAffected(Object(result).count);
+    if (action.count) return setAffected((result as { count: number }).count);
     dialog.current?.close();
     // The button that had the focus may be about to go.
     document.querySelector<HTMLElement>(".panel")?.focus({ preventScroll: true });

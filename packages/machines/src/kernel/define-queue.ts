@@ -1,6 +1,7 @@
 // The one queue: how items, mailboxes and tasks are claimed, held, given back and timed out.
 
 import type { Lease, NewEvent, RetryPolicy, Scope } from "@foldwork/events";
+import { propertyOf } from "@foldwork/events";
 import {
   type Hit,
   type Projection,
@@ -127,7 +128,7 @@ export function defineQueue<
 ): DefinedQueue<Row, Work, Address, Arg, Filter> {
   const { projection, key, events, facts, describe, chores } = declared;
   const addressOf = (id: unknown): Address => ({ [key]: id }) as Address;
-  const keyOf = (row: Row): string => Object(row)[key];
+  const keyOf = (row: unknown): string => propertyOf(row, key) as string;
   const leaseOf = (row: Row, { token }: TokenOptions): Lease =>
     requireLease(describe(row) + ("status" in row ? ` (${row.status})` : ""), row.lease, token);
 
@@ -186,7 +187,7 @@ export function defineQueue<
     return takeSome(ctx, ready, limit, take, admits);
   }
 
-  const reads = (address: unknown): RowName[] => [[projection, Object(address)[key]]];
+  const reads = (address: unknown): RowName[] => [[projection, keyOf(address)]];
   const transition = transitionsOn<Row, Address, Arg>({ ...declared, reads, change });
   const renew = transition("renew", "work", renewSummary, renewInput, (row, input, now) =>
     renewal(leaseOf(row, input), input, now, (expiresAt) =>
@@ -220,7 +221,8 @@ export function defineQueue<
     held: heldIn(projection, declared.heldStatuses),
     describe,
     reads,
-    leaseOf: async (rows, work) => Object(await rows.get(projection, keyOf(work))).lease,
+    leaseOf: async (rows, work) =>
+      propertyOf(await rows.get(projection, keyOf(work)), "lease") as Lease | null | undefined,
     ...holderCommands((work: Work) => addressOf(keyOf(work)), {
       renew: renew.run,
       complete: declared.complete,

@@ -1,5 +1,6 @@
 // An operation is declared once. Methods, subcommands, routes and the reference derive from that.
 
+import { hasProperty } from "@foldwork/events";
 import type { RowFault, RowName, Rows } from "@foldwork/projections";
 import type { z } from "zod";
 import type { CommandContext } from "./command-context.ts";
@@ -92,6 +93,6 @@ type Operations<Exports> = {
 
 /** The operations among a module's exports, each under the name of its method. */
 export function operationsIn<Exports extends object>(exports: Exports): Operations<Exports> {
-  const entries = Object.entries(exports).filter(([, value]) => "summary" in Object(value));
+  const entries = Object.entries(exports).filter(([, value]) => hasProperty(value, "summary"));
   return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))) as Operations<Exports>;
 }

@@ -2,6 +2,7 @@
 import {
   type Event,
   FoldworkError,
+  isJsonObject,
   type Json,
   type JsonBounds,
   limits,
@@ -86,7 +87,7 @@ function foldDraft({ reducer, event, key }: RowStep, base: Json): Json | undefin
 
 /** What is frozen came from an event or an earlier row, so only the reducer's own objects are copied. */
 function foldCopy({ reducer, event, key }: RowStep, base: Json): Json | undefined {
-  const row: Record<string, Json | undefined> = { ...Object(base) };
+  const row: Record<string, Json | undefined> = isJsonObject(base) ? { ...base } : {};
   const result = reducer.reduce(row, event, key);
   if (result === remove) return undefined;
   if (result) return toJson(result[replacing], "its row", rowBounds);

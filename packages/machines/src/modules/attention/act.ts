@@ -1,6 +1,6 @@
 // The handle through which a target acts. Each use is checked against the binding, under the lock.
 
-import { field, type Link, validateNow } from "@foldwork/events";
+import { field, type Link, propertiesOf, validateNow } from "@foldwork/events";
 import type { Binding, Edge, Evidence, Item } from "@foldwork/projections";
 import { z } from "zod";
 import type { RevisionOptions } from "../../kernel/checks.ts";
@@ -90,7 +90,7 @@ export const addEvidence = {
     aim: (binding, given) =>
       onItem(binding, {
         ...given,
-        evidence: { ...Object(given.evidence), author: binding.target },
+        evidence: { ...propertiesOf(given.evidence), author: binding.target },
       }),
   }),
   args: ["bindingId", "evidence"],
@@ -180,9 +180,9 @@ function acting<Valid, Result>(
   }: Limits<CommandOperation<Valid, Result>>,
 ): CommandOperation<{ bindingId: string } & Given, Result> {
   const name = `attention.act.${right}`;
-  const allowed = Object.entries(Object(command.input).shape).filter(
-    ([key]) => !barred.includes(key),
-  );
+  const allowed = Object.entries(
+    command.input instanceof z.ZodObject ? command.input.shape : {},
+  ).filter(([key]) => !barred.includes(key));
   return operation({
     name,
     kind: "command",

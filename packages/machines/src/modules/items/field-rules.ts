@@ -9,6 +9,7 @@ import {
   JobReplaced,
   type Json,
   limits,
+  propertyOf,
   sameJson,
 } from "@foldwork/events";
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
@@ -151,7 +152,7 @@ function optionalChangesTo(
 ): Pick<ItemFields, "group" | "requires" | "assignedTo"> {
   const given = { group, assignedTo, requires: requires?.length === 0 ? null : requires };
   const differs = ([key, value]: [string, unknown]): boolean =>
-    value !== undefined && !sameJson(value, Object(item)[key] ?? null);
+    value !== undefined && !sameJson(value, propertyOf(item, key) ?? null);
   return Object.fromEntries(Object.entries(given).filter(differs));
 }
 

@@ -3,6 +3,7 @@
 import type { LoggedEvent } from "@foldwork/events";
 import {
   FoldworkError,
+  hasProperty,
   ItemAttemptFailed,
   ItemBlocked,
   ItemClosed,
@@ -76,7 +77,7 @@ export async function changesSince(
     last = event;
     if (ItemCreated.is(event)) made.note(event.data.id);
     // The status that an item is imported with follows its creation at once, and is no news.
-    else if (justMade === event.stream && "updatedAt" in Object(event.data)) continue;
+    else if (justMade === event.stream && hasProperty(event.data, "updatedAt")) continue;
     else if (ItemReady.is(event)) readied.note(event.data.id);
     else if (ItemClosed.is(event))
       (isDone(event.data.status) ? closed : troubled).note(event.data.id);

@@ -4,6 +4,7 @@ import {
   field,
   isJsonObject,
   type Json,
+  propertiesOf,
   type RecordAddress,
   type RecordEnd,
   RecordReserved,
@@ -128,7 +129,10 @@ export function recordCommands(family: Family): Record<string, Operation> {
       reads,
       async run(ctx, input) {
         const existing = await loadExisting(ctx.rows, family, input);
-        const data = checked(family, { ...Object(existing.data), ...Object(input.changes) });
+        const data = checked(family, {
+          ...propertiesOf(existing.data),
+          ...propertiesOf(input.changes),
+        });
         const record = await write(ctx, family, { ...input, data }, existing);
         return { record, unchanged: record.revision === existing.revision };
       },

@@ -3,6 +3,7 @@ import {
   checkSchema,
   FoldworkError,
   field,
+  hasProperty,
   type Json,
   type JsonOnly,
   type LastUpcast,
@@ -84,7 +85,7 @@ const familyOptions = z.strictObject({
   idPrefix: field.id.optional(),
   belongsTo: z
     .custom<"item" | AnyFamily>(
-      (given) => given === "item" || "~family" in Object(given),
+      (given) => given === "item" || hasProperty(given, "~family"),
       'must be "item" or a family',
     )
     .transform((given) => (given === "item" ? given : familyOf(given)))
@@ -135,6 +136,6 @@ export function defineRecords(given: object): AnyFamily {
 }
 
 export function familyOf(family: AnyFamily): Family {
-  if ("~family" in Object(family)) return family["~family"] as Family;
+  if (hasProperty(family, "~family")) return family["~family"] as Family;
   throw new FoldworkError("invalid_input", "expected a family made by defineRecords");
 }

@@ -120,7 +120,7 @@ const template = (fields: z.ZodType<{ id?: string }>): z.ZodType<Record<string, 
       error: "each firing makes a new item; give an idPrefix instead",
       path: ["id"],
     })
-    .transform((item) => Object(toJson(item, "the item")));
+    .transform((item) => toJson(item, "the item") as Record<string, Json>);
 
 const target = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("item"), item: template(newItem) }),

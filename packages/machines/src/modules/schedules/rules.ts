@@ -3,6 +3,7 @@ import {
   FoldworkError,
   OccurrenceClosed,
   OccurrencePlanned,
+  propertyOf,
   quote,
   ScheduleDeleted,
   type ScheduleFields,
@@ -27,7 +28,7 @@ export function changesTo(
 ): Partial<ScheduleFields> {
   requireStatus(name(schedule), schedule.phase, "change it", "active", "paused");
   const differs = ([field, value]: [string, unknown]): boolean =>
-    !sameJson(toJson(value, field), Object(schedule)[field]);
+    !sameJson(toJson(value, field), propertyOf(schedule, field));
   return Object.fromEntries(Object.entries(patch).filter(differs));
 }
 
