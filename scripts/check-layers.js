@@ -37,7 +37,7 @@ const folders = {
   projections: ["kernel", "modules"],
   machines: ["kernel", ...modules.split(" ").map((name) => `modules/${name}`)],
   engine:
-    "kernel loop store log tables runtime write feeds workers steps jobs runs outbox telemetry admin forget catalogue access api".split(
+    "async loop store log projections runtime write feeds workers steps jobs runs outbox telemetry admin retention catalogue access api".split(
       " ",
     ),
 };

@@ -66,7 +66,7 @@ describe("lint", () => {
     ["machines", "kernel/due.ts", "../modules/items/rules.ts"],
     ["engine", "feeds/consumer.ts", "../workers/loop.ts"],
     ["engine", "workers/loop.ts", "../runs/api.ts"],
-    ["engine", "attic/old.ts", "../kernel/time.ts"],
+    ["engine", "attic/old.ts", "../async/time.ts"],
     ["projections", "kernel/fold.ts", "@foldwork/machines"],
     ["cli", "program.ts", "../../engine/src/index.ts"],
   ])("refuses in %s/%s an import of %s", (name, file, imported) => {

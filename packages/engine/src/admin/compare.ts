@@ -17,8 +17,10 @@ import {
   successor,
   unreadable,
 } from "@foldwork/projections";
-import { storedFault } from "../kernel/fault.ts";
-import { isStoreFailure } from "../kernel/outages.ts";
+import { storedFault } from "../async/fault.ts";
+import { isStoreFailure } from "../async/outages.ts";
+import type { Target } from "../projections/target.ts";
+import { mismatches, standingOf } from "../projections/target-upkeep.ts";
 import type {
   CatalogEntry,
   Connection,
@@ -27,8 +29,6 @@ import type {
   StoreSnapshot,
   TableReader,
 } from "../store/port.ts";
-import type { Target } from "../tables/target.ts";
-import { mismatches, standingOf } from "../tables/target-upkeep.ts";
 
 /** One way in which the store is not what its log gives. */
 export interface Difference {

@@ -14,10 +14,10 @@ import { readEach, readPages } from "../log/read.ts";
 import { removedPrefix } from "../log/removals.ts";
 import { readLinks } from "../log/stubs.ts";
 import { isMisplaced } from "../log/visibility.ts";
+import { typedTablesOf } from "../projections/target-upkeep.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import { casingFact } from "../store/application.ts";
 import type { Log, StoredEvent, StubbedLog } from "../store/port.ts";
-import { typedTablesOf } from "../tables/target-upkeep.ts";
 import { type LongOptions, longOptions } from "./long.ts";
 import { lastAt, type Moment, moment } from "./past.ts";
 

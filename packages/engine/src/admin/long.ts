@@ -1,7 +1,7 @@
 import { abortedBy, FoldworkError, field } from "@foldwork/events";
 import type { Progress } from "@foldwork/machines";
 import { z } from "zod";
-import { childOf } from "../kernel/signals.ts";
+import { childOf } from "../async/signals.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 
 /** What long work takes. */

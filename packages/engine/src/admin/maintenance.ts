@@ -9,9 +9,9 @@ import {
   validateNow,
 } from "@foldwork/events";
 import { z } from "zod";
-import { beforeEnding } from "../kernel/outages.ts";
-import { childOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
+import { beforeEnding } from "../async/outages.ts";
+import { childOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import { KeepAlive, leaseCheckMs } from "../loop/keep-alive.ts";
 import { newHolder } from "../runtime/holder.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";

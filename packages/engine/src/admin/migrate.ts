@@ -4,10 +4,10 @@
 
 import { FoldworkError, isFoldworkError } from "@foldwork/events";
 import { builtInProjections, definitionOf } from "@foldwork/projections";
+import { TableSet } from "../projections/table-set.ts";
 import type { CatalogEntry } from "../store/checkpoint-tracker.ts";
 import type { Connection, Transaction } from "../store/port.ts";
 import { format } from "../store/port.ts";
-import { TableSet } from "../tables/table-set.ts";
 import { dropWhere } from "./rebuild.ts";
 
 /** Does nothing to a store that is in this release's format. */

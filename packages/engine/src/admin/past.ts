@@ -11,17 +11,17 @@ import {
   type Source,
 } from "@foldwork/projections";
 import { z } from "zod";
+import { Pool } from "../async/pool.ts";
+import { childOf } from "../async/signals.ts";
 import { requireCursor } from "../feeds/pages.ts";
-import { Pool } from "../kernel/pool.ts";
-import { childOf } from "../kernel/signals.ts";
 import { erasedThrough, readForgotten, requireRemembered } from "../log/forgotten.ts";
 import { lastByTime, lastWhole } from "../log/read.ts";
 import { knownFrom } from "../log/removals.ts";
+import { Halt, replay } from "../projections/replay.ts";
+import { scratchTable, type Table } from "../projections/table.ts";
 import { type NamedCall, operationNamed } from "../runtime/named.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { Log, Scratch, StoredEvent } from "../store/port.ts";
-import { Halt, replay } from "../tables/replay.ts";
-import { scratchTable, type Table } from "../tables/table.ts";
 import { asking, viewOf } from "../write/commands.ts";
 
 /** A point in the log's history. */

@@ -2,17 +2,17 @@ import { checkId, FoldworkError, field, quote, validateNow } from "@foldwork/eve
 import { found } from "@foldwork/machines";
 import type { Definition } from "@foldwork/projections";
 import { z } from "zod";
-import { sleep } from "../kernel/time.ts";
+import { sleep } from "../async/time.ts";
 import { Chain } from "../log/chain.ts";
 import { forgottenIn, readForgotten } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
+import { isSame, liveEntry, updateView } from "../projections/registry.ts";
+import type { Table } from "../projections/table.ts";
+import { TableSet } from "../projections/table-set.ts";
+import { giveUpTypedTables, takeOver, writerOf } from "../projections/target-upkeep.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
-import { isSame, liveEntry, updateView } from "../tables/catalog.ts";
-import type { Table } from "../tables/table.ts";
-import { TableSet } from "../tables/table-set.ts";
-import { giveUpTypedTables, takeOver, writerOf } from "../tables/target-upkeep.ts";
 import { gateOf, writeOutsideLog } from "../write/fence.ts";
 import { type LongOptions, longOptions, runLong } from "./long.ts";
 

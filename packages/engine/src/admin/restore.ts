@@ -14,8 +14,8 @@ import {
   validateNow,
 } from "@foldwork/events";
 import { z } from "zod";
-import { linesOf, type TextSource } from "../kernel/lines.ts";
-import { untilAborted } from "../kernel/signals.ts";
+import { linesOf, type TextSource } from "../async/lines.ts";
+import { untilAborted } from "../async/signals.ts";
 import { Chain } from "../log/chain.ts";
 import { digestFact, noteSeal } from "../log/forgotten.ts";
 import type { Link } from "../log/stubs.ts";

@@ -2,14 +2,14 @@ import type { Scope } from "@foldwork/events";
 import { defaultScope, timeAfter } from "@foldwork/events";
 import { hasRunOut } from "@foldwork/machines";
 import { agendas, collect, Rows, reachedAt } from "@foldwork/projections";
+import { type Fault, storedFault } from "../async/fault.ts";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
-import { type Fault, storedFault } from "../kernel/fault.ts";
 import { forgottenIn, scrubFact } from "../log/forgotten.ts";
+import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
+import { orphanedTables } from "../projections/target-upkeep.ts";
 import { emptyTable, sourceOf, sourceWith } from "../runtime/reads.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
-import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
-import { orphanedTables } from "../tables/target-upkeep.ts";
 
 /** Where a projection's table stands. */
 export interface ProjectionStatus {

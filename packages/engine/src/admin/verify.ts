@@ -3,6 +3,10 @@ import type { Definition } from "@foldwork/projections";
 import { Chain } from "../log/chain.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
+import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
+import { Halt, replay } from "../projections/replay.ts";
+import { scratchTable, type Table } from "../projections/table.ts";
+import { pastHead } from "../projections/table-set.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type {
   CatalogEntry,
@@ -12,10 +16,6 @@ import type {
   StoreSnapshot,
   StubbedLog,
 } from "../store/port.ts";
-import { isLiveProjection, isSame, liveEntry } from "../tables/catalog.ts";
-import { Halt, replay } from "../tables/replay.ts";
-import { scratchTable, type Table } from "../tables/table.ts";
-import { pastHead } from "../tables/table-set.ts";
 import { compareTables, compareTarget, type Difference } from "./compare.ts";
 import { longOptions, runLong } from "./long.ts";
 

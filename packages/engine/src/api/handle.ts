@@ -46,8 +46,6 @@ import {
 } from "../feeds/feed.ts";
 import { ConsumerGroup } from "../feeds/group.ts";
 import { watch } from "../feeds/watch.ts";
-import { type RedactOptions, redact } from "../forget/redact.ts";
-import type { RedactReport } from "../forget/redaction.ts";
 import type { EngineJobs } from "../jobs/api.ts";
 import { engineJobs } from "../jobs/api.ts";
 import type { EngineItems } from "../jobs/many.ts";
@@ -55,6 +53,8 @@ import { manyOperations } from "../jobs/many.ts";
 import { shortHash } from "../log/codec.ts";
 import { hashAt } from "../log/read.ts";
 import { type EngineOutbox, engineOutbox, outboxOperations } from "../outbox/api.ts";
+import { type RedactOptions, redact } from "../retention/redact.ts";
+import type { RedactReport } from "../retention/redaction.ts";
 import { type EngineRuns, engineRuns } from "../runs/api.ts";
 import { type ProjectionProgress, progressOf } from "../runtime/background.ts";
 import { type Database, readingDatabase } from "../runtime/database.ts";

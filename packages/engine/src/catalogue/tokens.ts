@@ -26,8 +26,8 @@ import {
   tokens,
 } from "@foldwork/projections";
 import { z } from "zod";
+import { firstOf } from "../async/signals.ts";
 import { Waiters } from "../feeds/waiters.ts";
-import { firstOf } from "../kernel/signals.ts";
 import { findLast, only } from "../log/read.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";

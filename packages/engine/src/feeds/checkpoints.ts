@@ -12,7 +12,7 @@ import {
   whole,
 } from "@foldwork/projections";
 import { z } from "zod";
-import { type Fault, storedFault } from "../kernel/fault.ts";
+import { type Fault, storedFault } from "../async/fault.ts";
 import { matcher } from "../log/filter.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { only } from "../log/read.ts";

@@ -15,12 +15,12 @@ import {
 import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import type { Observable } from "rxjs";
-import type { Fault } from "../kernel/fault.ts";
-import { asHandler, untilStopped } from "../kernel/handlers.ts";
-import { isStoreFailure, untilReachable } from "../kernel/outages.ts";
-import { ErrorChannel } from "../kernel/reporting.ts";
-import { childOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
+import type { Fault } from "../async/fault.ts";
+import { asHandler, untilStopped } from "../async/handlers.ts";
+import { isStoreFailure, untilReachable } from "../async/outages.ts";
+import { ErrorChannel } from "../async/reporting.ts";
+import { childOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import { KeepAlive } from "../loop/keep-alive.ts";
 import { storeFilter } from "../runtime/filter.ts";
 import { admit, type Runtime } from "../runtime/runtime.ts";

@@ -8,7 +8,7 @@ import {
 import type { Access } from "@foldwork/projections";
 import { Observable } from "rxjs";
 import { z } from "zod";
-import { childOf } from "../kernel/signals.ts";
+import { childOf } from "../async/signals.ts";
 import { gapsAfter, readForgotten } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
 import { horizonOf } from "../log/removals.ts";

@@ -10,12 +10,12 @@ import {
 } from "@foldwork/events";
 import { found } from "@foldwork/machines";
 import type { Observable } from "rxjs";
-import { storedFault } from "../kernel/fault.ts";
-import { untilStopped } from "../kernel/handlers.ts";
-import { isStoreFailure, untilReachable } from "../kernel/outages.ts";
-import { ErrorChannel } from "../kernel/reporting.ts";
-import { childOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
+import { storedFault } from "../async/fault.ts";
+import { untilStopped } from "../async/handlers.ts";
+import { isStoreFailure, untilReachable } from "../async/outages.ts";
+import { ErrorChannel } from "../async/reporting.ts";
+import { childOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import { newHolder } from "../runtime/holder.ts";
 import type { StoreSnapshot } from "../store/port.ts";
 import type { Host } from "../write/host.ts";

@@ -3,8 +3,8 @@
 
 import type { Scope } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
-import { childOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
+import { childOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import { leaseCheckMs } from "../loop/keep-alive.ts";
 import type { Connection, StoredConsumer } from "../store/port.ts";
 

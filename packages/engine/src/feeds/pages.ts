@@ -2,8 +2,8 @@
 
 import { FoldworkError, type LoggedEvent, lifter, nextTurn } from "@foldwork/events";
 import type { Access } from "@foldwork/projections";
-import { untilReachable } from "../kernel/outages.ts";
-import { childOf, unlessAborted } from "../kernel/signals.ts";
+import { untilReachable } from "../async/outages.ts";
+import { childOf, unlessAborted } from "../async/signals.ts";
 import { decode } from "../log/codec.ts";
 import { matcher } from "../log/filter.ts";
 import { type Forgotten, forgottenIn, gapsAfter, readForgotten } from "../log/forgotten.ts";

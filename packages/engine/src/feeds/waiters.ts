@@ -1,11 +1,11 @@
 import type { EventDefinition, Scope } from "@foldwork/events";
 import { defaultScope, throwIfAborted } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
+import type { Deferred } from "../async/defer.ts";
+import { defer } from "../async/defer.ts";
+import { untilReachable } from "../async/outages.ts";
+import { childOf, unlessAborted } from "../async/signals.ts";
 import { feedPages } from "../feeds/pages.ts";
-import type { Deferred } from "../kernel/defer.ts";
-import { defer } from "../kernel/defer.ts";
-import { untilReachable } from "../kernel/outages.ts";
-import { childOf, unlessAborted } from "../kernel/signals.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { isHistoryLost } from "../store/lineage.ts";
 

@@ -16,7 +16,7 @@ import {
 import { found, modules, passCommands, versionCommands } from "@foldwork/machines";
 import type { ClaimedItem } from "@foldwork/projections";
 import { mustRunAlone } from "@foldwork/projections";
-import { storedError } from "../kernel/stored-error.ts";
+import { storedError } from "../async/stored-error.ts";
 import { AddedSteps } from "../steps/added-steps.ts";
 import { isInstance } from "../steps/effects.ts";
 import type { FunctionEnd } from "../steps/pass.ts";

@@ -5,9 +5,9 @@
 
 import type { Item } from "@foldwork/projections";
 import { mustRunAlone } from "@foldwork/projections";
-import { defer } from "../kernel/defer.ts";
-import { firstOf } from "../kernel/signals.ts";
-import { sleep, type Time } from "../kernel/time.ts";
+import { defer } from "../async/defer.ts";
+import { firstOf } from "../async/signals.ts";
+import { sleep, type Time } from "../async/time.ts";
 import { leaseCheckMs } from "../loop/keep-alive.ts";
 import type { ClaimGate } from "../workers/loop.ts";
 

@@ -1,5 +1,5 @@
-import { childOf } from "../kernel/signals.ts";
-import type { Time } from "../kernel/time.ts";
+import { childOf } from "../async/signals.ts";
+import type { Time } from "../async/time.ts";
 
 /** The code of one piece of work that was aborted and has not returned. Each part counts until its grace time is over. */
 export class AbortedCode {

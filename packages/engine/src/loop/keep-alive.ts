@@ -1,7 +1,7 @@
 import { FoldworkError, hasCode } from "@foldwork/events";
-import { childOf } from "../kernel/signals.ts";
-import type { Time } from "../kernel/time.ts";
-import { sleep } from "../kernel/time.ts";
+import { childOf } from "../async/signals.ts";
+import type { Time } from "../async/time.ts";
+import { sleep } from "../async/time.ts";
 
 /** How often a holder reads whether its lease is still its own. */
 export const leaseCheckMs = 250;

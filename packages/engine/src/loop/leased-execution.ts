@@ -1,9 +1,9 @@
 import { FoldworkError, hasCode, isFinal, messageOf } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
-import { beforeEnding } from "../kernel/outages.ts";
-import { childOf, firstOf, unlessAborted } from "../kernel/signals.ts";
-import type { Time } from "../kernel/time.ts";
-import { sleep } from "../kernel/time.ts";
+import { beforeEnding } from "../async/outages.ts";
+import { childOf, firstOf, unlessAborted } from "../async/signals.ts";
+import type { Time } from "../async/time.ts";
+import { sleep } from "../async/time.ts";
 import { AbortedCode } from "./aborted-code.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { TimeLimit } from "./time-limit.ts";

@@ -1,4 +1,4 @@
-import type { Time } from "../kernel/time.ts";
+import type { Time } from "../async/time.ts";
 
 /** A handler's timeout. The time that its worker spends waiting for the store does not count. */
 export class TimeLimit {

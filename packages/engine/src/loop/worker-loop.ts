@@ -2,12 +2,12 @@
 
 import type { Held } from "@foldwork/machines";
 import type { Observable } from "rxjs";
-import type { Deferred } from "../kernel/defer.ts";
-import { defer } from "../kernel/defer.ts";
-import { backOff, isStoreFailure } from "../kernel/outages.ts";
-import type { ErrorChannel } from "../kernel/reporting.ts";
-import { childOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
+import type { Deferred } from "../async/defer.ts";
+import { defer } from "../async/defer.ts";
+import { backOff, isStoreFailure } from "../async/outages.ts";
+import type { ErrorChannel } from "../async/reporting.ts";
+import { childOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import type { LeasedExecution } from "./leased-execution.ts";
 
 export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {

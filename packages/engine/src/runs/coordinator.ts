@@ -18,10 +18,10 @@ import { leaveToExecutor, type RunFilter, type Turn, takeTurn } from "@foldwork/
 import { type Access, type ClaimedRun, type ReachOptions, Rows } from "@foldwork/projections";
 import { defer as lazily, type Observable, share } from "rxjs";
 import { z } from "zod";
+import { defer } from "../async/defer.ts";
+import { childOf, firstOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import { feed } from "../feeds/feed.ts";
-import { defer } from "../kernel/defer.ts";
-import { childOf, firstOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
 import { readCurrent } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";

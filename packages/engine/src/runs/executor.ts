@@ -25,8 +25,8 @@ import {
 } from "@foldwork/machines";
 import type { Attempt, Query } from "@foldwork/projections";
 import { pushedOutputs } from "@foldwork/projections";
-import { asHandler } from "../kernel/handlers.ts";
-import type { Outages } from "../kernel/outages.ts";
+import { asHandler } from "../async/handlers.ts";
+import type { Outages } from "../async/outages.ts";
 import type { PollFailures } from "./poll-failures.ts";
 
 /** Does the steps of runs: an agent, a process or a remote service. */

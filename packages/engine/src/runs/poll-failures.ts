@@ -1,6 +1,6 @@
 import { messageOf } from "@foldwork/events";
 import type { Observation } from "@foldwork/machines";
-import type { Outages } from "../kernel/outages.ts";
+import type { Outages } from "../async/outages.ts";
 
 /** Counts how often in a row the executor has failed to answer each question. */
 export class PollFailures {

@@ -3,9 +3,9 @@
 import { executingRuns, type RunFilter } from "@foldwork/machines";
 import type { ClaimedRun, Run } from "@foldwork/projections";
 import { attempts, collect, Rows } from "@foldwork/projections";
+import { firstOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import { untilChanged } from "../feeds/watch.ts";
-import { firstOf } from "../kernel/signals.ts";
-import { sleep } from "../kernel/time.ts";
 import { noDependencies, readCurrent } from "../runtime/reads.ts";
 import type { WorkerContext } from "../workers/assignment.ts";
 import { commandContextOf } from "../write/commands.ts";

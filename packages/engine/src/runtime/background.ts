@@ -1,9 +1,9 @@
 import { field, throwIfAborted, validateNow } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { z } from "zod";
-import { childOf } from "../kernel/signals.ts";
+import { childOf } from "../async/signals.ts";
+import { liveEntry } from "../projections/registry.ts";
 import type { State } from "../store/port.ts";
-import { liveEntry } from "../tables/catalog.ts";
 import { readCurrent } from "./reads.ts";
 import { admit, type Runtime } from "./runtime.ts";
 

@@ -2,13 +2,13 @@
 
 import { type Awaitable, FoldworkError, hasCode, quote } from "@foldwork/events";
 import { first } from "@foldwork/machines";
-import { Guard } from "../kernel/guard.ts";
-import { sleep } from "../kernel/time.ts";
+import { Guard } from "../async/guard.ts";
+import { sleep } from "../async/time.ts";
 import { readEach } from "../log/read.ts";
+import type { Targets } from "../projections/registry.ts";
+import { foldingOf, liveEntry } from "../projections/registry.ts";
+import { typedTablesOf, writerOf } from "../projections/target-upkeep.ts";
 import type { Connection, Lender, State, StoreSnapshot } from "../store/port.ts";
-import type { Targets } from "../tables/catalog.ts";
-import { foldingOf, liveEntry } from "../tables/catalog.ts";
-import { typedTablesOf, writerOf } from "../tables/target-upkeep.ts";
 import { catchUpUnattended, hasUnattended } from "./background.ts";
 import { admit, type Runtime } from "./runtime.ts";
 import { endsTransaction, namesTable } from "./sql-text.ts";

@@ -11,11 +11,11 @@ import {
   storedPage,
   type TableSource,
 } from "@foldwork/projections";
+import { probeOf, wantedIn } from "../projections/prefetch.ts";
+import { liveEntry } from "../projections/registry.ts";
+import type { Table } from "../projections/table.ts";
+import { pastHead } from "../projections/table-set.ts";
 import type { StoreSnapshot, TableReader } from "../store/port.ts";
-import { liveEntry } from "../tables/catalog.ts";
-import { probeOf, wantedIn } from "../tables/prefetch.ts";
-import type { Table } from "../tables/table.ts";
-import { pastHead } from "../tables/table-set.ts";
 import type { Runtime } from "./runtime.ts";
 
 /** What an answer was worked out from, for `watch`. */

@@ -9,7 +9,7 @@
 // If an undo uses a stand-in, the next pass runs that step, provided that it changes nothing.
 
 import { quote } from "@foldwork/events";
-import { currentStep } from "../kernel/handlers.ts";
+import { currentStep } from "../async/handlers.ts";
 
 /** A function that loops on a stand-in is stopped after so many uses of it. */
 const mostUses = 100_000;

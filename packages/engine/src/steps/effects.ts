@@ -23,9 +23,9 @@ import {
 } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
 import { z } from "zod";
-import { asStep } from "../kernel/handlers.ts";
-import { childOf, unlessAborted } from "../kernel/signals.ts";
-import { storedError } from "../kernel/stored-error.ts";
+import { asStep } from "../async/handlers.ts";
+import { childOf, unlessAborted } from "../async/signals.ts";
+import { storedError } from "../async/stored-error.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { Tx } from "../write/transaction.ts";
 import type { JournalCopy } from "./journal.ts";

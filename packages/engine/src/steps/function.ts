@@ -5,9 +5,9 @@ import { checkId, hasCode, isJsonObject, messageOf, quote } from "@foldwork/even
 import type { passCommands } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
 import { hasEnded } from "@foldwork/projections";
-import { defer } from "../kernel/defer.ts";
-import { type Branch, currentBranch, currentStep } from "../kernel/handlers.ts";
-import { revivedError, storedError } from "../kernel/stored-error.ts";
+import { defer } from "../async/defer.ts";
+import { type Branch, currentBranch, currentStep } from "../async/handlers.ts";
+import { revivedError, storedError } from "../async/stored-error.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { Failure } from "./failures.ts";
 import type { JournalCopy } from "./journal.ts";

@@ -4,8 +4,8 @@ import { hash } from "node:crypto";
 import type { CommandContext, passCommands } from "@foldwork/machines";
 import type { ClaimedItem, JobStep, Journal } from "@foldwork/projections";
 import { hasEnded } from "@foldwork/projections";
-import type { Deferred } from "../kernel/defer.ts";
-import { defer } from "../kernel/defer.ts";
+import type { Deferred } from "../async/defer.ts";
+import { defer } from "../async/defer.ts";
 import type { Assignment } from "../workers/assignment.ts";
 
 type Write = (

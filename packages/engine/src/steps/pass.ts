@@ -18,7 +18,7 @@ import {
 } from "@foldwork/machines";
 import type { ClaimedItem, JobStep } from "@foldwork/projections";
 import { hasEnded, hasSteps } from "@foldwork/projections";
-import { childOf } from "../kernel/signals.ts";
+import { childOf } from "../async/signals.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import type { AddedSteps } from "./added-steps.ts";

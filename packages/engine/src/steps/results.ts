@@ -11,7 +11,7 @@ import {
   messageOf,
   validateNow,
 } from "@foldwork/events";
-import { storedError } from "../kernel/stored-error.ts";
+import { storedError } from "../async/stored-error.ts";
 
 /** A value's JSON, read back. Whatever JSON would empty or turn into `null` is refused with its path. */
 export function asStored(value: unknown, what: string): Json | undefined {

@@ -8,8 +8,8 @@
 // - If the winner was no step, only the race's own `resolve` knows. It reads the `then` of its
 //   argument only while the race is undecided.
 
-import type { Deferred } from "../kernel/defer.ts";
-import { type Branch, currentBranch } from "../kernel/handlers.ts";
+import type { Deferred } from "../async/defer.ts";
+import { type Branch, currentBranch } from "../async/handlers.ts";
 
 type Callback<Value, Result> = ((value: Value) => Result | PromiseLike<Result>) | null | undefined;
 

@@ -3,8 +3,8 @@
 import { itemStream, JobSignalled, JobStepRecorded } from "@foldwork/events";
 import { passCommands } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
+import { firstOf, unlessAborted } from "../async/signals.ts";
 import { feedPages } from "../feeds/pages.ts";
-import { firstOf, unlessAborted } from "../kernel/signals.ts";
 import type { JournalCopy } from "./journal.ts";
 
 export function soonest(steps: readonly JobStep[]): string | null {

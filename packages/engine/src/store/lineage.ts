@@ -3,7 +3,7 @@
 // writes, with the hash that the log now has at the last head that was remembered.
 
 import { FoldworkError, hasCode } from "@foldwork/events";
-import { childOf } from "../kernel/signals.ts";
+import { childOf } from "../async/signals.ts";
 
 /** A place in one history of the log. */
 export interface Position {

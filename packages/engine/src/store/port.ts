@@ -14,7 +14,7 @@ import type { Application } from "./application.ts";
 import type { CatalogEntry } from "./checkpoint-tracker.ts";
 import type { Lineage } from "./lineage.ts";
 
-export { Pool } from "../kernel/pool.ts";
+export { Pool } from "../async/pool.ts";
 export {
   type Application,
   type Lender,

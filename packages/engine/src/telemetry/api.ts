@@ -13,8 +13,8 @@ import {
   whole,
 } from "@foldwork/projections";
 import { z } from "zod";
+import { liveEntry } from "../projections/registry.ts";
 import { emptyTable, sourceOf, sourceWith } from "../runtime/reads.ts";
-import { liveEntry } from "../tables/catalog.ts";
 import { type Host, hostOperation } from "../write/host.ts";
 import type { Recorder } from "./recorder.ts";
 

@@ -15,12 +15,12 @@ import {
   Trimmed,
 } from "@foldwork/projections";
 import { z } from "zod";
-import { type Deferred, defer } from "../kernel/defer.ts";
+import { type Deferred, defer } from "../async/defer.ts";
+import { liveEntry } from "../projections/registry.ts";
+import { Table } from "../projections/table.ts";
 import { sourceWith } from "../runtime/reads.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Transaction } from "../store/port.ts";
-import { liveEntry } from "../tables/catalog.ts";
-import { Table } from "../tables/table.ts";
 import { gateOf } from "../write/fence.ts";
 
 /** How many of the newest rows of telemetry are kept. */

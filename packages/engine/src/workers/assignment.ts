@@ -4,7 +4,7 @@ import type { CommandContext, Held, Queue } from "@foldwork/machines";
 import { hasRunOut, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
-import { asHandler } from "../kernel/handlers.ts";
+import { asHandler } from "../async/handlers.ts";
 import type { LeaseEnding, Site } from "../loop/leased-execution.ts";
 import { LeasedExecution } from "../loop/leased-execution.ts";
 import type { Runtime } from "../runtime/runtime.ts";

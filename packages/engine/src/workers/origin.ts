@@ -8,7 +8,7 @@ import {
   RunStarted,
 } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
-import type { Message } from "../kernel/tracing.ts";
+import type { Message } from "../async/tracing.ts";
 import { findLast, only } from "../log/read.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
 

@@ -34,13 +34,13 @@ import {
   stepsOf,
 } from "@foldwork/projections";
 import { z } from "zod";
-import type { Guard } from "../kernel/guard.ts";
+import type { Guard } from "../async/guard.ts";
 import { eventOf, type Prepared, prepareAll, usersEvents } from "../log/codec.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
 import { wasRedacted } from "../log/stubs.ts";
+import type { ProjectionRegistry } from "../projections/registry.ts";
 import { streamReader } from "../runtime/streams.ts";
-import type { ProjectionRegistry } from "../tables/catalog.ts";
 import { builtInOptions, readOptions } from "./options.ts";
 import { digestOf, requireUnmoved, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";

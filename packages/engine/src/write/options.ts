@@ -1,7 +1,7 @@
 // The options that every command takes beside its own input.
 import { encodeJson, field, isJsonObject, type Json, limits, validateNow } from "@foldwork/events";
 import { z } from "zod";
-import type { TraceContext } from "../kernel/tracing.ts";
+import type { TraceContext } from "../async/tracing.ts";
 
 export interface Stamp {
   readonly actor: string | null;

@@ -1,9 +1,9 @@
 // A refused command is taken back in memory, which cannot reach the application's tables. So an
 // attempt opens a savepoint before its first statement on them, and one that has none costs nothing.
 
+import type { UndoLog } from "../projections/table.ts";
+import type { TableSet } from "../projections/table-set.ts";
 import type { Transaction } from "../store/port.ts";
-import type { UndoLog } from "../tables/table.ts";
-import type { TableSet } from "../tables/table-set.ts";
 
 interface Savepoint {
   /** How deep the attempt is that it serves. */

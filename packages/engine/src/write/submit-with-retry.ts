@@ -1,6 +1,6 @@
 // The engine's own writes, which wait out a failing store and take effect once.
 
-import { backOff, isStoreFailure, reconnectMs } from "../kernel/outages.ts";
+import { backOff, isStoreFailure, reconnectMs } from "../async/outages.ts";
 import type { StoredEvent } from "../store/port.ts";
 import type { Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";

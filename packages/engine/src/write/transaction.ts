@@ -17,7 +17,7 @@ import {
   type Modules,
 } from "@foldwork/machines";
 import type { Access, Query } from "@foldwork/projections";
-import type { Guard } from "../kernel/guard.ts";
+import type { Guard } from "../async/guard.ts";
 import { type Database, databaseOf } from "../runtime/database.ts";
 import { narrow } from "../runtime/scope.ts";
 import { streamReader } from "../runtime/streams.ts";

@@ -8,15 +8,15 @@ import {
   throwIfAborted,
 } from "@foldwork/events";
 import type { Definition, Reach, Source, TableSource } from "@foldwork/projections";
-import { Guard, type GuardOptions } from "../kernel/guard.ts";
+import { Guard, type GuardOptions } from "../async/guard.ts";
 import type { Prepared } from "../log/codec.ts";
 import { prepare } from "../log/codec.ts";
 import type { EventRegistry } from "../log/upcast.ts";
+import type { ProjectionRegistry } from "../projections/registry.ts";
+import type { UndoLog } from "../projections/table.ts";
 import type { IssuedTokens } from "../runtime/issued-tokens.ts";
 import { isClaim } from "../runtime/issued-tokens.ts";
 import type { Connection } from "../store/port.ts";
-import type { ProjectionRegistry } from "../tables/catalog.ts";
-import type { UndoLog } from "../tables/table.ts";
 import type { Batch } from "./batch.ts";
 import { noStamp, type Options, type Stamp, stampWith } from "./options.ts";
 

@@ -1,11 +1,11 @@
 import { AsyncResource } from "node:async_hooks";
 import { abortedBy, FoldworkError, nextTurn, throwIfAborted } from "@foldwork/events";
-import { defer } from "../kernel/defer.ts";
+import { defer } from "../async/defer.ts";
 import { hasUnfinished } from "../log/forgotten.ts";
+import type { Wanted } from "../projections/prefetch.ts";
+import type { Table } from "../projections/table.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { StoredEvent, Transaction } from "../store/port.ts";
-import type { Wanted } from "../tables/prefetch.ts";
-import type { Table } from "../tables/table.ts";
 import { Batch, RetryAsBulk } from "./batch.ts";
 import type { Pass } from "./fence.ts";
 import { currentPass, lowerFence, requireUnfenced } from "./fence.ts";

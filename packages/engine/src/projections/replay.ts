@@ -3,7 +3,7 @@
 import type { Awaitable } from "@foldwork/events";
 import { type Event, FoldworkError, limits, nextTurn } from "@foldwork/events";
 import { type RowStep, stepsOf } from "@foldwork/projections";
-import { isStoreFailure } from "../kernel/outages.ts";
+import { isStoreFailure } from "../async/outages.ts";
 import { decodeForFold } from "../log/codec.ts";
 import type { LogPage } from "../log/read.ts";
 import { readPage, searchWindow, transactionEndOf } from "../log/read.ts";

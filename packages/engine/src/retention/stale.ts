@@ -4,11 +4,11 @@ import { hasCode } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { runLong } from "../admin/long.ts";
 import { refold } from "../admin/rebuild.ts";
-import { isStoreFailure } from "../kernel/outages.ts";
-import { sleep } from "../kernel/time.ts";
+import { isStoreFailure } from "../async/outages.ts";
+import { sleep } from "../async/time.ts";
 import { forgottenIn, readForgotten } from "../log/forgotten.ts";
+import { isSame, liveEntry } from "../projections/registry.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { isSame, liveEntry } from "../tables/catalog.ts";
 
 const pollMs = 1000;
 

@@ -20,7 +20,7 @@ import {
   sql,
   type Table,
 } from "drizzle-orm";
-import { isStoreFailure } from "../kernel/outages.ts";
+import { isStoreFailure } from "../async/outages.ts";
 import type { Application, StoreSnapshot } from "../store/port.ts";
 import type { Mirror } from "./table.ts";
 

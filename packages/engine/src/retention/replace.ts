@@ -3,8 +3,8 @@
 import type { Scope } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
 import { readEach } from "../log/read.ts";
+import { foldingOf } from "../projections/registry.ts";
 import type { CatalogEntry } from "../store/checkpoint-tracker.ts";
-import { foldingOf } from "../tables/catalog.ts";
 import { dropReports } from "../telemetry/recorder.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { EventSelection } from "./copies.ts";

@@ -15,15 +15,15 @@ import { type Definition, isBuiltInName, type RowStep, reports } from "@foldwork
 import { z } from "zod";
 import { type LongOptions, longOptions } from "../admin/long.ts";
 import { dropWhere, refold } from "../admin/rebuild.ts";
-import { storedFault } from "../kernel/fault.ts";
+import { storedFault } from "../async/fault.ts";
 import { digestFact, type Forgotten, forgottenIn, noteSeal } from "../log/forgotten.ts";
 import { only } from "../log/read.ts";
 import { StubDigest } from "../log/stubs.ts";
+import { isSame, updateView } from "../projections/registry.ts";
+import { isOrphaned, orphanedTables } from "../projections/target-upkeep.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
 import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";
-import { isSame, updateView } from "../tables/catalog.ts";
-import { isOrphaned, orphanedTables } from "../tables/target-upkeep.ts";
 import { commandContextOf } from "../write/commands.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Host } from "../write/host.ts";

@@ -2,7 +2,7 @@
 
 import { type Json, limits, nextTurn, quote, type Scope } from "@foldwork/events";
 import { type Key, pages } from "@foldwork/projections";
-import { isStoreFailure } from "../kernel/outages.ts";
+import { isStoreFailure } from "../async/outages.ts";
 import type {
   CatalogEntry,
   Connection,

@@ -1,7 +1,7 @@
 // A redaction that cancels unfinished work, and waits for its undos.
 
 import { sameJson, waitingRedaction } from "@foldwork/events";
-import { sleep } from "../kernel/time.ts";
+import { sleep } from "../async/time.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { rootAccess } from "../runtime/scope.ts";
 import { commandContextOf } from "../write/commands.ts";

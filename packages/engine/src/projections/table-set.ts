@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { FoldworkError, quote, storeScope } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
-import { faultOf } from "../kernel/fault.ts";
+import { faultOf } from "../async/fault.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { lastWhole } from "../log/read.ts";
 import {
@@ -14,8 +14,8 @@ import {
   type TableWriter,
   type Transaction,
 } from "../store/port.ts";
-import { liveEntry, recordFolding, type Targets, updateView } from "./catalog.ts";
 import { probeOf, RecentReads, type Wanted } from "./prefetch.ts";
+import { liveEntry, recordFolding, type Targets, updateView } from "./registry.ts";
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
 import type { Target } from "./target.ts";

@@ -21,7 +21,7 @@ import {
   parseLine,
   storedEventOf,
 } from "../admin/restore.ts";
-import { linesOf } from "../kernel/lines.ts";
+import { linesOf } from "../async/lines.ts";
 import { isVouch, matchesHash } from "../log/chain.ts";
 import { stubsIn } from "../log/stubs.ts";
 import type { Runtime } from "../runtime/runtime.ts";
