@@ -1,12 +1,8 @@
 import { fileURLToPath } from "node:url";
 import license from "rollup-plugin-license";
 import { defineConfig } from "tsdown";
-import { buildCatalogue } from "./scripts/catalogue.js";
-import { buildConsole } from "./scripts/console.js";
-import { quickSpreads } from "./scripts/quick-spreads.js";
 
-await buildCatalogue();
-await buildConsole();
+import { quickSpreads } from "./scripts/quick-spreads.js";
 
 // None of our modules acts when it is loaded. So `--help` can do without the engine's, and the
 // client without those that need Node.

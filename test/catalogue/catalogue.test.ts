@@ -54,8 +54,12 @@ test("every query answers over HTTP, and no command does", async () => {
     if (name.includes("{name}") || name.startsWith("tokens.")) continue;
     const { status, body } = await get(`/operations/${name}`);
     if (kind === "command") expect(body.error.message, name).toContain("there is no query");
-    else if (status !== 200) {
-      expect([status, fields.length > 0], name).toEqual([400, true]);
+    else {
+      // Without its required fields, a query must name the first of them. This one needs one of two.
+      const needed =
+        name === "schedules.preview" ? "trigger" : fields.find(({ required }) => required)?.name;
+      expect(status, name).toBe(needed ? 400 : 200);
+      if (needed) expect(body.error.message, name).toContain(needed);
     }
   }
 });

@@ -6,5 +6,5 @@ export const sized = ({ quick, full }) => (process.env.FOLDWORK_FULL ? full : qu
 /** For a test whose size is `sized`. */
 export const long = { timeout: sized({ quick: 120_000, full: 1_200_000 }) };
 
-/** A test that has no smaller size, and so is only in `npm run test:full`. */
-export const fullTest = sized({ quick: () => {}, full: test });
+/** A test that has no smaller size, and so is skipped except in `npm run test:full`. */
+export const fullTest = sized({ quick: test.skip, full: test });
