@@ -3,7 +3,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 
-export const storeName = "foldwork.db";
+const storeName = "foldwork.db";
 
 /** The store's path, from any folder or worktree. Where there is none yet, the path at which it belongs. */
 export function findStore(from = process.cwd()): string {

@@ -12,7 +12,7 @@ export interface Forgotten extends Readonly<z.output<typeof sealFields>> {
   readonly stale: readonly number[];
 }
 
-export const forgettingFact = "forgetting";
+const forgettingFact = "forgetting";
 /** Set while a scrub is owed: "file" until the file has been rewritten, and then "journal". */
 export const scrubFact = "scrub";
 
@@ -24,7 +24,7 @@ export function hasUnfinished(state: State): boolean {
 /** The state of the stubs' digest, which is too long to read at every transaction. */
 export const digestFact = "stubs:digest";
 /** Holds the `seq` at which a realm's last erasure began. */
-export const erasedFact = (realm: string): string => `erased:${realm}`;
+const erasedFact = (realm: string): string => `erased:${realm}`;
 
 const nothing: Forgotten = {
   seq: 0,

@@ -32,7 +32,7 @@ export function isForgettingRecord({ type }: Pick<Placed, "type">): boolean {
 }
 
 /** Whether a result has a row of another scope. */
-export function reachesBeyond(value: Json | undefined, visible: Partial<Scope>): boolean {
+function reachesBeyond(value: Json | undefined, visible: Partial<Scope>): boolean {
   if (Array.isArray(value)) return value.some((one) => reachesBeyond(one, visible));
   if (!isJsonObject(value)) return false;
   const { realm, namespace } = value;

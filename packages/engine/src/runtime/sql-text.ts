@@ -1,7 +1,7 @@
 // What Foldwork needs to know of the text of an application's statement. Each look takes linear time.
 
 /** The statement from its first word on, without the spaces, semicolons and comments before that. */
-export function fromFirstWord(text: string, nestsComments: boolean): string {
+function fromFirstWord(text: string, nestsComments: boolean): string {
   // PostgreSQL, which nests comments, also ends a line at a carriage return.
   const blank = nestsComments ? /[\s;]+|--[^\n\r]*/y : /[\s;]+|--[^\n]*/y;
   const delimiter = nestsComments ? /\/\*|\*\//g : /\*\//g;

@@ -209,7 +209,7 @@ export function fateOf(
   return retryAt ? { retryAt } : { close: "failed", reason };
 }
 
-export function name({ attempt, step, member, dispatchId }: Attempt): string {
+function name({ attempt, step, member, dispatchId }: Attempt): string {
   const of = member === null ? "" : `member ${member} of `;
   return `attempt ${attempt} of ${of}step ${quote(step)} (${dispatchId})`;
 }
