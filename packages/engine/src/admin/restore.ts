@@ -87,7 +87,10 @@ export async function restore(
   given: unknown = {},
 ): Promise<RestoreReport> {
   const { onProgress, ...options } = validateNow(longOptions, given, "restore");
-  if (!hasProperty(source, Symbol.asyncIterator) && !hasProperty(source, Symbol.iterator)) {
+  const isIterable = [Symbol.asyncIterator, Symbol.iterator].some((key) =>
+    hasProperty(source, key),
+  );
+  if (typeof source !== "string" && !isIterable) {
     throw new FoldworkError(
       "invalid_input",
       "restore takes the text of an export, or a stream of it",
