@@ -77,6 +77,9 @@ const importItems = operation({
 
 type Entry = [index: number, item: Given];
 
+/** Each round reads every item, so only this many of one id's newest lines are merged. */
+const mostRounds = 10;
+
 /** An id that comes several times, as after a union merge, has its lines merged one after another, oldest first. */
 function roundsOf(all: readonly Given[]): Entry[][] {
   const byId = new Map<string | number, Entry[]>();
@@ -85,7 +88,9 @@ function roundsOf(all: readonly Given[]): Entry[][] {
     if (!byId.get(key)?.push(entry)) byId.set(key, [entry]);
   }
   const timeOf = ([, { updatedAt }]: Entry): number => Date.parse(updatedAt ?? "") || 0;
-  const lines = [...byId.values()].map((own) => own.sort((a, b) => timeOf(a) - timeOf(b)));
+  const lines = [...byId.values()].map((own) =>
+    own.sort((a, b) => timeOf(a) - timeOf(b)).slice(-mostRounds),
+  );
   const most = lines.reduce((count, own) => Math.max(count, own.length), 1);
   // Every round has every item that has an id, since an edge may be stated on either end's line.
   return Array.from({ length: most }, (_, round) =>
