@@ -42,6 +42,8 @@ const chores = [
         await items.close(id, cancel).catch(overtaken);
       } else if (status === "blocked") await items.unblock(id).catch(overtaken);
       else if (lease?.expiresAt === null) await items.release(id, { token: lease.token });
+      // No worker has the name that an item is assigned to.
+      else if (item.assignedTo) await items.update(id, { assignedTo: null }).catch(overtaken);
     }
     return live;
   },

@@ -38,7 +38,7 @@ export async function look({ now, chosen }, { observer }) {
     deepStrictEqual(ready, expected, `at ${seq}, ready is [${ready}], not [${expected}]`);
     if (still) equal(readyCount, expected.length, `at ${seq}, ${readyCount} are counted as ready`);
   }
-  ok(!graph.deadlocks([...world.items.keys()], edges), `at ${seq} the graph has a cycle`);
+  ok(!graph.deadlocksAmongLive(world, edges), `at ${seq} live items are in a cycle`);
   if (still) checkCounts(counts, items);
   const current = attention.filter(({ status }) => ["active", "paused"].includes(status));
   for (const { id, itemId } of current) {

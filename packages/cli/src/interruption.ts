@@ -20,7 +20,10 @@ let stopping: AbortController | undefined;
 export function interruption(insist: () => void = () => process.exit(1)): AbortSignal {
   const controller = new AbortController();
   let firstAtMs: number | undefined;
-  for (const signal of signals) {
+  // A profiler, or Node's own reports, may have given SIGUSR2 a meaning already.
+  for (const signal of signals.filter(
+    (one) => one !== "SIGUSR2" || process.listenerCount(one) === 0,
+  )) {
     process.on(signal, () => {
       firstAtMs ??= performance.now();
       controller.abort();
