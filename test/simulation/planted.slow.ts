@@ -19,6 +19,8 @@ const plants = [
       }),
     })),
     /ready is|counted as ready|an index lists it|differences|UNIQUE/,
+    // With this fault, a run from an earlier seed takes minutes.
+    3,
   ],
   [
     "a consumer's checkpoint is saved too far on",
@@ -48,9 +50,9 @@ const plants = [
 
 test.each(plants)(
   "the simulation finds that %s",
-  async (_, plant, finding) => {
+  async (_, plant, finding, firstSeed = 1) => {
     let found = "";
-    for (let seed = 1; seed <= 30 && !finding.test(found); seed++)
+    for (let seed = firstSeed; seed <= 30 && !finding.test(found); seed++)
       found += await simulate(seed, { plant }).then(() => "", String);
 
     expect(found).toMatch(finding);
