@@ -21,7 +21,7 @@ export const byOwner: Special = {
   },
 };
 
-/** That of the owner's last claim, so that a repeat under a request id is the same call. */
+/** The token of the owner's last claim, so that a repeat under a request id is the same call. */
 async function tokenOf({ view }: Invocation, id: string, owner: string): Promise<number> {
   const { lease } = existing(await view.items.get(id), "item", id);
   if (lease?.owner === owner) return lease.token;

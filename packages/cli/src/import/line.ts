@@ -173,9 +173,7 @@ export class LineWriter {
   finish(): Fields {
     const { line } = this;
     if (!this.#carried) return line;
-    const foldwork = Object.fromEntries(
-      Object.entries(this.#carried).sort(([a], [b]) => (a < b ? -1 : 1)),
-    );
+    const foldwork = { ...this.#carried };
     if (line.metadata !== undefined && line.metadata !== null && !isObject(line.metadata))
       foldwork.data = { ...this.#carried.data, metadata: line.metadata };
     return { ...line, metadata: { ...(isObject(line.metadata) && line.metadata), foldwork } };

@@ -93,7 +93,7 @@ async function permitted(
   const boundTo = (id: unknown): Promise<Binding | undefined> => bindingOf(rows, owner, id);
   const kind = propertyOf(input, "kind");
   for (const end of name.startsWith("edges.") ? ["from", "to"] : []) {
-    // That another item waits for this one changes nothing for this one.
+    // A `blocks` edge changes nothing for the blocker.
     const binding =
       kind === "blocks" && end === "from" ? undefined : await boundTo(propertyOf(input, end));
     if (!binding) continue;

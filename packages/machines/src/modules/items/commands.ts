@@ -239,7 +239,7 @@ export async function addItem(
   return id;
 }
 
-/** That of the first parent that has one, so that splitting an item does not escape its limits. */
+/** The group of the first parent that has one, so that splitting an item does not escape its limits. */
 async function groupOfParents(
   { rows }: CommandContext,
   input: inputs.ValidItem,

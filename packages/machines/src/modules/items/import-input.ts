@@ -61,7 +61,7 @@ export interface Differing {
 }
 
 export interface Conflict extends Differing {
-  /** It was `left` unresolved; or the value here was `kept` against the file's, or `replaced` by it. */
+  /** The conflict was `left` unresolved; or the value here was `kept` against the file's, or `replaced` by it. */
   readonly outcome: "left" | "kept" | "replaced";
   readonly reason: string;
 }

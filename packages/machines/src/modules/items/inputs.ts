@@ -39,7 +39,7 @@ export interface ItemFields {
   readonly group?: string | null;
   /** It goes only to a claim whose `skills` has all of these. */
   readonly requires?: readonly string[] | null;
-  /** It goes only to a claim by this owner. */
+  /** The only owner whose claim gets the item. */
   readonly assignedTo?: string | null;
 }
 

@@ -28,7 +28,7 @@ export interface Step extends StepState, StepDefinition {}
 export interface Unsettled {
   readonly attempt: Attempt;
   readonly request: StepRequest;
-  /** It has no receipt and is safe to repeat, so its request may be dispatched again. */
+  /** The attempt has no receipt and is safe to repeat, so its request may be dispatched again. */
   readonly mayDispatch: boolean;
 }
 

@@ -96,7 +96,7 @@ export interface Item extends Scope {
   readonly job?: string;
   /** Absent for version 1. */
   readonly jobVersion?: number;
-  /** It was enqueued by a bare name, and no worker has chosen its version yet. */
+  /** The job was enqueued by a bare name, and no worker has chosen its version yet. */
   readonly anyVersion?: true;
   /** The `seq` at which a worker found that none of its versions accepts the input. */
   readonly declined?: number;

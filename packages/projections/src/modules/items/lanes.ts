@@ -30,7 +30,7 @@ export function demandsOf({ requires }: Lane): { assignedTo?: string; skills: re
     : { skills: requires };
 }
 
-/** That of items with no job, group, skills or assignment. They are in the `ready` index, and it has no head. */
+/** The lane of items with no job, group, skills or assignment. Those items are in the `ready` index, so the lane has no head. */
 export const plainLane: Lane = { job: null, group: null, requires: [] };
 
 /** Sorts after every time. */
