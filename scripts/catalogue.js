@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { importSource } from "./import-source.js";
 
-const folder = "packages/engine/src/catalogue";
+const folder = "packages/engine/src/api/catalogue";
 
 export async function buildCatalogue() {
   const { describeOperations } = await importSource(`${folder}/describe.ts`);

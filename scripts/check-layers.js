@@ -22,8 +22,17 @@ const packages = {
   engine: ["events", "projections", "machines"],
   "store-sqlite": store,
   "store-postgres": store,
-  client: ["events", "engine", "engine/catalogue", "engine/loop"],
-  http: edge,
+  client: ["events", "engine", "engine/catalogue", "engine/portable"],
+  console: [
+    "http/status",
+    "events",
+    "projections",
+    "engine",
+    "engine/catalogue",
+    "client",
+    "client/parts",
+  ],
+  http: [...edge, "console"],
   cli: [...edge, "client", "client/parts"],
   testing: [...edge, "events"],
 };
@@ -31,13 +40,13 @@ const packages = {
 const modules =
   "requests projections bindings limits steps edges items jobs attention records mailboxes outbox schedules runs tokens";
 
-/** The folders of a package, lowest first. Its loose files are above them all. */
+/** The folders and files of a package, lowest first. Any other loose file is above them all. */
 const folders = {
   events: ["kernel", "modules"],
   projections: ["kernel", "modules"],
   machines: ["kernel", ...modules.split(" ").map((name) => `modules/${name}`)],
   engine:
-    "async loop store log projections runtime write feeds workers steps jobs runs outbox telemetry admin retention catalogue access api".split(
+    "async store log projections runtime.ts read write feeds workers jobs runs outbox admin retention access api".split(
       " ",
     ),
 };
@@ -55,9 +64,10 @@ export function problemOf(name, file, imported) {
   // A module's rules are pure, so any other may use them.
   if (!order || (file.startsWith("modules/") && /^modules\/\w+\/rules\.ts$/.test(target)))
     return undefined;
-  const [from, to] = [file, target].map((path) =>
-    path.includes("/") ? order.findIndex((folder) => path.startsWith(`${folder}/`)) : order.length,
-  );
+  const [from, to] = [file, target].map((path) => {
+    const place = order.findIndex((entry) => path === entry || path.startsWith(`${entry}/`));
+    return place < 0 && !path.includes("/") ? order.length : place;
+  });
   if (from < 0) return "give its folder a place in scripts/check-layers.js";
   return to > from ? `${order[from]} may not import ${target}, which is above it` : undefined;
 }
@@ -66,7 +76,7 @@ if (process.argv[1] === fileURLToPath(import.meta.url)) {
   for (const name of Object.keys(packages)) {
     const root = `packages/${name}/src`;
     for (const file of readdirSync(root, { recursive: true })) {
-      if (!file.endsWith(".ts") || file.endsWith(".test.ts")) continue;
+      if (!/\.tsx?$/.test(file) || file.endsWith(".test.ts")) continue;
       for (const { fileName } of ts.preProcessFile(readFileSync(`${root}/${file}`, "utf8"))
         .importedFiles) {
         const problem = problemOf(name, file, fileName);

@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import license from "rollup-plugin-license";
 import { Rolldown } from "tsdown";
 
-const folder = "packages/http/console";
+const folder = "packages/console/src";
 const styles = [
   "node_modules/uplot/dist/uPlot.min.css",
   ...["base", "shell", "parts", "graph"].map((name) => `${folder}/styles/${name}.css`),
@@ -18,12 +18,12 @@ export async function buildConsole() {
   const { output } = await Rolldown.build({
     input: `${folder}/main.tsx`,
     platform: "browser",
-    tsconfig: `${folder}/tsconfig.json`,
+    tsconfig: "packages/console/tsconfig.json",
     plugins: [license({ thirdParty: { output: keep } })],
     // The client's modules lead to some that need Node. None of that code may be left in the page.
     external: [/^node:/, "@opentelemetry/api"],
     treeshake: {
-      moduleSideEffects: (id, isExternal) => !isExternal && id.includes("/console/main"),
+      moduleSideEffects: (id, isExternal) => !isExternal && id.includes("/console/src/main"),
     },
     checks: { pluginTimings: false },
     output: { format: "iife", minify: true, comments: false },
@@ -49,5 +49,5 @@ export async function buildConsole() {
   const exported = Object.entries({ html, policy }).map(
     ([name, text]) => `export const ${name} = ${JSON.stringify(text)};\n`,
   );
-  writeFileSync("packages/http/src/page.js", exported.join(""));
+  writeFileSync("packages/console/page.js", exported.join(""));
 }

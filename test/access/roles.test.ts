@@ -1,7 +1,7 @@
 import { defineCommand, defineEvent, defineJob, defineProjection, defineRecords } from "foldwork";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { describeOperations } from "../../packages/engine/src/catalogue/describe.ts";
+import { describeOperations } from "../../packages/engine/src/api/catalogue/describe.ts";
 import { posting, withTokens } from "../support/access.ts";
 import { clientOf, served } from "../support/http.ts";
 import { collect, sqliteStore, stores } from "../support/stores.ts";

@@ -2,8 +2,8 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { wordsOf } from "../../packages/cli/src/derive/flags.ts";
 import { createProgram } from "../../packages/cli/src/program.ts";
-import { describeOperations } from "../../packages/engine/src/catalogue/describe.ts";
-import { allOperations } from "../../packages/engine/src/catalogue/operations.ts";
+import { allOperations } from "../../packages/engine/src/access/operations.ts";
+import { describeOperations } from "../../packages/engine/src/api/catalogue/describe.ts";
 import { modules } from "../../packages/machines/src/index.ts";
 import { problemOf } from "../../scripts/check-layers.js";
 import { served } from "../support/http.ts";
@@ -68,8 +68,8 @@ describe("lint", () => {
   test.each([
     ["machines", "modules/items/change.ts", "../attention/commands.ts"],
     ["machines", "kernel/due.ts", "../modules/items/rules.ts"],
-    ["engine", "feeds/consumer.ts", "../workers/loop.ts"],
-    ["engine", "workers/loop.ts", "../runs/api.ts"],
+    ["engine", "feeds/consumer.ts", "../workers/running-worker.ts"],
+    ["engine", "workers/running-worker.ts", "../runs/api.ts"],
     ["engine", "attic/old.ts", "../async/time.ts"],
     ["projections", "kernel/fold.ts", "@foldwork/machines"],
     ["cli", "program.ts", "../../engine/src/index.ts"],
@@ -80,7 +80,7 @@ describe("lint", () => {
   test.each([
     ["machines", "modules/attention/commands.ts", "../items/commands.ts"],
     ["machines", "modules/edges/propagator.ts", "../items/rules.ts"],
-    ["engine", "runs/api.ts", "../workers/loop.ts"],
+    ["engine", "runs/api.ts", "../workers/running-worker.ts"],
   ])("allows in %s/%s an import of %s", (name, file, imported) => {
     expect(problemOf(name, file, imported)).toBeUndefined();
   });

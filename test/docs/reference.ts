@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { z } from "zod";
 import { wordsOf } from "../../packages/cli/src/derive/flags.ts";
 import { createProgram } from "../../packages/cli/src/program.ts";
-import { describeOperations } from "../../packages/engine/src/catalogue/describe.ts";
+import { describeOperations } from "../../packages/engine/src/api/catalogue/describe.ts";
 import * as exported from "../../packages/events/src/index.ts";
 import { root } from "../support/processes.ts";
 

@@ -1,7 +1,7 @@
 // The log over HTTP, from a cursor that outlasts any connection.
 
 import type { LoggedEvent, Page } from "@foldwork/engine";
-import { childOf } from "@foldwork/engine/loop";
+import { childOf } from "@foldwork/engine/portable";
 import type { EventType } from "@foldwork/events";
 import { FoldworkError, lifter, parseFrozen, propertyOf, throwIfAborted } from "@foldwork/events";
 import type { Transport } from "./transport.ts";

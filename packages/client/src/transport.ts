@@ -7,7 +7,7 @@ import {
   sleep,
   Tracing,
   unlessAborted,
-} from "@foldwork/engine/loop";
+} from "@foldwork/engine/portable";
 import {
   causesOf,
   type ErrorCode,

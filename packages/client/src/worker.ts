@@ -21,7 +21,7 @@ import {
   Time,
   Tracing,
   WorkerLoop,
-} from "@foldwork/engine/loop";
+} from "@foldwork/engine/portable";
 import { FoldworkError, quote, refuseUnknownKeys, requireFunction } from "@foldwork/events";
 import type { Modules } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";

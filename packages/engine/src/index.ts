@@ -240,6 +240,7 @@ export {
   type Task,
   type Token,
 } from "@foldwork/projections";
+export type { TokenGrant } from "./access/tokens.ts";
 export type { Difference } from "./admin/compare.ts";
 export type { Past } from "./admin/past.ts";
 export type { RebuildReport } from "./admin/rebuild.ts";
@@ -250,25 +251,24 @@ export { type Engine, type EngineOptions, openEngine } from "./api/engine.ts";
 export type { ScopedEngine } from "./api/handle.ts";
 export type { ErrorSource } from "./async/reporting.ts";
 export type { Clock } from "./async/time.ts";
-export type { TokenGrant } from "./catalogue/tokens.ts";
 export type { ConsumerStatus } from "./feeds/checkpoints.ts";
 export type { Consumer } from "./feeds/consume.ts";
 export { defineJob, type Job, type JobContext } from "./jobs/define.ts";
-export { defineSink, type Sink } from "./outbox/sink.ts";
-export type { ArchiveReport } from "./retention/archive.ts";
-export type { CompactReport } from "./retention/compact.ts";
-export type { EraseReport } from "./retention/erase.ts";
-export type { RedactReport } from "./retention/redaction.ts";
-export type { Reconciled } from "./runs/api.ts";
-export type { Executor } from "./runs/executor.ts";
-export type { Database, Register } from "./runtime/database.ts";
 export {
   type RaceResult,
   RetryableError,
   type StepContext,
   StepError,
   type Steps,
-} from "./steps/step.ts";
+} from "./jobs/workflow/step.ts";
+export { defineSink, type Sink } from "./outbox/sink.ts";
+export type { Database, Register } from "./read/database.ts";
+export type { ArchiveReport } from "./retention/archive.ts";
+export type { CompactReport } from "./retention/compact.ts";
+export type { EraseReport } from "./retention/erase.ts";
+export type { RedactReport } from "./retention/redaction.ts";
+export type { Reconciled } from "./runs/api.ts";
+export type { Executor } from "./runs/executor.ts";
 export type { Store } from "./store/port.ts";
 export type { ScheduleContext } from "./workers/schedules.ts";
 export {

@@ -203,7 +203,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     app.use(cors({ origin: origins, allowMethods: ["GET", "POST"], allowHeaders, exposeHeaders }));
   }
   app.get("/", async (context) => {
-    const { html, policy } = await import("./page.js");
+    const { html, policy } = await import("@foldwork/console");
     const headers = {
       "content-type": "text/html; charset=utf-8",
       "content-security-policy": policy,

@@ -20,23 +20,23 @@ import type {
 import { atEntry, withinBindings } from "@foldwork/machines";
 import { Rows } from "@foldwork/projections";
 import { z } from "zod";
-import type { OnEngine } from "../catalogue/operations.ts";
-import { hostOperations } from "../catalogue/operations.ts";
-import { operationNamed } from "../runtime/named.ts";
-import { readCurrent } from "../runtime/reads.ts";
-import { admit } from "../runtime/runtime.ts";
-import type { Recorder } from "../telemetry/recorder.ts";
-import { isEmpty, untilClaimed } from "../workers/waiting.ts";
+import { operationNamed } from "../read/named.ts";
+import { readCurrent } from "../read/reads.ts";
+import { admit } from "../runtime.ts";
+import type { Recorder } from "../workers/report-recorder.ts";
 import { asking, builtInWork, commandWork } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { callingOn, submitTraced } from "../write/host.ts";
 import { readOptions } from "../write/options.ts";
+import { isEmpty, untilClaimed } from "../write/waiting-claim.ts";
 import type { Work } from "../write/work.ts";
 import { digestOf, perform, requireUnmoved } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { requireCheckable, requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
 import { Exposure } from "./exposure.ts";
+import type { OnEngine } from "./operations.ts";
+import { hostOperations } from "./operations.ts";
 import type { Caller } from "./rights.ts";
 import {
   ownRequestId,

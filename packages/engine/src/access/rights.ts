@@ -14,8 +14,8 @@ import {
 import type { CommandOperation, Declaration, OperationRight } from "@foldwork/machines";
 import { bindingOf, first } from "@foldwork/machines";
 import { items, type Rows, tokens } from "@foldwork/projections";
-import { hasRight } from "../catalogue/roles.ts";
 import type { WriteScope } from "../write/write-scope.ts";
+import { hasRight } from "./roles.ts";
 
 // What a caller with a name and a role may do. It is the same for every operation, so a new one
 // cannot be forgotten.

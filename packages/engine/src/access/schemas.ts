@@ -4,9 +4,9 @@ import type { Schema } from "@foldwork/events";
 import type { Declaration } from "@foldwork/machines";
 import { modules, projectionOperations, recordOperations } from "@foldwork/machines";
 import { z } from "zod";
-import { hostOperations } from "../catalogue/operations.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 import type { Exposed } from "./exposure.ts";
+import { hostOperations } from "./operations.ts";
 
 export interface OperationSchemas extends Pick<Declaration, "name" | "kind" | "right" | "summary"> {
   readonly input: object;

@@ -15,7 +15,7 @@ import { removedPrefix } from "../log/removals.ts";
 import { readLinks } from "../log/stubs.ts";
 import { isMisplaced } from "../log/visibility.ts";
 import { typedTablesOf } from "../projections/target-upkeep.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import { casingFact } from "../store/application.ts";
 import type { Log, StoredEvent, StubbedLog } from "../store/port.ts";
 import { type LongOptions, longOptions } from "./long.ts";

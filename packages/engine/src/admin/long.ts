@@ -2,7 +2,7 @@ import { abortedBy, FoldworkError, field } from "@foldwork/events";
 import type { Progress } from "@foldwork/machines";
 import { z } from "zod";
 import { childOf } from "../async/signals.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 
 /** What long work takes. */
 export interface LongOptions {

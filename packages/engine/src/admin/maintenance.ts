@@ -9,12 +9,12 @@ import {
   validateNow,
 } from "@foldwork/events";
 import { z } from "zod";
+import { newHolder } from "../async/holder.ts";
+import { KeepAlive, leaseCheckMs } from "../async/keep-alive.ts";
 import { beforeEnding } from "../async/outages.ts";
 import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
-import { KeepAlive, leaseCheckMs } from "../loop/keep-alive.ts";
-import { newHolder } from "../runtime/holder.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import {
   currentPass,
   lowerFence,

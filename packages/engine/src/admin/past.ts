@@ -13,14 +13,14 @@ import {
 import { z } from "zod";
 import { Pool } from "../async/pool.ts";
 import { childOf } from "../async/signals.ts";
-import { requireCursor } from "../feeds/pages.ts";
 import { erasedThrough, readForgotten, requireRemembered } from "../log/forgotten.ts";
 import { lastByTime, lastWhole } from "../log/read.ts";
 import { knownFrom } from "../log/removals.ts";
 import { Halt, replay } from "../projections/replay.ts";
 import { scratchTable, type Table } from "../projections/table.ts";
-import { type NamedCall, operationNamed } from "../runtime/named.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { requireCursor } from "../read/feed-pages.ts";
+import { type NamedCall, operationNamed } from "../read/named.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import type { Log, Scratch, StoredEvent } from "../store/port.ts";
 import { asking, viewOf } from "../write/commands.ts";
 

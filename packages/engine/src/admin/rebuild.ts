@@ -10,7 +10,7 @@ import { isSame, liveEntry, updateView } from "../projections/registry.ts";
 import type { Table } from "../projections/table.ts";
 import { TableSet } from "../projections/table-set.ts";
 import { giveUpTypedTables, takeOver, writerOf } from "../projections/target-upkeep.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
 import { gateOf, writeOutsideLog } from "../write/fence.ts";

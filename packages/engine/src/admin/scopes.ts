@@ -3,7 +3,7 @@ import { pageOf } from "@foldwork/machines";
 import { scopeShape, titled } from "@foldwork/projections";
 import { z } from "zod";
 import { matcher } from "../log/filter.ts";
-import { storeFilter } from "../runtime/filter.ts";
+import { storeFilter } from "../read/filter.ts";
 import { hostOperation } from "../write/host.ts";
 
 export const scopeOperations = {

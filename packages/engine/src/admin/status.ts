@@ -7,8 +7,8 @@ import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
 import { forgottenIn, scrubFact } from "../log/forgotten.ts";
 import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
 import { orphanedTables } from "../projections/target-upkeep.ts";
-import { emptyTable, sourceOf, sourceWith } from "../runtime/reads.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { emptyTable, sourceOf, sourceWith } from "../read/reads.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 
 /** Where a projection's table stands. */

@@ -7,7 +7,7 @@ import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts"
 import { Halt, replay } from "../projections/replay.ts";
 import { scratchTable, type Table } from "../projections/table.ts";
 import { pastHead } from "../projections/table-set.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 import type {
   CatalogEntry,
   Log,

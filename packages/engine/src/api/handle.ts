@@ -21,12 +21,12 @@ import type { Observable } from "rxjs";
 import type { Door } from "../access/door.ts";
 import { openDoor } from "../access/door.ts";
 import type { Exposed } from "../access/exposure.ts";
+import { hostOperations, type OnEngine } from "../access/operations.ts";
 import type { Caller } from "../access/rights.ts";
 import { exportRealm } from "../admin/export.ts";
 import type { LongOptions } from "../admin/long.ts";
 import { type Moment, openPast, type Past } from "../admin/past.ts";
 import { scopeOperations } from "../admin/scopes.ts";
-import { hostOperations, type OnEngine } from "../catalogue/operations.ts";
 import { type Consumers, consumerOperations } from "../feeds/checkpoints.ts";
 import {
   type Consume,
@@ -53,19 +53,18 @@ import { manyOperations } from "../jobs/many.ts";
 import { shortHash } from "../log/codec.ts";
 import { hashAt } from "../log/read.ts";
 import { type EngineOutbox, engineOutbox, outboxOperations } from "../outbox/api.ts";
+import { type ProjectionProgress, progressOf } from "../read/background.ts";
+import { type Database, readingDatabase } from "../read/database.ts";
+import { type FeedFilter, storeFilter } from "../read/filter.ts";
+import { type NamedCall, operationNamed } from "../read/named.ts";
+import { readRows } from "../read/reads.ts";
+import { narrow } from "../read/scope.ts";
 import { type RedactOptions, redact } from "../retention/redact.ts";
 import type { RedactReport } from "../retention/redaction.ts";
 import { type EngineRuns, engineRuns } from "../runs/api.ts";
-import { type ProjectionProgress, progressOf } from "../runtime/background.ts";
-import { type Database, readingDatabase } from "../runtime/database.ts";
-import { type FeedFilter, storeFilter } from "../runtime/filter.ts";
-import { type NamedCall, operationNamed } from "../runtime/named.ts";
-import { readRows } from "../runtime/reads.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
-import { narrow } from "../runtime/scope.ts";
-import { type Telemetry, telemetryOperations } from "../telemetry/api.ts";
-import type { Recorder } from "../telemetry/recorder.ts";
-import { untilClaimed } from "../workers/waiting.ts";
+import { admit, type Runtime } from "../runtime.ts";
+import type { Recorder } from "../workers/report-recorder.ts";
+import { type Telemetry, telemetryOperations } from "../workers/telemetry.ts";
 import { builtInWork } from "../write/commands.ts";
 import { callingOn, submitTraced } from "../write/host.ts";
 import {
@@ -76,6 +75,7 @@ import {
   type Tx,
   transactionWork,
 } from "../write/transaction.ts";
+import { untilClaimed } from "../write/waiting-claim.ts";
 import type { Writer } from "../write/writer.ts";
 import { type Workers, workersApi } from "./workers.ts";
 

@@ -27,10 +27,10 @@ import { type CoordinatorOptions, coordinating, coordinatorOptions } from "../ru
 import { checkExecutor, type Executor, handling } from "../runs/executor.ts";
 import { PollFailures } from "../runs/poll-failures.ts";
 import { Poller } from "../runs/poller.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
-import type { ClaimGate } from "../workers/loop.ts";
-import { RunningWorker } from "../workers/loop.ts";
+import type { ClaimGate } from "../workers/running-worker.ts";
+import { RunningWorker } from "../workers/running-worker.ts";
 import { firing, type ScheduleHandlers } from "../workers/schedules.ts";
 import { type Handler, type Worker, type WorkerOptions, workerOptions } from "../workers/worker.ts";
 import type { Writer } from "../write/writer.ts";

@@ -13,16 +13,16 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { type Fault, storedFault } from "../async/fault.ts";
+import { newHolder } from "../async/holder.ts";
 import { matcher } from "../log/filter.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { only } from "../log/read.ts";
 import { horizonOf } from "../log/removals.ts";
-import { storeFilter } from "../runtime/filter.ts";
-import { newHolder } from "../runtime/holder.ts";
+import { requireCursor } from "../read/feed-pages.ts";
+import { storeFilter } from "../read/filter.ts";
 import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import { type Host, hostOperation, nothing } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import { requireCursor } from "./pages.ts";
 import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
 
 /** Where a consumer stands. */

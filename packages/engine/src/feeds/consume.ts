@@ -10,7 +10,7 @@ import {
 } from "@foldwork/events";
 import type { Observable } from "rxjs";
 import { z } from "zod";
-import { type FeedFilter, feedFilter } from "../runtime/filter.ts";
+import { type FeedFilter, feedFilter } from "../read/filter.ts";
 import type { Tx } from "../write/transaction.ts";
 
 /** What `consume` takes. */

@@ -17,13 +17,14 @@ import type { Access } from "@foldwork/projections";
 import type { Observable } from "rxjs";
 import type { Fault } from "../async/fault.ts";
 import { asHandler, untilStopped } from "../async/handlers.ts";
+import { KeepAlive } from "../async/keep-alive.ts";
 import { isStoreFailure, untilReachable } from "../async/outages.ts";
 import { ErrorChannel } from "../async/reporting.ts";
 import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
-import { KeepAlive } from "../loop/keep-alive.ts";
-import { storeFilter } from "../runtime/filter.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { type FeedPage, feedPages } from "../read/feed-pages.ts";
+import { storeFilter } from "../read/filter.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import { isHistoryLost } from "../store/lineage.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
@@ -35,7 +36,6 @@ import type { Writer } from "../write/writer.ts";
 import { ConsumerLease, type Taken } from "./checkpoints.ts";
 import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { watchHold } from "./holds.ts";
-import { type FeedPage, feedPages } from "./pages.ts";
 import { checkpointsOf, dueIn, type Partition } from "./partitions.ts";
 
 /** How often a runner looks who holds its name, and how long a failed store is left alone. */

@@ -12,9 +12,9 @@ import { childOf } from "../async/signals.ts";
 import { gapsAfter, readForgotten } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
 import { horizonOf } from "../log/removals.ts";
-import { type FeedFilter, feedFilter, storeFilter } from "../runtime/filter.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
-import { feedPages } from "./pages.ts";
+import { feedPages } from "../read/feed-pages.ts";
+import { type FeedFilter, feedFilter, storeFilter } from "../read/filter.ts";
+import { admit, type Runtime } from "../runtime.ts";
 
 /** What `events` takes. */
 export interface EventsOptions<Types extends readonly EventType[] = readonly EventType[]>

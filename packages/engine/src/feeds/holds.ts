@@ -3,9 +3,9 @@
 
 import type { Scope } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
+import { leaseCheckMs } from "../async/keep-alive.ts";
 import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
-import { leaseCheckMs } from "../loop/keep-alive.ts";
 import type { Connection, StoredConsumer } from "../store/port.ts";
 
 interface Watcher {

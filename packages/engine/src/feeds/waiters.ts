@@ -5,8 +5,8 @@ import type { Deferred } from "../async/defer.ts";
 import { defer } from "../async/defer.ts";
 import { untilReachable } from "../async/outages.ts";
 import { childOf, unlessAborted } from "../async/signals.ts";
-import { feedPages } from "../feeds/pages.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import { feedPages } from "../read/feed-pages.ts";
+import type { Runtime } from "../runtime.ts";
 import { isHistoryLost } from "../store/lineage.ts";
 
 // Callers that each wait for an event about one thing. They share one feed, so a commit costs the

@@ -7,14 +7,12 @@ import { type Access, Rows } from "@foldwork/projections";
 import type { Observable } from "rxjs";
 import { defaultTimeoutMs, Guard } from "../async/guard.ts";
 import { untilReachable } from "../async/outages.ts";
-import { firstOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
-import { type Dependencies, noDependencies, readCurrent } from "../runtime/reads.ts";
-import type { Runtime } from "../runtime/runtime.ts";
-import { isHistoryLost } from "../store/lineage.ts";
+import { type Dependencies, noDependencies, readCurrent } from "../read/reads.ts";
+import { untilChanged } from "../read/until-changed.ts";
+import type { Runtime } from "../runtime.ts";
 import { viewOf } from "../write/commands.ts";
 import { observe } from "./feed.ts";
-import { feedPages } from "./pages.ts";
 
 export function watch<T>(
   runtime: Runtime,
@@ -79,42 +77,5 @@ async function answer<T>(
     if (!stalled || !hasCode(error, "aborted") || error.details.timeoutMs !== timeoutMs)
       throw error;
     return answer(runtime, access, query, 2 * timeoutMs);
-  }
-}
-
-/** Resolves when an answer that was worked out at `head` may have changed, by a write or by time. */
-export function untilChanged(
-  runtime: Runtime,
-  access: Access,
-  seen: Dependencies,
-  head: number,
-  signal: AbortSignal,
-): Promise<void> {
-  const due = seen.changesAt === undefined ? [] : [Date.parse(seen.changesAt)];
-  return firstOf(
-    signal,
-    (race) => untilTouched(runtime, access, seen, head, race),
-    ...due.map((ms) => (race: AbortSignal) => runtime.time.until(ms, race)),
-  );
-}
-
-async function untilTouched(
-  runtime: Runtime,
-  access: Access,
-  { projections, streams, wide, history }: Dependencies,
-  after: number,
-  signal: AbortSignal,
-): Promise<void> {
-  const types = new Set([...projections].flatMap((projection) => [...projection.reducers.keys()]));
-  const reach = wide ? { allNamespaces: true, allRealms: access.root } : {};
-  const subscription = { ...reach, after, head: after, history, follow: true, signal };
-  try {
-    for await (const { events, forgot } of feedPages(runtime, access, subscription)) {
-      if (forgot || events.some(({ type, stream }) => types.has(type) || streams.has(stream)))
-        return;
-    }
-  } catch (error) {
-    // A log that went backwards may have changed any answer.
-    if (!isHistoryLost(error)) throw error;
   }
 }

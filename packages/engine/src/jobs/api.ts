@@ -9,11 +9,11 @@ import { isLive, items, text, titled } from "@foldwork/projections";
 import { z } from "zod";
 import { isInsideJob } from "../async/handlers.ts";
 import { Waiters } from "../feeds/waiters.ts";
-import { readRows } from "../runtime/reads.ts";
-import type { Stored } from "../steps/step.ts";
+import { readRows } from "../read/reads.ts";
 import type { Host, HostOperation } from "../write/host.ts";
 import { hostOperation } from "../write/host.ts";
 import type { Job } from "./define.ts";
+import type { Stored } from "./workflow/step.ts";
 
 /** What `jobs.result` takes. */
 export interface ResultOptions {

@@ -11,8 +11,8 @@ import {
 } from "@foldwork/events";
 import type { ClaimedItem } from "@foldwork/projections";
 import { z } from "zod";
-import type { Steps } from "../steps/step.ts";
 import type { HandlerContext } from "../workers/worker.ts";
+import type { Steps } from "./workflow/step.ts";
 
 /** What a job's handler gets beside its input. */
 export interface JobContext extends Pick<HandlerContext, "signal"> {

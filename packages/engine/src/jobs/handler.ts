@@ -17,19 +17,19 @@ import { found, modules, passCommands, versionCommands } from "@foldwork/machine
 import type { ClaimedItem } from "@foldwork/projections";
 import { mustRunAlone } from "@foldwork/projections";
 import { storedError } from "../async/stored-error.ts";
-import { AddedSteps } from "../steps/added-steps.ts";
-import { isInstance } from "../steps/effects.ts";
-import type { FunctionEnd } from "../steps/pass.ts";
-import { WorkflowPass } from "../steps/pass.ts";
-import { delay } from "../steps/pending-steps.ts";
-import { asStored } from "../steps/results.ts";
-import type { Steps } from "../steps/step.ts";
-import { Deferral, StepError } from "../steps/step.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import { defaultsIn, withDefaults } from "./defaults.ts";
 import type { Job, JobContext } from "./define.ts";
 import type { Versions } from "./queue.ts";
+import { AddedSteps } from "./workflow/added-steps.ts";
+import { isInstance } from "./workflow/effects.ts";
+import type { FunctionEnd } from "./workflow/pass.ts";
+import { WorkflowPass } from "./workflow/pass.ts";
+import { delay } from "./workflow/pending-steps.ts";
+import { asStored } from "./workflow/results.ts";
+import type { Steps } from "./workflow/step.ts";
+import { Deferral, StepError } from "./workflow/step.ts";
 
 type JobAssignment = Assignment<ClaimedItem>;
 

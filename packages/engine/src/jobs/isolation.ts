@@ -6,10 +6,10 @@
 import type { Item } from "@foldwork/projections";
 import { mustRunAlone } from "@foldwork/projections";
 import { defer } from "../async/defer.ts";
+import { leaseCheckMs } from "../async/keep-alive.ts";
 import { firstOf } from "../async/signals.ts";
 import { sleep, type Time } from "../async/time.ts";
-import { leaseCheckMs } from "../loop/keep-alive.ts";
-import type { ClaimGate } from "../workers/loop.ts";
+import type { ClaimGate } from "../workers/running-worker.ts";
 
 /** A handler that never ends must not stop the process's claims for good, so none is waited for longer. */
 const patienceMs = 60_000;

@@ -12,7 +12,7 @@ import {
   itemBatches,
 } from "@foldwork/machines";
 import { type Item, items, Rows, rowId } from "@foldwork/projections";
-import { readCurrent } from "../runtime/reads.ts";
+import { readCurrent } from "../read/reads.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { hostOperation, submitTraced } from "../write/host.ts";

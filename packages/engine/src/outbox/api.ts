@@ -21,7 +21,7 @@ import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import type { Consume, ConsumeOptions, Consumer } from "../feeds/consume.ts";
 import { events } from "../feeds/feed.ts";
-import { readRows } from "../runtime/reads.ts";
+import { readRows } from "../read/reads.ts";
 import type { Host, HostOperation } from "../write/host.ts";
 import { hostOperation, nothing } from "../write/host.ts";
 import { digestOf } from "../write/work.ts";

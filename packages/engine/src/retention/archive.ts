@@ -24,7 +24,7 @@ import {
 import { linesOf } from "../async/lines.ts";
 import { isVouch, matchesHash } from "../log/chain.ts";
 import { stubsIn } from "../log/stubs.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 import type { StoredRow, TableWriter } from "../store/port.ts";
 import type { Removed } from "./rewrite.ts";
 

@@ -11,7 +11,7 @@ import { readForgotten } from "../log/forgotten.ts";
 import { findLast, only, readPage, searchWindow } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
 import { isForgettingRecord } from "../log/visibility.ts";
-import { narrow, rootAccess } from "../runtime/scope.ts";
+import { narrow, rootAccess } from "../read/scope.ts";
 import type {
   Log,
   StoredConsumer,
@@ -19,7 +19,7 @@ import type {
   StoreSnapshot,
   Transaction,
 } from "../store/port.ts";
-import { dropSomeReports } from "../telemetry/recorder.ts";
+import { dropSomeReports } from "../workers/report-recorder.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";

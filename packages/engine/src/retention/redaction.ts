@@ -5,9 +5,9 @@ import { FoldworkError, quote, type Scope, type waitingRedaction } from "@foldwo
 import { Rows } from "@foldwork/projections";
 import type { z } from "zod";
 import { only } from "../log/read.ts";
-import { readCurrent } from "../runtime/reads.ts";
-import type { Runtime } from "../runtime/runtime.ts";
-import { rootAccess } from "../runtime/scope.ts";
+import { readCurrent } from "../read/reads.ts";
+import { rootAccess } from "../read/scope.ts";
+import type { Runtime } from "../runtime.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";

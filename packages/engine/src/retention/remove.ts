@@ -31,7 +31,7 @@ import {
 import { decodeForFold } from "../log/codec.ts";
 import type { BlindRow } from "../log/removals.ts";
 import { noteBlindRows } from "../log/removals.ts";
-import { rootAccess } from "../runtime/scope.ts";
+import { rootAccess } from "../read/scope.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { CompactionUnit } from "./compaction-units.ts";

@@ -14,7 +14,7 @@ import {
 } from "@foldwork/events";
 import { type Definition, fold, stepsOf } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 import type { StoredEvent } from "../store/port.ts";
 import type { Replacement } from "./rewrite.ts";
 

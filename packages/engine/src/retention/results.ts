@@ -3,7 +3,7 @@
 import type { Json, Scope } from "@foldwork/events";
 import { isJsonObject, OutboxEnqueued, RequestRecorded, storeScope } from "@foldwork/events";
 import { readEach } from "../log/read.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
 import { sourceOfStream } from "../write/sources.ts";
 import type { EventSelection, Findings } from "./copies.ts";

@@ -3,7 +3,7 @@
 
 import { FoldworkError, hasCode } from "@foldwork/events";
 import { scrubFact } from "../log/forgotten.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 
 /** Scrubs from the start, or with `owed` from that step. Says whether it got to the end. */
 export async function tryScrub(runtime: Runtime, owed = "file"): Promise<boolean> {

@@ -8,7 +8,7 @@ import { isStoreFailure } from "../async/outages.ts";
 import { sleep } from "../async/time.ts";
 import { forgottenIn, readForgotten } from "../log/forgotten.ts";
 import { isSame, liveEntry } from "../projections/registry.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 
 const pollMs = 1000;
 

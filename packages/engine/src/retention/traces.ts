@@ -5,7 +5,7 @@ import { Forgot, isJsonObject, LogSealed, RequestRecorded, storeScope } from "@f
 import { wideRequestScope } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
-import { rootAccess } from "../runtime/scope.ts";
+import { rootAccess } from "../read/scope.ts";
 import type { Connection } from "../store/port.ts";
 import type { EventSelection } from "./copies.ts";
 import { resultOf } from "./results.ts";

@@ -2,8 +2,8 @@
 
 import { sameJson, waitingRedaction } from "@foldwork/events";
 import { sleep } from "../async/time.ts";
-import type { Runtime } from "../runtime/runtime.ts";
-import { rootAccess } from "../runtime/scope.ts";
+import { rootAccess } from "../read/scope.ts";
+import type { Runtime } from "../runtime.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { Host } from "../write/host.ts";
 import { type Forgetting, noRewrite } from "./forgetting.ts";

@@ -13,7 +13,7 @@ import { found, pageInput, type Runs, type TokenOptions, takePage } from "@foldw
 import { type Access, type Query, type Run, runs } from "@foldwork/projections";
 import { z } from "zod";
 import { Waiters } from "../feeds/waiters.ts";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { Submit } from "../write/transaction.ts";
 import {

@@ -5,10 +5,8 @@ import { hasRunOut, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { asHandler } from "../async/handlers.ts";
-import type { LeaseEnding, Site } from "../loop/leased-execution.ts";
-import { LeasedExecution } from "../loop/leased-execution.ts";
-import type { Runtime } from "../runtime/runtime.ts";
-import { admit } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
+import { admit } from "../runtime.ts";
 import type { Batch } from "../write/batch.ts";
 import { commandContextOf } from "../write/commands.ts";
 import type { Options } from "../write/options.ts";
@@ -19,6 +17,8 @@ import { withTx } from "../write/transaction.ts";
 import type { Work as Submission } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { Writer } from "../write/writer.ts";
+import type { LeaseEnding, Site } from "./leased-execution.ts";
+import { LeasedExecution } from "./leased-execution.ts";
 import type { HandlerContext, Worker } from "./worker.ts";
 
 /** What the assignments of one worker share. */

@@ -40,7 +40,7 @@ import { forgottenIn } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
 import { wasRedacted } from "../log/stubs.ts";
 import type { ProjectionRegistry } from "../projections/registry.ts";
-import { streamReader } from "../runtime/streams.ts";
+import { streamReader } from "../read/streams.ts";
 import { builtInOptions, readOptions } from "./options.ts";
 import { digestOf, requireUnmoved, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";

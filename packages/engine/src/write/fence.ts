@@ -3,8 +3,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { FoldworkError, hasCode } from "@foldwork/events";
 import { hasRunOut, spareLeases } from "@foldwork/machines";
-import type { Runtime } from "../runtime/runtime.ts";
-import { rootAccess } from "../runtime/scope.ts";
+import { rootAccess } from "../read/scope.ts";
+import type { Runtime } from "../runtime.ts";
 import { requireFormat, type State, type Transaction } from "../store/port.ts";
 import { commandContextOf } from "./commands.ts";
 import type { WriteScope } from "./write-scope.ts";

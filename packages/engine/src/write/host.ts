@@ -4,7 +4,7 @@ import { propertiesOf, validateNow } from "@foldwork/events";
 import type { Call, Declaration } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { z } from "zod";
-import { admit, type Runtime } from "../runtime/runtime.ts";
+import { admit, type Runtime } from "../runtime.ts";
 import { builtInOptions, type Options, readOptions } from "./options.ts";
 import type { Work } from "./work.ts";
 import type { Writer } from "./writer.ts";

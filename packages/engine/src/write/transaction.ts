@@ -18,9 +18,9 @@ import {
 } from "@foldwork/machines";
 import type { Access, Query } from "@foldwork/projections";
 import type { Guard } from "../async/guard.ts";
-import { type Database, databaseOf } from "../runtime/database.ts";
-import { narrow } from "../runtime/scope.ts";
-import { streamReader } from "../runtime/streams.ts";
+import { type Database, databaseOf } from "../read/database.ts";
+import { narrow } from "../read/scope.ts";
+import { streamReader } from "../read/streams.ts";
 import {
   appendWork,
   asking,

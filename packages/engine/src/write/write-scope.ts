@@ -11,11 +11,11 @@ import type { Definition, Reach, Source, TableSource } from "@foldwork/projectio
 import { Guard, type GuardOptions } from "../async/guard.ts";
 import type { Prepared } from "../log/codec.ts";
 import { prepare } from "../log/codec.ts";
+import type { IssuedTokens } from "../log/issued-tokens.ts";
+import { isClaim } from "../log/issued-tokens.ts";
 import type { EventRegistry } from "../log/upcast.ts";
 import type { ProjectionRegistry } from "../projections/registry.ts";
 import type { UndoLog } from "../projections/table.ts";
-import type { IssuedTokens } from "../runtime/issued-tokens.ts";
-import { isClaim } from "../runtime/issued-tokens.ts";
 import type { Connection } from "../store/port.ts";
 import type { Batch } from "./batch.ts";
 import { noStamp, type Options, type Stamp, stampWith } from "./options.ts";

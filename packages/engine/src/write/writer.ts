@@ -4,7 +4,7 @@ import { defer } from "../async/defer.ts";
 import { hasUnfinished } from "../log/forgotten.ts";
 import type { Wanted } from "../projections/prefetch.ts";
 import type { Table } from "../projections/table.ts";
-import type { Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime.ts";
 import type { StoredEvent, Transaction } from "../store/port.ts";
 import { Batch, RetryAsBulk } from "./batch.ts";
 import type { Pass } from "./fence.ts";

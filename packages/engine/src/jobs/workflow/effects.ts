@@ -1,0 +1,371 @@
+// Runs the code of one step or of its undo, and records how that went.
+
+import { types } from "node:util";
+import type { Json } from "@foldwork/events";
+import {
+  defaultRetry,
+  effectSchema,
+  FoldworkError,
+  field,
+  isFinal,
+  messageOf,
+  quote,
+  retrySchema,
+} from "@foldwork/events";
+import type { CommandContext } from "@foldwork/machines";
+import {
+  cut,
+  hasAttemptsLeft,
+  isUnresolved,
+  mayRepeat,
+  passCommands,
+  retryDelayMs,
+} from "@foldwork/machines";
+import type { JobStep } from "@foldwork/projections";
+import { z } from "zod";
+import { asStep } from "../../async/handlers.ts";
+import { childOf, unlessAborted } from "../../async/signals.ts";
+import { storedError } from "../../async/stored-error.ts";
+import { FinalError } from "../../workers/worker.ts";
+import type { Tx } from "../../write/transaction.ts";
+import type { JournalCopy } from "./journal.ts";
+import { asStored } from "./results.ts";
+import type { StepContext } from "./step.ts";
+import { Deferral, RetryableError } from "./step.ts";
+
+const optionalCallback = <Fn>(): z.ZodOptional<z.ZodType<Fn, Fn>> =>
+  field.callback<Fn>().optional();
+
+export const transactionOptions = z.strictObject({
+  retry: retrySchema.default(defaultRetry),
+  timeoutMs: field.durationMs.optional(),
+  undo: optionalCallback<(result: unknown, context: StepContext) => unknown>(),
+});
+
+export const runOptions = transactionOptions
+  .extend({
+    effect: effectSchema.default("read_only"),
+    recover: optionalCallback<(context: StepContext) => unknown>(),
+  })
+  .refine(({ effect, recover }) => !recover || effect === "mutating", {
+    error: 'is only for effect: "mutating"',
+    path: ["recover"],
+  });
+
+export type Settings = z.output<typeof runOptions>;
+type StepOutcome = Partial<passCommands.Entry> & Pick<JobStep, "status">;
+
+/** One step that has code, during one pass. */
+export class StepCode {
+  readonly #journal: JournalCopy;
+  readonly #name: string;
+  readonly #kind: "run" | "transaction";
+  readonly #settings: Settings;
+  readonly #life: AbortSignal;
+  #startedAt: string | undefined;
+  #hasTried = false;
+  /** Aborts the try that is running. */
+  #try: AbortController | undefined;
+  #isCancelled = false;
+
+  constructor(
+    journal: JournalCopy,
+    life: AbortSignal,
+    name: string,
+    kind: "run" | "transaction",
+    settings: Settings,
+  ) {
+    this.#journal = journal;
+    this.#life = life;
+    this.#name = name;
+    this.#kind = kind;
+    this.#settings = settings;
+  }
+
+  /** Whether the job must know how it ended. Such a step is recorded before it starts, and is waited for. */
+  get matters(): boolean {
+    return this.#isMutating || this.hasUndo;
+  }
+
+  get hasUndo(): boolean {
+    return this.#settings.undo !== undefined;
+  }
+
+  /** Whether its outcome is unknown, and can only be found out or repaired. */
+  get needsRecovery(): boolean {
+    const known = this.#known;
+    return known !== undefined && isUnresolved(known) && (known.mutating ?? this.#isMutating);
+  }
+
+  /** Aborts the try that is running, since its branch has lost. A mutation is left to end. */
+  cancel(): void {
+    if (this.#isMutating || this.#isCancelled) return;
+    this.#isCancelled = true;
+    this.#try?.abort(new FoldworkError("aborted", `step ${quote(this.#name)} lost its race`));
+  }
+
+  /** Makes one try, or finds out what became of the last. */
+  async run(code: (context: StepContext) => unknown): Promise<void> {
+    const before = this.#known;
+    const wasInterrupted = before?.status === "running";
+    if (this.needsRecovery)
+      return this.#record(
+        await this.#recovered(wasInterrupted ? "its worker stopped while it ran" : undefined),
+      );
+    if (!(await this.#mayTry())) return;
+    this.#startedAt = this.#journal.assignment.timeNow();
+    if (this.matters && !wasInterrupted) {
+      await this.#record({ status: "running" });
+      // A job that was told to end records no new step.
+      if (this.#known?.status !== "running") return;
+    }
+    await this.#record(await this.#tried(code, before));
+  }
+
+  async transact(code: (tx: Tx) => unknown): Promise<void> {
+    const journal = this.#journal;
+    if (!(await this.#mayTry())) return;
+    this.#startedAt = journal.assignment.timeNow();
+    let thrown: { error: unknown } | undefined;
+    const commit = async (
+      ctx: CommandContext,
+      withTx: (code: (tx: Tx) => unknown) => Promise<unknown>,
+    ): Promise<passCommands.JournalDelta> => {
+      thrown = undefined;
+      await passCommands.loadHeld(ctx, journal.holder);
+      const output = await withTx((tx) => asStep(this.#name, () => code(tx))).then(
+        this.#storable,
+        (error: unknown) => {
+          thrown = { error };
+          throw error;
+        },
+      );
+      return passCommands.record(
+        ctx,
+        journal.holder,
+        this.#entry({ status: "succeeded", output, attempts: 0 }),
+      );
+    };
+    try {
+      await journal.writeWith(() =>
+        this.#traced(() => journal.assignment.transact(commit, this.#settings.timeoutMs)),
+      );
+    } catch (error) {
+      if (!thrown && !(error instanceof FinalError)) throw error;
+      await this.#record({ ...this.#failed(error), undo: undefined });
+    }
+  }
+
+  /** Makes one try of the undo, and says whether it counts. One that `isSpoiled` refuses is not recorded. */
+  async undo(step: JobStep, isSpoiled: (thrown: unknown) => boolean): Promise<boolean> {
+    const { undo } = this.#settings;
+    const failures = step.undo === "pending" ? 0 : step.attempts;
+    let amendment: Parameters<typeof passCommands.amend>[3] = {
+      attempts: step.attempts,
+      undo: "done",
+    };
+    try {
+      await this.#call((context) => undo?.(structuredClone(step.output), context), failures);
+      if (isSpoiled(undefined)) return false;
+    } catch (thrown) {
+      if (!this.#life.aborted && isSpoiled(thrown)) return false;
+      const { status, error, ...failure } = this.#failed(thrown, failures);
+      amendment = {
+        attempts: failures,
+        ...failure,
+        undo: status === "retrying" ? status : "repair_required",
+      };
+    }
+    await this.#journal.write((ctx, holder) => passCommands.amend(ctx, holder, step, amendment));
+    return true;
+  }
+
+  /** The claim has paid for the first try in this pass. A later one may have to wait for a rate. */
+  async #mayTry(): Promise<boolean> {
+    const [journal, known] = [this.#journal, this.#known];
+    if (known && this.#hasTried) {
+      await journal.write((ctx, holder) => passCommands.payForRetry(ctx, holder, known));
+      if (journal.isStopping || (this.#known?.wakeAt ?? "") > journal.now) return false;
+    }
+    this.#hasTried = true;
+    return true;
+  }
+
+  get #known(): JobStep | undefined {
+    return this.#journal.steps.get(this.#name);
+  }
+
+  get #isMutating(): boolean {
+    return !mayRepeat(this.#settings.effect);
+  }
+
+  /** `before` is the step's record from before this try. */
+  async #tried(
+    code: (context: StepContext) => unknown,
+    before: JobStep | undefined,
+  ): Promise<StepOutcome> {
+    if (this.#isCancelled) return { status: "cancelled", undo: before?.undo };
+    let result: unknown;
+    try {
+      result = await this.#call(code);
+    } catch (error) {
+      this.#life.throwIfAborted();
+      if (this.#isCancelled) return { status: "cancelled" };
+      const hadNoEffect =
+        isFinal(error) || isInstance(error, RetryableError) || isInstance(error, Deferral);
+      if (this.#isMutating && hadNoEffect) return { ...this.#failed(error), undo: undefined };
+      if (this.#isMutating) {
+        this.#journal.assignment.report(error);
+        return this.#recovered(`it threw: ${messageOf(error)}`);
+      }
+      const isUncertain =
+        this.#try?.signal.aborted || before?.uncertain || before?.status === "running";
+      const failure = this.#failed(error);
+      const isBetweenTries =
+        failure.status === "retrying" && (!hadNoEffect || before?.undo !== undefined);
+      if (isUncertain) return { ...failure, uncertain: true };
+      return isBetweenTries ? failure : { ...failure, undo: undefined };
+    }
+    return this.#succeeded(result);
+  }
+
+  /** `cause` is why its outcome is unknown, unless that is on record. */
+  async #recovered(cause: string | undefined): Promise<StepOutcome> {
+    const { recover } = this.#settings;
+    const unknown = (finding: string): StepOutcome => ({
+      status: "repair_required",
+      reason: cause === undefined ? this.#known?.reason : cut(`${cause}, and ${finding}`),
+    });
+    if (!recover) return unknown("it has no recover");
+    let result: unknown;
+    try {
+      result = await this.#call(recover);
+    } catch (error) {
+      this.#reportOrPassOn(error);
+      return unknown(`recover threw: ${messageOf(error)}`);
+    }
+    return result === undefined ? unknown("recover found no trace of it") : this.#succeeded(result);
+  }
+
+  /** Running it again would give no better result, so a step that matters is left to an operator. */
+  #succeeded(result: unknown): StepOutcome {
+    try {
+      return { status: "succeeded", output: this.#storable(result), attempts: 0 };
+    } catch (error) {
+      return { status: this.matters ? "repair_required" : "failed", reason: messageOf(error) };
+    }
+  }
+
+  readonly #storable = (result: unknown): Json | undefined => {
+    try {
+      return asStored(result, `the result of step ${quote(this.#name)}`);
+    } catch (cause) {
+      throw new FinalError(messageOf(cause));
+    }
+  };
+
+  /** `failures` counts those before this one. */
+  #failed(error: unknown, failures = this.#known?.attempts ?? 0): StepOutcome {
+    const policy = this.#settings.retry;
+    if (isInstance(error, Deferral)) {
+      error.isTaken = true;
+      return { status: "retrying", delayMs: error.delayMs };
+    }
+    this.#reportOrPassOn(error);
+    const attempts = failures + 1;
+    const reason = messageOf(error);
+    if (isFinal(error) || !hasAttemptsLeft(policy, attempts))
+      return { status: "failed", attempts, reason, error: storedError(error) };
+    return {
+      status: "retrying",
+      attempts,
+      reason,
+      delayMs: retryDelayMs(policy, attempts, this.#journal.holder.token),
+    };
+  }
+
+  /** The end of the pass, or an outage of the store, is no failure of the step. */
+  #reportOrPassOn(error: unknown): void {
+    const { runtime, report } = this.#journal.assignment;
+    this.#life.throwIfAborted();
+    if (runtime.outages.caused(error)) throw error;
+    report(error);
+  }
+
+  /** Code that is aborted has its grace time to return, so that no other try, and no undo, runs beside it. */
+  async #call(
+    code: (context: StepContext) => unknown,
+    failures = this.#known?.attempts ?? 0,
+  ): Promise<unknown> {
+    const { timeoutMs } = this.#settings;
+    this.#life.throwIfAborted();
+    const own = childOf(this.#life);
+    this.#try = own;
+    let timer: AbortController | undefined;
+    if (timeoutMs !== undefined) {
+      timer = childOf(own.signal);
+      const { signal } = timer;
+      const late = new FoldworkError(
+        "aborted",
+        `step ${quote(this.#name)} timed out after ${timeoutMs} ms`,
+        { timeoutMs },
+      );
+      void this.#journal.assignment.runtime.time
+        .lapse(timeoutMs, signal)
+        .then(() => signal.aborted || own.abort(late));
+    }
+    const context = {
+      key: this.#journal.keyOf(this.#name),
+      attempt: failures + 1,
+      signal: own.signal,
+    };
+    let running: Promise<unknown> | undefined;
+    try {
+      return await this.#traced(() => {
+        running = asStep(this.#name, async () => code(context));
+        return unlessAborted(running, own.signal);
+      });
+    } catch (error) {
+      timer?.abort(null);
+      if (running && own.signal.aborted) await this.#journal.assignment.afterGrace(running);
+      throw error;
+    } finally {
+      timer?.abort(null);
+    }
+  }
+
+  #traced<T>(code: () => Promise<T>): Promise<T> {
+    return this.#journal.assignment.runtime.tracing?.step(this.#name, code) ?? code();
+  }
+
+  #entry(outcome: StepOutcome): passCommands.Entry {
+    const {
+      round = this.#journal.figures.round,
+      startedAt = this.#startedAt ?? this.#journal.now,
+      attempts = 0,
+      undo,
+      uncertain,
+    } = this.#known ?? {};
+    return {
+      ...{ name: this.#name, kind: this.#kind, round, startedAt, attempts, uncertain },
+      mutating: this.#isMutating || this.#known?.mutating ? true : undefined,
+      undo: this.hasUndo ? "pending" : undo,
+      ...outcome,
+    };
+  }
+
+  #record(outcome: StepOutcome): Promise<void> {
+    this.#life.throwIfAborted();
+    return this.#journal.write((ctx, holder) =>
+      passCommands.record(ctx, holder, this.#entry(outcome)),
+    );
+  }
+}
+
+/** Unlike a bare `instanceof`, it does not throw on a proxy that was revoked. */
+export function isInstance<T extends Error>(
+  thrown: unknown,
+  kind: new (...given: never[]) => T,
+): thrown is T {
+  return types.isNativeError(thrown) && thrown instanceof kind;
+}

@@ -1,0 +1,101 @@
+// A worker's copy of one job's journal, which each of its writes brings up to date.
+
+import { hash } from "node:crypto";
+import type { CommandContext, passCommands } from "@foldwork/machines";
+import type { ClaimedItem, JobStep, Journal } from "@foldwork/projections";
+import { hasEnded } from "@foldwork/projections";
+import type { Deferred } from "../../async/defer.ts";
+import { defer } from "../../async/defer.ts";
+import type { Assignment } from "../../workers/assignment.ts";
+
+type Write = (
+  ctx: CommandContext,
+  holder: passCommands.Holder,
+) => Promise<passCommands.JournalDelta>;
+
+export class JournalCopy {
+  readonly steps = new Map<string, JobStep>();
+  readonly assignment: Assignment<ClaimedItem>;
+  figures: Pick<Journal, "round" | "steps" | "bytes">;
+  /** The store's clock at the last write. */
+  now: string;
+  /** The job was told to end while steps ran. */
+  isStopping = false;
+  /** The function has asked for a signal. */
+  listens = false;
+  /** False if the job had no signal at the last write. */
+  mayHaveSignals = false;
+  readonly #writes = new Set<Promise<unknown>>();
+  #paused: Deferred<void> | undefined;
+  #seen = 0;
+  readonly #onEnded: (step: JobStep) => void;
+
+  constructor(assignment: Assignment<ClaimedItem>, onEnded: (step: JobStep) => void) {
+    const { journal = { round: 0, steps: 0, bytes: 0 }, claimedAt } = assignment.work;
+    this.assignment = assignment;
+    this.figures = journal;
+    this.now = claimedAt ?? "";
+    this.#onEnded = onEnded;
+  }
+
+  get holder(): passCommands.Holder {
+    const { id, lease } = this.assignment.work;
+    return { id, token: lease.token, seen: this.#seen, listens: this.listens };
+  }
+
+  write(command: Write): Promise<void> {
+    return this.writeWith(() => this.assignment.write((ctx) => command(ctx, this.holder)));
+  }
+
+  /** For a write that is sent in some other way. */
+  async writeWith(send: () => Promise<passCommands.JournalDelta>): Promise<void> {
+    while (this.#paused) await this.#paused.promise;
+    const writing = send().then((news) => this.learn(news));
+    this.#writes.add(writing);
+    await writing.finally(() => this.#writes.delete(writing));
+  }
+
+  /** Runs `work` once the writes under way have ended, and holds new ones back until it has. */
+  async exclusively(work: () => Promise<void>): Promise<void> {
+    const paused = defer();
+    this.#paused = paused;
+    try {
+      await Promise.allSettled(this.#writes);
+      await work();
+    } finally {
+      this.#paused = undefined;
+      paused.resolve();
+    }
+  }
+
+  learn({
+    steps,
+    journal,
+    head,
+    now,
+    mayHaveSignals,
+    isStopping,
+  }: passCommands.JournalDelta): void {
+    this.isStopping ||= isStopping;
+    for (const step of steps) {
+      const known = this.steps.get(step.name);
+      if (known && known.seq > step.seq) continue;
+      this.steps.set(step.name, step);
+      if (hasEnded(step) && !(known && hasEnded(known))) this.#onEnded(step);
+    }
+    if (head < this.#seen) return;
+    this.mayHaveSignals = mayHaveSignals;
+    [this.#seen, this.now, this.figures] = [head, now, journal ?? this.figures];
+  }
+
+  /** Lower-case hex, like a run's dispatch id. */
+  keyOf(name: string): string {
+    const { realm, namespace, id, createdAt, salt } = this.assignment.work;
+    const round = this.steps.get(name)?.round ?? this.figures.round;
+    return hash(
+      "sha256",
+      JSON.stringify([realm, namespace, id, createdAt, name, round, ...(salt ? [salt] : [])]),
+      "hex",
+    ).slice(0, 32);
+  }
+}

@@ -1,0 +1,189 @@
+// Turns each call on `step` into what a pass needs: how to begin it, and how to read its result.
+
+import type { Awaitable, JobType, Json, Schema } from "@foldwork/events";
+import {
+  checkInput,
+  FoldworkError,
+  field,
+  hasProperty,
+  kindOfJob,
+  quote,
+  requireFunction,
+  validate,
+  validateNow,
+  withRetry,
+} from "@foldwork/events";
+import type { JobOptions, NewItem } from "@foldwork/machines";
+import { jobKind, newItem, newJob, passCommands } from "@foldwork/machines";
+import type { JobStep } from "@foldwork/projections";
+import { z } from "zod";
+import { defer } from "../../async/defer.ts";
+import { asBranch, currentBranch } from "../../async/handlers.ts";
+import type { Tx } from "../../write/transaction.ts";
+import { runOptions, StepCode, transactionOptions } from "./effects.ts";
+import type { JournalCopy } from "./journal.ts";
+import type { StepContext, Steps } from "./step.ts";
+
+/** A step that the function has asked for. */
+export interface PendingStep {
+  readonly name: string;
+  readonly kind: JobStep["kind"];
+  readonly code?: StepCode;
+  /** The signal that it waits for. */
+  readonly signal?: string;
+  /** Does its next piece of work, which ends with a record. */
+  advance(): Promise<void>;
+  /** Turns its output into what the function gets, or refuses it. */
+  read?(output: Json | undefined): unknown;
+}
+
+/** What the calls on `step` need of their pass. */
+export interface Asking {
+  readonly journal: JournalCopy;
+  readonly life: AbortSignal;
+  ask(make: () => PendingStep): Promise<unknown>;
+  /** Fails the job for a mistake in the function, which the function does not get to handle. */
+  refuse(cause: unknown): Promise<never>;
+  /** Some branches have lost a `step.race`. */
+  dropLosers(): void;
+  continueAsNew(input: unknown): Promise<never>;
+}
+
+/** A delay is often worked out, so a fraction is rounded up and one that has passed is none. */
+export const delay = z.number().transform((ms) => Math.max(0, Math.ceil(ms)));
+
+const waitOptions = z.strictObject({
+  schema: z
+    .custom<Schema>((schema) => hasProperty(schema, "~standard"), "must be a Standard Schema")
+    .optional(),
+  signalName: field.id.optional(),
+  timeoutMs: delay.optional(),
+});
+
+const branchesSchema = z
+  .record(z.string(), field.callback<(step: Steps) => unknown>())
+  .refine((branches) => Object.keys(branches).length > 0, "needs at least one branch");
+
+function race(pass: Asking, steps: Steps, given: unknown): Promise<unknown> {
+  let branches: z.output<typeof branchesSchema>;
+  try {
+    branches = validateNow(branchesSchema, given, "step.race");
+  } catch (cause) {
+    return pass.refuse(cause);
+  }
+  const outer = currentBranch();
+  const result = defer<unknown>();
+  let winner: string | undefined;
+  for (const [name, code] of Object.entries(branches)) {
+    const branch = { isLost: () => (winner ?? name) !== name || Boolean(outer?.isLost()) };
+    const win = (settle: () => void): void => {
+      if (branch.isLost()) return;
+      winner = name;
+      pass.dropLosers();
+      settle();
+    };
+    asBranch(branch, async () => code(steps)).then(
+      (value) => win(() => result.resolve({ name, value })),
+      (error: unknown) => win(() => result.reject(error)),
+    );
+  }
+  return result.promise;
+}
+
+export function stepsOf(pass: Asking): Steps {
+  const { journal } = pass;
+  const checked = <T>(schema: Schema<unknown, T>, value: unknown, name: string): T =>
+    validateNow(schema, value, `step ${quote(name)}`);
+
+  /** A step that is recorded as waiting, for something else to end it. */
+  function waiting(
+    name: string,
+    kind: PendingStep["kind"],
+    fields: Partial<passCommands.Entry>,
+    child?: () => Awaitable<passCommands.Child>,
+  ): PendingStep {
+    async function advance(): Promise<void> {
+      const made = await child?.();
+      await journal.write((ctx, holder) => {
+        const entry = {
+          name,
+          kind,
+          status: "waiting",
+          attempts: 0,
+          round: journal.figures.round,
+          startedAt: ctx.now,
+        } as const;
+        return passCommands.record(ctx, holder, { ...entry, ...fields }, made);
+      });
+    }
+    return { name, kind, advance };
+  }
+
+  const steps = {
+    run: (name: string, run: (context: StepContext) => unknown, options: object = {}) =>
+      pass.ask(() => {
+        requireFunction(run, "step.run");
+        const code = new StepCode(
+          journal,
+          pass.life,
+          name,
+          "run",
+          checked(runOptions, options, name),
+        );
+        return { name, kind: "run", code, advance: () => code.run(run) };
+      }),
+    transaction: (name: string, run: (tx: Tx) => unknown, options: object = {}) =>
+      pass.ask(() => {
+        requireFunction(run, "step.transaction");
+        const settings = {
+          ...checked(transactionOptions, options, name),
+          effect: "read_only",
+        } as const;
+        const code = new StepCode(journal, pass.life, name, "transaction", settings);
+        return { name, kind: "transaction", code, advance: () => code.transact(run) };
+      }),
+    sleep: (name: string, ms: number) =>
+      pass.ask(() => waiting(name, "sleep", { delayMs: checked(delay, ms, name) })),
+    waitFor: (name: string, options: object = {}) =>
+      pass.ask(() => {
+        const {
+          schema,
+          signalName: signal = name,
+          timeoutMs,
+        } = checked(waitOptions, options, name);
+        const read = (payload: Json | undefined): unknown =>
+          schema && payload !== undefined
+            ? validate(schema, payload, `the signal ${quote(signal)}`)
+            : payload;
+        return {
+          ...waiting(name, "waitFor", { signal, delayMs: timeoutMs }),
+          signal,
+          read: schema && read,
+        };
+      }),
+    call: (name: string, job: string | JobType, input?: unknown, options?: JobOptions) =>
+      pass.ask(() =>
+        waiting(name, "call", {}, async () => {
+          if (options?.dedupe)
+            throw new FoldworkError(
+              "invalid_input",
+              `step ${quote(name)}: dedupe: a step's child is its own`,
+            );
+          const isNamed = typeof job !== "object" || job === null;
+          if (!isNamed) await checkInput(job, input);
+          const fields = checked(
+            newJob,
+            { ...(isNamed ? options : withRetry(job, options)), input },
+            name,
+          );
+          return { job: checked(jobKind, kindOfJob(job), name), fields };
+        }),
+      ),
+    item: (name: string, item: NewItem) =>
+      pass.ask(() => waiting(name, "item", {}, () => ({ item: checked(newItem, item, name) }))),
+    race: (branches: unknown): Promise<unknown> => race(pass, steps as Steps, branches),
+    continueAsNew: (input: unknown) => pass.continueAsNew(input),
+  };
+  // Each result is what the journal holds for that step, which the compiler cannot follow.
+  return steps as Steps;
+}

@@ -1,0 +1,51 @@
+// How a pass waits while it keeps its claim.
+
+import { itemStream, JobSignalled, JobStepRecorded } from "@foldwork/events";
+import { passCommands } from "@foldwork/machines";
+import type { JobStep } from "@foldwork/projections";
+import { firstOf, unlessAborted } from "../../async/signals.ts";
+import { feedPages } from "../../read/feed-pages.ts";
+import type { JournalCopy } from "./journal.ts";
+
+export function soonest(steps: readonly JobStep[]): string | null {
+  return steps.flatMap(({ wakeAt }) => wakeAt ?? []).sort()[0] ?? null;
+}
+
+/** Resolves when the function has `moved`, or with the journal brought up to date when one of these steps may end. */
+export async function rest(
+  journal: JournalCopy,
+  waits: readonly JobStep[],
+  moved: Promise<void>,
+  life: AbortSignal,
+): Promise<void> {
+  const { runtime, access, work } = journal.assignment;
+  // What is due already waits for a step that is being recorded.
+  const wakeAt = soonest(waits.filter(({ wakeAt = "" }) => wakeAt > journal.now));
+  let isDue = false;
+  const timer = async (race: AbortSignal): Promise<void> => {
+    await runtime.time.until(Date.parse(wakeAt ?? ""), race);
+    isDue ||= !race.aborted;
+  };
+  const others = async (signal: AbortSignal): Promise<void> => {
+    const filter = {
+      stream: itemStream(work.id),
+      types: [JobStepRecorded, JobSignalled],
+      after: journal.holder.seen,
+    };
+    for await (const { events } of feedPages(runtime, access, {
+      ...filter,
+      follow: true,
+      signal,
+    })) {
+      isDue ||= events.length > 0;
+      if (isDue) return;
+    }
+  };
+  await firstOf(
+    life,
+    (race) => unlessAborted(moved, race).catch(() => {}),
+    ...(wakeAt === null ? [] : [timer]),
+    ...(waits.some(({ signal, child }) => signal ?? child) ? [others] : []),
+  );
+  if (isDue) await journal.write(passCommands.catchUp);
+}

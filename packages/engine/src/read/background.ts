@@ -1,0 +1,101 @@
+import { field, throwIfAborted, validateNow } from "@foldwork/events";
+import type { Definition } from "@foldwork/projections";
+import { z } from "zod";
+import { childOf } from "../async/signals.ts";
+import { liveEntry } from "../projections/registry.ts";
+import { admit, type Runtime } from "../runtime.ts";
+import type { State } from "../store/port.ts";
+import { readCurrent } from "./reads.ts";
+
+/** How far a projection's table is behind the log. Reads catch it up first, so they never see that. */
+export interface ProjectionProgress {
+  /** How many events it has yet to fold. */
+  lag(): Promise<number>;
+  /** Resolves once the log has reached `seq` and the table has folded it. */
+  waitFor(seq: number, options?: { readonly signal?: AbortSignal }): Promise<void>;
+}
+
+/** Commits within this time share one catch-up. */
+const gatherMs = 20;
+/** How often other processes' commits are looked for. */
+const pollMs = 500;
+
+/** No read of Foldwork's may come to catch a typed table up, since SQL reads it. */
+const isUnattended = ({ background, options }: Definition): boolean =>
+  background || options.table !== undefined;
+
+/** Whether one of those that the engine keeps up by itself is behind, and could move. */
+export function hasUnattended({ known, tables }: Runtime, state: State, only?: "typed"): boolean {
+  return known.all.some(
+    (definition) =>
+      (only ? definition.options.table : isUnattended(definition)) &&
+      tables.isBehind(definition, state),
+  );
+}
+
+export function catchUpUnattended({ tables, closing }: Runtime): Promise<void> {
+  return tables.write(
+    { needs: ({ definition }) => isUnattended(definition), signal: closing },
+    async () => {},
+  );
+}
+
+/** Keeps background projections and typed tables caught up. Its timers do not keep the process alive. */
+export function foldInBackground(runtime: Runtime): void {
+  const { known, connection, tail, closing } = runtime;
+  if (!known.all.some(isUnattended)) return;
+  let soon: NodeJS.Timeout | undefined;
+  const catchUp = async (): Promise<void> => {
+    try {
+      if (await connection.read(async ({ state }) => hasUnattended(runtime, state)))
+        await catchUpUnattended(runtime);
+    } catch (error) {
+      // A reducer's failure is reported as its table halts. After any other, the poll tries again.
+      const name = known.all
+        .filter(isUnattended)
+        .map((one) => one.name)
+        .join(", ");
+      if (!closing.aborted) runtime.report(error, { kind: "projection", name });
+    } finally {
+      soon = undefined;
+    }
+  };
+  const schedule = (): void => {
+    soon ??= setTimeout(catchUp, gatherMs).unref();
+  };
+  const poll = setInterval(schedule, pollMs).unref();
+  tail.onCommit.add(schedule);
+  closing.addEventListener("abort", () => {
+    clearInterval(poll);
+    clearTimeout(soon);
+    tail.onCommit.delete(schedule);
+  });
+  schedule();
+}
+
+const waitInput = z.strictObject({ seq: field.seq, signal: field.signal.optional() });
+
+export function progressOf(runtime: Runtime, projection: Definition): ProjectionProgress {
+  return {
+    async lag() {
+      admit(runtime);
+      const definition = runtime.known.resolve(projection);
+      return runtime.connection.read(
+        async ({ state }) => state.head - (liveEntry(state.catalog, definition)?.checkpoint ?? 0),
+      );
+    },
+    async waitFor(seq, options) {
+      admit(runtime);
+      const { signal } = validateNow(waitInput, { ...options, seq }, "waitFor");
+      if ((await runtime.connection.head()) < seq) {
+        const waiting = childOf(runtime.closing, signal);
+        runtime.tail.follow(waiting.signal);
+        await runtime.tail.beyond(seq - 1, waiting.signal);
+        waiting.abort(null);
+      }
+      throwIfAborted(signal);
+      runtime.closing.throwIfAborted();
+      await readCurrent(runtime, async (source) => source.table(projection));
+    },
+  };
+}

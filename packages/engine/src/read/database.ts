@@ -1,0 +1,174 @@
+// Drizzle on the application's own tables.
+
+import { type Awaitable, FoldworkError, hasCode, quote } from "@foldwork/events";
+import { first } from "@foldwork/machines";
+import { Guard } from "../async/guard.ts";
+import { sleep } from "../async/time.ts";
+import { readEach } from "../log/read.ts";
+import type { Targets } from "../projections/registry.ts";
+import { foldingOf, liveEntry } from "../projections/registry.ts";
+import { typedTablesOf, writerOf } from "../projections/target-upkeep.ts";
+import { admit, type Runtime } from "../runtime.ts";
+import type { Connection, Lender, State, StoreSnapshot } from "../store/port.ts";
+import { catchUpUnattended, hasUnattended } from "./background.ts";
+import { endsTransaction, namesTable } from "./sql-text.ts";
+
+/**
+ * Gives `tx.db` and `engine.db` their type, for the whole program:
+ * `declare module "foldwork" { interface Register { db: NodePgDatabase<typeof schema> } }`.
+ * Foldwork does not name Drizzle's types itself, since they compile only with `skipLibCheck`.
+ */
+// biome-ignore lint/suspicious/noEmptyInterface: users add to it
+export interface Register {}
+
+/** Your Drizzle database, as you have declared it in `Register`. */
+export type Database = Register extends { db: infer Db } ? Db : DeclareItsTypeInRegister;
+
+/** What `db` is until you have said which dialect and schema it has. See `Register`. */
+interface DeclareItsTypeInRegister {
+  readonly _: unknown;
+}
+
+export function databaseOf(
+  { application }: Connection,
+  statement: Lender["statement"],
+  transaction: <T>(use: (db: Database) => Promise<T>) => Promise<T>,
+): Database {
+  return application.database({
+    async statement(text, use) {
+      if (!endsTransaction(text, application.nestsComments)) return statement(text, use);
+      throw new FoldworkError(
+        "invalid_input",
+        "Foldwork begins and ends the transaction itself; for a part of one, use db.transaction",
+      );
+    },
+    transaction: (use) => transaction((db) => use(db as never)),
+  }) as Database;
+}
+
+/** An engine that has a typed table's projection catches it up well within this time. */
+const otherWriterMs = 2000;
+
+/** For `engine.db`. Each statement, or each `db.transaction`, reads a snapshot of its own. */
+export function readingDatabase(runtime: Runtime): Database {
+  const { connection, outages, tables, closing } = runtime;
+
+  /** A typed table that only another process can catch up is waited for, briefly. `use` may then run again. */
+  async function read<T>(
+    use: (snapshot: StoreSnapshot, through: number) => Promise<T>,
+    waitMs: number,
+  ): Promise<T> {
+    admit(runtime);
+    const deadline = performance.now() + waitMs;
+    // What is committed after the call began need not be shown.
+    let through: number | undefined;
+    for (let hasCaughtUp = false; ; ) {
+      const outcome = await connection
+        .read(async (snapshot) => {
+          through ??= snapshot.state.head;
+          if (!hasCaughtUp && hasUnattended(runtime, snapshot.state, "typed")) return undefined;
+          return { value: await use(snapshot, through) };
+        })
+        .catch(async (error: unknown) => {
+          if (!isLagging(error) || performance.now() >= deadline) throw error;
+          await sleep(50, closing);
+          return undefined;
+        });
+      if (outcome) return outcome.value;
+      if (!hasCaughtUp && tables.targets.size > 0) await catchUpUnattended(runtime);
+      hasCaughtUp = true;
+    }
+  }
+
+  async function statement<T>(
+    snapshot: StoreSnapshot,
+    through: number,
+    text: string,
+    use: (client: never) => Awaitable<T>,
+  ): Promise<T> {
+    requireKeptUp(runtime, snapshot.state, text);
+    await requireCurrent(snapshot, through, text);
+    return snapshot.withClient(use);
+  }
+  const on = (snapshot: StoreSnapshot, through: number): Database =>
+    databaseOf(
+      connection,
+      (text, use) => statement(snapshot, through, text, use),
+      (use) => use(on(snapshot, through)),
+    );
+  // It holds one of a few connections, so a read through the engine might wait for itself.
+  const guarding = {
+    engine: runtime,
+    what: "engine.db.transaction",
+    handle: "its own db",
+    timeoutMs: Number.POSITIVE_INFINITY,
+  };
+  return databaseOf(
+    connection,
+    (text, use) =>
+      outages.watch(
+        read((snapshot, through) => statement(snapshot, through, text, use), otherWriterMs),
+      ),
+    (use) =>
+      outages.watch(
+        read((snapshot, through) => Guard.run(guarding, () => use(on(snapshot, through))), 0),
+      ),
+  );
+}
+
+/** As any query on a halted projection, a statement that names its table is refused. */
+function requireKeptUp({ tables }: Runtime, { catalog }: State, text: string): void {
+  for (const { definition, name } of tables.targets.values()) {
+    const entry = liveEntry(catalog, definition);
+    const halt = entry && tables.haltOf(definition, entry.id, entry.checkpoint);
+    if (halt && namesTable(text, name)) throw halt;
+  }
+}
+
+/** Refuses a statement that names a typed table which lacks an event up to `through`. */
+async function requireCurrent(
+  snapshot: StoreSnapshot,
+  through: number,
+  text: string,
+): Promise<void> {
+  const { state } = snapshot;
+  for (const table of typedTablesOf(state)) {
+    const writer = writerOf(table, state);
+    if ((writer && writer.checkpoint >= through) || !namesTable(text, table)) continue;
+    if (!writer)
+      throw lagging(table, "may hold what was forgotten; run a process that has its projection");
+    const types = (await foldingOf(snapshot, writer))?.types;
+    const missed = await first(
+      readEach(snapshot, { types, after: writer.checkpoint, through, limit: 1 }),
+    );
+    if (missed)
+      throw lagging(
+        table,
+        `lacks event ${missed.seq}, and only version ${writer.version} of projection ${quote(writer.name)} may write it; run a process that has that version, or promote the one that is deployed`,
+      );
+  }
+}
+
+function lagging(table: string, problem: string): FoldworkError {
+  return new FoldworkError("busy", `the table ${quote(table)} ${problem}`, {
+    table,
+    lagging: true,
+  });
+}
+
+const isLagging = (error: unknown): boolean =>
+  hasCode(error, "busy") && error.details.lagging === true;
+
+/** For the test kit, whose store has no migrations of the application's. */
+export async function createTypedTables(connection: Connection, targets: Targets): Promise<void> {
+  // Of several versions, the highest says what the table is.
+  const definitions = [...targets.keys()].sort((a, b) => b.version - a.version);
+  const statements = definitions.flatMap(
+    ({ options }) => connection.application.creationOf?.(options.table?.target) ?? [],
+  );
+  if (statements.length === 0) return;
+  await connection.write(async (transaction) => {
+    for (const text of statements)
+      await transaction.withClient((client: { exec(text: string): unknown }) => client.exec(text));
+  });
+}

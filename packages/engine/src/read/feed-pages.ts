@@ -1,0 +1,185 @@
+// The one way that subscribers read the log: events, feeds, live queries and consumers.
+
+import { FoldworkError, type LoggedEvent, lifter, nextTurn } from "@foldwork/events";
+import type { Access } from "@foldwork/projections";
+import { untilReachable } from "../async/outages.ts";
+import { childOf, unlessAborted } from "../async/signals.ts";
+import { decode } from "../log/codec.ts";
+import { matcher } from "../log/filter.ts";
+import { type Forgotten, forgottenIn, gapsAfter, readForgotten } from "../log/forgotten.ts";
+import { hashAt, type LogPage, readPage } from "../log/read.ts";
+import { horizonOf } from "../log/removals.ts";
+import { isForgettingRecord, isMisplaced } from "../log/visibility.ts";
+import type { Runtime } from "../runtime.ts";
+import { historyLost } from "../store/lineage.ts";
+import type { StoredEvent, StubbedLog } from "../store/port.ts";
+import { stateOf } from "../store/port.ts";
+import { type FeedFilter, storeFilter } from "./filter.ts";
+
+export interface FeedPage {
+  readonly events: readonly LoggedEvent[];
+  /** Every match up to this `seq` has now been given. */
+  readonly through: number;
+  /** It reaches what was the head when reading began, or later. */
+  readonly caughtUp: boolean;
+  /** Something was forgotten since the page before, so any row may have changed. */
+  readonly forgot?: boolean;
+}
+
+export interface Subscription extends FeedFilter {
+  readonly after?: number;
+  /** The hash that the log must have at `after`. */
+  readonly afterHash?: string;
+  /** The history that `after` belongs to, if the caller read it before. */
+  readonly history?: AbortSignal;
+  /** A head that the caller has just read, which spares a read. */
+  readonly head?: number;
+  readonly follow?: boolean;
+  /** Give an empty page now and then while the log goes on without a match. */
+  readonly progress?: boolean;
+  /** Fail if events may have been removed that it has yet to give. From 0, only those removed meanwhile count. */
+  readonly refuseGaps?: boolean;
+  /** Ends the pages, without an error. So does closing the engine. */
+  readonly signal?: AbortSignal;
+}
+
+export async function* feedPages(
+  runtime: Runtime,
+  access: Access,
+  subscription: Subscription,
+): AsyncGenerator<FeedPage, void> {
+  const { connection, tail } = runtime;
+  const filter = storeFilter(access, subscription);
+  const matches = matcher(filter);
+  const lift = lifter((event) => runtime.eventRegistry.lift(event), subscription.types);
+  const isShown = (event: LoggedEvent): boolean => access.root || !isMisplaced(event, filter);
+  const life = childOf(runtime.closing, subscription.signal);
+  const { signal } = life;
+  const { lineage } = connection;
+  let history = subscription.history ?? lineage.history;
+  const end = (): void => life.abort(null);
+  const patiently = <T>(read: () => Promise<T>): Promise<T> =>
+    subscription.follow ? untilReachable(read, signal) : unlessAborted(read(), signal);
+  try {
+    let after = subscription.after ?? 0;
+    const { afterHash } = subscription;
+    const readStart = async (): Promise<number> => {
+      const head = subscription.head ?? (await patiently(() => connection.head()));
+      if (afterHash !== undefined)
+        await patiently(() => requireSameHistory(connection, after, afterHash, head));
+      return head;
+    };
+    let firstHead = await readStart();
+    // A cursor that can be checked may be good on a new history too, but what was read may be of the old one.
+    while (history.aborted && !subscription.history && (after === 0 || afterHash !== undefined)) {
+      history = lineage.history;
+      firstHead = await readStart();
+    }
+    history.throwIfAborted();
+    history.addEventListener("abort", end);
+    requireCursor(after, firstHead);
+    /** The horizon that the last forgetting left, and the one that a reader from 0 takes as given. */
+    let known = { sealed: 0, horizon: 0 };
+    let accepted = 0;
+    const horizonAfter = async (forgotten: Forgotten): Promise<number> => {
+      if (!subscription.refuseGaps || forgotten.seq <= after) return 0;
+      if (forgotten.seq !== known.sealed)
+        known = {
+          sealed: forgotten.seq,
+          horizon: await horizonOf(connection, forgotten, filter, after),
+        };
+      return known.horizon;
+    };
+    const isFromStart = after === 0;
+    if (isFromStart && subscription.refuseGaps)
+      accepted = await patiently(() => readForgotten(connection).then(horizonAfter));
+    const readStored = async (through: number): Promise<LogPage & { forgot: boolean }> => {
+      const page = await readPage(connection, { ...filter, after, through, hashes: true });
+      // Reading the state also shows whether the page is of the same history as those before it.
+      const forgotten = forgottenIn(await stateOf(connection));
+      history.throwIfAborted();
+      const horizon = await horizonAfter(forgotten);
+      if (horizon > Math.max(after, accepted)) throw gapsAfter(after, horizon);
+      const events = page.events.filter(
+        (event) => isForgettingRecord(event) || !forgotten.erasing.includes(event.realm),
+      );
+      // What an erasure has yet to remove is gone already for a reader.
+      if (events.length < page.events.length && subscription.refuseGaps && !isFromStart)
+        throw gapsAfter(after, page.through);
+      return { ...page, events, forgot: forgotten.seq > after };
+    };
+    if (after === firstHead) yield { events: [], through: after, caughtUp: true };
+    if (subscription.follow) tail.follow(signal);
+    for (let [head, told] = [firstHead, after]; !signal.aborted; ) {
+      if (after >= head) {
+        if (!subscription.follow) return;
+        const toldThrough = subscription.progress ? told : undefined;
+        ({ from: after, head } = await tail.beyond(after, signal, { ...filter, toldThrough }));
+        if (after === head && after > told) {
+          told = after;
+          yield { events: [], through: after, caughtUp: true };
+        }
+        continue;
+      }
+      const shared = subscription.follow ? tail.since(after, firstHead, matches) : undefined;
+      const page = shared ? { ...shared, forgot: false } : await patiently(() => readStored(head));
+      const { events, failure } = readable(page.events, lift, isShown);
+      after = failure ? failure.seq - 1 : page.through;
+      // At the head, a page of others' events is no news.
+      if (events.length > 0 || page.forgot || failure || told < firstHead) {
+        told = after;
+        yield { events, through: after, caughtUp: after >= firstHead, forgot: page.forgot };
+      }
+      if (failure) throw failure.error;
+      if (after < head) await nextTurn();
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    history.removeEventListener("abort", end);
+    life.abort(null);
+  }
+  if (!runtime.closing.aborted && !subscription.signal?.aborted) history.throwIfAborted();
+}
+
+async function requireSameHistory(
+  log: StubbedLog,
+  after: number,
+  hash: string,
+  head: number,
+): Promise<void> {
+  if (after > head || !((await hashAt(log, after)) ?? hash).startsWith(hash))
+    throw historyLost(after);
+}
+
+export function requireCursor(after: number, head: number): void {
+  if (after <= head) return;
+  throw new FoldworkError(
+    "invalid_input",
+    `the cursor ${after} is past the head, ${head}: it is from another store, or this one was restored from an earlier state`,
+    { after, head },
+  );
+}
+
+/** The events before the first that cannot be read, so that a subscriber gets all it can. */
+function readable(
+  page: LogPage["events"] | readonly LoggedEvent[],
+  lift: (event: LoggedEvent) => LoggedEvent,
+  isShown: (event: LoggedEvent) => boolean,
+): { events: LoggedEvent[]; failure?: { seq: number; error: unknown } } {
+  const events: LoggedEvent[] = [];
+  for (const event of page) {
+    try {
+      const decoded = isDecoded(event) ? event : decode(event);
+      if (isShown(decoded)) events.push(lift(decoded));
+    } catch (error) {
+      return { events, failure: { seq: event.seq, error } };
+    }
+  }
+  return { events };
+}
+
+/** Decoding freezes an event. */
+function isDecoded(event: StoredEvent | LoggedEvent): event is LoggedEvent {
+  return Object.isFrozen(event);
+}

@@ -1,0 +1,199 @@
+// Reads outside a transaction: one snapshot, with each projection first caught up.
+import type { LoggedEvent, Scope } from "@foldwork/events";
+import {
+  type Access,
+  type Definition,
+  parseRow,
+  type Reach,
+  type RowName,
+  Rows,
+  type Source,
+  storedPage,
+  type TableSource,
+} from "@foldwork/projections";
+import { probeOf, wantedIn } from "../projections/prefetch.ts";
+import { liveEntry } from "../projections/registry.ts";
+import type { Table } from "../projections/table.ts";
+import { pastHead } from "../projections/table-set.ts";
+import type { Runtime } from "../runtime.ts";
+import type { StoreSnapshot, TableReader } from "../store/port.ts";
+
+/** What an answer was worked out from, for `watch`. */
+export interface Dependencies {
+  readonly projections: Set<Definition>;
+  readonly streams: Set<string>;
+  changesAt: string | undefined;
+  /** It looked beyond its own namespace. */
+  wide: boolean;
+  /** The history of the log that it was read from. */
+  history?: AbortSignal;
+}
+
+export function noDependencies(): Dependencies {
+  return { projections: new Set(), streams: new Set(), changesAt: undefined, wide: false };
+}
+
+/** Stops a read that has met a projection which must catch up first, or a row that was not fetched. */
+class Behind extends Error {}
+
+class SnapshotSource implements Source {
+  readonly now: string;
+  readonly head: number;
+  readonly changesAt: Source["changesAt"];
+  behind: Definition | undefined;
+  readonly #runtime: Runtime;
+  readonly #snapshot: StoreSnapshot;
+  readonly #locked: boolean;
+  readonly #seen: Dependencies | undefined;
+
+  constructor(
+    runtime: Runtime,
+    snapshot: StoreSnapshot,
+    locked: boolean,
+    seen: Dependencies | undefined,
+  ) {
+    this.now = runtime.time.of(snapshot.state);
+    this.head = snapshot.state.head;
+    this.#runtime = runtime;
+    this.#snapshot = snapshot;
+    this.#locked = locked;
+    this.#seen = seen;
+    if (seen) seen.history = runtime.connection.lineage.history;
+    this.changesAt =
+      seen &&
+      ((time) => {
+        if (seen.changesAt === undefined || time < seen.changesAt) seen.changesAt = time;
+      });
+  }
+
+  table(projection: Definition, reach: Reach = "namespace"): TableSource {
+    const definition = this.#runtime.known.resolve(projection);
+    if (this.#seen) {
+      this.#seen.projections.add(definition);
+      this.#seen.wide ||= reach !== "namespace";
+    }
+    const table = this.#locked ? this.#held(definition) : this.#stored(definition);
+    if (table) return table;
+    this.behind = definition;
+    throw new Behind("the read will be run again once its projection has caught up");
+  }
+
+  stream(
+    scope: Scope,
+    stream: string | undefined,
+    after: number,
+    visible?: Partial<Scope>,
+  ): AsyncIterable<LoggedEvent> {
+    if (stream !== undefined) this.#seen?.streams.add(stream);
+    return this.#runtime.eventRegistry.stream(
+      this.#snapshot,
+      { ...scope, stream, after, through: this.head },
+      visible,
+    );
+  }
+
+  #held(definition: Definition): TableSource | undefined {
+    const table = this.#runtime.tables.table(definition);
+    return table.checkpoint === this.head ? table : undefined;
+  }
+
+  #stored(definition: Definition): TableSource | undefined {
+    const entry = liveEntry(this.#snapshot.state.catalog, definition);
+    if (!entry) return this.head === 0 ? emptyTable : undefined;
+    if (entry.checkpoint === this.head) return sourceOf(this.#snapshot.table(entry));
+    if (entry.checkpoint > this.head) throw pastHead(entry, this.head);
+    const halt = this.#runtime.tables.haltOf(definition, entry.id, entry.checkpoint);
+    if (halt) throw halt;
+    return undefined;
+  }
+}
+
+/** A read of the rows that it names takes one round trip. If it needs more, it is run again. */
+export async function readRows<T>(
+  runtime: Runtime,
+  access: Access,
+  read: (rows: Rows) => Promise<T>,
+  names: readonly RowName[] = [],
+): Promise<T> {
+  const ask = (source: Source): Promise<T> => read(new Rows(source, access));
+  const wanted = wantedIn(access.scope, names);
+  const probes = wanted.map((one) => probeOf(one, false));
+  const readInOneTrip = names.length > 0 && (await runtime.connection.readInOneTrip?.(probes));
+  if (!readInOneTrip) return readCurrent(runtime, ask);
+
+  const { state, prefetched } = readInOneTrip;
+  const unforeseen = (): never => {
+    throw new Behind();
+  };
+  const table = (projection: Definition): TableSource => ({
+    get(id) {
+      const entry = liveEntry(state.catalog, runtime.known.resolve(projection));
+      const place = wanted.findIndex((one) => one.definition === projection && one.look === id);
+      const [next] = (entry?.checkpoint === state.head && prefetched[place]) || unforeseen();
+      return next?.id === id ? parseRow(next.found?.row) : undefined;
+    },
+    page: unforeseen,
+    ranges: unforeseen,
+  });
+  const source = { now: runtime.time.of(state), head: state.head, table, stream: unforeseen };
+  return ask(source).catch((error: unknown) => {
+    if (error instanceof Behind) return readCurrent(runtime, ask);
+    throw error;
+  });
+}
+
+export async function readCurrent<T>(
+  runtime: Runtime,
+  read: (source: Source) => Promise<T>,
+  seen?: Dependencies,
+): Promise<T> {
+  const needed = new Set<Definition>();
+  const options = {
+    needs: ({ definition }: Table) => needed.has(definition),
+    signal: runtime.closing,
+  };
+  const attempt = async (snapshot: StoreSnapshot, locked: boolean): Promise<ReadResult<T>> => {
+    const source = new SnapshotSource(runtime, snapshot, locked, seen);
+    try {
+      const value = await read(source);
+      return source.behind ? { behind: source.behind } : { value };
+    } catch (error) {
+      return source.behind ? { behind: source.behind } : { error };
+    }
+  };
+  // Behind again after catching up means that another process keeps appending without knowing
+  // the projection. Only a read under the write lock is then sure to find it at the head.
+  for (let locked = false; ; ) {
+    const outcome: ReadResult<T> = locked
+      ? await runtime.tables.write(options, (transaction) => attempt(transaction, true))
+      : await runtime.connection.read((snapshot) => attempt(snapshot, false));
+    if ("value" in outcome) return outcome.value;
+    if ("error" in outcome) throw outcome.error;
+    locked ||= needed.has(outcome.behind);
+    needed.add(outcome.behind);
+    if (!locked) await runtime.tables.write(options, async () => {});
+  }
+}
+
+type ReadResult<T> = { value: T } | { error: unknown } | { behind: Definition };
+
+export function sourceOf(table: TableReader): TableSource {
+  return {
+    get: async (id) => parseRow((await table.get([id]))[0]),
+    page: (index, range) => storedPage(table, index, range),
+    ranges: async () => table,
+  };
+}
+
+/** Reading an empty log creates nothing. */
+const nothing = async (): Promise<never[]> => [];
+export const emptyTable: TableSource = {
+  get: () => undefined,
+  page: nothing,
+  ranges: async () => ({ rows: nothing, indexed: nothing, counts: nothing, size: async () => 0 }),
+};
+
+/** A state of the store that has nothing but one table, as that stands. */
+export function sourceWith(table: TableSource): Source {
+  return { now: "", head: 0, table: () => table, async *stream() {} };
+}

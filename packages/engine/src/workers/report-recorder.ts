@@ -1,0 +1,222 @@
+import type { EventDefinition, Scope } from "@foldwork/events";
+import { nextTurn } from "@foldwork/events";
+import { first } from "@foldwork/machines";
+import {
+  collect,
+  definitionOf,
+  type Report,
+  Reported,
+  Rows,
+  reportKey,
+  reports,
+  rowId,
+  type Selection,
+  stepsOf,
+  Trimmed,
+} from "@foldwork/projections";
+import { z } from "zod";
+import { type Deferred, defer } from "../async/defer.ts";
+import { liveEntry } from "../projections/registry.ts";
+import { Table } from "../projections/table.ts";
+import { sourceWith } from "../read/reads.ts";
+import type { Runtime } from "../runtime.ts";
+import type { Transaction } from "../store/port.ts";
+import { gateOf } from "../write/fence.ts";
+
+/** How many of the newest rows of telemetry are kept. */
+export interface TelemetryOptions {
+  /** 200 by default. */
+  readonly perGeneration?: number;
+  /** 50,000 by default. */
+  readonly perSubject?: number;
+}
+
+export const telemetryOptions = z
+  .strictObject({
+    perGeneration: z.int().positive().default(200),
+    perSubject: z.int().positive().default(50_000),
+  })
+  .prefault({});
+
+interface Waiting extends Deferred<{ stored: boolean }> {
+  readonly scope: Scope;
+  readonly report: Omit<Report, "at" | "ordinal">;
+  admit(transaction: Transaction): void;
+}
+
+const mostPerCommit = 1000;
+
+/** Writes the reports that wait, many to a commit, and trims what they overfill. */
+export class Recorder {
+  readonly #runtime: Runtime;
+  readonly #bounds: Required<TelemetryOptions>;
+  readonly #waiting: Waiting[] = [];
+  #loop: Promise<void> | undefined;
+
+  constructor(runtime: Runtime, bounds: Required<TelemetryOptions>) {
+    this.#runtime = runtime;
+    this.#bounds = bounds;
+  }
+
+  add(scope: Scope, report: Waiting["report"]): Promise<{ stored: boolean }> {
+    const waiting: Waiting = { ...defer(), scope, report, admit: gateOf(this.#runtime) };
+    this.#waiting.push(waiting);
+    this.#loop ??= this.#drain();
+    return waiting.promise;
+  }
+
+  /** Resolves when nothing is waiting. */
+  async idle(): Promise<void> {
+    await this.#loop;
+  }
+
+  async #drain(): Promise<void> {
+    for (await nextTurn(); this.#waiting.length > 0; await nextTurn()) {
+      const taken = this.#waiting.splice(0, mostPerCommit);
+      try {
+        const stored = await this.#runtime.connection.write((transaction) =>
+          this.#write(transaction, taken),
+        );
+        for (const waiting of taken) waiting.resolve({ stored: stored.has(waiting) });
+      } catch (error) {
+        for (const waiting of taken) waiting.reject(error);
+      }
+    }
+    this.#loop = undefined;
+  }
+
+  async #write(transaction: Transaction, taken: readonly Waiting[]): Promise<Set<Waiting>> {
+    const stored = new Set<Waiting>();
+    const admitted = taken.filter((waiting) => admits(waiting, transaction));
+    if (admitted.length === 0) return stored;
+    const table = await openTable(transaction);
+    await table.load(
+      admitted.map(({ scope, report }) => ({ id: rowId(scope, reportKey(report)) })),
+    );
+    const at = this.#runtime.time.of(transaction.state);
+    for (const group of bySubject(admitted)) {
+      const [
+        {
+          scope,
+          report: { subject },
+        },
+      ] = group;
+      const rows = new Rows(sourceWith(table), { scope, root: false });
+      const whole = { index: "subject", equals: [subject] };
+      const newest = await first(rows.scan(reports, { ...whole, descending: true, expected: 1 }));
+      let ordinal = newest?.row.ordinal ?? 0;
+      for (const waiting of group) {
+        const { report } = waiting;
+        const known = (await rows.get(reports, reportKey(report)))?.sequence ?? null;
+        if (known !== null && report.sequence !== null && report.sequence < known) continue;
+        const sequence = report.sequence ?? known;
+        await fold(table, scope, Reported, [{ ...report, sequence, at, ordinal: ++ordinal }]);
+        stored.add(waiting);
+      }
+      for (const generation of new Set(group.map(({ report }) => report.generation))) {
+        const range = { index: "generation", equals: [subject, generation] };
+        await trim(table, rows, range, this.#bounds.perGeneration);
+      }
+      await trim(table, rows, whole, this.#bounds.perSubject);
+    }
+    await table.flush();
+    return stored;
+  }
+}
+
+/** Removes the reports of these subjects. */
+export async function dropReports(
+  transaction: Transaction,
+  subjects: readonly (Scope & { subject: string })[],
+): Promise<void> {
+  if (subjects.length === 0 || !liveEntry(transaction.state.catalog, reports)) return;
+  const table = await openTable(transaction);
+  for (const { subject, ...scope } of subjects)
+    await trim(
+      table,
+      new Rows(sourceWith(table), { scope, root: false }),
+      { index: "subject", equals: [subject] },
+      0,
+    );
+  await table.flush();
+}
+
+/** Removes some of a realm's reports, and says whether there were any. */
+export async function dropSomeReports(transaction: Transaction, realm: string): Promise<boolean> {
+  if (!liveEntry(transaction.state.catalog, reports)) return false;
+  const table = await openTable(transaction);
+  const rows = new Rows(sourceWith(table), { scope: { realm, namespace: "default" }, root: false });
+  const hits = await collect(
+    rows.scan(reports, { reach: "realm", expected: mostPerCommit }),
+    mostPerCommit,
+  );
+  for (const { namespace, row } of hits) await fold(table, { realm, namespace }, Trimmed, [row]);
+  await table.flush();
+  return hits.length > 0;
+}
+
+function admits(waiting: Waiting, transaction: Transaction): boolean {
+  try {
+    waiting.admit(transaction);
+    return true;
+  } catch (error) {
+    waiting.reject(error);
+    return false;
+  }
+}
+
+async function openTable(transaction: Transaction): Promise<Table> {
+  const { name, version } = reports;
+  let entry = liveEntry(transaction.state.catalog, reports);
+  if (!entry) {
+    entry = await transaction.createTable({ name, version, shadow: false });
+    await transaction.setView(name, entry);
+  }
+  const store = transaction.table(entry);
+  return new Table(definitionOf(reports), 0, () => store);
+}
+
+function bySubject(all: readonly Waiting[]): Iterable<[Waiting, ...Waiting[]]> {
+  const groups = new Map<string, [Waiting, ...Waiting[]]>();
+  for (const waiting of all) {
+    const key = rowId(waiting.scope, waiting.report.subject);
+    if (!groups.get(key)?.push(waiting)) groups.set(key, [waiting]);
+  }
+  return groups.values();
+}
+
+async function trim(table: Table, rows: Rows, range: Selection, most: number): Promise<void> {
+  const excess = (await rows.count(reports, range)) - most;
+  if (excess <= 0) return;
+  const oldest = await collect(
+    rows.scan(reports, { ...range, expected: Math.min(excess, 1000) }),
+    excess,
+  );
+  await fold(
+    table,
+    rows.scope,
+    Trimmed,
+    oldest.map(({ row }) => row),
+  );
+}
+
+async function fold(
+  table: Table,
+  scope: Scope,
+  { type, version }: Pick<EventDefinition, "type" | "version">,
+  changed: readonly Report[],
+): Promise<void> {
+  const steps = changed.flatMap((report) =>
+    stepsOf(table.definition, {
+      ...scope,
+      seq: 0,
+      at: report.at,
+      stream: "",
+      type,
+      version,
+      data: { ...report },
+    }),
+  );
+  await table.load(steps);
+  for (const step of steps) table.apply(step);
+}

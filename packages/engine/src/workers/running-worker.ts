@@ -1,0 +1,262 @@
+// The worker loop on an engine. Each module gives it a queue.
+
+import { FoldworkError, hasCode, validateNow } from "@foldwork/events";
+import type { CommandContext, Held, Queue } from "@foldwork/machines";
+import { isolated } from "@foldwork/machines";
+import type { Access, RowFault, Rows } from "@foldwork/projections";
+import { z } from "zod";
+import { Guard } from "../async/guard.ts";
+import { untilStopped } from "../async/handlers.ts";
+import { leaseCheckMs } from "../async/keep-alive.ts";
+import { ErrorChannel } from "../async/reporting.ts";
+import { firstOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
+import { readCurrent } from "../read/reads.ts";
+import type { Runtime } from "../runtime.ts";
+import { commandContextOf } from "../write/commands.ts";
+import { submitWithRetry } from "../write/submit-with-retry.ts";
+import { look } from "../write/waiting-claim.ts";
+import type { WriteScope } from "../write/write-scope.ts";
+import type { Writer } from "../write/writer.ts";
+import { Assignment, type WorkerContext } from "./assignment.ts";
+import { asMessage } from "./origin.ts";
+import { graceMs, type Worker, type WorkerSettings } from "./worker.ts";
+import { WorkerLoop } from "./worker-loop.ts";
+
+/** Commits and due times wake a worker. This poll is for what neither shows, such as a mended row. */
+const backstopMs = 5000;
+/** After an outage, a worker waits so long at most for holders to renew. They try every second. */
+const longestGiveWayMs = 1500;
+const mostFaultsRemembered = 10_000;
+
+const stopOptions = z.strictObject({ graceMs: graceMs.optional() }).default({});
+
+interface Claimed<Work> {
+  readonly works: readonly Work[];
+  /** Whether it is worth looking again at once. */
+  readonly wrote: boolean;
+  readonly gaveWay?: boolean;
+}
+
+/** Decides when a worker may claim, for work that has to take turns with other workers'. */
+export interface ClaimGate {
+  /** Resolves when the worker may claim, or the signal aborts. */
+  enter(signal: AbortSignal): Promise<void>;
+  /** Takes the ends of what the claim started, and says whether the worker should claim again at once. */
+  leave(started: readonly Promise<unknown>[]): boolean;
+  /** The worker has found nothing to claim, or claims no more. */
+  rest(): void;
+  close(): void;
+}
+
+export class RunningWorker<Filter, Work extends Held>
+  extends WorkerLoop<Assignment<Work>>
+  implements Worker
+{
+  readonly #place: WorkerContext<Work>;
+  readonly #queue: Queue<Filter, Work>;
+  readonly #settings: Filter & WorkerSettings;
+  readonly #handle: (assignment: Assignment<Work>) => unknown;
+  readonly #gate: ClaimGate | undefined;
+  readonly #reported = new Set<string>();
+  /** When it began to ask the store for what it is still waiting for, on `performance.now`. */
+  #askingSince: number | undefined;
+  #gaveWay = false;
+
+  constructor(
+    host: { runtime: Runtime; writer: Writer; access: Access },
+    queue: Queue<Filter, Work>,
+    settings: Filter & WorkerSettings,
+    handle: (assignment: Assignment<Work>) => unknown,
+    gate?: ClaimGate,
+  ) {
+    super(settings, new ErrorChannel(host.runtime.report, { kind: "worker", name: queue.name }));
+    const { time, services, tail } = host.runtime;
+    const { leaseMs, graceMs, timeoutMs } = settings;
+    const stopping = this.claiming.signal;
+    this.#place = {
+      ...host,
+      worker: this,
+      queue,
+      time,
+      leaseMs,
+      graceMs,
+      timeoutMs,
+      stopping,
+      report: this.report,
+      handOver: () => this.handOver(),
+    };
+    this.#queue = queue;
+    this.#settings = settings;
+    this.#handle = handle;
+    this.#gate = gate;
+    stopping.addEventListener("abort", () => gate?.rest());
+    this.life.signal.addEventListener("abort", () => gate?.close());
+    services.add(this);
+    this.life.signal.addEventListener("abort", () => services.delete(this));
+    tail.follow(stopping);
+    this.begin(leaseCheckMs);
+  }
+
+  /** Runs something of the module's own beside the loop. It must end when the worker is told to stop. */
+  alongside(task: (place: WorkerContext<Work>) => Promise<void>): this {
+    task(this.#place).catch(this.report);
+    return this;
+  }
+
+  override async stop(options?: { graceMs?: number }): Promise<void> {
+    Guard.requireOutside(this.#place.runtime);
+    return untilStopped(this, super.stop(validateNow(stopOptions, options, "stop")));
+  }
+
+  protected async step(flowing: boolean): Promise<boolean> {
+    this.#askingSince ??= performance.now();
+    if (flowing) return (await this.#claim()).filled;
+
+    const { signal } = this.claiming;
+    const faults: RowFault[] = [];
+    const rest = this.resting();
+    const ask = (rows: Rows): Promise<boolean> => this.#queue.hasWork(rows, this.#settings, faults);
+    const { hasWork, changesAt, changed } = await look(this.#place, ask);
+    this.#reportFaults(faults);
+    if (hasWork && !signal.aborted) {
+      const { filled, wrote } = await this.#claim();
+      if (wrote) return filled;
+    }
+    this.#askingSince = undefined;
+    this.#gate?.rest();
+    const freed = rest(changesAt);
+    await firstOf(
+      signal,
+      changed,
+      (race) => sleep(hasWork ? leaseCheckMs : backstopMs, race),
+      ...(freed ? [() => freed] : []),
+    );
+    return false;
+  }
+
+  /** They were listed before the snapshot, so it holds the claim of each. */
+  protected async check(assignments: readonly Assignment<Work>[]): Promise<void> {
+    const { issued, connection } = this.#place.runtime;
+    await issued.refresh(connection);
+    const passOver = (error: unknown): void => {
+      if (!hasCode(error, "corrupt")) throw error;
+      this.#reportOnce(error);
+    };
+    return readCurrent(this.#place.runtime, async (source) => {
+      // Together, so that a remote store is asked in one round trip.
+      const checks = assignments.map((assignment) => assignment.check(source).catch(passOver));
+      await Promise.allSettled(checks);
+      await Promise.all(checks);
+    });
+  }
+
+  async #claim(): Promise<{ filled: boolean; wrote: boolean }> {
+    const gate = this.#gate;
+    if (!gate) return this.#claimNow([]);
+    const started: Promise<unknown>[] = [];
+    const askedMs = performance.now() - (this.#askingSince ?? 0);
+    await gate.enter(this.claiming.signal);
+    this.#askingSince = performance.now() - askedMs;
+    try {
+      const claimed = await this.#claimNow(started);
+      return gate.leave(started) ? { filled: true, wrote: true } : claimed;
+    } catch (error) {
+      gate.leave(started);
+      throw error;
+    }
+  }
+
+  /** Adds the end of each piece of work that it starts to `started`. */
+  async #claimNow(started: Promise<unknown>[]): Promise<{ filled: boolean; wrote: boolean }> {
+    const { writer, access, report, leaseMs } = this.#place;
+    const { signal } = this.claiming;
+    const giveWayMs = Math.min(leaseMs / 4, longestGiveWayMs);
+    const faults: RowFault[] = [];
+    let free = 1;
+    const run = async (writeScope: WriteScope): Promise<Claimed<Work>> => {
+      // What held this claim up has held renewals up too. They go first, or their leases would expire.
+      const waitedMs = performance.now() - (this.#askingSince ?? 0);
+      if (!this.#gaveWay && waitedMs > Math.max(leaseMs / 4, leaseCheckMs))
+        return { works: [], wrote: true, gaveWay: true };
+      const { head } = writeScope;
+      // The slots of work that ends in this commit are filled in it too.
+      free = this.free;
+      for (const one of this.held.keys()) if (one.hasEndedBy(writeScope.batch)) free++;
+      for (const one of this.#runOutAt(writeScope.now)) await one.renewIfRunOut(writeScope);
+      const ctx = commandContextOf(writeScope, access, faults);
+      const works =
+        free > 0 && !signal.aborted ? await this.#queue.claim(ctx, this.#settings, free) : [];
+      return { works, wrote: writeScope.head > head };
+    };
+    const refresh = async (
+      writeScope: WriteScope,
+      { works }: Claimed<Work>,
+    ): Promise<Claimed<Work>> => ({
+      works: await this.#stillHeld(commandContextOf(writeScope, access, faults), works),
+      wrote: true,
+    });
+    const work = { name: this.#queue.name, access, options: {}, last: true, run };
+    // A try whose answer was lost may hold leases, so it is repeated well before they run out.
+    const patience = { signal, report, refresh, maxMs: Math.min(backstopMs, leaseMs / 10) };
+    const { works, wrote, gaveWay = false } = await submitWithRetry(writer, work, patience);
+    this.#gaveWay = gaveWay;
+    this.#askingSince = undefined;
+    if (gaveWay) await sleep(giveWayMs, signal);
+    this.#reportFaults(faults);
+    for (const work of works)
+      started.push(this.start(new Assignment(this.#place, work), this.#traced));
+    return { filled: works.length >= free, wrote };
+  }
+
+  /** The work of all this engine's workers whose leases may have run out. */
+  #runOutAt(now: string): Assignment<Held>[] {
+    const runOut: Assignment<Held>[] = [];
+    for (const service of this.#place.runtime.services) {
+      if (!(service instanceof RunningWorker)) continue;
+      for (const one of service.held.keys()) if (one.mayHaveRunOut(now)) runOut.push(one);
+    }
+    return runOut;
+  }
+
+  readonly #traced = (assignment: Assignment<Work>): unknown => {
+    const { tracing, connection } = this.#place.runtime;
+    if (!tracing) return this.#handle(assignment);
+    return asMessage(connection, this.#queue.name, assignment.work).then(
+      (message) => tracing.process(message, () => this.#handle(assignment)),
+      (error: unknown) => {
+        this.report(error);
+        return this.#handle(assignment);
+      },
+    );
+  };
+
+  /** Of a claim whose answer was lost, the work that nobody has taken since, renewed. */
+  async #stillHeld(ctx: CommandContext, works: readonly Work[]): Promise<Work[]> {
+    const held: Work[] = [];
+    for (const work of works) {
+      await isolated(ctx, work, async (scoped) => {
+        const lease = await this.#queue.leaseOf(scoped.rows, work);
+        if (lease?.token !== work.lease.token) return;
+        await this.#queue.renew(scoped, work, this.#settings.leaseMs);
+        held.push(work);
+      });
+    }
+    return held;
+  }
+
+  #reportFaults(faults: readonly RowFault[]): void {
+    for (const { key, message, code = "corrupt" } of faults) {
+      this.#reportOnce(new FoldworkError(code, message, { key }));
+    }
+  }
+
+  #reportOnce(error: FoldworkError): void {
+    // An event that was refused would get another number at each try.
+    const fault = error.message.replace(/ on event \d+/, "");
+    if (this.#reported.has(fault)) return;
+    if (this.#reported.size === mostFaultsRemembered) this.#reported.clear();
+    this.#reported.add(fault);
+    this.#place.report(error);
+  }
+}

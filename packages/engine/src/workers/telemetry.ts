@@ -1,0 +1,119 @@
+import { field, type JsonInput } from "@foldwork/events";
+import { listRows, order, pageOf } from "@foldwork/machines";
+import {
+  checkTuple,
+  type Page,
+  type PageOptions,
+  type Report,
+  Rows,
+  reportKey,
+  reportSchema,
+  reports,
+  type Selection,
+  whole,
+} from "@foldwork/projections";
+import { z } from "zod";
+import { liveEntry } from "../projections/registry.ts";
+import { emptyTable, sourceOf, sourceWith } from "../read/reads.ts";
+import { type Host, hostOperation } from "../write/host.ts";
+import type { Recorder } from "./report-recorder.ts";
+
+/** What `telemetry.report` takes. */
+export interface NewReport {
+  /** An item's id, a run's, or any other. */
+  readonly subject: string;
+  /** Such as the attempt or the execution that reports. */
+  readonly generation: string | number;
+  /** Reports with the same subject, generation and id share one row. */
+  readonly id: string;
+  /** A lower one never overwrites a higher one. */
+  readonly sequence?: number;
+  readonly payload: JsonInput;
+}
+
+interface GenerationOptions {
+  readonly generation?: string | number;
+}
+
+/** Progress reports. They stay outside the log: no `seq` moves, no feed wakes, and no export holds them. */
+export interface Telemetry {
+  /** Writes one row. `stored` is false when a higher `sequence` was there. */
+  report(report: NewReport): Promise<{ readonly stored: boolean }>;
+  /** A subject's rows, by when each was last written. */
+  list(
+    subject: string,
+    options?: GenerationOptions & PageOptions & { readonly order?: "asc" | "desc" },
+  ): Promise<Page<Report>>;
+  /** How many rows a subject has. */
+  count(subject: string, options?: GenerationOptions): Promise<number>;
+}
+
+type TelemetryHost = Host & { readonly recorder: Recorder };
+
+const generation = z.union([field.id, z.int()]).describe("the attempt or execution that reports");
+const countQuery = z.strictObject({ subject: field.id, generation: generation.optional() });
+
+export const telemetryOperations = {
+  report: hostOperation({
+    name: "telemetry.report",
+    kind: "command",
+    right: "work",
+    summary: "Write a progress report, outside the log",
+    outsideLog: true,
+    input: z.strictObject({
+      subject: field.id,
+      generation,
+      id: field.id.describe("reports with the same subject, generation and id share a row"),
+      sequence: z
+        .number()
+        .nullable()
+        .default(null)
+        .describe("a lower one never overwrites a higher one"),
+      payload: field.json.describe("your own JSON"),
+    }),
+    output: z.object({ stored: z.boolean() }),
+    cli: { positionals: ["subject"] },
+    run({ recorder, access }: TelemetryHost, report) {
+      // Reports share a commit, so one that would not fit its key or an index must not get there.
+      checkTuple([...reportKey(report), 0], "a report's subject, generation and id together");
+      return recorder.add(access.scope, report);
+    },
+  }),
+  list: hostOperation({
+    name: "telemetry.list",
+    kind: "query",
+    right: "read",
+    summary: "List a subject's reports, by when each was last written",
+    args: ["subject"],
+    input: countQuery.extend({ ...field.page, order }),
+    output: pageOf(reportSchema),
+    run: (host, input) =>
+      read(host, (rows) =>
+        listRows(rows, reports, input, [{ ...rangeOf(input), descending: input.order === "desc" }]),
+      ),
+  }),
+  count: hostOperation({
+    name: "telemetry.count",
+    kind: "query",
+    right: "read",
+    summary: "Count a subject's reports",
+    args: ["subject"],
+    input: countQuery,
+    output: whole,
+    run: (host, input) => read(host, (rows) => rows.count(reports, rangeOf(input))),
+  }),
+};
+
+function read<T>({ runtime, access }: Host, answer: (rows: Rows) => Promise<T>): Promise<T> {
+  return runtime.connection.read((snapshot) => {
+    const entry = liveEntry(snapshot.state.catalog, reports);
+    const table = entry ? sourceOf(snapshot.table(entry)) : emptyTable;
+    return answer(new Rows(sourceWith(table), access));
+  });
+}
+
+function rangeOf({ subject, generation }: z.output<typeof countQuery>): Selection {
+  return generation === undefined
+    ? { index: "subject", equals: [subject] }
+    : { index: "generation", equals: [subject, generation] };
+}
