@@ -88,12 +88,12 @@ const idleBeside =
   async ({ path, scaled }) => {
     const filling = await openEngine({ store: sqlite(path) });
     await filling.jobs.enqueueMany(sleeper, Array(size && scaled(size)).fill({}));
-    await filling.workers.jobs({ owner: "bench", concurrency: 500 }, [sleeper])["~rested"]();
+    await filling.workers.jobs({ owner: "bench", concurrency: 500 }, [sleeper]).untilIdle();
     await filling.close();
 
     const engine = await openEngine({ store: sqlite(path) });
     const head = await engine.head();
-    await engine.workers.jobs({ owner: "bench" }, [sleeper])["~rested"]();
+    await engine.workers.jobs({ owner: "bench" }, [sleeper]).untilIdle();
     // The garbage of filling is collected meanwhile.
     await setTimeout(scaled(15_000));
     const [began, idleMs] = [process.cpuUsage(), scaled(20_000)];

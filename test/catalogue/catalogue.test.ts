@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { wordsOf } from "../../packages/cli/src/derive/flags.ts";
 import { createProgram } from "../../packages/cli/src/program.ts";
-import { allOperations } from "../../packages/engine/src/access/operations.ts";
+import { allOperations } from "../../packages/engine/src/access/registry.ts";
 import { describeOperations } from "../../packages/engine/src/api/catalogue/describe.ts";
 import { modules } from "../../packages/machines/src/index.ts";
 import { problemOf } from "../../scripts/check-layers.js";

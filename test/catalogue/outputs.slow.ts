@@ -51,7 +51,7 @@ async function callTheRest() {
   });
   await jobs.enqueue(flow, undefined, { id: "flow" });
   const worker = engine.workers.jobs({ owner: "host:w" }, [flow]);
-  await worker["~rested"]();
+  await worker.untilIdle();
   await worker.stop();
   await jobs.signal("flow", "news");
   await jobs.repair("flow", "a", { outcome: "succeeded", reason: "seen" });

@@ -3,7 +3,7 @@ import { defineCommand, defineEvent, defineJob, defineProjection, FinalError } f
 import { connect } from "foldwork/client";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { allOperations } from "../../packages/engine/src/access/operations.ts";
+import { allOperations } from "../../packages/engine/src/access/registry.ts";
 import { createTables, typedSpend } from "../support/application.js";
 import { range, record } from "../support/observe.ts";
 import { Spent, spent } from "../support/spending.js";

@@ -43,7 +43,7 @@ describe.each(stores)("idle subscribers on $name", (store) => {
         .watch((view) => view.items.counts())
         .subscribe(({ open }) => answers.push(open));
       onTestFinished(() => watching.unsubscribe());
-      await scope.workers.items({ owner: "idle" }, () => {})["~rested"]();
+      await scope.workers.items({ owner: "idle" }, () => {}).untilIdle();
     }
     await expect.poll(() => answers).toEqual([0, 0]);
 
@@ -84,7 +84,7 @@ describe.each(stores)("idle subscribers on $name", (store) => {
     const engine = await site.open({ store: intercepted(site.store(), counted) });
     await engine.items.createMany(range(1, 50).map(() => ({ title: "Work" })));
     commits = 0;
-    await engine.workers.items({ owner: "w", concurrency: 1 }, () => {})["~rested"]();
+    await engine.workers.items({ owner: "w", concurrency: 1 }, () => {}).untilIdle();
 
     expect(commits).toBeLessThan(60);
     const types = [];

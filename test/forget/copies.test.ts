@@ -16,7 +16,7 @@ const logOf = async (engine) => (await collect(engine.export())).join("");
 
 async function work(engine, ...jobs) {
   const worker = engine.workers.jobs({ owner: "w" }, jobs);
-  await worker["~rested"]();
+  await worker.untilIdle();
   await worker.stop();
 }
 

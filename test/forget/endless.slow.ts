@@ -46,7 +46,7 @@ async function start(site) {
   async function settle() {
     await engine.schedules.tick();
     const worker = engine.workers.jobs({ owner: "w" }, [loop, child, bill]);
-    await worker["~rested"]();
+    await worker.untilIdle();
     await worker.stop();
   }
   const seen = async () => {

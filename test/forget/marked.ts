@@ -32,7 +32,7 @@ export async function plant(engine, clock) {
   await jobs.enqueue(caller);
   await jobs.enqueue("picky", "any");
   const first = engine.workers.jobs(owner, [caller, endless, picky]);
-  await first["~rested"]();
+  await first.untilIdle();
   await first.stop();
 
   // The restatement of a mailbox has its pending reasons.
@@ -87,9 +87,9 @@ export async function plant(engine, clock) {
   await jobs.signal("job", "go", json);
   await jobs.signal("job", "spare", json);
   const worker = engine.workers.jobs(owner, [job]);
-  await worker["~rested"]();
+  await worker.untilIdle();
   await jobs.repair("job", "one", { outcome: "cancelled", reason: text });
-  await worker["~rested"]();
+  await worker.untilIdle();
   await worker.stop();
 
   await outbox.enqueue({ key: "task", target: { backend: "mail" }, payload: json });
@@ -164,7 +164,7 @@ export async function plant(engine, clock) {
     await runs.observe(data.dispatchId, { kind: "succeeded", output: json });
     await runs.cancel("pushed");
     const closer = engine.workers.runs(owner, executor);
-    await closer["~rested"]();
+    await closer.untilIdle();
     await closer.stop();
     break;
   }

@@ -122,7 +122,7 @@ describe.each(stores)("enqueuing on $name", (store) => {
     );
     await jobs.enqueue("report@1", 1, { id: "pinned" });
     const { worker, errors } = run([three, two]);
-    await worker["~rested"]();
+    await worker.untilIdle();
     expect([
       await items.get("number"),
       await items.get("string"),
@@ -160,7 +160,7 @@ describe.each(stores)("enqueuing on $name", (store) => {
     await engine.schedules.upsert(schedule("typo"));
     await engine.schedules.tick();
     await jobs.enqueue("report", "typo", { id: "a", dedupe: { key: "k" } });
-    await run([throwing, versionOf(2, z.number())]).worker["~rested"]();
+    await run([throwing, versionOf(2, z.number())]).worker.untilIdle();
 
     await jobs.enqueue("report", 1, { dedupe: { key: "k" } });
     await until("a", { output: 2 });

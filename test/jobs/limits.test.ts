@@ -109,7 +109,7 @@ describe.each(stores)("limits on $name", (store) => {
     const { handler, called, calls } = holding();
     const head = await engine.head();
     const { worker } = start(handler, { concurrency: 5 });
-    expect([await worker["~rested"](), await engine.head(), calls]).toEqual([undefined, head, []]);
+    expect([await worker.untilIdle(), await engine.head(), calls]).toEqual([undefined, head, []]);
     await limits.set({ group: "a", paused: false });
     await called(1);
     clock.advance(10_000);

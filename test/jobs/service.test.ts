@@ -69,7 +69,7 @@ describe.each(stores)("a limited service on $name", (store) => {
         const workers = hosts.map(
           (host) => run(job, { concurrency: 4, graceMs: 5000 }, host).worker,
         );
-        await Promise.all(workers.map((worker) => worker["~rested"]()));
+        await Promise.all(workers.map((worker) => worker.untilIdle()));
         await Promise.all(workers.map((worker) => worker.stop()));
         clock.advance(20_000);
       }

@@ -76,7 +76,7 @@ describe.each(stores)("on $name", (store) => {
     const definitions = definitionsOf(calls, { isDown: false });
     const work = async (own) => {
       const worker = engine.workers.jobs({ owner: "host:1" }, own);
-      await worker["~rested"]();
+      await worker.untilIdle();
       await worker.stop();
     };
     await work(definitions.map((job) => ({ ...job, version: 2 })));

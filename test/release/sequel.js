@@ -19,7 +19,7 @@ const order = defineJob({
 
 async function work(own) {
   const worker = own.workers.jobs({ owner: "host:1" }, [order]);
-  await worker["~rested"]();
+  await worker.untilIdle();
   await worker.stop();
 }
 

@@ -12,7 +12,7 @@ export function syncing(engine) {
         place: `line ${at + 1}`,
         value: structuredClone(value),
       }));
-      return carryOut({ engine, door: { local: engine } }, planOf(records), options);
+      return carryOut({ engine, backend: { local: engine } }, planOf(records), options);
     },
     async save() {
       const lines = [];

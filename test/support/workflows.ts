@@ -26,7 +26,7 @@ export async function workflowOn(store, options = {}) {
     /** Runs this function until nothing is due, and gives the job. */
     async deploy(run, ...others) {
       const { worker } = work.run([flowOf(run), ...others]);
-      await worker["~rested"]();
+      await worker.untilIdle();
       await worker.stop();
       return items.get("w");
     },

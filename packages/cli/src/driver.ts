@@ -1,6 +1,7 @@
 // The commands that stay running also deliver what schedules make.
 
 import type { ScopedEngine, Worker } from "@foldwork/engine";
+import { untilIdle } from "@foldwork/engine/catalogue";
 import { warn } from "./output.ts";
 import { messageOf } from "./text.ts";
 
@@ -13,6 +14,6 @@ export interface ReachFlags {
 export async function driveSchedules(engine: ScopedEngine, reach: ReachFlags): Promise<Worker> {
   const worker = engine.workers.schedules({ owner: "cli", ...reach });
   worker.errors.subscribe((error) => warn(messageOf(error)));
-  await Promise.race([worker["~rested"]?.(), new Promise((tell) => worker.errors.subscribe(tell))]);
+  await Promise.race([untilIdle(worker), new Promise((tell) => worker.errors.subscribe(tell))]);
   return worker;
 }

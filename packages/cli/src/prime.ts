@@ -8,12 +8,12 @@ import { standingOf } from "./standing.ts";
 import { counted, describeLease, shellWord, shorten } from "./text.ts";
 
 export async function prime(
-  { engine, door, out }: Session,
+  { engine, backend, out }: Session,
   command: Command,
   given: string,
 ): Promise<void> {
   const { name, role } =
-    "remote" in door ? await door.remote.caller() : { name: given, role: "work" as const };
+    "remote" in backend ? await backend.remote.caller() : { name: given, role: "work" as const };
   const owner = name ?? given;
   const { task, uses } = primerFor(role, shellWord(owner));
   const commands = uses.map(([name, rest]) => ({

@@ -22,16 +22,16 @@ import { messageOf, plain, shellWord } from "./text.ts";
 
 /** What a command can do both on a store and through a server. */
 export interface Reached
-  extends Pick<Client, "items" | "schedules" | "events" | "head" | "~call">,
+  extends Pick<Client, "items" | "schedules" | "events" | "head">,
     Omit<View, "items" | "schedules" | "events"> {
-  at(moment: Parameters<Engine["at"]>[0]): Promise<View & Pick<Past, "seq" | "~call">>;
+  at(moment: Parameters<Engine["at"]>[0]): Promise<View & Pick<Past, "seq">>;
 }
 
 export interface Session {
   /** In the scope that the flags name. */
   readonly engine: Reached;
   /** The same as what it is: an engine on a store, or a client of a server. */
-  readonly door: { readonly local: ScopedEngine } | { readonly remote: Client };
+  readonly backend: { readonly local: ScopedEngine } | { readonly remote: Client };
   /** It throws if `--db` is a server's URL. */
   readonly root: Engine;
   readonly out: Output;
@@ -77,7 +77,7 @@ export async function withEngine(
   try {
     const scoped = realm !== undefined || namespace !== undefined;
     const engine = scoped ? root.scope({ realm, namespace }) : root;
-    await work({ engine, door: { local: engine }, root, out, expose });
+    await work({ engine, backend: { local: engine }, root, out, expose });
     if (whenMissing === "create" && isNewFile && existsSync(address))
       process.stderr.write(`foldwork: made a new store at ${plain(resolve(address))}\n`);
   } catch (error) {
@@ -100,7 +100,7 @@ async function remoteSession(options: ClientOptions, out: Output): Promise<Sessi
   const remote = connect({ ...options, token, retryMs: 3000 });
   return {
     engine: { ...remote, at: async (moment) => remote.at(moment as Parameters<Client["at"]>[0]) },
-    door: { remote },
+    backend: { remote },
     out,
     get root(): never {
       throw new FoldworkError(
@@ -113,7 +113,7 @@ async function remoteSession(options: ClientOptions, out: Output): Promise<Sessi
 
 /** For what only works on the store itself. */
 export function localOf(session: Session): ScopedEngine {
-  return "local" in session.door ? session.door.local : session.root;
+  return "local" in session.backend ? session.backend.local : session.root;
 }
 
 /** The present, or the moment that `--at` names. */

@@ -8,18 +8,19 @@ import type {
   View,
   Worker,
 } from "@foldwork/engine";
-import { operations } from "@foldwork/engine/catalogue";
+import { descriptionOf, type OperationDescription } from "@foldwork/engine/catalogue";
+import type { CallByName } from "@foldwork/events";
 import {
   FoldworkError,
+  internals,
   propertiesOf,
   propertyOf,
   refuseUnknownKeys,
   toJson,
-  waitsUpToTimeout,
 } from "@foldwork/events";
 import { Observable } from "rxjs";
 import { type RemoteFeedOptions, readEvents } from "./feed.ts";
-import { type CallByName, type Modules, modulesOver } from "./modules.ts";
+import { type Modules, modulesOver } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";
 import type { Outgoing } from "./transport.ts";
 import { type ClientOptions, Transport } from "./transport.ts";
@@ -29,7 +30,7 @@ import { type RemoteHandler, RemoteWorker, type RemoteWorkerOptions } from "./wo
 export type { ClientOptions };
 
 /** An engine that is somewhere else. The owner, author and actor of all that it does are its token's name. */
-export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed" | "~call"> {
+export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed"> {
   /** The same client in another scope. */
   scope(scope: Partial<Scope>): Client;
   /** Who the server takes this client for. */
@@ -37,9 +38,7 @@ export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed" | 
   /** The log's last `seq`. */
   head(): Promise<number>;
   /** The queries as of a `seq`. */
-  at(moment: {
-    readonly seq: number;
-  }): View & Pick<ScopedEngine, "~call"> & { readonly seq: number };
+  at(moment: { readonly seq: number }): View & { readonly seq: number };
   /** Runs these operations, all or none, and gives their results. */
   transaction(
     operations: readonly { readonly name: string; readonly input?: unknown }[],
@@ -76,7 +75,7 @@ export function connect(options: ClientOptions): Client {
 
   return {
     ...modulesOver(call),
-    "~call": call,
+    ...{ [internals]: { call } },
     scope: (scope) => connect({ ...options, ...scope }),
     caller: () => caller().then(({ head, ...who }) => who),
     head: () => caller().then(({ head }) => head),
@@ -94,14 +93,20 @@ export function connect(options: ClientOptions): Client {
           yield event;
         }
       }
-      return { ...modulesOver(past), "~call": past, seq, events: events as View["events"] };
+      return Object.assign(modulesOver(past), {
+        [internals]: { call: past },
+        seq,
+        events: events as View["events"],
+      });
     },
     // The filter lets through only the types that it names, which the compiler cannot follow.
     events: ((reading: RemoteFeedOptions = {}) =>
       readEvents(transport, reading)) as Client["events"],
     feed: feed as Client["feed"],
     transaction: async (operations, own) =>
-      (await post(transport, "transaction", { operations }, own, true)) as readonly Json[],
+      (await post(transport, "transaction", { operations }, own, {
+        needsKey: true,
+      })) as readonly Json[],
     workers: {
       items: (own, handler) =>
         new RemoteWorker(
@@ -116,20 +121,18 @@ export function connect(options: ClientOptions): Client {
 
 function callOver(transport: Transport, at?: number): CallByName {
   return async (name, input, options) => {
-    const general = name.replace(/^(records|projections)\..+(?=\.\w+$)/, "$1.{name}");
-    const known = operations.find((one) => one.name === general);
-    // A renewal can be repeated, so it is spared the event that a request id costs.
-    const needsKey = known?.kind !== "query" && !name.endsWith(".renew");
-    const sent =
-      name === "items.import" ? { ...propertiesOf(input), onProgress: undefined } : input;
-    const result = await post(
-      transport,
-      `operations/${encodeURIComponent(name)}`,
-      sent,
-      options,
+    const known = descriptionOf(name);
+    // A command that can be repeated is spared the event that a request id costs.
+    const needsKey = known?.kind !== "query" && !known?.repeatable;
+    // A callback cannot be sent.
+    const hasCallback = known && typeof propertyOf(input, "onProgress") === "function";
+    const sent = hasCallback ? { ...propertiesOf(input), onProgress: undefined } : input;
+    const path = `operations/${encodeURIComponent(name)}`;
+    const result = await post(transport, path, sent, options, {
       needsKey,
       at,
-    );
+      waits: known?.waits,
+    });
     return result === null && known?.gives.optional ? undefined : result;
   };
 }
@@ -139,8 +142,11 @@ function post(
   path: string,
   input: unknown,
   options: CommandOptions | undefined,
-  needsKey: boolean,
-  at?: number,
+  {
+    needsKey,
+    at,
+    waits,
+  }: { needsKey: boolean; at?: number; waits?: OperationDescription["waits"] },
 ): Promise<unknown> {
   refuseUnknownKeys(
     options ?? {},
@@ -167,6 +173,6 @@ function post(
   };
   const slice = (leftMs: number): Promise<unknown> =>
     transport.json({ ...outgoing, waitMs: leftMs });
-  if (waitsUpToTimeout(path.replace("operations/", ""))) return resultWithin(timeoutMs, slice);
+  if (waits === "timeoutMs") return resultWithin(timeoutMs, slice);
   return waitMs > 0 ? claimWithin(waitMs, slice) : transport.json(outgoing);
 }

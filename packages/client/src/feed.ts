@@ -4,6 +4,7 @@ import type { LoggedEvent, Page } from "@foldwork/engine";
 import { childOf } from "@foldwork/engine/portable";
 import type { EventType } from "@foldwork/events";
 import { FoldworkError, lifter, parseFrozen, propertyOf, throwIfAborted } from "@foldwork/events";
+import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Transport } from "./transport.ts";
 import { beforeRetry } from "./transport.ts";
 
@@ -98,16 +99,16 @@ async function* messagesOf(
   life: AbortController,
 ): AsyncGenerator<LoggedEvent, void> {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; reader; ) {
+  const messages: EventSourceMessage[] = [];
+  const parser = createParser({ onEvent: (message) => messages.push(message) });
+  while (reader) {
     const timer = setTimeout(() => life.abort(new Error("the stream fell silent")), silenceMs);
     const { done, value } = await reader.read().finally(() => clearTimeout(timer));
     if (done) return;
-    const messages = (rest + value).split("\n\n");
-    rest = messages.pop() ?? "";
-    for (const message of messages) {
-      if (!message.includes("data: ")) continue;
-      const data: unknown = parseFrozen(message.slice(message.indexOf("data: ") + 6));
-      if (message.startsWith("id: ")) yield data as LoggedEvent;
+    parser.feed(value);
+    for (const message of messages.splice(0)) {
+      const data: unknown = parseFrozen(message.data);
+      if (message.event !== "failure") yield data as LoggedEvent;
       else {
         const { code, message: why, details } = propertyOf(data, "error") as FoldworkError;
         if (code !== "closed") throw new FoldworkError(code, why, details);

@@ -1,12 +1,16 @@
-// Makes the modules' methods from the catalogue's data, over any way of calling an operation by name.
+// Binds the modules' methods from the catalogue's data, over any way of calling an operation by name.
 
 import type { CommandOptions, ScopedEngine, Tx } from "@foldwork/engine";
+import type { OperationDescription } from "@foldwork/engine/catalogue";
 import { operations } from "@foldwork/engine/catalogue";
-import { enqueueingDefinitions, propertyOf, readArguments } from "@foldwork/events";
-
-export type CallByName = ScopedEngine["~call"];
-type Method = (...given: unknown[]) => Promise<unknown>;
-type Named = string | { readonly name: string; readonly version?: number };
+import {
+  bindModule,
+  bindModules,
+  type Named,
+  nameOf,
+  type OperationSource,
+} from "@foldwork/engine/portable";
+import type { CallByName } from "@foldwork/events";
 
 /** The engine's modules, without what needs code of yours beside the store. */
 export interface Modules
@@ -34,64 +38,25 @@ export interface Modules
     ((name: string, input: unknown, options?: CommandOptions) => Promise<unknown>);
 }
 
-const nameOf = (named: Named): string => (typeof named === "string" ? named : named.name);
-
 export function modulesOver(call: CallByName): Modules {
-  function methods(
-    module: string,
-    own = "",
-    bound: readonly unknown[] = [],
-  ): Record<string, Method> {
-    const direct = operations.filter(({ name }) => name.slice(0, name.lastIndexOf(".")) === module);
-    const entries = direct.map((operation): [string, Method] => [
-      operation.name.slice(module.length + 1),
-      async (...given) => {
-        const fields = operation.fields.map(({ name }) => name);
-        const { input, options } = readArguments(operation, fields, [...bound, ...given]);
-        return call(
-          operation.name.replace("{name}", () => own),
-          input,
-          options,
-        );
-      },
-    ]);
-    return Object.fromEntries(entries);
-  }
-
-  const plain = ["items", "limits", "edges", "mailboxes", "runs", "telemetry", "consumers"];
-  const [jobs, schedules] = [methods("jobs"), methods("schedules")];
-  const byName = {
-    enqueue: async (...given: unknown[]) => jobs.enqueue?.(...given),
-    enqueueMany: async (...given: unknown[]) => jobs.enqueueMany?.(...given),
+  const source: OperationSource<OperationDescription> = {
+    operationsOf(module, own) {
+      const prefix = own === undefined ? module : `${module}.{name}`;
+      const direct = operations.filter(
+        ({ name }) => name.slice(0, name.lastIndexOf(".")) === prefix,
+      );
+      if (own === undefined) return direct;
+      return direct.map((one) => ({ ...one, name: one.name.replace("{name}", () => nameOf(own)) }));
+    },
+    fieldsOf: ({ fields }) => fields.map(({ name }) => name),
+    call: ({ name }, input, options) => call(name, input, options),
   };
-  const all: object = {
-    ...Object.fromEntries(plain.map((module) => [module, methods(module)])),
-    outbox: {
-      ...methods("outbox"),
-      settled: async (keys: unknown, { signal, ...rest }: { signal?: AbortSignal } = {}) =>
-        void (await call("outbox.settled", { ...rest, keys }, { signal })),
-    },
-    attention: { ...methods("attention"), act: (id: string) => methods("attention.act", "", [id]) },
-    jobs: {
-      ...jobs,
-      ...enqueueingDefinitions(byName),
-      result: async (job: Named, id: string, { signal, ...rest }: { signal?: AbortSignal } = {}) =>
-        propertyOf(
-          await call("jobs.result", { ...rest, job: nameOf(job), id }, { signal }),
-          "output",
-        ),
-    },
-    schedules: {
-      ...schedules,
-      preview: (given: unknown, options?: object) =>
-        schedules.preview?.({ ...options, [typeof given === "string" ? "id" : "trigger"]: given }),
-    },
-    records: (family: Named) => methods("records.{name}", nameOf(family)),
-    projection: (projection: Named) => methods("projections.{name}", nameOf(projection)),
+  const all: object = Object.assign(bindModules(source), {
+    telemetry: bindModule(source, "telemetry"),
+    consumers: bindModule(source, "consumers"),
     execute: (command: Named, input: unknown, options?: object) =>
       call(`commands.${nameOf(command)}`, input, options),
-    request: methods("requests").get,
-  };
-  // A type test holds the engine's interfaces equal to the same catalogue.
+  });
+  // The catalogue also has the operations that need an engine, which `bindModules` does not promise.
   return all as Modules;
 }

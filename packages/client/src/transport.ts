@@ -2,11 +2,12 @@
 
 import {
   backOff,
-  childOf,
   type ErrorSource,
+  retry,
   sleep,
   Tracing,
   unlessAborted,
+  withTimeout,
 } from "@foldwork/engine/portable";
 import {
   causesOf,
@@ -53,6 +54,7 @@ export interface Outgoing {
 
 /** A request with no answer after so long is given up, and made again. */
 const silenceMs = 60_000;
+const noAnswer = new Error("it did not answer");
 /** `isOurs` says that Foldwork gave the answer, and not a proxy. */
 function isTransient(status: number, isOurs: boolean, hasDetails: boolean): boolean {
   // Foldwork's own 408 has details if it was the call that ran out of time, and not its body.
@@ -115,43 +117,35 @@ export class Transport {
     return this.#json(outgoing) as Promise<Answer>;
   }
 
-  async #json(outgoing: Outgoing): Promise<unknown> {
+  #json(outgoing: Outgoing): Promise<unknown> {
     const { signal, retryMs = this.options.retryMs ?? 30_000 } = outgoing;
+    let [began, waitMs] = [0, 0];
     let failingSince: number | undefined;
-    for (let failures = 1; ; failures++) {
-      const life = childOf(signal);
-      const began = performance.now();
-      const waitMs = Math.min(outgoing.waitMs ?? 0, this.#slices.ms);
+    const attempt = (): Promise<unknown> => {
+      began = performance.now();
+      waitMs = Math.min(outgoing.waitMs ?? 0, this.#slices.ms);
       const query = { ...outgoing.query, maxWaitMs: waitMs || undefined };
-      let failure: FoldworkError;
-      const timer = setTimeout(
-        () => life.abort(new Error("it did not answer")),
-        silenceMs + waitMs,
-      );
-      try {
-        const text = this.open({ ...outgoing, query, signal: life.signal }).then((one) =>
-          one.text(),
-        );
+      const timeout = { ms: silenceMs + waitMs, reason: noAnswer, signals: [signal] };
+      return withTimeout(timeout, async (life) => {
+        const text = this.open({ ...outgoing, query, signal: life }).then((one) => one.text());
         // An aborted `fetch` does not always settle.
-        return parseFrozen(await unlessAborted(text, life.signal));
-      } catch (cause) {
-        throwIfAborted(signal);
-        failure = this.asOurs(cause);
-        if (!failure.details.transient) throw failure;
-        const now = performance.now();
-        if (!this.#slices.wasCut(waitMs, now - began)) {
-          failingSince ??= now;
-          if (now - failingSince + Number(failure.details.retryAfterMs ?? 0) >= retryMs) {
-            outages.set(failure, this.#base.href);
-            throw failure;
-          }
+        return parseFrozen(await unlessAborted(text, life));
+      });
+    };
+    return retry(attempt, (cause, failures) => {
+      throwIfAborted(signal);
+      const failure = this.asOurs(cause);
+      if (!failure.details.transient) throw failure;
+      const now = performance.now();
+      if (!this.#slices.wasCut(waitMs, now - began)) {
+        failingSince ??= now;
+        if (now - failingSince + Number(failure.details.retryAfterMs ?? 0) >= retryMs) {
+          outages.set(failure, this.#base.href);
+          throw failure;
         }
-      } finally {
-        clearTimeout(timer);
-        life.abort(null);
       }
-      await beforeRetry(failure, failures, signal);
-    }
+      return beforeRetry(failure, failures, signal);
+    });
   }
 
   /** Whether a handler only passed on an outage of this server. Another server's is the handler's own failure. */

@@ -1,4 +1,6 @@
 // A long wait is made of short requests, since a proxy cuts off one that is silent for long.
+
+import { retry } from "@foldwork/engine/portable";
 import { FoldworkError, hasCode } from "@foldwork/events";
 
 /** Short enough for the idle timeouts of most proxies. */
@@ -37,15 +39,15 @@ export async function resultWithin(
   ask: (leftMs: number) => Promise<unknown>,
 ): Promise<unknown> {
   const deadline = performance.now() + timeoutMs;
-  for (let leftMs = timeoutMs; ; ) {
-    try {
-      return await ask(leftMs);
-    } catch (error) {
+  let leftMs = timeoutMs;
+  return retry(
+    () => ask(leftMs),
+    (error) => {
       if (!hasCode(error, "aborted") || error.details.timeoutMs === undefined) throw error;
       leftMs = Math.floor(deadline - performance.now());
-      if (leftMs > 0) continue;
+      if (leftMs > 0) return;
       const message = error.message.replace(/after \d+ ms/, `after ${timeoutMs} ms`);
       throw new FoldworkError("aborted", message, { ...error.details, timeoutMs });
-    }
-  }
+    },
+  );
 }

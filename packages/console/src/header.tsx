@@ -1,4 +1,5 @@
 import type { Scope } from "@foldwork/engine";
+import { callerOf } from "@foldwork/engine/catalogue";
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { type Address, hrefOf, opened } from "./address.ts";
@@ -59,7 +60,7 @@ function Scopes({ address }: Pick<Props, "address">): JSX.Element {
   const load = (): void => {
     const within = async (reach: object): Promise<readonly Scope[]> =>
       (
-        (await serverOf(address).client["~call"]("scopes.list", reach)) as { rows: Scope[] }
+        (await callerOf(serverOf(address).client)("scopes.list", reach)) as { rows: Scope[] }
       ).rows.filter(({ realm }: Scope) => !realm.startsWith("foldwork."));
     // A caller is not told how far it may look, except by a refusal.
     within({ allRealms: true })

@@ -3,6 +3,7 @@ export * from "./kernel/define.ts";
 export * from "./kernel/envelope.ts";
 export * from "./kernel/errors.ts";
 export * as field from "./kernel/fields.ts";
+export * from "./kernel/internals.ts";
 export * from "./kernel/job-types.ts";
 export * from "./kernel/json.ts";
 export * from "./kernel/leases.ts";

@@ -1,5 +1,7 @@
 // The log over HTTP: as server-sent events, or a page at a time.
+
 import { FoldworkError, type LoggedEvent, type ScopedEngine } from "@foldwork/engine";
+import { internalsOf } from "@foldwork/engine/catalogue";
 import { cloudEvent } from "./cloudevents.ts";
 import { type Parameters, refuse, wholeNumber } from "./parameters.ts";
 
@@ -62,16 +64,20 @@ export async function readingOf(
   const check = engine.events({ ...filter, after: Math.max(given, head) });
   await check.next();
   await check.return();
-  if (given > 0 && given < head) await engine["~requireNoGaps"]({ ...filter, after: given });
+  if (given > 0 && given < head)
+    await internalsOf(engine).requireNoGaps({ ...filter, after: given });
   const end = Math.min(head, through);
   const after =
     last === undefined
       ? given
-      : Math.max(given, await engine["~cursorOfLast"](matching, { count: last, through: end }));
+      : Math.max(
+          given,
+          await internalsOf(engine).cursorOfLast(matching, { count: last, through: end }),
+        );
   if (last !== undefined) through = end;
   return {
     head: end,
-    hashAt: (seq) => engine["~hashAt"](seq),
+    hashAt: (seq) => internalsOf(engine).hashAt(seq),
     async *events(more) {
       for await (const event of engine.events({ ...filter, after, ...more })) {
         if (event.seq > through) return;

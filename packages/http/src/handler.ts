@@ -1,6 +1,11 @@
 import type { Command, Job } from "@foldwork/engine";
 import { type Engine, FoldworkError } from "@foldwork/engine";
-import { hasProperty, type OperationDescription, operations } from "@foldwork/engine/catalogue";
+import {
+  hasProperty,
+  internalsOf,
+  type OperationDescription,
+  operations,
+} from "@foldwork/engine/catalogue";
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
@@ -180,7 +185,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
             return life;
           },
         };
-        return await engine["~traced"](request.headers, () => answer(visit));
+        return await internalsOf(engine).traced(request.headers, () => answer(visit));
       } catch (error) {
         return refusal(failed(error, caller));
       } finally {

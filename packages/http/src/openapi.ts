@@ -1,7 +1,7 @@
 // The OpenAPI 3.1 document of the operations, the transaction and the feed.
 
 import type { Engine } from "@foldwork/engine";
-import { waitsUpToTimeout } from "@foldwork/engine/catalogue";
+import { internalsOf } from "@foldwork/engine/catalogue";
 import manifest from "../../../package.json" with { type: "json" };
 import { statuses } from "./errors.ts";
 import type { Exposed } from "./visit.ts";
@@ -137,15 +137,13 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
   const ofCommands = ["key", "expectedHead", "meta"];
 
   const paths: Record<string, object> = {};
-  for (const { name, kind, right, summary, input, output } of engine["~schemas"](exposed)) {
-    const waits =
-      waitsUpToTimeout(name) || "waitMs" in ((input as { properties?: object }).properties ?? {})
-        ? ["maxWaitMs"]
-        : [];
+  for (const { name, kind, right, summary, waits, input, output } of internalsOf(engine).schemas(
+    exposed,
+  )) {
     const post = route(
       name,
       summary,
-      [...(kind === "query" ? ["at"] : ofCommands), ...waits],
+      [...(kind === "query" ? ["at"] : ofCommands), ...(waits ? ["maxWaitMs"] : [])],
       input,
       output,
     );

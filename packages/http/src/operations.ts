@@ -3,10 +3,11 @@
 import type { View } from "@foldwork/engine";
 import { type CommandOptions, type Engine, FoldworkError } from "@foldwork/engine";
 import {
+  callerOf,
+  descriptionOf,
+  internalsOf,
   type OperationDescription,
-  operations,
   propertyOf,
-  waitsUpToTimeout,
 } from "@foldwork/engine/catalogue";
 import { grantEnded } from "./access.ts";
 import { Bodies } from "./bodies.ts";
@@ -20,9 +21,8 @@ const mostOperations = 1000;
 
 /** The query that `GET /operations/NAME` names. */
 export function queryNamed(name: string): OperationDescription {
-  const general = name.replace(/^(records|projections)\..+(?=\.\w+$)/, "$1.{name}");
-  const operation = operations.find((one) => one.kind === "query" && one.name === general);
-  if (operation) return { ...operation, name };
+  const operation = descriptionOf(name);
+  if (operation?.kind === "query") return { ...operation, name };
   throw new FoldworkError("not_found", `there is no query ${JSON.stringify(name.slice(0, 100))}`);
 }
 
@@ -88,7 +88,8 @@ export class Operations {
       caller.tenant,
       Math.min(operations.length, mostOperations),
     );
-    return scoped["~as"](caller.identity, this.#exposed)
+    return internalsOf(scoped)
+      .as(caller.identity, this.#exposed)
       .transaction(operations, options)
       .finally(giveBack);
   }
@@ -133,21 +134,22 @@ export class Operations {
   ): Promise<unknown> {
     const { caller, context } = visit;
     const scoped = caller.reaching(this.#engine, visit.scoped, input);
-    const door = scoped["~as"](caller.identity, this.#exposed);
+    const outside = internalsOf(scoped).as(caller.identity, this.#exposed);
     if (at !== undefined) {
-      const admitted = door.admitPast(name, input);
+      const admitted = await outside.inputForPast(name, input);
       return this.#pasts.use(scoped, at, context.req.raw.signal, (past) =>
-        past["~call"](name, admitted),
+        callerOf(past)(name, admitted),
       );
     }
-    if (!waitsUpToTimeout(name) && !propertyOf(input, "waitMs"))
-      return door.call(name, input, options);
+    const waits = descriptionOf(name)?.waits;
+    if (waits === undefined || (waits === "waitMs" && !propertyOf(input, waits)))
+      return outside.call(name, input, options);
 
     const life = visit.hold();
     // What is valid of a waiting call's body is small.
     const leaving = setTimeout(() => onWait?.(), 100);
     try {
-      return await door.call(name, input, { ...options, signal: life.signal }, maxWaitMs);
+      return await outside.call(name, input, { ...options, signal: life.signal }, maxWaitMs);
     } catch (error) {
       throw life.signal.reason === grantEnded ? unauthorized : error;
     } finally {

@@ -1,10 +1,9 @@
-import type { Engine, ScopedEngine } from "@foldwork/engine";
+import type { ScopedEngine } from "@foldwork/engine";
 import type { Context } from "hono";
 import type { Caller } from "./access.ts";
 import type { Parameters } from "./parameters.ts";
 
-/** What of your own is offered to callers: commands, jobs and projections. */
-export type Exposed = NonNullable<globalThis.Parameters<Engine["~schemas"]>[0]>;
+export type { Exposed } from "@foldwork/engine/catalogue";
 
 /** One request, from a caller who has been let in. */
 export interface Visit {

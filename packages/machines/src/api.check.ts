@@ -51,7 +51,7 @@ export type Checked = [
   None<In<"edges">>,
   // `act` gives a handle, whose methods are the next line's.
   None<Exclude<In<"attention">, "act">>,
-  None<Differing<BindingHandle, Catalogue["act"]>>,
+  None<Differing<BindingHandle, Catalogue["attention.act"]>>,
   None<In<"mailboxes">>,
   None<In<"outbox">>,
   // `preview` takes an id or a trigger in one place, so api.ts has it by hand.

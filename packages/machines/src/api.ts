@@ -1,18 +1,12 @@
 import type { EventsOf, EventType } from "@foldwork/events";
 import type { Key, Projection, ProjectionReader, RecordedRequest } from "@foldwork/projections";
-import { modules, recordOperations } from "./catalogue.ts";
-import { type Call, methodsOf } from "./kernel/methods.ts";
-import type { Operation } from "./kernel/operation.ts";
-import type { BindingHandle } from "./modules/attention/act.ts";
 import type { Attention, AttentionQueries } from "./modules/attention/api.ts";
 import type { EdgeQueries, Edges } from "./modules/edges/api.ts";
 import type { ItemQueries, Items } from "./modules/items/api.ts";
-import type { JobQueries, Jobs, NamedJobs } from "./modules/jobs/api.ts";
-import { withDefinitions } from "./modules/jobs/api.ts";
+import type { JobQueries, Jobs } from "./modules/jobs/api.ts";
 import type { LimitQueries, Limits } from "./modules/limits/api.ts";
 import type { Mailboxes, MailboxQueries } from "./modules/mailboxes/api.ts";
 import type { Outbox, OutboxQueries } from "./modules/outbox/api.ts";
-import { projectionOperations } from "./modules/projections/queries.ts";
 import type { RecordQueries, Records } from "./modules/records/api.ts";
 import type { RecordFamily } from "./modules/records/define.ts";
 import type { RunQueries, Runs } from "./modules/runs/api.ts";
@@ -63,59 +57,4 @@ export interface Modules extends View {
   records<Input, Data, Indexes>(
     family: RecordFamily<Input, Data, Indexes>,
   ): Records<Input, Data, Indexes>;
-}
-
-export function createModules(call: Call, events: View["events"]): Modules {
-  const all = methodsBy(call, events);
-  const act = (id: string): BindingHandle => methodsOf(modules.act, call, { bound: [id] });
-  return { ...all, attention: { ...all.attention, act } };
-}
-
-export function createView(call: Call, events: View["events"]): View {
-  return methodsBy(call, events, "query");
-}
-
-/** A view is made for every command of a user's, so each module's methods wait until they are used. */
-function methodsBy(call: Call, events: View["events"], only?: "query"): Modules {
-  const of = <Api>(operations: Record<string, Operation>): Api =>
-    methodsOf(operations, call, { only });
-  return {
-    get items() {
-      return of<Items>(modules.items);
-    },
-    get jobs() {
-      const named = of<NamedJobs>(modules.jobs);
-      return only ? (named as Jobs) : withDefinitions(named);
-    },
-    get limits() {
-      return of<Limits>(modules.limits);
-    },
-    get edges() {
-      return of<Edges>(modules.edges);
-    },
-    get attention() {
-      return of<Attention>(modules.attention);
-    },
-    get mailboxes() {
-      return of<Mailboxes>(modules.mailboxes);
-    },
-    get outbox() {
-      return of<Outbox>(modules.outbox);
-    },
-    get schedules(): Schedules {
-      const methods = of<
-        Omit<Schedules, "preview"> & { preview(input: object): Promise<string[]> }
-      >(modules.schedules);
-      const preview: Schedules["preview"] = (given, options) =>
-        methods.preview({ ...options, [typeof given === "string" ? "id" : "trigger"]: given });
-      return { ...methods, preview };
-    },
-    get runs() {
-      return of<Runs>(modules.runs);
-    },
-    events,
-    records: (family) => of(recordOperations(family)),
-    projection: (projection) => of(projectionOperations(projection)),
-    request: (id) => of<{ get: View["request"] }>(modules.requests).get(id),
-  };
 }

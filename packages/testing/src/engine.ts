@@ -1,4 +1,5 @@
 import type { Engine, EngineOptions, Job } from "@foldwork/engine";
+import { untilIdle } from "@foldwork/engine/catalogue";
 import { openForTest } from "@foldwork/engine/tool";
 import { validateNow } from "@foldwork/events";
 import { sqlite } from "@foldwork/store-sqlite";
@@ -63,7 +64,7 @@ async function runJobs(
       { owner: "test", concurrency: 1000, skills, graceMs, ...reach },
       jobs,
     );
-    const jobDue = await worker["~rested"]?.();
+    const jobDue = await untilIdle(worker);
     await worker.stop();
     // An occurrence may have waited for the job of the one before it.
     if (await deliverDue()) continue;

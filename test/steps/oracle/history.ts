@@ -95,7 +95,7 @@ export async function runHistory(
       host ??= await boot();
       const options = { owner: "host:w", concurrency: 20, leaseMs: 1, graceMs: 0 };
       const worker = host.engine.scope({ namespace }).workers.jobs(options, host.definitions);
-      const due = await Promise.race([worker["~rested"](), host.died.opened]);
+      const due = await Promise.race([worker.untilIdle(), host.died.opened]);
       await worker.stop();
       if (!host.isDead) return due && Date.parse(due);
       await host.engine.close();

@@ -12,10 +12,12 @@ export const byOwner: Special = {
     command.option("--owner <owner>", "its holder, in place of --token");
   },
   async prepare(call) {
-    const { command, input, door } = call;
+    const { command, input, backend } = call;
     if (input.token !== undefined || input.force) return;
     const owner: string | undefined =
-      "remote" in door ? ((await door.remote.caller()).name ?? undefined) : command.opts().owner;
+      "remote" in backend
+        ? ((await backend.remote.caller()).name ?? undefined)
+        : command.opts().owner;
     if (owner !== undefined) input.token = await tokenOf(call, String(input.id), owner);
     else if (command.name() !== "release") command.error("give --token or --owner");
   },

@@ -1,7 +1,7 @@
 // Calls the operation behind a derived subcommand, and prints what it gives.
 
-import type { Page, Past, View } from "@foldwork/engine";
-import { type OperationDescription, propertyOf } from "@foldwork/engine/catalogue";
+import type { Page, View } from "@foldwork/engine";
+import { callerOf, type OperationDescription, propertyOf } from "@foldwork/engine/catalogue";
 import type { Command } from "commander";
 import { everyRow } from "../arguments.ts";
 import type { Columns, Output } from "../output.ts";
@@ -43,9 +43,9 @@ export interface Invocation {
   readonly command: Command;
   readonly input: Record<string, unknown>;
   /** The present, or the moment that `--at` names. */
-  readonly view: View & Pick<Past, "~call">;
+  readonly view: View;
   readonly out: Output;
-  readonly door: Session["door"];
+  readonly backend: Session["backend"];
 }
 
 export function run(
@@ -61,10 +61,16 @@ export function run(
   const { at, limit, actor, requestId } = command.opts();
   const options = kind === "command" && onLog ? { actor, requestId } : undefined;
 
-  async function work({ engine, door, out }: Session): Promise<unknown> {
-    const call: Invocation = { command, input, out, door, view: at ? await engine.at(at) : engine };
+  async function work({ engine, backend, out }: Session): Promise<unknown> {
+    const call: Invocation = {
+      command,
+      input,
+      out,
+      backend,
+      view: at ? await engine.at(at) : engine,
+    };
     const ask = (page?: object): Promise<unknown> =>
-      call.view["~call"](
+      callerOf(call.view)(
         operation.name.replace("{name}", () => String(own)),
         { ...input, ...page },
         options,
@@ -83,8 +89,10 @@ export function run(
     if (result === undefined && kind === "query") {
       return existing(result, printer?.noun ?? "row", String(input[operation.args.at(-1) ?? ""]));
     }
-    const isClaim = operation.name.includes(".claim");
-    if (isClaim && (result === undefined || (Array.isArray(result) && result.length === 0))) {
+    if (
+      operation.claims &&
+      (result === undefined || (Array.isArray(result) && result.length === 0))
+    ) {
       process.exitCode = 3;
       return out.say(special.none ?? "Nothing is ready.");
     }

@@ -3,6 +3,7 @@
 import { once } from "node:events";
 import { modulesOver } from "@foldwork/client/parts";
 import { FoldworkError, type Role, type ScopedEngine } from "@foldwork/engine";
+import { descriptionOf, internalsOf } from "@foldwork/engine/catalogue";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";
@@ -18,14 +19,16 @@ export interface McpFlags {
   readonly lease: number;
 }
 
-export async function serveAgent({ door, expose }: Session, flags: McpFlags): Promise<void> {
+export async function serveAgent({ backend, expose }: Session, flags: McpFlags): Promise<void> {
   const { lease: leaseMs } = flags;
   // No tool forces anything, so with the store at hand an agent gets them all.
   const caller =
-    "local" in door ? { name: flags.owner, role: "admin" as const } : await door.remote.caller();
+    "local" in backend
+      ? { name: flags.owner, role: "admin" as const }
+      : await backend.remote.caller();
   const name = caller.name ?? "reader";
   const role = caller.role === "admin" ? (flags.role ?? "admin") : caller.role;
-  const api = "local" in door ? onStore(door.local, name, expose) : door.remote;
+  const api = "local" in backend ? onStore(backend.local, name, expose) : backend.remote;
 
   /** By item, the token of each lease that this process took. */
   const taken = new Map<string, number>();
@@ -61,10 +64,10 @@ export async function serveAgent({ door, expose }: Session, flags: McpFlags): Pr
 
 /** What changes another's work is asked for as a worker, who may change only its own. */
 function onStore(engine: ScopedEngine, name: string, expose: Session["expose"]): Agent["api"] {
-  const admin = engine["~as"]({ name, role: "admin" });
-  const worker = engine["~as"]({ name, role: "work" }, expose);
-  const ownWorkOnly = ["items.update", "edges.unlink"];
-  return modulesOver((operation, ...rest) =>
-    (ownWorkOnly.includes(operation) ? worker : admin).call(operation, ...rest),
-  );
+  const admin = internalsOf(engine).as({ name, role: "admin" });
+  const worker = internalsOf(engine).as({ name, role: "work" }, expose);
+  return modulesOver((operation, ...rest) => {
+    const { creatorMay, removesEdge } = descriptionOf(operation) ?? {};
+    return (creatorMay || removesEdge ? worker : admin).call(operation, ...rest);
+  });
 }

@@ -40,7 +40,7 @@ const aborted = async (signal: AbortSignal): Promise<unknown> =>
 
 /** The grace time and the timeout are kept here, so that a program has gone before its lease ends. */
 export async function work(
-  { door, out }: Session,
+  { backend, out }: Session,
   words: readonly string[],
   flags: WorkFlags,
 ): Promise<void> {
@@ -59,7 +59,7 @@ export async function work(
       "--timeout must be above 0, and it and --grace at most 24 days",
     );
   const options = { ...rest, labels, skills, leaseMs };
-  const engine = "local" in door ? door.local : door.remote;
+  const engine = "local" in backend ? backend.local : backend.remote;
   const programs = new Set<Promise<unknown>>();
   const [broken, halted] = [new AbortController(), new AbortController()];
   setMaxListeners(0, halted.signal);
@@ -142,15 +142,17 @@ export async function work(
 
   const { allNamespaces, allRealms } = flags;
   const driver =
-    "local" in door ? await driveSchedules(door.local, { allNamespaces, allRealms }) : undefined;
+    "local" in backend
+      ? await driveSchedules(backend.local, { allNamespaces, allRealms })
+      : undefined;
   const worker =
-    "local" in door
-      ? door.local.workers.items(options, (item, { signal, settle }) =>
+    "local" in backend
+      ? backend.local.workers.items(options, (item, { signal, settle }) =>
           handle(item, signal, (output) =>
             settle((tx) => tx.items.finish(item.id, { token: item.lease.token, output })),
           ),
         )
-      : door.remote.workers.items(options, (item, { signal, finish }) =>
+      : backend.remote.workers.items(options, (item, { signal, finish }) =>
           handle(item, signal, finish),
         );
   worker.errors.subscribe((error) => {
@@ -163,7 +165,7 @@ export async function work(
   });
 
   const reasons = [aborted(interrupted), aborted(broken.signal)];
-  await Promise.race([...reasons, ...(untilIdle ? [worker["~rested"]?.()] : [])]);
+  await Promise.race([...reasons, ...(untilIdle ? [workerIdle(worker)] : [])]);
   const stopped = worker.stop({ graceMs: longestMs });
   const halting = setTimeout(
     () => halted.abort(),

@@ -13,13 +13,10 @@ import {
   quote,
   withRetry,
 } from "@foldwork/events";
-import type { Command, Declaration } from "@foldwork/machines";
+import type { Command, CommandContext, Declaration } from "@foldwork/machines";
 import { atEntry, descendants } from "@foldwork/machines";
 import type { Item, Rows } from "@foldwork/projections";
 import { attempts, bindings, isLive, items, runs as runRows } from "@foldwork/projections";
-import { decodeForFold } from "../log/codec.ts";
-import { readEach } from "../log/read.ts";
-import type { WriteScope } from "../write/write-scope.ts";
 import { requireCheckable } from "./bounds.ts";
 import type { Caller } from "./rights.ts";
 
@@ -55,51 +52,51 @@ export class Exposure {
   }
 
   /** Before the lock: refuses a claim or an enqueue of what is not exposed, and applies a job's definition. */
-  async admit(name: string, input: Input): Promise<Input> {
-    if (name === "jobs.enqueue" || name === "jobs.enqueueMany") return this.#enqueued(input);
-    if (name.startsWith("records.")) requireCheckable(input, name);
+  async admit({ name, kind, exposure }: Declaration, input: Input): Promise<Input> {
+    if (kind === "query" || !exposure) return input;
+    if (exposure === "newJobs") return this.#enqueued(input);
+    if (exposure === "usersSchema") requireCheckable(input, name);
     if (this.#role === "admin") return input;
     const { outbox = [], handlers = [], runs = [] } = this.#exposed;
-    if (name.startsWith("outbox.enqueue")) {
-      requireCheckable(input, name);
-      chosen([propertyOf(input.target, "backend")], outbox, "backend", "outbox");
+    switch (exposure) {
+      case "newTask":
+        requireCheckable(input, name);
+        chosen([propertyOf(input.target, "backend")], outbox, "backend", "outbox");
+        return input;
+      case "jobNames":
+        for (const job of [input.jobs].flat()) this.#versions(job, 1);
+        return input;
+      case "backend": {
+        const { backend = outbox.length === 1 ? outbox[0] : undefined } = input;
+        return { ...input, backend: chosen([backend], outbox, "backend", "outbox")[0] };
+      }
+      case "runNames":
+        return { ...input, names: chosen([input.names ?? runs].flat(), runs, "run", "runs") };
+      case "handlers": {
+        const wanted = [input.handlers ?? handlers].flat();
+        return { ...input, handlers: chosen(wanted, handlers, "handler", "handlers") };
+      }
+      default:
+        return input;
     }
-    if (name === "runs.claimNext")
-      return { ...input, names: chosen([input.names ?? runs].flat(), runs, "run", "runs") };
-    if (name === "jobs.claim") for (const kind of [input.jobs].flat()) this.#versions(kind, 1);
-    if (name === "outbox.claim") {
-      const { backend = outbox.length === 1 ? outbox[0] : undefined } = input;
-      return { ...input, backend: chosen([backend], outbox, "backend", "outbox")[0] };
-    }
-    if (name !== "schedules.claim") return input;
-    return {
-      ...input,
-      handlers: chosen([input.handlers ?? handlers].flat(), handlers, "handler", "handlers"),
-    };
   }
 
   /** Under the lock: runs a command, unless it changes a job that is not exposed. */
   async guard<T>(
-    writeScope: WriteScope,
-    rows: Rows,
-    { name, args }: Declaration,
+    { rows, events }: CommandContext,
+    { subject }: Declaration,
     input: Input,
     run: () => Awaitable<T>,
   ): Promise<T> {
     if (this.#role !== "work") return run();
-    if (/^(items|jobs)\./.test(name) && args?.[0] === "id") await this.#requireOpen(rows, input.id);
-    if (name.startsWith("runs.") && args) await this.#requireOpenRun(rows, input);
-    if (name.startsWith("attention.act.")) await this.#requireOwnBinding(rows, input);
-    const after = writeScope.head;
+    if (subject === "item") await this.#requireOpen(rows, input.id);
+    if (subject === "run") await this.#requireOpenRun(rows, input);
+    if (subject === "binding") await this.#requireOwnBinding(rows, input);
+    const after = rows.source.head;
     const result = await run();
     // The events show each changed edge, whichever command or field changed it.
-    for await (const stored of readEach(writeScope.batch, {
-      ...rows.scope,
-      types: [EdgeLinked.type, EdgeUnlinked.type],
-      after,
-      through: writeScope.head,
-    })) {
-      const event = decodeForFold(stored);
+    const types = [EdgeLinked.type, EdgeUnlinked.type];
+    for await (const event of events({ types, after, through: rows.source.head })) {
       if (!EdgeLinked.is(event) && !EdgeUnlinked.is(event)) continue;
       await this.#requireOpen(rows, event.data.to);
       // What holds an item up holds its descendants up too.

@@ -11,14 +11,17 @@ import {
   sameJson,
   tokenScope,
 } from "@foldwork/events";
-import type { CommandOperation, Declaration, OperationRight } from "@foldwork/machines";
+import type {
+  CommandContext,
+  CommandOperation,
+  Declaration,
+  OperationRight,
+} from "@foldwork/machines";
 import { bindingOf, first } from "@foldwork/machines";
 import { items, type Rows, tokens } from "@foldwork/projections";
-import type { WriteScope } from "../write/write-scope.ts";
 import { hasRight } from "./roles.ts";
 
-// What a caller with a name and a role may do. It is the same for every operation, so a new one
-// cannot be forgotten.
+// The checks of `authorize` that go by the caller's name and role.
 
 /** Who calls from outside. One without a name may only read. */
 export interface Caller {
@@ -50,8 +53,10 @@ export function requireRight(
   if (option && role !== "admin") refuse(`${operation.name} with ${option}`);
 }
 
-/** The input with the caller's name wherever it would say who acts. */
-export function withCaller({ name }: Caller, operation: Declaration, input: Input): Input {
+/** The input with the caller's name wherever it would say who acts, or whose request is meant. */
+export function withCaller(caller: Caller, operation: Declaration, input: Input): Input {
+  const { name } = caller;
+  if (operation.subject === "request") return { ...input, id: ownRequestId(caller, input.id) };
   if (operation.kind === "query") return input;
   const fields = propertyOf(operation.input, "shape");
   if (hasProperty(fields, "owner")) return { ...input, owner: name };
@@ -70,21 +75,16 @@ export function ownRequestId({ name = "" }: Caller, id: unknown): string {
 
 /** Any reader can see a lease's token, so it counts only together with the name on its claim. */
 export async function requireHolder(
-  writeScope: WriteScope,
-  rows: Rows,
+  { rows, events }: CommandContext,
   { name, role }: Caller,
-  { name: command, right }: Declaration,
+  { right, binding, creatorMay, removesEdge }: Declaration,
   input: Input,
 ): Promise<void> {
   const { id, token } = input;
   if (Number.isSafeInteger(token) && Number(token) > 0) {
-    const [claim] = await writeScope.batch.events({
-      ...rows.scope,
-      after: Number(token) - 1,
-      through: Math.min(Number(token), writeScope.head),
-      limit: 1,
-    });
-    const owner: unknown = claim?.type.endsWith(".claimed") ? JSON.parse(claim.data).owner : name;
+    const through = Math.min(Number(token), rows.source.head);
+    const claim = await first(events({ after: Number(token) - 1, through }));
+    const owner = claim?.type.endsWith(".claimed") ? propertyOf(claim.data, "owner") : name;
     if (owner !== name)
       throw new FoldworkError(
         "forbidden",
@@ -93,13 +93,13 @@ export async function requireHolder(
       );
   }
   if (role === "admin" || name === undefined) return;
-  if (command === "edges.unlink") return requireOwnEdge(rows, name, input);
+  if (removesEdge) return requireOwnEdge(rows, name, input);
   if (right !== "hold") return;
   const item = await rows.get(items, String(id));
   if (!item || item.lease?.owner === name) return;
   // A binding's own rights are checked as the command runs.
-  if (command !== "items.release" && (await bindingOf(rows, name, id))) return;
-  if (command === "items.update" && !item.lease && (await isMadeBy(rows, name, item.id))) return;
+  if (binding !== "ignored" && (await bindingOf(rows, name, id))) return;
+  if (creatorMay && !item.lease && (await isMadeBy(rows, name, item.id))) return;
   // The token of a lease that has ended can still free the slot that it kept, and do nothing else.
   if (token !== undefined && item.slot?.token === token) return;
   // A holder that has lost its lease is told so, as it would be by the library.

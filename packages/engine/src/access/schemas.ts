@@ -1,14 +1,14 @@
-// The JSON Schemas of what a door offers.
+// The JSON Schemas of the operations that callers from outside are offered.
 
 import type { Schema } from "@foldwork/events";
 import type { Declaration } from "@foldwork/machines";
-import { modules, projectionOperations, recordOperations } from "@foldwork/machines";
 import { z } from "zod";
 import type { Runtime } from "../runtime.ts";
 import type { Exposed } from "./exposure.ts";
-import { hostOperations } from "./operations.ts";
+import { listOperations } from "./registry.ts";
 
-export interface OperationSchemas extends Pick<Declaration, "name" | "kind" | "right" | "summary"> {
+export interface OperationSchemas
+  extends Pick<Declaration, "name" | "kind" | "right" | "summary" | "waits"> {
   readonly input: object;
   readonly output: object;
 }
@@ -17,16 +17,12 @@ export function schemasOf(
   { families, projections }: Runtime,
   exposed: Exposed = {},
 ): OperationSchemas[] {
-  const operations: Declaration[] = [
-    ...Object.values(modules),
-    ...families.map(recordOperations),
-    ...projections
-      .filter(({ name }) => exposed.projections?.includes(name))
-      .map(projectionOperations),
-    hostOperations.filter(({ name }) => !name.startsWith("tokens.")),
-  ].flatMap(Object.values);
+  const operations = listOperations({
+    families,
+    projections: projections.filter(({ name }) => exposed.projections?.includes(name)),
+  }).filter(({ localOnly }) => !localOnly);
 
-  const builtIn = operations.map(({ name, kind, right, summary, input, output }) => {
+  const builtIn = operations.map(({ name, kind, right, summary, waits, input, output }) => {
     const fields = z.toJSONSchema(input, { io: "input" });
     // The server gives the owner, and no JSON is a function.
     if (kind === "command") delete fields.properties?.owner;
@@ -41,7 +37,7 @@ export function schemasOf(
         },
       },
     );
-    return { name, kind, right, summary, input: fields, output: result };
+    return { name, kind, right, summary, waits, input: fields, output: result };
   });
 
   const own = (exposed.commands ?? []).map(({ name, right = "admin", input }) => ({

@@ -33,9 +33,9 @@ import { readCurrent } from "../read/reads.ts";
 import { narrow, rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
 import { admit } from "../runtime.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { internalWork } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
-import { hostOperation } from "../write/host.ts";
+import { engineOperation } from "../write/host.ts";
 import type { Options } from "../write/options.ts";
 
 const revocations = [TokenRevoked];
@@ -91,19 +91,15 @@ function writing<T>(
   options: Options,
   run: (ctx: CommandContext) => Promise<T>,
 ): Promise<T> {
-  return writer.submit({
-    name: "tokens",
-    access,
-    options,
-    run: (writeScope) => run(commandContextOf(writeScope, access)),
-  });
+  return writer.submit(internalWork("tokens", access, run, options));
 }
 
 export const tokenOperations = {
-  add: hostOperation({
+  add: engineOperation({
     name: "tokens.add",
     kind: "command",
     right: "admin",
+    localOnly: true,
     summary: "Make a token for callers over HTTP, and give its secret once",
     args: ["name"],
     input: z.strictObject({
@@ -136,10 +132,11 @@ export const tokenOperations = {
       });
     },
   }),
-  list: hostOperation({
+  list: engineOperation({
     name: "tokens.list",
     kind: "query",
     right: "admin",
+    localOnly: true,
     summary: "List the tokens",
     input: z.strictObject(field.page),
     output: pageOf(tokenSchema),
@@ -150,10 +147,11 @@ export const tokenOperations = {
       );
     },
   }),
-  revoke: hostOperation({
+  revoke: engineOperation({
     name: "tokens.revoke",
     kind: "command",
     right: "admin",
+    localOnly: true,
     summary: "Remove a token, and end its open streams and its leases",
     args: ["name"],
     input: z.strictObject({ name }),

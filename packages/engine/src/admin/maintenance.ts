@@ -135,9 +135,8 @@ function lowering(holder?: string): Work<boolean> {
     name: "maintenance",
     access: { scope: defaultScope, root: true },
     options: {},
-    alone: true,
-    unfenced: true,
-    passive: true,
+    batching: "alone",
+    purpose: "lower fence",
     async run(writeScope) {
       const { fence } = writeScope.batch.transaction.state;
       if (!fence || (holder ?? fence.holder) !== fence.holder) return false;

@@ -1,8 +1,15 @@
-import { FoldworkError, field, type LoggedEvent, type Scope, validateNow } from "@foldwork/events";
+import type { CallByName } from "@foldwork/events";
+import {
+  FoldworkError,
+  field,
+  internals,
+  type LoggedEvent,
+  type Scope,
+  validateNow,
+} from "@foldwork/events";
 import type { View } from "@foldwork/machines";
 import type { Query, Reach, TableSource } from "@foldwork/projections";
 import {
-  type Access,
   agendas,
   type Definition,
   lanes,
@@ -19,10 +26,11 @@ import { knownFrom } from "../log/removals.ts";
 import { Halt, replay } from "../projections/replay.ts";
 import { scratchTable, type Table } from "../projections/table.ts";
 import { requireCursor } from "../read/feed-pages.ts";
-import { type NamedCall, operationNamed } from "../read/named.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { Log, Scratch, StoredEvent } from "../store/port.ts";
-import { asking, viewOf } from "../write/commands.ts";
+import type { Host } from "../write/host.ts";
+import type { AnyOperation } from "../write/invoke.ts";
+import { invoke, viewOf } from "../write/invoke.ts";
 
 /** A point in the log's history. */
 export type Moment = { readonly seq: number } | { readonly time: Date | string };
@@ -34,8 +42,6 @@ export interface Past extends View, AsyncDisposable {
   /** That moment's clock. */
   readonly now: string;
   close(): Promise<void>;
-  /** For the command and the HTTP handler. It is not public, and may change in any release. */
-  readonly "~call": NamedCall;
 }
 
 export const moment = z
@@ -57,7 +63,12 @@ export async function lastAt(
   return event && lastWhole(log, event.transactionEnd);
 }
 
-export async function openPast(runtime: Runtime, access: Access, given: unknown): Promise<Past> {
+/** `find` looks an operation up by its name. */
+export async function openPast(
+  { runtime, access }: Host,
+  given: unknown,
+  find: (name: string) => AnyOperation,
+): Promise<Past> {
   admit(runtime);
   const point = validateNow(moment, given, "at");
   const { connection } = runtime;
@@ -87,16 +98,14 @@ export async function openPast(runtime: Runtime, access: Access, given: unknown)
       }
     });
   };
-  const call: NamedCall = async (name, input) =>
-    asking(query)(operationNamed(runtime, name), input);
-  return {
-    ...viewOf(query),
-    "~call": call,
+  const call: CallByName = async (name, input) => invoke({ query }, find(name), input);
+  return Object.assign(viewOf(query), {
+    [internals]: { call },
     seq: source.head,
     now: source.now,
     close,
     [Symbol.asyncDispose]: close,
-  };
+  });
 }
 
 /** The projections whose rows outlive their events, and that queries read. */

@@ -4,10 +4,10 @@ import { scopeShape, titled } from "@foldwork/projections";
 import { z } from "zod";
 import { matcher } from "../log/filter.ts";
 import { storeFilter } from "../read/filter.ts";
-import { hostOperation } from "../write/host.ts";
+import { engineOperation } from "../write/host.ts";
 
 export const scopeOperations = {
-  list: hostOperation({
+  list: engineOperation({
     name: "scopes.list",
     kind: "query",
     right: "read",

@@ -8,14 +8,12 @@ import {
   RequestPart,
   validateNow,
 } from "@foldwork/events";
-import { type AnyFamily, familyOf, methodsOf } from "@foldwork/machines";
+import { type AnyFamily, bindModule, familyOf } from "@foldwork/machines";
 import { type AnyProjection, reports } from "@foldwork/projections";
 import { z } from "zod";
-import type { Exposed } from "../access/exposure.ts";
-import type { OperationSchemas } from "../access/schemas.ts";
-import { schemasOf } from "../access/schemas.ts";
+import { engineOperations } from "../access/registry.ts";
 import type { Tokens } from "../access/tokens.ts";
-import { endLeasesOfRevoked, tokenOperations, verifyToken } from "../access/tokens.ts";
+import { endLeasesOfRevoked, verifyToken } from "../access/tokens.ts";
 import { type ExportOptions, exportLog } from "../admin/export.ts";
 import { type LongOptions, runLong } from "../admin/long.ts";
 import { endMaintenance, type MaintenanceOptions, maintenance } from "../admin/maintenance.ts";
@@ -56,10 +54,11 @@ import { followCompactions } from "../retention/stale.ts";
 import { finishInBackground } from "../retention/unfinished.ts";
 import type { Runtime } from "../runtime.ts";
 import { settleCasing } from "../store/application.ts";
-import type { Connection, MigrationPolicy, Store } from "../store/port.ts";
-import { Recorder, type TelemetryOptions, telemetryOptions } from "../workers/report-recorder.ts";
-import type { HostOperation } from "../write/host.ts";
-import { callingOn } from "../write/host.ts";
+import type { MigrationPolicy, Store } from "../store/port.ts";
+import { openStore } from "../store/port.ts";
+import type { Host } from "../write/host.ts";
+import { engineTarget, sourceOn } from "../write/invoke.ts";
+import { Recorder, type TelemetryOptions, telemetryOptions } from "../write/report-recorder.ts";
 import { Writer } from "../write/writer.ts";
 import { createHandle, type ScopedEngine } from "./handle.ts";
 
@@ -85,8 +84,7 @@ export interface EngineOptions {
 export interface Engine extends ScopedEngine, AsyncDisposable {
   /** The credentials of callers over HTTP. */
   readonly tokens: Tokens;
-  /** For the HTTP handler. It is not public, and may change in any release. */
-  "~schemas"(exposed?: Exposed): OperationSchemas[];
+
   /** Replays projections, all by default, into new tables and swaps them in. Readers and writers carry on. */
   rebuild(names?: readonly string[], options?: RebuildOptions): Promise<RebuildReport>;
   /** Checks the hash chain, and that a replay gives the stored rows. It changes nothing. */
@@ -193,7 +191,7 @@ async function open(
   );
   const report = reporterOf(onError);
   const tracing = isTraced ? await Tracing.load() : undefined;
-  const connection = (await store["~open"](views, migration)) as Connection;
+  const connection = await openStore(store, views, migration);
   const prepare = async (): Promise<TableSet> => {
     const targets = targetsOf(known.all, connection.application, user === "test");
     const tables = new TableSet(connection, known.all, { targets });
@@ -238,17 +236,17 @@ async function open(
     closed ??= shutDown(runtime, [writer, recorder], life);
     return untilStopped(runtime, closed);
   };
-  const access = rootAccess;
-  finishInBackground({ runtime, writer, access });
+  const host: Host = { runtime, writer, recorder, access: rootAccess };
+  finishInBackground(host);
   const own: Omit<Engine, Exclude<keyof ScopedEngine, "export">> = {
     tokens: {
-      ...methodsOf<Omit<Tokens, "verify">, HostOperation>(
-        tokenOperations,
-        callingOn({ runtime, writer, access }),
+      ...bindModule<Omit<Tokens, "verify">>(
+        sourceOn(engineTarget(host), engineOperations),
+        "tokens",
       ),
       verify: (secret) => verifyToken(runtime, secret),
     },
-    "~schemas": (exposed) => schemasOf(runtime, exposed),
+
     rebuild: (names, options) => rebuild(runtime, names, options),
     verify: (options) => verify(runtime, options),
     status: () => status(runtime),
@@ -261,19 +259,19 @@ async function open(
         connection.backup(checkId(path, "the backup's path", 4096)),
       ),
     export: (options) => exportLog(runtime, options),
-    compact: (options) => compact({ runtime, writer, access }, options),
+    compact: (options) => compact(host, options),
     verifyArchive: (paths, options) => verifyArchive(runtime, paths, options),
-    eraseRealm: (realm, options) => eraseRealm({ runtime, writer, access }, realm, options),
+    eraseRealm: (realm, options) => eraseRealm(host, realm, options),
     scrub: () => runLong(runtime, undefined, () => scrub(runtime)),
     async restore(source, options) {
       const report = await restore(runtime, source, options);
-      await endLeasesOfRevoked({ runtime, writer, access }, report.head);
+      await endLeasesOfRevoked(host, report.head);
       return report;
     },
     close,
     [Symbol.asyncDispose]: close,
   };
-  return Object.assign(createHandle(runtime, writer, recorder, access), own);
+  return Object.assign(createHandle(host), own);
 }
 
 /** Handlers that are still running may use the engine, so it refuses calls only once they have ended. */

@@ -1,33 +1,33 @@
+import type { CallByName } from "@foldwork/events";
 import {
   type Awaitable,
-  andThen,
   type EventsOf,
   type EventType,
+  internals,
   requireFunction,
   type Scope,
   validateNow,
 } from "@foldwork/events";
-import type { Call, CommandOperation, CommandOptions, View } from "@foldwork/machines";
-import { methodsOf } from "@foldwork/machines";
+import type { CommandOptions, Modules, View } from "@foldwork/machines";
+import { bindModule, bindModules } from "@foldwork/machines";
 import {
-  type Access,
   definitionOf,
   type Key,
   type Projection,
   type ProjectionReader,
-  type Query,
 } from "@foldwork/projections";
 import type { Observable } from "rxjs";
-import type { Door } from "../access/door.ts";
-import { openDoor } from "../access/door.ts";
 import type { Exposed } from "../access/exposure.ts";
-import { hostOperations, type OnEngine } from "../access/operations.ts";
+import { OutsideCaller } from "../access/outside-caller.ts";
+import { engineOperations, operationNamed } from "../access/registry.ts";
 import type { Caller } from "../access/rights.ts";
+import type { OperationSchemas } from "../access/schemas.ts";
+import { schemasOf } from "../access/schemas.ts";
 import { exportRealm } from "../admin/export.ts";
 import type { LongOptions } from "../admin/long.ts";
 import { type Moment, openPast, type Past } from "../admin/past.ts";
 import { scopeOperations } from "../admin/scopes.ts";
-import { type Consumers, consumerOperations } from "../feeds/checkpoints.ts";
+import type { Consumers } from "../feeds/checkpoints.ts";
 import {
   type Consume,
   type Consumer,
@@ -47,36 +47,31 @@ import {
 import { ConsumerGroup } from "../feeds/group.ts";
 import { watch } from "../feeds/watch.ts";
 import type { EngineJobs } from "../jobs/api.ts";
-import { engineJobs } from "../jobs/api.ts";
 import type { EngineItems } from "../jobs/many.ts";
-import { manyOperations } from "../jobs/many.ts";
 import { shortHash } from "../log/codec.ts";
 import { hashAt } from "../log/read.ts";
-import { type EngineOutbox, engineOutbox, outboxOperations } from "../outbox/api.ts";
+import type { EngineOutbox } from "../outbox/api.ts";
+import { startSink } from "../outbox/api.ts";
+import type { Sink } from "../outbox/sink.ts";
 import { type ProjectionProgress, progressOf } from "../read/background.ts";
 import { type Database, readingDatabase } from "../read/database.ts";
 import { type FeedFilter, storeFilter } from "../read/filter.ts";
-import { type NamedCall, operationNamed } from "../read/named.ts";
-import { readRows } from "../read/reads.ts";
 import { narrow } from "../read/scope.ts";
 import { type RedactOptions, redact } from "../retention/redact.ts";
 import type { RedactReport } from "../retention/redaction.ts";
-import { type EngineRuns, engineRuns } from "../runs/api.ts";
-import { admit, type Runtime } from "../runtime.ts";
-import type { Recorder } from "../workers/report-recorder.ts";
-import { type Telemetry, telemetryOperations } from "../workers/telemetry.ts";
-import { builtInWork } from "../write/commands.ts";
-import { callingOn, submitTraced } from "../write/host.ts";
+import type { EngineRuns } from "../runs/api.ts";
+import { runExtras } from "../runs/api.ts";
+import { admit } from "../runtime.ts";
+import type { Telemetry } from "../workers/telemetry.ts";
+import type { Host } from "../write/host.ts";
+import { engineTarget, invoke, sourceOn } from "../write/invoke.ts";
 import {
   type Commands,
-  calling,
-  createCommands,
-  type Submit,
   type Tx,
   transactionWork,
+  usersCommands,
+  withLazyDb,
 } from "../write/transaction.ts";
-import { untilClaimed } from "../write/waiting-claim.ts";
-import type { Writer } from "../write/writer.ts";
 import { type Workers, workersApi } from "./workers.ts";
 
 /** The engine within one realm and namespace. */
@@ -119,44 +114,29 @@ export interface ScopedEngine extends Commands, Scope {
   export(options?: LongOptions): AsyncGenerator<string, void>;
   /** A read-only view of the past. */
   at(moment: Moment): Promise<Past>;
-  /** For the command and the HTTP handler. It is not public, and may change in any release. */
-  readonly "~call": NamedCall;
-  /** For the HTTP handler: answers a request in the trace that its headers name. */
-  "~traced"<T>(headers: Headers, answer: () => T): T;
-  /** For the HTTP handler: the cursor after which the last `count` matches up to `through` come. */
-  "~cursorOfLast"(filter: object, stretch: { count: number; through: number }): Promise<number>;
-  /** For the HTTP handler: refuses what `events` would for a gap after its cursor, and reads no event. */
-  "~requireNoGaps"(options: object): Promise<void>;
-  /** For the HTTP handler: the chain's hash at a `seq`, unless that lies within a gap. */
-  "~hashAt"(seq: number): Promise<string | undefined>;
-  /** As `~call`, for a caller from outside. */
-  "~as"(caller: Caller, exposed?: Exposed): Door;
 }
 
-export function createHandle(
-  runtime: Runtime,
-  writer: Writer,
-  recorder: Recorder,
-  access: Access,
-): ScopedEngine {
-  const submit: Submit = async (make) => {
-    admit(runtime);
-    return runtime.outages.watch(andThen(make(), (work) => submitTraced(host, work)));
-  };
-  const query: Query = async (read, names) => {
-    admit(runtime);
-    return runtime.outages.watch(readRows(runtime, access, read, names));
-  };
-  const host = { runtime, writer, recorder, access };
-  const wait: Call<CommandOperation> = async (claim, input, options) => {
-    admit(runtime);
-    return runtime.outages.watch(
-      untilClaimed(host, claim, input, builtInWork(access, claim, input, options)),
-    );
-  };
-  const call = calling(access, submit, query, wait);
-  const commands = createCommands(access, submit, query, call);
-  const callHost = callingOn(host);
+/** What the command and the HTTP handler need of a handle, beyond its public methods. */
+export interface EngineInternals {
+  readonly call: CallByName;
+  /** The same operations for a caller from outside, whose every call is authorized. */
+  as(caller: Caller, exposed?: Exposed): OutsideCaller;
+  /** The JSON Schemas of the operations that such a caller is offered. */
+  schemas(exposed?: Exposed): OperationSchemas[];
+  /** Answers a request in the trace that its headers name. */
+  traced<T>(headers: Headers, answer: () => T): T;
+  /** The cursor after which the last `count` matches up to `through` come. */
+  cursorOfLast(filter: object, range: { count: number; through: number }): Promise<number>;
+  /** Throws what `events` would throw for a gap after its cursor, without reading any event. */
+  requireNoGaps(options: object): Promise<void>;
+  /** The chain's hash at a `seq`, unless that lies within a gap. */
+  hashAt(seq: number): Promise<string | undefined>;
+}
+
+export function createHandle(host: Host): ScopedEngine {
+  const { runtime, access } = host;
+  const target = engineTarget(host);
+  const source = sourceOn(target, engineOperations);
   const consume = (options: unknown, handler: ConsumerHandler): Consumer => {
     admit(runtime);
     const settings = validateNow(consumeOptions, options, "consume");
@@ -167,64 +147,56 @@ export function createHandle(
       ? new RunningConsumer(host, settings, handler)
       : new ConsumerGroup(host, { ...settings, partitions }, handler);
   };
-  let db: Database | undefined;
-  return {
-    ...commands,
-    ...access.scope,
-    get db() {
-      db ??= readingDatabase(runtime);
-      return db;
-    },
+  const modules = bindModules(source, {
+    outbox: () => ({
+      sink: (sink: Sink, options?: object) => startSink(consume as Consume, sink, options),
+    }),
+    runs: () => runExtras(host),
+  }) as Pick<ScopedEngine, Exclude<keyof Modules, "events">>;
+  const own: Omit<ScopedEngine, keyof typeof modules | "db"> = {
+    ...usersCommands(target),
+    realm: access.scope.realm,
+    namespace: access.scope.namespace,
     scopes: () =>
-      callHost(scopeOperations.list, {
+      invoke(target, scopeOperations.list, {
         [access.root ? "allRealms" : "allNamespaces"]: true,
       }) as ReturnType<ScopedEngine["scopes"]>,
-    scope: (scope) => createHandle(runtime, writer, recorder, narrow(access, scope)),
-    projection: (projection) => ({
-      ...commands.projection(projection),
-      ...progressOf(runtime, definitionOf(projection)),
-    }),
-    transaction: (callback, options) => submit(() => transactionWork(access, callback, options)),
+    scope: (scope) => createHandle({ ...host, access: narrow(access, scope) }),
+    transaction: (callback, options) =>
+      target.submit(() => transactionWork(access, callback, options)),
     head: (filter) => runtime.outages.watch(head(runtime, access, filter)),
     // The filter lets through only the types that it names, which the compiler cannot follow.
     events: ((options = {}) => events(runtime, access, options)) as ScopedEngine["events"],
     feed: ((options = {}) => feed(runtime, access, options)) as ScopedEngine["feed"],
     watch: (read) => watch(runtime, access, read),
     consume: consume as Consume,
-    items: {
-      ...commands.items,
-      ...methodsOf<Pick<EngineItems, keyof typeof manyOperations>, OnEngine>(
-        manyOperations,
-        callHost,
-      ),
-    },
-    jobs: engineJobs(commands.jobs, callHost),
-    consumers: methodsOf(consumerOperations, callHost),
-    outbox: engineOutbox({
-      outbox: {
-        ...commands.outbox,
-        ...methodsOf<Pick<EngineOutbox, "resend">, OnEngine>(outboxOperations, callHost),
-      },
-      call: callHost,
-      consume: consume as Consume,
-    }),
-    runs: engineRuns(runtime, access, { runs: commands.runs, query, submit }),
-    workers: workersApi(runtime, writer, access),
-    telemetry: methodsOf(telemetryOperations, callHost),
-    async "~call"(name, input, options) {
-      const own = hostOperations.find((one) => one.name === name);
-      return own
-        ? callHost(own, input, options)
-        : call(operationNamed(runtime, name), input, options);
-    },
-    "~traced": (headers, answer) =>
-      runtime.tracing ? runtime.tracing.continuing(headers, answer) : answer(),
-    "~cursorOfLast": (filter, stretch) => cursorOfLast(runtime, access, filter, stretch),
-    "~requireNoGaps": (options) => requireNoGaps(runtime, access, options),
-    "~hashAt": (seq) => hashAt(runtime.connection, seq).then((hash) => hash && shortHash(hash)),
-    "~as": (caller, exposed) => openDoor(host, caller, exposed),
+    consumers: bindModule<Consumers>(source, "consumers"),
+    telemetry: bindModule<Telemetry>(source, "telemetry"),
+    workers: workersApi(host),
     redact: (options) => redact(host, options),
     export: (options) => exportRealm(runtime, access.scope.realm, options),
-    at: (moment) => openPast(runtime, access, moment),
+    at: (moment) => openPast(host, moment, (name) => operationNamed(runtime, name)),
+  };
+  const queriesOn = modules.projection;
+  const projection: ScopedEngine["projection"] = (definition) => ({
+    ...queriesOn(definition),
+    ...progressOf(runtime, definitionOf(definition)),
+  });
+  const handle = Object.assign(modules, own, { projection, [internals]: createInternals(host) });
+  return withLazyDb(handle, () => readingDatabase(runtime));
+}
+
+function createInternals(host: Host): EngineInternals {
+  const { runtime, access } = host;
+  return {
+    call: async (name, input, options) =>
+      invoke(engineTarget(host), operationNamed(runtime, name), input, options),
+    as: (caller, exposed) => new OutsideCaller(host, caller, exposed),
+    schemas: (exposed) => schemasOf(runtime, exposed),
+    traced: (headers, answer) =>
+      runtime.tracing ? runtime.tracing.continuing(headers, answer) : answer(),
+    cursorOfLast: (filter, range) => cursorOfLast(runtime, access, filter, range),
+    requireNoGaps: (options) => requireNoGaps(runtime, access, options),
+    hashAt: (seq) => hashAt(runtime.connection, seq).then((hash) => hash && shortHash(hash)),
   };
 }

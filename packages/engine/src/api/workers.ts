@@ -13,7 +13,6 @@ import {
   type TaskFilter,
 } from "@foldwork/machines";
 import {
-  type Access,
   type ClaimedItem,
   type ClaimedMailbox,
   type ClaimedTask,
@@ -27,13 +26,13 @@ import { type CoordinatorOptions, coordinating, coordinatorOptions } from "../ru
 import { checkExecutor, type Executor, handling } from "../runs/executor.ts";
 import { PollFailures } from "../runs/poll-failures.ts";
 import { Poller } from "../runs/poller.ts";
-import { admit, type Runtime } from "../runtime.ts";
+import { admit } from "../runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import type { ClaimGate } from "../workers/running-worker.ts";
 import { RunningWorker } from "../workers/running-worker.ts";
 import { firing, type ScheduleHandlers } from "../workers/schedules.ts";
 import { type Handler, type Worker, type WorkerOptions, workerOptions } from "../workers/worker.ts";
-import type { Writer } from "../write/writer.ts";
+import type { Host } from "../write/host.ts";
 
 /** Starts workers. Each claims work, renews its leases, and settles it when the handler ends. */
 export interface Workers {
@@ -51,7 +50,8 @@ export interface Workers {
   runs(options: WorkerOptions & CoordinatorOptions, executor: Executor): Worker;
 }
 
-export function workersApi(runtime: Runtime, writer: Writer, access: Access): Workers {
+export function workersApi(host: Host): Workers {
+  const { runtime, access } = host;
   const start = <Filter extends object, Work extends Held>(
     queue: Queue<Filter, Work>,
     options: unknown,
@@ -64,13 +64,7 @@ export function workersApi(runtime: Runtime, writer: Writer, access: Access): Wo
     const { owner, concurrency, leaseMs, graceMs, timeoutMs, ...rest } = propertiesOf(options);
     const filter = validateNow<Filter>(queue.filter, rest, what);
     reachOf(access, filter);
-    return new RunningWorker(
-      { runtime, writer, access },
-      queue,
-      { ...filter, ...own },
-      handle,
-      gate,
-    );
+    return new RunningWorker(host, queue, { ...filter, ...own }, handle, gate);
   };
   return {
     items: (options, handler) =>

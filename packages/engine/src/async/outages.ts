@@ -2,30 +2,13 @@
 
 import type { Awaitable } from "@foldwork/events";
 import { causesOf, hasCode, isFoldworkError, isTransient } from "@foldwork/events";
-import { retryDelayMs } from "@foldwork/machines";
-import { childOf, unlessAborted } from "./signals.ts";
+import { retry } from "./retry.ts";
+import { unlessAborted } from "./signals.ts";
 import { sleep } from "./time.ts";
-
-const storeRetry = { maxAttempts: 1, initialMs: 50, multiplier: 2, maxMs: 5000, jitter: 0.2 };
+import { withTimeout } from "./timeout.ts";
 
 /** A follower, or a write under a lease, tries again at least this often. */
 export const reconnectMs = 250;
-
-/** Waits before a store that failed so many times in a row is tried again. */
-export function backOff(
-  failures: number,
-  signal: AbortSignal,
-  maxMs: number = storeRetry.maxMs,
-): Promise<void> {
-  return sleep(
-    retryDelayMs(
-      { ...storeRetry, maxMs },
-      failures,
-      (globalThis.process?.pid ?? Date.now()) + failures,
-    ),
-    signal,
-  );
-}
 
 /** A write is worth trying again after any failure of the store, since even a full disk gets cleared. */
 export function isStoreFailure(error: unknown): boolean {
@@ -33,15 +16,14 @@ export function isStoreFailure(error: unknown): boolean {
 }
 
 /** Reads again after each transient failure. The signal ends even a read that hangs. */
-export async function untilReachable<T>(read: () => Promise<T>, signal: AbortSignal): Promise<T> {
-  for (;;) {
-    try {
-      return await unlessAborted(read(), signal);
-    } catch (error) {
+export function untilReachable<T>(read: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  return retry(
+    () => unlessAborted(read(), signal),
+    (error) => {
       if (signal.aborted || !isTransient(error)) throw error;
-      await sleep(reconnectMs, signal);
-    }
-  }
+      return sleep(reconnectMs, signal);
+    },
+  );
 }
 
 /** The transient errors that one engine has given its callers. */
@@ -67,8 +49,6 @@ export class Outages {
 const lastWritesMs = 3000;
 
 /** Runs the last writes of something that is ending. The signal ends their waiting. */
-export async function beforeEnding<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const patience = childOf();
-  void sleep(lastWritesMs, patience.signal).then(() => patience.abort(null));
-  return write(patience.signal).finally(() => patience.abort(null));
+export function beforeEnding<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  return withTimeout({ ms: lastWritesMs }, write);
 }

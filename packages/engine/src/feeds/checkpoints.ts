@@ -21,7 +21,7 @@ import { horizonOf } from "../log/removals.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { storeFilter } from "../read/filter.ts";
 import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
-import { type Host, hostOperation, nothing } from "../write/host.ts";
+import { engineOperation, type Host, nothing } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
 
@@ -63,7 +63,7 @@ const statusSchema: z.ZodType<ConsumerStatus> = titled("ConsumerStatus", {
 });
 
 export const consumerOperations = {
-  list: hostOperation({
+  list: engineOperation({
     name: "consumers.list",
     kind: "query",
 
@@ -88,7 +88,7 @@ export const consumerOperations = {
         return { rows };
       }),
   }),
-  reset: hostOperation({
+  reset: engineOperation({
     name: "consumers.reset",
     kind: "command",
     right: "admin",
@@ -113,7 +113,7 @@ export const consumerOperations = {
         );
       }),
   }),
-  remove: hostOperation({
+  remove: engineOperation({
     name: "consumers.remove",
     kind: "command",
     right: "admin",
@@ -274,7 +274,7 @@ export class ConsumerLease {
     // A holder whose lease has run out could still save, so it is put out.
     for (const row of others) if (row.holder) await moveCheckpoint(writeScope, row, row.checkpoint);
     const checkpoint = stored?.checkpoint ?? (from === "head" ? writeScope.head : 0);
-    this.#history = writeScope.engine.connection.lineage.history;
+    this.#history = writeScope.runtime.connection.lineage.history;
     this.#fault = undefined;
     await transaction.setFact(
       filterFact({ ...this.#scope, name: this.name }),

@@ -328,7 +328,7 @@ export class RunningConsumer implements Consumer {
       await save(writeScope, run.handled, stored);
       return run;
     };
-    return this.#writer.submit({ ...this.#work(handleAll), runsUserCode: true, alone: true });
+    return this.#writer.submit({ ...this.#work(handleAll), runsUserCode: true, batching: "alone" });
   }
 
   /** The checkpoint waits for a failing store, so that what was handled is not handled again. */

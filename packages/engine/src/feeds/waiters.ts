@@ -5,6 +5,7 @@ import type { Deferred } from "../async/defer.ts";
 import { defer } from "../async/defer.ts";
 import { untilReachable } from "../async/outages.ts";
 import { childOf, unlessAborted } from "../async/signals.ts";
+import { withTimeout } from "../async/timeout.ts";
 import { feedPages } from "../read/feed-pages.ts";
 import type { Runtime } from "../runtime.ts";
 import { isHistoryLost } from "../store/lineage.ts";
@@ -49,15 +50,14 @@ export class Waiters {
     { signal, deadline }: WaitLimits,
   ): Promise<T> {
     const { closing, time } = this.#runtime;
-    const life = childOf(closing, signal);
-    if (deadline) void time.lapse(deadline.ms, life.signal).then(() => life.abort(deadline.error));
+    const timeout = { ms: deadline?.ms, reason: deadline?.error, time, signals: [closing, signal] };
     try {
-      return await this.#readUntilFound(rowId(scope, stream), read, life.signal);
+      return await withTimeout(timeout, (life) =>
+        this.#readUntilFound(rowId(scope, stream), read, life),
+      );
     } catch (error) {
       throwIfAborted(signal);
       throw error;
-    } finally {
-      life.abort(null);
     }
   }
 

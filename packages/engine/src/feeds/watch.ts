@@ -11,7 +11,7 @@ import { sleep } from "../async/time.ts";
 import { type Dependencies, noDependencies, readCurrent } from "../read/reads.ts";
 import { untilChanged } from "../read/until-changed.ts";
 import type { Runtime } from "../runtime.ts";
-import { viewOf } from "../write/commands.ts";
+import { viewOf } from "../write/invoke.ts";
 import { observe } from "./feed.ts";
 
 export function watch<T>(

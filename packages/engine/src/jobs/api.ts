@@ -1,8 +1,8 @@
 // What jobs offer on an engine only, since it outlasts a transaction.
 
-import type { JobType, Json } from "@foldwork/events";
-import { FoldworkError, field, ItemClosed, itemStream, propertyOf, quote } from "@foldwork/events";
-import type { Call, Jobs } from "@foldwork/machines";
+import type { Json } from "@foldwork/events";
+import { FoldworkError, field, ItemClosed, itemStream, quote } from "@foldwork/events";
+import type { Jobs } from "@foldwork/machines";
 import { found, jobKind } from "@foldwork/machines";
 import type { Item } from "@foldwork/projections";
 import { isLive, items, text, titled } from "@foldwork/projections";
@@ -10,8 +10,8 @@ import { z } from "zod";
 import { isInsideJob } from "../async/handlers.ts";
 import { Waiters } from "../feeds/waiters.ts";
 import { readRows } from "../read/reads.ts";
-import type { Host, HostOperation } from "../write/host.ts";
-import { hostOperation } from "../write/host.ts";
+import type { Host } from "../write/host.ts";
+import { engineOperation } from "../write/host.ts";
 import type { Job } from "./define.ts";
 import type { Stored } from "./workflow/step.ts";
 
@@ -35,10 +35,11 @@ export type EngineJobs = Jobs & {
   result(job: string, id: string, options?: ResultOptions): Promise<Json | undefined>;
 };
 
-export const resultOperation = hostOperation({
+export const resultOperation = engineOperation({
   name: "jobs.result",
   kind: "query",
   right: "read",
+  waits: "timeoutMs",
   summary: "Wait until a job has finished, and give its result",
   args: ["job", "id"],
   input: z.strictObject({
@@ -86,20 +87,4 @@ async function untilFinished(
     signal,
     deadline,
   });
-}
-
-export function engineJobs(jobs: Jobs, call: Call<HostOperation>): EngineJobs {
-  async function result(
-    job: string | JobType,
-    id: string,
-    options?: ResultOptions,
-  ): Promise<unknown> {
-    const { signal, ...rest } = options ?? {};
-    const name = typeof job === "object" ? job?.name : job;
-    return propertyOf(
-      await call(resultOperation, { ...rest, job: name, id }, { signal }),
-      "output",
-    );
-  }
-  return { ...jobs, result } as EngineJobs;
 }

@@ -13,11 +13,10 @@ import {
 } from "@foldwork/machines";
 import { type Item, items, Rows, rowId } from "@foldwork/projections";
 import { readCurrent } from "../read/reads.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { internalWork } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
-import { hostOperation, submitTraced } from "../write/host.ts";
+import { engineOperation, submitTraced } from "../write/host.ts";
 import type { Options } from "../write/options.ts";
-import type { WriteScope } from "../write/write-scope.ts";
 
 /** Which items to retry or cancel. */
 export interface ManyFilter
@@ -41,7 +40,7 @@ export interface EngineItems extends Items {
 const { retryInput, cancelInput, nextBatch, retryOne, cancelOne } = itemBatches;
 
 export const manyOperations = {
-  retryMany: hostOperation({
+  retryMany: engineOperation({
     name: "items.retryMany",
     kind: "command",
     right: "admin",
@@ -52,7 +51,7 @@ export const manyOperations = {
     cli: { examples: ["--job resize --dry-run", "--group team:core"] },
     run: (host, input, options) => inBatches(host, input, options, retryOne),
   }),
-  cancelMany: hostOperation({
+  cancelMany: engineOperation({
     name: "items.cancelMany",
     kind: "command",
     right: "admin",
@@ -103,11 +102,9 @@ async function inBatches(
       return nextBatch(new Rows(source, access), selection, { after, through });
     });
     const found = rows.filter((item) => seen.size < seen.add(rowId(item, item.id)).size);
-    const run = (writeScope: WriteScope): Promise<number> =>
-      changeAll(commandContextOf(writeScope, access), found);
+    const work = internalWork("items", access, (ctx) => changeAll(ctx, found), options);
     if (selection.dryRun) count += found.length;
-    else if (found.length > 0)
-      count += await submitTraced(host, { name: "items", access, options, run });
+    else if (found.length > 0) count += await submitTraced(host, work);
     after = next;
   } while (after !== undefined);
   return { count };

@@ -13,17 +13,15 @@ import {
   type TaskStatus,
   throwIfAborted,
 } from "@foldwork/events";
-import type { Call } from "@foldwork/machines";
 import { type CommandOptions, found, type Outbox } from "@foldwork/machines";
 import { tasks } from "@foldwork/projections";
 import { z } from "zod";
-import { childOf } from "../async/signals.ts";
-import { sleep } from "../async/time.ts";
+import { withTimeout } from "../async/timeout.ts";
 import type { Consume, ConsumeOptions, Consumer } from "../feeds/consume.ts";
 import { events } from "../feeds/feed.ts";
 import { readRows } from "../read/reads.ts";
-import type { Host, HostOperation } from "../write/host.ts";
-import { hostOperation, nothing } from "../write/host.ts";
+import type { Host } from "../write/host.ts";
+import { engineOperation, nothing } from "../write/host.ts";
 import { digestOf } from "../write/work.ts";
 import { consumerOf, defineSink, enqueueFor, resend, type Sink } from "./sink.ts";
 
@@ -52,10 +50,11 @@ const fence = z.strictObject({
 });
 
 export const outboxOperations = {
-  settled: hostOperation({
+  settled: engineOperation({
     name: "outbox.settled",
     kind: "query",
     right: "read",
+    waits: "timeoutMs",
     summary: "Wait until all these tasks are completed",
     args: ["keys"],
     input: fence,
@@ -63,7 +62,7 @@ export const outboxOperations = {
     cli: { examples: [`'["mail/7","mail/8"]' --timeout 1m`] },
     run: (host, input, { signal }) => untilSettled(host, input, signal),
   }),
-  resend: hostOperation({
+  resend: engineOperation({
     name: "outbox.resend",
     kind: "command",
     right: "admin",
@@ -88,32 +87,21 @@ export const outboxOperations = {
   }),
 };
 
-export function engineOutbox(host: {
-  outbox: Outbox & Pick<EngineOutbox, "resend">;
-  call: Call<HostOperation>;
-  consume: Consume;
-}): EngineOutbox {
-  return {
-    ...host.outbox,
-    async settled(keys, { signal, ...rest } = {}) {
-      await host.call(outboxOperations.settled, { ...rest, keys }, { signal });
-    },
-    sink(given: Sink, options?: object) {
-      const { tasks, name, ...filter } = defineSink(given);
-      refuseUnknownKeys(
-        options ?? {},
-        ["retry", "onFailure", "leaseMs", "timeoutMs", "partitions", "key"],
-        "outbox.sink",
-      );
-      return host.consume(
-        { ...options, ...filter, name: consumerOf(name), transactional: true },
-        (event, tx) => enqueueFor(given, event, tx),
-      );
-    },
-  };
+/** Starts a sink, as a transactional consumer. */
+export function startSink(consume: Consume, given: Sink, options?: object): Consumer {
+  const { tasks, name, ...filter } = defineSink(given);
+  refuseUnknownKeys(
+    options ?? {},
+    ["retry", "onFailure", "leaseMs", "timeoutMs", "partitions", "key"],
+    "outbox.sink",
+  );
+  return consume(
+    { ...options, ...filter, name: consumerOf(name), transactional: true },
+    (event, tx) => enqueueFor(given, event, tx),
+  );
 }
 
-/** It follows events rather than rows, so a task that completes and is pruned at once still counts. */
+/** This follows events rather than rows, so a task that completes and is pruned at once still counts. */
 async function untilSettled(
   { runtime, access }: Host,
   { keys, timeoutMs }: z.output<typeof fence>,
@@ -133,26 +121,25 @@ async function untilSettled(
   });
   if (open.size === 0) return;
   const types = [OutboxCompleted, OutboxDeadLettered, OutboxDiscarded];
-  const life = childOf(signal);
-  if (timeoutMs !== undefined) void sleep(timeoutMs, life.signal).then(() => life.abort(null));
-  try {
-    for await (const event of events(runtime, access, {
-      after,
-      types,
-      signal: life.signal,
-      follow: true,
-    })) {
-      if (OutboxCompleted.is(event)) note(event.data.key, "completed");
-      if (OutboxDeadLettered.is(event)) note(event.data.key, "dead_letter");
-      if (OutboxDiscarded.is(event)) note(event.data.key, "discarded");
-      if (open.size === 0) return;
+  await withTimeout({ ms: timeoutMs, signals: [signal] }, async (life) => {
+    try {
+      for await (const event of events(runtime, access, {
+        after,
+        types,
+        signal: life,
+        follow: true,
+      })) {
+        if (OutboxCompleted.is(event)) note(event.data.key, "completed");
+        if (OutboxDeadLettered.is(event)) note(event.data.key, "dead_letter");
+        if (OutboxDiscarded.is(event)) note(event.data.key, "discarded");
+        if (open.size === 0) return;
+      }
+    } catch (error) {
+      if (signal?.aborted || !life.aborted) throw error;
+      const message = `${open.size} of the tasks have not settled after ${timeoutMs} ms`;
+      throw new FoldworkError("aborted", message, { timeoutMs });
     }
-  } catch (error) {
-    if (signal?.aborted || !life.signal.aborted) throw error;
-    const message = `${open.size} of the tasks have not settled after ${timeoutMs} ms`;
-    throw new FoldworkError("aborted", message, { timeoutMs });
-  } finally {
-    life.abort(null);
-  }
-  throw new FoldworkError("closed", "the engine closed before the tasks had settled");
+  });
+  if (open.size > 0)
+    throw new FoldworkError("closed", "the engine closed before the tasks had settled");
 }

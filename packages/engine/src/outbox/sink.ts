@@ -14,7 +14,7 @@ import { z } from "zod";
 import { moveCheckpoint } from "../feeds/checkpoints.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { type FeedFilter, feedFilter } from "../read/filter.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import { type Tx, within } from "../write/transaction.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 

@@ -18,8 +18,8 @@ import { lastByTime, readEach, readPage } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
 import { foldingOf, liveEntry } from "../projections/registry.ts";
 import type { CatalogEntry, StoredEvent, Transaction } from "../store/port.ts";
-import { dropReports } from "../workers/report-recorder.ts";
 import type { Host } from "../write/host.ts";
+import { dropReports } from "../write/report-recorder.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { Archive } from "./archive.ts";
 import {

@@ -19,9 +19,9 @@ import type {
   StoreSnapshot,
   Transaction,
 } from "../store/port.ts";
-import { dropSomeReports } from "../workers/report-recorder.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
+import { dropSomeReports } from "../write/report-recorder.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { Leftovers } from "./forgetting.ts";
 import {

@@ -24,7 +24,7 @@ import { isOrphaned, orphanedTables } from "../projections/target-upkeep.ts";
 import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
 import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
@@ -97,8 +97,8 @@ export class Forgetting {
       name: "forget",
       access: rootAccess,
       options: { actor: this.#actor },
-      bulk: true,
-      passive: this.#isDryRun,
+      batching: "bulk",
+      purpose: this.#isDryRun ? "dry run" : undefined,
       run,
     });
     // Another process gets the lock only if it is free for a moment.

@@ -8,7 +8,7 @@ import { only } from "../log/read.ts";
 import { readCurrent } from "../read/reads.ts";
 import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { EventSelection, Findings } from "./copies.ts";

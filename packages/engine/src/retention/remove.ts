@@ -32,7 +32,7 @@ import { decodeForFold } from "../log/codec.ts";
 import type { BlindRow } from "../log/removals.ts";
 import { noteBlindRows } from "../log/removals.ts";
 import { rootAccess } from "../read/scope.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { CompactionUnit } from "./compaction-units.ts";
 import { setRows } from "./forgetting.ts";

@@ -5,7 +5,7 @@ import { rowId } from "@foldwork/projections";
 import { readEach } from "../log/read.ts";
 import { foldingOf } from "../projections/registry.ts";
 import type { CatalogEntry } from "../store/checkpoint-tracker.ts";
-import { dropReports } from "../workers/report-recorder.ts";
+import { dropReports } from "../write/report-recorder.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { EventSelection } from "./copies.ts";
 import { isChosen } from "./copies.ts";

@@ -4,7 +4,7 @@ import { sameJson, waitingRedaction } from "@foldwork/events";
 import { sleep } from "../async/time.ts";
 import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
 import { type Forgetting, noRewrite } from "./forgetting.ts";
 import { cancelAll } from "./live.ts";

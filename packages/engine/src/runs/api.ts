@@ -10,12 +10,13 @@ import {
   validateNow,
 } from "@foldwork/events";
 import { found, pageInput, type Runs, type TokenOptions, takePage } from "@foldwork/machines";
-import { type Access, type Query, type Run, runs } from "@foldwork/projections";
+import { type Run, runs } from "@foldwork/projections";
 import { z } from "zod";
 import { Waiters } from "../feeds/waiters.ts";
-import { admit, type Runtime } from "../runtime.ts";
-import { commandContextOf } from "../write/commands.ts";
-import type { Submit } from "../write/transaction.ts";
+import { admit } from "../runtime.ts";
+import { internalWork } from "../write/built-in-work.ts";
+import type { Host } from "../write/host.ts";
+import { engineTarget } from "../write/invoke.ts";
 import {
   AttemptDriver,
   checkExecutor,
@@ -49,20 +50,18 @@ export interface EngineRuns extends Runs {
 const halts = [RunClosed, RunPaused, RunRepairRequired, RunRepaired];
 const fence = z.strictObject({ id: field.id, signal: field.signal.optional() });
 
-export function engineRuns(
-  runtime: Runtime,
-  access: Access,
-  host: { runs: Runs; query: Query; submit: Submit },
-): EngineRuns {
+/** The methods of `EngineRuns` that are no operations. */
+export function runExtras(host: Host): Pick<EngineRuns, "settled" | "reconcile"> {
+  const { runtime, access } = host;
+  const { query, submit } = engineTarget(host);
   const name = "runs.reconcile";
   return {
-    ...host.runs,
     async settled(id, options) {
       const { signal } = validateNow(fence, { ...options, id }, "runs.settled");
       throwIfAborted(signal);
       admit(runtime);
       const read = async (): Promise<Run | undefined> => {
-        const run = await host.query((rows) => rows.get(runs, id), [[runs, id]]);
+        const run = await query((rows) => rows.get(runs, id), [[runs, id]]);
         return found(run, "run", id).status === "running" ? undefined : run;
       };
       return Waiters.on(runtime, halts).wait(access.scope, `run/${id}`, read, { signal });
@@ -71,14 +70,9 @@ export function engineRuns(
       checkExecutor(executor);
       const input = validateNow(pageInput, { ...options, id }, name);
       const write: RunAccess["write"] = (command) =>
-        host.submit(() => ({
-          name,
-          access,
-          options: {},
-          run: (writeScope) => command(commandContextOf(writeScope, access)),
-        }));
+        submit(() => internalWork(name, access, command));
       return reconcilePage(
-        { token: input.token, outages: runtime.outages, query: host.query, write },
+        { token: input.token, outages: runtime.outages, query, write },
         executor,
         input,
       );
@@ -87,7 +81,7 @@ export function engineRuns(
 }
 
 async function reconcilePage(
-  hold: Omit<RunAccess, "report" | "silences">,
+  hold: Omit<RunAccess, "report">,
   executor: Executor,
   input: { id: string; token: number; limit: number },
 ): Promise<Reconciled> {

@@ -8,7 +8,7 @@ import { sleep } from "../async/time.ts";
 import { noDependencies, readCurrent } from "../read/reads.ts";
 import { untilChanged } from "../read/until-changed.ts";
 import type { WorkerContext } from "../workers/assignment.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { internalWork } from "../write/built-in-work.ts";
 import type { Coordination } from "./coordinator.ts";
 import type { RunAccess } from "./executor.ts";
 import { AttemptDriver } from "./executor.ts";
@@ -122,12 +122,7 @@ export class Poller {
       query: (read) => readCurrent(runtime, (source) => read(new Rows(source, access))),
       async write(command) {
         stopping.throwIfAborted();
-        return writer.submit({
-          name: "runs",
-          access,
-          options: {},
-          run: (writeScope) => command(commandContextOf(writeScope, access)),
-        });
+        return writer.submit(internalWork("runs", access, command));
       },
     };
     this.#asking.add(dispatchId);

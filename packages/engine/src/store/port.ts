@@ -55,18 +55,22 @@ export const firstHash = "0".repeat(64);
 
 /** Where the log is kept: `sqlite(path)` or `postgres(url)`. */
 export interface Store {
-  /** For the engine. The interface behind it is not public, and may change in any release. */
-  readonly "~open": (
-    views?: readonly string[],
-    migration?: "always" | "if alone" | "never",
-  ) => Promise<unknown>;
+  /** Opaque. Only the engine uses it. */
+  readonly "~open": unknown;
 }
 
 /** `views` names the engine's projections, for a store that makes their SQL views on opening. */
-export function defineStore(
-  open: (views: readonly string[], migration: MigrationPolicy) => Promise<Connection>,
-): Store {
-  return { "~open": (views = [], migration = "always") => open(views, migration) };
+export function defineStore(open: OpenStore): Store {
+  return {
+    "~open": (views: readonly string[] = [], migration: MigrationPolicy = "always") =>
+      open(views, migration),
+  };
+}
+
+type OpenStore = (views: readonly string[], migration: MigrationPolicy) => Promise<Connection>;
+
+export function openStore(store: Store, ...settings: Parameters<OpenStore>): Promise<Connection> {
+  return (store["~open"] as OpenStore)(...settings);
 }
 
 export interface StoredEvent extends Scope {

@@ -8,7 +8,8 @@ import { asHandler } from "../async/handlers.ts";
 import type { Runtime } from "../runtime.ts";
 import { admit } from "../runtime.ts";
 import type { Batch } from "../write/batch.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
+import type { Host } from "../write/host.ts";
 import type { Options } from "../write/options.ts";
 import { readOptions, settleOptions } from "../write/options.ts";
 import { submitWithRetry } from "../write/submit-with-retry.ts";
@@ -16,17 +17,13 @@ import type { Tx } from "../write/transaction.ts";
 import { withTx } from "../write/transaction.ts";
 import type { Work as Submission } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import type { Writer } from "../write/writer.ts";
 import type { LeaseEnding, Site } from "./leased-execution.ts";
 import { LeasedExecution } from "./leased-execution.ts";
 import type { HandlerContext, Worker } from "./worker.ts";
 
 /** What the assignments of one worker share. */
-export interface WorkerContext<Work extends Held> extends Site {
-  readonly runtime: Runtime;
-  readonly writer: Writer;
+export interface WorkerContext<Work extends Held> extends Site, Host {
   readonly worker: Worker;
-  readonly access: Access;
   readonly queue: Omit<Queue<never, Work>, "filter" | "hasWork" | "claim">;
   /** Aborts when the worker is told to stop. */
   readonly stopping: AbortSignal;
@@ -265,11 +262,11 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   ): Promise<T> {
     const { writer, report, runtime } = this.#place;
     const trace = runtime.tracing?.inHandler();
-    const work = {
+    const work: Submission<T> = {
       ...this.#workOf(run),
       options: { ...options, trace },
       runsUserCode,
-      alone: runsUserCode,
+      batching: runsUserCode ? "alone" : undefined,
     };
     return submitWithRetry(writer, work, { signal, report });
   }

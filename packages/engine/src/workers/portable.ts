@@ -1,9 +1,19 @@
-// What the client shares with the engine's workers. Nothing here may need Node.
+// What the client shares with the engine: the worker loop and the binding of methods. Nothing
+// that this file reaches may need Node.
 
-export { backOff, beforeEnding } from "../async/outages.ts";
+export {
+  bindModule,
+  bindModules,
+  type Named,
+  nameOf,
+  type OperationSource,
+} from "@foldwork/machines";
+export { beforeEnding } from "../async/outages.ts";
 export { ErrorChannel, type ErrorSource, reporterOf } from "../async/reporting.ts";
+export { backOff, retry } from "../async/retry.ts";
 export { childOf, firstOf, unlessAborted } from "../async/signals.ts";
 export { sleep, Time } from "../async/time.ts";
+export { withTimeout } from "../async/timeout.ts";
 export { Tracing } from "../async/tracing.ts";
 export { LeasedExecution, type LeaseEnding, type Site } from "./leased-execution.ts";
 export { WorkerLoop } from "./worker-loop.ts";

@@ -3,7 +3,7 @@
 import { FoldworkError, hasCode, validateNow } from "@foldwork/events";
 import type { CommandContext, Held, Queue } from "@foldwork/machines";
 import { isolated } from "@foldwork/machines";
-import type { Access, RowFault, Rows } from "@foldwork/projections";
+import type { RowFault, Rows } from "@foldwork/projections";
 import { z } from "zod";
 import { Guard } from "../async/guard.ts";
 import { untilStopped } from "../async/handlers.ts";
@@ -12,12 +12,11 @@ import { ErrorChannel } from "../async/reporting.ts";
 import { firstOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import { readCurrent } from "../read/reads.ts";
-import type { Runtime } from "../runtime.ts";
-import { commandContextOf } from "../write/commands.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
+import type { Host } from "../write/host.ts";
 import { submitWithRetry } from "../write/submit-with-retry.ts";
 import { look } from "../write/waiting-claim.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import type { Writer } from "../write/writer.ts";
 import { Assignment, type WorkerContext } from "./assignment.ts";
 import { asMessage } from "./origin.ts";
 import { graceMs, type Worker, type WorkerSettings } from "./worker.ts";
@@ -64,7 +63,7 @@ export class RunningWorker<Filter, Work extends Held>
   #gaveWay = false;
 
   constructor(
-    host: { runtime: Runtime; writer: Writer; access: Access },
+    host: Host,
     queue: Queue<Filter, Work>,
     settings: Filter & WorkerSettings,
     handle: (assignment: Assignment<Work>) => unknown,
@@ -196,7 +195,7 @@ export class RunningWorker<Filter, Work extends Held>
       works: await this.#stillHeld(commandContextOf(writeScope, access, faults), works),
       wrote: true,
     });
-    const work = { name: this.#queue.name, access, options: {}, last: true, run };
+    const work = { name: this.#queue.name, access, options: {}, batching: "last" as const, run };
     // A try whose answer was lost may hold leases, so it is repeated well before they run out.
     const patience = { signal, report, refresh, maxMs: Math.min(backstopMs, leaseMs / 10) };
     const { works, wrote, gaveWay = false } = await submitWithRetry(writer, work, patience);

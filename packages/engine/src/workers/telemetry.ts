@@ -15,8 +15,7 @@ import {
 import { z } from "zod";
 import { liveEntry } from "../projections/registry.ts";
 import { emptyTable, sourceOf, sourceWith } from "../read/reads.ts";
-import { type Host, hostOperation } from "../write/host.ts";
-import type { Recorder } from "./report-recorder.ts";
+import { engineOperation, type Host } from "../write/host.ts";
 
 /** What `telemetry.report` takes. */
 export interface NewReport {
@@ -48,16 +47,15 @@ export interface Telemetry {
   count(subject: string, options?: GenerationOptions): Promise<number>;
 }
 
-type TelemetryHost = Host & { readonly recorder: Recorder };
-
 const generation = z.union([field.id, z.int()]).describe("the attempt or execution that reports");
 const countQuery = z.strictObject({ subject: field.id, generation: generation.optional() });
 
 export const telemetryOperations = {
-  report: hostOperation({
+  report: engineOperation({
     name: "telemetry.report",
     kind: "command",
     right: "work",
+    exposure: "reportedItem",
     summary: "Write a progress report, outside the log",
     outsideLog: true,
     input: z.strictObject({
@@ -73,13 +71,13 @@ export const telemetryOperations = {
     }),
     output: z.object({ stored: z.boolean() }),
     cli: { positionals: ["subject"] },
-    run({ recorder, access }: TelemetryHost, report) {
+    run({ recorder, access }, report) {
       // Reports share a commit, so one that would not fit its key or an index must not get there.
       checkTuple([...reportKey(report), 0], "a report's subject, generation and id together");
       return recorder.add(access.scope, report);
     },
   }),
-  list: hostOperation({
+  list: engineOperation({
     name: "telemetry.list",
     kind: "query",
     right: "read",
@@ -92,7 +90,7 @@ export const telemetryOperations = {
         listRows(rows, reports, input, [{ ...rangeOf(input), descending: input.order === "desc" }]),
       ),
   }),
-  count: hostOperation({
+  count: engineOperation({
     name: "telemetry.count",
     kind: "query",
     right: "read",

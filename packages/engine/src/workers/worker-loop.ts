@@ -4,8 +4,9 @@ import type { Held } from "@foldwork/machines";
 import type { Observable } from "rxjs";
 import type { Deferred } from "../async/defer.ts";
 import { defer } from "../async/defer.ts";
-import { backOff, isStoreFailure } from "../async/outages.ts";
+import { isStoreFailure } from "../async/outages.ts";
 import type { ErrorChannel } from "../async/reporting.ts";
+import { backOff } from "../async/retry.ts";
 import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import type { LeasedExecution } from "./leased-execution.ts";
@@ -52,8 +53,8 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
     return this.#stopped;
   }
 
-  /** Resolves when it has nothing to do, with the time at which it next will. */
-  "~rested"(): Promise<string | undefined> {
+  /** Resolves when the worker has nothing to do, with the time at which it next will. It is not public. */
+  untilIdle(): Promise<string | undefined> {
     this.#rested ??= defer();
     return this.#rested.promise;
   }

@@ -39,8 +39,6 @@ export interface Worker extends AsyncDisposable {
   readonly errors: Observable<unknown>;
   /** Claims no more, waits for handlers up to the grace time, and releases the rest. */
   stop(options?: { readonly graceMs?: number }): Promise<void>;
-  /** For `foldwork/testing`. It is not public, and may change in any release. */
-  "~rested"?(): Promise<string | undefined>;
 }
 
 /** Throw this from a worker's or a consumer's handler to give up, whatever attempts are left. */

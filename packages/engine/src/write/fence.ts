@@ -6,7 +6,7 @@ import { hasRunOut, spareLeases } from "@foldwork/machines";
 import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
 import { requireFormat, type State, type Transaction } from "../store/port.ts";
-import { commandContextOf } from "./commands.ts";
+import { commandContextOf } from "./built-in-work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
 /** Carried by whatever is called from inside `maintenance`. */

@@ -1,6 +1,7 @@
 // The engine's own writes, which wait out a failing store and take effect once.
 
-import { backOff, isStoreFailure, reconnectMs } from "../async/outages.ts";
+import { isStoreFailure, reconnectMs } from "../async/outages.ts";
+import { backOff, retry } from "../async/retry.ts";
 import type { StoredEvent } from "../store/port.ts";
 import type { Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
@@ -53,14 +54,15 @@ export async function submitWithRetry<T>(
       );
   };
 
-  for (let failures = 1; ; failures++) {
-    const outcome = await writer.submit({ ...work, run }).catch(async (error: unknown) => {
+  const outcome = await retry(
+    () => writer.submit({ ...work, run }),
+    async (error, failures) => {
       if (!isStoreFailure(error) || signal.aborted) throw error;
       report(error);
       await backOff(failures, signal, maxMs);
       if (signal.aborted) throw error;
-    });
-    if (outcome && "result" in outcome) return outcome.result;
-    if (outcome) throw outcome.refusal;
-  }
+    },
+  );
+  if ("result" in outcome) return outcome.result;
+  throw outcome.refusal;
 }

@@ -1,35 +1,21 @@
 import {
   type Awaitable,
-  FoldworkError,
   isReservedRealm,
   type NewEvent,
-  propertyOf,
   requireFunction,
   type Scope,
 } from "@foldwork/events";
-import type { CommandOperation } from "@foldwork/machines";
-import {
-  type Appended,
-  type Call,
-  type Command,
-  type CommandOptions,
-  createModules,
-  type Modules,
-} from "@foldwork/machines";
-import type { Access, Query } from "@foldwork/projections";
+import type { Appended, Command, CommandOptions, Modules } from "@foldwork/machines";
+import { bindModules } from "@foldwork/machines";
+import type { Access } from "@foldwork/projections";
 import type { Guard } from "../async/guard.ts";
 import { type Database, databaseOf } from "../read/database.ts";
 import { narrow } from "../read/scope.ts";
 import { streamReader } from "../read/streams.ts";
-import {
-  appendWork,
-  asking,
-  builtInWork,
-  commandWork,
-  inTurnOnceReady,
-  queryIn,
-} from "./commands.ts";
+import type { InvokeTarget, Submit } from "./invoke.ts";
+import { sourceOn } from "./invoke.ts";
 import { readOptions } from "./options.ts";
+import { appendWork, commandWork, inTurnOnceReady, queryIn } from "./users-work.ts";
 import { perform, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
@@ -65,42 +51,16 @@ export interface Tx extends Commands, Scope {
   head(): Promise<number>;
 }
 
-/** Runs work once `make` has checked its input. */
-export type Submit = <T>(make: () => Awaitable<Work<T>>) => Promise<T>;
-
-const cannotWait: Call<CommandOperation> = async ({ name }) => {
-  throw new FoldworkError(
-    "invalid_input",
-    `${name}: waitMs: a transaction holds the lock, so no work could come`,
-  );
-};
-
-/** Runs operations: in the writer loop for an engine, at once within a transaction. */
-export function calling(
-  access: Access,
-  submit: Submit,
-  query: Query,
-  wait: Call<CommandOperation> = cannotWait,
-): Call {
-  const ask = asking(query);
-  return (operation, input, options) => {
-    if (operation.kind === "query") return ask(operation, input);
-    if (operation.hasWork && propertyOf(input, "waitMs")) return wait(operation, input, options);
-    return submit(() => builtInWork(access, operation, input, options));
-  };
-}
-
-export function createCommands(
-  access: Access,
-  submit: Submit,
-  query: Query,
-  call = calling(access, submit, query),
-): Commands {
+/** The methods of `Commands` that are no operations. */
+export function usersCommands({
+  query,
+  submit,
+}: InvokeTarget & { submit: Submit }): Pick<Commands, "events" | "append" | "execute"> {
   return {
-    ...createModules(call, streamReader(query)),
-    append: (events, options) => submit(() => appendWork(access, events, options)),
+    events: streamReader(query),
+    append: (events, options) => submit((access) => appendWork(access, events, options)),
     execute: (command, input, options) =>
-      submit(() => commandWork(access, command, input, options)),
+      submit((access) => commandWork(access, command, input, options)),
   };
 }
 
@@ -114,7 +74,7 @@ export function transactionWork<T>(
   const options = readOptions(given, name);
   const run = (writeScope: WriteScope): Promise<T> =>
     withTx(writeScope, access, options.timeoutMs, code);
-  return { name, access, options, runsUserCode: true, alone: true, run };
+  return { name, access, options, runsUserCode: true, batching: "alone", run };
 }
 
 /** Without a time limit of its own, it has that of the transaction around it. */
@@ -142,27 +102,47 @@ export function withTx<T>(
 
 function txOf(writeScope: WriteScope, guard: Guard, access: Access): Tx {
   writeScope.visit(access.scope, "handle");
-  const submit: Submit = (make) =>
-    inTurnOnceReady(guard, make, (work) => perform(writeScope, work));
-  let db: Database | undefined;
-  const tx: Tx = {
-    ...createCommands(access, submit, queryIn(writeScope, guard, access)),
-    ...access.scope,
+  const submit: Submit = (prepare) =>
+    inTurnOnceReady(
+      guard,
+      () => prepare(access),
+      (work) => perform(writeScope, work),
+    );
+  const target = { submit, query: queryIn(writeScope, guard, access) };
+  const own: Omit<Tx, keyof Commands | "db"> = {
+    realm: access.scope.realm,
+    namespace: access.scope.namespace,
     now: writeScope.now,
     head: () => guard.inTurn(() => writeScope.head),
     scope: (scope) => txOf(writeScope, guard, narrow(access, scope)),
     transaction: (code, options) => submit(() => nestedWork(access, code, options)),
-    get db() {
-      db ??= databaseOf(
-        writeScope.engine.connection,
+  };
+  const tx: Tx = withLazyDb(
+    Object.assign(bindModules(sourceOn(target)), usersCommands(target), own),
+    () =>
+      databaseOf(
+        writeScope.runtime.connection,
         (_, use) => guard.inTurn(() => writeScope.statement(use)),
         (use) => tx.transaction((inner) => use(inner.db)),
-      );
-      return db;
-    },
-  };
+      ),
+  );
   rescopers.set(tx, (scope) => txOf(writeScope, guard, { ...access, scope }));
   return tx;
+}
+
+/** Gives a handle the property `db`, which is created at its first use. */
+export function withLazyDb<Handle extends object>(
+  handle: Handle,
+  create: () => Database,
+): Handle & { readonly db: Database } {
+  let db: Database | undefined;
+  const get = (): Database => {
+    db ??= create();
+    return db;
+  };
+  return Object.defineProperty(handle, "db", { get, enumerable: true }) as Handle & {
+    db: Database;
+  };
 }
 
 /** Kept beside each `tx`, not on it, since these check no rights. */

@@ -5,33 +5,24 @@ import type { CommandOperation } from "@foldwork/machines";
 import type { Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { leaseCheckMs } from "../async/keep-alive.ts";
-import { backOff } from "../async/outages.ts";
-import { childOf } from "../async/signals.ts";
+import { backOff } from "../async/retry.ts";
 import { sleep } from "../async/time.ts";
+import { withTimeout } from "../async/timeout.ts";
 import { noDependencies, readCurrent } from "../read/reads.ts";
 import { untilChanged } from "../read/until-changed.ts";
+import { isEmpty } from "./built-in-work.ts";
 import type { Host } from "./host.ts";
 import type { Work } from "./work.ts";
 
-export const isEmpty = (result: unknown): boolean =>
-  result === undefined || (Array.isArray(result) && result.length === 0);
-
-/** `first` is the claim as work for the writer, which is submitted again whenever there may be something to take. */
+/** `work` is the claim as work for the writer. It is submitted again whenever there may be something to take. */
 export async function untilClaimed(
   { runtime, writer, access }: Host,
   claim: CommandOperation,
   given: unknown,
-  first: Work<unknown>,
+  work: Work<unknown>,
 ): Promise<unknown> {
   const input = validateNow(claim.input, given, claim.name);
-  // Finding nothing is not recorded under a `requestId`, so that the next try is not taken for a repeat.
-  const work = { ...first, isUnrecorded: isEmpty };
-  const life = childOf(runtime.closing, work.options.signal);
-  const { signal } = life;
-  runtime.tail.follow(signal);
-  void runtime.time.lapse(Number(propertyOf(input, "waitMs")), signal).then(() => life.abort(null));
-
-  const untilWork = async (): Promise<void> => {
+  const untilWork = async (signal: AbortSignal): Promise<void> => {
     while (!signal.aborted) {
       const { hasWork, changed } = await look(
         { runtime, access },
@@ -42,20 +33,21 @@ export async function untilClaimed(
     }
   };
 
-  try {
+  const ms = Number(propertyOf(input, "waitMs"));
+  const signals = [runtime.closing, work.options.signal];
+  return withTimeout({ ms, time: runtime.time, signals }, async (signal) => {
+    runtime.tail.follow(signal);
     for (let tries = 0; ; tries++) {
       const result = await writer.submit(work);
       if (!isEmpty(result)) return result;
       // Work that is there and cannot be claimed, such as a poisoned row, must not make this spin.
       if (tries > 0) await backOff(tries, signal, leaseCheckMs);
-      await untilWork();
+      await untilWork(signal);
       throwIfAborted(work.options.signal);
       runtime.closing.throwIfAborted();
       if (signal.aborted) return result;
     }
-  } finally {
-    life.abort(null);
-  }
+  });
 }
 
 export interface PollResult {

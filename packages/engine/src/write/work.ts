@@ -20,18 +20,21 @@ export interface Work<T> {
   readonly digest?: string | null;
   /** It runs a user's code, which may read any projection. */
   readonly runsUserCode?: boolean;
-  /** It has a commit to itself. */
-  readonly alone?: boolean;
-  /** The same, and if it fails the store rolls back, so that its rows need not stay in memory. */
-  readonly bulk?: boolean;
+  /**
+   * How the work shares a commit; by default with whatever else is waiting.
+   * - `last` runs last in its batch, so that it sees the other commands' writes.
+   * - `alone` has a commit to itself.
+   * - `bulk` is alone and keeps no undo log. If it fails the store rolls back, so its rows need not
+   *   stay in memory.
+   */
+  readonly batching?: "last" | "alone" | "bulk";
   /** Whether a result is left out of what a `requestId` records. */
   isUnrecorded?(result: unknown): boolean;
-  /** It goes behind all that waits when its turn comes, so that it sees what those did. */
-  readonly last?: boolean;
-  /** True of a dry run and of upkeep. Such work does not show that the engine's code is deployed. */
-  readonly passive?: boolean;
-  /** No maintenance fence stops it. */
-  readonly unfenced?: boolean;
+  /**
+   * Set for work that is not the application's own, and so does not show that this engine's code is
+   * deployed. Lowering the maintenance fence is also the only work that the fence lets through.
+   */
+  readonly purpose?: "dry run" | "lower fence";
   /** The rows that it will read, as far as they are known beforehand. */
   reads?(known: ProjectionRegistry): readonly RowName[];
   run(writeScope: WriteScope): Awaitable<T>;

@@ -11,22 +11,11 @@ import type { Definition, Reach, Source, TableSource } from "@foldwork/projectio
 import { Guard, type GuardOptions } from "../async/guard.ts";
 import type { Prepared } from "../log/codec.ts";
 import { prepare } from "../log/codec.ts";
-import type { IssuedTokens } from "../log/issued-tokens.ts";
 import { isClaim } from "../log/issued-tokens.ts";
-import type { EventRegistry } from "../log/upcast.ts";
-import type { ProjectionRegistry } from "../projections/registry.ts";
 import type { UndoLog } from "../projections/table.ts";
-import type { Connection } from "../store/port.ts";
+import type { Runtime } from "../runtime.ts";
 import type { Batch } from "./batch.ts";
 import { noStamp, type Options, type Stamp, stampWith } from "./options.ts";
-
-/** What a write scope needs to know of its engine. */
-export interface EngineRefs {
-  readonly connection: Connection;
-  readonly known: ProjectionRegistry;
-  readonly eventRegistry: EventRegistry;
-  readonly issued: IssuedTokens;
-}
 
 /** A long transaction lets the event loop turn after so many events. */
 const eventsPerTurn = 1024;
@@ -34,19 +23,19 @@ const eventsPerTurn = 1024;
 /** One command's or callback's hold on a batch: what it reads, emits and is stamped with. */
 export class WriteScope implements Source {
   readonly batch: Batch;
-  readonly engine: EngineRefs;
+  readonly runtime: Runtime;
   readonly #stamp: Stamp;
   readonly #guard: Guard | undefined;
   readonly #signal: AbortSignal | undefined;
 
   constructor(
-    engine: EngineRefs,
+    runtime: Runtime,
     batch: Batch,
     stamp = noStamp,
     guard?: Guard,
     signal?: AbortSignal,
   ) {
-    this.engine = engine;
+    this.runtime = runtime;
     this.batch = batch;
     this.#stamp = stamp;
     this.#guard = guard;
@@ -66,7 +55,7 @@ export class WriteScope implements Source {
     const { actor, meta, trace, signal } = options;
     if (actor === undefined && meta === undefined && !trace && !signal) return this;
     return new WriteScope(
-      this.engine,
+      this.runtime,
       this.batch,
       stampWith(this.#stamp, options),
       this.#guard,
@@ -76,7 +65,7 @@ export class WriteScope implements Source {
 
   /** The write scope for an event that outlives whoever caused it. */
   unstamped(): WriteScope {
-    return new WriteScope(this.engine, this.batch, noStamp, this.#guard, this.#signal);
+    return new WriteScope(this.runtime, this.batch, noStamp, this.#guard, this.#signal);
   }
 
   /** Does the work whole, or takes back all that it did. */
@@ -99,9 +88,10 @@ export class WriteScope implements Source {
     options: Pick<GuardOptions, "what" | "handle" | "timeoutMs">,
     code: (writeScope: WriteScope, guard: Guard) => Awaitable<T>,
   ): Promise<T> {
-    const { engine } = this;
-    return Guard.run({ ...options, engine, signal: this.#signal, parent: this.#guard }, (guard) =>
-      code(new WriteScope(engine, this.batch, this.#stamp, guard, this.#signal), guard),
+    const { runtime } = this;
+    return Guard.run(
+      { ...options, engine: runtime, signal: this.#signal, parent: this.#guard },
+      (guard) => code(new WriteScope(runtime, this.batch, this.#stamp, guard, this.#signal), guard),
     );
   }
 
@@ -111,7 +101,7 @@ export class WriteScope implements Source {
       if (this.head % eventsPerTurn === eventsPerTurn - 1) await nextTurn();
       this.check();
       // The holder of a lost token may still be at work, so no other claim gets its number.
-      while (this.engine.issued.isLost(this.head + 1) && isClaim(event.type))
+      while (this.runtime.issued.isLost(this.head + 1) && isClaim(event.type))
         await this.batch.emit(
           storeScope,
           noStamp,
@@ -140,7 +130,7 @@ export class WriteScope implements Source {
   table(projection: Definition, reach: Reach = "namespace"): Awaitable<TableSource> {
     this.check();
     for (const footprint of this.batch.footprints) footprint.read(reach);
-    const definition = this.engine.known.resolve(projection);
+    const definition = this.runtime.known.resolve(projection);
     const table =
       this.batch.following(definition) ??
       this.attempt(() => this.batch.join(definition, this.#journal));
@@ -163,7 +153,7 @@ export class WriteScope implements Source {
     for (const { sources } of this.batch.footprints)
       if (stream === undefined) sources?.addUnknown();
       else sources?.addStream(scope, stream);
-    return this.engine.eventRegistry.stream(
+    return this.runtime.eventRegistry.stream(
       this.batch,
       { ...scope, stream, after, through: this.head },
       visible,

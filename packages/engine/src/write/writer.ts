@@ -44,7 +44,7 @@ export class Writer {
   submit<T>(work: Work<T>): Promise<T> {
     const { signal } = work.options;
     throwIfAborted(signal);
-    if (!work.passive) this.#promote();
+    if (!work.purpose) this.#promote();
     const { promise, resolve, reject } = defer<T>();
     const pass = currentPass(this.#runtime.connection.id);
     // A user's code keeps its caller's AsyncLocalStorage, not that of whoever started the loop.
@@ -59,18 +59,18 @@ export class Writer {
       signal?.removeEventListener("abort", withdraw);
       clearTimeout(giveUp);
     };
-    let bulk = work.bulk ?? false;
+    let bulk = work.batching === "bulk";
     const waiting: Waiting = {
       work,
       runsUserCode: work.runsUserCode ?? false,
-      givesWay: work.last ?? false,
-      alone: work.alone || bulk,
+      givesWay: work.batching === "last",
+      alone: work.batching === "alone" || bulk,
       async run(writeScope) {
         const { batch } = writeScope;
         try {
           if (bulk) batch.forgoUndo();
           batch.restartable = true;
-          if ((batch.transaction.state.fence || pass) && !work.unfenced)
+          if ((batch.transaction.state.fence || pass) && work.purpose !== "lower fence")
             await passFence(writeScope, pass);
           batch.restartable = !work.runsUserCode;
           const result = await (context?.runInAsyncScope(() => perform(writeScope, work)) ??

@@ -76,8 +76,7 @@ export function splitArguments(
   return { input, options };
 }
 
-/** A property of a value that may be anything. */
-/** A function counts too, as some libraries' schemas are functions. */
+/** Whether a value of any type has this key. A function may too, since some libraries' schemas are functions. */
 export function hasProperty(value: unknown, key: PropertyKey): boolean {
   return (
     (typeof value === "function" || (typeof value === "object" && value !== null)) && key in value
@@ -89,6 +88,7 @@ export function propertiesOf(value: unknown): Record<string, unknown> {
   return typeof value === "object" ? { ...value } : {};
 }
 
+/** One property of a value of any type. */
 export function propertyOf(value: unknown, key: string): unknown {
   return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
 }

@@ -55,8 +55,3 @@ export function checkVersion(version: number, what: string): number {
     `the version of ${what} must be a whole number from 1 to 1,000,000`,
   );
 }
-
-/** The queries that wait, for as long as their `timeoutMs` allows. Over HTTP they wait in slices. */
-export function waitsUpToTimeout(operation: string): boolean {
-  return operation === "jobs.result" || operation === "outbox.settled";
-}

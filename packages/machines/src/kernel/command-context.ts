@@ -1,5 +1,5 @@
 // What a built-in command works with.
-import type { JsonInput, NewEvent, Scope } from "@foldwork/events";
+import type { Event, JsonInput, NewEvent, Scope } from "@foldwork/events";
 import type { RowFault, Rows } from "@foldwork/projections";
 
 /** The events that a rule decides on. None means that nothing changes. */
@@ -16,7 +16,14 @@ export interface CommandContext {
   readonly rows: Rows;
   readonly now: string;
   emit(events: Decision): Promise<void>;
+  /** The context of the same command in another scope. */
   within(scope: Scope): CommandContext;
+  /** Reads this scope's events in a range of `seq`, including those that are not committed yet. */
+  events(range: {
+    readonly after: number;
+    readonly through: number;
+    readonly types?: readonly string[];
+  }): AsyncIterable<Event>;
   /** Does the work whole, or takes back all that it emitted. */
   attempt<T>(work: () => Promise<T>): Promise<T>;
 

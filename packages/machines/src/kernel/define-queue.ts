@@ -189,10 +189,16 @@ export function defineQueue<
 
   const reads = (address: unknown): RowName[] => [[projection, keyOf(address)]];
   const transition = transitionsOn<Row, Address, Arg>({ ...declared, reads, change });
-  const renew = transition("renew", "work", renewSummary, renewInput, (row, input, now) =>
-    renewal(leaseOf(row, input), input, now, (expiresAt) =>
-      events.renewed.of({ ...facts(row), expiresAt }),
-    ),
+  const renew = transition(
+    "renew",
+    "work",
+    renewSummary,
+    renewInput,
+    (row, input, now) =>
+      renewal(leaseOf(row, input), input, now, (expiresAt) =>
+        events.renewed.of({ ...facts(row), expiresAt }),
+      ),
+    { repeatable: true },
   );
   const release = transition("release", "work", releaseSummary, releaseInput, (row, input) => {
     leaseOf(row, asHolder(row, input));

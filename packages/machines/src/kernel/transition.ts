@@ -4,16 +4,14 @@ import type { Awaitable } from "@foldwork/events";
 import type { RowName } from "@foldwork/projections";
 import type { z } from "zod";
 import type { CommandContext, Decision } from "./command-context.ts";
-import {
-  type CliHints,
-  type CommandOperation,
-  type OperationRight,
-  operation,
-} from "./operation.ts";
+import { type CommandOperation, type OperationRight, operation } from "./operation.ts";
+import type { Traits } from "./traits.ts";
 
 /** A kind of row, as its module's commands take it. */
 export interface Subject<Row, Address, Arg extends string> {
   readonly module: string;
+  /** The `subject` trait of each of these commands. */
+  readonly subject?: Traits["subject"];
   /** The field of the address that is the method's first argument. */
   readonly key: Arg;
   readonly address: z.ZodObject & z.ZodType<Address>;
@@ -36,7 +34,7 @@ export type Transition<Row, Address, Arg extends string> = <Fields extends z.Zod
     now: string,
     ctx: CommandContext,
   ) => Awaitable<Decision>,
-  cli?: CliHints,
+  more?: Traits & Pick<CommandOperation, "cli" | "ifMayNotClose">,
 ) => CommandOperation<Address & Input<Fields>, Row, Arg>;
 
 type Input<Fields extends z.ZodRawShape> = keyof Fields extends never
@@ -46,7 +44,7 @@ type Input<Fields extends z.ZodRawShape> = keyof Fields extends never
 export function transitionsOn<Row, Address, Arg extends string>(
   subject: Subject<Row, Address, Arg>,
 ): Transition<Row, Address, Arg> {
-  return (method, right, summary, fields, rule, cli) =>
+  return (method, right, summary, fields, rule, more) =>
     operation({
       name: `${subject.module}.${method}`,
       kind: "command",
@@ -55,7 +53,8 @@ export function transitionsOn<Row, Address, Arg extends string>(
       args: [subject.key],
       input: subject.address.extend(fields) as z.ZodType<Parameters<typeof rule>[1]>,
       output: subject.output,
-      cli,
+      subject: subject.subject,
+      ...more,
       reads: subject.reads,
       async run(ctx, input) {
         const row = await subject.load(ctx, input);

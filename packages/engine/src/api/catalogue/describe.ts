@@ -2,27 +2,16 @@
 
 import type { Json } from "@foldwork/events";
 import { z } from "zod";
-import { allOperations, hostOperations } from "../../access/operations.ts";
+import { allOperations } from "../../access/registry.ts";
 import type { FieldDescription, Form, OperationDescription } from "./description.ts";
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 export function describeOperations(): OperationDescription[] {
   return allOperations().map((operation) => {
-    const {
-      name,
-      kind,
-      right,
-      summary,
-      args = [],
-      cli,
-      route,
-      hasInputArgument,
-      input,
-      output,
-    } = operation;
-    const onHost = hostOperations.some((one) => one.name === name);
-    const onLog = kind === "query" ? !onHost : !("outsideLog" in operation);
+    const { name, kind, right, summary, args = [], cli, route, hasInputArgument } = operation;
+    const { claims, waits, repeatable, creatorMay, removesEdge, input, output } = operation;
+    const onLog = kind === "query" ? !("onEngine" in operation) : !("outsideLog" in operation);
     const fields = fieldsOf(z.toJSONSchema(input, { io: "input" }));
     return {
       name,
@@ -33,6 +22,11 @@ export function describeOperations(): OperationDescription[] {
       cli,
       route,
       hasInputArgument,
+      claims,
+      waits,
+      repeatable,
+      creatorMay,
+      removesEdge,
       fields,
       onLog,
       gives: resultOf(output),

@@ -1,6 +1,6 @@
 // The catalogue as plain data, from which the command and the HTTP handler derive their parts.
 import type { Json } from "@foldwork/events";
-import type { Declaration } from "@foldwork/machines";
+import type { CallTraits, Declaration } from "@foldwork/machines";
 
 /** How a value is written as text. `textOr…` is text, unless it looks like the other thing. */
 export type Form =
@@ -30,7 +30,16 @@ export interface FieldDescription {
 export interface OperationDescription
   extends Pick<
     Declaration,
-    "name" | "kind" | "right" | "summary" | "cli" | "route" | "hasInputArgument"
+    | "name"
+    | "kind"
+    | "right"
+    | "summary"
+    | "cli"
+    | "route"
+    | "hasInputArgument"
+    | "creatorMay"
+    | "removesEdge"
+    | keyof CallTraits
   > {
   readonly args: readonly string[];
   readonly fields: readonly FieldDescription[];

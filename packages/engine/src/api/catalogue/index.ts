@@ -2,8 +2,17 @@
 import type { Form } from "./description.ts";
 
 export { hasRight } from "../../access/roles.ts";
-export { operations } from "./data.js";
+
+import { internals } from "@foldwork/events";
+import type { Worker } from "../../workers/worker.ts";
+import type { WorkerLoop } from "../../workers/worker-loop.ts";
+import type { EngineInternals, ScopedEngine } from "../handle.ts";
+import { operations } from "./data.js";
+import type { OperationDescription } from "./description.ts";
+
+export type { Exposed } from "../../access/exposure.ts";
 export type * from "./description.ts";
+export { operations };
 
 /** Reads text or JSON, as the form says. It throws a SyntaxError for what should be JSON and is not. */
 export function readText(form: Form, text: string): unknown {
@@ -13,9 +22,26 @@ export function readText(form: Form, text: string): unknown {
     : text;
 }
 export {
+  type CallByName,
+  callerOf,
   defaultRetry,
   hasProperty,
   propertiesOf,
   propertyOf,
-  waitsUpToTimeout,
 } from "@foldwork/events";
+
+const byName = /* @__PURE__ */ new Map(operations.map((one) => [one.name, one]));
+
+/** The description of an operation. The name may be that of a user's family of records or projection. */
+export function descriptionOf(name: string): OperationDescription | undefined {
+  return byName.get(name.replace(/^(records|projections)\..+(?=\.\w+$)/, "$1.{name}"));
+}
+
+export function internalsOf(engine: ScopedEngine): EngineInternals {
+  return Reflect.get(engine, internals);
+}
+
+/** Resolves when a worker has nothing to do, with the time at which it next will. */
+export function untilIdle(worker: Worker): Promise<string | undefined> {
+  return (worker as Worker & Pick<WorkerLoop<never>, "untilIdle">).untilIdle();
+}

@@ -187,6 +187,8 @@ function acting<Valid, Result>(
     name,
     kind: "command",
     right: "work",
+    subject: "binding",
+    repeatable: command.repeatable,
     summary: `${summary}, as a binding's target`,
     args: ["bindingId"],
     // It is loose so that a barred key gets as far as the binding, which refuses it as `forbidden`.

@@ -1,45 +1,17 @@
-// While an owner is bound to an item, the binding's rights apply to what it does to that item from outside.
+// While an owner is bound to an item, the binding's rights limit what that owner may do to the
+// item from outside. An operation's traits say which rights it needs.
 
 import { propertyOf } from "@foldwork/events";
 import { type Binding, type Item, items, type Rows } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import type { CommandOperation, Operation } from "../../kernel/operation.ts";
+import type { Traits } from "../../kernel/traits.ts";
 import { bindingsOn } from "../bindings/lapses.ts";
-import { submit } from "../items/queue.ts";
+import { claim } from "../items/queue.ts";
 import type { Search } from "../items/ready.ts";
-import {
-  forbidden,
-  type Right,
-  requireLinkable,
-  requireRight,
-  requireUpdatable,
-  rightsOf,
-} from "./rights.ts";
+import { forbidden, requireLinkable, requireRight, requireUpdatable, rightsOf } from "./rights.ts";
 
-/** The right that each command on an item takes. */
-const rightsByCommand: Readonly<Record<string, Right>> = {
-  "items.addEvidence": "addEvidence",
-  "items.comment": "addEvidence",
-  "items.update": "update",
-  "items.escalate": "escalate",
-  "items.block": "block",
-  "items.close": "close",
-  "items.renew": "renew",
-  "items.finish": "finish",
-  "items.submit": "finish",
-  "items.fail": "finish",
-};
-
-/** The modes that allow each command for which a handle has no method. */
-const modesByCommand: Readonly<Record<string, readonly Binding["mode"][]>> = {
-  "items.claim": ["pursue"],
-  "items.confirm": ["review", "falsify", "judge"],
-  "items.reject": ["review", "falsify", "judge"],
-};
-
-const searches = /^(items\.(ready|readyCount|unblocking|claimNext|claimMany)|jobs\.claim)$/;
-
-/** An active one comes before a paused one, which has no rights. */
+/** The owner's binding to an item. An active binding is preferred to a paused one, which has no rights. */
 export async function bindingOf(
   rows: Rows,
   owner: string,
@@ -51,75 +23,80 @@ export async function bindingOf(
   return own.find(({ status }) => status === "active") ?? own[0];
 }
 
-const allows = ({ status, mode }: Binding, command: string): boolean =>
-  status === "active" && (modesByCommand[command]?.includes(mode) ?? false);
+/** Whether the binding is active in one of the modes that the command lists. */
+const hasModeFor = ({ status, mode }: Binding, { binding }: Traits): boolean =>
+  status === "active" && typeof binding === "object" && binding.includes(mode);
 
-/** The operation as this owner may use it. */
-export function withinBindings<Own extends Operation>(operation: Own, owner: string): Own {
-  if (searches.test(operation.name)) return searchingAs(operation, owner);
-  const command: Operation = operation;
-  if (command.kind === "query" || !/^(items|edges|jobs)\./.test(command.name)) return operation;
-  const run = async (ctx: CommandContext, input: unknown): Promise<unknown> =>
-    (await permitted(ctx.rows, command, owner, input)).run(ctx, input);
+/** The operation, limited to what this owner's bindings allow. */
+export function withinBindings(operation: Operation, owner: string): Operation {
+  if (operation.searchesItems) return searchingAs(operation, owner);
+  const { subject, createsItems } = operation;
+  const reachesItems = subject === "item" || subject === "edge" || createsItems;
+  if (operation.kind === "query" || !reachesItems) return operation;
+  const run = async (ctx: CommandContext, input: unknown): Promise<unknown> => {
+    if (subject === "edge") await requireMayLink(ctx.rows, owner, input);
+    if (createsItems) await requireMayCreate(ctx.rows, owner, input);
+    const command =
+      subject === "item" ? await allowedOnItem(ctx.rows, owner, input, operation) : operation;
+    return command.run(ctx, input);
+  };
   return { ...operation, run };
 }
 
-/** Finds the items assigned to the owner too, and passes over the items that the owner's bindings keep it from claiming. */
-function searchingAs<Own extends Operation>(operation: Own, owner: string): Own {
+/** The search also finds the items assigned to the owner, and skips those that its bindings forbid it to claim. */
+function searchingAs(search: Operation, owner: string): Operation {
   async function allowsBound(rows: Rows, { id }: Item): Promise<boolean> {
     const binding = await bindingOf(rows, owner, id);
-    return !binding || allows(binding, "items.claim");
+    return !binding || hasModeFor(binding, claim);
   }
   const narrowed = (input: unknown): Search => Object.assign({ allowsBound, owner }, input);
-  const search: Operation = operation;
   if (search.kind === "query")
-    return { ...operation, run: (rows: Rows, input: unknown) => search.run(rows, narrowed(input)) };
+    return { ...search, run: (rows: Rows, input: unknown) => search.run(rows, narrowed(input)) };
   const { hasWork } = search;
-  const claim: Pick<CommandOperation, "run" | "hasWork"> = {
-    run: (ctx, input) => search.run(ctx, narrowed(input)),
+  return {
+    ...search,
+    run: (ctx: CommandContext, input: unknown) => search.run(ctx, narrowed(input)),
     hasWork: hasWork && ((rows, input, faults) => hasWork(rows, narrowed(input), faults)),
   };
-  return { ...operation, ...claim };
 }
 
-/** Gives the command to run, which for a binding that may not close is `submit` in place of `finish`. */
-async function permitted(
-  rows: Rows,
-  command: CommandOperation,
-  owner: string,
-  input: unknown,
-): Promise<Pick<CommandOperation, "run">> {
-  const { name, args } = command;
-  const boundTo = (id: unknown): Promise<Binding | undefined> => bindingOf(rows, owner, id);
-  const kind = propertyOf(input, "kind");
-  for (const end of name.startsWith("edges.") ? ["from", "to"] : []) {
-    // A `blocks` edge changes nothing for the blocker.
-    const binding =
-      kind === "blocks" && end === "from" ? undefined : await boundTo(propertyOf(input, end));
+async function requireMayLink(rows: Rows, owner: string, edge: unknown): Promise<void> {
+  const kind = propertyOf(edge, "kind");
+  // A `blocks` edge changes nothing for the blocker.
+  for (const end of kind === "blocks" ? ["to"] : ["from", "to"]) {
+    const binding = await bindingOf(rows, owner, propertyOf(edge, end));
     if (!binding) continue;
     requireRight(binding, "link");
     requireLinkable(binding, kind);
   }
-  for (const made of [propertyOf(input, "items") ?? propertyOf(input, "jobs") ?? input].flat()) {
-    for (const parent of [propertyOf(made, "parent") ?? []].flat()) {
-      const binding = await boundTo(parent);
+}
+
+async function requireMayCreate(rows: Rows, owner: string, input: unknown): Promise<void> {
+  for (const item of [propertyOf(input, "items") ?? propertyOf(input, "jobs") ?? input].flat()) {
+    for (const parent of [propertyOf(item, "parent") ?? []].flat()) {
+      const binding = await bindingOf(rows, owner, parent);
       if (binding) requireRight(binding, "createChild");
     }
   }
+}
 
-  // Whatever its binding, an owner can give an item back.
-  if (args?.[0] !== "id" || name === "items.release") return command;
-  const binding = await boundTo(propertyOf(input, "id"));
+/** Throws unless the owner's binding allows the command. Returns the command to run, which may be its `ifMayNotClose`. */
+async function allowedOnItem(
+  rows: Rows,
+  owner: string,
+  input: unknown,
+  command: CommandOperation,
+): Promise<Pick<CommandOperation, "run">> {
+  const { name, binding: needed, holderMay, ifMayNotClose } = command;
+  if (needed === "ignored") return command;
+  const binding = await bindingOf(rows, owner, propertyOf(input, "id"));
   if (!binding) return command;
-  // A holder can always leave a note for the next.
-  if (name === "items.comment" && (await rows.get(items, binding.itemId))?.lease?.owner === owner)
-    return command;
+  if (holderMay && (await rows.get(items, binding.itemId))?.lease?.owner === owner) return command;
   requireUpdatable(binding, propertyOf(input, "autoClose"));
-  const right = rightsByCommand[name];
-  if (right) requireRight(binding, right);
-  else if (!allows(binding, name)) {
+  if (typeof needed === "string") requireRight(binding, needed);
+  else if (!hasModeFor(binding, command)) {
     const why = binding.status === "active" ? `its mode is ${binding.mode}` : "it is paused";
     throw forbidden(binding, `may not use ${name}: ${why}`);
   }
-  return name === "items.finish" && !rightsOf(binding).includes("close") ? submit : command;
+  return ifMayNotClose && !rightsOf(binding).includes("close") ? ifMayNotClose : command;
 }

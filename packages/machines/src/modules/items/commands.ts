@@ -29,6 +29,8 @@ import { transition } from "./queue.ts";
 import * as review from "./review-rules.ts";
 import * as rules from "./rules.ts";
 
+const reviewingModes = ["review", "falsify", "judge"] as const;
+
 const { cascade } = inputs;
 const reason = field.reason.optional();
 const names = { snoozedUntil: "snooze", dueAt: "due", "retry.maxAttempts": "max-attempts" };
@@ -37,6 +39,7 @@ export const create = operation({
   name: "items.create",
   kind: "command",
   right: "work",
+  createsItems: true,
   summary: "Make an item",
   hasInputArgument: true,
   input: inputs.newItem,
@@ -58,6 +61,7 @@ export const createMany = operation({
   name: "items.createMany",
   kind: "command",
   right: "work",
+  createsItems: true,
   summary: "Make several items, in order and in one transaction",
   args: ["items"],
   input: z.strictObject({ items: inputs.batchOf(inputs.newItem) }),
@@ -87,11 +91,15 @@ export const update = withInputArgument(
       );
     },
     {
-      names: { ...names, includeFinished: "finished" },
-      examples: [
-        "parser --priority critical --add-label urgent",
-        "parser --snooze +2h --clear due",
-      ],
+      binding: "update",
+      creatorMay: true,
+      cli: {
+        names: { ...names, includeFinished: "finished" },
+        examples: [
+          "parser --priority critical --add-label urgent",
+          "parser --snooze +2h --clear due",
+        ],
+      },
     },
   ),
 );
@@ -105,6 +113,7 @@ export const block = transition(
     const decision = rules.block(item, input);
     return input.cascade ? withSequel(ctx, item, decision, holdDescendants(null)) : decision;
   },
+  { binding: "block" },
 );
 
 export const unblock = transition(
@@ -141,6 +150,7 @@ export const close = transition(
     const decision = rules.close(judged, input);
     return input.cascade ? withSequel(ctx, item, decision, cancelDescendants) : decision;
   },
+  { binding: "close" },
 );
 
 export const reopen = transition(
@@ -162,6 +172,7 @@ export const confirm = withInputArgument(
     },
     async (item, input, _, ctx) =>
       review.confirm(item, (await asConfirmedNow(ctx.rows, item)).confirmedBy, input, newId(ctx)),
+    { binding: reviewingModes },
   ),
 );
 
@@ -175,6 +186,7 @@ export const reject = transition(
     ...(await openAgain(ctx, item, rules.reject(item, input), { from: 0 })),
     ...(await tellOfRejection(ctx, item)),
   ],
+  { binding: reviewingModes },
 );
 
 /** The signal has no copy of the reason, which a redaction of the item would miss. A job's worker needs none. */
@@ -193,12 +205,15 @@ export const escalate = transition(
   "Tighten an item's completion policy",
   { completion: inputs.completion },
   review.escalate,
+  { binding: "escalate" },
 );
 
 export const addEvidence = operation({
   name: "items.addEvidence",
   kind: "command",
   right: "comment",
+  subject: "item",
+  binding: "addEvidence",
   summary: "Put something on record about an item",
   args: ["id", "evidence"],
   input: inputs.address.extend({ evidence: inputs.newEvidence }),

@@ -57,6 +57,7 @@ const importItems = operation({
   name: "items.import",
   kind: "command",
   right: "admin",
+  createsItems: true,
   summary: "Add many items and their edges, in any order, in one transaction",
   args: ["items"],
   input: importInput,

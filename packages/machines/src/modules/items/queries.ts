@@ -104,6 +104,7 @@ export const list = query({
 
 export const ready = query({
   name: "items.ready",
+  searchesItems: true,
   summary: "List the items that can be claimed, in order",
   input: readyFilter.extend({ ...listOptions.shape, priority, owner: claimer }),
   output: pageOf(itemSchema),
@@ -217,6 +218,7 @@ export const counts = query({
 
 export const readyCount = query({
   name: "items.readyCount",
+  searchesItems: true,
   summary: "Count the items that can be claimed",
   input: countOptions.extend({ skills, owner: claimer }),
   output: whole,

@@ -50,6 +50,7 @@ import * as rules from "./rules.ts";
 
 const queue = defineQueue({
   module: "items",
+  subject: "item",
   projection: items,
   key: "id",
   address,
@@ -86,7 +87,9 @@ const queue = defineQueue({
   complete: (ctx, held): Promise<Item> => finish.run(ctx, held),
 });
 
-export const { transition, renew, fail } = queue;
+export const { transition } = queue;
+export const renew = { ...queue.renew, binding: "renew" as const };
+export const fail = { ...queue.fail, binding: "finish" as const };
 
 /** A worker of items also records the timed pauses that run out. */
 export const itemQueue = {
@@ -167,6 +170,9 @@ export const claim = operation({
   name: "items.claim",
   kind: "command",
   right: "work",
+  subject: "item",
+  binding: ["pursue"],
+  claims: true,
   summary: "Take a lease on a ready item",
   args: ["id"],
   input: address.extend({ ...claimInput, skills: claimFilter.shape.skills }),
@@ -193,6 +199,9 @@ export const claimNext = operation({
   name: "items.claimNext",
   kind: "command",
   right: "work",
+  claims: true,
+  searchesItems: true,
+  waits: "waitMs",
   summary: "Take a lease on the first ready item",
   input: claimFilter.extend({ ...claimInput, waitMs }),
   output: claimedItemSchema.optional(),
@@ -215,6 +224,9 @@ export const claimMany = operation({
   name: "items.claimMany",
   kind: "command",
   right: "work",
+  claims: true,
+  searchesItems: true,
+  waits: "waitMs",
   summary: "Take a lease on each of the first ready items, in one transaction",
   input: claimFilter.extend({ ...batchInput, waitMs, graceMs }),
   output: z.array(claimedItemSchema),
@@ -232,6 +244,16 @@ export const release = transition(
     item.slot && item.slot.token === input.token && item.lease?.token !== input.token
       ? [ItemSlotFreed.of(item)]
       : rules.release(item, input, input.delayMs ? timeAfter(now, input.delayMs) : undefined),
+  { binding: "ignored" },
+);
+
+export const submit = transition(
+  "submit",
+  "work",
+  "Hand a claimed item in for review",
+  { ...tokenInput, output },
+  rules.submit,
+  { binding: "finish" },
 );
 
 export const finish = transition(
@@ -241,12 +263,5 @@ export const finish = transition(
   { ...tokenInput, output },
   async (item, input, _, ctx) =>
     review.finish(await asConfirmedNow(ctx.rows, item), input, () => newId(ctx)),
-);
-
-export const submit = transition(
-  "submit",
-  "work",
-  "Hand a claimed item in for review",
-  { ...tokenInput, output },
-  rules.submit,
+  { binding: "finish", ifMayNotClose: submit },
 );

@@ -24,6 +24,9 @@ export const comment = operation({
   name: "items.comment",
   kind: "command",
   right: "comment",
+  subject: "item",
+  binding: "addEvidence",
+  holderMay: true,
   summary: "Leave a note on an item",
   args: ["id", "text"],
   input: address.extend({
@@ -103,6 +106,7 @@ export const activity = query({
 
 export const unblocking = query({
   name: "items.unblocking",
+  searchesItems: true,
   summary: "List the ready items by how much live work waits for each",
   input: z.strictObject({ labels, under, skills, owner: claimer, ...field.page }),
   output: pageOf(titled("Unblocking", { item: itemSchema, unblocks: whole })),

@@ -1,7 +1,6 @@
-// The methods that take a job's definition. They check its input, and pass on its name.
+// The documented interface of jobs.
 
 import type { JobType, JsonInput, Lease } from "@foldwork/events";
-import { enqueueingDefinitions } from "@foldwork/events";
 import type { ClaimedItem, Item, JobStep, Page, PageOptions } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/command-context.ts";
 import type { BatchOptions } from "../../kernel/lease.ts";
@@ -75,7 +74,3 @@ interface TypedJobs {
 
 /** The commands on jobs. */
 export type Jobs = TypedJobs & NamedJobs;
-
-export function withDefinitions(named: NamedJobs): Jobs {
-  return { ...named, ...enqueueingDefinitions<Item, readonly Item[]>(named) };
-}

@@ -58,6 +58,7 @@ export const signal = operation({
   name: "jobs.signal",
   kind: "command",
   right: "work",
+  subject: "item",
   summary: "Send a live job a signal, which it takes with step.waitFor",
   args: ["id", "name", "payload"],
   input: z.strictObject({
@@ -105,6 +106,7 @@ export const restart = operation({
   name: "jobs.restart",
   kind: "command",
   right: "admin",
+  subject: "item",
   summary: "Run a finished job again, from a step",
   args: ["id"],
   input: z.strictObject({
@@ -132,6 +134,7 @@ export const repair = operation({
   name: "jobs.repair",
   kind: "command",
   right: "admin",
+  subject: "item",
   summary: "Say what became of a job's step, or of its undo",
   args: ["id", "step"],
   hasInputArgument: true,

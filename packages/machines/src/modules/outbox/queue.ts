@@ -100,6 +100,8 @@ export const claim = operation({
   name: "outbox.claim",
   kind: "command",
   right: "work",
+  claims: true,
+  exposure: "backend",
   summary: "Take the oldest tasks that may be delivered, each under a lease of its own",
   input: filter.extend(batchInput),
   output: z.array(claimedTaskSchema),

@@ -49,7 +49,7 @@ type Write = Subject & { data: Json; createdAt?: string; updatedAt?: string };
 
 export function recordCommands(family: Family): Record<string, Operation> {
   const reads = (input: Subject): RowName[] => [[family.rows, recordKey(input)]];
-  const common = { kind: "command", right: "admin" } as const;
+  const common = { exposure: "usersSchema", kind: "command", right: "admin" } as const;
   const named = (method: string): string => `records.${family.name}.${method}`;
   const check = <Input extends { data: Json }>(input: Input): Input => ({
     ...input,

@@ -7,6 +7,7 @@ import { loadRequest } from "./results.ts";
 
 export const get = query({
   name: "requests.get",
+  subject: "request",
   summary: "Show what was recorded under a request id",
   args: ["id"],
   input: z.strictObject({ id: field.id }),

@@ -40,6 +40,7 @@ export async function loadRun(rows: Rows, id: string): Promise<Run> {
 
 export const transition = transitionsOn({
   module: "runs",
+  subject: "run",
   key: "id",
   address,
   output: runSchema,

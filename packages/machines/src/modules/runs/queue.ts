@@ -70,6 +70,8 @@ export const claim = operation({
   name: "runs.claim",
   kind: "command",
   right: "work",
+  subject: "run",
+  claims: true,
   summary: "Take a run, for a coordinator of your own",
   args: ["id"],
   input: address.extend(claimInput),
@@ -84,6 +86,8 @@ export const claimNext = operation({
   name: "runs.claimNext",
   kind: "command",
   right: "work",
+  claims: true,
+  exposure: "runNames",
   summary: "Take the run that has had work the longest",
   input: filter.extend(claimInput),
   output: claimedRunSchema.optional(),
@@ -100,7 +104,9 @@ export const claimNext = operation({
   },
 });
 
-export const renew = transition("renew", "work", renewSummary, renewInput, rules.renew);
+export const renew = transition("renew", "work", renewSummary, renewInput, rules.renew, {
+  repeatable: true,
+});
 
 export const release = transition(
   "release",
@@ -120,6 +126,7 @@ export const prepare = operation({
   name: "runs.prepare",
   kind: "command",
   right: "work",
+  subject: "run",
   summary: "Commit an attempt for each step that can start, and give the requests to dispatch",
   args: ["id"],
   input: holding.extend({

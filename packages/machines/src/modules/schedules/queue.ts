@@ -118,6 +118,8 @@ export const claim = operation({
   name: "schedules.claim",
   kind: "command",
   right: "work",
+  claims: true,
+  exposure: "handlers",
   summary: "Tick, then take the due occurrences of handler targets, oldest first",
   input: filter.extend(batchInput),
   output: z.array(
@@ -138,6 +140,7 @@ export const renew = transition(
   renewSummary,
   renewInput,
   withSchedule(rules.renew),
+  { repeatable: true },
 );
 export const release = transition("release", "work", releaseSummary, releaseInput, (one, input) =>
   rules.release(one, asHolder(one, input)),

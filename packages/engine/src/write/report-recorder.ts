@@ -21,7 +21,7 @@ import { Table } from "../projections/table.ts";
 import { sourceWith } from "../read/reads.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Transaction } from "../store/port.ts";
-import { gateOf } from "../write/fence.ts";
+import { gateOf } from "./fence.ts";
 
 /** How many of the newest rows of telemetry are kept. */
 export interface TelemetryOptions {

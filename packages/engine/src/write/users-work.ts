@@ -1,4 +1,5 @@
-// Turns each kind of call into work for the writer, checking its input before any lock is taken.
+// Turns a command or an append of the user's into work for the writer. Its input is validated before
+// any lock is taken.
 
 import {
   type Awaitable,
@@ -7,68 +8,23 @@ import {
   field,
   limits,
   type NewEvent,
-  propertiesOf,
-  propertyOf,
   quote,
   type Scope,
   splitArguments,
   validate,
   validateNow,
 } from "@foldwork/events";
-import {
-  type Appended,
-  type Call,
-  type Command,
-  type CommandContext,
-  type CommandOperation,
-  type Context,
-  createView,
-  type View,
-} from "@foldwork/machines";
-import {
-  type Access,
-  type Query,
-  type RowFault,
-  type RowName,
-  Rows,
-  stepsOf,
-} from "@foldwork/projections";
+import type { Appended, Command, Context } from "@foldwork/machines";
+import { type Access, type Query, type RowName, Rows, stepsOf } from "@foldwork/projections";
 import { z } from "zod";
 import type { Guard } from "../async/guard.ts";
 import { eventOf, type Prepared, prepareAll, usersEvents } from "../log/codec.ts";
-import { forgottenIn } from "../log/forgotten.ts";
 import { findLast } from "../log/read.ts";
-import { wasRedacted } from "../log/stubs.ts";
 import type { ProjectionRegistry } from "../projections/registry.ts";
-import { streamReader } from "../read/streams.ts";
+import { viewOf } from "./invoke.ts";
 import { builtInOptions, readOptions } from "./options.ts";
 import { digestOf, requireUnmoved, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
-
-export function builtInWork(
-  access: Access,
-  command: CommandOperation,
-  input: unknown,
-  given: object | undefined,
-): Work<unknown> {
-  const { name } = command;
-  const options = readOptions(given, name, builtInOptions);
-  const parsed = validateNow(command.input, input, name);
-  const valid = command.check?.(parsed) ?? parsed;
-  const digest = digestOf(options, () => ({ ...propertiesOf(input), onProgress: undefined }));
-  return {
-    name,
-    access,
-    options,
-    digest,
-    bulk: command.isBulk?.(valid),
-    reads: () => command.reads?.(valid) ?? [],
-    run(writeScope) {
-      writeScope.engine.issued.requireKept(propertyOf(valid, "token"));
-      return command.run(commandContextOf(writeScope, access), valid);
-    },
-  };
-}
 
 export function commandWork<Input, Valid, Result>(
   access: Access,
@@ -145,44 +101,6 @@ function reachedBy(
     }
   } catch {}
   return names;
-}
-
-export function commandContextOf(
-  writeScope: WriteScope,
-  access: Access,
-  faults: RowFault[] = [],
-): CommandContext {
-  const { compactedAt, erasedThrough } = forgottenIn(writeScope.batch.transaction.state);
-  return {
-    faults,
-    salt: Math.max(compactedAt, erasedThrough) || undefined,
-    wasRedacted: (stream) => wasRedacted(writeScope.batch.transaction, { ...access.scope, stream }),
-
-    attempt: (work) => writeScope.attempt(work),
-    rows: new Rows(writeScope, access),
-    now: writeScope.now,
-
-    emit: async (events) => {
-      if (events.length > 0)
-        await andThen(prepareAll(events), (ready) => writeScope.emit(access.scope, ready));
-    },
-    within: ({ realm, namespace }: Scope) =>
-      commandContextOf(writeScope, { scope: { realm, namespace }, root: access.root }, faults),
-  };
-}
-
-/** The call of a view. It checks a query's input, then reads from one state. */
-export function asking(query: Query): Call {
-  return async (operation, input) => {
-    const { name } = operation;
-    if (operation.kind !== "query") throw new FoldworkError("forbidden", `${name} is not a query`);
-    const valid = validateNow(operation.input, input, name);
-    return query((rows) => operation.run(rows, valid), operation.reads?.(valid));
-  };
-}
-
-export function viewOf(query: Query): View {
-  return createView(asking(query), streamReader(query));
 }
 
 export function queryIn(writeScope: WriteScope, guard: Guard, access: Access): Query {

@@ -1,0 +1,51 @@
+import * as commands from "./commands.ts";
+import * as importing from "./import.ts";
+import * as queries from "./queries.ts";
+import * as queue from "./queue.ts";
+import * as tracker from "./tracker.ts";
+
+/** The operations of `items`, by method name. */
+export const itemOperations = {
+  activity: tracker.activity,
+  addEvidence: commands.addEvidence,
+  around: tracker.around,
+  block: commands.block,
+  changes: tracker.changes,
+  claim: queue.claim,
+  claimMany: queue.claimMany,
+  claimNext: queue.claimNext,
+  close: commands.close,
+  comment: tracker.comment,
+  confirm: commands.confirm,
+  context: queries.context,
+  counts: queries.counts,
+  create: commands.create,
+  createMany: commands.createMany,
+  escalate: commands.escalate,
+  evidence: queries.evidence,
+  explain: queries.explain,
+  fail: queue.fail,
+  finish: queue.finish,
+  get: queries.get,
+  history: queries.history,
+  import: importing.import,
+  inputs: queries.inputs,
+  list: queries.list,
+  longestChain: tracker.longestChain,
+  origin: importing.origin,
+  ready: queries.ready,
+  readyCount: queries.readyCount,
+  reject: commands.reject,
+  release: queue.release,
+  renew: queue.renew,
+  reopen: commands.reopen,
+  resolve: tracker.resolve,
+  search: tracker.search,
+  snapshot: queries.snapshot,
+  submit: queue.submit,
+  tree: tracker.tree,
+  unblock: commands.unblock,
+  unblocking: tracker.unblocking,
+  update: commands.update,
+  version: importing.version,
+};
