@@ -1,4 +1,4 @@
-// The commands that destroy data. Each shows what would go, and asks.
+// The commands that destroy data. Each shows what it would remove, and asks for confirmation.
 
 import { createInterface } from "node:readline/promises";
 import type { CompactReport, Engine, Progress } from "@foldwork/engine";
@@ -170,7 +170,10 @@ function destroying(...definition: Parameters<typeof subcommand>): Command {
     .option("--yes", "do not ask");
 }
 
-/** One that seemed to keep to a scope would destroy the others' data too. */
+/**
+ * Makes a command refuse `--realm` and `--namespace`. The command would seem limited to that scope,
+ * but would destroy other scopes' data too.
+ */
 function wholeStore(command: Command): Command {
   return command.hook("preAction", () => {
     const { realm, namespace } = command.optsWithGlobals<{ realm?: string; namespace?: string }>();

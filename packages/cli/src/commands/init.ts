@@ -48,7 +48,10 @@ export function addInit(program: Command): void {
   });
 }
 
-/** Has git ignore the store and the files beside it. Gives the path of the list, if that was changed. */
+/**
+ * Adds the store and its companion files to `.gitignore`. Returns the path of `.gitignore` if it
+ * was changed.
+ */
 function ignore(store: string): string | undefined {
   if (repositoryOf(dirname(store)) === undefined) return undefined;
   const list = join(dirname(store), ".gitignore");

@@ -1,4 +1,4 @@
-// How a run reads to an operator.
+// `foldwork run show`: prints a run's steps, attempts and repair advice for an operator.
 
 import type { Attempt, Run, Step, View } from "@foldwork/engine";
 import type { Command } from "commander";
@@ -79,7 +79,10 @@ function fieldsOf(run: Run): Record<string, unknown> {
   };
 }
 
-/** Each command names the attempt by its dispatch id, which is hex, and so holds no user's text. */
+/**
+ * Explains how to repair an attempt. The suggested commands name the attempt by its dispatch id,
+ * which is hex, so no user's text reaches a shell.
+ */
 function adviceOn(attempt: Attempt, storeFlags: readonly string[]): string[] {
   const { dispatchId, receipt, resources, cancelRequested, effect } = attempt;
   const command = (flags: string): string =>

@@ -1,4 +1,4 @@
-// The flags that spell out a schedule.
+// The flags that define a schedule.
 
 import type { CommandOptions, Json, NewSchedule, Priority, Schedule } from "@foldwork/engine";
 import type { Command } from "commander";
@@ -171,7 +171,10 @@ function exactlyOne(command: Command, ...flags: readonly Flag[]): void {
   command.error(`give exactly one of ${flags.map(spelled).join(", ")}`);
 }
 
-/** A flag that would have no effect is refused, since whoever typed it expects one. */
+/**
+ * Refuses the `flags` unless the flag that they need is `met`. They would have no effect, and the
+ * user expects one.
+ */
 function onlyWith(command: Command, met: boolean, needed: string, ...flags: readonly Flag[]): void {
   const [stray] = givenOf(command, flags);
   if (stray && !met) command.error(`${spelled(stray)} needs ${needed}`);

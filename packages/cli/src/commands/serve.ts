@@ -53,7 +53,10 @@ export function addServeCommand(program: Command): void {
     );
 }
 
-/** Node would take an empty one, such as an unset variable gives, for every address. */
+/**
+ * Parses `--host`. An empty value, such as an unset variable produces, is refused because Node
+ * would listen on every address.
+ */
 function host(text: string): string {
   if (text.trim() !== "") return text;
   throw new InvalidArgumentError("It must be an address, such as 127.0.0.1.");

@@ -22,7 +22,7 @@ export function addTick(parent: Command): void {
     );
 }
 
-/** One tick is bounded, so it takes as many as are needed. */
+/** Ticks until nothing is due, since one tick does a bounded amount of work. */
 async function tick({ engine, out }: Session, flags: ReachFlags): Promise<void> {
   const total = { ...(await engine.schedules.tick(flags)) };
   while (total.more) {

@@ -11,7 +11,7 @@ import { counted, noEventsIn } from "../text.ts";
 
 type Moment = Parameters<Engine["at"]>[0];
 
-/** A terminal is shown so many. `--json` has them all. */
+/** The maximum number of warnings that an import prints. `--json` includes all of them. */
 const mostWarnings = 20;
 
 export function addImport(program: Command): void {
@@ -108,7 +108,10 @@ export function addTransferCommands(program: Command): void {
   );
 }
 
-/** A copy that seemed to keep to one scope would hand over all the others unnoticed. */
+/**
+ * Defines a subcommand that copies the whole store, and so refuses `--realm` and `--namespace`. A
+ * copy that seemed limited to one scope would silently disclose all the others.
+ */
 function copying(...definition: Parameters<typeof subcommand>): Command {
   return subcommand(...definition).hook("preAction", (command) => {
     const { realm, namespace } = command.optsWithGlobals<{ realm?: string; namespace?: string }>();
@@ -174,7 +177,7 @@ function remedyFor(reason: string): string {
   return "import with --resolve theirs";
 }
 
-/** Passes an export on, and warns of the tables that its header says are left out. */
+/** Yields an export's lines unchanged, and warns of the tables that its header lists as omitted. */
 async function* namingOmissions(lines: AsyncGenerator<string, void>): AsyncGenerator<string, void> {
   const { value: header = "" } = await lines.next();
   const { omittedTables }: { omittedTables?: string[] } = JSON.parse(header);
@@ -197,7 +200,7 @@ function writeLines(
   lines: (onProgress?: (progress: Progress) => void) => AsyncIterable<string>,
 ): Promise<void> {
   return withProgress("export", async (onProgress) => {
-    // A write for each line would cost more than making the line.
+    // Buffer the lines, since a write for each would cost more than producing the line.
     let text = "";
     for await (const line of lines(onProgress)) {
       text += line;

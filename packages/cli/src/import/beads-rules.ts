@@ -1,5 +1,6 @@
-// What `bd import` takes. The facts are from Issue and its validation in internal/types/types.go,
-// and from the columns of its upsert, at commit 0469f29 of steveyegge/beads.
+// The rules for what Beads' `bd import` accepts. They come from Issue and its validation in
+// internal/types/types.go, and from the columns of its upsert, at commit 0469f29 of
+// steveyegge/beads.
 
 import { cutTitle } from "./carried.ts";
 import { type Fields, isObject } from "./fields.ts";
@@ -37,15 +38,18 @@ const checks = new Map([
   ...each("bonded_from", listOf(isObject)),
 ]);
 
-/** Every installation has these types. Others must be configured. */
+/** The issue types that every Beads installation has. Other types must be configured. */
 const usualTypes: unknown[] = ["bug", "feature", "task", "epic", "chore"];
 
-/** Whether a key of an item's `data` can be a field of its line. Beads drops a field that it does not know. */
+/**
+ * Whether a key of an item's `data` can be exported as a field of its line. Beads drops the fields
+ * that it does not know.
+ */
 export function fitsBeads(key: string, value: unknown): boolean {
   if (key === "issue_type") return usualTypes.includes(value);
   if (key === "metadata")
     return isObject(value) && Object.keys(value).length > 0 && !("foldwork" in value);
-  // Each of these excludes the other.
+  // `no_history` and `ephemeral` exclude each other in Beads, so `no_history` is never a field.
   return key !== "no_history" && (checks.get(key)?.(value) ?? false);
 }
 
@@ -57,7 +61,7 @@ export function refusedFields(line: Fields): string[] {
   return cutTitle(String(line.title)) === line.title ? mistyped : ["title", ...mistyped];
 }
 
-/** The fields that `bd import` rewrites in an issue that it has already. */
+/** The fields that `bd import` overwrites in an existing issue. */
 export const rewrittenFields = [
   ...["title", "description", "design", "acceptance_criteria", "notes", "status", "priority"],
   ...["issue_type", "assignee", "estimated_minutes", "started_at", "closed_at", "external_ref"],

@@ -5,7 +5,7 @@ import { type Fields, id, isObject, Unreadable, type Warn, wordOf } from "./fiel
 
 export type Link = Pick<Edge, "kind" | "from" | "to">;
 
-/** A `waits-for` dependency. Its edges depend on the other lines. */
+/** A `waits-for` dependency. The edges that it becomes depend on the file's other lines. */
 export interface Wait {
   readonly waiter: string;
   readonly target: string;
@@ -15,15 +15,18 @@ export interface Wait {
 export interface Dependencies {
   readonly edges: Link[];
   readonly waits: Wait[];
-  /** The entries whose type no edge tells. */
+  /** The entries whose type has no matching kind of edge. They are kept in the item's `data`. */
   readonly kept: Fields[];
 }
 
-/** Beads does not offer these as work. */
+/** The issue types that Beads does not offer as work. */
 const heldTypes = ["gate", "molecule", "message", "merge-request", "agent", "role", "rig"];
 const heldFlags = ["pinned", "ephemeral", "is_template"];
 
-/** The field of `data` that keeps the status of an issue that was blocked for one of these. */
+/**
+ * The key of `data` that keeps the Beads status of an issue that was imported as blocked because of
+ * `heldTypes` or `heldFlags`.
+ */
 export const heldStatus = "beads_status";
 
 const beadsNames = [
@@ -35,7 +38,7 @@ const ownNames = [
   ...["blockedBy", "idPrefix", "autoClose", "completion", "revision"],
 ];
 
-/** The types that mean just what a kind of edge means. */
+/** The dependency types that map exactly to a kind of edge. */
 const edgeKinds = new Map<string, EdgeKind>([
   ["blocks", "blocks"],
   ["blocked-by", "blocks"],
@@ -53,14 +56,14 @@ const otherTypes = new Set([
 export const dependency = z.preprocess(
   (given) => {
     if (!isObject(given)) return { depends_on_id: given };
-    // `bd show --json` gives the other issue itself, with the type beside its fields.
+    // `bd show --json` prints the other issue itself, with the type among its fields.
     const isIssue = "dependency_type" in given && !("depends_on_id" in given);
     return isIssue ? { depends_on_id: given.id, type: given.dependency_type } : given;
   },
   z.looseObject({ issue_id: id.nullish(), depends_on_id: id, type: z.string().nullish() }),
 );
 
-/** Whether the line has more marks of Beads' shape than of Foldwork's. */
+/** Whether the line has more fields that are typical of Beads than of Foldwork. */
 export function isInBeadsShape(given: Fields): boolean {
   const count = (names: readonly string[]): number => names.filter((name) => name in given).length;
   return count(beadsNames) + Number(typeof given.priority === "number") > count(ownNames);
@@ -96,14 +99,17 @@ export function readDependencies(
     }
     const alsoBlocks = type === "conditional-blocks" || metadata.also_blocks === true;
     const kind = edgeKinds.get(type) ?? (alsoBlocks ? "blocks" : "related");
-    // Beads stores these two from the issue that waits, and from the one that was replaced.
+    // Beads stores these two kinds in reverse: on the blocked issue, and on the superseded one.
     const reversed = kind === "blocks" || kind === "supersedes";
     edges.push(reversed ? { kind, from: target, to: waiter } : { kind, from: waiter, to: target });
   }
   return { edges, waits, kept };
 }
 
-/** Beads writes it as JSON inside a string. Without any, a `waits-for` waits for every child. */
+/**
+ * Parses a dependency's metadata, which Beads writes as JSON inside a string. A `waits-for` without
+ * metadata waits for every child.
+ */
 function metadataOf(given: unknown): Fields {
   try {
     const value: unknown = typeof given === "string" ? JSON.parse(given) : given;

@@ -1,4 +1,5 @@
-// What Beads has no field for travels in a line's `metadata.foldwork`, which `bd` keeps as it is.
+// Values that Beads has no field for are carried in a line's `metadata.foldwork`, which `bd`
+// preserves unchanged.
 
 import { z } from "zod";
 import { statuses } from "../words.ts";
@@ -13,7 +14,7 @@ export const carriedFields = [
 const keys = z.record(z.string(), z.unknown());
 
 const schema = z.looseObject({
-  /** The changes of each store that the line has. */
+  /** A version vector: for each store, the latest of its changes that the line includes. */
   versions: z.record(z.string(), z.string()).optional(),
   status: z.enum(statuses).optional(),
   reason: z.string().optional(),
@@ -24,9 +25,9 @@ const schema = z.looseObject({
   title: z.string().optional(),
   /** The keys of `data` that Beads would drop or refuse. */
   data: keys.optional(),
-  /** A `data` that is no object. */
+  /** The item's `data`, if that is not an object. */
   value: z.unknown().optional(),
-  /** Fields of the line that the export filled in, and that are no keys of `data`. */
+  /** The fields of the line that the export filled in, and that are not keys of `data`. */
   filled: keys.optional(),
 });
 export type Carried = z.output<typeof schema>;
@@ -43,19 +44,22 @@ export function carriedBy({ metadata }: Fields): Carried | undefined {
 
 const titleBytes = 500;
 
-/** As much of a title as Beads takes. */
+/** Truncates a title to the length that Beads accepts. */
 export function cutTitle(title: string): string {
   if (Buffer.byteLength(title) <= titleBytes) return title;
   const { read } = new TextEncoder().encodeInto(title, new Uint8Array(titleBytes - 3));
   return `${title.slice(0, read)}…`;
 }
 
-/** How a failure or a cancellation reads to those who use Beads. */
+/** The `close_reason` to show in Beads. It names the status too, unless that is `completed`. */
 export function closeReason(status: string, reason?: string | null): string | undefined {
   return [status !== "completed" && status, reason].filter(Boolean).join(": ") || undefined;
 }
 
-/** The carried status, for as long as nobody has changed the line's. Beads keeps whole seconds. */
+/**
+ * The carried status and reason, or `undefined` if the line's own status has changed since the
+ * export. Times are compared to within a second, since Beads keeps whole seconds.
+ */
 export function carriedStanding(line: Fields, carried: Carried | undefined): Fields | undefined {
   if (!carried?.status || (carried.exportedAs ?? "closed") !== line.status) return undefined;
   const { status, reason, closedAt } = carried;
@@ -65,7 +69,10 @@ export function carriedStanding(line: Fields, carried: Carried | undefined): Fie
   return { status, reason: given === closeReason(status, reason) ? reason : given };
 }
 
-/** The line as it would be if Beads had fields for all that it carries, but for its status and `data`. */
+/**
+ * Returns the line with its carried values restored as ordinary fields, and without the fields that
+ * the export filled in. The carried status and `data` keys are left to the caller.
+ */
 export function unpacked(line: Fields, carried: Carried): Fields {
   const { foldwork: _, ...metadata } = isObject(line.metadata) ? line.metadata : {};
   const { title, filled = {}, value } = carried;

@@ -1,16 +1,19 @@
-// An item's evidence as the comments of its line, and the other way round.
+// Converts between an item's evidence and the comments of its Beads line.
 
 import { hash } from "node:crypto";
 import type { Evidence } from "@foldwork/engine";
 import { type Fields, instantOf, isObject } from "./fields.ts";
 
-/** A list on a line: the entries that it came with and still has, and those that were made here. */
+/** The entries of a list on a line: those that were imported and remain, and those added here. */
 export interface Entries {
   readonly kept: readonly unknown[];
   readonly added: readonly Fields[];
 }
 
-/** Stands for a comment's text in an origin. A tracker numbers comments anew, so their ids say little. */
+/**
+ * The key of the hash that replaces a comment's text in an item's origin. Comments are matched by
+ * this hash, since a tracker may renumber their ids.
+ */
 const digestKey = "~text";
 const digestOf = (text: string): string => hash("sha256", text, "base64url").slice(0, 11);
 
@@ -38,14 +41,14 @@ export function commentsOf(notes: readonly Evidence[], given: unknown): Entries 
     if (note) left.delete(note);
     return { entry, note, hasText: digest !== undefined };
   });
-  // Evidence never changes, so a comment that was edited is here in its older words too.
+  // Evidence is immutable, so the store also holds the older text of an edited comment.
   const isOutdated = ({ id, author, createdAt, seq }: Evidence): boolean =>
     pairs.some(
       ({ entry, note }) =>
         note?.author === author &&
         note.seq > seq &&
         instantOf(entry.created_at) === instantOf(createdAt) &&
-        // Our own comments have whole seconds, which two may share.
+        // Comments that Foldwork exported have times in whole seconds, which two may share.
         (id === commentId(entry.id, 0) ||
           entry.issue_id === undefined ||
           !createdAt.endsWith(".000Z")),
@@ -61,7 +64,7 @@ export function commentsOf(notes: readonly Evidence[], given: unknown): Entries 
       .filter((note) => note.text !== null && !isOutdated(note))
       .map(({ seq, itemId, author, text, createdAt }) => {
         id = Math.max(id + 1, seq);
-        // Beads keeps whole seconds, and would not know the comment again by any other time.
+        // Beads keeps whole seconds, and would not recognize the comment by a more precise time.
         const created_at = createdAt.replace(/\.\d+Z$/, "Z");
         return { id, issue_id: itemId, author: author ?? "", text, created_at };
       }),

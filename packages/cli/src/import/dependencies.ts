@@ -1,4 +1,4 @@
-// A namespace's edges as the dependencies of its lines.
+// Converts a namespace's edges to the dependencies of its Beads lines.
 
 import type { Edge, Origin } from "@foldwork/engine";
 import { dependency, type Link, readDependencies } from "./beads.ts";
@@ -18,7 +18,7 @@ export class Dependencies {
   readonly #present: Set<string>;
   /** The edges that were ever unlinked. */
   readonly #unlinked: Set<string>;
-  /** By the issue on whose line Beads has them, the edges that no imported line accounts for. */
+  /** The edges that no imported line accounts for, by the issue whose line must list them. */
   readonly #own = new Map<string, Fields[]>();
 
   constructor(
@@ -31,7 +31,7 @@ export class Dependencies {
     const imported = [...origins.values()].flatMap((one) =>
       isObject(one?.origin) ? one.edges : [],
     );
-    // An edge that would have deadlocked is there as `related`.
+    // An edge that would have deadlocked was imported as `related`.
     const told = new Set(
       imported.map((edge) =>
         nameOf(
@@ -63,7 +63,10 @@ export class Dependencies {
     return { kept, added: this.#own.get(id) ?? [] };
   }
 
-  /** An edge that would have deadlocked, or whose blocker is pinned, has a `related` one in its place. */
+  /**
+   * Whether an imported edge has since been removed. An edge that would have deadlocked, or whose
+   * blocker is pinned, was imported as `related`, so that substitute is checked too.
+   */
   wasUnlinked({ kind, from, to }: Link): boolean {
     const standIns: Link[] = [
       { kind: "related", from, to },

@@ -1,4 +1,4 @@
-// A namespace as the lines of a Beads export.
+// Exports a namespace as Beads lines.
 
 import type { Item, Origin, View } from "@foldwork/engine";
 import { allRows } from "../arguments.ts";
@@ -12,7 +12,7 @@ import { isTombstone } from "./item.ts";
 import { LineWriter } from "./line.ts";
 import { otherLinesIn } from "./other-lines.ts";
 
-/** Told what needs a person, and of which line. */
+/** Called with a line's id and a problem that needs a person's attention. */
 type Warn = (id: string, message: string) => void;
 
 export async function* beadsLines(view: Reached, warn: Warn): AsyncGenerator<Fields, void> {
@@ -32,7 +32,7 @@ export async function* beadsLines(view: Reached, warn: Warn): AsyncGenerator<Fie
   }
   for (const item of items) {
     const kept = others.get(item.id);
-    // An item that was made after a deletion only shares the id.
+    // An item that was created after the deletion is a different item with the same id.
     const isSuccessor = kept && isTombstone(kept) && item.createdAt > deletedAt(kept);
     const other = isSuccessor ? undefined : kept;
     others.delete(item.id);
@@ -79,7 +79,8 @@ async function lineOf(
   if (!changed || changed.length > 0 || isAdded || isUnlinked) {
     const { versions, changedAt, fileUpdatedAt } = await view.items.version(id);
     writer.rewrite(changed, versions);
-    // Beads takes in only a line that is newer than its own, in whole seconds that it may round up.
+    // Beads imports a line only if it is newer than its own copy, whose time it may round up to a
+    // whole second.
     const newer = fileUpdatedAt && (Math.ceil(instantOf(fileUpdatedAt) / 1000) + 1) * 1000;
     const times = [changedAt, ...notes.map(({ createdAt }) => createdAt)].map(instantOf);
     line.updated_at = new Date(Math.max(newer || 0, ...times)).toISOString();
@@ -98,7 +99,10 @@ async function lineOf(
   return whole;
 }
 
-/** With its keys in a fixed order, so that a line which has not changed has the same text in every store. */
+/**
+ * Serializes a line with its keys in a fixed order, so that an unchanged line has the same text in
+ * every store.
+ */
 export function textOfLine({ id, title, ...rest }: Fields): string {
   const ordered = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(ordered);
@@ -114,7 +118,10 @@ const deletedAt = ({ deleted_at, updated_at }: Fields): string =>
 
 const lengthOf = (list: unknown): number => (Array.isArray(list) ? list.length : 0);
 
-/** A line of Beads may name edges in Foldwork's way too. Says whether one of those has gone. */
+/**
+ * Removes unlinked edges from a line's `blockedBy` and `parent`, which a Beads line may also have.
+ * Returns whether any edge was removed.
+ */
 function dropUnlinked(line: Fields, graph: Dependencies): boolean {
   const id = String(line.id);
   const isGone = {
@@ -132,7 +139,7 @@ function dropUnlinked(line: Fields, graph: Dependencies): boolean {
   return hasGone;
 }
 
-/** The changes that `bd import` passes over. */
+/** Describes the changes to an item that `bd import` ignores. */
 function unheededIn({ labels, data }: Item, changed: readonly string[] = []): Set<string> {
   const unheeded = changed.flatMap((part) => {
     const [, field = part, key = ""] = /^(labels|data)\.(.*)$/s.exec(part) ?? [];

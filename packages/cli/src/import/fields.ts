@@ -1,10 +1,10 @@
-// The loose values of a record that nothing has checked yet.
+// Helpers for reading the fields of a record that has not been validated.
 import { z } from "zod";
 
 export type Fields = Record<string, unknown>;
 export type Warn = (message: string) => void;
 
-/** A record that cannot be read. */
+/** The error for a record that cannot be read. */
 export class Unreadable extends Error {}
 
 export const id = z.union(

@@ -16,7 +16,7 @@ export function isFromGitHub(given: Fields): boolean {
   );
 }
 
-/** What it does not name stays, and so goes under `data`. */
+/** Converts a GitHub issue. Unrecognized fields are left in place, and so end up under `data`. */
 export function fromGitHub(issue: Fields): Fields {
   const { body, state, stateReason, closed, closedAt, labels, comments, ...rest } = issue;
   const word = wordOf(state);

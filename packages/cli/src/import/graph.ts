@@ -1,4 +1,4 @@
-// Beads' rules that reach from one line to another, turned into edges and snoozes.
+// Turns the Beads rules that involve several lines into edges and snoozes.
 
 import { FoldworkError, type View } from "@foldwork/engine";
 import { allRows } from "../arguments.ts";
@@ -10,7 +10,10 @@ import type { Draft, Line } from "./item.ts";
 type Standing = Pick<Draft, "status" | "reason" | "priority" | "snoozedUntil" | "data" | "group">;
 type WarnOf = (line: Line, message: string) => void;
 
-/** Changes the lines' items. An item that the file names but lacks is looked up in the store. */
+/**
+ * Applies the rules to the lines' items, in place. An item that the file refers to but does not
+ * contain is looked up in the store.
+ */
 export async function applyGraphRules(
   lines: readonly Line[],
   store: View,
@@ -34,7 +37,10 @@ export async function applyGraphRules(
   }
 }
 
-/** A pinned issue is never closed, so in Beads it blocks nothing. */
+/**
+ * Turns a `blocks` edge from a pinned issue into a `related` one. A pinned issue is never closed,
+ * so in Beads it blocks nothing.
+ */
 async function relatePinnedBlockers(item: Draft, graph: Graph): Promise<void> {
   for (const link of linksOf(item)) {
     if (link.kind !== "blocks" || !isPinned(await graph.standing(link.from))) continue;
@@ -44,7 +50,10 @@ async function relatePinnedBlockers(item: Draft, graph: Graph): Promise<void> {
   }
 }
 
-/** As in `create`. A line of Beads is left as it is, since it says all that its item has. */
+/**
+ * Gives an item without a group its parent's group, as `items.create` does. A Beads line is
+ * unchanged, since it describes its item completely.
+ */
 async function inheritGroups(lines: readonly Line[], graph: Graph): Promise<void> {
   const heirs = lines.filter(
     ({ isBeads, record }) => !isBeads && !("group" in record) && !("revision" in record),
@@ -88,7 +97,9 @@ async function snoozeDescendants(lines: readonly Line[], graph: Graph): Promise<
   }
 }
 
-/** None, if the wait is for any one child and one has completed. */
+/**
+ * The children that a `waits-for` waits for. Empty if any one child will do and one has completed.
+ */
 async function awaitedChildren({ waiter, target, forAny }: Wait, graph: Graph): Promise<string[]> {
   const awaited: string[] = [];
   for (const id of await graph.allChildren(target)) {
@@ -99,7 +110,7 @@ async function awaitedChildren({ waiter, target, forAny }: Wait, graph: Graph): 
   return awaited;
 }
 
-/** Edges cannot say "any of these", so the wait goes to the one that is likely to end first. */
+/** Picks the child that is likely to finish first, since edges cannot express "any of these". */
 async function nearestToDone(ids: readonly string[], graph: Graph): Promise<string[]> {
   const stages = ["cancelled", "failed", "blocked", "waiting", "open", "in_progress", "in_review"];
   const ranked: { id: string; stage: number; rank: number }[] = [];
@@ -112,7 +123,7 @@ async function nearestToDone(ids: readonly string[], graph: Graph): Promise<stri
   return first ? [first.id] : [];
 }
 
-/** The file's items, with the store behind them. */
+/** Looks up items and their children in the file, and falls back to the store. */
 class Graph {
   readonly items = new Map<string, Draft>();
   readonly #children = new Map<string, Draft[]>();
@@ -132,7 +143,7 @@ class Graph {
     return this.items.get(id) ?? (await this.#store.items.get(id).catch(ignoreBadId));
   }
 
-  /** Those in the file. */
+  /** An item's children in the file, without those that are only in the store. */
   children(id: string): readonly Draft[] {
     return this.#children.get(id) ?? [];
   }
@@ -177,13 +188,18 @@ function isLive({ status }: Standing): boolean {
   return !finishedStatuses.some((finished) => finished === status);
 }
 
-/** Whether its status in Beads is `pinned`. An open issue with the `pinned` flag does block. */
+/**
+ * Whether an item's status in Beads is `pinned`. An open issue that only has the `pinned` flag does
+ * block other issues.
+ */
 function isPinned(item: Standing | undefined): boolean {
   if (item?.status !== "blocked" || item.reason !== "pinned") return false;
   return !(isObject(item.data) && item.data[heldStatus] !== undefined);
 }
 
-/** The import itself refuses a bad id, and names its line. */
+/**
+ * Ignores the error for a malformed id. The import itself refuses the id later, naming its line.
+ */
 function ignoreBadId(error: unknown): undefined {
   const codes = ["invalid_input", "limit_exceeded"];
   if (error instanceof FoldworkError && codes.includes(error.code)) return undefined;

@@ -1,4 +1,4 @@
-// Reads one record, in Foldwork's shape, in that of the Beads issue tracker, or in a mix of both.
+// Reads one record, in Foldwork's format, in the Beads issue tracker's format, or in a mix of both.
 
 import type { Priority } from "@foldwork/engine";
 import { z } from "zod";
@@ -42,30 +42,33 @@ export interface Draft {
   edges?: unknown[];
 }
 
-/** An item, with what the rules across lines need to know of its record. */
+/** A parsed item, with the facts about its record that the cross-line rules need. */
 export interface Line {
-  /** Such as "line 7". */
+  /** The record's position in the file, such as "line 7". */
   readonly place: string;
   readonly item: Draft;
   readonly isBeads: boolean;
-  /** Whether its snooze is a `defer_until`, which holds its children too. */
+  /** Whether the item's snooze came from a `defer_until`, which applies to its children too. */
   readonly isDeferred: boolean;
   readonly waits?: readonly Wait[];
-  /** What an export needs in order to give a line of Beads back as it was. */
+  /** What an export needs in order to reproduce the original Beads line. */
   readonly origin?: Fields;
-  /** The record as it stood in the file. */
+  /** The record as it appears in the file. */
   readonly record: Fields;
 }
 
-/** Well past what the library takes, and well short of what would overflow the stack on the way there. */
+/**
+ * The maximum depth of a record: well above what the engine accepts, and well below what would
+ * overflow the stack before the engine checks it.
+ */
 const mostNesting = 200;
 
-/** Passed on as they are, for the library to check. */
+/** The fields that are passed on unchanged, for the engine to validate. */
 const ownFields = [
   ...["idPrefix", "title", "description", "labels", "refs", "autoClose", "retry", "reason"],
   ...["completion", "group", "requires", "assignedTo", "evidence", "edges"],
 ];
-/** Each of our times, with its name in Beads. */
+/** Foldwork's time fields, each mapped to its name in Beads. */
 const times = {
   createdAt: "created_at",
   updatedAt: "updated_at",
@@ -79,14 +82,20 @@ const translated = [
   ...["dependencies", "comments"],
   ...Object.entries(times).flat(),
 ];
-/** What `--json` prints of an item that only its history can give it. */
+/**
+ * The fields that `--json` prints for an item, but that derive from its history and so cannot be
+ * imported.
+ */
 const derived = [
   ...["attempts", "retryAt", "lease", "owner", "claimedAt", "waitingOn", "readySince"],
   ...["confirmedBy", "rejection", "claimedBy", "bindings", "dependents", "scheduleId"],
   ...["revision", "realm", "namespace", "submitted"],
 ];
 export const known = new Set([...ownFields, ...translated]);
-/** Two names share one of these if they differ in case and separators, or are long and one slip apart. */
+/**
+ * The variants of a key, for detecting typos. Two keys share a variant if they differ only in case
+ * and separators, or are long and differ by one typo.
+ */
 function spellingsOf(key: string): string[] {
   const word = key.toLowerCase().replace(/[\s_-]/g, "");
   const letters = word.length < 5 || word.length > 20 ? [] : [...word];
@@ -125,7 +134,7 @@ export function nameInBeads(field: string): string {
   return Object.entries(times).find(([own]) => own === field)?.[1] ?? field;
 }
 
-/** Gives `undefined` for a record that is not a live issue. */
+/** Parses one record. Returns `undefined` for a record that is not an issue, or is a tombstone. */
 export function readLine({ place, value: record }: Placed<unknown>, warn: Warn): Line | undefined {
   if (!isObject(record)) throw new Unreadable("it is not a JSON object");
   if (isDeeperThan(mostNesting, record)) throw new Unreadable("it is nested too deep");
@@ -173,13 +182,15 @@ export function readLine({ place, value: record }: Placed<unknown>, warn: Warn):
   return { place, item, isBeads, isDeferred, waits: orNothing(waits), origin, record };
 }
 
-/** A field of the line is newer than a key that was carried. */
+/**
+ * Merges the carried keys into `data`. A field of the line is newer than a carried key, and wins.
+ */
 function withKeys(data: unknown, carried: Fields | undefined): unknown {
   if (!carried) return data;
   return { ...carried, ...setOnly(isObject(data) ? data : { data }) };
 }
 
-/** Two stores may have given their comments the same number. */
+/** Renames comments with duplicate ids, since two stores may have used the same number. */
 function distinct(notes: readonly Fields[]): Fields[] {
   const ids = new Set<unknown>();
   return notes.map((note, index) =>
@@ -187,7 +198,7 @@ function distinct(notes: readonly Fields[]): Fields[] {
   );
 }
 
-/** The line without what its item keeps to the letter. */
+/** The record without the fields that its item stores verbatim. An export combines the two. */
 function originOf(record: Fields, read: Fields): Fields {
   const isKept = ([key, value]: [string, unknown]): boolean =>
     value !== null &&
@@ -202,7 +213,10 @@ function originOf(record: Fields, read: Fields): Fields {
   return origin;
 }
 
-/** What a line's own fields say of its status. `hold` is why an open issue is not offered as work. */
+/**
+ * The status that a line's own fields give, ignoring any carried status. `hold` is why an open
+ * issue is not offered as work.
+ */
 export function plainStandingOf(given: Fields, warn: Warn): Fields {
   const isSnoozed = [given.defer_until, given.snoozedUntil].some(
     (one) => timeOf(one) !== undefined,
@@ -218,7 +232,7 @@ function standingOf(given: Fields, snoozed: boolean, warn: Warn): Fields {
   if (word === "" || (word === "deferred" && snoozed)) return { status: "open" };
   if (word === "closed") return { status: "completed", reason: textOf(given.close_reason) };
   if (name === "in_progress" || word === "hooked") {
-    // In Beads, `owner` is who answers for an issue, not who works on it.
+    // In Beads, `owner` is who is responsible for an issue, not who works on it.
     const own = "created_at" in given ? undefined : textOf(given.owner);
     return { status: "in_progress", owner: textOf(given.assignee) ?? own };
   }
@@ -238,7 +252,10 @@ function priorityOf(given: unknown): Priority | undefined {
   throw new Unreadable(`priority: ${JSON.stringify(given).slice(0, 60)} is not ${choices}`);
 }
 
-/** Where a time has both its names and they differ, the one that fits the line's shape is chosen. */
+/**
+ * Reads the time fields. If a line has different values under a field's Foldwork and Beads names,
+ * the name that fits the line's format is chosen, and the other value is displaced.
+ */
 function timesOf(
   given: Fields,
   isBeads: boolean,
@@ -256,14 +273,20 @@ function timesOf(
   return { chosen, displaced };
 }
 
-/** RFC 3339 also allows lower case, and a space before the time. `strftime` writes `+0100`. */
+/**
+ * Normalizes a timestamp. RFC 3339 also allows lower case and a space before the time, and
+ * `strftime` writes `+0100`.
+ */
 function timeOf(given: unknown): unknown {
   if (typeof given !== "string") return given ?? undefined;
   const text = given.trim().toUpperCase().replace(" ", "T");
   return text.replace(/([+-]\d\d)(\d\d)$/, "$1:$2") || undefined;
 }
 
-/** Fields that Foldwork has no place for go under `data`, beside what is there if they can. */
+/**
+ * Builds an item's `data`. Unknown fields are merged into the record's own `data`. If that is not
+ * an object, or the keys clash, the record's `data` is nested under the key `data`.
+ */
 function dataOf(given: Fields, extra: Fields, warn: Warn): unknown {
   const printed = isPrinted(given);
   const others = Object.entries(given).filter(
@@ -283,11 +306,15 @@ function dataOf(given: Fields, extra: Fields, warn: Warn): unknown {
   return { ...Object.fromEntries(others), ...(fits ? data : { data }) };
 }
 
+/** Whether the record is an item as `--json` prints it. */
 function isPrinted(given: Fields): boolean {
   return "revision" in given && "waitingOn" in given;
 }
 
-/** `show --json` prints edges and evidence as they are stored. Only `confirm` makes a confirmation. */
+/**
+ * Strips the store's own fields from the edges and evidence that `show --json` prints.
+ * Confirmations are dropped, since only `confirm` may create one.
+ */
 function withoutStoredFields(line: Record<"edges" | "evidence", unknown[]>): typeof line {
   return {
     edges: line.edges.filter(isObject).map(({ kind, from, to }) => ({ kind, from, to })),
@@ -315,7 +342,7 @@ function isDeeperThan(levels: number, value: unknown): boolean {
   return levels === 0 || Object.values(value).some((part) => isDeeperThan(levels - 1, part));
 }
 
-/** A large file has many items, so each holds only the fields that it has. */
+/** Drops the `undefined` fields, which saves memory when a file has many items. */
 function setOnly(fields: Fields): Fields {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
 }

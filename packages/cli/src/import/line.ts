@@ -1,4 +1,5 @@
-// An item's fields as those of a line of Beads. What has not changed is given back as it came.
+// Writes an item as a Beads line. Fields that have not changed since the import are reproduced
+// exactly.
 
 import { isDeepStrictEqual } from "node:util";
 import type { Item } from "@foldwork/engine";
@@ -24,7 +25,10 @@ export class LineWriter {
   /** Absent while the line carries nothing. */
   #carried: Carried | undefined;
 
-  /** The line as it came. `changed` names the parts that are to be written afresh. */
+  /**
+   * Starts from `given`, the item's origin, if it was imported. `changed` names the parts that have
+   * changed since, which `rewrite` will write.
+   */
   constructor(item: Item, given: Fields | undefined, changed: readonly string[]) {
     const { id, title, description, data } = item;
     this.#item = item;
@@ -36,7 +40,7 @@ export class LineWriter {
     else this.#restoreData(given, changed);
   }
 
-  /** An origin lacks what `data` has to the letter. */
+  /** Restores the fields that the origin omits because the item's `data` holds them verbatim. */
   #restoreData(given: Fields, changed: readonly string[]): void {
     const { line } = this;
     const { data } = this.#item;
@@ -56,7 +60,7 @@ export class LineWriter {
     }
   }
 
-  /** Writes these parts from the item, or without any all of them. */
+  /** Writes the `changed` parts from the item to the line, or all parts if that is `undefined`. */
   rewrite(changed: readonly string[] | undefined, versions: Carried["versions"]): void {
     const [item, line] = [this.#item, this.line];
     const carried: Carried = { ...this.#carried, versions };
@@ -127,7 +131,7 @@ export class LineWriter {
       line.assignee = owner;
       carried.filled = { ...carried.filled, assignee: owner };
     }
-    // Its assignee was its holder, who has given it back.
+    // The assignee was the item's holder, who has released it.
     if (status === "open" && wasHolder) delete line.assignee;
     if (!isChanged && line.status !== "deferred") return;
 
@@ -152,7 +156,10 @@ export class LineWriter {
       : without(carried.filled, "close_reason");
   }
 
-  /** Only if the line's own fields would be read as another status or reason. */
+  /**
+   * Carries the status and reason in the metadata, but only if the line's own fields would be read
+   * back differently.
+   */
   #carryStanding(carried: Carried): void {
     const { line } = this;
     const { status, reason, closedAt } = this.#item;
@@ -169,7 +176,7 @@ export class LineWriter {
     });
   }
 
-  /** Call it last. */
+  /** Returns the finished line, with the carried values in `metadata.foldwork`. Call this last. */
   finish(): Fields {
     const { line } = this;
     if (!this.#carried) return line;

@@ -1,4 +1,5 @@
-// The lines that make no item, such as tombstones, memories and headers. An export gives them back.
+// Keeps the lines that create no item, such as tombstones, memories and headers, so that an export
+// can reproduce them.
 
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
@@ -7,12 +8,15 @@ import { type Fields, isObject } from "./fields.ts";
 
 export type OtherLines = ReadonlyMap<string, Fields>;
 
-/** Begins the id of a line that stands for no issue. */
+/** The prefix of the id of a line that does not represent an issue. */
 const mark = "~";
 
 export const isIssueId = (id: string): boolean => !id.startsWith(mark);
 
-/** A tombstone has the id of its issue, so that forgetting the issue takes it too. */
+/**
+ * The id under which a line that creates no item is kept. A tombstone uses its issue's id, so that
+ * forgetting the issue removes the tombstone too.
+ */
 export function idOfOther(line: Fields, isTombstone: boolean): string {
   if (isTombstone && line.id !== undefined) return String(line.id);
   if ("_schema" in line) return `${mark}header`;
@@ -31,7 +35,7 @@ export async function otherLinesIn(view: Pick<Reached, "events">): Promise<Other
   return lines;
 }
 
-/** What `items.import` takes as `otherLines`, to turn the ones into the others. */
+/** The `otherLines` option of `items.import` that turns `before` into `after`. */
 export function changesBetween(
   before: OtherLines,
   after: OtherLines,

@@ -1,4 +1,4 @@
-// A whole file as one import, with each failure traced back to its line.
+// Plans and runs the import of a whole file, and traces each failure back to its line.
 
 import { isDeepStrictEqual } from "node:util";
 import {
@@ -23,10 +23,13 @@ import { type Placed, refusal } from "./records.ts";
 
 export interface Plan {
   readonly lines: readonly Line[];
-  /** The lines of Beads that a newer one with the same id follows. An update merges them first. */
+  /**
+   * The Beads lines for which the file has a newer line with the same id. An update merges these
+   * first.
+   */
   readonly earlier: readonly Line[];
   readonly skipped: number;
-  /** The records that make no item, by the ids under which they are kept. */
+  /** The records that create no item, by the ids under which they are kept. */
   readonly others: ReadonlyMap<string, Placed<Fields>>;
   readonly warnings: Warnings;
 }
@@ -45,7 +48,7 @@ export interface PlanOptions {
   onProgress?(progress: Progress): void;
 }
 
-/** Says each thing once, with the first place where it applies. */
+/** Collects warnings. Each message is listed once, with the first place where it applies. */
 class Warnings {
   readonly #places = new Map<string, { first: string; more: number }>();
 
@@ -114,7 +117,10 @@ function hasInexactNumber(value: unknown): boolean {
 const timeOf = (record: Fields | undefined): number =>
   instantOf(record?.updated_at ?? record?.updatedAt);
 
-/** An import deletes nothing, so an item that was deleted there would go on being handed out here. */
+/**
+ * Warns of items that are deleted in the file but live in the store. An import deletes nothing, so
+ * workers would still claim them.
+ */
 async function warnOfDeleted({ engine }: Session, { others, warnings }: Plan): Promise<void> {
   if (![...others.keys()].some(isIssueId)) return;
   const status = ["open", "in_progress", "in_review", "blocked"] as const;
@@ -128,7 +134,10 @@ async function warnOfDeleted({ engine }: Session, { others, warnings }: Plan): P
   }
 }
 
-/** For a time Beads left out a priority of 0. Such a file has other numbers, and never that one. The lines that we wrote say nothing of this. */
+/**
+ * Whether the file seems to come from a version of Beads that omits a priority of 0: it has numeric
+ * priorities, but never 0. Lines that Foldwork exported are not counted.
+ */
 function omitsPriorityZero(records: readonly Placed<unknown>[]): boolean {
   const given = records.map(({ value }) =>
     isObject(value) && !(isObject(value.metadata) && "foldwork" in value.metadata)
@@ -147,7 +156,7 @@ export async function carryOut(
   const { engine } = session;
   const { dryRun = false, ...rest } = options;
   const before = await otherLinesIn(engine);
-  // An old branch does not bring back an issue that was deleted since.
+  // A line from an old git branch must not restore an issue that was deleted later.
   const isUpdate = Boolean(options.update || options.overwrite || options.resolve);
   const lines = [...(isUpdate ? given.earlier : []), ...given.lines].filter(
     ({ item: { id = "" }, record }) => {
@@ -160,7 +169,7 @@ export async function carryOut(
   await applyGraphRules(lines, engine, ({ place }, message) => plan.warnings.add(place, message));
   await warnOfDeleted(session, plan);
   const noted = lines.length + skipped === 0 ? ["the file holds no items"] : plan.warnings.list();
-  // The library checks each of them.
+  // The engine validates each item, so the cast is safe.
   const items = lines.map(
     ({ item, origin }) => (origin ? { ...item, origin } : item) as ImportedItem,
   );
@@ -182,7 +191,10 @@ export async function carryOut(
   }
 }
 
-/** A tombstone stays until its issue comes back. In an update from Beads, any other line that has gone was deleted. */
+/**
+ * The non-item lines to keep after the import. A tombstone stays until its issue returns. In an
+ * update from Beads, any other line that the file lacks counts as deleted.
+ */
 function otherLinesAfter(
   before: OtherLines,
   { lines, others }: Plan,
@@ -198,7 +210,10 @@ function otherLinesAfter(
   return after;
 }
 
-/** The line of another item with an id that is taken here is kept too, so that an export does not erase it. */
+/**
+ * Adds to the kept lines each line whose id belongs to a different item in the store, so that an
+ * export does not erase that line.
+ */
 function withRivals(
   kept: OtherLines,
   { lines }: Plan,
@@ -222,7 +237,7 @@ function withRivals(
   return after;
 }
 
-/** Does the import, and rolls it back. */
+/** Runs the import in a transaction that is rolled back, and returns its report. */
 async function rehearse(
   engine: ScopedEngine,
   items: readonly ImportedItem[],
@@ -243,7 +258,10 @@ async function rehearse(
   throw failure;
 }
 
-/** A union merge leaves an item on two lines, of which the newer counts. Without times, either could be the one that is meant. */
+/**
+ * Keeps the newest line for each id, since git's union merge can leave an item on two lines. Throws
+ * if two lines differ and their times do not show which one is meant.
+ */
 function newestOfEach(lines: readonly Line[], warnings: Warnings): Line[] {
   const newest = new Map<string | undefined, Line>();
   for (const line of lines) {
@@ -259,14 +277,15 @@ function newestOfEach(lines: readonly Line[], warnings: Warnings): Line[] {
         "conflict",
       );
     const lead = timeOf(line.record) - timeOf(earlier.record);
-    // Two stores that changed one line within a second give it the same time. The other mends it at its next sync.
+    // Two stores that change one line within a second give it the same time. The later line wins,
+    // and the other store fixes the result at its next sync.
     const isTie = lead === 0 && line.isBeads;
     if (!lead && !isTie)
       throw refusal(line.place, `${also}, with other content; remove one of them`);
     if (lead >= 0) newest.set(id, line);
     warnings.add(line.place, `${also}; the newer line counts`);
   }
-  // The same record twice is harmless, and counts as there already.
+  // An exact duplicate is harmless, and is counted as already existing.
   return lines.filter(
     ({ item }) => item.id === undefined || isDeepStrictEqual(newest.get(item.id)?.item, item),
   );

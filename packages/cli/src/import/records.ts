@@ -2,7 +2,7 @@
 import { getHeapStatistics } from "node:v8";
 import { FoldworkError } from "@foldwork/engine";
 
-/** A JSON value, and where it stood, such as "line 7". */
+/** A JSON value and its position in the file, such as "line 7". */
 export interface Placed<Value> {
   readonly place: string;
   readonly value: Value;
@@ -10,7 +10,10 @@ export interface Placed<Value> {
 
 const mebibyte = 1024 * 1024;
 const mostMebibytes = 256;
-/** The text, its records and their events are all in memory at once. */
+/**
+ * The heap that an import needs per byte of the file. The text, its records and their events are
+ * all in memory at once.
+ */
 const heapPerByte = 8;
 
 export async function readRecords(bytes: AsyncIterable<Uint8Array>): Promise<Placed<unknown>[]> {

@@ -24,7 +24,7 @@ import {
 import { fitted, warn, wrapped } from "../output.ts";
 import { describeLease, shorten } from "../text.ts";
 
-/** All but the last 12 characters of a generated id. Commands take those in its place. */
+/** Matches all but the last 12 characters of a generated id. Commands accept those 12 as the id. */
 const uuidStart = /^[\da-f]{8}(-[\da-f]{4}){3}-(?=[\da-f]{12}$)/;
 const isNarrow = (): boolean => process.stdout.columns < 120;
 
@@ -123,7 +123,10 @@ const clearable = {
   "assigned-to": "assignedTo",
 } as const;
 
-/** Without `--cascade`, it also says how many descendants the change has not reached. */
+/**
+ * Prints a changed item. Without `--cascade`, also warns of how many live descendants were left
+ * unchanged.
+ */
 function leavingDescendants(
   line: (item: Item) => string,
   holds: (input: Record<string, unknown>) => unknown,
@@ -235,7 +238,7 @@ const update: Special<Item> = {
       if (clearable[name] in input) command.error(`${name} cannot be both set and cleared`);
       input[clearable[name]] = null;
     }
-    // The library replaces a policy whole, and this flag changes one part of it.
+    // The engine replaces the whole retry policy, but `--max-attempts` changes only one field.
     if (maxAttempts === undefined || retry) return;
     input.retry = { ...(await view.items.get(String(input.id)))?.retry, maxAttempts };
   },
@@ -359,7 +362,7 @@ async function show(item: Item, { view, out }: Invocation): Promise<void> {
     ...evidence.flatMap(({ createdAt, kind, author, text }) =>
       `${createdAt} ${kind}${author ? ` by ${author}` : ""}${text ? `: ${text}` : ""}`
         .split(/\r?\n/)
-        // The indent keeps a note's text from passing for another note.
+        // Indent continuation lines, so that a note's text cannot be mistaken for another note.
         .flatMap((line, at) => wrapped(at === 0 ? line : `  ${line}`)),
     ),
   ];

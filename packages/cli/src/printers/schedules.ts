@@ -93,7 +93,7 @@ function describeMisfire({ misfire }: Schedule): string {
   return misfire.kind === "latest" ? "latest" : `catch_up within ${span(misfire.withinMs)}`;
 }
 
-/** In the largest unit that divides it, so that 90m is not rounded to 2h. */
+/** Formats a duration in the largest unit that divides it, so that 90m is not rounded to 2h. */
 function span(lengthMs: number): string {
   const unit = (["d", "h", "m", "s"] as const).find((one) => lengthMs % ms(`1${one}`) === 0);
   return unit && lengthMs > 0 ? `${lengthMs / ms(`1${unit}`)}${unit}` : `${lengthMs}ms`;

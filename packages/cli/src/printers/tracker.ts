@@ -60,7 +60,9 @@ const unblocking: Printer<{ item: Item; unblocks: number }> = {
   },
 };
 
-/** So that all four kinds fit on a screen. */
+/**
+ * How many items of each kind `changes` shows by default, so that all four kinds fit on a screen.
+ */
 const shownOfEach = 10;
 const headings = { made: "made", finished: "finished", stuck: "stuck", ready: "newly ready" };
 
@@ -88,7 +90,7 @@ const changes: Special<Changes> = {
   },
 };
 
-/** A seq, a time, or how long ago. */
+/** Parses `--since`: a seq, a time, or how long ago. */
 function sinceOf(text: string): number | string {
   if (/^\d+$/.test(text)) return wholeNumber(text);
   if (/^\d{4}-.*T.*(Z|[+-]\d\d:\d\d)$/.test(text)) return text;

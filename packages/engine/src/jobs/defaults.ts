@@ -1,6 +1,7 @@
-// A schema may fill in a part of a job's input with a new id or the time. What it filled in at
-// the first attempt is recorded, and laid over what it gives at each later one. The whole result
-// cannot be stored instead, since a schema may give values that are not JSON.
+// A job's input schema may fill in defaults that vary, such as a new id or the current time. The
+// defaults from the first attempt are recorded, and override the schema's on each later attempt.
+// The whole parsed input cannot be stored instead, since a schema may return values that are not
+// JSON.
 
 import { type Json, toJson } from "@foldwork/events";
 import { z } from "zod";
@@ -35,9 +36,12 @@ export function defaultsIn(given: unknown, parsed: unknown): Part[] | undefined 
   return parts.length > 0 ? parts : undefined;
 }
 
-/** A part that the schema no longer gives, or gives as another type, is left as the schema has it. */
+/**
+ * Returns `parsed` with the recorded `defaults` applied. A default is ignored if the schema's
+ * output lacks its path, or has a value of another type there.
+ */
 export function withDefaults(parsed: unknown, defaults: Json | undefined): unknown {
-  // The schema may share its result, or have frozen it, so each container is copied before it changes.
+  // The schema's output may be shared or frozen, so copy each container before changing it.
   const copies = new Set<unknown>();
   const lay = (target: unknown, part: Part, depth: number): unknown => {
     const key = part.path[depth];

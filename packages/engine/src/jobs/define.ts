@@ -14,28 +14,34 @@ import { z } from "zod";
 import type { HandlerContext } from "../workers/worker.ts";
 import type { Steps } from "./workflow/step.ts";
 
-/** What a job's handler gets beside its input. */
+/** The second argument of a job's handler. */
 export interface JobContext extends Pick<HandlerContext, "signal"> {
   /** The job as it was claimed, with its id, group and attempt. */
   readonly item: ClaimedItem;
-  /** A job that uses these is a workflow. */
+  /** The functions that run durable steps. A job that uses them is a workflow. */
   readonly step: Steps;
-  /** Puts the job off for so long, or inside a step only that step, at no cost in attempts. It throws, to end the handler. */
+  /**
+   * Postpones the job by `delayMs`, without using an attempt. Inside a step, it postpones only that
+   * step. Always throws, to end the handler.
+   */
   defer(delayMs: number): never;
 }
 
 /** What `defineJob` takes. */
 export interface JobDefinition<Input, Valid, Returned, Result> {
   readonly name: string;
-  /** 1 by default. A worker takes the versions that it was given, and the jobs that name none. */
+  /** 1 by default. A worker claims the jobs whose version it has, and jobs that name no version. */
   readonly version?: number;
   /** Checks the input at `enqueue`, and again before each attempt. */
   readonly input?: Schema<Input, Valid>;
-  /** Checks what `run` returns. What comes out is the result. */
+  /** Validates what `run` returns. The schema's output is the job's result. */
   readonly output?: Schema<Returned, Result>;
-  /** For the jobs that are enqueued with this definition. */
+  /** The retry policy of the jobs that are enqueued with this definition. */
   readonly retry?: Partial<RetryPolicy>;
-  /** How long one claim may take; by default the worker's `timeoutMs`. A job's own comes first. */
+  /**
+   * How long one claim may take; by default the worker's `timeoutMs`. A `timeoutMs` on the enqueued
+   * job overrides both.
+   */
   readonly timeoutMs?: number;
   /** Returns the result, which is stored as JSON. Throwing fails the attempt. */
   run(input: Valid, context: JobContext): Awaitable<Returned>;

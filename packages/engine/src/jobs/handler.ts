@@ -1,5 +1,5 @@
-// What a worker does with a job: choose its version, check its input, make a pass through its
-// function, and record the result.
+// How a worker handles a claimed job: choose the job's version, validate its input, run a pass
+// through its function, and record the result.
 
 import type { Awaitable, Json } from "@foldwork/events";
 import {
@@ -50,7 +50,7 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
       new FoldworkError("lease_lost", message, { id: item.id, expiries: item.expiries }),
     );
   }
-  // The step that made this job gives its error to its own function.
+  // This job's error is rethrown in the workflow whose step created the job, so store it.
   if (item.caller)
     assignment.errorOf = (thrown) =>
       storedError(isInstance(thrown, StepError) ? (thrown.cause ?? thrown) : thrown);
@@ -90,7 +90,7 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
   const timeoutMs = item.timeoutMs ?? job.timeoutMs;
   const ending = await assignment.call(attempt, {}, { timeoutMs, isJob: true });
   if (!ending) return;
-  // A handler that catches its deferral is put off all the same.
+  // The job is deferred even if the handler caught the error that `defer` threw.
   const deferral = deferrals.findLast(({ isTaken }) => !isTaken);
   if (deferral) {
     await assignment.finish((ctx) => release.run(ctx, { ...held, delayMs: deferral.delayMs }));
@@ -112,7 +112,10 @@ function heldBy({ work: { id, lease } }: JobAssignment): passCommands.Held {
   return { id, token: lease.token };
 }
 
-/** Gives nothing if no version accepts the input. The job then waits for a worker that has one. */
+/**
+ * Returns the lowest version that accepts the job's input. If none does, declines the job and
+ * returns `undefined`. The job then waits for a worker that has a suitable version.
+ */
 async function chooseVersion(
   assignment: JobAssignment,
   versions: readonly Job[],
@@ -139,7 +142,10 @@ async function checkOutput(
   return asStored(schema ? await validate(schema, returned, what) : returned, what);
 }
 
-/** A value that does not fit would not fit on another attempt either. */
+/**
+ * Runs `check`, and turns a validation or size error into a `FinalError`, since another attempt
+ * would fail in the same way.
+ */
 async function orGiveUp<T>(check: () => Awaitable<T>): Promise<T> {
   try {
     return await check();

@@ -1,7 +1,8 @@
-// A job that kills its process takes every job in that process with it, and nobody can tell which
-// one did it. So a job that has lost its process too often runs alone in its next one. A claim
-// stops before such a job, the process's workers then claim nothing until their work has
-// ended, and only then is the job claimed. It holds no lease meanwhile, so waiting costs no attempt.
+// A job that crashes its process takes down every other job in that process, and nobody can tell
+// which job was the cause. So a job whose lease has expired too often runs alone in its next
+// process. A claim stops before such a job, the process's workers then claim nothing until their
+// running work has ended, and only then is the job claimed. The job holds no lease while it waits,
+// so waiting costs no attempt.
 
 import type { Item } from "@foldwork/projections";
 import { mustRunAlone } from "@foldwork/projections";
@@ -11,15 +12,21 @@ import { firstOf } from "../async/signals.ts";
 import { sleep, type Time } from "../async/time.ts";
 import type { ClaimGate } from "../workers/running-worker.ts";
 
-/** A handler that never ends must not stop the process's claims for good, so none is waited for longer. */
+/**
+ * The longest that a worker waits for running work to end before it runs a job alone. A handler
+ * that never ends must not stop the process's claims forever.
+ */
 const patienceMs = 60_000;
-/** For the same reason, a job is alone for so long at most. */
+/** The longest that a job which runs alone may block the process's other claims. */
 const longestAloneMs = 300_000;
 
-/** The claims and the jobs that are under way in this process, each with its worker. */
+/** The claims and the jobs that are in progress in this process, each mapped to its worker. */
 const running = new Map<object, Isolation>();
-/** The workers that wait to run a job alone, each with the time at which it began to. */
+/**
+ * The workers that are waiting to run a job alone, each with the time at which it began waiting.
+ */
 const waiting = new Map<Isolation, number>();
+/** The worker that has the process to itself, if any. */
 let alone: Isolation | undefined;
 let changed = defer();
 
@@ -28,10 +35,13 @@ function announceChange(): void {
   changed = defer();
 }
 
-/** One worker's part in this. Only a worker of jobs ever runs one alone. */
+/**
+ * One worker's gate on claims, which keeps the process idle while a job runs alone. Only a jobs
+ * worker ever runs a job alone.
+ */
 export class Isolation implements ClaimGate {
   readonly #time: Time;
-  /** The claim that is under way has come to a job that must run alone. */
+  /** True if the current claim has reached a job that must run alone. */
   #hasMetOne = false;
   #aloneSince = 0;
 
@@ -95,7 +105,10 @@ export class Isolation implements ClaimGate {
     announceChange();
   }
 
-  /** A worker that waits claims now and then, to see whether another process has taken the job. */
+  /**
+   * Whether this worker may claim now. A worker that is waiting to run a job alone still claims
+   * periodically, to see whether another process has taken that job.
+   */
   #mayEnter(hasWaited: boolean): boolean {
     const since = waiting.get(this);
     if (alone && alone.#time.steadyMs - alone.#aloneSince < longestAloneMs) return false;

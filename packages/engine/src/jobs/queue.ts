@@ -1,4 +1,5 @@
-// The queue of one jobs worker: the items' queue, with the worker's versions and its turn to run a job alone.
+// The queue of one jobs worker. It wraps the items' queue, and adds the choice of a job's version
+// and the rule that some jobs run alone.
 
 import { FoldworkError, kindOfJob, lowestAccepting, quote, validateNow } from "@foldwork/events";
 import type { Queue, Search } from "@foldwork/machines";
@@ -9,7 +10,7 @@ import { z } from "zod";
 import { defineJob, type Job } from "./define.ts";
 import type { Isolation } from "./isolation.ts";
 
-/** By a job's name, the versions of it that a worker has. */
+/** The versions of each job that a worker has, by job name. */
 export type Versions = ReadonlyMap<string, readonly Job[]>;
 
 export function versionsOf(jobs: readonly Job[]): Versions {
@@ -34,15 +35,18 @@ export function versionsOf(jobs: readonly Job[]): Versions {
   return versions;
 }
 
-/** One claim gives so many declined jobs their version at most. */
+/** The maximum number of declined jobs that one claim assigns a version to. */
 const mostAccepted = 100;
 
 export function jobQueue(versions: Versions, isolation: Isolation): Queue<Search, ClaimedItem> {
-  /** The jobs that were declined up to this `seq` are none that this worker can run. */
+  /** A cursor: this worker can run none of the jobs that were declined up to this `seq`. */
   let checked = 0;
   let accepted: { job: Item; version: number }[] = [];
 
-  /** Schemas are users' code, so they are asked here and not under the write lock. */
+  /**
+   * Finds the declined jobs whose input one of this worker's versions accepts. Schemas are user
+   * code, so they run here and not under the write lock.
+   */
   async function findAccepted(rows: Rows, filter: Search, faults: RowFault[]): Promise<boolean> {
     accepted = [];
     for await (const { row: job } of versionCommands.declinedJobs(

@@ -1,19 +1,22 @@
-// A job finds its undos by replaying its function, and a deploy may have put a new step before
-// them. A job that undoes begins no step, so the function gets a substitute for that step's result.
-// Each pass that fails with its substitutes is followed by one with better ones:
+// A job finds its `undo` callbacks by replaying its function, and a deploy may have added a step
+// before them. A job that is undoing starts no new step, so the function gets a substitute for the
+// added step's result. If a pass fails with one kind of substitute, the next pass tries the next:
 //
-// 1. `undefined`, which does for a function that ignores the result.
-// 2. A stand-in that has every property, for a function that reads the result.
-// 3. A stand-in that has none, for a function that checks the result before it goes on.
+// 1. `undefined`, which is enough for a function that ignores the result.
+// 2. A proxy that has every property, for a function that reads the result.
+// 3. A proxy that has no properties, for a function that checks the result before it continues.
 //
-// If an undo uses a stand-in, the next pass runs that step, provided that it changes nothing.
+// If an undo uses a proxy, the next pass really runs that step, provided that the step is not
+// mutating and has no undo.
 
 import { quote } from "@foldwork/events";
 import { currentStep } from "../../async/handlers.ts";
 
-/** A function that loops on a stand-in is stopped after so many uses of it. */
+/** The maximum number of uses of one proxy, which stops a function that loops on the proxy. */
 const mostUses = 100_000;
-/** A function that loops over new steps is stopped after so many. */
+/**
+ * The maximum number of substitutes in a pass, which stops a function that loops over new steps.
+ */
 const mostSubstitutes = 10_000;
 
 const kinds = ["undefined", "full", "empty"] as const;
@@ -30,7 +33,7 @@ export class AddedSteps {
     return this.#substituted.length >= mostSubstitutes;
   }
 
-  /** Why the function has not come to a step that it must undo. */
+  /** The reason to record when the function has not reached a step that must be undone. */
   get whyMissing(): string {
     const [first] = this.#substituted;
     const cause = first && `, or does not come to it without the result of step ${quote(first)}`;
@@ -46,14 +49,20 @@ export class AddedSteps {
     return kinds[this.#kind] === "undefined" ? undefined : this.#standIn(step);
   }
 
-  /** Whether another pass may reach an undo that this one did not. */
+  /**
+   * Whether another pass may reach an undo that this pass did not. If so, switches to the next kind
+   * of substitute.
+   */
   mayReachMore(): boolean {
     return (
       this.#substituted.length > 0 && this.#kind + 1 < kinds.length && this.#again(this.#kind + 1)
     );
   }
 
-  /** Whether an undo that has just run, and perhaps thrown this, should run again with better substitutes. */
+  /**
+   * Whether a substitute may have broken the undo that has just run, so that the undo should run
+   * again in a new pass. If so, prepares that pass. `thrown` is the undo's error, if any.
+   */
   spoiled(thrown: unknown): boolean {
     if (this.#isNewlyNeeded) return this.#again(this.#kind);
     return thrown instanceof TypeError && kinds[this.#kind] === "undefined" && this.mayReachMore();

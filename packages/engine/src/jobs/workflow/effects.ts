@@ -1,4 +1,10 @@
-// Runs the code of one step or of its undo, and records how that went.
+// This file runs the user's code for one `step.run` or `step.transaction`, or for its `undo` or
+// `recover`, and records the outcome in the journal. A `step.run` that is mutating or has an undo
+// is recorded as `running` before its code starts, so a crash always leaves a trace. A mutating
+// step whose outcome is unknown is never run again on a guess: either `recover` finds its result,
+// or the step is marked `repair_required`. A transaction's writes commit together with its record.
+// Aborted code gets the grace period to return before a retry or an undo starts. Neither the end of
+// the pass nor an outage of the store counts as a failure of the step.
 
 import { types } from "node:util";
 import type { Json } from "@foldwork/events";
@@ -55,16 +61,17 @@ export const runOptions = transactionOptions
 export type Settings = z.output<typeof runOptions>;
 type StepOutcome = Partial<passCommands.Entry> & Pick<JobStep, "status">;
 
-/** One step that has code, during one pass. */
+/** Runs the code of one `step.run` or `step.transaction` during one pass. */
 export class StepCode {
   readonly #journal: JournalCopy;
   readonly #name: string;
   readonly #kind: "run" | "transaction";
   readonly #settings: Settings;
+  /** Aborts when the pass ends. */
   readonly #life: AbortSignal;
   #startedAt: string | undefined;
   #hasTried = false;
-  /** Aborts the try that is running. */
+  /** The controller that aborts the current try. */
   #try: AbortController | undefined;
   #isCancelled = false;
 
@@ -82,7 +89,10 @@ export class StepCode {
     this.#settings = settings;
   }
 
-  /** Whether the job must know how it ended. Such a step is recorded before it starts, and is waited for. */
+  /**
+   * Whether the job must know this step's outcome, because the step is mutating or has an undo.
+   * Such a step is recorded before it starts, and the job does not end while it runs.
+   */
   get matters(): boolean {
     return this.#isMutating || this.hasUndo;
   }
@@ -91,20 +101,26 @@ export class StepCode {
     return this.#settings.undo !== undefined;
   }
 
-  /** Whether its outcome is unknown, and can only be found out or repaired. */
+  /**
+   * Whether this is a mutating step whose outcome is unknown. Such a step cannot be retried, only
+   * recovered or repaired.
+   */
   get needsRecovery(): boolean {
     const known = this.#known;
     return known !== undefined && isUnresolved(known) && (known.mutating ?? this.#isMutating);
   }
 
-  /** Aborts the try that is running, since its branch has lost. A mutation is left to end. */
+  /**
+   * Aborts the current try, because the step's branch has lost a `step.race`. A mutating step is
+   * left to finish.
+   */
   cancel(): void {
     if (this.#isMutating || this.#isCancelled) return;
     this.#isCancelled = true;
     this.#try?.abort(new FoldworkError("aborted", `step ${quote(this.#name)} lost its race`));
   }
 
-  /** Makes one try, or finds out what became of the last. */
+  /** Tries the step once and records the outcome, or recovers the outcome of the previous try. */
   async run(code: (context: StepContext) => unknown): Promise<void> {
     const before = this.#known;
     const wasInterrupted = before?.status === "running";
@@ -116,7 +132,7 @@ export class StepCode {
     this.#startedAt = this.#journal.assignment.timeNow();
     if (this.matters && !wasInterrupted) {
       await this.#record({ status: "running" });
-      // A job that was told to end records no new step.
+      // A job that was told to stop records no new step, and then the code must not run.
       if (this.#known?.status !== "running") return;
     }
     await this.#record(await this.#tried(code, before));
@@ -156,7 +172,10 @@ export class StepCode {
     }
   }
 
-  /** Makes one try of the undo, and says whether it counts. One that `isSpoiled` refuses is not recorded. */
+  /**
+   * Tries the undo once, records the outcome and returns true. If `isSpoiled` says that a
+   * substitute result affected the try, records nothing and returns false.
+   */
   async undo(step: JobStep, isSpoiled: (thrown: unknown) => boolean): Promise<boolean> {
     const { undo } = this.#settings;
     const failures = step.undo === "pending" ? 0 : step.attempts;
@@ -180,7 +199,10 @@ export class StepCode {
     return true;
   }
 
-  /** The claim has paid for the first try in this pass. A later one may have to wait for a rate. */
+  /**
+   * Whether rate limits allow a try now. The claim already counted for the step's first try in this
+   * pass. Each later try is counted separately, and may have to wait.
+   */
   async #mayTry(): Promise<boolean> {
     const [journal, known] = [this.#journal, this.#known];
     if (known && this.#hasTried) {
@@ -199,7 +221,7 @@ export class StepCode {
     return !mayRepeat(this.#settings.effect);
   }
 
-  /** `before` is the step's record from before this try. */
+  /** Runs the code once, and returns the outcome. `before` is the step's record before this try. */
   async #tried(
     code: (context: StepContext) => unknown,
     before: JobStep | undefined,
@@ -229,7 +251,10 @@ export class StepCode {
     return this.#succeeded(result);
   }
 
-  /** `cause` is why its outcome is unknown, unless that is on record. */
+  /**
+   * Calls `recover` to find the result of a mutating step, and returns the outcome. `cause` says
+   * why the outcome is unknown, or is `undefined` if the reason is already recorded.
+   */
   async #recovered(cause: string | undefined): Promise<StepOutcome> {
     const { recover } = this.#settings;
     const unknown = (finding: string): StepOutcome => ({
@@ -247,7 +272,11 @@ export class StepCode {
     return result === undefined ? unknown("recover found no trace of it") : this.#succeeded(result);
   }
 
-  /** Running it again would give no better result, so a step that matters is left to an operator. */
+  /**
+   * The outcome of code that returned `result`. A result that cannot be stored is not retried,
+   * since a retry would do no better: the step fails, or needs repair if it is mutating or has an
+   * undo.
+   */
   #succeeded(result: unknown): StepOutcome {
     try {
       return { status: "succeeded", output: this.#storable(result), attempts: 0 };
@@ -264,7 +293,7 @@ export class StepCode {
     }
   };
 
-  /** `failures` counts those before this one. */
+  /** The outcome of code that threw: a retry or a final failure. `failures` counts earlier ones. */
   #failed(error: unknown, failures = this.#known?.attempts ?? 0): StepOutcome {
     const policy = this.#settings.retry;
     if (isInstance(error, Deferral)) {
@@ -284,7 +313,10 @@ export class StepCode {
     };
   }
 
-  /** The end of the pass, or an outage of the store, is no failure of the step. */
+  /**
+   * Reports a step's error. Throws instead if the pass has ended or the store is unavailable, since
+   * neither is a failure of the step.
+   */
   #reportOrPassOn(error: unknown): void {
     const { runtime, report } = this.#journal.assignment;
     this.#life.throwIfAborted();
@@ -292,7 +324,10 @@ export class StepCode {
     report(error);
   }
 
-  /** Code that is aborted has its grace time to return, so that no other try, and no undo, runs beside it. */
+  /**
+   * Calls user code with the step's context and timeout. Aborted code gets the grace period to
+   * return, so that no retry or undo runs at the same time.
+   */
   async #call(
     code: (context: StepContext) => unknown,
     failures = this.#known?.attempts ?? 0,
@@ -362,7 +397,7 @@ export class StepCode {
   }
 }
 
-/** Unlike a bare `instanceof`, it does not throw on a proxy that was revoked. */
+/** An `instanceof` for errors that does not throw on a revoked proxy. */
 export function isInstance<T extends Error>(
   thrown: unknown,
   kind: new (...given: never[]) => T,

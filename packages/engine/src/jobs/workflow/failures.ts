@@ -1,5 +1,6 @@
-// How a workflow fails: which of its failed steps ended the job. Retrying the job runs those again. A failure
-// that the function went on from stays, so that the function takes the same branch.
+// Decides which of a workflow's failed steps caused the job to fail. Retrying the job runs those
+// steps again. A failure that the function handled stays in the journal, so that the function takes
+// the same branch on replay.
 
 import { hasCode, isFinal, propertyOf, quote } from "@foldwork/events";
 import { hasAttemptsLeft, passCommands } from "@foldwork/machines";
@@ -9,19 +10,22 @@ import { isInstance } from "./effects.ts";
 import type { JournalCopy } from "./journal.ts";
 import { StepError } from "./step.ts";
 
-/** A failed step in one pass. Its times count the results that the function had been given. */
+/**
+ * A failed step in one pass. Times are logical: each is the number of results that the function had
+ * received.
+ */
 export interface Failure {
   readonly name: string;
   readonly askedAt: number;
-  /** Absent if the function ended before it was told. */
+  /** When the function received the failure. Absent if the function ended first. */
   readonly toldAt?: number;
-  /** The function began a step as soon as it was told. */
+  /** True if the function began another step directly after it received the failure. */
   readonly wasHandled: boolean;
 }
 
 const mostErrors = 20_000;
 
-/** Marks the steps whose failures ended the job, and gives what the attempt fails with. */
+/** Marks as `fatal` the steps whose failures ended the job, and returns the attempt's error. */
 export async function noteFailure(
   journal: JournalCopy,
   failures: readonly Failure[],
@@ -30,7 +34,7 @@ export async function noteFailure(
   const { retry, lease } = journal.assignment.work;
   const thrown = finalIfAllAre(error);
   const named = stepsBehind(thrown);
-  // A later attempt may yet go on from the failures that this error does not name.
+  // A later attempt may still handle the failures that this error does not name.
   const isLast = isFinal(thrown) || !hasAttemptsLeft(retry, lease.attempt);
   const names = isLast ? fatalFailures(failures, named) : [...named];
   const steps = names
@@ -44,7 +48,10 @@ export async function noteFailure(
   return { thrown };
 }
 
-/** Fails a job whose function did this after the job had parked. Every other pass would park at the same place. */
+/**
+ * Fails a job whose function began a step or ended, as `what` says, after the job had parked. Every
+ * later pass would park at the same place, so the job could never finish.
+ */
 export function failParked({ assignment, holder }: JournalCopy, what: string): void {
   const reason = `${what} after the job had parked, so the function has a plain await beside a step that waits; do that work inside a step`;
   const fail = async (): Promise<void> => {
@@ -54,14 +61,17 @@ export function failParked({ assignment, holder }: JournalCopy, what: string): v
   fail().catch((error: unknown) => hasCode(error, "closed") || assignment.report(error));
 }
 
-/** When every step of a `Promise.any` has failed for good, another attempt would only replay that. */
+/**
+ * Makes an `AggregateError` final if all its errors are. When every step of a `Promise.any` has
+ * failed permanently, another attempt would only replay those failures.
+ */
 function finalIfAllAre(thrown: unknown): unknown {
   const isHopeless =
     isInstance(thrown, AggregateError) && thrown.errors.length > 0 && thrown.errors.every(isFinal);
   return isHopeless ? new FinalError(thrown.message, { cause: thrown }) : thrown;
 }
 
-/** The steps whose errors are within this one, at any depth. */
+/** The names of the steps whose `StepError` is `thrown`, or is nested in it at any depth. */
 function stepsBehind(thrown: unknown): Set<string> {
   const errors = new Set([thrown]);
   const steps = new Set<string>();
@@ -74,9 +84,9 @@ function stepsBehind(thrown: unknown): Set<string> {
 }
 
 /**
- * `named` are the steps that the thrown error names. The failures beside those count too, since a
- * function that waits for several steps can throw only one error. If it names none, every failure
- * that was not handled may be its reason.
+ * The names of the failed steps that ended the job. `named` holds the steps that the thrown error
+ * names. Unhandled failures that were concurrent with those count too, since a function that waits
+ * for several steps can throw only one error. If `named` is empty, every unhandled failure counts.
  */
 function fatalFailures(failures: readonly Failure[], named: ReadonlySet<string>): string[] {
   const since = Math.min(

@@ -1,5 +1,9 @@
-// A job's function during one pass: the steps that it has asked for, the results that it has yet
-// to get, and how it has ended. Nothing here writes to the store.
+// This file tracks a job's function during one pass: the steps that the function has requested, the
+// results that it has yet to receive, and how it ended. Nothing here writes to the store; `pass.ts`
+// decides what to run and record. Results are delivered one at a time, in the order of the journal,
+// and never to a branch that has lost a `step.race` or to a function that has ended. Each step name
+// is used once in a pass, and steps do not nest. The first ending is final, and a misuse of a step
+// ends the function with an error that the function cannot catch.
 
 import { checkId, hasCode, isJsonObject, messageOf, quote } from "@foldwork/events";
 import type { passCommands } from "@foldwork/machines";
@@ -19,19 +23,19 @@ import { StepPromise } from "./step-promise.ts";
 export type FunctionEnd =
   { readonly returned: unknown } | { readonly thrown: unknown } | { readonly continued: unknown };
 
-/** A step that the function has asked for in this pass. */
+/** A step that the function has requested in this pass. */
 export interface Pending extends PendingStep {
   readonly result: ReturnType<typeof StepPromise.defer>;
   readonly branch: Branch | undefined;
-  /** How many results the function had been given when it asked. */
+  /** How many results the function had received when it requested this step. */
   readonly askedAt: number;
-  /** How many it had been given with this one. */
+  /** How many results the function had received, counting this step's. Absent until delivery. */
   toldAt?: number;
-  /** It has been taken as far as it can go in this pass. */
+  /** True once this pass has worked on the step, so an unresolved step is recovered only once. */
   isSpent?: boolean;
 }
 
-/** How far the function has come. */
+/** How many steps the function has requested, and whether it has ended. */
 interface Progress {
   readonly asked: number;
   readonly hasEnded: boolean;
@@ -44,15 +48,15 @@ export class RunningFunction implements Asking {
   readonly asked = new Map<string, Pending>();
   /** The steps that have not ended, and are not running. */
   readonly idle = new Set<Pending>();
-  /** The steps that matter to the job, of the branches that have lost a `step.race`. */
+  /** The steps of the branches that have lost a `step.race`, if they mutate or have an undo. */
   readonly losers = new Set<Pending>();
   ending: FunctionEnd | undefined;
-  /** Rises whenever the function gets a result, or begins to wait for one. */
+  /** A counter that rises whenever the function receives a result, or begins to wait for one. */
   moves = 0;
   readonly #life: () => AbortSignal;
-  /** The steps that have ended, whose results the function has yet to get. The last is the next. */
+  /** The ended steps whose results have yet to be delivered. The last entry is delivered next. */
   readonly #results: { ask: Pending; step: JobStep }[] = [];
-  /** The steps of the branches that have not lost. */
+  /** The steps that are inside a `step.race` branch that has not lost. */
   #inBranches: Pending[] = [];
   #told = 0;
   #moved = defer<void>();
@@ -67,7 +71,10 @@ export class RunningFunction implements Asking {
     return this.#life();
   }
 
-  /** Resolves when the function has moved, or `wake` was called, since the last `watch`. */
+  /**
+   * Resolves at the first `wake` since the last `watch`. The function wakes the pass when it
+   * requests a step, awaits a signal, decides a race or ends.
+   */
   get moved(): Promise<void> {
     return this.#moved.promise;
   }
@@ -80,7 +87,7 @@ export class RunningFunction implements Asking {
     this.#moved.resolve();
   }
 
-  /** Resolves when the function has asked for its first step, or has ended. */
+  /** Starts the function. Resolves when the function has requested its first step, or has ended. */
   start(code: () => unknown): Promise<void> {
     void (async () => code())().then(
       (returned) => this.#end({ returned }),
@@ -108,7 +115,7 @@ export class RunningFunction implements Asking {
       : cause;
     this.#end({ thrown });
     if (currentStep() === undefined) return never();
-    // The step around it must end too, since it may hold the write lock.
+    // Reject, so that the enclosing step ends too, since it may hold the write lock.
     const refusal = Promise.reject(thrown);
     refusal.catch(() => {});
     return refusal;
@@ -129,7 +136,7 @@ export class RunningFunction implements Asking {
     this.wake();
   }
 
-  /** Takes note of a step that has ended. */
+  /** Queues the result of an ended step for delivery, in the order of the journal. */
   queueResult(step: JobStep): void {
     const ask = this.asked.get(step.name);
     if (!ask) return;
@@ -138,7 +145,10 @@ export class RunningFunction implements Asking {
     this.#results.splice(at, 0, { ask, step });
   }
 
-  /** Gives the function its next result, and says whether there was one. `insteadOf` may give a value in place of a failure. */
+  /**
+   * Delivers the next result to the function, and returns whether there was one. `insteadOf` may
+   * return a value to deliver in place of a failure.
+   */
   async deliverNext(
     insteadOf: (failed: JobStep) => { value: unknown } | undefined,
   ): Promise<boolean> {
@@ -166,11 +176,11 @@ export class RunningFunction implements Asking {
   }
 
   /**
-   * The waits that the function may still be waiting for. Those that it began last come first,
-   * since an older one may have lost a race in a way that its promise cannot tell.
+   * The `waitFor` steps that the function may still be awaiting. The most recently requested come
+   * first, since an older wait may have lost a race in a way that its promise cannot detect.
    *
-   * A function that `isBusy` may be about to race a new wait against an old loser. So a wait that
-   * nothing awaits yet does not take its signal ahead of an earlier one that a loser has left.
+   * With `isBusy`, the function may be about to race a new wait against an old loser. So once a
+   * wait has declined a signal, a wait that nothing awaits yet does not take a later signal.
    */
   listeners(isBusy = false): passCommands.Listener[] {
     const { steps } = this.journal;
@@ -210,7 +220,10 @@ export class RunningFunction implements Asking {
     return { asked: this.asked.size, hasEnded: this.ending !== undefined };
   }
 
-  /** Calls back once, with what the function did, if it ever gets further than this. */
+  /**
+   * Calls `then` once, with a description, if the function requests more steps than `asked` or
+   * ends.
+   */
   whenBeyond({ asked }: Progress, then: (what: string) => void): void {
     const later = asked < this.asked.size ? [...this.asked.keys()][asked] : undefined;
     this.#onBeyond = then;
@@ -234,7 +247,7 @@ export class RunningFunction implements Asking {
         );
       else if (made.signal !== undefined) this.wake();
     };
-    // A wait with a schema may yet fail, which does not decide a `Promise.any`.
+    // A wait with a schema may still reject, and a rejection does not decide a `Promise.any`.
     const mayWin = made.read ? (["race"] as const) : (["race", "any"] as const);
     const result = StepPromise.defer(onUse, made.signal === undefined ? [] : mayWin);
     const ask: Pending = { ...made, result, branch, askedAt: this.#told };
@@ -266,7 +279,10 @@ export class RunningFunction implements Asking {
   }
 }
 
-/** The `reason` of a step that has an undo may by now be why that undo failed. */
+/**
+ * The error that the function receives for a failed step. If the step has an undo, `reason` may say
+ * why the undo failed, so the message comes from the stored error.
+ */
 function errorOf({ name, reason, error, undo }: JobStep): StepError {
   const own = undo !== undefined && isJsonObject(error) ? String(error.message) : reason;
   return new StepError(name, own, revivedError(error));

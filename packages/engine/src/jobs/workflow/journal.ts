@@ -1,4 +1,4 @@
-// A worker's copy of one job's journal, which each of its writes brings up to date.
+// A worker's in-memory copy of one job's journal. Each write returns a delta that updates the copy.
 
 import { hash } from "node:crypto";
 import type { CommandContext, passCommands } from "@foldwork/machines";
@@ -16,12 +16,13 @@ type Write = (
 export class JournalCopy {
   readonly steps = new Map<string, JobStep>();
   readonly assignment: Assignment<ClaimedItem>;
+  /** The journal's current round, its number of steps, and the size of their outputs. */
   figures: Pick<Journal, "round" | "steps" | "bytes">;
   /** The store's clock at the last write. */
   now: string;
-  /** The job was told to end while steps ran. */
+  /** True if the job was told to stop while its steps were running. */
   isStopping = false;
-  /** The function has asked for a signal. */
+  /** True once the function has requested a `waitFor` step. */
   listens = false;
   /** False if the job had no signal at the last write. */
   mayHaveSignals = false;
@@ -47,7 +48,7 @@ export class JournalCopy {
     return this.writeWith(() => this.assignment.write((ctx) => command(ctx, this.holder)));
   }
 
-  /** For a write that is sent in some other way. */
+  /** Like `write`, but `send` sends the command itself, for instance in a transaction. */
   async writeWith(send: () => Promise<passCommands.JournalDelta>): Promise<void> {
     while (this.#paused) await this.#paused.promise;
     const writing = send().then((news) => this.learn(news));
@@ -55,7 +56,7 @@ export class JournalCopy {
     await writing.finally(() => this.#writes.delete(writing));
   }
 
-  /** Runs `work` once the writes under way have ended, and holds new ones back until it has. */
+  /** Runs `work` once the writes in progress have ended, and delays new writes until it is done. */
   async exclusively(work: () => Promise<void>): Promise<void> {
     const paused = defer();
     this.#paused = paused;
@@ -88,7 +89,7 @@ export class JournalCopy {
     [this.#seen, this.now, this.figures] = [head, now, journal ?? this.figures];
   }
 
-  /** Lower-case hex, like a run's dispatch id. */
+  /** A step's idempotency key, in lower-case hex like a run's dispatch id. */
   keyOf(name: string): string {
     const { realm, namespace, id, createdAt, salt } = this.assignment.work;
     const round = this.steps.get(name)?.round ?? this.figures.round;

@@ -1,10 +1,10 @@
-// One pass through a job's function, from its top.
-//
-// - The function gets one result at a time, in the order of the journal, and runs as far as it can
-//   in between. So every pass takes the same course.
-// - Nothing begins, and no signal is taken, until the function has had every result on record.
-// - A signal is taken only for a wait whose result the function will see next.
-// - To wait, a pass leaves the function's promises unsettled: no `catch` or `finally` of it runs.
+// This file drives one pass: a replay of a job's function from its first line, which lasts until
+// the function ends or the job parks, blocks or has undone its steps. The function receives one
+// result at a time, in the order of the journal, and runs as far as it can in between, so every
+// pass takes the same path. No step starts, and no signal is consumed, until the function has
+// received every recorded result. A signal is consumed only for a wait whose result the function
+// will see next. To park the job, a pass leaves the function's promises unsettled, so none of the
+// function's `catch` or `finally` blocks run.
 
 import { FoldworkError, hasCode, nextTurn } from "@foldwork/events";
 import {
@@ -32,10 +32,16 @@ import { rest, soonest } from "./waiting.ts";
 
 export type { FunctionEnd };
 
-/** How the function ended; `again` if it must be run anew; or nothing if the pass has ended the claim in some other way. */
+/**
+ * The result of a pass: how the function ended, `again` if another pass is needed, or `undefined`
+ * if the pass has itself ended the claim, for instance by parking the job.
+ */
 type PassEnd = FunctionEnd | "again" | undefined;
 
-/** One for all passes, since most never show it and a stack trace takes time. */
+/**
+ * The abort reason of a finished pass. All passes share one error, since most never expose it and a
+ * stack trace is slow to capture.
+ */
 const claimEnded = new FoldworkError("closed", "the job's claim has ended");
 
 export class WorkflowPass {
@@ -44,11 +50,14 @@ export class WorkflowPass {
   readonly #function: RunningFunction;
   readonly #added: AddedSteps;
   readonly #undos: Undos;
-  /** Its signal is made when it is first used, which a job without steps never does. */
+  /** Aborts when the pass ends. Created on first use, so a job without steps never pays for it. */
   #madeLife: AbortController | undefined;
   #isOver = false;
   readonly #running = new Map<Pending, Promise<void>>();
-  /** How far the log and the function had come when no wait was found for a signal. */
+  /**
+   * The value of `#progress` when a search last found no wait for any signal. The search is not
+   * repeated until that value changes.
+   */
   #listenedAt = "";
 
   constructor(assignment: Assignment<ClaimedItem>, added: AddedSteps) {
@@ -73,7 +82,7 @@ export class WorkflowPass {
       await fn.start(() => code(stepsOf(fn)));
       return fn.asked.size === 0 && !work.unwinding ? fn.ending : await this.#drive();
     } catch (error) {
-      // The next attempt must not run beside this one's code.
+      // Abort and wait for this pass's code, so that the next attempt does not overlap with it.
       this.#life.abort(error);
       const isInOwnCode =
         fn.asked.size > 0 && fn.idle.size + this.#running.size === 0 && !fn.ending;
@@ -113,7 +122,7 @@ export class WorkflowPass {
     }
   }
 
-  /** Whether the function may still begin steps and be told of signals and timers. */
+  /** Whether the function may still start steps, and receive signals and timers. */
   get #isGoingOn(): boolean {
     const { work, stopping } = this.#assignment;
     return !(
@@ -124,7 +133,10 @@ export class WorkflowPass {
     );
   }
 
-  /** A step that a deploy added, and that has failed, must not keep the function from the older steps behind it. */
+  /**
+   * Delivers the next result. While the job unwinds, a failed step that a deploy added gets a
+   * substitute, so that the function still reaches the older steps after it.
+   */
   #deliverNext(): Promise<boolean> {
     return this.#function.deliverNext(({ name, fatal, startSeq }) =>
       (fatal || this.#added.isNeeded(name)) && this.#isMissing(startSeq)
@@ -133,7 +145,10 @@ export class WorkflowPass {
     );
   }
 
-  /** Starts what can start, and says whether a step may have ended. A signal or a timer that is there goes before any code. */
+  /**
+   * Starts the steps that can start, and returns whether a step may have ended. An available signal
+   * or a due timer is handled before any step's code starts.
+   */
   async #advance(): Promise<boolean> {
     const { idle } = this.#function;
     const wasAborted = ({ name }: Pending): boolean =>
@@ -151,7 +166,10 @@ export class WorkflowPass {
     return false;
   }
 
-  /** A function that has ended, or a job that unwinds, begins nothing. It only settles what is unresolved. */
+  /**
+   * Whether a step may be started or retried now. If the function has ended or the job is
+   * unwinding, only a step with an unknown outcome may advance.
+   */
   #mayAdvance(ask: Pending): boolean {
     const { steps, now, isStopping } = this.#journal;
     const step = steps.get(ask.name);
@@ -203,7 +221,10 @@ export class WorkflowPass {
     this.#running.set(ask, work().then(advanced, failed).finally(ended));
   }
 
-  /** Cancels a step whose branch has lost, or that an operator has aborted. What became of a mutation must still be found out. */
+  /**
+   * Cancels a step whose branch has lost, or that an operator has aborted. A mutating step with an
+   * unknown outcome is skipped, since it must still be recovered.
+   */
   #retire(ask: Pending): void {
     const { steps, isStopping } = this.#journal;
     if (ask.code?.needsRecovery) return;
@@ -255,7 +276,10 @@ export class WorkflowPass {
     return `${this.#journal.holder.seen} ${this.#function.moves}`;
   }
 
-  /** No other step may end between the choice of a wait and its record, or a replay would take another course. */
+  /**
+   * Ends the wait whose signal or timer came first. Other writes are paused, since a step that
+   * ended between choosing the wait and recording it would send a replay down another path.
+   */
   #endNextWait(): Promise<void> {
     const [journal, fn] = [this.#journal, this.#function];
     return journal.exclusively(async () => {
@@ -274,7 +298,10 @@ export class WorkflowPass {
     });
   }
 
-  /** Whether a step is running that the job cannot do without, or the function awaits something other than a step. */
+  /**
+   * Whether the pass must keep its claim and wait: a step that the job depends on is running, or
+   * the function is awaiting something other than a step.
+   */
   #mustWait(): boolean {
     const { ending, idle } = this.#function;
     if (ending || this.#journal.isStopping) {
@@ -291,14 +318,21 @@ export class WorkflowPass {
     return unwinding ? owedSteps([...this.#journal.steps.values()], unwinding) : [];
   }
 
-  /** Whether an unwinding job owes a step that began before this `seq`, and that the function has not come to. */
+  /**
+   * Whether an unwinding job must undo or resolve a step that the function has not reached, and
+   * that started before the `seq` in `before`.
+   */
   #isMissing(before = Number.POSITIVE_INFINITY): boolean {
     return this.#owed().some(
       ({ name, startSeq }) => startSeq < before && !this.#function.asked.has(name),
     );
   }
 
-  /** A deploy may have put a new step before one that must be undone. The step that began last, if at all, is taken for it. */
+  /**
+   * Gives one idle step a substitute result, or runs it if an undo needs the real one, and returns
+   * whether there was such a step. A deploy may have added a step before one that must be undone.
+   * The added step is assumed to be one that never started, or else the last to start.
+   */
   #substituteOne(): boolean {
     const { steps } = this.#journal;
     const { ending, idle } = this.#function;
@@ -321,7 +355,10 @@ export class WorkflowPass {
     return this.#undos.unwind(this.#owed());
   }
 
-  /** Timers and signals fire meanwhile, unless they no longer matter. */
+  /**
+   * Waits, keeping the claim, for the function or a step to make progress. Timers and signals end
+   * the wait too, as long as the function may receive them.
+   */
   #rest(): Promise<void> {
     return rest(
       this.#journal,
@@ -331,7 +368,7 @@ export class WorkflowPass {
     );
   }
 
-  /** The steps that wait for a time, a signal or a child, and the undo that waits for its next try. */
+  /** The steps that await a time, a signal or a child, and any undo that awaits a retry. */
   #waits(): JobStep[] {
     const { idle, ending } = this.#function;
     const undo = this.#losersUndo();
@@ -361,7 +398,10 @@ export class WorkflowPass {
     return true;
   }
 
-  /** Says whether it did. A worker that is stopping leaves what it has not begun to the next. */
+  /**
+   * Parks the job and returns true, or returns false if a step ended first. If the worker is
+   * stopping with work left to start, the job is due again at once, for the next worker.
+   */
   async #park(): Promise<boolean> {
     const [journal, fn, assignment] = [this.#journal, this.#function, this.#assignment];
     const isBegun = ({ name }: Pending): boolean => {

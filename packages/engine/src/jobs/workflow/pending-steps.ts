@@ -1,4 +1,5 @@
-// Turns each call on `step` into what a pass needs: how to begin it, and how to read its result.
+// Implements the `step` object. Each call becomes a `PendingStep`, which tells the pass how to
+// advance the step and how to read its result.
 
 import type { Awaitable, JobType, Json, Schema } from "@foldwork/events";
 import {
@@ -24,32 +25,35 @@ import { runOptions, StepCode, transactionOptions } from "./effects.ts";
 import type { JournalCopy } from "./journal.ts";
 import type { StepContext, Steps } from "./step.ts";
 
-/** A step that the function has asked for. */
+/** A step that the function has requested. */
 export interface PendingStep {
   readonly name: string;
   readonly kind: JobStep["kind"];
   readonly code?: StepCode;
-  /** The signal that it waits for. */
+  /** The name of the signal that a `waitFor` step waits for. */
   readonly signal?: string;
-  /** Does its next piece of work, which ends with a record. */
+  /** Does the step's next piece of work, and records the outcome. */
   advance(): Promise<void>;
-  /** Turns its output into what the function gets, or refuses it. */
+  /** Converts the step's stored output to the value that the function receives, or throws. */
   read?(output: Json | undefined): unknown;
 }
 
-/** What the calls on `step` need of their pass. */
+/** The part of a pass that the methods of `step` use. */
 export interface Asking {
   readonly journal: JournalCopy;
   readonly life: AbortSignal;
   ask(make: () => PendingStep): Promise<unknown>;
-  /** Fails the job for a mistake in the function, which the function does not get to handle. */
+  /** Fails the job for a mistake in its function. The function cannot catch the error. */
   refuse(cause: unknown): Promise<never>;
-  /** Some branches have lost a `step.race`. */
+  /** Called when a `step.race` is decided, to cancel the steps of the losing branches. */
   dropLosers(): void;
   continueAsNew(input: unknown): Promise<never>;
 }
 
-/** A delay is often worked out, so a fraction is rounded up and one that has passed is none. */
+/**
+ * A delay in milliseconds. Delays are often computed, so a fraction is rounded up and a negative
+ * value becomes 0.
+ */
 export const delay = z.number().transform((ms) => Math.max(0, Math.ceil(ms)));
 
 const waitOptions = z.strictObject({
@@ -95,7 +99,7 @@ export function stepsOf(pass: Asking): Steps {
   const checked = <T>(schema: Schema<unknown, T>, value: unknown, name: string): T =>
     validateNow(schema, value, `step ${quote(name)}`);
 
-  /** A step that is recorded as waiting, for something else to end it. */
+  /** A step that is recorded as `waiting` until a timer, a signal or a child ends it. */
   function waiting(
     name: string,
     kind: PendingStep["kind"],
@@ -184,6 +188,6 @@ export function stepsOf(pass: Asking): Steps {
     race: (branches: unknown): Promise<unknown> => race(pass, steps as Steps, branches),
     continueAsNew: (input: unknown) => pass.continueAsNew(input),
   };
-  // Each result is what the journal holds for that step, which the compiler cannot follow.
+  // The results come from the journal, so the compiler cannot check their types.
   return steps as Steps;
 }

@@ -1,5 +1,5 @@
-// What a step or a job returns is stored as JSON. The function gets the stored value even on the
-// first pass, so that every pass sees the same.
+// The result of a step or a job is stored as JSON. The function receives the stored value even on
+// the first pass, so that every pass sees the same value.
 
 import { types } from "node:util";
 import {
@@ -13,7 +13,10 @@ import {
 } from "@foldwork/events";
 import { storedError } from "../../async/stored-error.ts";
 
-/** A value's JSON, read back. Whatever JSON would empty or turn into `null` is refused with its path. */
+/**
+ * Returns `value` after a round trip through JSON. Throws, with the path, if JSON would lose a
+ * part, as it would empty a `Map` or turn `NaN` into `null`.
+ */
 export function asStored(value: unknown, what: string): Json | undefined {
   const places = new Map<object, { holder: object; key: string }>();
   const pathTo = (holder: object, key: string): (string | number)[] => {
@@ -49,7 +52,7 @@ export function asStored(value: unknown, what: string): Json | undefined {
   return text === undefined ? text : validateNow(field.value, JSON.parse(text), what);
 }
 
-/** Names a part that JSON would not give back. `original` is the part before its `toJSON`. */
+/** Describes `part` if JSON cannot represent it. `original` is the part before its `toJSON`. */
 function lostPart(part: unknown, original: unknown): string | undefined {
   if (typeof part === "number") return Number.isFinite(part) ? undefined : String(part);
   if (typeof part === "bigint") return "a bigint";

@@ -1,12 +1,12 @@
-// The promise of a step, which can tell whether the function would see its result. A wait that has
-// lost a race must take no signal, and JavaScript does not tell a promise that it has lost. Three
-// things show it:
+// The promise of a step, which can detect whether the function would see its result. A wait that
+// has lost a race must not consume a signal, but JavaScript does not tell a promise that it has
+// lost. This class infers it from three facts:
 //
-// - `Promise.race`, `any` and `all` hand the same callback to all their contenders. Once one step
-//   has called it, the others that hold it have lost.
-// - `await` calls no `then` of a native promise, but it reads the promise's `constructor`.
-// - If the winner was no step, only the race's own `resolve` knows. It reads the `then` of its
-//   argument only while the race is undecided.
+// - `Promise.race`, `any` and `all` pass the same callback to all their promises. Once one step has
+//   called that callback, the other steps that hold it have lost.
+// - `await` does not call the `then` of a native promise, but it does read its `constructor`.
+// - If the winner was not a step, only the race's own `resolve` knows. That function reads the
+//   `then` of its argument only while the race is undecided.
 
 import type { Deferred } from "../../async/defer.ts";
 import { type Branch, currentBranch } from "../../async/handlers.ts";
@@ -16,16 +16,21 @@ type Callback<Value, Result> = ((value: Value) => Result | PromiseLike<Result>) 
 /** One `await` or `then`. */
 interface Use {
   readonly branch: Branch | undefined;
-  /** The callbacks, if JavaScript itself made them, and so may have handed them to other contenders too. */
+  /**
+   * The callbacks, if they are built-in functions, which a combinator may have passed to other
+   * promises too.
+   */
   readonly shared?: readonly object[];
   readonly derived?: StepPromise<unknown>;
-  /** Makes this promise the winner of the race that it is in, and says whether that was still open. */
+  /**
+   * Makes this promise the winner of its race, and returns whether the race was still undecided.
+   */
   win?: () => boolean;
 }
 
 /** The shared callbacks that a step has called. */
 const called = new WeakSet<object>();
-/** True while a promise is being derived, which reads `constructor` too. */
+/** True while `#derive` calls `super.then`, which reads `constructor` as an `await` does. */
 let isDeriving = false;
 
 export class StepPromise<T> extends Promise<T> {
@@ -44,7 +49,10 @@ export class StepPromise<T> extends Promise<T> {
     });
   }
 
-  /** `onUse` is told of each `await` and `then`. A step that fails with nobody waiting for it is no unhandled rejection. */
+  /**
+   * Creates a step's promise, with its `resolve` and `reject`. `onUse` is called on each `await`
+   * and `then`. A rejection that nothing awaits is not reported as unhandled.
+   */
   static defer(
     onUse: () => void,
     mayWin: readonly ("race" | "any")[],
@@ -70,7 +78,7 @@ export class StepPromise<T> extends Promise<T> {
       this.#note({ branch, derived });
       return derived;
     }
-    // A combinator reads `constructor` just before it calls `then`, and that was no `await`.
+    // A combinator reads `constructor` just before it calls `then`. That read was not an `await`.
     if (this.#uses?.length && !this.#uses.at(-1)?.derived) this.#uses.pop();
     const derived = this.#derive(noting(onFulfilled), noting(onRejected));
     const use: Use = { branch, derived, shared: [onFulfilled, onRejected] };
@@ -84,7 +92,9 @@ export class StepPromise<T> extends Promise<T> {
     return this.#uses !== undefined;
   }
 
-  /** Whether some code may still be waiting for this promise. One that nothing has used yet counts. */
+  /**
+   * Whether some code may still be waiting for this promise. Also true if nothing has used it yet.
+   */
   isAwaited(): boolean {
     this.#uses &&= this.#uses.filter(
       ({ branch, shared, derived }) =>
@@ -95,7 +105,10 @@ export class StepPromise<T> extends Promise<T> {
     return this.#uses?.length !== 0;
   }
 
-  /** Whether the function will see the result. A yes may have decided a race, so the result must then follow. */
+  /**
+   * Whether the function will see the result. Returning true may have decided a race, so the caller
+   * must then settle this promise.
+   */
   commit(): boolean {
     if (!this.isAwaited()) return false;
     if (!this.#uses || this.#uses.some(({ win }) => !win)) return true;
@@ -153,7 +166,10 @@ function isBuiltIn(callback: unknown): boolean {
   );
 }
 
-/** The name of the built-in function that called this method. Only the stack tells a race's callbacks from those of `all`. */
+/**
+ * The name of the built-in function that called `method`. Only the stack trace distinguishes the
+ * callbacks of `Promise.race` from those of `Promise.all`.
+ */
 function callerOf(method: (...given: never[]) => unknown): string {
   const trace = { stack: "" };
   Error.captureStackTrace(trace, method);

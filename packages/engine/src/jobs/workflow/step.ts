@@ -1,11 +1,11 @@
-// What a workflow sees of its steps.
+// The public types and errors of a workflow's steps.
 
 import type { Awaitable, Effect, JobType, Json, RetryPolicy, Schema } from "@foldwork/events";
 import { type JsonInput, quote } from "@foldwork/events";
 import type { JobOptions, NewItem } from "@foldwork/machines";
 import type { Tx } from "../../write/transaction.ts";
 
-/** What a value is once it has been stored as JSON and read again. */
+/** The type of a value after it has been stored as JSON and read back. */
 export type Stored<T> = unknown extends T
   ? T
   : Json extends T
@@ -16,9 +16,9 @@ export type Stored<T> = unknown extends T
         ? { [Key in keyof T]: Stored<T[Key]> }
         : T;
 
-/** What the code of a step, its `recover` and its `undo` get. */
+/** The context that is passed to a step's code, its `recover` and its `undo`. */
 export interface StepContext {
-  /** The same on every try. Give it to the other system as an idempotency key. */
+  /** A key that is the same on every try. Pass it to the other system as an idempotency key. */
   readonly key: string;
   /** 1 for the first try. */
   readonly attempt: number;
@@ -28,7 +28,10 @@ export interface StepContext {
 
 /** What `step.transaction` takes. */
 export interface TransactionStepOptions<Result> {
-  /** For the step, and apart from that for its undo. It uses no attempt of the job. */
+  /**
+   * The retry policy of the step and, counted separately, of its undo. These retries use none of
+   * the job's attempts.
+   */
   readonly retry?: Partial<RetryPolicy>;
   /** How long one try may take. */
   readonly timeoutMs?: number;
@@ -40,19 +43,28 @@ export interface TransactionStepOptions<Result> {
 export interface StepOptions<Result> extends Omit<TransactionStepOptions<Result>, "undo"> {
   /**
    * Runs, at least once, if the job later fails or is cancelled, or runs the step again. The result
-   * is `undefined` if the step timed out or was cancelled between tries, and so may have taken effect.
+   * is `undefined` if the step timed out or was cancelled between tries, and so may have taken
+   * effect.
    */
   readonly undo?: (result: Stored<Result> | undefined, context: StepContext) => unknown;
-  /** A `mutating` step is never repeated on a guess. `read_only` by default. */
+  /**
+   * The kind of side effect that the step has; `read_only` by default. A `mutating` step is never
+   * repeated while its outcome is unknown.
+   */
   readonly effect?: Effect;
-  /** Asked when a mutating step's outcome is unknown. It gives the result, or `undefined` if it finds none. */
+  /**
+   * Called when a mutating step's outcome is unknown. Returns the step's result, or `undefined` if
+   * it finds none.
+   */
   recover?(context: StepContext): Awaitable<NoInfer<Result> | undefined>;
 }
 
 /** What `step.waitFor` takes. */
 export interface WaitForOptions<Payload> {
   readonly schema?: Schema<unknown, Payload>;
-  /** The step's own name by default. Name it to wait for the same signal again. */
+  /**
+   * The signal to wait for; the step's name by default. Set it to wait for the same signal again.
+   */
   readonly signalName?: string;
 }
 
@@ -64,9 +76,12 @@ export type RaceResult<Branches> = {
   };
 }[keyof Branches];
 
-/** The steps of a workflow. Each has a name of its own, and one that is on record gives its result back at once. */
+/**
+ * The steps of a workflow. Each step needs a unique name. A step that is already recorded returns
+ * its result without running again.
+ */
 export interface Steps {
-  /** Runs the code at least once, and records its result. Its last failure is thrown as a `StepError`. */
+  /** Runs the code at least once, and records its result. A final failure throws a `StepError`. */
   run<Result>(
     name: string,
     code: (context: StepContext) => Awaitable<Result>,
@@ -78,46 +93,51 @@ export interface Steps {
     code: (tx: Tx) => Awaitable<Result>,
     options?: TransactionStepOptions<Result>,
   ): Promise<Stored<Result>>;
-  /** Waits so long, with no lease and no slot. */
+  /** Waits for `ms` milliseconds. A sleeping job holds no lease and no concurrency slot. */
   sleep(name: string, ms: number): Promise<void>;
-  /** Waits for a signal and gives its payload, or `undefined` after `timeoutMs`. */
+  /** Waits for a signal and returns its payload, or `undefined` after `timeoutMs`. */
   waitFor<Payload = Json>(
     name: string,
     options: WaitForOptions<Payload> & { readonly timeoutMs: number },
   ): Promise<Payload | undefined>;
-  /** The same without a timeout. */
+  /** Waits for a signal, with no timeout, and returns its payload. */
   waitFor<Payload = Json>(name: string, options?: WaitForOptions<Payload>): Promise<Payload>;
-  /** Enqueues a job, and gives its result. */
+  /** Enqueues a job, waits for it, and returns its result. */
   call<Input, Result>(
     name: string,
     job: JobType<Input> & { readonly output?: Schema<unknown, Result> },
     input: NoInfer<Input>,
     options?: Omit<JobOptions, "dedupe">,
   ): Promise<Stored<Result>>;
-  /** The same by the job's name. */
+  /** Enqueues a job by its name, waits for it, and returns its result. */
   call(
     name: string,
     job: string,
     input?: JsonInput,
     options?: Omit<JobOptions, "dedupe">,
   ): Promise<Json | undefined>;
-  /** Makes an item for a person or an agent, and gives its output. */
+  /** Creates an item for a person or an agent, waits for it, and returns its output. */
   item(name: string, item: NewItem): Promise<Json | undefined>;
-  /** Runs the branches side by side until one returns or throws. The others stop, and their steps are cancelled and undone. */
+  /**
+   * Runs the branches concurrently until one returns or throws. The other branches stop, and their
+   * steps are cancelled and undone.
+   */
   race<Branches extends Record<string, (step: Steps) => unknown>>(
     branches: Branches,
   ): Promise<RaceResult<Branches>>;
-  /** Ends this pass. The job goes on under the same id, with this input and an empty journal. */
+  /**
+   * Ends this pass, and restarts the job under the same id with this input and an empty journal.
+   */
   continueAsNew(input?: unknown): Promise<never>;
 }
 
-/** A step's last failure. If the workflow does not catch it, the job fails for good. */
+/** A step's last failure. If the workflow does not catch it, the job fails without a retry. */
 export class StepError extends Error {
   override readonly name = "StepError";
   readonly final = true;
   /** The step's name. */
   readonly step: string;
-  /** What the step or its child threw: its name, its message and its JSON fields, such as `code`. */
+  /** The error of the step or its child, with its name, message and JSON fields, such as `code`. */
   declare readonly cause?: Error & Readonly<Record<string, unknown>>;
 
   constructor(step: string, reason: string | undefined, cause?: Error) {
@@ -126,7 +146,7 @@ export class StepError extends Error {
   }
 }
 
-/** Throw this from a mutating step that surely had no effect, to have it tried again. */
+/** Throw this from a mutating step that certainly had no effect, so that the step is retried. */
 export class RetryableError extends Error {
   override readonly name = "RetryableError";
 }
@@ -135,7 +155,7 @@ export class RetryableError extends Error {
 export class Deferral extends Error {
   override readonly name = "Deferral";
   readonly delayMs: number;
-  /** A step has caught it, and puts off only itself. */
+  /** True if `defer` was called inside a step, so that only that step is postponed. */
   isTaken = false;
 
   constructor(delayMs: number) {

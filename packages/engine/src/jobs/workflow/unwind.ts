@@ -1,4 +1,4 @@
-// Undoes steps, newest first, with the code that a pass has gathered.
+// Undoes steps, newest first, with the `undo` callbacks that a pass has collected.
 
 import { awaitsUndo, isUnresolved, passCommands } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
@@ -27,13 +27,19 @@ export class Undos {
     this.#codeOf = codeOf;
   }
 
-  /** An undo that needed repair gets one more try in each pass, since someone has unblocked the job. */
+  /**
+   * Whether a step's undo may be tried now. An undo that needed repair gets one more try in each
+   * pass, since a new pass means that someone has unblocked the job.
+   */
   isDue({ name, undo, wakeAt = "" }: JobStep): boolean {
     if (undo === "repair_required") return !this.#tried.has(name);
     return undo !== "retrying" || wakeAt <= this.#journal.now;
   }
 
-  /** Makes one try, and says whether it counts. One that a substitute has spoiled is not recorded. */
+  /**
+   * Tries a step's undo once. Returns false, and records nothing, if a substitute result affected
+   * the try.
+   */
   async tryOnce(step: JobStep): Promise<boolean> {
     const code = this.#codeOf(step.name);
     this.#tried.add(step.name);
@@ -47,7 +53,10 @@ export class Undos {
     return true;
   }
 
-  /** Undoes all that an unwinding job owes, and ends the claim. It gives `again` instead if an undo needs another pass. */
+  /**
+   * Undoes the `owed` steps of an unwinding job, and ends the claim. Returns `again` instead if an
+   * undo needs another pass.
+   */
   async unwind(owed: readonly JobStep[]): Promise<"again" | undefined> {
     const journal = this.#journal;
     const unresolved = owed.find(isUnresolved);

@@ -11,7 +11,10 @@ export function soonest(steps: readonly JobStep[]): string | null {
   return steps.flatMap(({ wakeAt }) => wakeAt ?? []).sort()[0] ?? null;
 }
 
-/** Resolves when the function has `moved`, or with the journal brought up to date when one of these steps may end. */
+/**
+ * Resolves when `moved` does, or when one of the `waits` may be able to end. In the second case,
+ * the journal is refreshed first.
+ */
 export async function rest(
   journal: JournalCopy,
   waits: readonly JobStep[],
@@ -19,7 +22,7 @@ export async function rest(
   life: AbortSignal,
 ): Promise<void> {
   const { runtime, access, work } = journal.assignment;
-  // What is due already waits for a step that is being recorded.
+  // A wait that is already due needs no timer: it is held up by a step that is being recorded.
   const wakeAt = soonest(waits.filter(({ wakeAt = "" }) => wakeAt > journal.now));
   let isDue = false;
   const timer = async (race: AbortSignal): Promise<void> => {

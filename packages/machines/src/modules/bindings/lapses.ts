@@ -1,5 +1,6 @@
-// Timed pauses that have run out. Whatever changes a binding records them first, and a query shows
-// them as they will be recorded, so it makes no difference when that happens.
+// Handles timed pauses that have expired. Every command that changes a binding records the expiries
+// first, and queries show bindings as if the expiries were recorded. So it makes no difference when
+// an expiry is written.
 
 import {
   type Binding,
@@ -18,6 +19,7 @@ import * as rules from "./rules.ts";
 
 type Lapses = Map<string, { decision: Decision; after: Binding }>;
 
+/** The target's active binding, if it has one. */
 export async function occupantOf(rows: Rows, target: string): Promise<Binding | undefined> {
   const active = { index: "target", equals: [target, "active"], expected: 1 };
   return (await first(rows.scan(bindings, active)))?.row;
@@ -35,7 +37,7 @@ export async function recordLapses(
   return ctx.rows.source.head - head;
 }
 
-/** Gives a function from a stored binding to the binding as it stands now. */
+/** Returns a function that maps a stored binding to its current state, with expiries applied. */
 export async function asOfNow(
   rows: Rows,
   reach: Reach = "namespace",
@@ -51,13 +53,13 @@ export async function currentBindings(rows: Rows): Promise<Binding[]> {
   return (await liveBindings(rows, "status")).map(await asOfNow(rows));
 }
 
-/** The active and paused bindings on an item, as they stand now. */
+/** The active and paused bindings on an item, with expired pauses applied. */
 export async function bindingsOn(rows: Rows, itemId: string): Promise<Binding[]> {
   const current = (await liveBindings(rows, "item", itemId)).map(await asOfNow(rows));
   return current.filter(({ status }) => status === "active" || status === "paused");
 }
 
-/** Part of the transaction in which an item finishes. */
+/** Stops an item's active and paused bindings. Called in the transaction that finishes the item. */
 export async function stopBindings(ctx: CommandContext, itemId: string): Promise<void> {
   await recordLapses(ctx);
   await ctx.emit((await liveBindings(ctx.rows, "item", itemId)).flatMap(rules.stop));

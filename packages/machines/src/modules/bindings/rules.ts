@@ -15,7 +15,7 @@ import type { Decision } from "../../kernel/command-context.ts";
 type Facts = Pick<Binding, "id" | "itemId" | "target">;
 export type Settings = Facts & Pick<Binding, "mode" | "authority" | "context">;
 
-/** In each rule, `occupant` is the target's active binding. */
+/** Creates a binding. Here and in the other rules, `occupant` is the target's active binding. */
 export function bind(settings: Settings, occupant: Binding | undefined): Decision {
   requireFree(occupant);
   const { mode, authority, context } = settings;
@@ -37,7 +37,10 @@ export function resume(binding: Binding, occupant: Binding | undefined): Decisio
   return [AttentionResumed.of(facts(binding))];
 }
 
-/** A timed pause ran out. Gives the event, and the row that it will leave. */
+/**
+ * Ends a timed pause that has expired: the binding resumes, or stays paused if its target has
+ * another active binding. Returns the event, and the row that the event will produce.
+ */
 export function lapse(
   binding: Binding,
   targetTaken: boolean,

@@ -6,9 +6,12 @@ import { operation } from "../../kernel/operation.ts";
 import { recordCovered } from "./lanes.ts";
 import { nameOfLimit } from "./restraints.ts";
 
-/** Every claim in a group reads them all. */
+/** The maximum number of `*` limits in a namespace. Every claim in a group reads all of them. */
 const mostPatterns = 100;
-/** A claim counts the leases, or the recent claims, under each of its limits. */
+/**
+ * A concurrency or a rate's count. It is bounded because a claim counts the leases, or the recent
+ * claims, under each of its limits.
+ */
 const most = z.int().positive().max(100_000);
 
 const target = z

@@ -1,5 +1,7 @@
-// Keeps the `lanes` projection true. A reducer sees one row, so it cannot know which item is next
-// in a lane, or what a limit makes of it. Commands work that out, and record it when it changes.
+// Keeps the `lanes` projection up to date. A lane holds the ready items that share a job, a group
+// and requirements, and its head is the item to claim next. A reducer sees only one row, so it
+// cannot know a lane's head, or whether a limit holds the lane back. Commands compute both, and
+// record each change as an event.
 
 import { LaneMoved, type Scope } from "@foldwork/events";
 import type { LaneHead, Selection } from "@foldwork/projections";
@@ -24,7 +26,10 @@ import { covers, liftsAt, limitsOn, restraintsOn } from "./restraints.ts";
 export class LaneChanges {
   readonly #touched = new Map<string, { scope: Scope; lane: Lane; turn: boolean }>();
 
-  /** With `turn` it has been claimed from, and goes behind those that were claimed from before. */
+  /**
+   * Marks a lane to be recomputed. `turn` means that an item was claimed from the lane, which moves
+   * the lane to the back of the round-robin order.
+   */
   touch(scope: Scope, lane: Lane, turn = false): void {
     if (lane === plainLane && !turn) return;
     const id = encodeTuple([scope.realm, scope.namespace, ...lanePrefix(lane)]);
@@ -45,7 +50,7 @@ export class LaneChanges {
   }
 }
 
-/** After a change to a limit: looks again at each lane of the groups that it covers. */
+/** Recomputes each lane of the groups that `pattern` covers. Called after a limit changes. */
 export function recordCovered(ctx: CommandContext, pattern: string): Promise<void> {
   if (!pattern.endsWith("*")) return recordGroups(ctx, { equals: [pattern] });
   return recordGroups(ctx, { gte: pattern.slice(0, -1) }, (group) => covers(pattern, group));
@@ -62,7 +67,7 @@ async function recordGroups(
   }
 }
 
-/** Looks again at each lane of one row. */
+/** Recomputes each lane in one row of the `lanes` projection. */
 export async function recordLanes(
   ctx: CommandContext,
   key: ReturnType<typeof lanesKey>,
@@ -74,7 +79,10 @@ export async function recordLanes(
     await recordLane(ctx, { job, group, requires }, false);
 }
 
-/** The lanes that a head's items may be in. Those of a lane of format 2 are now in two others. */
+/**
+ * The `job` keys of the lanes that a head's items may be in. The items of a `formerlyResumed` lane,
+ * from a log of format 2, belong to the job's ordinary lane or to its undo lane.
+ */
 function successorsOf({ job }: Pick<LaneHead, "job">): (string | null)[] {
   if (!job?.endsWith(formerlyResumed)) return [job];
   const own = job.slice(0, -formerlyResumed.length);
@@ -93,7 +101,10 @@ async function recordLane(
   await emit([LaneMoved.of({ ...lane, head, turn })]);
 }
 
-/** A limit on a whole job is left out, since a claim checks that once for all the job's lanes. */
+/**
+ * A lane's next item, and until when group limits hold it back. A limit on a whole job is ignored,
+ * since a claim checks that limit once for all the job's lanes.
+ */
 async function headOf(rows: Rows, lane: Lane): Promise<Omit<LaneHead, "job"> | null> {
   const hit = await first(
     rows.scan(items, { index: "lane", equals: lanePrefix(lane), expected: 1, faults: [] }),

@@ -1,4 +1,4 @@
-// Which limits hold a lane back. Each answer is worked out from the leases and claims on record.
+// Computes which limits hold a lane back, from the recorded leases and claims.
 
 import { quote, RateUsed, timeAfter } from "@foldwork/events";
 import {
@@ -16,11 +16,14 @@ import {
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { noteChange } from "../../kernel/due.ts";
 
-/** A limit that has no room. */
+/** A limit that currently allows no more claims, and why. */
 export interface Restraint {
   readonly limit: Limit;
   readonly cause: "paused" | "concurrency" | "rate";
-  /** When it lifts if nothing is written. That is in the past while an expiry waits to be recorded. */
+  /**
+   * When the restraint ends if nothing else is written. The time is in the past if an expiry has
+   * yet to be recorded.
+   */
   readonly until: string;
 }
 
@@ -64,7 +67,7 @@ export async function restraintsOn(
   return restraints;
 }
 
-/** When the last of them lifts, or `null` if there are none. */
+/** When the last of the restraints ends, or `null` if there are none. */
 export function liftsAt(restraints: readonly Restraint[]): string | null {
   return (
     restraints
@@ -74,13 +77,13 @@ export function liftsAt(restraints: readonly Restraint[]): string | null {
   );
 }
 
-/** Those that hold now, as a query sees it: a lease that has run out has freed its place. */
+/** The restraints that apply now, as a query sees them: an expired lease has freed its slot. */
 export function inForce(rows: Rows, restraints: readonly Restraint[]): Restraint[] {
   for (const { until } of restraints) if (until !== never) noteChange(rows, until);
   return restraints.filter(({ until }) => until > rows.now);
 }
 
-/** The leases that a limit counts for this lane, soonest to run out first. */
+/** The index range of the leases that a limit counts for this lane, soonest to expire first. */
 export function leasesUnder(
   { job, group }: Limit,
   lane: Lane,
@@ -104,7 +107,10 @@ async function placeFreeAt(rows: Rows, lane: Lane, limit: Limit): Promise<string
   return ends.sort()[mustEnd - 1] ?? never;
 }
 
-/** Another span counts afresh, which is also the way out from claims that a wrong clock dated far ahead. */
+/**
+ * The key under which a rate's claims are counted. Changing `perMs` starts a new count, which is
+ * also the way to discard claims that a wrong clock dated far in the future.
+ */
 const bucketOf = ({ job, group, rate }: Limit, lane: Lane): string =>
   digest([job, group, group && lane.group, rate?.perMs ?? null]);
 
@@ -117,7 +123,10 @@ async function rateFreeAt(rows: Rows, lane: Lane, limit: Limit): Promise<string 
   return (await collect(uses, mustEnd)).at(-1)?.key[1];
 }
 
-/** Each claim adds one row and drops up to so many, so the table stays the size of the rate. */
+/**
+ * The maximum number of expired `rateUses` rows that a claim deletes. Each claim adds one row, so
+ * the table stays about the size of the rate's count.
+ */
 const droppedPerClaim = 2;
 
 /** Counts a claim toward each rate that applies to it. */

@@ -20,12 +20,12 @@ import type { ListOptions } from "../../kernel/query.ts";
 /** What `mailboxes.signal` takes. */
 export interface NewSignal {
   readonly reason: string;
-  /** What it is about: an id, or a pointer to something outside. */
+  /** What the signal is about: an id, or a reference to something outside the store. */
   readonly ref?: string | Ref;
   readonly payload?: JsonInput;
 }
 
-/** How a batch is tried again. */
+/** The retry policy for a batch of signals. */
 interface RetryOptions {
   readonly retry?: Partial<RetryPolicy>;
 }
@@ -40,48 +40,55 @@ export interface MailboxFilter extends ReachOptions, RetryOptions {
 export interface MailboxQueries {
   /** The mailbox, or `undefined`. */
   get(target: string): Promise<Mailbox | undefined>;
-  /** All by target, or with `waiting` those that have a pending batch, longest waiting first. */
+  /**
+   * Lists mailboxes by target. With `waiting`, lists only mailboxes that have a pending batch,
+   * longest waiting first.
+   */
   list(
     filter?: { readonly waiting?: boolean; readonly parked?: boolean } & ListOptions,
   ): Promise<Page<Mailbox>>;
-  /** The signals `from` one sequence number `to` another, both included. Cleared ones are gone. */
+  /**
+   * The signals `from` one sequence number `to` another, inclusive. Cleared signals are omitted.
+   */
   signals(
     target: string,
     range?: { readonly from?: number; readonly to?: number } & PageOptions,
   ): Promise<Page<Signal>>;
 }
 
-/** Wake-ups for targets. Each command returns the mailbox as it then stands. */
+/** Mailboxes collect the signals that wake a target. Each command returns the updated mailbox. */
 export interface Mailboxes extends MailboxQueries {
-  /** Takes the next sequence number, and merges into the pending batch. */
+  /** Adds a signal, with the next sequence number, to the target's pending batch. */
   signal(
     target: string,
     signal: NewSignal & CommandOptions,
     options?: CommandOptions,
   ): Promise<Mailbox>;
-  /** Makes the pending batch the processing one, or gives `undefined` when no wake-up is due. */
+  /** Moves the pending batch to processing, or returns `undefined` if no wake-up is due. */
   claim(
     target: string,
     options: ClaimOptions & RetryOptions & CommandOptions,
   ): Promise<ClaimedMailbox | undefined>;
-  /** Claims the mailbox that has waited longest, or gives `undefined`. */
+  /** Claims the mailbox that has waited longest, or returns `undefined`. */
   claimNext(
     options: ClaimOptions & MailboxFilter & CommandOptions,
   ): Promise<ClaimedMailbox | undefined>;
   /** Makes a lease last at least `leaseMs` from now. */
   renew(target: string, options: RenewOptions & CommandOptions): Promise<Mailbox>;
-  /** Notes which execution handles the batch. */
+  /** Records which execution handles the batch. */
   bind(
     target: string,
     options: { execution: string } & TokenOptions & CommandOptions,
   ): Promise<Mailbox>;
   /** Drops the processing batch. */
   complete(target: string, options: TokenOptions & CommandOptions): Promise<Mailbox>;
-  /** Puts the batch back ahead of the pending one. It does not use up an attempt. */
+  /** Puts the batch back ahead of the pending signals, without using an attempt. */
   release(target: string, options: ReleaseOptions & CommandOptions): Promise<Mailbox>;
-  /** Puts the batch back for after the retry delay, or parks the mailbox when no attempt is left. */
+  /**
+   * Puts the batch back to be retried after a delay, or parks the mailbox if no attempt is left.
+   */
   fail(target: string, options: FailOptions & CommandOptions): Promise<Mailbox>;
-  /** Gives a parked mailbox its attempts again. */
+  /** Resets a parked mailbox's attempts, so that it can be claimed again. */
   requeue(target: string, options?: CommandOptions): Promise<Mailbox>;
   /** Drops the pending batch. */
   clear(target: string, options?: CommandOptions): Promise<Mailbox>;

@@ -55,7 +55,7 @@ export function remove(mailbox: Mailbox): Decision {
   );
 }
 
-/** The batch that is being processed, or else the one that a claim takes. */
+/** The target and sequence range of the processing batch, or else of the pending batch. */
 export function facts({ target, processing, pending }: Mailbox): {
   target: string;
   from: number;

@@ -22,15 +22,15 @@ import type { Schedule } from "./load.ts";
 import type { TargetState } from "./occurrence-rules.ts";
 import type * as driving from "./queue.ts";
 
-/** Which schedules a list holds. */
+/** The filter of `schedules.list`. */
 interface ScheduleFilter extends ListOptions {
   /** Active and paused ones by default. */
   readonly phase?: SchedulePhase | readonly SchedulePhase[];
-  /** Only those that have all of these. */
+  /** Only schedules that have all of these labels. */
   readonly labels?: readonly string[];
 }
 
-/** Which occurrences a list holds. */
+/** The filter of `schedules.occurrences`. */
 interface OccurrenceFilter extends ListOptions, OrderOptions {
   readonly scheduleId?: string;
   readonly phase?: OccurrencePhase | readonly OccurrencePhase[];
@@ -42,20 +42,23 @@ interface OccurrenceFilter extends ListOptions, OrderOptions {
 
 /** The queries on schedules. */
 export interface ScheduleQueries {
-  /** The schedule, a deleted one too, or `undefined`. */
+  /** The schedule, even if it is deleted, or `undefined` if there is none. */
   get(id: string): Promise<Schedule | undefined>;
-  /** Schedules by id. */
+  /** Lists schedules in order of id. */
   list(filter?: ScheduleFilter): Promise<Page<Schedule>>;
-  /** Occurrences by their due time. */
+  /** Lists occurrences in order of due time. */
   occurrences(filter?: OccurrenceFilter): Promise<Page<Occurrence>>;
-  /** What came of a schedule's occurrences, or of one of them, by ordinal. */
+  /** The outcomes of a schedule's occurrences, or of the occurrence with this `ordinal`. */
   receipts(
     id: string,
     filter?: { readonly ordinal?: number } & PageOptions,
   ): Promise<Page<Receipt>>;
-  /** When a driver next has something to do, which may be past, or `null`. */
+  /** When a driver next has work to do, which may be in the past, or `null` if it has none. */
   nextActionAt(options?: ReachOptions): Promise<string | null>;
-  /** The times of a trigger, or of the schedule with this id, strictly `after` an instant, by default now; 5 of them by default. */
+  /**
+   * The next `count` times (5 by default) of a trigger, or of the schedule with this id. The times
+   * are strictly later than `after`, which is now by default.
+   */
   preview(
     of: Trigger<Date | string> | string,
     options?: { readonly after?: Date | string; readonly count?: number },
@@ -70,69 +73,89 @@ export interface HandlerFilter extends ReachOptions {
 
 type Options = RevisionOptions & CommandOptions;
 
-/** What a change does to the occurrences that are live. */
+/** How a change to a schedule treats its live occurrences. */
 interface ChangeOptions {
-  /** Let those that are already due finish, under the new settings. By default they are superseded. */
+  /**
+   * Let the occurrences that are already due finish, under the new settings. By default they are
+   * superseded.
+   */
   readonly finishDue?: boolean;
 }
 
-/** Things that happen on time. A holder's commands take the occurrence's `key`. */
+/** Schedules deliver work at set times. Commands on a claimed occurrence take its `key`. */
 export interface Schedules extends ScheduleQueries {
-  /** Makes a schedule, and plans its first occurrences. */
+  /** Creates a schedule, and plans its first occurrences. */
   create(schedule: NewSchedule & CommandOptions, options?: CommandOptions): Promise<Schedule>;
-  /** Makes the schedule be this. If it is already, nothing happens; a pause stays. */
+  /**
+   * Creates the schedule, or updates it to match. Does nothing if it already matches. A paused
+   * schedule stays paused.
+   */
   upsert(
     schedule: NewSchedule & { readonly id: string } & ChangeOptions & CommandOptions,
     options?: ChangeOptions & CommandOptions,
   ): Promise<Schedule>;
-  /** A new trigger, target or policy supersedes the live occurrences. */
+  /** Changes a schedule. A new trigger, target or policy supersedes the live occurrences. */
   update(
     id: string,
     patch: SchedulePatch & ChangeOptions & Options,
     options?: ChangeOptions & Options,
   ): Promise<Schedule>;
-  /** Revives a schedule that a clock running ahead has silenced. No time fires twice, unless told to `refire`. */
+  /**
+   * Restarts a schedule that stopped firing because the clock once ran ahead. No time fires twice,
+   * unless `refire` is set.
+   */
   rewind(id: string, options?: { readonly refire?: boolean } & Options): Promise<Schedule>;
-  /** Nothing is claimed or misfired until `resume`. Work in flight may finish. */
+  /**
+   * Pauses a schedule: nothing is claimed or misfired until `resume`. Work in flight may finish.
+   */
   pause(id: string, options?: Options): Promise<Schedule>;
-  /** The misfire policy decides on the times that came meanwhile. */
+  /** Resumes a schedule. Its misfire policy decides which of the missed times fire. */
   resume(id: string, options?: Options): Promise<Schedule>;
   /** Supersedes the live occurrences, and plans no more. */
   delete(id: string, options?: Options): Promise<Schedule>;
   /** Fires once now, under the overlap policy. */
   trigger(id: string, options?: Options): Promise<Occurrence>;
-  /** Plans, misfires, records expiries, and delivers item and mailbox targets. */
+  /**
+   * Does all that is due: plans occurrences, records misfires and expired leases, and delivers
+   * item, job and mailbox targets.
+   */
   tick(options?: ReachOptions & CommandOptions): Promise<driving.TickReport>;
-  /** Ticks, then takes the due occurrences of handler targets, oldest first. */
+  /** Ticks, then claims the due occurrences of handler targets, oldest first. */
   claim(
     options: BatchOptions & HandlerFilter & CommandOptions,
   ): Promise<readonly driving.ClaimedOccurrence[]>;
   /** Makes a lease last at least `leaseMs` from now. */
   renew(key: string, options: RenewOptions & CommandOptions): Promise<Occurrence>;
-  /** Call the handler only if this gives `dispatching`. A pause or the `target` may prevent it. */
+  /**
+   * Starts the delivery of a claimed occurrence. Call the handler only if the returned phase is
+   * `dispatching`: a pause, or a busy or missing `target`, may prevent that.
+   */
   dispatch(
     key: string,
     options: { readonly target?: TargetState } & TokenOptions & CommandOptions,
   ): Promise<Occurrence>;
-  /** The target took the work. It must `complete` or `fail` it before the lease runs out. */
+  /**
+   * Records that the target took the work. The target must `complete` or `fail` the occurrence
+   * before the lease expires.
+   */
   accept(
     key: string,
     options: { readonly leaseMs?: number } & TokenOptions & CommandOptions,
   ): Promise<Occurrence>;
-  /** Gives an occurrence back. It does not use up an attempt. */
+  /** Releases a claimed occurrence, without using an attempt. */
   release(key: string, options: ReleaseOptions & CommandOptions): Promise<Occurrence>;
   /** Records that the work was done. */
   complete(
     key: string,
     options: TokenOptions & ReportOptions & CommandOptions,
   ): Promise<Occurrence>;
-  /** Schedules a retry, or ends it as `delivery_failed` when no attempt is left. */
+  /** Schedules a retry, or ends the occurrence as `delivery_failed` when no attempt is left. */
   fail(key: string, options: FailOptions & ReportOptions & CommandOptions): Promise<Occurrence>;
 }
 
-/** What an occurrence's receipt is to keep. */
+/** What to store in an occurrence's receipt. */
 interface ReportOptions {
-  /** At most 4,096 characters. For `fail` it is the reason by default. */
+  /** A description of at most 4,096 characters. For `fail`, the default is the reason. */
   readonly detail?: string;
   readonly result?: JsonInput;
 }

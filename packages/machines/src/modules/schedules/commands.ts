@@ -217,7 +217,7 @@ async function revise(
   } else if (rules.supersedes(changes)) {
     const agenda = await loadAgenda(ctx.rows, id);
     await supersede(ctx, schedule, trigger !== undefined);
-    // Under the same trigger, the times that have not fired are planned again, the due ones too.
+    // With an unchanged trigger, replan every time that has not fired, including those already due.
     unplanned = trigger
       ? await startOf(ctx, { ...schedule, trigger })
       : (plannedOf(agenda)[0]?.dueAt ?? agenda.unplanned);
@@ -227,14 +227,17 @@ async function revise(
   return finish(ctx, id);
 }
 
-/** When the trigger `ends` too, the times that it leaves due are recorded as passed over. */
+/**
+ * Supersedes all live occurrences. If the trigger `ends` too, its due times that have not fired are
+ * recorded as missed.
+ */
 async function supersede(ctx: CommandContext, schedule: ScheduleRow, ends: boolean): Promise<void> {
   const { id } = schedule;
   const before = await loadAgenda(ctx.rows, id);
   const { unplanned } = before;
   const dueUnplanned = unplanned !== null && unplanned <= ctx.now && schedule.phase !== "deleted";
   if (ends && dueUnplanned && plannedOf(before).length === 0) {
-    // The span needs an occurrence to carry it.
+    // The missed span is recorded on an occurrence, so plan one.
     await ctx.emit(rules.plan(schedule, before, unplanned));
   }
   const agenda = await loadAgenda(ctx.rows, id);
@@ -255,7 +258,10 @@ async function supersedeLater(ctx: CommandContext, id: string, { live }: Agenda)
   }
 }
 
-/** A trigger that ends can plan nothing later, so each time that it has left due gets its occurrence now. */
+/**
+ * Plans an occurrence for each due time of a trigger that is being replaced, since the trigger
+ * cannot plan them later.
+ */
 async function planAllDue(ctx: CommandContext, schedule: ScheduleRow): Promise<void> {
   await new Drive().advance(ctx, schedule.id, (kind) => kind === "plan" || kind === "misfire");
   for (;;) {
@@ -266,7 +272,7 @@ async function planAllDue(ctx: CommandContext, schedule: ScheduleRow): Promise<v
   }
 }
 
-/** The first time of a new trigger. A single instant counts however old it is, unless it has fired. */
+/** The first time of a new trigger. A `once` time counts however old it is, unless it has fired. */
 async function startOf(
   { rows, now }: CommandContext,
   schedule: { id: string; trigger: Trigger; createdAt: string },

@@ -1,10 +1,11 @@
-// Reads a cron expression as people write it for cron(8), Kubernetes, Spring or Quartz, and
-// respells it in the smaller syntax that is stored. What is accepted here is promised for good.
+// Parses a cron expression as written for cron(8), Kubernetes, Spring or Quartz, and normalizes it
+// to the smaller syntax that is stored. Any syntax that is accepted here must stay accepted in
+// every later release.
 
 export interface CronText {
-  /** The expression as it is stored. It is the one given, unless a part of it was respelled. */
+  /** The expression to store: the given text without its time zone prefix, normalized if needed. */
   readonly expression: string;
-  /** The six fields of that expression, seconds first, in lower case. */
+  /** The six fields of `expression`, seconds first, in lower case. */
   readonly fields: readonly string[];
   /** The zone of a `CRON_TZ=` prefix. */
   readonly timeZone?: string;
@@ -17,7 +18,7 @@ interface Field {
   readonly names?: readonly string[];
   /** Whether a range may run past the last value and start again, as `FRI-MON` does. */
   readonly wraps?: boolean;
-  /** The forms with L, W or #, which depend on the month and so have no other spelling. */
+  /** Matches the forms with L, W or #, which depend on the month and so cannot be normalized. */
   readonly byCalendar?: RegExp;
 }
 
@@ -56,10 +57,10 @@ const macros = new Map([
 ]);
 const range = /^(?:\*|(\d\d?|[a-z]{3})(?:-(\d\d?|[a-z]{3}))?)(?:\/(\d\d?))?$/;
 
-/** `L-3` is three days before the last of the month. */
+/** Matches a day such as `L-3`, which is three days before the last day of the month. */
 export const beforeLastDay = /^l-([12]?\d|30)$/;
 
-/** Throws an error that says what is wrong with the expression. */
+/** Parses and normalizes a cron expression. Throws an error that says what is wrong with it. */
 export function readCron(given: string): CronText {
   const [prefix = "", timeZone] = /^\s*(?:CRON_)?TZ=(\S+)\s+/i.exec(given) ?? [];
   const text = given.slice(prefix.length);
@@ -125,7 +126,9 @@ function respell(field: Field, element: string): string {
   return walk(field, from, to, Number(step ?? 1)).join(",");
 }
 
-/** The values of a range that passes the end of its field. The step carries on across the end. */
+/**
+ * The values of a range that wraps past the end of its field. The step continues across the wrap.
+ */
 function walk({ first, last, names }: Field, from: number, to: number, step: number): string[] {
   if (step === 0) throw new Error("a step must not be 0");
   const size = last - first + 1;

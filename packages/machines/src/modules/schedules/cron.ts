@@ -1,20 +1,23 @@
-// Cron times. Croner matches the fields on a clock without a zone; daylight saving is applied here,
-// by the rule of cron(8).
+// Computes the times of a cron expression. Croner matches the fields against a clock without a time
+// zone. Daylight saving is applied here, by the rule of cron(8).
 import { tzOffset } from "@date-fns/tz";
 import { Cron } from "croner";
 import { beforeLastDay, readCron } from "./cron-syntax.ts";
 
-/** The first time at or after an instant, both in milliseconds. */
+/** Returns a trigger's first time at or after `fromMs`, in epoch milliseconds, if there is one. */
 export type TimeFrom = (fromMs: number) => number | undefined;
 
 const hourMs = 3_600_000;
 const dayMs = 24 * hourMs;
-/** A longer jump is a correction of the calendar, and the times in it do not fire. */
+/**
+ * The longest forward jump of a zone's offset that counts as daylight saving. A longer jump is a
+ * correction of the calendar, and the times that it skips do not fire.
+ */
 const longestGapMs = 3 * hourMs;
-/** Every length of a month comes round within this time. */
+/** A span in which every month length occurs, including a February of 29 days. */
 const leapCycleMs = 9 * 366 * dayMs;
 
-/** Throws an error that says what is wrong with the expression. */
+/** Returns the function that finds an expression's times in a zone. Throws if it is malformed. */
 export function cronTimes(expression: string, timeZone: string): TimeFrom {
   const { fields } = readCron(expression);
   const [, minute, hour] = fields.map((text) => text.startsWith("*"));
@@ -32,7 +35,7 @@ export function isTimeZone(timeZone: string): boolean {
   }
 }
 
-/** The times on a clock that has no zone. */
+/** Finds the times of the fields on a wall clock, which has no zone and no daylight saving. */
 function wallTimes(fields: readonly string[]): TimeFrom {
   const [, , , day = "", , weekday = ""] = fields;
   const daysBefore = beforeLastDay.exec(day)?.[1];
@@ -42,7 +45,10 @@ function wallTimes(fields: readonly string[]): TimeFrom {
   return (wallMs) => cron.nextRun(new Date(wallMs - 1))?.getTime();
 }
 
-/** Croner lacks `L-3`, so it finds the four days that this can be, and the calendar picks one. */
+/**
+ * Finds the times of a day such as `L-3`, which Croner lacks. Croner matches the four days that it
+ * could be, and the month's length picks one.
+ */
 function timesBeforeLastDay(fields: readonly string[], days: number): TimeFrom {
   const candidates = wallTimes(fields.with(3, `${Math.max(1, 28 - days)}-${31 - days}`));
   return (wallMs) => {
@@ -58,7 +64,11 @@ function timesBeforeLastDay(fields: readonly string[], days: number): TimeFrom {
   };
 }
 
-/** Walks forward through stretches of one offset. `fixed` expressions name wall-clock times. */
+/**
+ * The first matching instant from `startMs` in a time zone, found by walking through periods of
+ * constant offset. A `fixed` expression names its hour and minute: a time that daylight saving
+ * skips fires after the gap, and a repeated time fires once.
+ */
 function inZone(
   startMs: number,
   onWall: TimeFrom,
@@ -82,7 +92,7 @@ function inZone(
   }
 }
 
-/** The first instant of the new offset. */
+/** Finds, by binary search, the first instant after `fromMs` that has another UTC offset. */
 function changeBetween(fromMs: number, toMs: number, offsetAt: (ms: number) => number): number {
   const offsetMs = offsetAt(fromMs);
   let [low, high] = [fromMs, toMs];
@@ -94,7 +104,7 @@ function changeBetween(fromMs: number, toMs: number, offsetAt: (ms: number) => n
   return high;
 }
 
-/** Whether the wall clock has shown this instant's time once before. */
+/** Whether this instant's wall-clock time has already occurred, because the clocks went back. */
 function isRepeat(ms: number, offsetAt: (ms: number) => number): boolean {
   const earlierMs = offsetAt(ms - dayMs);
   const backMs = earlierMs - offsetAt(ms);

@@ -1,4 +1,6 @@
-// Makes the moves that time has made due, and delivers the targets that the engine knows itself.
+// Performs the moves of schedules that are due. A move is one transition: planning, misfiring,
+// expiring, skipping or starting an occurrence. Item, job and mailbox targets are delivered here,
+// and handler targets are left to workers.
 
 import { hasCode, limits, quote, validateNow } from "@foldwork/events";
 import type { Agenda, RowFault } from "@foldwork/projections";
@@ -24,7 +26,7 @@ import { hasFired, loadAgenda, loadOccurrence, loadSchedule } from "./load.ts";
 import * as one from "./occurrence-rules.ts";
 import * as rules from "./rules.ts";
 
-/** How many occurrences a tick moved, by what became of them. */
+/** How many occurrences a tick changed, by outcome. */
 export interface Moved {
   planned: number;
   delivered: number;
@@ -41,7 +43,7 @@ const mostMoves = 5000;
 /** A delivery copies its target into an event, so a large one counts as several moves. */
 const bytesPerMove = limits.pageBytes / mostMoves;
 
-/** One transaction's moves. There are at most `mostMoves`; the rest stay due for the next. */
+/** Performs one transaction's moves, up to `mostMoves`. The rest stay due for the next one. */
 export class Drive {
   readonly moved: Moved = { planned: 0, delivered: 0, skipped: 0, misfired: 0, failed: 0 };
   /** The deliveries that their targets refused, which a worker reports. */
@@ -63,7 +65,7 @@ export class Drive {
     if (!whole) this.#left = 0;
   }
 
-  /** Moves that fail are taken back, so they are not counted either. */
+  /** Runs `moves`. If that throws, its writes are rolled back, so the counters are restored too. */
   async whole<T>(moves: () => Promise<T>): Promise<T> {
     const [left, moved] = [this.#left, { ...this.moved }];
     try {
@@ -75,7 +77,7 @@ export class Drive {
     }
   }
 
-  /** Makes every due move of one schedule, of the `wanted` kinds, but starts no handler. */
+  /** Performs every due move of one schedule, of the `wanted` kinds, but starts no handler. */
   async advance(
     ctx: CommandContext,
     id: string,
@@ -104,7 +106,10 @@ export class Drive {
   }
 }
 
-/** Its schedule, the occurrences that it waits on, and the one that it plans next. */
+/**
+ * The rows to preload for an agenda's moves: the schedule, the occurrences that have a move, and
+ * the next occurrence to plan.
+ */
 function rowsOfMoves(id: string, agenda: Agenda): RowName[] {
   const ordinals = movesOf(agenda).map(({ ordinal }) => ordinal);
   return [
@@ -113,7 +118,10 @@ function rowsOfMoves(id: string, agenda: Agenda): RowName[] {
   ];
 }
 
-/** A time that fired while the clock was ahead is passed over when it really comes. */
+/**
+ * Plans a schedule's next occurrence. If that time already fired while the clock ran ahead, the
+ * occurrence is superseded at once.
+ */
 export async function planNext(
   ctx: CommandContext,
   schedule: ScheduleRow,
@@ -128,7 +136,7 @@ export async function planNext(
   );
 }
 
-/** Keeps the horizon full. */
+/** Plans occurrences until the schedule's horizon is full. */
 export function refill(ctx: CommandContext, id: string): Promise<void> {
   return new Drive().advance(ctx, id, (kind) => kind === "plan");
 }
@@ -146,7 +154,10 @@ async function moveOne(
   return kind === "skip" ? "skipped" : "failed";
 }
 
-/** The delivery and the end of its occurrence commit together, so it happens exactly once. */
+/**
+ * Delivers an item, job or mailbox target. The delivery commits together with the end of its
+ * occurrence, so it happens exactly once.
+ */
 async function deliver(
   ctx: CommandContext,
   schedule: ScheduleRow,
@@ -184,7 +195,7 @@ async function deliver(
   }
 }
 
-/** Gives the id of the item, if it made one. */
+/** Creates the target's item or job and returns its id, or signals the target's mailbox. */
 async function send(
   ctx: CommandContext,
   { id, target }: ScheduleRow,

@@ -34,7 +34,7 @@ export interface SchedulePatch {
   readonly labels?: readonly string[];
   readonly trigger?: Trigger<Date | string>;
   readonly target?: NewTarget;
-  /** `latest` by default. `graceMs` is 30,000 by default. */
+  /** Which missed times fire; `latest` by default. `graceMs` is 30,000 by default. */
   readonly misfire?:
     | { readonly kind: "latest" }
     | { readonly kind: "skip"; readonly graceMs?: number }
@@ -56,7 +56,10 @@ export interface NewSchedule extends SchedulePatch {
   readonly target: NewTarget;
 }
 
-/** An occurrence's key adds its ordinal, and must still be an id. */
+/**
+ * The maximum size of a schedule's id. An occurrence's key adds an ordinal to the id, and must
+ * still be a valid id.
+ */
 const idBytes = 200;
 export const id = field.id.refine((text) => !exceeds(text, idBytes), {
   error: `is over ${idBytes} bytes`,
@@ -79,7 +82,7 @@ const expression = z
 
 const zoneAdvice = "must be an IANA time zone, such as Europe/Paris";
 
-/** A `CRON_TZ=` prefix becomes the `timeZone`, and the rest gets the spelling that is stored. */
+/** A cron trigger. A `CRON_TZ=` prefix becomes the `timeZone`, and the rest is normalized. */
 const cron = z
   .strictObject({
     kind: z.literal("cron"),
@@ -113,7 +116,7 @@ export const trigger = z.discriminatedUnion("kind", [
   cron,
 ]);
 
-/** The fields of what each firing makes. */
+/** The schema of the item or job that each firing creates. A fixed `id` is refused. */
 const template = (fields: z.ZodType<{ id?: string }>): z.ZodType<Record<string, Json>> =>
   fields
     .refine(({ id }) => id === undefined, {

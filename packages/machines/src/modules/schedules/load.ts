@@ -19,9 +19,9 @@ import type { z } from "zod";
 import { found } from "../../kernel/checks.ts";
 import { first } from "../../kernel/due.ts";
 
-/** Something that happens on time. */
+/** A trigger, and the target that is delivered at each of the trigger's times. */
 export interface Schedule extends ScheduleRow {
-  /** The trigger's next time that has not fired or been passed over, or `null` when it has none. */
+  /** The trigger's next time that has not fired or been skipped, or `null` if there is none. */
   readonly nextDueAt: string | null;
 }
 

@@ -27,16 +27,16 @@ import {
 } from "../../kernel/lease.ts";
 import { failure, hasAttemptsLeft } from "../../kernel/retry.ts";
 
-/** What a rule knows beside the occurrence. */
+/** The context that a rule needs in addition to the occurrence. */
 export interface Setting {
   readonly schedule: ScheduleRow;
   readonly now: string;
 }
 
-/** What a handler's probe says of its target. */
+/** The state of a handler's target, as the handler's probe reports it. */
 export type TargetState = "ready" | "busy" | "missing";
 
-/** What a holder has to say for the receipt. */
+/** The fields that a lease holder supplies for the receipt. */
 export type Report = Pick<OccurrenceEnding, "detail" | "result">;
 
 type OccurrenceEnding = Omit<
@@ -44,7 +44,7 @@ type OccurrenceEnding = Omit<
   "scheduleId" | "ordinal" | "attempt"
 >;
 
-/** How long an occurrence that queues for a busy target waits before it asks again. */
+/** How long an occurrence that is queued for a busy target waits before the next probe. */
 const busyWaitMs = 1000;
 
 export function claim(occurrence: Occurrence, input: ClaimOptions, now: string): Decision {
@@ -61,7 +61,10 @@ export function renew(
   );
 }
 
-/** Goes on to the handler, unless the schedule is paused or the target's state says otherwise. */
+/**
+ * Marks a claimed occurrence as dispatched to its handler, unless the schedule is paused, or the
+ * target is missing or busy.
+ */
 export function dispatch(
   occurrence: Occurrence,
   input: TokenOptions & { target: TargetState; reason?: string },
@@ -119,7 +122,7 @@ export function fail(
   });
 }
 
-/** An expiry uses up an attempt, but adds no delay. */
+/** Records an expired lease, which uses an attempt but adds no retry delay. */
 export function expire(occurrence: Occurrence, { schedule }: Setting): Decision {
   const attempt = occurrence.attempts + 1;
   const retryAt = hasAttemptsLeft(schedule.retry, attempt) ? occurrence.dueAt : null;

@@ -104,7 +104,10 @@ export const nextActionAt = query({
   run: nextActionOf,
 });
 
-/** Its method takes the id or the trigger as its first argument. */
+/**
+ * The query behind `schedules.preview`, whose method takes the id or the trigger as its first
+ * argument.
+ */
 export const preview = query({
   name: "schedules.preview",
   summary: "Give the next times of a schedule, or of a trigger",

@@ -1,4 +1,4 @@
-// The rules of a schedule as a whole: what is planned, passed over and superseded.
+// The rules of a schedule as a whole: which times are planned, missed and superseded.
 import {
   FoldworkError,
   OccurrenceClosed,
@@ -36,7 +36,10 @@ export function supersedes(changes: Partial<ScheduleFields>): boolean {
   return superseding.some((field) => field in changes);
 }
 
-/** Where a new recurring trigger begins: now, and after every time that has fired. */
+/**
+ * The first time of a new recurring trigger: not before `now`, and after `through`, the latest time
+ * that is already accounted for.
+ */
 export function firstTime(
   schedule: { trigger: Trigger; createdAt: string },
   through: string | null,
@@ -67,14 +70,20 @@ export function requireRoom(schedule: ScheduleRow, { live }: Agenda): void {
   );
 }
 
-/** An interval begins at its schedule's creation. If the clock was ahead then, it begins now instead. */
+/**
+ * The changes that a rewind makes to a schedule. An interval without `startAt` begins at the
+ * schedule's creation. If the clock was ahead at that time, the interval begins now instead.
+ */
 export function rewound({ trigger, createdAt }: ScheduleRow, now: string): Partial<ScheduleFields> {
   const beginsAhead =
     trigger.kind === "interval" && trigger.startAt === undefined && createdAt > now;
   return beginsAhead ? { trigger: { ...trigger, startAt: now } } : {};
 }
 
-/** Passes over every time that the policy finds too late. The first of them records the span. */
+/**
+ * Closes as `misfired` every planned occurrence that the policy finds too late. The first of them
+ * records the whole span of missed times.
+ */
 export function misfire(schedule: ScheduleRow, agenda: Agenda, now: string): Decision {
   const planned = plannedOf(agenda);
   const from = planned[0]?.dueAt ?? now;
@@ -100,7 +109,7 @@ export function misfire(schedule: ScheduleRow, agenda: Agenda, now: string): Dec
     );
 }
 
-/** The times that are due but will never fire, because the trigger ends here. */
+/** The span of times that are due but will never fire, because the trigger is ending. */
 export function abandoned(
   schedule: ScheduleRow,
   agenda: Agenda,

@@ -18,7 +18,10 @@ export class Times {
     return textOf(this.#from(Date.parse(time) + 1));
   }
 
-  /** The last one up to `bound`, given one that is. It halves the span, so a long sleep costs little. */
+  /**
+   * The trigger's last time at or before `bound`. `known` must be one of its times in that range.
+   * This is a binary search, so a long downtime costs little.
+   */
   lastUpTo(bound: string, known: string): string {
     let lastMs = Date.parse(known);
     for (let highMs = Date.parse(bound); lastMs < highMs; ) {

@@ -1,4 +1,4 @@
-// Reads and writes a job's journal. Every write also records the journal's new figures.
+// Reads and writes a job's journal of steps. Every write also records the journal's new totals.
 
 import {
   FoldworkError,
@@ -13,7 +13,7 @@ import { found } from "../../kernel/checks.ts";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { keysPerEvent } from "../../kernel/prune.ts";
 
-/** A wake reads the whole journal, so it has a limit. */
+/** The size limits of a journal, which a job reads in full each time that it wakes. */
 const most = { steps: 10_000, bytes: limits.pageBytes };
 
 /** A step as a command records it. */
@@ -22,7 +22,7 @@ export type Amendment = Pick<JobStep, "attempts" | "reason" | "wakeAt" | "undo" 
 
 const noJournal: Journal = { round: 0, steps: 0, bytes: 0, owed: 0, running: 0, seq: 0 };
 
-/** Whether a step's outcome is unknown, and matters. */
+/** Whether a step's outcome is unknown, because it is recorded as running or as needing repair. */
 export function isUnresolved({ status }: StepRecord): boolean {
   return status === "running" || status === "repair_required";
 }
@@ -32,7 +32,7 @@ export function awaitsUndo(step: StepRecord): boolean {
   return !isUnresolved(step) && undo !== "done" && undo !== "abandoned";
 }
 
-/** Whether a job cannot fail, be cancelled or drop this step until something is done about it. */
+/** Whether a step must be resolved or undone before its job can fail, be cancelled or drop it. */
 export function isOwed(step: StepRecord): boolean {
   return isUnresolved(step) || awaitsUndo(step);
 }
@@ -45,7 +45,7 @@ export async function loadStep(rows: Rows, id: string, name: string): Promise<Jo
   return (await rows.get(jobSteps, [id, name]))?.step;
 }
 
-/** The steps whose latest record is after this `seq`, in that order. */
+/** The steps whose latest record is after `seq`, in the order of those records. */
 export async function stepsSince(rows: Rows, id: string, seq = 0): Promise<JobStep[]> {
   if ((await journalOf(rows, id)).seq <= seq) return [];
   const hits = await collect(rows.scan(jobSteps, { index: "recorded", equals: [id], gt: seq }));
@@ -63,7 +63,10 @@ export async function recordStep(
   await emit([JobStepRecorded.of({ id, step, took, journal: replacing(known, before, step) })]);
 }
 
-/** A worker asks this before it begins a step, since a step that has run must be recorded. */
+/**
+ * Throws if the journal is full. A worker checks this before it starts a step, since a step that
+ * has run must be recorded.
+ */
 export function requireRoomInJournal({ steps, bytes }: Pick<Journal, "steps" | "bytes">): void {
   if (steps < most.steps && bytes < most.bytes) return;
   throw new FoldworkError(
@@ -82,7 +85,10 @@ export async function amendStep(
   await emit([JobStepAmended.of({ id, name: step.name, amendment, journal })]);
 }
 
-/** With `afresh`, steps that have no record get new keys. */
+/**
+ * Removes steps from the journal. `afresh` starts a new round, so that steps without a record get
+ * new idempotency keys.
+ */
 export async function dropSteps(
   { rows, emit }: CommandContext,
   id: string,

@@ -1,16 +1,18 @@
-// Which steps a job runs again after a reopening, a rejection or a restart, and which it undoes first.
+// Decides which steps a job runs again after a reopening, a rejection or a restart, and which steps
+// it undoes first.
 
 import type { Item, JobStep, Rerun } from "@foldwork/projections";
 import { isOwed } from "./journal.ts";
 
-/** Whether the rerun asks for this step, as against running it again because it did not succeed. */
+/** Whether the rerun requests this step explicitly, through `from` or `repeat`. */
 export function isAskedFor({ from, repeat }: Rerun, { startSeq, name }: JobStep): boolean {
   return startSeq >= (from ?? Number.POSITIVE_INFINITY) || Boolean(repeat?.includes(name));
 }
 
 /**
- * The steps that the rerun asks for, those that were undone or cut short, and the failures that
- * ended the job. A failure that the function went on from stays, so that it takes the same branch.
+ * The steps to run again: those that the rerun requests, those that were undone or interrupted, and
+ * the failures that ended the job. A failure that the function handled stays in the journal, so
+ * that the function takes the same branch.
  */
 export function stepsToRerun(steps: readonly JobStep[], rerun: Rerun): JobStep[] {
   const lastStart = steps.reduce((last, { startSeq }) => Math.max(last, startSeq), 0);
@@ -23,14 +25,14 @@ export function stepsToRerun(steps: readonly JobStep[], rerun: Rerun): JobStep[]
   return steps.filter((step) => isAskedFor(rerun, step) || isStale(step));
 }
 
-/** Whether a step is a mutation that has taken effect, and that no undo takes back. */
+/** Whether a step is a mutation that has taken effect, and that no undo will reverse. */
 export function isIrreversible({ mutating, status, undo }: JobStep): boolean {
   return (
     mutating === true && status === "succeeded" && (undo === undefined || undo === "abandoned")
   );
 }
 
-/** The steps that a job must undo, or learn the outcome of, before it gets this outcome. */
+/** The steps that an unwinding job must undo, or learn the outcome of, before it gets `status`. */
 export function owedSteps(
   steps: readonly JobStep[],
   { status, rerun = {} }: Omit<NonNullable<Item["unwinding"]>, "seq">,

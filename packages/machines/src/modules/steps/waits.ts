@@ -1,7 +1,7 @@
-// Ends the steps that wait: for a time, a signal or a child. They end in the order in which those
-// things happened, however late a worker comes. Only a worker hands a signal to a step, since only
-// the function knows which of its waits still listen. So while a job has signals that it has not
-// taken, nothing else ends a step, and the worker ends one at a time.
+// Ends the steps that wait for a time, a signal or a child. Steps end in the order in which those
+// things happened, however late a worker arrives. Only a worker delivers a signal to a step, since
+// only the job's function knows which of its waits are still listening. So while a job has
+// unconsumed signals, only the worker ends its steps, one at a time.
 
 import type { JobStep, Rows } from "@foldwork/projections";
 import { collect, jobSignals, jobSteps } from "@foldwork/projections";
@@ -15,11 +15,13 @@ export interface Listener {
   readonly name: string;
   /** The signal's name in the deployed code. */
   readonly signal: string;
-  /** The last check before the signal is taken. Once it has said yes, the step must get the signal. */
+  /**
+   * The last check before the signal is consumed. If it returns true, the step must get the signal.
+   */
   accepts(): boolean;
 }
 
-/** The steps that wait, or with `by` those whose time has come by then, soonest first. */
+/** A job's waiting steps, soonest first. With `by`, only the steps that are due by that time. */
 export async function* waitingSteps(
   rows: Rows,
   id: string,
@@ -29,12 +31,15 @@ export async function* waitingSteps(
   for await (const { row } of hits) yield row.step;
 }
 
-/** Whether the job has a signal that it has not taken. */
+/** Whether the job has a signal that no step has consumed. */
 export async function hasSignal(rows: Rows, id: string): Promise<boolean> {
   return (await first(rows.scan(jobSignals, { equals: [id], expected: 1 }))) !== undefined;
 }
 
-/** Ends every step whose time has come, unless a signal may have to go first. Says whether it could. */
+/**
+ * Ends every step that is due, and returns true. If the job has an unconsumed signal, which may
+ * have to come first, does nothing and returns false.
+ */
 export async function endDueSteps(ctx: CommandContext, id: string): Promise<boolean> {
   if (await hasSignal(ctx.rows, id)) return false;
   for (const step of await collect(waitingSteps(ctx.rows, id, ctx.now)))
@@ -42,7 +47,10 @@ export async function endDueSteps(ctx: CommandContext, id: string): Promise<bool
   return true;
 }
 
-/** Ends a step whose child has finished, or notes that it is due if a signal may have to go first. */
+/**
+ * Ends a step whose child has finished. If a signal may have to come first, only marks the step as
+ * due.
+ */
 export async function endWithChild(
   ctx: CommandContext,
   id: string,
@@ -52,7 +60,10 @@ export async function endWithChild(
   await recordStep(ctx, id, (await endDueSteps(ctx, id)) ? step : { ...step, ...later });
 }
 
-/** Ends the step whose signal or time came first. Of the listeners for one signal, the first in the list gets it. */
+/**
+ * Ends the step whose signal or time came first, or every due step if there are no signals. A
+ * signal goes to the first of its listeners that accepts it.
+ */
 export async function endNextStep(
   ctx: CommandContext,
   id: string,
