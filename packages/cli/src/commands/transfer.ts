@@ -12,7 +12,7 @@ import { counted, noEventsIn } from "../text.ts";
 type Moment = Parameters<Engine["at"]>[0];
 
 /** The maximum number of warnings that an import prints. `--json` includes all of them. */
-const mostWarnings = 20;
+const maxWarnings = 20;
 
 export function addImport(program: Command): void {
   subcommand(
@@ -136,9 +136,9 @@ async function importFile(
     );
     const { items, edges, existing, skipped, warnings, updated, conflicts = [] } = report;
     if (!out.json) {
-      for (const warning of warnings.slice(0, mostWarnings)) warn(warning);
-      if (warnings.length > mostWarnings)
-        warn(`${warnings.length - mostWarnings} more; --json lists them all`);
+      for (const warning of warnings.slice(0, maxWarnings)) warn(warning);
+      if (warnings.length > maxWarnings)
+        warn(`${warnings.length - maxWarnings} more; --json lists them all`);
     }
     for (const { id, fields, values } of updated ?? []) {
       const lines = values.map(({ field, here, file }) => `  ${field}: ${here} -> ${file}`);

@@ -60,7 +60,7 @@ export function closeReason(status: string, reason?: string | null): string | un
  * The carried status and reason, or `undefined` if the line's own status has changed since the
  * export. Times are compared to within a second, since Beads keeps whole seconds.
  */
-export function carriedStanding(line: Fields, carried: Carried | undefined): Fields | undefined {
+export function carriedStatus(line: Fields, carried: Carried | undefined): Fields | undefined {
   if (!carried?.status || (carried.exportedAs ?? "closed") !== line.status) return undefined;
   const { status, reason, closedAt } = carried;
   if (line.status !== "closed") return { status, reason };

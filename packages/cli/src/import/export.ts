@@ -84,11 +84,11 @@ async function lineOf(
     const newer = fileUpdatedAt && (Math.ceil(instantOf(fileUpdatedAt) / 1000) + 1) * 1000;
     const times = [changedAt, ...notes.map(({ createdAt }) => createdAt)].map(instantOf);
     line.updated_at = new Date(Math.max(newer || 0, ...times)).toISOString();
-    const unheeded = [
+    const ignored = [
       ...(isUnlinked ? ["a removed dependency"] : []),
-      ...unheededIn(item, changed),
+      ...ignoredChangesIn(item, changed),
     ];
-    for (const what of unheeded)
+    for (const what of ignored)
       warn(
         id,
         `bd import does not apply ${what} to an issue that it has; make that change with bd too`,
@@ -140,8 +140,8 @@ function dropUnlinked(line: Fields, graph: Dependencies): boolean {
 }
 
 /** Describes the changes to an item that `bd import` ignores. */
-function unheededIn({ labels, data }: Item, changed: readonly string[] = []): Set<string> {
-  const unheeded = changed.flatMap((part) => {
+function ignoredChangesIn({ labels, data }: Item, changed: readonly string[] = []): Set<string> {
+  const ignored = changed.flatMap((part) => {
     const [, field = part, key = ""] = /^(labels|data)\.(.*)$/s.exec(part) ?? [];
     if (field === "labels") return labels.includes(key) ? [] : "a removed label";
     if (field === "dueAt") return "a changed due_at";
@@ -149,5 +149,5 @@ function unheededIn({ labels, data }: Item, changed: readonly string[] = []): Se
     const isField = field === "data" && isObject(data) && fitsBeads(key, data[key]);
     return isField && !rewrittenFields.includes(key) ? `a changed ${key}` : [];
   });
-  return new Set(unheeded);
+  return new Set(ignored);
 }

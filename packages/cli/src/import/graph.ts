@@ -7,7 +7,7 @@ import { heldStatus, type Link, type Wait } from "./beads.ts";
 import { instantOf, isObject } from "./fields.ts";
 import type { Draft, Line } from "./item.ts";
 
-type Standing = Pick<Draft, "status" | "reason" | "priority" | "snoozedUntil" | "data" | "group">;
+type ItemState = Pick<Draft, "status" | "reason" | "priority" | "snoozedUntil" | "data" | "group">;
 type WarnOf = (line: Line, message: string) => void;
 
 /**
@@ -43,7 +43,7 @@ export async function applyGraphRules(
  */
 async function relatePinnedBlockers(item: Draft, graph: Graph): Promise<void> {
   for (const link of linksOf(item)) {
-    if (link.kind !== "blocks" || !isPinned(await graph.standing(link.from))) continue;
+    if (link.kind !== "blocks" || !isPinned(await graph.stateOf(link.from))) continue;
     const related: Link = { kind: "related", from: link.to, to: link.from };
     if (link.to === item.id) item.blockedBy = item.blockedBy?.filter((id) => id !== link.from);
     item.edges = [...(item.edges ?? []).filter((edge) => edge !== link), related];
@@ -62,7 +62,7 @@ async function inheritGroups(lines: readonly Line[], graph: Graph): Promise<void
   const queue = [...wanting];
   for (const item of queue) {
     for (const parent of item.group === undefined ? (item.parent ?? []) : [])
-      item.group ??= (await graph.standing(parent))?.group;
+      item.group ??= (await graph.stateOf(parent))?.group;
     if (item.group === undefined) delete item.group;
     else if (wanting.delete(item) && item.id !== undefined)
       for (const child of graph.children(item.id)) if (wanting.has(child)) queue.push(child);
@@ -75,7 +75,7 @@ async function snoozeDescendants(lines: readonly Line[], graph: Graph): Promise<
     if (isDeferred && item.id !== undefined) deferred.push([item.id, item.snoozedUntil]);
     for (const { kind, to } of isBeads ? linksOf(item) : []) {
       if (kind !== "parent" || graph.items.has(to)) continue;
-      deferred.push([to, (await graph.standing(to))?.snoozedUntil]);
+      deferred.push([to, (await graph.stateOf(to))?.snoozedUntil]);
     }
   }
 
@@ -103,7 +103,7 @@ async function snoozeDescendants(lines: readonly Line[], graph: Graph): Promise<
 async function awaitedChildren({ waiter, target, forAny }: Wait, graph: Graph): Promise<string[]> {
   const awaited: string[] = [];
   for (const id of await graph.allChildren(target)) {
-    const child = await graph.standing(id);
+    const child = await graph.stateOf(id);
     if (forAny && child?.status === "completed") return [];
     if (child && id !== waiter && !isPinned(child)) awaited.push(id);
   }
@@ -115,7 +115,7 @@ async function nearestToDone(ids: readonly string[], graph: Graph): Promise<stri
   const stages = ["cancelled", "failed", "blocked", "waiting", "open", "in_progress", "in_review"];
   const ranked: { id: string; stage: number; rank: number }[] = [];
   for (const id of ids.toSorted()) {
-    const { status = "open", priority = "medium" } = (await graph.standing(id)) ?? {};
+    const { status = "open", priority = "medium" } = (await graph.stateOf(id)) ?? {};
     const stage = status === "open" && (await graph.isWaiting(id)) ? "waiting" : status;
     ranked.push({ id, stage: stages.indexOf(stage), rank: priorities.indexOf(priority) });
   }
@@ -139,7 +139,7 @@ class Graph {
     }
   }
 
-  async standing(id: string): Promise<Standing | undefined> {
+  async stateOf(id: string): Promise<ItemState | undefined> {
     return this.items.get(id) ?? (await this.#store.items.get(id).catch(ignoreBadId));
   }
 
@@ -159,10 +159,10 @@ class Graph {
   async isWaiting(id: string): Promise<boolean> {
     const item = this.items.get(id);
     for (const { kind, from, to } of item ? linksOf(item) : []) {
-      const blocker = kind === "blocks" && to === id ? await this.standing(from) : undefined;
+      const blocker = kind === "blocks" && to === id ? await this.stateOf(from) : undefined;
       if (blocker && blocker.status !== "completed") return true;
     }
-    return instantOf((await this.standing(id))?.snoozedUntil) > Date.now();
+    return instantOf((await this.stateOf(id))?.snoozedUntil) > Date.now();
   }
 
   #addChild(parent: string, child: Draft | undefined): void {
@@ -184,7 +184,7 @@ function isLink(edge: unknown): edge is Link {
   return isObject(edge) && [edge.kind, edge.from, edge.to].every((end) => typeof end === "string");
 }
 
-function isLive({ status }: Standing): boolean {
+function isLive({ status }: ItemState): boolean {
   return !finishedStatuses.some((finished) => finished === status);
 }
 
@@ -192,7 +192,7 @@ function isLive({ status }: Standing): boolean {
  * Whether an item's status in Beads is `pinned`. An open issue that only has the `pinned` flag does
  * block other issues.
  */
-function isPinned(item: Standing | undefined): boolean {
+function isPinned(item: ItemState | undefined): boolean {
   if (item?.status !== "blocked" || item.reason !== "pinned") return false;
   return !(isObject(item.data) && item.data[heldStatus] !== undefined);
 }

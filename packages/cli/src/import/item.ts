@@ -11,7 +11,7 @@ import {
   readDependencies,
   type Wait,
 } from "./beads.ts";
-import { carriedBy, carriedStanding, unpacked } from "./carried.ts";
+import { carriedBy, carriedStatus, unpacked } from "./carried.ts";
 import { commentId, withoutText } from "./comments.ts";
 import {
   type Fields,
@@ -61,7 +61,7 @@ export interface Line {
  * The maximum depth of a record: well above what the engine accepts, and well below what would
  * overflow the stack before the engine checks it.
  */
-const mostNesting = 200;
+const maxNesting = 200;
 
 /** The fields that are passed on unchanged, for the engine to validate. */
 const ownFields = [
@@ -137,7 +137,7 @@ export function nameInBeads(field: string): string {
 /** Parses one record. Returns `undefined` for a record that is not an issue, or is a tombstone. */
 export function readLine({ place, value: record }: Placed<unknown>, warn: Warn): Line | undefined {
   if (!isObject(record)) throw new Unreadable("it is not a JSON object");
-  if (isDeeperThan(mostNesting, record)) throw new Unreadable("it is nested too deep");
+  if (isDeeperThan(maxNesting, record)) throw new Unreadable("it is nested too deep");
   if (record.foldwork === "export")
     throw new Unreadable("this file is the export of a store; use foldwork restore");
   const set = Object.fromEntries(Object.entries(record).filter(([, value]) => value !== null));
@@ -155,8 +155,8 @@ export function readLine({ place, value: record }: Placed<unknown>, warn: Warn):
   const isBeads = !isGitHub && (carried !== undefined || isInBeadsShape(given));
   const { chosen, displaced } = timesOf(given, isBeads, warn);
   const { edges, waits, kept } = readDependencies(line.dependencies, line.id, warn);
-  const { hold, ...standing } =
-    carriedStanding(set, carried) ?? plainStandingOf(isGitHub ? given : set, warn);
+  const { hold, ...statusFields } =
+    carriedStatus(set, carried) ?? plainStatusOf(isGitHub ? given : set, warn);
   const own = isPrinted(given) ? withoutStoredFields(line) : line;
   const extra = setOnly({
     ...displaced,
@@ -164,7 +164,7 @@ export function readLine({ place, value: record }: Placed<unknown>, warn: Warn):
     [heldStatus]: hold && (wordOf(given.status) || "open"),
   });
   const item = setOnly({
-    ...standing,
+    ...statusFields,
     ...Object.fromEntries(ownFields.filter((key) => key in given).map((key) => [key, given[key]])),
     ...(hold !== undefined && { reason: hold }),
     ...chosen,
@@ -217,16 +217,16 @@ function originOf(record: Fields, read: Fields): Fields {
  * The status that a line's own fields give, ignoring any carried status. `hold` is why an open
  * issue is not offered as work.
  */
-export function plainStandingOf(given: Fields, warn: Warn): Fields {
+export function plainStatusOf(given: Fields, warn: Warn): Fields {
   const isSnoozed = [given.defer_until, given.snoozedUntil].some(
     (one) => timeOf(one) !== undefined,
   );
-  const standing = standingOf(given, isSnoozed, warn);
-  const hold = standing.status === "open" ? holdOf(given) : undefined;
-  return hold ? { status: "blocked", reason: hold, hold } : standing;
+  const statusFields = statusOf(given, isSnoozed, warn);
+  const hold = statusFields.status === "open" ? holdOf(given) : undefined;
+  return hold ? { status: "blocked", reason: hold, hold } : statusFields;
 }
 
-function standingOf(given: Fields, snoozed: boolean, warn: Warn): Fields {
+function statusOf(given: Fields, snoozed: boolean, warn: Warn): Fields {
   const word = wordOf(given.status);
   const name = word.replace(/^in[ -]?(?=progress|review)/, "in_");
   if (word === "" || (word === "deferred" && snoozed)) return { status: "open" };

@@ -9,7 +9,7 @@ import { heldStatus, holdOf } from "./beads.ts";
 import { fitsBeads } from "./beads-rules.ts";
 import { type Carried, carriedBy, carriedFields, closeReason, cutTitle } from "./carried.ts";
 import { type Fields, isObject } from "./fields.ts";
-import { known, plainStandingOf } from "./item.ts";
+import { known, plainStatusOf } from "./item.ts";
 
 const usual: Fields = {
   completion: { kind: "self" },
@@ -87,7 +87,7 @@ export class LineWriter {
       delete line[name];
     }
 
-    const isStanding =
+    const mustWriteStatus =
       isOurs("status") ||
       (changed?.includes("data.assignee") ?? true) ||
       (line.status === "deferred" && isOurs("snoozedUntil"));
@@ -97,8 +97,8 @@ export class LineWriter {
     }
     const keys = changed?.filter((part) => part.startsWith("data.")).map((part) => part.slice(5));
     for (const key of keys ?? Object.keys(this.#data)) this.#place(key, carried);
-    if (isStanding) this.#writeStanding(carried, isOurs("status"));
-    this.#carryStanding(carried);
+    if (mustWriteStatus) this.#writeStatus(carried, isOurs("status"));
+    this.#carryStatus(carried);
   }
 
   #place(key: string, carried: Carried): void {
@@ -119,7 +119,7 @@ export class LineWriter {
     }
   }
 
-  #writeStanding(carried: Carried, isChanged: boolean): void {
+  #writeStatus(carried: Carried, isChanged: boolean): void {
     const { line } = this;
     const { status, reason, owner, closedAt, data } = this.#item;
     const wasHeld = /^(in_progress|hooked)$/.test(String(line.status));
@@ -160,10 +160,10 @@ export class LineWriter {
    * Carries the status and reason in the metadata, but only if the line's own fields would be read
    * back differently.
    */
-  #carryStanding(carried: Carried): void {
+  #carryStatus(carried: Carried): void {
     const { line } = this;
     const { status, reason, closedAt } = this.#item;
-    const read = plainStandingOf(line, () => {});
+    const read = plainStatusOf(line, () => {});
     const hasReason = !["open", "in_progress", "in_review"].includes(status);
     const why = hasReason ? (reason ?? undefined) : undefined;
     const isSaid = read.status === status && (!hasReason || read.reason === why);

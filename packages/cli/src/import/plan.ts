@@ -177,10 +177,10 @@ export async function carryOut(
   const all = { ...rest, otherLines: changesBetween(before, after) };
   try {
     const report = await (dryRun
-      ? rehearse(localOf(session), items, all)
+      ? dryRunImport(localOf(session), items, all)
       : engine.items.import(items, all));
     const otherLines = report.conflicts
-      ? changesBetween(after, withRivals(after, plan, report))
+      ? changesBetween(after, withIdConflicts(after, plan, report))
       : [];
     if (!dryRun && otherLines.length > 0)
       await engine.items.import([], { actor: rest.actor, otherLines });
@@ -214,7 +214,7 @@ function otherLinesAfter(
  * Adds to the kept lines each line whose id belongs to a different item in the store, so that an
  * export does not erase that line.
  */
-function withRivals(
+function withIdConflicts(
   kept: OtherLines,
   { lines }: Plan,
   { conflicts = [] }: ImportReport,
@@ -238,7 +238,7 @@ function withRivals(
 }
 
 /** Runs the import in a transaction that is rolled back, and returns its report. */
-async function rehearse(
+async function dryRunImport(
   engine: ScopedEngine,
   items: readonly ImportedItem[],
   options: Parameters<ScopedEngine["items"]["import"]>[1],

@@ -9,7 +9,7 @@ export interface Placed<Value> {
 }
 
 const mebibyte = 1024 * 1024;
-const mostMebibytes = 256;
+const maxMebibytes = 256;
 /**
  * The heap that an import needs per byte of the file. The text, its records and their events are
  * all in memory at once.
@@ -38,14 +38,14 @@ export function refusal(
 
 async function readText(bytes: AsyncIterable<Uint8Array>): Promise<string> {
   const fitting = Math.floor(getHeapStatistics().heap_size_limit / heapPerByte / mebibyte);
-  const most = Math.min(mostMebibytes, fitting);
+  const limit = Math.min(maxMebibytes, fitting);
   const pieces: Uint8Array[] = [];
   let size = 0;
   for await (const piece of bytes) {
     size += piece.length;
-    if (size > most * mebibyte) {
-      const advice = most < mostMebibytes ? " or raise Node's --max-old-space-size" : "";
-      throw refusal("the file", `it is over ${most} MiB, so split it${advice}`, "limit_exceeded");
+    if (size > limit * mebibyte) {
+      const advice = limit < maxMebibytes ? " or raise Node's --max-old-space-size" : "";
+      throw refusal("the file", `it is over ${limit} MiB, so split it${advice}`, "limit_exceeded");
     }
     pieces.push(piece);
   }

@@ -32,7 +32,7 @@ const item: Printer<Item> = {
   noun: "item",
   columns: {
     id: ({ id }) => (isNarrow() ? id.replace(uuidStart, "") : id),
-    status: standingOf,
+    status: statusOf,
     priority: (item) => item.priority,
     group: (item) => item.group,
     for: (item) => item.assignedTo,
@@ -44,7 +44,7 @@ const item: Printer<Item> = {
   line: describe,
 };
 
-function standingOf({ status, unwinding, snoozedUntil }: Item): string {
+function statusOf({ status, unwinding, snoozedUntil }: Item): string {
   if (unwinding) return `${status}, unwinding`;
   const isSnoozed = status === "open" && snoozedUntil && Date.parse(snoozedUntil) > Date.now();
   return isSnoozed ? "open, snoozed" : status;
@@ -88,7 +88,7 @@ const edge: Printer<Edge> = {
   columns: { from: (one) => one.from, kind: (one) => one.kind, to: (one) => one.to },
 };
 
-const mostReasons = 10;
+const maxReasons = 10;
 
 const explanation: Printer<Explanation> = {
   noun: "item",
@@ -96,9 +96,9 @@ const explanation: Printer<Explanation> = {
     out.value(
       value,
       value.ready ? `${value.id} is ready` : `${value.id} is not ready:`,
-      ...value.reasons.slice(0, mostReasons).map(({ message }) => `  - ${message}`),
-      ...(value.reasons.length > mostReasons
-        ? [`  and ${value.reasons.length - mostReasons} more; --json lists them all`]
+      ...value.reasons.slice(0, maxReasons).map(({ message }) => `  - ${message}`),
+      ...(value.reasons.length > maxReasons
+        ? [`  and ${value.reasons.length - maxReasons} more; --json lists them all`]
         : []),
       ...(value.needs ? [`It needs ${value.needs}.`] : []),
       ...(value.roots ? ["In the end it waits for:"] : []),

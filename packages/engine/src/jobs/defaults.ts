@@ -43,7 +43,7 @@ export function defaultsIn(given: unknown, parsed: unknown): Part[] | undefined 
 export function withDefaults(parsed: unknown, defaults: Json | undefined): unknown {
   // The schema's output may be shared or frozen, so copy each container before changing it.
   const copies = new Set<unknown>();
-  const lay = (target: unknown, part: Part, depth: number): unknown => {
+  const applyPart = (target: unknown, part: Part, depth: number): unknown => {
     const key = part.path[depth];
     if (key === undefined) {
       const value = part.isDate ? new Date(String(part.value)) : structuredClone(part.value);
@@ -52,10 +52,12 @@ export function withDefaults(parsed: unknown, defaults: Json | undefined): unkno
     if (!isContainer(target) || !Object.hasOwn(target, key)) return target;
     const copy = copies.has(target) ? target : Array.isArray(target) ? [...target] : { ...target };
     copies.add(copy);
-    Reflect.set(copy, key, lay(target[key], part, depth + 1));
+    Reflect.set(copy, key, applyPart(target[key], part, depth + 1));
     return copy;
   };
-  return partsSchema.parse(defaults ?? []).reduce((input, part) => lay(input, part, 0), parsed);
+  return partsSchema
+    .parse(defaults ?? [])
+    .reduce((input, part) => applyPart(input, part, 0), parsed);
 }
 
 function asJson(value: unknown): Omit<Part, "path"> | undefined {

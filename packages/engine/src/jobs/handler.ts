@@ -72,11 +72,11 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
   const attempt = async (): Promise<FunctionEnd | undefined> => {
     const added = new AddedSteps();
     for (let { defaults } = item, isPrepared = !item.anyVersion; ; isPrepared = true) {
-      const parsed = await orGiveUp(() => checkInput(job, structuredClone(item.input)));
+      const parsed = await orFailPermanently(() => checkInput(job, structuredClone(item.input)));
       const input = defaults === undefined ? parsed : withDefaults(parsed, defaults);
       const filledIn = job.input && defaultsIn(item.input, input);
       if (!isPrepared || !sameJson(filledIn, defaults))
-        await orGiveUp(() =>
+        await orFailPermanently(() =>
           assignment.write((ctx) => versionCommands.prepare(ctx, held, job.version, filledIn)),
         );
       defaults = filledIn;
@@ -97,13 +97,13 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
   } else if ("thrown" in ending) {
     throw ending.thrown;
   } else if ("continued" in ending) {
-    await orGiveUp(() => checkInput(job, ending.continued));
-    const input = await orGiveUp(() =>
+    await orFailPermanently(() => checkInput(job, ending.continued));
+    const input = await orFailPermanently(() =>
       validateNow(field.value.optional(), ending.continued, "continueAsNew"),
     );
     await assignment.finish((ctx) => passCommands.continueAsNew(ctx, held, input));
   } else if (!assignment.interrupted) {
-    const output = await orGiveUp(() => checkOutput(job, ending.returned));
+    const output = await orFailPermanently(() => checkOutput(job, ending.returned));
     await assignment.complete((ctx) => finish.run(ctx, { ...held, output }));
   }
 }
@@ -146,7 +146,7 @@ async function checkOutput(
  * Runs `check`, and turns a validation or size error into a `FinalError`, since another attempt
  * would fail in the same way.
  */
-async function orGiveUp<T>(check: () => Awaitable<T>): Promise<T> {
+async function orFailPermanently<T>(check: () => Awaitable<T>): Promise<T> {
   try {
     return await check();
   } catch (cause) {

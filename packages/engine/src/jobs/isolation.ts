@@ -16,9 +16,9 @@ import type { ClaimGate } from "../workers/running-worker.ts";
  * The longest that a worker waits for running work to end before it runs a job alone. A handler
  * that never ends must not stop the process's claims forever.
  */
-const patienceMs = 60_000;
+const maxWaitMs = 60_000;
 /** The longest that a job which runs alone may block the process's other claims. */
-const longestAloneMs = 300_000;
+const maxAloneMs = 300_000;
 
 /** The claims and the jobs that are in progress in this process, each mapped to its worker. */
 const running = new Map<object, Isolation>();
@@ -42,7 +42,7 @@ function announceChange(): void {
 export class Isolation implements ClaimGate {
   readonly #time: Time;
   /** True if the current claim has reached a job that must run alone. */
-  #hasMetOne = false;
+  #foundIsolatedJob = false;
   #aloneSince = 0;
 
   constructor(time: Time) {
@@ -56,7 +56,7 @@ export class Isolation implements ClaimGate {
 
   readonly admits = (job: Item): boolean => {
     if (!mustRunAlone(job)) return true;
-    this.#hasMetOne = true;
+    this.#foundIsolatedJob = true;
     return alone === this;
   };
 
@@ -69,13 +69,13 @@ export class Isolation implements ClaimGate {
         (race) => sleep(leaseCheckMs, race),
       );
     }
-    this.#hasMetOne = false;
+    this.#foundIsolatedJob = false;
     running.set(this, this);
   }
 
   leave(started: readonly Promise<unknown>[]): boolean {
-    const isRefused = this.#hasMetOne && alone !== this;
-    const runsAlone = this.#hasMetOne && alone === this && started.length > 0;
+    const isRefused = this.#foundIsolatedJob && alone !== this;
+    const runsAlone = this.#foundIsolatedJob && alone === this && started.length > 0;
     running.delete(this);
     const since = this.#aloneSince;
     for (const job of started) {
@@ -111,10 +111,10 @@ export class Isolation implements ClaimGate {
    */
   #mayEnter(hasWaited: boolean): boolean {
     const since = waiting.get(this);
-    if (alone && alone.#time.steadyMs - alone.#aloneSince < longestAloneMs) return false;
+    if (alone && alone.#time.steadyMs - alone.#aloneSince < maxAloneMs) return false;
     alone = undefined;
     if (since === undefined) return waiting.size === 0;
-    if (this.#time.steadyMs - since >= patienceMs) running.clear();
+    if (this.#time.steadyMs - since >= maxWaitMs) running.clear();
     if (running.size === 0) [alone, this.#aloneSince] = [this, this.#time.steadyMs];
     return alone === this || hasWaited;
   }

@@ -36,7 +36,7 @@ export function versionsOf(jobs: readonly Job[]): Versions {
 }
 
 /** The maximum number of declined jobs that one claim assigns a version to. */
-const mostAccepted = 100;
+const maxAccepted = 100;
 
 export function jobQueue(versions: Versions, isolation: Isolation): Queue<Search, ClaimedItem> {
   /** A cursor: this worker can run none of the jobs that were declined up to this `seq`. */
@@ -60,7 +60,7 @@ export function jobQueue(versions: Versions, isolation: Isolation): Queue<Search
       );
       if (choice?.job) accepted.push({ job, version: choice.job.version });
       else if (accepted.length === 0) checked = job.declined ?? checked;
-      if (accepted.length === mostAccepted) break;
+      if (accepted.length === maxAccepted) break;
     }
     return accepted.length > 0;
   }

@@ -13,11 +13,11 @@ import { quote } from "@foldwork/events";
 import { currentStep } from "../../async/handlers.ts";
 
 /** The maximum number of uses of one proxy, which stops a function that loops on the proxy. */
-const mostUses = 100_000;
+const maxUses = 100_000;
 /**
  * The maximum number of substitutes in a pass, which stops a function that loops over new steps.
  */
-const mostSubstitutes = 10_000;
+const maxSubstitutes = 10_000;
 
 const kinds = ["undefined", "full", "empty"] as const;
 
@@ -30,7 +30,7 @@ export class AddedSteps {
   #substituted: string[] = [];
 
   get isExhausted(): boolean {
-    return this.#substituted.length >= mostSubstitutes;
+    return this.#substituted.length >= maxSubstitutes;
   }
 
   /** The reason to record when the function has not reached a step that must be undone. */
@@ -63,7 +63,7 @@ export class AddedSteps {
    * Whether a substitute may have broken the undo that has just run, so that the undo should run
    * again in a new pass. If so, prepares that pass. `thrown` is the undo's error, if any.
    */
-  spoiled(thrown: unknown): boolean {
+  shouldRerun(thrown: unknown): boolean {
     if (this.#isNewlyNeeded) return this.#again(this.#kind);
     return thrown instanceof TypeError && kinds[this.#kind] === "undefined" && this.mayReachMore();
   }
@@ -78,7 +78,7 @@ export class AddedSteps {
     let uses = 0;
     const use = (): unknown => {
       const isInUndo = currentStep() !== undefined;
-      if (!isInUndo && ++uses < mostUses) return isEmpty ? undefined : standIn;
+      if (!isInUndo && ++uses < maxUses) return isEmpty ? undefined : standIn;
       this.#isNewlyNeeded ||= isInUndo && !this.#needed.has(step);
       if (isInUndo) this.#needed.add(step);
       throw new TypeError(`it needs the result of step ${quote(step)}, which this job never ran`);

@@ -68,7 +68,7 @@ export class StepCode {
   readonly #kind: "run" | "transaction";
   readonly #settings: Settings;
   /** Aborts when the pass ends. */
-  readonly #life: AbortSignal;
+  readonly #lifetime: AbortSignal;
   #startedAt: string | undefined;
   #hasTried = false;
   /** The controller that aborts the current try. */
@@ -77,13 +77,13 @@ export class StepCode {
 
   constructor(
     journal: JournalCopy,
-    life: AbortSignal,
+    lifetime: AbortSignal,
     name: string,
     kind: "run" | "transaction",
     settings: Settings,
   ) {
     this.#journal = journal;
-    this.#life = life;
+    this.#lifetime = lifetime;
     this.#name = name;
     this.#kind = kind;
     this.#settings = settings;
@@ -93,7 +93,7 @@ export class StepCode {
    * Whether the job must know this step's outcome, because the step is mutating or has an undo.
    * Such a step is recorded before it starts, and the job does not end while it runs.
    */
-  get matters(): boolean {
+  get needsOutcome(): boolean {
     return this.#isMutating || this.hasUndo;
   }
 
@@ -130,7 +130,7 @@ export class StepCode {
       );
     if (!(await this.#mayTry())) return;
     this.#startedAt = this.#journal.assignment.timeNow();
-    if (this.matters && !wasInterrupted) {
+    if (this.needsOutcome && !wasInterrupted) {
       await this.#record({ status: "running" });
       // A job that was told to stop records no new step, and then the code must not run.
       if (this.#known?.status !== "running") return;
@@ -173,10 +173,10 @@ export class StepCode {
   }
 
   /**
-   * Tries the undo once, records the outcome and returns true. If `isSpoiled` says that a
+   * Tries the undo once, records the outcome and returns true. If `shouldRerun` says that a
    * substitute result affected the try, records nothing and returns false.
    */
-  async undo(step: JobStep, isSpoiled: (thrown: unknown) => boolean): Promise<boolean> {
+  async undo(step: JobStep, shouldRerun: (thrown: unknown) => boolean): Promise<boolean> {
     const { undo } = this.#settings;
     const failures = step.undo === "pending" ? 0 : step.attempts;
     let amendment: Parameters<typeof passCommands.amend>[3] = {
@@ -185,9 +185,9 @@ export class StepCode {
     };
     try {
       await this.#call((context) => undo?.(structuredClone(step.output), context), failures);
-      if (isSpoiled(undefined)) return false;
+      if (shouldRerun(undefined)) return false;
     } catch (thrown) {
-      if (!this.#life.aborted && isSpoiled(thrown)) return false;
+      if (!this.#lifetime.aborted && shouldRerun(thrown)) return false;
       const { status, error, ...failure } = this.#failed(thrown, failures);
       amendment = {
         attempts: failures,
@@ -231,7 +231,7 @@ export class StepCode {
     try {
       result = await this.#call(code);
     } catch (error) {
-      this.#life.throwIfAborted();
+      this.#lifetime.throwIfAborted();
       if (this.#isCancelled) return { status: "cancelled" };
       const hadNoEffect =
         isFinal(error) || isInstance(error, RetryableError) || isInstance(error, Deferral);
@@ -266,7 +266,7 @@ export class StepCode {
     try {
       result = await this.#call(recover);
     } catch (error) {
-      this.#reportOrPassOn(error);
+      this.#reportOrRethrow(error);
       return unknown(`recover threw: ${messageOf(error)}`);
     }
     return result === undefined ? unknown("recover found no trace of it") : this.#succeeded(result);
@@ -281,7 +281,7 @@ export class StepCode {
     try {
       return { status: "succeeded", output: this.#storable(result), attempts: 0 };
     } catch (error) {
-      return { status: this.matters ? "repair_required" : "failed", reason: messageOf(error) };
+      return { status: this.needsOutcome ? "repair_required" : "failed", reason: messageOf(error) };
     }
   }
 
@@ -300,7 +300,7 @@ export class StepCode {
       error.isTaken = true;
       return { status: "retrying", delayMs: error.delayMs };
     }
-    this.#reportOrPassOn(error);
+    this.#reportOrRethrow(error);
     const attempts = failures + 1;
     const reason = messageOf(error);
     if (isFinal(error) || !hasAttemptsLeft(policy, attempts))
@@ -317,9 +317,9 @@ export class StepCode {
    * Reports a step's error. Throws instead if the pass has ended or the store is unavailable, since
    * neither is a failure of the step.
    */
-  #reportOrPassOn(error: unknown): void {
+  #reportOrRethrow(error: unknown): void {
     const { runtime, report } = this.#journal.assignment;
-    this.#life.throwIfAborted();
+    this.#lifetime.throwIfAborted();
     if (runtime.outages.caused(error)) throw error;
     report(error);
   }
@@ -333,8 +333,8 @@ export class StepCode {
     failures = this.#known?.attempts ?? 0,
   ): Promise<unknown> {
     const { timeoutMs } = this.#settings;
-    this.#life.throwIfAborted();
-    const own = childOf(this.#life);
+    this.#lifetime.throwIfAborted();
+    const own = childOf(this.#lifetime);
     this.#try = own;
     let timer: AbortController | undefined;
     if (timeoutMs !== undefined) {
@@ -375,7 +375,7 @@ export class StepCode {
 
   #entry(outcome: StepOutcome): passCommands.Entry {
     const {
-      round = this.#journal.figures.round,
+      round = this.#journal.totals.round,
       startedAt = this.#startedAt ?? this.#journal.now,
       attempts = 0,
       undo,
@@ -390,7 +390,7 @@ export class StepCode {
   }
 
   #record(outcome: StepOutcome): Promise<void> {
-    this.#life.throwIfAborted();
+    this.#lifetime.throwIfAborted();
     return this.#journal.write((ctx, holder) =>
       passCommands.record(ctx, holder, this.#entry(outcome)),
     );

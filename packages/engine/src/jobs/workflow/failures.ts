@@ -18,12 +18,12 @@ export interface Failure {
   readonly name: string;
   readonly askedAt: number;
   /** When the function received the failure. Absent if the function ended first. */
-  readonly toldAt?: number;
+  readonly deliveredAt?: number;
   /** True if the function began another step directly after it received the failure. */
   readonly wasHandled: boolean;
 }
 
-const mostErrors = 20_000;
+const maxErrors = 20_000;
 
 /** Marks as `fatal` the steps whose failures ended the job, and returns the attempt's error. */
 export async function noteFailure(
@@ -66,9 +66,9 @@ export function failParked({ assignment, holder }: JournalCopy, what: string): v
  * failed permanently, another attempt would only replay those failures.
  */
 function finalIfAllAre(thrown: unknown): unknown {
-  const isHopeless =
+  const areAllFinal =
     isInstance(thrown, AggregateError) && thrown.errors.length > 0 && thrown.errors.every(isFinal);
-  return isHopeless ? new FinalError(thrown.message, { cause: thrown }) : thrown;
+  return areAllFinal ? new FinalError(thrown.message, { cause: thrown }) : thrown;
 }
 
 /** The names of the steps whose `StepError` is `thrown`, or is nested in it at any depth. */
@@ -77,7 +77,7 @@ function stepsBehind(thrown: unknown): Set<string> {
   const steps = new Set<string>();
   for (const error of errors) {
     if (isInstance(error, StepError)) steps.add(error.step);
-    else if (isInstance(error, Error) && errors.size < mostErrors)
+    else if (isInstance(error, Error) && errors.size < maxErrors)
       for (const inner of [error.cause, propertyOf(error, "errors")].flat()) errors.add(inner);
   }
   return steps;
@@ -92,9 +92,10 @@ function fatalFailures(failures: readonly Failure[], named: ReadonlySet<string>)
   const since = Math.min(
     ...failures.filter(({ name }) => named.has(name)).map(({ askedAt }) => askedAt),
   );
-  const isBeside = (toldAt: number): boolean => named.size === 0 || toldAt > since;
+  const isBeside = (deliveredAt: number): boolean => named.size === 0 || deliveredAt > since;
   const others = failures.filter(
-    ({ toldAt, wasHandled }) => toldAt === undefined || (!wasHandled && isBeside(toldAt)),
+    ({ deliveredAt, wasHandled }) =>
+      deliveredAt === undefined || (!wasHandled && isBeside(deliveredAt)),
   );
   return [...new Set([...named, ...others.map(({ name }) => name)])];
 }

@@ -15,7 +15,7 @@ import { revivedError, storedError } from "../../async/stored-error.ts";
 import { FinalError } from "../../workers/worker.ts";
 import type { Failure } from "./failures.ts";
 import type { JournalCopy } from "./journal.ts";
-import type { Asking, PendingStep } from "./pending-steps.ts";
+import type { PendingStep, StepHost } from "./pending-steps.ts";
 import { StepError } from "./step.ts";
 import { StepPromise } from "./step-promise.ts";
 
@@ -30,9 +30,9 @@ export interface Pending extends PendingStep {
   /** How many results the function had received when it requested this step. */
   readonly askedAt: number;
   /** How many results the function had received, counting this step's. Absent until delivery. */
-  toldAt?: number;
+  deliveredAt?: number;
   /** True once this pass has worked on the step, so an unresolved step is recovered only once. */
-  isSpent?: boolean;
+  wasAdvanced?: boolean;
 }
 
 /** How many steps the function has requested, and whether it has ended. */
@@ -43,7 +43,7 @@ interface Progress {
 
 const never = (): Promise<never> => new Promise(() => {});
 
-export class RunningFunction implements Asking {
+export class RunningFunction implements StepHost {
   readonly journal: JournalCopy;
   readonly asked = new Map<string, Pending>();
   /** The steps that have not ended, and are not running. */
@@ -53,22 +53,22 @@ export class RunningFunction implements Asking {
   ending: FunctionEnd | undefined;
   /** A counter that rises whenever the function receives a result, or begins to wait for one. */
   moves = 0;
-  readonly #life: () => AbortSignal;
+  readonly #lifetime: () => AbortSignal;
   /** The ended steps whose results have yet to be delivered. The last entry is delivered next. */
   readonly #results: { ask: Pending; step: JobStep }[] = [];
   /** The steps that are inside a `step.race` branch that has not lost. */
   #inBranches: Pending[] = [];
-  #told = 0;
+  #delivered = 0;
   #moved = defer<void>();
-  #onBeyond: ((what: string) => void) | undefined;
+  #onProgress: ((what: string) => void) | undefined;
 
-  constructor(journal: JournalCopy, life: () => AbortSignal) {
+  constructor(journal: JournalCopy, lifetime: () => AbortSignal) {
     this.journal = journal;
-    this.#life = life;
+    this.#lifetime = lifetime;
   }
 
-  get life(): AbortSignal {
-    return this.#life();
+  get lifetime(): AbortSignal {
+    return this.#lifetime();
   }
 
   /**
@@ -130,7 +130,7 @@ export class RunningFunction implements Asking {
     for (const ask of this.#inBranches) {
       if (!ask.branch?.isLost()) continue;
       ask.code?.cancel();
-      if (ask.code?.matters || this.journal.steps.get(ask.name)?.undo) this.losers.add(ask);
+      if (ask.code?.needsOutcome || this.journal.steps.get(ask.name)?.undo) this.losers.add(ask);
     }
     this.#inBranches = this.#inBranches.filter(({ branch }) => !branch?.isLost());
     this.wake();
@@ -156,7 +156,7 @@ export class RunningFunction implements Asking {
     if (!next) return false;
     const { ask, step } = next;
     if (ask.branch?.isLost()) return true;
-    ask.toldAt = ++this.#told;
+    ask.deliveredAt = ++this.#delivered;
     this.moves++;
     if (step.status === "failed") {
       const substitute = insteadOf(step);
@@ -213,7 +213,7 @@ export class RunningFunction implements Asking {
         ({ name, branch }) =>
           this.journal.steps.get(name)?.status === "failed" && !branch?.isLost(),
       )
-      .map((ask) => ({ ...ask, wasHandled: askedAt.has(ask.toldAt ?? -1) }));
+      .map((ask) => ({ ...ask, wasHandled: askedAt.has(ask.deliveredAt ?? -1) }));
   }
 
   get progress(): Progress {
@@ -224,22 +224,22 @@ export class RunningFunction implements Asking {
    * Calls `then` once, with a description, if the function requests more steps than `asked` or
    * ends.
    */
-  whenBeyond({ asked }: Progress, then: (what: string) => void): void {
+  onProgressPast({ asked }: Progress, then: (what: string) => void): void {
     const later = asked < this.asked.size ? [...this.asked.keys()][asked] : undefined;
-    this.#onBeyond = then;
-    if (later !== undefined || this.ending) this.#wentBeyond(later);
+    this.#onProgress = then;
+    if (later !== undefined || this.ending) this.#notifyProgress(later);
   }
 
-  #wentBeyond(step?: string): void {
-    this.#onBeyond?.(step === undefined ? "its function ended" : `step ${quote(step)} began`);
-    this.#onBeyond = undefined;
+  #notifyProgress(step?: string): void {
+    this.#onProgress?.(step === undefined ? "its function ended" : `step ${quote(step)} began`);
+    this.#onProgress = undefined;
   }
 
   #add(made: PendingStep, branch: Branch | undefined): Pending {
     const step = this.#admit(made);
     const onUse = (): void => {
       this.moves++;
-      if (branch?.isLost() && !currentBranch()?.isLost() && ask.toldAt === undefined)
+      if (branch?.isLost() && !currentBranch()?.isLost() && ask.deliveredAt === undefined)
         void this.refuse(
           new FinalError(
             `step ${quote(ask.name)} lost its step.race, and gives no result to await`,
@@ -250,13 +250,13 @@ export class RunningFunction implements Asking {
     // A wait with a schema may still reject, and a rejection does not decide a `Promise.any`.
     const mayWin = made.read ? (["race"] as const) : (["race", "any"] as const);
     const result = StepPromise.defer(onUse, made.signal === undefined ? [] : mayWin);
-    const ask: Pending = { ...made, result, branch, askedAt: this.#told };
+    const ask: Pending = { ...made, result, branch, askedAt: this.#delivered };
     this.asked.set(ask.name, ask);
     if (branch) this.#inBranches.push(ask);
     if (made.signal !== undefined) this.journal.listens = true;
     if (step && hasEnded(step)) this.queueResult(step);
     else this.idle.add(ask);
-    this.#wentBeyond(ask.name);
+    this.#notifyProgress(ask.name);
     this.wake();
     return ask;
   }
@@ -274,7 +274,7 @@ export class RunningFunction implements Asking {
 
   #end(ending: FunctionEnd): void {
     this.ending ??= ending;
-    this.#wentBeyond();
+    this.#notifyProgress();
     this.wake();
   }
 }

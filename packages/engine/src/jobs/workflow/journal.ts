@@ -17,7 +17,7 @@ export class JournalCopy {
   readonly steps = new Map<string, JobStep>();
   readonly assignment: Assignment<ClaimedItem>;
   /** The journal's current round, its number of steps, and the size of their outputs. */
-  figures: Pick<Journal, "round" | "steps" | "bytes">;
+  totals: Pick<Journal, "round" | "steps" | "bytes">;
   /** The store's clock at the last write. */
   now: string;
   /** True if the job was told to stop while its steps were running. */
@@ -34,7 +34,7 @@ export class JournalCopy {
   constructor(assignment: Assignment<ClaimedItem>, onEnded: (step: JobStep) => void) {
     const { journal = { round: 0, steps: 0, bytes: 0 }, claimedAt } = assignment.work;
     this.assignment = assignment;
-    this.figures = journal;
+    this.totals = journal;
     this.now = claimedAt ?? "";
     this.#onEnded = onEnded;
   }
@@ -51,7 +51,7 @@ export class JournalCopy {
   /** Like `write`, but `send` sends the command itself, for instance in a transaction. */
   async writeWith(send: () => Promise<passCommands.JournalDelta>): Promise<void> {
     while (this.#paused) await this.#paused.promise;
-    const writing = send().then((news) => this.learn(news));
+    const writing = send().then((delta) => this.applyDelta(delta));
     this.#writes.add(writing);
     await writing.finally(() => this.#writes.delete(writing));
   }
@@ -69,7 +69,7 @@ export class JournalCopy {
     }
   }
 
-  learn({
+  applyDelta({
     steps,
     journal,
     head,
@@ -86,13 +86,13 @@ export class JournalCopy {
     }
     if (head < this.#seen) return;
     this.mayHaveSignals = mayHaveSignals;
-    [this.#seen, this.now, this.figures] = [head, now, journal ?? this.figures];
+    [this.#seen, this.now, this.totals] = [head, now, journal ?? this.totals];
   }
 
   /** A step's idempotency key, in lower-case hex like a run's dispatch id. */
   keyOf(name: string): string {
     const { realm, namespace, id, createdAt, salt } = this.assignment.work;
-    const round = this.steps.get(name)?.round ?? this.figures.round;
+    const round = this.steps.get(name)?.round ?? this.totals.round;
     return hash(
       "sha256",
       JSON.stringify([realm, namespace, id, createdAt, name, round, ...(salt ? [salt] : [])]),

@@ -28,7 +28,7 @@ import { JournalCopy } from "./journal.ts";
 import { stepsOf } from "./pending-steps.ts";
 import type { Steps } from "./step.ts";
 import { newestFirst, Undos } from "./unwind.ts";
-import { rest, soonest } from "./waiting.ts";
+import { soonest, waitForProgress } from "./waiting.ts";
 
 export type { FunctionEnd };
 
@@ -51,7 +51,7 @@ export class WorkflowPass {
   readonly #added: AddedSteps;
   readonly #undos: Undos;
   /** Aborts when the pass ends. Created on first use, so a job without steps never pays for it. */
-  #madeLife: AbortController | undefined;
+  #abortController: AbortController | undefined;
   #isOver = false;
   readonly #running = new Map<Pending, Promise<void>>();
   /**
@@ -64,14 +64,14 @@ export class WorkflowPass {
     this.#assignment = assignment;
     this.#added = added;
     this.#journal = new JournalCopy(assignment, (step) => this.#function.queueResult(step));
-    this.#function = new RunningFunction(this.#journal, () => this.#life.signal);
+    this.#function = new RunningFunction(this.#journal, () => this.#lifetime.signal);
     this.#undos = new Undos(this.#journal, added, (name) => this.#function.asked.get(name)?.code);
   }
 
-  get #life(): AbortController {
-    this.#madeLife ??= childOf();
-    if (this.#isOver) this.#madeLife.abort(claimEnded);
-    return this.#madeLife;
+  get #lifetime(): AbortController {
+    this.#abortController ??= childOf();
+    if (this.#isOver) this.#abortController.abort(claimEnded);
+    return this.#abortController;
   }
 
   async run(code: (step: Steps) => unknown): Promise<PassEnd> {
@@ -83,7 +83,7 @@ export class WorkflowPass {
       return fn.asked.size === 0 && !work.unwinding ? fn.ending : await this.#drive();
     } catch (error) {
       // Abort and wait for this pass's code, so that the next attempt does not overlap with it.
-      this.#life.abort(error);
+      this.#lifetime.abort(error);
       const isInOwnCode =
         fn.asked.size > 0 && fn.idle.size + this.#running.size === 0 && !fn.ending;
       await Promise.all(
@@ -92,25 +92,25 @@ export class WorkflowPass {
       throw error;
     } finally {
       this.#isOver = true;
-      this.#madeLife?.abort(claimEnded);
+      this.#abortController?.abort(claimEnded);
     }
   }
 
   async #drive(): Promise<PassEnd> {
     const { signal, work } = this.#assignment;
     const fn = this.#function;
-    const follow = (): void => this.#life.abort(signal.reason);
+    const follow = (): void => this.#lifetime.abort(signal.reason);
     if (signal.aborted) follow();
     signal.addEventListener("abort", follow);
 
     for (;;) {
       await nextTurn();
       fn.watch();
-      this.#life.signal.throwIfAborted();
+      this.#lifetime.signal.throwIfAborted();
       if ((await this.#deliverNext()) || (await this.#advance())) continue;
 
-      if (this.#mustWait()) await this.#rest();
-      else if (this.#journal.isStopping) return this.#giveBack();
+      if (this.#mustWait()) await this.#wait();
+      else if (this.#journal.isStopping) return this.#release();
       else if (this.#substituteOne()) continue;
       else if (work.unwinding) return this.#unwind();
       else if (await this.#blockIfUncertain()) return undefined;
@@ -123,7 +123,7 @@ export class WorkflowPass {
   }
 
   /** Whether the function may still start steps, and receive signals and timers. */
-  get #isGoingOn(): boolean {
+  get #isActive(): boolean {
     const { work, stopping } = this.#assignment;
     return !(
       this.#function.ending ||
@@ -154,7 +154,7 @@ export class WorkflowPass {
     const wasAborted = ({ name }: Pending): boolean =>
       this.#assignment.work.unwinding?.aborted === true &&
       this.#journal.steps.get(name)?.status === "running";
-    for (const ask of idle) if (ask.branch?.isLost() || wasAborted(ask)) this.#retire(ask);
+    for (const ask of idle) if (ask.branch?.isLost() || wasAborted(ask)) this.#cancelStep(ask);
     for (const ask of idle) if (!ask.code && this.#mayAdvance(ask)) this.#start(ask);
     if ([...this.#running.keys()].some(({ signal }) => signal !== undefined)) return false;
     if (this.#mayEndWait()) {
@@ -174,8 +174,8 @@ export class WorkflowPass {
     const { steps, now, isStopping } = this.#journal;
     const step = steps.get(ask.name);
     if (step && isUnresolved(step))
-      return !ask.isSpent && (!isStopping || step.status === "running");
-    if (!this.#isGoingOn || ask.branch?.isLost()) return false;
+      return !ask.wasAdvanced && (!isStopping || step.status === "running");
+    if (!this.#isActive || ask.branch?.isLost()) return false;
     return (
       !step ||
       step.status === "cancelled" ||
@@ -184,11 +184,11 @@ export class WorkflowPass {
   }
 
   #start(ask: Pending, work = ask.advance): void {
-    const { figures, steps } = this.#journal;
+    const { totals, steps } = this.#journal;
     const fn = this.#function;
     try {
       if (!steps.has(ask.name))
-        requireRoomInJournal({ ...figures, steps: figures.steps + this.#running.size });
+        requireRoomInJournal({ ...totals, steps: totals.steps + this.#running.size });
     } catch (error) {
       void fn.refuse(error);
       return;
@@ -196,7 +196,7 @@ export class WorkflowPass {
     const wasIdle = fn.idle.delete(ask);
     const advanced = (): void => {
       const step = steps.get(ask.name);
-      ask.isSpent = true;
+      ask.wasAdvanced = true;
       if (wasIdle && step && !hasEnded(step)) fn.idle.add(ask);
     };
     const failed = (error: unknown): void => {
@@ -212,7 +212,7 @@ export class WorkflowPass {
         )
       )
         void fn.refuse(new FinalError(error.message));
-      else this.#life.abort(error);
+      else this.#lifetime.abort(error);
     };
     const ended = (): void => {
       this.#running.delete(ask);
@@ -225,7 +225,7 @@ export class WorkflowPass {
    * Cancels a step whose branch has lost, or that an operator has aborted. A mutating step with an
    * unknown outcome is skipped, since it must still be recovered.
    */
-  #retire(ask: Pending): void {
+  #cancelStep(ask: Pending): void {
     const { steps, isStopping } = this.#journal;
     if (ask.code?.needsRecovery) return;
     const status = steps.get(ask.name)?.status ?? "cancelled";
@@ -265,7 +265,7 @@ export class WorkflowPass {
 
   #mayEndWait(): boolean {
     const { mayHaveSignals } = this.#journal;
-    if (!this.#isGoingOn) return false;
+    if (!this.#isActive) return false;
     if (this.#isWaitDue()) return true;
     return (
       mayHaveSignals && this.#listenedAt !== this.#progress && this.#function.listeners().length > 0
@@ -287,14 +287,14 @@ export class WorkflowPass {
       const hasNewWait = [...fn.idle].some(
         ({ name, signal }) => signal !== undefined && !journal.steps.has(name),
       );
-      if (!this.#isGoingOn || hasNewWait) return;
+      if (!this.#isActive || hasNewWait) return;
       const { moves } = fn;
       const isBusy = !this.#isWaitDue();
-      const news = await this.#assignment.write((ctx) =>
+      const delta = await this.#assignment.write((ctx) =>
         passCommands.endNextWait(ctx, journal.holder, fn.listeners(isBusy)),
       );
-      journal.learn(news);
-      if (news.steps.length === 0 && moves === fn.moves) this.#listenedAt = this.#progress;
+      journal.applyDelta(delta);
+      if (delta.steps.length === 0 && moves === fn.moves) this.#listenedAt = this.#progress;
     });
   }
 
@@ -306,7 +306,7 @@ export class WorkflowPass {
     const { ending, idle } = this.#function;
     if (ending || this.#journal.isStopping) {
       const hasUndo = ending !== undefined && this.#losersUndo() !== undefined;
-      return [...this.#running.keys()].some(({ code }) => hasUndo || (code?.matters ?? true));
+      return [...this.#running.keys()].some(({ code }) => hasUndo || (code?.needsOutcome ?? true));
     }
     if (this.#running.size > 0) return true;
     if (idle.size > 0) return false;
@@ -341,7 +341,7 @@ export class WorkflowPass {
       steps.get(name)?.startSeq ?? Number.MAX_SAFE_INTEGER;
     const [ask] = [...idle].sort((a, b) => began(b) - began(a));
     if (!ask) return false;
-    const mayRun = ask.kind === "run" && !ask.code?.matters && !ask.isSpent;
+    const mayRun = ask.kind === "run" && !ask.code?.needsOutcome && !ask.wasAdvanced;
     if (mayRun && this.#added.isNeeded(ask.name)) this.#start(ask);
     else {
       idle.delete(ask);
@@ -359,12 +359,12 @@ export class WorkflowPass {
    * Waits, keeping the claim, for the function or a step to make progress. Timers and signals end
    * the wait too, as long as the function may receive them.
    */
-  #rest(): Promise<void> {
-    return rest(
+  #wait(): Promise<void> {
+    return waitForProgress(
       this.#journal,
-      this.#isGoingOn ? this.#waits() : [],
+      this.#isActive ? this.#waits() : [],
       this.#function.moved,
-      this.#life.signal,
+      this.#lifetime.signal,
     );
   }
 
@@ -381,9 +381,9 @@ export class WorkflowPass {
     ];
   }
 
-  async #giveBack(): Promise<undefined> {
+  async #release(): Promise<undefined> {
     const { id, token } = this.#journal.holder;
-    this.#life.abort(claimEnded);
+    this.#lifetime.abort(claimEnded);
     await this.#assignment.finish((ctx) => modules.items.release.run(ctx, { id, token }));
     return undefined;
   }
@@ -393,7 +393,7 @@ export class WorkflowPass {
     const steps = [...this.#function.idle].map(({ name }) => journal.steps.get(name));
     const step = [...steps, this.#losersUndo()].find((one) => one && needsRepair(one));
     if (!step) return false;
-    this.#life.abort(claimEnded);
+    this.#lifetime.abort(claimEnded);
     await this.#assignment.finish((ctx) => passCommands.blockForRepair(ctx, journal.holder, step));
     return true;
   }
@@ -413,13 +413,13 @@ export class WorkflowPass {
       (![...fn.idle].every(isBegun) || this.#losersUndo() !== undefined);
     const until = isCutShort ? journal.now : soonest(this.#waits());
     const progress = fn.progress;
-    const news = await assignment.finish(
+    const delta = await assignment.finish(
       (ctx) => passCommands.park(ctx, journal.holder, fn.listeners(), until),
-      (news) => news === undefined,
+      (delta) => delta === undefined,
     );
-    if (news) journal.learn(news);
+    if (delta) journal.applyDelta(delta);
     else if (!isCutShort && !progress.hasEnded)
-      fn.whenBeyond(progress, (what) => failParked(journal, what));
-    return news === undefined;
+      fn.onProgressPast(progress, (what) => failParked(journal, what));
+    return delta === undefined;
   }
 }

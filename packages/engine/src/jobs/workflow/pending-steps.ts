@@ -39,9 +39,9 @@ export interface PendingStep {
 }
 
 /** The part of a pass that the methods of `step` use. */
-export interface Asking {
+export interface StepHost {
   readonly journal: JournalCopy;
-  readonly life: AbortSignal;
+  readonly lifetime: AbortSignal;
   ask(make: () => PendingStep): Promise<unknown>;
   /** Fails the job for a mistake in its function. The function cannot catch the error. */
   refuse(cause: unknown): Promise<never>;
@@ -68,7 +68,7 @@ const branchesSchema = z
   .record(z.string(), field.callback<(step: Steps) => unknown>())
   .refine((branches) => Object.keys(branches).length > 0, "needs at least one branch");
 
-function race(pass: Asking, steps: Steps, given: unknown): Promise<unknown> {
+function race(pass: StepHost, steps: Steps, given: unknown): Promise<unknown> {
   let branches: z.output<typeof branchesSchema>;
   try {
     branches = validateNow(branchesSchema, given, "step.race");
@@ -94,7 +94,7 @@ function race(pass: Asking, steps: Steps, given: unknown): Promise<unknown> {
   return result.promise;
 }
 
-export function stepsOf(pass: Asking): Steps {
+export function stepsOf(pass: StepHost): Steps {
   const { journal } = pass;
   const checked = <T>(schema: Schema<unknown, T>, value: unknown, name: string): T =>
     validateNow(schema, value, `step ${quote(name)}`);
@@ -114,7 +114,7 @@ export function stepsOf(pass: Asking): Steps {
           kind,
           status: "waiting",
           attempts: 0,
-          round: journal.figures.round,
+          round: journal.totals.round,
           startedAt: ctx.now,
         } as const;
         return passCommands.record(ctx, holder, { ...entry, ...fields }, made);
@@ -129,7 +129,7 @@ export function stepsOf(pass: Asking): Steps {
         requireFunction(run, "step.run");
         const code = new StepCode(
           journal,
-          pass.life,
+          pass.lifetime,
           name,
           "run",
           checked(runOptions, options, name),
@@ -143,7 +143,7 @@ export function stepsOf(pass: Asking): Steps {
           ...checked(transactionOptions, options, name),
           effect: "read_only",
         } as const;
-        const code = new StepCode(journal, pass.life, name, "transaction", settings);
+        const code = new StepCode(journal, pass.lifetime, name, "transaction", settings);
         return { name, kind: "transaction", code, advance: () => code.transact(run) };
       }),
     sleep: (name: string, ms: number) =>

@@ -43,7 +43,7 @@ export class Undos {
   async tryOnce(step: JobStep): Promise<boolean> {
     const code = this.#codeOf(step.name);
     this.#tried.add(step.name);
-    if (code?.hasUndo) return code.undo(step, (thrown) => this.#added.spoiled(thrown));
+    if (code?.hasUndo) return code.undo(step, (thrown) => this.#added.shouldRerun(thrown));
     const amendment = {
       attempts: 0,
       undo: "repair_required",

@@ -15,11 +15,11 @@ export function soonest(steps: readonly JobStep[]): string | null {
  * Resolves when `moved` does, or when one of the `waits` may be able to end. In the second case,
  * the journal is refreshed first.
  */
-export async function rest(
+export async function waitForProgress(
   journal: JournalCopy,
   waits: readonly JobStep[],
   moved: Promise<void>,
-  life: AbortSignal,
+  lifetime: AbortSignal,
 ): Promise<void> {
   const { runtime, access, work } = journal.assignment;
   // A wait that is already due needs no timer: it is held up by a step that is being recorded.
@@ -45,7 +45,7 @@ export async function rest(
     }
   };
   await firstOf(
-    life,
+    lifetime,
     (race) => unlessAborted(moved, race).catch(() => {}),
     ...(wakeAt === null ? [] : [timer]),
     ...(waits.some(({ signal, child }) => signal ?? child) ? [others] : []),

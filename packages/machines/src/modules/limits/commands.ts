@@ -7,12 +7,12 @@ import { recordCovered } from "./lanes.ts";
 import { nameOfLimit } from "./restraints.ts";
 
 /** The maximum number of `*` limits in a namespace. Every claim in a group reads all of them. */
-const mostPatterns = 100;
+const maxPatterns = 100;
 /**
  * A concurrency or a rate's count. It is bounded because a claim counts the leases, or the recent
  * claims, under each of its limits.
  */
-const most = z.int().positive().max(100_000);
+const boundedCount = z.int().positive().max(100_000);
 
 const target = z
   .strictObject({
@@ -34,10 +34,10 @@ export const set = operation({
   summary: "Make or change a limit on a job or a group",
   hasInputArgument: true,
   input: target.safeExtend({
-    concurrency: most.nullish().describe("how many leases there may be at once"),
+    concurrency: boundedCount.nullish().describe("how many leases there may be at once"),
     rate: z
       .strictObject({
-        count: most.describe("how many claims in each span"),
+        count: boundedCount.describe("how many claims in each span"),
         perMs: field.durationMs.describe("how long that span is"),
       })
       .nullish()
@@ -93,9 +93,9 @@ async function change(ctx: CommandContext, limit: Limit): Promise<void> {
 }
 
 async function requireRoomForPattern({ rows }: CommandContext): Promise<void> {
-  if ((await rows.count(claimLimits, { index: "patterns" })) < mostPatterns) return;
+  if ((await rows.count(claimLimits, { index: "patterns" })) < maxPatterns) return;
   throw new FoldworkError(
     "limit_exceeded",
-    `limits.set: group: a namespace may have at most ${mostPatterns} limits with a *`,
+    `limits.set: group: a namespace may have at most ${maxPatterns} limits with a *`,
   );
 }

@@ -56,7 +56,7 @@ export async function restraintsOn(
   for (const limit of limits) {
     const ends = {
       paused: limit.paused ? never : undefined,
-      concurrency: await placeFreeAt(rows, lane, limit),
+      concurrency: await slotFreeAt(rows, lane, limit),
       rate: await rateFreeAt(rows, lane, limit),
     };
     for (const cause of ["paused", "concurrency", "rate"] as const) {
@@ -91,7 +91,7 @@ export function leasesUnder(
   return { index: "leased", equals: [job, group === null ? null : lane.group] };
 }
 
-async function placeFreeAt(rows: Rows, lane: Lane, limit: Limit): Promise<string | undefined> {
+async function slotFreeAt(rows: Rows, lane: Lane, limit: Limit): Promise<string | undefined> {
   if (limit.concurrency === null) return undefined;
   const leases = leasesUnder(limit, lane);
   const kept = await collect(

@@ -65,13 +65,13 @@ export function readCron(given: string): CronText {
   const [prefix = "", timeZone] = /^\s*(?:CRON_)?TZ=(\S+)\s+/i.exec(given) ?? [];
   const text = given.slice(prefix.length);
   const words = (macros.get(text.trim().toLowerCase()) ?? text.trim()).split(/\s+/);
-  const respelled = respellAll(words);
-  const expression = respelled.join(" ") === words.join(" ") ? text : respelled.join(" ");
-  const fields = respelled.length === 5 ? ["0", ...respelled] : respelled;
+  const normalized = normalizeAll(words);
+  const expression = normalized.join(" ") === words.join(" ") ? text : normalized.join(" ");
+  const fields = normalized.length === 5 ? ["0", ...normalized] : normalized;
   return { expression, fields: fields.map((field) => field.toLowerCase()), timeZone };
 }
 
-function respellAll(words: readonly string[]): string[] {
+function normalizeAll(words: readonly string[]): string[] {
   if (words.length < 5 || words.length > 7) {
     throw new Error("it needs five fields, or six with seconds first, or a name such as @daily");
   }
@@ -80,12 +80,12 @@ function respellAll(words: readonly string[]): string[] {
   return sixFields.slice(words.length === 5 ? 1 : 0).map((field, at) => {
     const list = words[at] ?? "";
     if (list === "?" && field.byCalendar) return "*";
-    if (field === weekday && isQuartz) return respellList(field, quartzWeekdays(list));
+    if (field === weekday && isQuartz) return normalizeList(field, quartzWeekdays(list));
     if (field === day && beforeLastDay.test(list.toLowerCase())) {
       if (/^[*?]$/.test(words[at + 2] ?? "")) return list;
       throw new Error(`with ${list}, the day of week must be * or ?`);
     }
-    return respellList(field, list);
+    return normalizeList(field, list);
   });
 }
 
@@ -97,14 +97,14 @@ function quartzWeekdays(list: string): string {
   );
 }
 
-function respellList(field: Field, list: string): string {
+function normalizeList(field: Field, list: string): string {
   return list
     .split(",")
-    .map((element) => respell(field, element))
+    .map((element) => normalize(field, element))
     .join(",");
 }
 
-function respell(field: Field, element: string): string {
+function normalize(field: Field, element: string): string {
   const text = element.toLowerCase();
   if (field.byCalendar?.test(text)) return element;
   const match = range.exec(text);

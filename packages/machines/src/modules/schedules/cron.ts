@@ -13,7 +13,7 @@ const dayMs = 24 * hourMs;
  * The longest forward jump of a zone's offset that counts as daylight saving. A longer jump is a
  * correction of the calendar, and the times that it skips do not fire.
  */
-const longestGapMs = 3 * hourMs;
+const maxGapMs = 3 * hourMs;
 /** A span in which every month length occurs, including a February of 29 days. */
 const leapCycleMs = 9 * 366 * dayMs;
 
@@ -78,7 +78,7 @@ function inZone(
   for (let fromMs = startMs; ; ) {
     const offsetMs = offsetAt(fromMs);
     const gapMs = offsetMs - offsetAt(fromMs - 1);
-    const afterGap = fixed && gapMs > 0 && gapMs <= longestGapMs;
+    const afterGap = fixed && gapMs > 0 && gapMs <= maxGapMs;
     const wallMs = onWall(fromMs + offsetMs - (afterGap ? gapMs : 0));
     if (wallMs === undefined) return undefined;
     const ms = wallMs - offsetMs;

@@ -36,19 +36,19 @@ export interface Moved {
 }
 
 const everyKind = (): boolean => true;
-const ownOwner = "foldwork";
+const engineOwner = "foldwork";
 
-const mostMoves = 5000;
+const maxMoves = 5000;
 
 /** A delivery copies its target into an event, so a large one counts as several moves. */
-const bytesPerMove = limits.pageBytes / mostMoves;
+const bytesPerMove = limits.pageBytes / maxMoves;
 
-/** Performs one transaction's moves, up to `mostMoves`. The rest stay due for the next one. */
+/** Performs one transaction's moves, up to `maxMoves`. The rest stay due for the next one. */
 export class Drive {
   readonly moved: Moved = { planned: 0, delivered: 0, skipped: 0, misfired: 0, failed: 0 };
   /** The deliveries that their targets refused, which a worker reports. */
   readonly refusals: RowFault[] = [];
-  #left = mostMoves;
+  #left = maxMoves;
 
   get spent(): boolean {
     return this.#left <= 0;
@@ -60,7 +60,7 @@ export class Drive {
       agendas,
       reach,
       (scoped, id) => this.whole(() => this.advance(scoped, id)),
-      { most: mostMoves, alongside: ({ key, row }) => rowsOfMoves(String(key), row) },
+      { most: maxMoves, alongside: ({ key, row }) => rowsOfMoves(String(key), row) },
     );
     if (!whole) this.#left = 0;
   }
@@ -170,7 +170,7 @@ async function deliver(
       code,
       message: `schedule ${quote(schedule.id)} could not deliver: ${message}`,
     });
-  await ctx.emit(one.claim(due, { owner: ownOwner }, ctx.now));
+  await ctx.emit(one.claim(due, { owner: engineOwner }, ctx.now));
   const token = ctx.rows.source.head;
   const occurrence = await loadOccurrence(ctx.rows, due.scheduleId, due.ordinal);
   const setting = { schedule, now: ctx.now };

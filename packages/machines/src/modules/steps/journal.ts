@@ -14,7 +14,7 @@ import type { CommandContext } from "../../kernel/command-context.ts";
 import { keysPerEvent } from "../../kernel/prune.ts";
 
 /** The size limits of a journal, which a job reads in full each time that it wakes. */
-const most = { steps: 10_000, bytes: limits.pageBytes };
+const journalLimits = { steps: 10_000, bytes: limits.pageBytes };
 
 /** A step as a command records it. */
 export type StepRecord = Omit<JobStep, "endedAt" | "startSeq" | "seq">;
@@ -68,10 +68,10 @@ export async function recordStep(
  * has run must be recorded.
  */
 export function requireRoomInJournal({ steps, bytes }: Pick<Journal, "steps" | "bytes">): void {
-  if (steps < most.steps && bytes < most.bytes) return;
+  if (steps < journalLimits.steps && bytes < journalLimits.bytes) return;
   throw new FoldworkError(
     "limit_exceeded",
-    `a journal holds at most ${most.steps} steps and ${most.bytes} bytes of output; use step.continueAsNew before then`,
+    `a journal holds at most ${journalLimits.steps} steps and ${journalLimits.bytes} bytes of output; use step.continueAsNew before then`,
   );
 }
 
@@ -85,19 +85,16 @@ export async function amendStep(
   await emit([JobStepAmended.of({ id, name: step.name, amendment, journal })]);
 }
 
-/**
- * Removes steps from the journal. `afresh` starts a new round, so that steps without a record get
- * new idempotency keys.
- */
+/** Removes steps from the journal. In a new round, unrecorded steps get new idempotency keys. */
 export async function dropSteps(
   { rows, emit }: CommandContext,
   id: string,
   steps: readonly JobStep[],
-  afresh: boolean,
+  startsNewRound: boolean,
 ): Promise<void> {
   let journal = await journalOf(rows, id);
-  if (afresh) journal = { ...journal, round: journal.round + 1 };
-  for (let at = 0; at < steps.length || (at === 0 && afresh); at += keysPerEvent) {
+  if (startsNewRound) journal = { ...journal, round: journal.round + 1 };
+  for (let at = 0; at < steps.length || (at === 0 && startsNewRound); at += keysPerEvent) {
     const some = steps.slice(at, at + keysPerEvent);
     for (const step of some) journal = replacing(journal, step, undefined);
     await emit([JobStepsDropped.of({ id, names: some.map(({ name }) => name), journal })]);
