@@ -30,9 +30,12 @@ import type {
   TableReader,
 } from "../store/port.ts";
 
-/** One way in which the store is not what its log gives. */
+/** One difference between the store's contents and what replaying its log produces. */
 export interface Difference {
-  /** `log`: the log, or what the store keeps beside it. `table`: it could not be read or replayed at all. */
+  /**
+   * What differs. `log` means the log, or the store's own data beside it. `table` means that a
+   * table could not be read or replayed at all.
+   */
   readonly kind: "log" | "table" | "row" | "index" | "count";
   readonly message: string;
   readonly seq?: number;
@@ -42,9 +45,9 @@ export interface Difference {
   readonly key?: Key;
   /** The path within the row. Absent when the whole row is missing or should not be there. */
   readonly field?: string;
-  /** What the log gives. */
+  /** The value that replaying the log produces. */
   readonly expected?: Json;
-  /** What is stored. */
+  /** The stored value. */
   readonly actual?: Json;
 }
 
@@ -92,7 +95,9 @@ export async function* compareTables(
   }
 }
 
-/** Compares a typed table with the rows that the log gives, unless a higher version writes it. */
+/**
+ * Compares a typed table with the rows replayed from the log, unless a higher version writes it.
+ */
 export async function* compareTarget(
   connection: Connection,
   snapshot: StoreSnapshot,
@@ -140,7 +145,7 @@ export async function* compareTarget(
 }
 
 interface Pair<Stored> {
-  /** Whichever of the two there is. */
+  /** `expected` if it is set, and otherwise `actual`. */
   readonly one: Stored;
   readonly expected?: Stored;
   readonly actual?: Stored;

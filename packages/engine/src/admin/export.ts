@@ -31,21 +31,29 @@ export interface Fact {
   readonly value: string;
 }
 
-/** The beginnings of the names of the facts that a restored store could not work out again. */
+/**
+ * The name prefixes of the facts that are exported, because a restored store cannot recompute them.
+ */
 const exportedFacts = [casingFact, removedPrefix];
 
 export const isExportedFact = (name: string): boolean =>
   exportedFacts.some((prefix) => name.startsWith(prefix));
 
-/** What `export` takes. */
+/** The options of `export`. */
 export interface ExportOptions extends LongOptions {
-  /** Only the log up to this point, and the later revocations of its tokens. It must not be before the last forgetting. */
+  /**
+   * Export only the log up to this point, plus the later revocations of its tokens. The point must
+   * not be before the last redaction, compaction or erasure.
+   */
   readonly at?: Moment;
 }
 
 const exportOptions = longOptions.extend({ at: moment.optional() });
 
-/** The log as JSON Lines: a header, the events and stubs, the consumers' checkpoints and a closing line. */
+/**
+ * Yields the log as JSON Lines: a header, the events and stubs, the consumers' checkpoints, the
+ * exported facts and a closing line.
+ */
 export async function* exportLog(
   runtime: Runtime,
   given: unknown = {},
@@ -73,7 +81,7 @@ export async function* exportLog(
     omittedTables: others.length > 0 ? others : undefined,
   });
 
-  // A damaged log would give a file that no store will take, and that is better learnt now.
+  // Verify the chain while exporting, since no store could restore the export of a damaged log.
   const chain = new Chain();
   for await (const page of readLinks(connection, 0, head)) {
     throwIfAborted(signal);
@@ -99,7 +107,10 @@ export async function* exportLog(
   yield line({ end: sealOf(chain, consumers, facts.reduce(withFact, "")) });
 }
 
-/** The later revocations of the tokens that are good at `seq`. Going back to that point must not make one good again. */
+/**
+ * Returns the later revocations of the access tokens that are valid at `seq`. Restoring to that
+ * point must not make a revoked token valid again.
+ */
 async function revocationsAfter(log: Log, seq: number, head: number): Promise<StoredEvent[]> {
   const good = new Set<string>();
   const revocations: StoredEvent[] = [];
@@ -112,7 +123,10 @@ async function revocationsAfter(log: Log, seq: number, head: number): Promise<St
   return revocations;
 }
 
-/** One realm's events as JSON Lines, for its owner to keep. No store can be restored from them. */
+/**
+ * Yields one realm's events as JSON Lines, for its owner to keep. They cannot be restored to a
+ * store.
+ */
 export async function* exportRealm(
   runtime: Runtime,
   realm: string,
@@ -137,7 +151,10 @@ export async function* exportRealm(
   }
 }
 
-/** The lines that were given cannot be taken back, so the caller must begin again. */
+/**
+ * Throws if events were removed or redacted since the export began. The lines already yielded
+ * cannot be retracted, so the caller must start again.
+ */
 async function requireUnforgotten(log: StubbedLog, sealed: number): Promise<void> {
   if ((await readForgotten(log)).seq === sealed) return;
   throw new FoldworkError(
@@ -150,7 +167,10 @@ export function withFact(digest: string, { name, value }: Fact): string {
   return sha256(digest + JSON.stringify([name, value]));
 }
 
-/** Covers the checkpoints and the facts too, which the chain does not. */
+/**
+ * Returns the hash in an export's closing line. Unlike the chain's hash, it also covers the
+ * checkpoints and the facts.
+ */
 export function sealOf(
   { hash }: Chain,
   consumers: readonly Checkpoint[],
@@ -173,7 +193,9 @@ function line(value: object): string {
   return `${JSON.stringify(value)}\n`;
 }
 
-/** The stored JSON goes in as it is. */
+/**
+ * Formats an event as a line of an export. The stored JSON of `data` and `meta` is copied verbatim.
+ */
 export function eventLine(event: StoredEvent, more?: object): string {
   const { seq, at, realm, namespace, stream, type, version, actor, transactionEnd, hash } = event;
   const envelope = {

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { childOf } from "../async/signals.ts";
 import { admit, type Runtime } from "../runtime.ts";
 
-/** What long work takes. */
+/** The options of a long-running operation. */
 export interface LongOptions {
   readonly signal?: AbortSignal;
   onProgress?(progress: Progress): void;
@@ -15,7 +15,11 @@ export const longOptions = z.strictObject({
   onProgress: field.callback<(progress: Progress) => void>().optional(),
 });
 
-/** Runs long work under a signal whose reason is a FoldworkError. Closing the engine stops it and waits. A log that goes backwards meanwhile stops it too. */
+/**
+ * Runs a long operation with an abort signal whose reason is a `FoldworkError`. The signal aborts
+ * if the caller's does, if the log loses events, or if the engine closes. Closing waits for the
+ * operation to end.
+ */
 export async function runLong<T>(
   runtime: Runtime,
   given: AbortSignal | undefined,
@@ -28,7 +32,7 @@ export async function runLong<T>(
   life.signal.throwIfAborted();
   given?.addEventListener("abort", abort);
   const begin = async (): Promise<T> => {
-    // This read notices a loss from before the call, which is no reason to stop.
+    // Read the head first, so that a loss of events from before this call does not abort the work.
     await runtime.connection.head();
     const { history } = runtime.connection.lineage;
     const stop = (): void => life.abort(history.reason);

@@ -1,6 +1,7 @@
-// Moves a store of an older release to this release's format. The store has added its own columns
-// by now. Every step is a transaction that leaves a sound store, and the format rises in the last,
-// so a migration that is killed or raced is finished by the next process to open the store.
+// Migrates a store from an older format to this release's. The store's own schema migrations have
+// already run. Every step is a transaction that leaves the store consistent, and only the last
+// raises the format number. So if a migration is killed or races with another, the next process to
+// open the store finishes it.
 
 import { FoldworkError, isFoldworkError } from "@foldwork/events";
 import { builtInProjections, definitionOf } from "@foldwork/projections";

@@ -16,7 +16,7 @@ import { stateOf } from "../store/port.ts";
 import { gateOf, writeOutsideLog } from "../write/fence.ts";
 import { type LongOptions, longOptions, runLong } from "./long.ts";
 
-/** What `rebuild` takes. */
+/** The options of `rebuild`. */
 export interface RebuildOptions extends LongOptions {
   /** Also drop the tables of these projections' lower versions. */
   readonly dropOld?: boolean;
@@ -24,7 +24,7 @@ export interface RebuildOptions extends LongOptions {
 
 /** What a rebuild did. */
 export interface RebuildReport {
-  /** The head when the new tables took over. */
+  /** The head of the log when the new tables replaced the old ones. */
   readonly seq: number;
   readonly rebuilt: readonly { readonly name: string; readonly version: number }[];
   readonly dropped: readonly { readonly name: string; readonly version: number }[];
@@ -48,7 +48,7 @@ export async function rebuild(
   });
 }
 
-/** Rows that are folded from a damaged log would pass for good ones. */
+/** Throws if the hash chain is broken, since rows folded from a damaged log would look valid. */
 async function requireSoundLog(connection: Connection, signal: AbortSignal): Promise<void> {
   const state = await stateOf(connection);
   const chain = new Chain();
@@ -60,7 +60,7 @@ async function requireSoundLog(connection: Connection, signal: AbortSignal): Pro
   }
   problem ??= chain.end();
   if (!problem) return;
-  // A forgetting that came between two pages looks like damage.
+  // A redaction, compaction or erasure between two pages looks like damage, so check again.
   if ((await readForgotten(connection)).seq !== forgottenIn(state).seq)
     return requireSoundLog(connection, signal);
   throw new FoldworkError(
@@ -70,13 +70,21 @@ async function requireSoundLog(connection: Connection, signal: AbortSignal): Pro
   );
 }
 
-/** What the shadows hold may have been forgotten. */
+/**
+ * Thrown when events were removed or redacted during a rebuild, so its shadow tables may be stale.
+ */
 class Outdated extends Error {}
 
-/** After a forgetting it waits so long for the next, since they come in runs. */
+/**
+ * How long the log must go without a new seal before a rebuild restarts. Seals come in bursts, one
+ * for each slice of a forgetting.
+ */
 const quietMs = 200;
 
-/** Begins again whenever something is forgotten meanwhile. */
+/**
+ * Rebuilds projections in shadow tables, and swaps them in. Restarts if events are removed or
+ * redacted meanwhile.
+ */
 export async function refold(
   runtime: Runtime,
   definitions: readonly Definition[],
@@ -132,7 +140,7 @@ async function attempt(
   }
 }
 
-/** Hands a projection's typed table to the version that this engine has. */
+/** Makes this engine's highest version of a projection the writer of its typed table. */
 export async function promote(runtime: Runtime, name: string): Promise<void> {
   admit(runtime);
   const { known, tables, closing } = runtime;
@@ -182,7 +190,10 @@ export async function dropProjection(runtime: Runtime, name: string): Promise<vo
   });
 }
 
-/** A shadow that is already there was left by a rebuild that died, or belongs to one that now gives way. */
+/**
+ * Creates the shadow tables, after dropping any existing ones. An existing shadow was left by a
+ * rebuild that crashed, or belongs to a running rebuild that this one supersedes.
+ */
 async function createShadows(
   transaction: Transaction,
   definitions: readonly Definition[],
@@ -198,7 +209,10 @@ async function createShadows(
   return shadows;
 }
 
-/** A projection whose shadow halted keeps its old table. */
+/**
+ * Replaces the live tables with their shadows. A projection whose shadow halted keeps its old
+ * table.
+ */
 async function swap(
   { known, connection, tables: live }: Runtime,
   transaction: Transaction,
@@ -211,7 +225,7 @@ async function swap(
     .filter(({ halt }) => !halt)
     .map(({ entry }) => entry);
   const replaced = whole.flatMap((shadow) => liveEntry(catalog, shadow) ?? []);
-  // A rebuild leaves a typed table to the version in use, which must then stay.
+  // A rebuild does not change which version writes a typed table, so that version must be kept.
   const leftAlone = [...live.targets.values()].filter((target) =>
     whole.some(
       (entry) =>
@@ -230,7 +244,7 @@ async function swap(
   const after = catalog
     .filter((entry) => !gone.includes(entry))
     .map((entry) => (whole.includes(entry) ? { ...entry, shadow: false } : entry));
-  // Where two versions share a view or a typed table, the higher has the last word.
+  // Go in ascending order, so the higher version wins where two share a view or a typed table.
   for (const definition of known.all.toSorted((a, b) => a.version - b.version)) {
     const entry = whole.find((one) => isSame(one, definition));
     if (!entry) continue;

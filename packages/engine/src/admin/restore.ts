@@ -27,15 +27,15 @@ import type { Fact } from "./export.ts";
 import { type Checkpoint, isExportedFact, sealOf, withFact } from "./export.ts";
 import { longOptions, runLong } from "./long.ts";
 
-/** What a restore brought in. */
+/** The result of `restore`. */
 export interface RestoreReport {
   readonly head: number;
-  /** The hash of the last event. It is the same as in the store that was exported. */
+  /** The hash of the last event, which is the same as in the exported store. */
   readonly hash: string;
   readonly consumers: number;
 }
 
-/** Room for the largest event, even if a tool has escaped every character of it. */
+/** The maximum length of a line. It fits the largest event, even with every character escaped. */
 export const mostLineChars = 8 * limits.dataBytes;
 const chunk = { events: 1000, bytes: 4 * limits.dataBytes };
 
@@ -106,7 +106,8 @@ export async function restore(
       "long",
     );
     runtime.tail.committed();
-    // Plain SQL reads a typed table without a catch-up. If this one fails, the restore still stands.
+    // Plain SQL on a typed table triggers no catch-up, so catch up here. A failure does not undo
+    // the restore.
     if (runtime.tables.targets.size > 0) await catchUpUnattended(runtime).catch(() => {});
     return report;
   });
@@ -168,7 +169,7 @@ async function fill(
 
 /** Checks an export line by line. */
 class ExportReader {
-  /** What the header promises. */
+  /** The head that the export's header declares. */
   head: number | undefined;
 
   readonly #chain = new Chain();
@@ -264,7 +265,7 @@ function refuse(problem: string | undefined): void {
   if (problem) throw new FoldworkError("corrupt", problem);
 }
 
-/** For the first lines of what is likely to be given by mistake. */
+/** Recognises a common wrong input from its first line, and describes it for the error message. */
 function whatItIs(line: string, value: unknown): string | undefined {
   if (propertyOf(value, "foldwork") === "archive") return "it is the archive of a compaction";
   if (value === undefined && /\.jsonl?$/.test(line))

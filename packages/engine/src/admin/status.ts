@@ -11,41 +11,47 @@ import { emptyTable, sourceOf, sourceWith } from "../read/reads.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 
-/** Where a projection's table stands. */
+/** The status of one projection's table. */
 export interface ProjectionStatus {
   readonly name: string;
   readonly version: number;
   readonly checkpoint: number;
   readonly lag: number;
-  /** Why it is halted. */
+  /** The error that halted the projection, or `null`. */
   readonly fault: Fault | null;
-  /** Whether this engine has its definition. */
+  /** Whether this engine has the projection's definition. */
   readonly defined: boolean;
-  /** The checkpoint of a rebuild that is under way, or that died. */
+  /** The checkpoint of a rebuild that is running or has crashed, or `null` if there is none. */
   readonly rebuilding: number | null;
 }
 
-/** Something that was done by a clock that has since stepped back, and is stuck until that time comes. */
+/**
+ * A maintenance fence, schedule or consumer that is stuck until a future time, because the clock
+ * has stepped back since it was written.
+ */
 export interface AheadOfClock extends Partial<Scope> {
-  /** `endMaintenance` repairs the first, `schedules.rewind` the second and `consumers.reset` the third. */
+  /**
+   * What is stuck. Fix a fence with `endMaintenance`, a schedule with `schedules.rewind`, and a
+   * consumer with `consumers.reset`.
+   */
   readonly kind: "maintenance" | "schedule" | "consumer";
   /** The fence's holder, the schedule's id or the consumer's name. */
   readonly id: string;
   readonly until: string;
 }
 
-/** How a store stands. */
+/** The status of a store. */
 export interface Status {
   readonly storeId: string;
   readonly format: number;
   /** The store's clock. */
   readonly now: string;
   readonly head: number;
-  /** The hash of the last event, which stands for the whole log. */
+  /** The hash of the last event, which covers the whole log. */
   readonly hash: string;
   readonly sizeBytes: number;
   readonly maintenance: { readonly holder: string; readonly expiresAt: string } | null;
-  /** Absent until something is forgotten. */
+  /** A summary of the redactions, compactions and erasures. Absent until there has been one. */
   readonly forgotten?: {
     /** How many redactions, compactions and erasures there have been. */
     readonly count: number;
@@ -53,17 +59,20 @@ export interface Status {
     readonly compactedThrough: number;
     /** The realms whose erasure has not ended. */
     readonly erasing: readonly string[];
-    /** The projections that are yet to be folded again. */
+    /** The projections and typed tables that still need to be rebuilt. */
     readonly stale: readonly string[];
-    /** The streams whose redaction waits for cancelled work to undo its steps. Absent if none does. */
+    /**
+     * The streams whose redaction is waiting for cancelled work to undo its steps. Absent if there
+     * are none.
+     */
     readonly waiting?: readonly (Scope & { readonly stream: string })[];
     /** Set while a reader keeps old bytes from being scrubbed out of a SQLite file. */
     readonly scrubPending?: true;
   };
-  /** The first 100 of each kind. */
+  /** What is stuck because the clock stepped back: the first 100 of each kind. */
   readonly aheadOfClock: readonly AheadOfClock[];
   readonly projections: readonly ProjectionStatus[];
-  /** Those of every scope. */
+  /** The consumers of every scope. */
   readonly consumers: readonly ConsumerStatus[];
 }
 
@@ -129,9 +138,14 @@ export async function status(runtime: Runtime): Promise<Status> {
   });
 }
 
-/** Smaller steps of the clock right themselves before anyone could act. */
+/**
+ * The smallest clock step that is reported. A smaller one resolves itself before anyone could act.
+ */
 const toleranceMs = 60_000;
-/** A consumer's lease does not say when it was taken, and few are longer than this. */
+/**
+ * A consumer's lease that has longer than this to run is reported. A lease does not record when it
+ * was taken, and few are this long.
+ */
 const longLeaseMs = 3_600_000;
 const mostShown = 100;
 
@@ -149,7 +163,7 @@ async function aheadOfClock(
   ) {
     ahead.push({ kind: "maintenance", id: fence.holder, until: fence.expiresAt });
   }
-  // The table is read as it stands, since a status catches nothing up.
+  // Read the table as stored, since `status` does not catch projections up.
   const entry = liveEntry(snapshot.state.catalog, agendas);
   const rows = new Rows(sourceWith(entry ? sourceOf(snapshot.table(entry)) : emptyTable), {
     scope: defaultScope,

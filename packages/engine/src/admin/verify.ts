@@ -24,11 +24,17 @@ export interface VerifyReport {
   readonly ok: boolean;
   /** The head at which the store was compared. */
   readonly seq: number;
-  /** The first 1,000. */
+  /** The first 1,000 differences found. */
   readonly differences: readonly Difference[];
-  /** Stored projections that this engine has no definition for, or that are yet to follow a forgetting. */
+  /**
+   * The stored projections that were not checked, because this engine lacks their definition or
+   * they await a rebuild after a redaction, compaction or erasure.
+   */
   readonly unchecked: readonly { readonly name: string; readonly version: number }[];
-  /** If anything was forgotten: how many gaps the log has, and how many events were removed and redacted. */
+  /**
+   * How many gaps the log has, and how many events were removed and redacted. Absent if nothing was
+   * ever forgotten.
+   */
   readonly forgotten?: {
     readonly gaps: number;
     readonly removed: number;
@@ -45,22 +51,24 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
     const scratch = await connection.scratch();
     try {
       const early = await connection.read(async ({ state }) => state);
-      // A third each for the chain, the replay and the comparison.
+      // Progress counts one third each for the chain, the replay and the comparison.
       const total = early.head * 3;
       let done = 0;
       const report = (third: number, seq: number): void => {
         signal.throwIfAborted();
-        // The first two are gone through again for what was committed meanwhile.
+        // The first two phases run again for events committed meanwhile. Progress must not go back.
         done = Math.max(done, early.head * third + Math.min(seq, early.head));
         options.onProgress?.({ done, total });
       };
-      // Most of the work needs no snapshot, and a long one would keep the store from tidying up.
+      // Do most of the work outside a snapshot, since a long one keeps the store from reclaiming
+      // space.
       const ahead = new Check(runtime, scratch, report);
       await ahead.advance(connection, early);
       const problems: string[] = [];
       for await (const problem of connection.damage?.(early.head) ?? []) problems.push(problem);
       return await connection.read((snapshot) => {
-        // After a forgetting it begins again, where the next cannot reach it.
+        // If events were removed or redacted meanwhile, start over inside the snapshot, which
+        // further changes cannot affect.
         const isCurrent = forgottenIn(snapshot.state).seq === forgottenIn(early).seq;
         const check = isCurrent ? ahead : new Check(runtime, scratch, report);
         for (const problem of problems) check.damaged(problem);
@@ -201,7 +209,7 @@ class Check {
     this.#failed.add(definition);
   }
 
-  /** Returns whether there is room for more. */
+  /** Records a difference, up to the maximum. Returns whether there is room for more. */
   #add(difference: Difference): boolean {
     return (
       this.#differences.length < mostDifferences &&

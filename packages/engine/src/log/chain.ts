@@ -5,15 +5,16 @@ import { contentOf, type Link, StubDigest } from "./stubs.ts";
 
 export const sha256 = (text: string): string => hash("sha256", text);
 
-/** Begins a stub's `before` where the event's own hash can no longer be worked out. */
+/** The prefix of a stub's `before` when the event's original hash can no longer be recomputed. */
 const vouched = "vouched:";
 
 export const isVouch = (original: string | undefined): boolean =>
   original?.startsWith(vouched) ?? false;
 
 /**
- * The recipe is part of the stored format; docs/format.md gives it. `original` is what a redacted
- * event held. Formats 1 and 2 hashed the text of `meta`, and not its digest.
+ * Computes an event's hash. The algorithm is part of the stored format; see docs/format.md. For a
+ * redacted event, `original` is its stub's `before`, which has the old version and digests. Formats
+ * 1 and 2 hashed the text of `meta` instead of its digest.
  */
 export function hashOf(
   previous: string,
@@ -43,7 +44,11 @@ export function hashOf(
   return sha256(previous + JSON.stringify(envelope) + digest);
 }
 
-/** What a stub says of an event whose `meta` was hashed as text and is now gone. The seal then stands for the event as it is. */
+/**
+ * Returns the stub's `before` for an event whose `meta` was hashed as text and has been redacted.
+ * The original hash cannot be recomputed, so this value (a "vouch") commits to the event's redacted
+ * content, and the seal covers the stub.
+ */
 export function vouchFor(previous: string, event: StoredEvent, original: string): string {
   const content = original
     .split(":")
@@ -59,7 +64,7 @@ export function matchesHash(
 ): boolean {
   if (original && isVouch(original)) return original === vouchFor(previous, event, original);
   if (event.meta === null) return event.hash === hashOf(previous, event, original);
-  // A stub that has the digest of a `meta` says that the event has none left.
+  // A stub has a `meta` digest only if the `meta` was redacted, so the event must have none.
   if (original?.split(":")[2] !== undefined) return false;
   return (
     event.hash === hashOf(previous, event, original) ||
@@ -67,10 +72,14 @@ export function matchesHash(
   );
 }
 
-/** The hash before a gap. Its `before` may go on with the vouch for its first event. */
+/**
+ * Returns the hash before a gap, without the vouch for its first event that may follow in `before`.
+ */
 export const hashBefore = ({ before }: Stub): string => before.slice(0, firstHash.length);
 
-/** Says what is wrong with an event that follows this hash, if anything. */
+/**
+ * Checks an event against the previous hash and its redaction stub. Returns the problem, if any.
+ */
 export function checkEvent(
   previous: string,
   event: StoredEvent,
@@ -82,18 +91,21 @@ export function checkEvent(
   return `event ${event.seq} was changed after it was redacted`;
 }
 
-/** Checks events and stubs one after another, from the start of a log. */
+/** Verifies the hash chain, one event or stub at a time, from the start of a log. */
 export class Chain {
   head = 0;
   hash = firstHash;
   readonly stubs = new StubDigest();
   readonly forgotten = { gaps: 0, removed: 0, redacted: 0 };
-  /** The last one. */
+  /** The last valid `LogSealed` event so far. */
   seal: StoredEvent | undefined;
   #transactionEnd = 0;
   #redaction: Stub | undefined;
 
-  /** Says what is wrong with the link, if anything. It then carries on from it, to find more. */
+  /**
+   * Checks the next event or stub, and returns the problem, if any. The chain advances either way,
+   * so that later problems are found too.
+   */
   add(link: Link): string | undefined {
     if (!("seq" in link)) return this.#addStub(link);
     const problem = this.#check(link);
@@ -104,7 +116,7 @@ export class Chain {
     return problem;
   }
 
-  /** Says what is wrong with ending here, if anything. */
+  /** Checks that the log can end here, and returns the problem, if any. */
   end(): string | undefined {
     if (this.#transactionEnd > this.head)
       return `the log ends at event ${this.head}, inside a transaction that runs to ${this.#transactionEnd}`;

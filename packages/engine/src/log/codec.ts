@@ -1,4 +1,4 @@
-// Events on their way into the log and out of it.
+// Validates and encodes events for the log, and decodes stored events.
 import {
   type Awaitable,
   andThen,
@@ -19,7 +19,7 @@ import {
 import type { Mutable } from "@foldwork/projections";
 import type { StoredEvent } from "../store/port.ts";
 
-/** An event that has passed its schema and has its final text. */
+/** An event that has been validated against its schema and serialized. */
 export interface Prepared {
   readonly type: string;
   readonly version: number;
@@ -28,7 +28,7 @@ export interface Prepared {
   readonly text: string;
 }
 
-/** A built-in stream is a prefix and one or two ids. */
+/** The maximum size of a built-in stream's name, which is a prefix and one or two ids. */
 const builtInStreamBytes = 3 * limits.idBytes;
 
 export function prepare({ definition, data }: NewEvent): Awaitable<Prepared> {
@@ -53,7 +53,9 @@ export function prepareAll(events: readonly NewEvent[]): Awaitable<Prepared[]> {
   return all.every((one): one is Prepared => !(one instanceof Promise)) ? all : Promise.all(all);
 }
 
-/** One event or several from a user, who may not emit built-in types. */
+/**
+ * Checks a user's event or events, and returns them as a list. Users may not emit built-in types.
+ */
 export function usersEvents(input: NewEvent | readonly NewEvent[]): readonly NewEvent[] {
   const events = hasProperty(input, "length")
     ? (input as readonly NewEvent[])
@@ -96,7 +98,10 @@ export function tooManyEvents(): FoldworkError {
 
 type Envelope = Omit<StoredEvent, "data" | "meta" | "hash" | "transactionEnd">;
 
-/** The event that reducers get. Live and replay both build it here, so it is the same to the key. */
+/**
+ * Builds the event that reducers receive. Live writes and replay both use this function, so their
+ * events are identical, down to the order of keys.
+ */
 export function eventOf(envelope: Envelope, data: Json, meta: Json | undefined): Event {
   const { seq, at, realm, namespace, stream, type, version, actor } = envelope;
   const event: Mutable<Event> = { seq, at, realm, namespace, stream, type, version, data };
@@ -113,7 +118,10 @@ export function decodeForFold(stored: StoredEvent): Event {
   );
 }
 
-/** What feeds show of a hash. With whole ones, a reader could test guesses at the other tenants' events that lie between. */
+/**
+ * Truncates a hash for feeds. With full hashes, a reader could test guesses about the other
+ * tenants' events that lie between its own.
+ */
 export function shortHash(hash: string): string {
   return hash.slice(0, 16);
 }

@@ -4,7 +4,9 @@ import type { EventFilter } from "../store/port.ts";
 
 type Header = Pick<Event, "realm" | "namespace" | "stream" | "type">;
 
-/** The test that a store applies in SQL, for events that are at hand in memory. */
+/**
+ * Returns an in-memory predicate that matches the same events as the store's SQL for this filter.
+ */
 export function matcher({
   realm,
   namespace,
@@ -23,7 +25,10 @@ export function matcher({
     (patterns?.some((pattern) => fits(pattern, event.type)) ?? true);
 }
 
-/** Taking each piece at its first place is enough, and cannot backtrack as a RegExp would. */
+/**
+ * Matches a type against a pattern that was split at each `*`. Taking each piece's first occurrence
+ * is enough, and avoids the backtracking of a RegExp.
+ */
 function fits([first = "", ...pieces]: readonly string[], type: string): boolean {
   const last = pieces.pop();
   if (last === undefined) return type === first;

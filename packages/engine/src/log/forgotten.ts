@@ -1,4 +1,5 @@
-// What the store keeps at hand about its forgettings. The last `foldwork.log_sealed` says the same.
+// The store's summary of its forgettings (redactions, compactions and erasures). It is a copy of
+// the last seal, the `foldwork.log_sealed` event, kept in a fact for fast access.
 
 import type { Scope } from "@foldwork/events";
 import { type EventOf, FoldworkError, type LogSealed, type sealFields } from "@foldwork/events";
@@ -6,24 +7,32 @@ import type { z } from "zod";
 import type { State, StubbedLog, Transaction } from "../store/port.ts";
 
 export interface Forgotten extends Readonly<z.output<typeof sealFields>> {
-  /** That of the last seal, or 0. Whatever was read before it changed may be out of date. */
+  /**
+   * The `seq` of the last seal, or 0. When it changes, anything read earlier may be out of date.
+   */
   readonly seq: number;
-  /** The ids of the tables that hold what the log no longer gives, until they are folded again. */
+  /** The ids of the tables that still reflect forgotten data, and need to be rebuilt. */
   readonly stale: readonly number[];
 }
 
 const forgettingFact = "forgetting";
-/** Set while a scrub is owed: "file" until the file has been rewritten, and then "journal". */
+/**
+ * The fact that holds a pending scrub's next step: "file" until the database file has been
+ * rewritten, and then "journal".
+ */
 export const scrubFact = "scrub";
 
-/** Whether a scrub or a redaction is waiting for its moment. */
+/** Whether a scrub or a redaction is pending. */
 export function hasUnfinished(state: State): boolean {
   return state.facts[scrubFact] !== undefined || (forgottenIn(state).waiting?.length ?? 0) > 0;
 }
 
-/** The state of the stubs' digest, which is too long to read at every transaction. */
+/**
+ * The fact that holds the state of the `StubDigest`, which is too long to read in every
+ * transaction.
+ */
 export const digestFact = "stubs:digest";
-/** Holds the `seq` at which a realm's last erasure began. */
+/** The fact that holds the `seq` at which a realm's last erasure began. */
 const erasedFact = (realm: string): string => `erased:${realm}`;
 
 const nothing: Forgotten = {
@@ -52,7 +61,7 @@ export async function readForgotten(log: StubbedLog): Promise<Forgotten> {
   return parse(await log.fact(forgettingFact));
 }
 
-/** Keeps what a seal says at hand. */
+/** Copies a seal's data into the store's facts. */
 export async function noteSeal(
   transaction: Transaction,
   seq: number,
@@ -63,7 +72,10 @@ export async function noteSeal(
   if (realm !== undefined) await transaction.setFact(erasedFact(realm), String(seq));
 }
 
-/** An erasure may have removed events of this realm, or without one of any, up to this `seq`. */
+/**
+ * Returns the `seq` up to which an erasure may have removed this realm's events, or any realm's if
+ * `realm` is undefined.
+ */
 export async function erasedThrough(
   log: StubbedLog,
   forgotten: Forgotten,
@@ -90,7 +102,7 @@ export function requireRemembered(seq: number, earliest: number): void {
   );
 }
 
-/** Whether a redaction that waits for cancelled work will change this stream. */
+/** Whether a redaction that is waiting for cancelled work to end will change this stream. */
 export function awaitsRedaction(
   { waiting = [] }: Forgotten,
   scope: Scope,

@@ -1,26 +1,32 @@
-// A lease's token is the `seq` of its claim. When the log goes backwards, another claim may get the
-// same `seq`, so the engine remembers the hashes of the claims that it committed.
+// A lease's token is the `seq` of its claim. If the log loses its newest events, as after a
+// failover or a restore, another claim may get the same `seq`. To detect that, the engine remembers
+// the hashes of the claims that it committed.
 
 import type { Awaitable } from "@foldwork/events";
 import { FoldworkError, isBuiltInType } from "@foldwork/events";
 import type { Lineage } from "../store/lineage.ts";
 import type { Log, StoredEvent } from "../store/port.ts";
 
-/** No failover is expected to lose more of one engine's claims than this. */
+/**
+ * The number of recent claims that are always remembered. No failover is expected to lose more of
+ * one engine's claims.
+ */
 const mostRemembered = 100_000;
 
 export const isClaim = (type: string): boolean => type.endsWith(".claimed") && isBuiltInType(type);
 
-/** Enough of a hash to tell two events apart, as a number, which takes little memory. */
+/** Returns a hash's first 48 bits as a number, which tells events apart and takes little memory. */
 const markOf = (hash: string): number => Number.parseInt(hash.slice(0, 12), 16);
 
 export class IssuedTokens {
   readonly #lineage: Lineage;
-  /** In the order of the log. */
+  /** The remembered tokens, in log order. */
   readonly #tokens: number[] = [];
   readonly #marks: number[] = [];
   readonly #lost = new Set<number>();
-  /** The history in which the remembered tokens are known to be. */
+  /**
+   * The log history that is known to contain the remembered tokens. It aborts if events are lost.
+   */
   #history: AbortSignal;
 
   constructor(lineage: Lineage) {
@@ -39,7 +45,9 @@ export class IssuedTokens {
     this.#marks.splice(0, mostRemembered);
   }
 
-  /** After the log has gone backwards, finds the tokens that went with it. */
+  /**
+   * If the log has lost events since the last refresh, finds the tokens that were lost with them.
+   */
   refresh(log: Log): Awaitable<void> {
     return this.#history.aborted ? this.#findLost(log) : undefined;
   }
@@ -57,7 +65,10 @@ export class IssuedTokens {
     );
   }
 
-  /** A hash covers all events before it, so the tokens that are kept come first. */
+  /**
+   * Finds the lost tokens by binary search. A hash covers all earlier events, so every surviving
+   * token comes before every lost one.
+   */
   async #findLost(log: Log): Promise<void> {
     const { history } = this.#lineage;
     const isKept = async (place: number): Promise<boolean> => {

@@ -1,8 +1,10 @@
-// Reads the log in pages that are bounded in events, in bytes and in how far they search.
+// Reads the log in pages. A page is limited in its number of events, its size in bytes, and the
+// range of the log that it scans.
 import { limits, nextTurn } from "@foldwork/events";
 import type { EventFilter, Log, StoredEvent, StubbedLog } from "../store/port.ts";
 import { firstHash, isIndexed } from "../store/port.ts";
 
+/** A filter, and the range of `seq`s to read: above `after`, up to and including `through`. */
 export interface Stretch extends EventFilter {
   readonly after: number;
   readonly through: number;
@@ -16,7 +18,7 @@ export interface LogPage {
   readonly through: number;
 }
 
-/** A filter that matches nothing looks at so many events in one query. */
+/** The maximum number of events that one query scans when no index serves its filter. */
 export const searchWindow = 20_000;
 const pageBytes = 2 * limits.dataBytes;
 
@@ -53,7 +55,10 @@ export async function* readEach(log: Log, stretch: Stretch): AsyncGenerator<Stor
   for await (const page of readPages(log, stretch)) yield* page.events;
 }
 
-/** The last event up to `through` that passes the filter and the test. Its data may be left out. */
+/**
+ * Returns the last event up to `through` that passes the filter and the test. Large data comes back
+ * empty.
+ */
 export async function findLast(
   log: Log,
   filter: EventFilter,
@@ -71,18 +76,22 @@ export async function findLast(
   return undefined;
 }
 
-/** The last remaining event of the last transaction that ends at or before `seq`. */
+/** Returns the last remaining event of the last transaction that ends at or before `seq`. */
 export function lastWhole(log: Log, seq: number): Promise<StoredEvent | undefined> {
   return findLast(log, {}, seq, (event) => event.transactionEnd <= seq);
 }
 
-/** A search by time looks at so many places in a stretch of the log, and reads a stretch this short whole. */
+/**
+ * Each round of `lastByTime` samples this many positions, until the range is short enough to read
+ * whole.
+ */
 const probes = 16;
 const shortStretch = 256;
 
 /**
- * The last event whose time is not after this one. Times follow `seq` except where the clock has
- * stepped, so the search narrows in from the head's side, and then reads on a little.
+ * Returns the last event whose time is at or before `time`. Times increase with `seq` except where
+ * the clock stepped back, so the search narrows from the newest end, and finally reads a little
+ * past the range that it found.
  */
 export async function lastByTime(
   log: Log,
@@ -98,19 +107,21 @@ export async function lastByTime(
   }
   const stretch = { after: Math.max(0, low - 1), through: Math.min(head, high + shortStretch) };
   const events = await log.events({ ...stretch, limit: limits.page, descending: true });
-  // The stretch may have been removed, or begin with a gap.
+  // The range may have been removed, or may begin with a gap.
   const found = events.find(({ at }) => at <= time) ?? (await lastUpTo(log, stretch.after));
   return found && found.at <= time ? found : undefined;
 }
 
-/** The chain's hash at this `seq`, unless that lies within a gap. */
+/** Returns the chain's hash at `seq`, or `undefined` inside a gap, where only the last is known. */
 export async function hashAt(log: StubbedLog, seq: number): Promise<string | undefined> {
   if (seq === 0) return firstHash;
   const [event] = await log.events({ ...only(seq), hashes: true });
   return event?.hash ?? (await log.stubs(only(seq)))[0]?.after;
 }
 
-/** The end of the transaction that holds this event, which may have been removed. */
+/**
+ * Returns the last `seq` of the transaction that contains `seq`, even if that event was removed.
+ */
 export async function transactionEndOf(log: Log, seq: number): Promise<number> {
   const event = await lastUpTo(log, seq);
   return Math.max(seq, event?.transactionEnd ?? seq);
@@ -120,7 +131,7 @@ async function lastUpTo(log: Log, through: number): Promise<StoredEvent | undefi
   return (await log.events({ after: 0, through, limit: 1, descending: true }))[0];
 }
 
-/** The query for the one event or stub at this `seq`. */
+/** Returns the query for the single event or stub at `seq`. */
 export function only(seq: number): { after: number; through: number; limit: number } {
   return { after: seq - 1, through: seq, limit: 1 };
 }

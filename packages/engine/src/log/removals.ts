@@ -1,5 +1,5 @@
-// What compaction and erasure have removed, in summary, so that only the cursors and the reads of the
-// past that it affects are refused. The summary is kept in facts, whose names are digests of scopes.
+// Keeps a summary of what compaction and erasure have removed, so that only the affected cursors
+// and historical reads are refused. The summary is stored in facts, named by digests of scopes.
 
 import type { Scope } from "@foldwork/events";
 import { forgettingStream, isBuiltInType, storeScope } from "@foldwork/events";
@@ -14,17 +14,17 @@ import { readEach } from "./read.ts";
 
 export const removedPrefix = "removed:";
 
-/** By the kind of stream and the type of event, the highest `seq` that was removed. */
+/** The highest removed `seq` for each stream kind and event type, keyed by "KIND TYPE". */
 type Horizons = Record<string, number>;
 
-/** The stream of each of these is one thing, which is removed whole. */
+/** The kinds of stream that hold one entity each, and that compaction removes as a whole. */
 const wholeKinds = new Set(["item", "imports", "run", "task", "request", "attention"]);
-/** Stands for any kind of stream. */
+/** The wildcard that matches every kind of stream. */
 const anyKind = "*";
 
 const kindOf = (stream: string): string => stream.split("/", 1)[0] ?? "";
 
-/** The store, a realm, a namespace or a stream, each named by the parts that lead to it. */
+/** The path to the store, a realm, a namespace or a stream: a prefix of those three names. */
 type Place = readonly string[];
 
 function placeOf({ realm, namespace }: Partial<Scope>): Place {
@@ -39,7 +39,10 @@ async function read<Value>(log: StubbedLog, name: string): Promise<Record<string
 
 const horizonsFact = (place: Place): string => `${removedPrefix}events:${digest(place)}`;
 
-/** `isPartial` names the events that leave the rest of a whole thing's stream behind. An erasure keeps nothing of streams' names. */
+/**
+ * Adds removed events to the summary. `isPartial` is true for an event that is removed while the
+ * rest of its entity's stream stays. An erasure records nothing about stream names.
+ */
 export async function noteRemovals(
   transaction: Transaction,
   events: readonly StoredEvent[],
@@ -63,7 +66,10 @@ export async function noteRemovals(
     await transaction.setFact(horizonsFact(JSON.parse(place)), JSON.stringify(horizons));
 }
 
-/** The highest `seq` of a removed event that a reader with this filter, at this cursor, would have been given. */
+/**
+ * Returns the highest `seq` of a removed event that a reader with this filter, at the cursor
+ * `after`, would have received.
+ */
 export async function horizonOf(
   log: StubbedLog,
   forgotten: Forgotten,
@@ -88,7 +94,7 @@ export async function horizonOf(
   if (stream === undefined) return Math.max(...horizons, await highest(place));
   const kind = kindOf(stream);
   if (place.length < 2) return Math.max(...horizons, await highest(place, [anyKind, kind]));
-  // A thing that still has an event from before the cursor has not been removed since.
+  // An entity that still has an event from before the cursor has not been removed since.
   const mayBeGone =
     wholeKinds.has(kind) &&
     (await first(
@@ -112,7 +118,10 @@ async function* builtInEvents(log: Log, stretch: Stretch): AsyncGenerator<Stored
     if (isBuiltInType(event.type)) yield event;
 }
 
-/** Format 2 recorded only how far it had removed, so up to there any event may be gone. */
+/**
+ * Returns the `seq` up to which any event may be missing. Format 2 recorded only how far it had
+ * removed events, and not which ones.
+ */
 async function unrecordedHorizon(
   log: StubbedLog,
   forgotten: Forgotten,
@@ -124,7 +133,10 @@ async function unrecordedHorizon(
   return Math.max(unrecorded.compactedThrough, Math.min(erased, unrecorded.erasedThrough));
 }
 
-/** The points of the past from `from` to just before `until`, at which a row that outlived its events cannot be folded. */
+/**
+ * The range of `seq`s, from `from` to just before `until`, at which a row's past state cannot be
+ * computed because its events were removed.
+ */
 export interface BlindSpan {
   readonly from: number;
   readonly until: number;
@@ -132,9 +144,14 @@ export interface BlindSpan {
 
 export interface BlindRow extends Scope, BlindSpan {
   readonly projection: string;
-  /** Its id, or what tells it from the others of its namespace. */
+  /**
+   * The row's id. For a lane, an id that distinguishes it from the other lanes of its namespace.
+   */
   readonly id: string;
-  /** Set for a lane, which a later removal may show to have been empty, and so known, from some point on. */
+  /**
+   * Set for a lane, whose span may shrink: a later removal can show that the lane was empty, and so
+   * known, from some point on.
+   */
   readonly isRevised?: boolean;
 }
 
@@ -146,10 +163,15 @@ const joined = (one: BlindSpan | undefined, other: BlindSpan): BlindSpan => ({
   until: Math.max(one?.until ?? 0, other.until),
 });
 
-/** The key of the span that covers all rows but the lanes that were left with a head. */
+/**
+ * The key of the shared span, which covers every row except the lanes that were left with a head.
+ */
 const settled = "";
 
-/** A lane that is blind until `restatedAt` has a span of its own, which a later note of that lane replaces. */
+/**
+ * Records the spans in which these rows' past states are unknown. A lane that is unknown until
+ * `restatedAt` gets its own span, which a later call for that lane replaces.
+ */
 export async function noteBlindRows(
   transaction: Transaction,
   rows: readonly BlindRow[],
@@ -171,7 +193,10 @@ export async function noteBlindRows(
   for (const [name, spans] of changes) await transaction.setFact(name, JSON.stringify(spans));
 }
 
-/** The earliest point after `seq` at which the rows are known again, if they are not known at `seq`. */
+/**
+ * If the rows' state is unknown at `seq`, returns the earliest later `seq` at which it is known.
+ * Otherwise returns `undefined`.
+ */
 export async function knownFrom(
   log: StubbedLog,
   projection: string,

@@ -5,7 +5,10 @@ import type { Connection } from "../store/port.ts";
 import { readForgotten } from "./forgotten.ts";
 import { searchWindow } from "./read.ts";
 
-/** No write pays for an index of scopes. The first call reads the whole log, and later ones what is new. */
+/**
+ * Lists the scopes that have events. There is no index of scopes, since it would slow every write:
+ * the first call scans the whole log, and later calls scan only the new events.
+ */
 export class SeenScopes {
   readonly #connection: Connection;
   readonly #seen = new Map<string, Scope>();

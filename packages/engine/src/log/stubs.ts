@@ -1,5 +1,6 @@
-// Stubs keep the hash chain whole where something was forgotten. Nothing in the chain after a gap
-// depends on what is before it, so each seal commits to all stubs, by one digest.
+// Stubs keep the hash chain verifiable where events were removed or redacted. The hashes after a
+// gap do not prove the events before it, so each seal (a `LogSealed` event) commits to all stubs
+// with one digest.
 
 import { createHash, hash } from "node:crypto";
 import { ItemClosed, isBuiltInType, limits } from "@foldwork/events";
@@ -9,7 +10,7 @@ import { only, readEach, readPages } from "./read.ts";
 
 const lanes = 1024;
 
-/** LtHash16: a hash of a set, to which a member can be added or from which one can be taken without reading the rest. */
+/** An LtHash16 of the set of stubs. A stub can be added or removed without reading the others. */
 export class StubDigest {
   readonly #sums = new Uint16Array(lanes);
 
@@ -33,7 +34,7 @@ export class StubDigest {
     return bytes.toString("base64");
   }
 
-  /** Empty for no stubs. */
+  /** The digest that a seal records. It is the empty string if there are no stubs. */
   get digest(): string {
     return this.#sums.some(Boolean) ? hash("sha256", this.state) : "";
   }
@@ -44,7 +45,7 @@ export class StubDigest {
   }
 }
 
-/** How a redaction's stub names an event's data. */
+/** Returns `VERSION:DIGEST`, which is how a redaction's stub identifies an event's data. */
 export function contentOf({ version, data }: Pick<StoredEvent, "version" | "data">): string {
   return `${version}:${hash("sha256", data)}`;
 }
@@ -61,16 +62,22 @@ export async function* stubsIn(
   }
 }
 
-/** Work goes on as well without the text of a failure or a note. */
+/**
+ * The built-in event types whose data, such as a failure's text or a note, work can continue
+ * without.
+ */
 const dispensable =
   /attempt_failed$|evidence_added$|^item\.(blocked|rejected|confirmed)$|^foldwork\.job_restated$/;
 
-/** Whether work would go on otherwise once this event had lost its data. */
+/** Whether redacting this event's data would change how unfinished work continues. */
 export function isEssential({ type }: Pick<StoredEvent, "type">): boolean {
   return isBuiltInType(type) && !dispensable.test(type);
 }
 
-/** Whether an essential event of a stream has lost data, and not only its `meta`. How a job ended is not read again. */
+/**
+ * Whether an essential event that matches the filter has had its data redacted, not just its
+ * `meta`. `ItemClosed` is ignored, since a job's outcome is not read again.
+ */
 export async function wasRedacted(snapshot: StoreSnapshot, filter: EventFilter): Promise<boolean> {
   if (forgottenIn(snapshot.state).count === 0) return false;
   for await (const event of readEach(snapshot, {
@@ -87,7 +94,7 @@ export async function wasRedacted(snapshot: StoreSnapshot, filter: EventFilter):
 
 export type Link = StoredEvent | Stub;
 
-/** The events and stubs in the chain's order, in which a redaction's stub comes before its event. */
+/** Yields pages of events and stubs in chain order. A redaction's stub comes before its event. */
 export async function* readLinks(
   log: StubbedLog,
   after: number,

@@ -4,19 +4,27 @@ import { decode } from "./codec.ts";
 import { matcher } from "./filter.ts";
 import { readPage } from "./read.ts";
 
-/** Hints make feeds prompt. This poll makes them sure. */
+/** The interval for polling the head. The store's change hints are faster, but can be lost. */
 const pollMs = 250;
-/** A follower that keeps a checkpoint is told this often how far the log has gone without a match. */
+/**
+ * How often a follower that keeps a checkpoint is told how far the log has advanced without a
+ * match.
+ */
 const passedOverMs = 1000;
 const keptAtMost = { events: 2 * limits.page, bytes: limits.readBytes };
 
-/** What a follower waits for. */
+/** The events that a follower is waiting for. */
 export interface Interest extends EventFilter {
-  /** Set if it wants to learn, now and then, that the log has gone beyond this without a match. */
+  /**
+   * The `seq` that the follower last reported as progress. If set, the follower is also woken
+   * periodically once the log has passed this `seq`, even without a match.
+   */
   readonly toldThrough?: number;
 }
 
-/** Where a wait ended. No event up to `from` was a match. */
+/**
+ * The result of a wait. No event between the follower's position and `from`, inclusive, matched.
+ */
 export interface News {
   readonly from: number;
   readonly head: number;
@@ -34,22 +42,25 @@ interface Kept {
   decoded?: LoggedEvent;
 }
 
-/** Follows the end of the log while anyone waits there. It reads once for all, and wakes only those concerned. */
+/**
+ * Watches the end of the log while there are followers. It reads new events once for all of them,
+ * and wakes only the followers whose filters match.
+ */
 export class Tail {
   readonly #connection: Connection;
   #followers = 0;
   #stop: (() => void) | undefined;
-  /** The last events, which run without a gap up to `#head`. */
+  /** A buffer of the most recent events, which is contiguous and ends at `#head`. */
   #kept: Kept[] = [];
   #keptBytes = 0;
   #head = 0;
-  /** By the scope that each is confined to. */
+  /** The waiting followers, keyed by the `scopeKey` of their filters. */
   readonly #waiting = new Map<string, Set<Waiter>>();
   #toldAtMs = 0;
   #hurried = 0;
   #reading = false;
   #hinted = false;
-  /** Told of each commit by this engine, whether or not anyone follows. */
+  /** Listeners that are called after each commit by this engine, even if there are no followers. */
   readonly onCommit = new Set<() => void>();
 
   constructor(connection: Connection) {
@@ -60,7 +71,7 @@ export class Tail {
     });
   }
 
-  /** Keeps it following until the signal aborts. */
+  /** Registers a follower, which keeps the tail running until the signal aborts. */
   follow(signal: AbortSignal): void {
     if (signal.aborted) return;
     if (this.#followers++ === 0) this.#start();
@@ -69,14 +80,18 @@ export class Tail {
     });
   }
 
-  /** While the work runs, followers learn of their progress at once. */
+  /**
+   * Runs `work`, during which followers are told of progress immediately instead of periodically.
+   */
   async hurrying<T>(work: () => Promise<T>): Promise<T> {
     this.#hurried++;
     this.#tellProgress();
     return work().finally(() => this.#hurried--);
   }
 
-  /** Given the events that this engine has committed, it need not read them back. */
+  /**
+   * Called after this engine commits. Passing the events saves reading them back from the store.
+   */
   committed(events?: readonly StoredEvent[]): void {
     for (const listener of this.onCommit) listener();
     const last = events?.at(-1);
@@ -85,7 +100,10 @@ export class Tail {
     else this.#hint();
   }
 
-  /** For a follower: resolves once there may be a match after `seq`, or sooner if the signal aborts. */
+  /**
+   * Resolves once there may be a matching event after `seq`, or when the signal aborts. The caller
+   * must have called `follow`.
+   */
   beyond(seq: number, signal: AbortSignal, interest: Interest = {}): Promise<News> {
     const news = (from: number): News => ({
       from: Math.max(seq, from),
@@ -110,7 +128,11 @@ export class Tail {
     });
   }
 
-  /** The matches after `seq`, if they are at hand. Those kept from before `head` may hold what was forgotten since. */
+  /**
+   * Returns the buffered matches after `seq`, or `undefined` if the caller must read the store. A
+   * buffer that has not reached `head` is not used, since it may hold data that has since been
+   * forgotten.
+   */
   since(
     seq: number,
     head: number,
@@ -127,7 +149,7 @@ export class Tail {
         events.push(one.decoded);
       }
     } catch {
-      // The follower reads for itself, and meets the damage in its place.
+      // An event is damaged. The follower then reads the store, and fails at that event.
       return undefined;
     }
     return { events, through: seq + page.length };
@@ -156,7 +178,7 @@ export class Tail {
     this.#reading = true;
     while (this.#hinted && this.#followers > 0) {
       this.#hinted = false;
-      // If the store cannot be reached, the poll tries again.
+      // If the store cannot be reached, the next poll retries.
       const head = await this.#connection.head().catch(() => 0);
       const after = this.#head;
       if (head <= after) continue;
@@ -169,7 +191,10 @@ export class Tail {
     this.#reading = false;
   }
 
-  /** None when there are many or the read fails. Each follower then reads, and fails, for itself. */
+  /**
+   * Reads the new events. Returns none if there are too many, nobody is waiting, or the read fails.
+   * Each follower then reads the store itself, and handles its own errors.
+   */
   async #fetch(after: number, through: number): Promise<readonly StoredEvent[]> {
     if (through - after > limits.page || this.#waiting.size === 0) return [];
     return readPage(this.#connection, { after, through, hashes: true }).then(
@@ -178,7 +203,10 @@ export class Tail {
     );
   }
 
-  /** Unless the events are all that came, and none tells of forgetting, it wakes everyone. */
+  /**
+   * Advances the head, and wakes the matching followers. If `events` is incomplete or contains a
+   * seal, it clears the buffer and wakes every follower that is behind `head`.
+   */
   #moveTo(head: number, events: readonly StoredEvent[]): void {
     const before = this.#head;
     this.#head = head;
@@ -217,7 +245,7 @@ export class Tail {
 const scopeKey = ({ realm, namespace }: EventFilter): string =>
   realm === undefined ? "" : `${realm}\0${namespace ?? ""}`;
 
-/** The keys of all who could match one of these events. */
+/** Returns the `scopeKey` of every filter that could match one of these events. */
 function scopesOf(events: readonly StoredEvent[]): Set<string> {
   const keys = new Set([""]);
   for (const event of events) keys.add(scopeKey(event)).add(scopeKey({ realm: event.realm }));

@@ -5,7 +5,7 @@ import type { Stretch } from "./read.ts";
 import { readPages } from "./read.ts";
 import { isMisplaced } from "./visibility.ts";
 
-/** The newest known definition of each type, which says how its old versions are read. */
+/** The newest known definition of each event type, which says how to upcast its old versions. */
 export class EventRegistry {
   readonly #definitions = new Map<string, EventDefinition>();
 
@@ -24,7 +24,10 @@ export class EventRegistry {
     return this.#definitions.get(type);
   }
 
-  /** An event that is newer than its definition is passed on as it is; its `version` tells. */
+  /**
+   * Upcasts an event to its definition's version. An event that is newer than its definition is
+   * returned unchanged, which the caller can detect from its `version`.
+   */
   lift(event: LoggedEvent): LoggedEvent {
     const definition = this.#definitions.get(event.type);
     return definition && event.version < definition.version
@@ -39,7 +42,8 @@ export class EventRegistry {
   ): AsyncGenerator<LoggedEvent, void> {
     for await (const page of readPages(log, { ...stretch, limit: 128 })) {
       for (const stored of page.events) {
-        // A batch's own events have a hash only once their transaction has ended, so none is given.
+        // A batch's own events get their hashes only when their transaction ends, so for
+        // consistency no event here has a hash.
         const event = decode(stored.hash ? { ...stored, hash: "" } : stored);
         if (!visible || !isMisplaced(event, visible)) yield this.lift(event);
       }

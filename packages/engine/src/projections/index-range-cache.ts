@@ -1,5 +1,5 @@
-// The stretches of a table's orders that have been read, kept up to date in memory. Commands then
-// share a query, and need not write their rows out for each other to see.
+// Caches the ranges of a table's indexes and keys that have been read, and updates them in memory
+// as rows change. Commands can then share one query, and see each other's changes without a flush.
 
 import type { Json } from "@foldwork/events";
 import {
@@ -17,7 +17,7 @@ export interface Entry extends Placed {
   readonly entry: string;
 }
 
-/** An index by its name, or `undefined` for the order of the keys. */
+/** A sort order: an index's name, or `undefined` for key order. */
 export type Order = string | undefined;
 
 interface Moving extends Placed {
@@ -25,38 +25,48 @@ interface Moving extends Placed {
   readonly placement: Placement;
 }
 
-/** It has every entry within its spans, in order. */
+/**
+ * The cached part of one order. `entries` is sorted, and has every entry that lies within `spans`.
+ */
 interface Window {
-  /** That of its index among the table's; -1 for the keys. */
+  /** The position of the window's index in the table's list of indexes, or -1 for key order. */
   readonly place: number;
   readonly spans: IntervalSet;
   readonly entries: Entry[];
-  /** How many were last asked for to fill it. */
+  /** The page size of the last read-ahead for this window. */
   asked: number;
 }
 
-/** A window that outgrows these is dropped, and read again as far as it is needed. */
+/**
+ * The cache's limits. A window that exceeds them is dropped, and read again on demand. Too many
+ * pending moves drop every window.
+ */
 const most = { entries: 4096, spans: 512, moves: 2048 };
 const mostAhead = 256;
 
 export class IndexRangeCache {
   readonly #indexes: readonly Index[];
   readonly #rangeCache = new Map<Order, Window>();
-  /** Rows that have changed since the windows were last read, with the placement that those show. */
+  /**
+   * The rows changed since the windows were last updated, each with the old placement that the
+   * windows still show.
+   */
   readonly #moved = new Map<Moving, Placement>();
 
   constructor(indexes: readonly Index[]) {
     this.#indexes = indexes;
   }
 
-  /** Call it before the row's placement changes. */
+  /** Must be called before the row's placement changes. */
   moving(row: Moving): void {
     if (this.#rangeCache.size === 0 || this.#moved.has(row)) return;
     this.#moved.set(row, row.placement);
     if (this.#moved.size > most.moves) this.clear();
   }
 
-  /** As much of an ascending page as is known, and the page that is left. */
+  /**
+   * Returns the cached start of an ascending page, and the query for the rest if any is missing.
+   */
   read(order: Order, page: RangePage): { entries: Entry[]; missing?: RangePage } {
     const { from, to, limit } = page;
     this.#follow();
@@ -71,7 +81,10 @@ export class IndexRangeCache {
     return { entries, missing: { ...page, from: span.to, limit: limit - entries.length } };
   }
 
-  /** The page to fetch for the rest of a known range. One that is being worked through is read further ahead each time. */
+  /**
+   * Returns the page to fetch to extend a cached range. The read-ahead grows with each call, so
+   * that a long scan needs few reads.
+   */
   ahead(order: Order, rest: RangePage): RangePage {
     const window = this.#rangeCache.get(order);
     if (!window) return rest;
@@ -79,7 +92,7 @@ export class IndexRangeCache {
     return { ...rest, limit: window.asked };
   }
 
-  /** Keeps all the entries of a range, which must show every change so far. */
+  /** Caches a range. `entries` must be all of its entries, and reflect every change so far. */
   fill(order: Order, range: Range, entries: readonly Entry[]): void {
     this.#follow();
     const window = this.#rangeCache.get(order) ?? {
@@ -100,6 +113,7 @@ export class IndexRangeCache {
     this.#moved.clear();
   }
 
+  /** Applies the pending row changes to every window. */
   #follow(): void {
     if (this.#moved.size === 0) return;
     for (const [order, window] of this.#rangeCache) {
@@ -131,7 +145,7 @@ function change({ spans, entries }: Window, entry: string, row: Placed | undefin
     entries.splice(place, 0, { entry, id: row.id, key: row.key, scope: row.scope });
 }
 
-/** How many entries lie before the position. */
+/** Returns the number of entries before the position. */
 function placeOf(entries: readonly Entry[], position: string): number {
   return countWhile(entries, ({ entry }) => comparePositions(entry, position) < 0);
 }

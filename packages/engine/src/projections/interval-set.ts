@@ -1,6 +1,6 @@
 import { comparePositions, type Range } from "@foldwork/projections";
 
-/** Stretches of an order. Those that touch are joined. */
+/** A set of half-open ranges of positions. Ranges that touch or overlap are merged. */
 export class IntervalSet {
   readonly #sorted: Range[] = [];
 
@@ -8,7 +8,7 @@ export class IntervalSet {
     return this.#sorted.length;
   }
 
-  /** The one that holds this position. */
+  /** Returns the range that contains this position, if any. */
   around(position: string): Range | undefined {
     const span = this.#sorted[this.#endedBy(position)];
     return span && comparePositions(span.from, position) <= 0 ? span : undefined;
@@ -29,7 +29,7 @@ export class IntervalSet {
   }
 }
 
-/** How many at the start of a sorted list pass the test. */
+/** Counts the leading elements of a sorted list that pass the test, by binary search. */
 export function countWhile<T>(sorted: readonly T[], passes: (one: T) => boolean): number {
   let low = 0;
   for (let high = sorted.length; low < high; ) {

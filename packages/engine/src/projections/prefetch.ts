@@ -1,5 +1,6 @@
-// On a store that is a round trip away, a transaction asks for what it will read as it begins:
-// the rows that its commands name and, in case another process has written, what was read lately.
+// On a remote store, a transaction saves round trips by requesting its likely reads as it begins:
+// the rows that its commands name and, in case another process has written, the recently read rows
+// and pages.
 
 import type { Scope } from "@foldwork/events";
 import {
@@ -13,7 +14,7 @@ import {
 import type { Probe } from "../store/port.ts";
 import type { Order } from "./index-range-cache.ts";
 
-/** One row by its id, or a page of an order. */
+/** A read of one row by its id, or of a page in index or key order. */
 export type ReadRequest = string | { readonly order: Order; readonly page: RangePage };
 
 export interface Wanted {
@@ -28,12 +29,18 @@ export function wantedIn(scope: Scope, names: readonly RowName[]): Wanted[] {
   }));
 }
 
-/** A row is looked for as the first from its id on. If it is another, there is none in between. */
+/**
+ * Returns the query for the first row at or after `id`. If it finds a different row, the caller
+ * also learns that no row lies in between.
+ */
 export function pageFrom(id: string): RangePage {
   return { from: id, to: afterParts, descending: false, limit: 1 };
 }
 
-/** The first entry after a page's range, which tells how far beyond that range there is nothing. */
+/**
+ * Returns the query for the first entry after a page's range, which shows how far the empty space
+ * beyond the range extends.
+ */
 export function pageAfter(order: Order, { from, to }: RangePage): RangePage {
   const orderStart = order === undefined ? "" : from.slice(0, order.length + 1);
   return { from: to, to: orderStart + afterParts, descending: false, limit: 1 };
@@ -45,7 +52,10 @@ export function probeOf({ definition: { name, version }, look }: Wanted, ifMoved
   return { name, version, of: order === undefined ? "rows" : "entries", from, to, limit, ifMoved };
 }
 
-/** So many rows and pages of each table are remembered, for so many transactions. */
+/**
+ * How many row reads and page reads are remembered per table, for how many transactions, and the
+ * maximum size of a prefetched page.
+ */
 const remembered = { rows: 2, pages: 4, transactions: 16, pageSize: 128 };
 
 interface Habit {
@@ -54,9 +64,9 @@ interface Habit {
   readonly turn: number;
 }
 
-/** What was read of one table lately. */
+/** The recent reads of one table, which predict the next transaction's reads. */
 export class RecentReads {
-  /** The latest is the last. */
+  /** The recent row reads, oldest first. */
   readonly #rows: Habit[] = [];
   readonly #pages: Habit[] = [];
   #turn = 0;
@@ -71,7 +81,7 @@ export class RecentReads {
       known.shift();
   }
 
-  /** Begins a transaction, and gives what it is likely to read. */
+  /** Call at the start of a transaction. Returns the reads that it is likely to make. */
   nextTurn(): ReadRequest[] {
     const since = ++this.#turn - remembered.transactions;
     return this.#rows.concat(this.#pages).flatMap(({ look, turn }): ReadRequest[] => {

@@ -1,4 +1,4 @@
-// Which stored table belongs to which projection.
+// Matches projections' definitions to their stored tables in the catalog.
 import { FoldworkError, quote } from "@foldwork/events";
 import {
   type AnyProjection,
@@ -87,8 +87,8 @@ export function liveEntry(
 }
 
 /**
- * The SQL view of a name shows its highest version. `catalog` is as it stands after the change.
- * A projection with a typed table has none, since that table may well have its name.
+ * Points a projection's SQL view at its highest version. `catalog` must already include the change.
+ * A projection with a typed table gets no view, since the two could have the same name.
  */
 export function updateView(
   transaction: Transaction,
@@ -100,7 +100,10 @@ export function updateView(
   return transaction.setView(name, versions.sort((a, b) => b.version - a.version)[0]);
 }
 
-/** What a process that lacks a projection's code must know of it before it forgets anything. */
+/**
+ * What a process must know about a projection, whose code it may lack, before it removes or redacts
+ * events.
+ */
 export interface Folding {
   readonly types: readonly string[];
   readonly followsCompaction: boolean;
@@ -122,7 +125,10 @@ export async function recordFolding(
   if ((await transaction.fact(name)) !== text) await transaction.setFact(name, text);
 }
 
-/** Format 1 did not record this, so nothing is known of a table that has not been written since. */
+/**
+ * Returns the stored `Folding` of a projection. Format 1 did not record it, so it is `undefined`
+ * for a table that has not been written since the migration.
+ */
 export async function foldingOf(log: StubbedLog, entry: Versioned): Promise<Folding | undefined> {
   return JSON.parse((await log.fact(foldingFact(entry))) ?? "null") ?? undefined;
 }
@@ -131,7 +137,7 @@ function checkName(projection: Definition, all: readonly Definition[]): void {
   const { name } = projection;
   for (const other of all) {
     if (other === projection || other.name.toLowerCase() !== name.toLowerCase()) continue;
-    // SQLite would give two names that differ only in case the same view.
+    // In SQLite, two names that differ only in case would share one view.
     if (other.name !== name || isSame(other, projection))
       throw misnamed(projection, "has the same name as another");
   }
@@ -141,7 +147,10 @@ function misnamed({ name }: Definition, problem: string): FoldworkError {
   return new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}; rename it`);
 }
 
-/** Leaves out shadows, and telemetry, which has a table in the catalog but is no fold of the log. */
+/**
+ * False for a rebuild's shadow table, and for telemetry, which has a table in the catalog but is
+ * not folded from the log.
+ */
 export function isLiveProjection(entry: CatalogEntry): boolean {
   return !entry.shadow && entry.name !== reports.name;
 }

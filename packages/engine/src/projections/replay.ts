@@ -1,4 +1,10 @@
-// The one replay loop. Catch-up, rebuild, verify and time travel aim it at different tables.
+// The replay loop, which reads the log in pages and folds each page into a set of tables. Catch-up,
+// rebuild, verify and historical reads all use it. Each table is folded in log order from its own
+// checkpoint, and the checkpoint advances only past events that were folded completely. At a
+// deadline, replay runs on to the end of the current log transaction if that is within `overrun`
+// events. If a table cannot fold an event, replay throws a `Halt` for that table's earliest failing
+// event, and the caller must discard the table's changes. Caches are trimmed as they fill, except
+// with an undo log or in memory.
 
 import type { Awaitable } from "@foldwork/events";
 import { type Event, FoldworkError, limits, nextTurn } from "@foldwork/events";
@@ -10,16 +16,24 @@ import { readPage, searchWindow, transactionEndOf } from "../log/read.ts";
 import type { Log } from "../store/port.ts";
 import type { Table, UndoLog } from "./table.ts";
 
-/** Larger pages are no faster, and more of their events live long enough to swell the heap. */
+/**
+ * Events per page. Larger pages are no faster, and keep more events alive, which grows the heap.
+ */
 const pageSize = 250;
 
-/** A table could not fold an event. It now holds part of a transaction, and must not be kept. */
+/**
+ * Thrown when a table cannot fold an event. The table then holds part of a transaction, so its
+ * changes must be discarded.
+ */
 export class Halt {
   readonly table: Table;
   readonly seq: number;
   readonly error: FoldworkError;
 
-  /** `realm` is that of the event, whose data the error may quote. */
+  /**
+   * `realm` is the event's realm, recorded because the error may quote the event's data. Rethrows
+   * `error` if it is a store failure or is not a `FoldworkError`.
+   */
   constructor(table: Table, { seq, realm }: { seq: number; realm: string }, error: unknown) {
     if (!(error instanceof FoldworkError) || isStoreFailure(error)) throw error;
     const { name } = table.definition;
@@ -38,12 +52,15 @@ export class Halt {
 export interface ReplayOptions {
   /** Stop once `performance.now()` has passed this. */
   readonly deadline?: number;
-  /** At the deadline, so many more events are folded to reach the end of their transaction. */
+  /** The maximum number of events to fold after the deadline, to finish their transaction. */
   readonly overrun?: number;
   readonly journal?: UndoLog;
-  /** Write nothing, and stop wherever a cache is full. A later replay must end the transaction. */
+  /**
+   * Fold into the caches only, and stop when one is full. That may be in the middle of a log
+   * transaction, which a later replay must finish.
+   */
   readonly inMemory?: boolean;
-  /** Told each `seq` reached. It may throw to stop the replay. */
+  /** Called after each page with the `seq` reached. It may throw to stop the replay. */
   onPage?(seq: number): void;
 }
 
@@ -81,7 +98,10 @@ export async function replay(
   }
 }
 
-/** Says whether it got to the end. Only in memory does it stop short, once the table is full. */
+/**
+ * Folds one page into a table. Returns false if it stopped early, which happens only with
+ * `inMemory`, when the cache is full.
+ */
 async function foldPage(
   table: Table,
   { events, through }: LogPage,
@@ -100,7 +120,8 @@ async function foldPage(
       decoded[index] ??= decodeForFold(stored);
       for (const step of stepsOf(definition, decoded[index])) steps.push(step);
     } catch (error) {
-      // An event before this one may yet fail in its reducer, and the first failure is the one to report.
+      // Throw later: an earlier event may still fail in its reducer, and the first failure is the
+      // one to report.
       halt = new Halt(table, stored, error);
       break;
     }
@@ -110,7 +131,7 @@ async function foldPage(
   });
   for (const [place, step] of steps.entries()) {
     const { seq } = step.event;
-    // Small events can reach large rows, so the cache is bounded within a page too.
+    // Small events can touch large rows, so the cache's size is checked within a page too.
     if (!table.has(step.id)) {
       if (inMemory && table.cache.full && place > 0 && steps[place - 1]?.event.seq !== seq) {
         table.checkpoint = seq - 1;

@@ -1,3 +1,10 @@
+// The in-memory cache of one projection table. It holds rows, the id ranges that are known to have
+// no other rows, and the index ranges that have been read. Writes change the cached rows before
+// they reach the store, so a cached row may be newer than the stored one, and a read from the store
+// never replaces it. Rows are evicted only by `age`, which requires that every change has been
+// flushed. A read can finish after the table has changed, so its ranges are cached only if no
+// change happened while it was in flight.
+
 import { type Awaitable, type Json, limits, type Scope } from "@foldwork/events";
 import {
   type Index,
@@ -19,16 +26,21 @@ import { type Entry, IndexRangeCache, type Order } from "./index-range-cache.ts"
 import { IntervalSet } from "./interval-set.ts";
 import { pageAfter, pageFrom, type ReadRequest } from "./prefetch.ts";
 
+/** One cached row. `row` is `undefined` if the row is known not to exist. */
 export interface Slot {
   row: RowValue;
-  /** The size of its text when it was last read or written. */
+  /** The length of the row's JSON when it was last read or written. */
   bytes: number;
-  /** The row as it last passed its schema, or as a built-in reducer made it from such a one. */
+  /**
+   * The last value of the row that is known to be valid: it passed its schema, or a built-in
+   * reducer produced it from a valid or absent row.
+   */
   sound: RowValue;
-  /** Set by the first fold. Until then the row has only been read. */
+  /** Set when an event is first folded into the row. Until then the row has only been read. */
   edit: Edit | undefined;
 }
 
+/** A changed row and its index placement, both as they are in memory and as last stored. */
 export interface Edit {
   readonly id: string;
   readonly key: Key;
@@ -39,27 +51,32 @@ export interface Edit {
   storedPlacement: Placement;
 }
 
-/** The cache holds two generations of at most this size, and drops the older when the newer fills. */
+/** The size of a generation. The cache holds two, and drops the older when the newer fills. */
 const generation = { rows: 10_000, bytes: 6 * 1024 * 1024 };
 
-/** A claim's due rows and its page fit in this, with room to spare. */
+/**
+ * The size at which the cache is `overfull`. A claim's due rows and its page fit well within it.
+ */
 const mostBytes = 4 * limits.pageBytes;
 const mostGaps = 1024;
 
 interface Source {
   openStore(): TableWriter;
-  /** The store, once it has every change. */
+  /** Flushes the pending changes, and returns the stored table for range reads. */
   ranges(): Promise<TableRanges>;
 }
 
-/** What is known of a table: rows, the ids that have no row, and stretches of its orders. */
+/** Caches a table's rows, the ids that have no row, and ranges of its indexes. */
 export class RowCache {
   readonly #source: Source;
   readonly #rangeCache: IndexRangeCache;
   #recent = new Map<string, Slot>();
   #older = new Map<string, Slot>();
   #bytes = 0;
-  /** The ids between which the store has no row that the cache lacks. New ids mostly fall in one. */
+  /**
+   * The id ranges in which every stored row is cached, so that a cache miss means that there is no
+   * such row. Most new ids fall in one of them.
+   */
   #gaps = new IntervalSet();
   #changes = 0;
 
@@ -73,12 +90,12 @@ export class RowCache {
     return this.#recent.size >= generation.rows || this.#bytes >= generation.bytes;
   }
 
-  /** Whether it holds far more than two generations should. */
+  /** Whether the newer generation has grown far past its limit, because it could not be trimmed. */
   get overfull(): boolean {
     return this.#bytes >= mostBytes;
   }
 
-  /** A row that is held. */
+  /** Returns the cached slot for `id`, if any, and promotes it to the newer generation. */
   find(id: string): Slot | undefined {
     const recent = this.#recent.get(id);
     if (recent) return recent;
@@ -89,17 +106,17 @@ export class RowCache {
     return older;
   }
 
-  /** The same, or an empty slot if the store is known to have no such row. */
+  /** Returns the cached slot for `id`, or a new empty slot if the row is known not to exist. */
   slot(id: string): Slot | undefined {
     return this.find(id) ?? (this.#gaps.around(id) && this.#keep(id, undefined));
   }
 
-  /** Keeps a row, unless one is held that may be newer. */
+  /** Caches a row, unless the id is already cached: that value may be newer. */
   offer(id: string, row: RowValue, bytes?: number): void {
     if (!this.find(id)) this.#keep(id, row, bytes);
   }
 
-  /** An ascending page, of which only what is not held is fetched. */
+  /** Returns an ascending page, fetching only the part that is not cached. */
   page(order: Order, page: RangePage): Awaitable<readonly Listed[]> {
     const { entries, missing } = this.#rangeCache.read(order, page);
     const known = entries.map(({ entry, id, key, scope }): Listed => {
@@ -111,24 +128,27 @@ export class RowCache {
     return this.#fetchPage(order, wanted).then((rest) => known.concat(rest).slice(0, page.limit));
   }
 
-  /** Whether the store would have to be asked, to answer a look now. */
+  /** Whether this read would miss the cache. */
   lacks(look: ReadRequest): boolean {
     if (typeof look === "string") return !this.slot(look);
     return this.#rangeCache.read(look.order, look.page).missing !== undefined;
   }
 
-  /** Keeps what the store found for a look. The table must not have changed since. */
+  /** Caches the result of a prefetched read. The table must not have changed since the read. */
   learn(look: ReadRequest, found: readonly IndexedRow[]): void {
     if (typeof look === "string") this.#learnRow(look, found[0]?.found);
     else this.#learnPage(look.order, look.page, found.map(listedOf));
   }
 
-  /** A row's size is unknown until it is flushed, so the size of the events folded stands in for it. */
+  /**
+   * Adds to the cache's estimated size. A changed row's size is unknown until it is flushed, so
+   * callers pass the size of the folded events as an estimate.
+   */
   grow(bytes: number): void {
     this.#bytes += bytes;
   }
 
-  /** Call it before a row changes. */
+  /** Must be called before a row changes. */
   changing(edit: Edit): void {
     this.#rangeCache.moving(edit);
     this.#changes++;
@@ -144,8 +164,8 @@ export class RowCache {
     this.#rangeCache.clear();
   }
 
-  // A callback that was given up on may get its answer after others have changed the table. So the
-  // next two keep what lies between rows only if nothing has changed meanwhile.
+  // A read by an abandoned callback may finish after other commands have changed the table. So
+  // `fetch` and `#fetchPage` cache ranges only if nothing changed during the read.
 
   async fetch(ids: readonly string[]): Promise<void> {
     const changes = this.#changes;
@@ -175,7 +195,7 @@ export class RowCache {
     return listed;
   }
 
-  /** `next` is the store's first row from this id on. */
+  /** Caches the result of a row lookup. `next` is the store's first row at or after `id`. */
   #learnRow(id: string, next: StoredRow | undefined, isCurrent = true): void {
     const text = next?.id === id ? next.row : undefined;
     this.offer(id, parseRow(text), text?.length);

@@ -1,3 +1,11 @@
+// Runs write transactions over a set of projection tables: the live tables, or a rebuild's shadow
+// tables. Before the caller's work runs, each table that it needs is caught up to the head of the
+// log, or is halted. Catch-up runs in short slices, one transaction each, so that other processes
+// can take the lock. A table's rows and checkpoint are committed together. Its cache is reused only
+// if the previous transaction committed, its stored checkpoint has not moved, and no event has been
+// forgotten or lost since. If a table cannot fold an event, the slice is rolled back, the table
+// halts at the last complete log transaction before that event, and the other tables continue.
+
 import { setTimeout } from "node:timers/promises";
 import { FoldworkError, quote, storeScope } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
@@ -21,14 +29,20 @@ import { Table } from "./table.ts";
 import type { Target } from "./target.ts";
 import { standingOf, takeOver } from "./target-upkeep.ts";
 
-/** How long catch-up holds the write lock, and how long it then leaves it to other processes. */
+/** How long catch-up holds the write lock, and how long it then pauses for other processes. */
 const sliceMs = 100;
 const pauseMs = 2;
 
-/** A live table's view shows whole transactions, unless one would keep the lock for this many events more. */
+/**
+ * The maximum number of events that a slice folds past its deadline to finish a log transaction. A
+ * live table's view therefore shows whole transactions, except for very large ones.
+ */
 const liveOverrun = 10_000;
 
-/** Where a table stops, and why. It is remembered here alone, so that fixed code tries again. */
+/**
+ * The checkpoint at which a table is halted, and the error. The halt applies only in this process,
+ * so a process with fixed code tries the event again.
+ */
 interface Stop {
   readonly tableId: number;
   readonly checkpoint: number;
@@ -43,9 +57,9 @@ interface BoundTable {
 }
 
 export interface WriteOptions {
-  /** The tables that must be at the head, or halted, before the work begins. */
+  /** Selects the tables that must be at the head, or halted, before the work begins. */
   needs(table: Table, head: number): boolean;
-  /** Stops between slices, with its reason. */
+  /** Aborts the write between slices, throwing the signal's reason. */
   readonly signal?: AbortSignal;
   /** Runs under the lock before each slice, and may throw to stop. */
   admit?(transaction: Transaction): void;
@@ -54,25 +68,31 @@ export interface WriteOptions {
   reads?(): Wanted[];
 }
 
-/** The tables of some projections, kept in step with the catalog and with the log. */
+/** The tables of a set of projections, kept in sync with the catalog and the log. */
 export class TableSet {
   readonly targets: Targets;
-  /** Told when a projection meets an event that it cannot fold. */
+  /** Called when a projection cannot fold an event. */
   onHalt: ((name: string, error: FoldworkError) => void) | undefined;
-  /** The projections whose version here may take a typed table over from a lower one. */
+  /** The names of the projections that may take over their typed table from a lower version. */
   readonly promoted = new Set<string>();
   readonly #connection: Connection;
   readonly #definitions: readonly Definition[];
-  /** Set when these are a rebuild's shadow tables rather than the live ones. */
+  /** A rebuild's shadow tables, if this set writes them instead of the live tables. */
   readonly #shadows: readonly CatalogEntry[] | undefined;
   #bound = new Map<Definition, BoundTable>();
   readonly #stops = new Map<Definition, Stop>();
-  /** Numbers the writes. The caches are trusted only if the last one to begin also committed. */
+  /**
+   * The numbers of the last transaction to begin and the last to commit. The caches are valid only
+   * if the two are equal.
+   */
   #begun = 0;
   #committed = 0;
-  /** The `seq` of the last forgetting that the caches reflect. A newer one invalidates them. */
+  /**
+   * The `seq` of the last redaction, compaction or erasure that the caches reflect. A newer one
+   * invalidates them.
+   */
   #sealed = 0;
-  /** The history of the log that the caches and the stops were folded from. */
+  /** The log history that the caches and halts reflect. It aborts if the log loses events. */
   #history: AbortSignal | undefined;
   readonly #recentReads = new Map<Definition, RecentReads>();
 
@@ -89,7 +109,10 @@ export class TableSet {
     this.targets = targets;
   }
 
-  /** Catches up what is needed, a slice to a transaction, and does the work in the last of them. */
+  /**
+   * Catches up the needed tables, one slice per transaction, and runs `work` in the last
+   * transaction.
+   */
   async write<T>(
     options: WriteOptions,
     work: (transaction: Transaction) => Promise<T>,
@@ -128,7 +151,9 @@ export class TableSet {
     }
   }
 
-  /** Within `write`: the table, unless it is halted. */
+  /**
+   * Returns a projection's table, or throws its error if it is halted. Call only within `write`.
+   */
   table(definition: Definition): Table {
     const bound = this.#bound.get(definition);
     if (!bound) throw new Error(`projection ${definition.name} is not in this set`);
@@ -137,7 +162,7 @@ export class TableSet {
     return bound.table;
   }
 
-  /** Within `write`: the tables that are not halted. */
+  /** Returns the tables that are not halted. Call only within `write`. */
   running(): Table[] {
     const tables: Table[] = [];
     for (const [definition, { entry, table }] of this.#bound) {
@@ -146,7 +171,9 @@ export class TableSet {
     return tables;
   }
 
-  /** Within `write`: each table's entry in the catalog, and why it is halted if it is. */
+  /**
+   * Returns each table's catalog entry, and its error if it is halted. Call only within `write`.
+   */
   entries(): { entry: CatalogEntry; halt: FoldworkError | undefined }[] {
     return [...this.#bound].map(([definition, { entry, table }]) => ({
       entry,
@@ -154,7 +181,7 @@ export class TableSet {
     }));
   }
 
-  /** Whether a write would move the projection, or have it take over its typed table. */
+  /** Whether a write would advance the projection, or make it take over its typed table. */
   isBehind(definition: Definition, state: State): boolean {
     const entry = liveEntry(state.catalog, definition);
     if (!entry) return state.head > 0;
@@ -175,6 +202,7 @@ export class TableSet {
     return stop?.tableId === tableId && stop.checkpoint === checkpoint ? stop.error : undefined;
   }
 
+  /** Predicts the transaction's reads, so that a remote store can send them with its `BEGIN`. */
   #foresee({ reads }: WriteOptions): { wanted: Wanted[]; prefetch?: Prefetch } {
     if (this.#recentReads.size === 0) return { wanted: [] };
     const wanted = reads?.() ?? [];
@@ -189,6 +217,10 @@ export class TableSet {
     return { wanted, prefetch: { head, probes } };
   }
 
+  /**
+   * Attaches each table to this transaction, creating missing tables and dropping invalid caches.
+   * Returns the transaction's number.
+   */
   async #bind(transaction: Transaction, catalog: CatalogEntry[]): Promise<number> {
     const { seq: sealed } = forgottenIn(transaction.state);
     const isIntact = this.#committed === this.#begun && this.#sealed === sealed;
@@ -203,7 +235,7 @@ export class TableSet {
       const entry =
         this.#find(catalog, definition) ?? (await create(transaction, catalog, definition));
       const store = (): TableWriter => transaction.table(entry);
-      // Rows are a function of the checkpoint, so a cache holds for as long as that has not moved.
+      // The checkpoint determines the rows, so a cache is valid while the checkpoint has not moved.
       const kept = previous?.get(definition);
       if (!kept) await recordFolding(transaction, definition);
       const valid = kept?.entry.id === entry.id && kept.saved === entry.checkpoint;
@@ -242,7 +274,7 @@ export class TableSet {
     );
   }
 
-  /** Returns whether all that is needed has caught up. */
+  /** Runs one slice of catch-up. Returns whether every needed table has caught up. */
   async #advance(transaction: Transaction, { needs, onProgress }: WriteOptions): Promise<boolean> {
     const { head } = transaction.state;
     const endOf = (table: Table): number => this.#endOf(table, head);
@@ -258,14 +290,17 @@ export class TableSet {
         onPage,
       });
     } catch (error) {
-      // The slice is rolled back, and the next one takes this table only as far as it can go.
+      // The slice is rolled back, and the next slice stops this table before the failing event.
       if (error instanceof Halt) await this.#noteHalt(transaction, error);
       throw error;
     }
     return lagging.every((table) => table.checkpoint >= endOf(table));
   }
 
-  /** A version takes over once it has caught up, so until then readers have the old contents. */
+  /**
+   * Lets each version that is due take over its typed table once it has caught up. Until then,
+   * readers see the old contents.
+   */
   async #takeOverTargets(transaction: Transaction): Promise<void> {
     const { state } = transaction;
     const highestFirst = [...this.targets.values()].sort(
@@ -280,7 +315,7 @@ export class TableSet {
         table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
       if (taken.has(target.name) || !isReady || this.standingOf(target, entry, state) !== "due")
         continue;
-      // The table may be waiting for the application's migrations, so it is looked for at every write.
+      // The application's migration may not have created the table yet, so check at every write.
       const lack = await target.page(transaction, undefined, 0).then(
         () => undefined,
         (cause: unknown) => target.failure(cause),
@@ -300,8 +335,9 @@ export class TableSet {
   }
 
   /**
-   * Nobody else writes to shadow tables, so a rebuild folds into its caches without the lock until
-   * one is full. A row that many events reach is then written once for all of them.
+   * Folds a rebuild's events into the caches, without the lock, until a cache is full. This is safe
+   * because nobody else writes to shadow tables. A row that many events change is then written only
+   * once.
    */
   async #foldAhead({ signal, onProgress }: WriteOptions): Promise<void> {
     const fold = async (snapshot: StoreSnapshot): Promise<void> => {
@@ -318,7 +354,7 @@ export class TableSet {
       await replay(snapshot, tables, through, { onPage, inMemory: true });
     };
     await this.#connection.read(fold, "long").catch(() => {
-      // The caches are dropped. The next slice meets the same failure under the lock, and reports it.
+      // Drop the caches. The next slice hits the same failure under the lock, and reports it.
       this.#committed = 0;
     });
   }

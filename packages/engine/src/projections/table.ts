@@ -1,3 +1,10 @@
+// A projection's table, as writes and replay see it. Events are folded into cached rows, and the
+// changes reach the store only on `flush`: when a range must be read from the store, when the cache
+// is trimmed, or when the transaction ends. A row must be loaded before `apply` folds into it.
+// Undoing a change is just another change to the cache, so a refused command needs no savepoint in
+// the store to restore these rows. The cache must not be trimmed while an undo log still refers to
+// its rows.
+
 import { type Awaitable, andThen, type Json, limits, messageOf } from "@foldwork/events";
 import {
   builtInProjections,
@@ -20,10 +27,10 @@ import type { Order } from "./index-range-cache.ts";
 import type { RecentReads } from "./prefetch.ts";
 import { type Edit, RowCache, type Slot } from "./row-cache.ts";
 
-/** Notes how to take a change back. */
+/** Registers a callback that undoes a change. */
 export type UndoLog = (undo: () => void) => void;
 
-/** Carries the change of one row to a typed table. */
+/** Writes one row's change to a typed table: the application's own Drizzle table. */
 export type Mirror = (
   step: RowStep,
   before: Json | undefined,
@@ -32,22 +39,21 @@ export type Mirror = (
 
 type Needed = Pick<RowStep, "id">;
 
-/**
- * A projection's table while it is written. Changes are made in its cache, and reach the store
- * only when a range is read or the transaction ends. Taking a change back is just another change, so
- * a refused command needs no savepoint in the store.
- */
+/** A projection's stored table, behind a write-back cache. */
 export class Table implements TableSource {
   readonly definition: Definition;
-  /** Every event up to here is folded in. */
+  /** The `seq` up to which every event has been folded into the table. */
   checkpoint: number;
-  /** Each transaction has its own, and most touch few of the tables. */
+  /**
+   * Opens the stored table in the current transaction. It is lazy because most transactions touch
+   * few tables.
+   */
   openStore: () => TableWriter;
-  /** Set for each transaction in which this table is the one that writes a typed table. */
+  /** Set in each transaction in which this version of the projection writes its typed table. */
   mirror: Mirror | undefined;
-  /** Told how to take a flush back, while a savepoint may do so in the store. */
+  /** Receives the callbacks that undo a flush, for when a savepoint rolls it back in the store. */
   onFlush: UndoLog | undefined;
-  /** Set where the store is a round trip away. */
+  /** Set only for a remote store, where reads are prefetched. */
   recentReads: RecentReads | undefined;
   readonly cache: RowCache;
   readonly #dirty = new Map<Edit, Slot>();
@@ -67,6 +73,7 @@ export class Table implements TableSource {
     return slot ? slot.row : this.cache.fetch([id]).then(() => this.get(id));
   }
 
+  /** Runs the schema check, unless this value of the row is already known to be valid. */
   checkOnce(id: string, row: Json, check: () => void): void {
     const slot = this.cache.find(id);
     if (slot?.sound === row) return;
@@ -79,17 +86,20 @@ export class Table implements TableSource {
     if (missing.length > 0 && !this.cache.full) await this.cache.fetch(missing);
   }
 
+  /** Records that a new id has no row, which saves a read of the store. */
   unused(id: string): void {
     this.cache.offer(id, undefined);
   }
 
-  /** Brings rows into the cache, so that `apply` need not wait. */
+  /** Loads the steps' rows into the cache, as `apply` requires. */
   load(steps: readonly Needed[]): Awaitable<void> {
     const loading = this.loadSome(steps);
     return loading && andThen(loading, () => this.load(steps));
   }
 
-  /** The same for the first of these rows, and as many more as one read of the store gives. */
+  /**
+   * Loads the first uncached row of the steps, and as many more as one read of the store returns.
+   */
   loadSome(steps: readonly Needed[]): Awaitable<void> {
     let missing: Set<string> | undefined;
     for (const { id } of steps) {
@@ -156,7 +166,10 @@ export class Table implements TableSource {
     return this.openStore().apply({ putRows, deleteRows, putEntries, deleteEntries, counts });
   }
 
-  /** Bounds the cache. Not while a journal may still refer to its rows. */
+  /**
+   * If the cache is full, flushes it and evicts the older generation. Must not be called while an
+   * undo log may still refer to cached rows.
+   */
   trim(): Awaitable<void> {
     if (!this.cache.full) return;
     const flushed = this.flush();

@@ -1,4 +1,5 @@
-// Which version of a projection writes a typed table, and how the table is brought to its rows.
+// Tracks which version of a projection writes each typed table, and synchronizes a typed table with
+// the projection's rows.
 
 import { type Json, limits, nextTurn, quote, type Scope } from "@foldwork/events";
 import { type Key, pages } from "@foldwork/projections";
@@ -14,7 +15,10 @@ import type {
 } from "../store/port.ts";
 import type { Target, Values } from "./target.ts";
 
-/** The fact that gives, for each typed table's name, the id and the version of the projection's table that it follows. */
+/**
+ * The fact that maps each typed table's name to the id and version of the projection table that it
+ * mirrors.
+ */
 const writersFact = "writers";
 
 type Writers = Map<string, readonly [id: number, version?: number]>;
@@ -26,14 +30,17 @@ function parseWriters(text = "[]"): Writers {
 
 const writersOf = ({ facts }: State): Writers => parseWriters(facts[writersFact]);
 
-/** The names of the typed tables, which the log can fill again. */
+/**
+ * Returns the names of the typed tables that projections write, which can be rebuilt from the log.
+ */
 export function typedTablesOf(state: State): string[] {
   return [...writersOf(state)].filter(([, [id]]) => id !== givenUp).map(([name]) => name);
 }
 
 /**
- * Whether this version writes the target, has given way to a higher one, or is due to take it over.
- * One that is higher than the version in use is "ahead" until it is promoted.
+ * Returns this version's relation to the typed table. It "writes" the table, "gave way" to a higher
+ * version, or is "due" to take the table over. A version higher than the one in use is "ahead"
+ * until it is promoted.
  */
 export function standingOf(
   target: Target,
@@ -49,28 +56,36 @@ export function standingOf(
   return inUse < entry.version && !isPromoted ? "ahead" : "due";
 }
 
-/** Whether the rows that it followed were dropped, so that it may hold what the log no longer has. */
+/**
+ * Whether the projection table that this typed table mirrored was dropped, so that the typed table
+ * may hold data that the log no longer has.
+ */
 export function isOrphaned({ name }: Target, state: State): boolean {
   return writersOf(state).has(name) && !writerOf(name, state);
 }
 
-/** The typed tables whose rows a forgetting dropped, and that no engine has corrected since. */
+/**
+ * Returns the typed tables whose projection table was dropped by a forgetting, and that no engine
+ * has synchronized since.
+ */
 export function orphanedTables(state: State): string[] {
   return typedTablesOf(state).filter((name) => !writerOf(name, state));
 }
 
-/** The projection's table that a typed table follows. */
+/** Returns the catalog entry of the projection table that a typed table mirrors. */
 export function writerOf(name: string, state: State): CatalogEntry | undefined {
   const id = writersOf(state).get(name)?.[0];
   return state.catalog.find((entry) => entry.id === id);
 }
 
-/** A row of the projection, and where it is. */
+/** The scope and key of the projection's row from which a typed table's row comes. */
 export interface Origin extends Scope {
   readonly key: Key;
 }
 
-/** At least one of the two is there. */
+/**
+ * A wrong, stray or missing row of a typed table. At least one of `expected` and `actual` is set.
+ */
 export interface Mismatch {
   readonly expected?: Values;
   readonly actual?: Values;
@@ -78,8 +93,9 @@ export interface Mismatch {
 }
 
 /**
- * Changes the rows that differ and no other, so that the application's foreign keys keep what
- * they refer to. Unless `forced`, rows that Foldwork never wrote are not touched.
+ * Makes `entry` the typed table's writer, and synchronizes the table with its rows. Only the rows
+ * that differ are written, so the application's foreign keys stay valid. Unless `forced`, it throws
+ * instead of changing rows in a table that Foldwork has never written.
  */
 export async function takeOver(
   connection: Connection,
@@ -89,7 +105,7 @@ export async function takeOver(
   forced: boolean,
 ): Promise<void> {
   const writer = writerOf(target.name, transaction.state);
-  // Another may have been taken over since the transaction began.
+  // Read the fact again, since this transaction may already have taken over another table.
   const writers = parseWriters(await transaction.fact(writersFact));
   try {
     if (writer && writer.name !== entry.name)
@@ -132,10 +148,13 @@ function saveWriters(transaction: Transaction, writers: Writers): Promise<void> 
   return transaction.setFact(writersFact, JSON.stringify([...writers].map((row) => row.flat())));
 }
 
-/** Stands in the fact for the id of a projection that was dropped on purpose. */
+/** The table id that the writers fact holds for a projection that was dropped on purpose. */
 const givenUp = 0;
 
-/** The typed tables of these dropped tables are the application's own again, until a projection takes them over. */
+/**
+ * Returns the typed tables of these dropped projections to the application's control, until another
+ * projection takes them over.
+ */
 export async function giveUpTypedTables(
   transaction: Transaction,
   dropped: readonly CatalogEntry[],
@@ -149,7 +168,10 @@ export async function giveUpTypedTables(
 const pageSize = 200;
 const mostPutOff = 100_000;
 
-/** A unique or foreign key may refuse a write only until another is made, so a refused one is tried again later. */
+/**
+ * Runs writes, and retries the refused ones at the end. A unique or foreign key may refuse a write
+ * only until another write has been made.
+ */
 class Writes {
   #putOff: (() => Promise<void>)[] = [];
   #refusal: unknown;
@@ -172,7 +194,7 @@ class Writes {
   }
 }
 
-/** The target's rows that are wrong or stray, and then those that it lacks. */
+/** Yields the typed table's wrong or stray rows, and then its missing rows. */
 export async function* mismatches(
   connection: Connection,
   snapshot: StoreSnapshot,
@@ -181,7 +203,7 @@ export async function* mismatches(
 ): AsyncGenerator<Mismatch, void> {
   const scratch = await connection.scratch();
   try {
-    // The projection's rows, by the primary keys that they have in the target.
+    // Index the projection's rows by their primary keys in the typed table.
     const unseen = await scratch.createTable();
     const change = { putRows: [], deleteRows: [], putEntries: [], deleteEntries: [], counts: [] };
     for await (const page of pagesOf(rows)) {

@@ -1,4 +1,5 @@
-// The application's Drizzle table that a projection writes, and the statements on it.
+// A target, or typed table, is the application's Drizzle table that a projection writes. This file
+// builds the SQL statements for it.
 
 import {
   canonicalJson,
@@ -24,10 +25,13 @@ import { isStoreFailure } from "../async/outages.ts";
 import type { Application, StoreSnapshot } from "../store/port.ts";
 import type { Mirror } from "./table.ts";
 
-/** A row of the target, by the names that its columns have in Drizzle. */
+/** A row of the typed table, keyed by its columns' property names in Drizzle. */
 export type Values = Readonly<Record<string, unknown>>;
 
-/** What the databases of both dialects have in common, which Drizzle has no type for. */
+/**
+ * The query methods that Drizzle's SQLite and PostgreSQL databases share. Drizzle has no common
+ * type for them.
+ */
 interface Builder {
   insert(table: Table): { values(rows: readonly Values[]): Promise<unknown> };
   update(table: Table): {
@@ -43,12 +47,12 @@ interface Builder {
   };
 }
 
-/** Both databases take this many parameters in a statement. */
+/** A number of parameters per statement that both SQLite and PostgreSQL accept. */
 const mostParameters = 32_000;
 
 export class Target {
   readonly definition: Definition;
-  /** Its name in SQL. */
+  /** The table's name in SQL. */
   readonly name: string;
   readonly #application: Application;
   readonly #table: Table;
@@ -78,7 +82,10 @@ export class Target {
     );
   }
 
-  /** Writes each change as it is folded, so that constraints see the changes in the log's order. */
+  /**
+   * Returns a callback that writes each change as it is folded, so that the table's constraints see
+   * the changes in log order.
+   */
   mirrorIn(transaction: StoreSnapshot): Mirror {
     return async ({ event, key }, before, after) => {
       try {
@@ -111,12 +118,15 @@ export class Target {
     return values;
   }
 
-  /** Equal for two rows that have the same primary key. */
+  /** Returns the row's primary key as text, which is equal for rows with the same key. */
   idOf(values: Values): string {
     return `(${this.#key.map(([name, column]) => comparable(column, values[name])).join(", ")})`;
   }
 
-  /** The columns that `expected` gives and `actual` has otherwise. What SQL works out is not compared. */
+  /**
+   * Returns the columns of `expected` whose values differ in `actual`. Values that the database
+   * computes, from an SQL expression or a default, are not compared.
+   */
   differing(expected: Values, actual: Values): string[] {
     return Object.entries(this.#columns).flatMap(([name, column]) => {
       if (!(name in expected) || is(expected[name], SQL)) return [];
@@ -133,7 +143,7 @@ export class Target {
         .values(rows.slice(from, from + most));
   }
 
-  /** Sets the columns that changed. One that is no longer given goes back to its default. */
+  /** Updates the columns that changed. A column that `next` omits is reset to its default. */
   async update(transaction: StoreSnapshot, old: Values, next: Values): Promise<void> {
     const changed = Object.entries(this.#columns).filter(
       ([name, column]) =>
@@ -155,7 +165,7 @@ export class Target {
       .set(Object.fromEntries(set))
       .where(this.#is(old))
       .returning({ one: sql`1` });
-    // Somebody has deleted it.
+    // The row was deleted outside Foldwork, so insert it again.
     if (found.length === 0) await this.insert(transaction, [next]);
   }
 
@@ -163,7 +173,7 @@ export class Target {
     await this.#on(transaction).delete(this.#table).where(this.#is(row));
   }
 
-  /** In the order of the primary key. */
+  /** Returns the rows that follow `after`, in primary key order. */
   page(snapshot: StoreSnapshot, after: Values | undefined, limit: number): Promise<Values[]> {
     const columns = this.#key.map(([, column]) => column);
     const bound = after && this.#key.map(([name, column]) => sql.param(after[name], column));
@@ -176,7 +186,7 @@ export class Target {
       .limit(limit);
   }
 
-  /** A failure of the store stays what it is. Any other is the projection's. */
+  /** Wraps an error as `projection_failed`. A failure of the store is returned unchanged. */
   failure(thrown: unknown, where = "", details: object = {}): FoldworkError {
     if (thrown instanceof FoldworkError && isStoreFailure(thrown)) return thrown;
     // Drizzle's own message is the whole statement, with every value in it.
@@ -206,7 +216,7 @@ export class Target {
   }
 }
 
-/** One text for a value as it is written and as the database gives it back. */
+/** Normalizes a value to text that is equal for the value as written and as read back. */
 function comparable(column: Column, value: unknown): string | null {
   if (value === null || value === undefined) return null;
   const type = column.getSQLType();
@@ -227,7 +237,7 @@ function bigintAsText(_: string, value: unknown): unknown {
   return typeof value === "bigint" ? String(value) : value;
 }
 
-/** A column without a time zone drops the offset that it is given. */
+/** Parses a timestamp as the column stores it: a column without a time zone ignores the offset. */
 function instantOf(text: string, type: string): number {
   return Date.parse(
     type.includes("with time zone")

@@ -1,4 +1,5 @@
-// An archive is JSON Lines: each removed event as an export has it, with the hash before it.
+// Writes and verifies compaction archives. An archive is JSON Lines: each removed event in the
+// export format, plus the hash of the event before it.
 
 import { createReadStream } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
@@ -39,7 +40,7 @@ export class Archive {
     this.#path = path;
   }
 
-  /** A new file, or an archive to go on with. */
+  /** Creates an archive, or opens an existing one for appending. */
   static async open(path: string): Promise<Archive> {
     const archive = new Archive(await open(path, "a+", 0o600).catch(unusable(path)), path);
     await archive.#prepare().catch(async (error: unknown) => {
@@ -73,7 +74,7 @@ export class Archive {
     };
     if (!header.startsWith(await textAt(0, header.length)))
       throw new Error("it is there already, and is not an archive");
-    // A line that a crash cut short is of events that were not removed.
+    // Drop a last line that a crash cut short. Its event was not removed from the log.
     const from = Math.max(0, size - 2 * 1024 * 1024);
     const whole = from + (await textAt(from, size - from)).lastIndexOf("\n") + 1;
     await this.#file.truncate(whole);
@@ -103,15 +104,18 @@ function unusable(path: string): (cause: unknown) => never {
 
 /** What `verifyArchive` found. */
 export interface ArchiveReport {
-  /** Every event in the archives is proven. */
+  /** True if every event in the archives is proven, and there are no problems. */
   readonly ok: boolean;
-  /** How many events the store's stubs prove to be as they were. */
+  /** How many archived events the store's stubs prove to be unchanged. */
   readonly proven: number;
-  /** How many they say nothing of: a later event of their gap is in no archive that was given, or they were never removed. */
+  /**
+   * How many archived events cannot be proven, because a later event of the same gap is in none of
+   * the given archives, or because they were never removed.
+   */
   readonly unproven: number;
   /** How many removed events these archives do not prove, such as those of another archive or of an erasure. */
   readonly missing: number;
-  /** The first 1,000. */
+  /** The first 1,000 problems found. */
   readonly problems: readonly string[];
 }
 
@@ -121,7 +125,10 @@ const verifyOptions = longOptions.extend({
 });
 const idOf = (seq: number): string => String(seq).padStart(16, "0");
 
-/** A stub has the hash at the end of its gap, and each event the hash before it, so the proof runs backwards. */
+/**
+ * Checks archives against the store's stubs. A stub has the hash at the end of its gap, and each
+ * archived event has the hash before it, so each gap is verified backwards.
+ */
 export async function verifyArchive(
   runtime: Runtime,
   paths: unknown,
@@ -176,7 +183,10 @@ export async function verifyArchive(
   });
 }
 
-/** Keeps the hash of each event that matches it, and the hash before. */
+/**
+ * Reads an archive into `table`. For each event that matches its own hash, it stores that hash, the
+ * previous hash and any vouch.
+ */
 async function load(
   path: string,
   table: TableWriter,

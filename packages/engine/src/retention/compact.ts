@@ -1,4 +1,10 @@
-// Walks the log from its start, and removes each unit of work that finished before a time.
+// Compaction scans the log from its start, and removes each unit of work (see compaction-units.ts)
+// that finished before a given time. It runs in slices. Each slice is one transaction that removes
+// whole units, updates the built-in rows and seals the log, so the store is consistent wherever
+// compaction stops. A unit stays if any of its events is too recent or is past a consumer's
+// checkpoint, or if it is too large for one transaction. With an archive, events are synced to the
+// file before they are removed. Compaction refuses to run if it could change a user's projection
+// that does not declare `followsCompaction`.
 
 import {
   FoldworkError,
@@ -41,13 +47,13 @@ import { References } from "./references.ts";
 import { removeRows } from "./remove.ts";
 import { planRemoval } from "./rewrite.ts";
 
-/** What `compact` takes. */
+/** The options of `compact`. */
 export interface CompactOptions extends ForgetOptions {
-  /** What finished before this time goes. */
+  /** Work that finished before this time is removed. */
   readonly before: Date | string;
-  /** Only these kinds; all by default. */
+  /** The kinds of work to remove. The default is all kinds. */
   readonly only?: readonly UnitKind[];
-  /** A file to which each event is added, and synced, before it is removed. */
+  /** The path of a file to which each event is appended, and synced, before it is removed. */
   readonly archive?: string;
 }
 
@@ -55,13 +61,18 @@ export interface CompactOptions extends ForgetOptions {
 export interface CompactReport {
   /** How many events were removed. */
   readonly events: number;
-  /** How many things of each kind those were. */
+  /** How many units of each kind were removed. */
   readonly removed: Readonly<Record<UnitKind, number>>;
-  /** The consumers that have yet to pass that time. Nothing after their checkpoints went. */
+  /**
+   * The consumers that have not yet reached `before`. No event after their checkpoints was removed.
+   */
   readonly heldBy: readonly (Scope & { readonly name: string; readonly checkpoint: number })[];
-  /** How many things stayed because they are too large for one transaction. */
+  /** How many units were kept because they are too large for one transaction. */
   readonly tooLarge: number;
-  /** The projections that follow compaction, and that a process with their code has yet to fold again. */
+  /**
+   * The projections with `followsCompaction` that still need a rebuild by a process that has their
+   * code.
+   */
   readonly stale: readonly string[];
 }
 
@@ -74,9 +85,12 @@ const compactOptions = forgetOptions.extend({
   archive: z.string().min(1).optional(),
 });
 
-/** A unit goes in one transaction, and is held in memory for that. */
+/** The maximum size of a unit, which is held in memory and removed in one transaction. */
 const largestUnit = { events: 250_000, bytes: 96 * 1024 * 1024 };
-/** Each slice adds a few events, so one that would remove only so little bookkeeping is not worth it. */
+/**
+ * The minimum number of events worth removing if all are the engine's bookkeeping, since each slice
+ * appends a few events of its own.
+ */
 const leastBookkeeping = 100;
 const mostNotes = 200_000;
 
@@ -116,7 +130,10 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
   });
 }
 
-/** An item and a run may have the same id, and so share their telemetry. */
+/**
+ * Returns the telemetry subjects that no longer have an item or a run. An item and a run may have
+ * the same id, and then share their telemetry.
+ */
 async function orphanedSubjects(
   writeScope: WriteScope,
   units: readonly CompactionUnit[],
@@ -138,7 +155,7 @@ async function orphanedSubjects(
 
 interface Terms {
   readonly before: string;
-  /** The last event before that time. */
+  /** The `seq` of the last event before the time `before`. */
   readonly end: number;
   readonly firstHead: number;
   readonly kinds: readonly UnitKind[];
@@ -146,6 +163,7 @@ interface Terms {
   readonly archive: Archive | undefined;
 }
 
+/** The state of one compaction's scan of the log. */
 class Walk {
   readonly references = new References();
   after = 0;
@@ -159,7 +177,10 @@ class Walk {
   readonly #terms: Terms;
   readonly #finders: typeof finders;
   readonly #notes = { stuckItems: new Set<string>(), cursors: new Map<string, number>() };
-  /** The events of this slice's units, 32 to a key. A dry run keeps those of all its slices. */
+  /**
+   * A bitmap of the events in this slice's units, with 32 `seq`s per key. A dry run removes
+   * nothing, so it keeps the bitmap across slices.
+   */
   readonly #taken = new Map<number, number>();
 
   constructor(forgetting: Forgetting, terms: Terms) {
@@ -168,7 +189,9 @@ class Walk {
     this.#finders = finders.filter(({ kinds }) => kinds.some((kind) => terms.kinds.includes(kind)));
   }
 
-  /** Says whether there is more to walk. */
+  /**
+   * Finds and removes one slice of units. Returns whether more of the log remains to be scanned.
+   */
   async slice(writeScope: WriteScope): Promise<boolean> {
     const { transaction } = writeScope.batch;
     const followers = await this.#followers(transaction);
@@ -228,7 +251,10 @@ class Walk {
     return !isLast;
   }
 
-  /** The tables that may have folded what goes. It refuses any of the user's that is not declared to follow. */
+  /**
+   * Returns the other tables that may have folded the events to remove. Throws if a user's
+   * projection could change and does not declare `followsCompaction`.
+   */
   async #followers(
     transaction: Transaction,
   ): Promise<{ entry: CatalogEntry; types?: readonly string[] }[]> {
@@ -310,11 +336,12 @@ class Walk {
       wants: (kind) => kinds.includes(kind),
       isTaken: (seq) => this.#isTaken(seq),
       eventsOf: async (stream, after = 0, through = head) => {
-        // Its id could be used again, and the redaction would then take the new thing's data.
+        // Keep a stream with a pending redaction. Otherwise its id could be reused, and the
+        // redaction would hit the new entity's data.
         if (awaitsRedaction(forgottenIn(log.state), scope, stream)) throw new Stays();
         const events: StoredEvent[] = [];
         for await (const one of readEach(log, { ...scope, stream, after, through, hashes: true })) {
-          // A user's own event may be in any stream, and stays.
+          // A user's own event may be in any stream, and is never removed.
           if (this.#isTaken(one.seq) || !isBuiltInType(one.type)) continue;
           if (one.seq > limit || one.at >= before) throw new Stays();
           read.bytes += one.data.length;
@@ -341,7 +368,7 @@ class Walk {
     return ((this.#taken.get(Math.floor(seq / 32)) ?? 0) & (1 << (seq % 32))) !== 0;
   }
 
-  /** Says whether it was not taken before. */
+  /** Marks an event as part of a unit. Returns false if it was already marked. */
   #take(seq: number): boolean {
     if (this.#isTaken(seq)) return false;
     const key = Math.floor(seq / 32);

@@ -1,5 +1,6 @@
-// What compaction removes. A unit is a set of events that can go together without changing any
-// row that stays, once the rows that outlive it have been restated.
+// Defines what compaction removes. A unit is a set of events that can be removed together without
+// changing any remaining row. A row that outlives its events is first "restated": a new event
+// records its current state.
 
 import type { Frozen } from "@foldwork/events";
 import * as events from "@foldwork/events";
@@ -30,26 +31,29 @@ export const unitKinds = [
   "occurrences",
 ] as const;
 
-/** A kind of unit that `compact` removes. `items` are those that are not jobs. */
+/** A kind of unit that `compact` removes. `items` means the items that are not jobs. */
 export type UnitKind = (typeof unitKinds)[number];
 
 export interface CompactionUnit {
   readonly events: readonly StoredEvent[];
-  /** How many of each kind it is. The engine's own bookkeeping counts as none. */
+  /** What the unit adds to the report's counts. Unset for the engine's own bookkeeping. */
   readonly counts?: Partial<Record<UnitKind, number>>;
-  /** The rows of these that its events reach go with it. */
+  /** The projections whose rows are deleted with the unit, if its events touched them. */
   readonly owns?: readonly AnyProjection[];
-  /** A later event says all that it did, so nothing is restated. */
+  /** Set if a later event supersedes the unit's events, so that no row needs restating. */
   readonly isSuperseded?: boolean;
-  /** The live job whose past rounds it is, which is then restated. */
+  /** Set if the unit is a live job's past rounds. That job is restated. */
   readonly roundsOf?: Frozen<Item>;
-  /** Whose telemetry goes with it. */
+  /** The ids of the items or runs whose telemetry is removed with the unit. */
   readonly subjects?: readonly string[];
 }
 
-/** What a finder works with. `rows` are in the scope of the event that it was given. */
+/** The context of a `Finder`. `rows` is limited to the scope of the event passed to `find`. */
 export interface Search {
-  /** The head when the compaction began. What its own slices append must not change what it removes. */
+  /**
+   * The head when the compaction began. Events that the compaction appends must not affect what it
+   * removes.
+   */
   readonly firstHead: number;
   readonly log: Log;
   readonly head: number;
@@ -57,28 +61,35 @@ export interface Search {
   readonly references: References;
   wants(kind: UnitKind): boolean;
   isTaken(seq: number): boolean;
-  /** Those of a stream that are not yet taken. It throws `Stays` at one that may not go. */
+  /**
+   * Returns a stream's built-in events that are not yet in a unit. Throws `Stays` if one of them
+   * cannot be removed.
+   */
   eventsOf(stream: string, after?: number, through?: number): Promise<StoredEvent[]>;
-  /** Notes that last for the whole compaction, which spare it looking twice. */
+  /**
+   * The row ids of linked items that are known not to be removable. The set lasts across slices, to
+   * avoid repeating the search.
+   */
   readonly stuckItems: Set<string>;
-  /** By a stream that goes a stretch at a time, where its next stretch begins. */
+  /** For each stream that is compacted in parts, the `seq` after which its next part begins. */
   readonly cursors: Map<string, number>;
 }
 
-/** Part of a unit is too new, or the unit is too large. */
+/** Thrown when a unit must be kept, as when it is too recent, too large or still in use. */
 export class Stays extends Error {}
 
+/** Finds one sort of unit, starting from an event that may end it. */
 interface Finder {
-  /** It is used if one of these is wanted. */
+  /** The finder runs if any of these kinds is being compacted. */
   readonly kinds: readonly UnitKind[];
-  /** A unit is looked for at each of these events. */
+  /** The event types for which `find` is called. */
   readonly at: readonly EventDefinition[];
-  /** The types that it may remove, in which `*` stands for anything. */
+  /** The event types that the finder may remove. `*` is a wildcard. */
   readonly removes: readonly string[];
   find(event: StoredEvent, search: Search): Promise<CompactionUnit | undefined>;
 }
 
-/** The fields of built-in events by which compaction finds its way. */
+/** The fields of built-in events that compaction reads to find related events and rows. */
 interface Pointers {
   readonly id?: string;
   readonly key?: string;
@@ -118,7 +129,10 @@ const bindingTypes = [
   "attention.stopped",
 ];
 
-/** Items that were ever joined by an edge, or by a step that made one, go together. */
+/**
+ * Finds a closed item's unit. Items that were ever linked, by an edge or as a job and its step's
+ * child, are removed together.
+ */
 async function findItems(closed: StoredEvent, search: Search): Promise<CompactionUnit | undefined> {
   const { rows, references, stuckItems } = search;
   const members = new Set<string>([dataOf(closed).id ?? ""]);
@@ -152,7 +166,8 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Compactio
       const children = own
         .filter(({ type }) => type === events.JobStepRecorded.type)
         .map((event) => dataOf(event).step?.child);
-      // Once its step has left its caller's journal, as at the end of a round, a child can go alone.
+      // A child can be removed alone once its step has left its caller's journal, as at the end of
+      // a round.
       const { caller } = item;
       const isAwaited =
         caller && (await rows.get(tables.jobSteps, [caller.id, caller.step]))?.step.child === id;
@@ -173,7 +188,10 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Compactio
   return { events: found, counts, owns: itemTables, subjects: [...members] };
 }
 
-/** It has added one to its item's count of bindings and taken one away, so that row stays as it is. */
+/**
+ * Finds an ended binding's unit. Its events added one to its item's count of bindings and then
+ * subtracted one, so removing them leaves the item's row unchanged.
+ */
 async function findBinding(id: string, search: Search): Promise<CompactionUnit | undefined> {
   const status = (await search.rows.get(tables.bindings, id))?.status;
   if (status === "active" || status === "paused") throw new Stays();
@@ -184,7 +202,7 @@ async function findBinding(id: string, search: Search): Promise<CompactionUnit |
   };
 }
 
-/** A mailbox's events up to this one, but for the signals that were not yet handled. */
+/** Finds a mailbox's events up to `ended`, except for the signals that were not yet handled. */
 async function findSignals(
   ended: StoredEvent,
   search: Search,
@@ -195,7 +213,8 @@ async function findSignals(
     search.eventsOf(ended.stream, cursors.get(key), ended.seq);
   const isSignal = ({ type }: StoredEvent): boolean => type === events.MailboxSignalled.type;
   if (ended.type === events.MailboxRemoved.type) {
-    // A mailbox that was made again numbers its signals from 1, so the rows that are there are not these.
+    // A recreated mailbox numbers its signals from 1 again, so any existing rows belong to the new
+    // mailbox and must stay.
     const whole = await past();
     return {
       events: whole,
@@ -235,7 +254,7 @@ async function findOccurrence(
   search: Search,
 ): Promise<CompactionUnit | undefined> {
   const { scheduleId = "", ordinal = 0 } = dataOf(closed);
-  // One that fired while the clock was ahead is what keeps its time from firing again.
+  // Keep an occurrence that fired while the clock was ahead: it stops that time from firing again.
   const row = await search.rows.get(tables.occurrences, [scheduleId, ordinal]);
   if (row?.startedAt && row.dueAt > search.rows.now) return undefined;
   const isOwn = (event: StoredEvent): boolean =>
@@ -254,7 +273,9 @@ async function findOccurrence(
   };
 }
 
-/** An event that prunes stays while any event that it cancels does. */
+/**
+ * Returns a finder for prune events. A prune event is kept while any event that it pruned remains.
+ */
 function pruning(field: "ids" | "keys", streamOf: (key: string) => string): Finder["find"] {
   return async (pruned, { log, isTaken }) => {
     const { realm, namespace, seq } = pruned;
@@ -304,7 +325,8 @@ export const finders: readonly Finder[] = [
     find: findRounds,
   },
   {
-    // These go strictly in order, so what is left of a lane that has emptied still folds to nothing.
+    // Lane events are removed strictly in order, so the remaining events of an emptied lane still
+    // fold to no row.
     kinds: ["items", "jobs"],
     at: [events.LaneMoved, events.LanesRestated],
     removes: [events.LaneMoved.type],
@@ -347,7 +369,7 @@ export const finders: readonly Finder[] = [
     at: [events.OutboxCompleted, events.OutboxDiscarded],
     removes: ["outbox.*", "foldwork.task_*"],
     async find(event, search) {
-      // Its key may have been used again since a prune.
+      // The task's key may have been reused since a prune.
       if ((await search.rows.get(tables.tasks, dataOf(event).key ?? ""))?.settledAt === null)
         return undefined;
       return {

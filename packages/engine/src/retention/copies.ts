@@ -1,5 +1,6 @@
-// Finds the copies that the engine itself has made of what is redacted: in a job's children and its
-// caller, in what a schedule has made, and of a command's `meta`.
+// Finds the copies that the engine itself has made of redacted data: in a job's children and its
+// caller, in the items and signals that a schedule created, and in the events that share a
+// command's `meta`.
 
 import type { Awaitable, Event, Scope } from "@foldwork/events";
 import {
@@ -25,32 +26,38 @@ import type { StoredEvent } from "../store/port.ts";
 import { replacementOf, requireFoldable } from "./replacement.ts";
 import { Secrets } from "./secrets.ts";
 
-/** Some events of one stream, by default all. */
+/** The events of one stream: those in `seqs`, or by default all. */
 export interface EventSelection extends Scope {
   readonly stream: string;
   readonly seqs?: ReadonlySet<number>;
-  /** Those events keep their data, and lose only their `meta`. */
+  /** If set, the selected events keep their data, and lose only their `meta`. */
   readonly onlyMeta?: boolean;
 }
 
-/** What a redaction of some selections takes away. */
+/** The result of `survey`: everything that redacting some selections would remove. */
 export interface Findings {
-  /** The selections that were given, and then those that hold their copies. */
+  /** The requested selections, followed by the selections that hold copies of their data. */
   readonly selections: EventSelection[];
-  /** Those of them that a job, a run, a task or a schedule cannot go on without. */
+  /** The selections whose data a job, a run, a task or a schedule needs in order to continue. */
   readonly essential: EventSelection[];
   readonly secrets: Secrets;
   readonly seqs: Set<number>;
-  /** How many events have something to lose in each selection. */
+  /** The number of events that would change in each selection. */
   readonly changing: Map<EventSelection, number>;
-  /** The transactions whose events lose a `meta`, by their last `seq`. */
+  /** The `meta` texts to remove, keyed by the last `seq` of their transaction. */
   readonly metas: Map<number, Set<string | null>>;
 }
 
-/** A built-in stream is redacted in one transaction, with its rows. */
+/**
+ * The maximum number of built-in events in a stream to redact. Such a stream is redacted in one
+ * transaction, together with its rows.
+ */
 const longestStream = 100_000;
 
-/** Compaction may have restated what a chosen event said. */
+/**
+ * Whether a selection includes an event. It also includes a later restatement, into which
+ * compaction may have copied a selected event's data.
+ */
 export function isChosen({ seq, type }: StoredEvent, { seqs, onlyMeta }: EventSelection): boolean {
   if (!seqs || seqs.has(seq)) return true;
   return (
@@ -60,7 +67,10 @@ export function isChosen({ seq, type }: StoredEvent, { seqs, onlyMeta }: EventSe
   );
 }
 
-/** Tries each event of the selections and of the work that copied from them, so that one which cannot be redacted is refused before anything changes. */
+/**
+ * Computes the redaction of each selected event and of its copies, without writing. An event that
+ * cannot be redacted therefore throws before anything has changed.
+ */
 export async function survey(
   runtime: Runtime,
   given: readonly EventSelection[],
@@ -89,7 +99,7 @@ export async function survey(
   return found;
 }
 
-/** Gives the chosen events that say where their data went. */
+/** Adds one selection's events to `found`, and returns the events that can lead to copies. */
 async function surveyOne(
   runtime: Runtime,
   selection: EventSelection,
@@ -132,7 +142,7 @@ async function surveyOne(
 
 const leadTypes = new Set<string>([ItemClosed.type, ScheduleCreated.type, ScheduleUpdated.type]);
 
-/** The selections of other work into which the engine copied from this one. */
+/** Returns the selections of other streams into which the engine copied this selection's data. */
 async function copiesIn(
   runtime: Runtime,
   selection: EventSelection,
@@ -163,7 +173,8 @@ async function copiesIn(
     }
     return { ...scope, stream: other, seqs: copies };
   };
-  // All of what a thing made derives from the whole of it. Of a part, only what holds that part does.
+  // If a whole stream is redacted, so is every item that it created. If only some events are, so
+  // are only the created item's events that contain their data.
   const made = (other: string): Awaitable<EventSelection> =>
     seqs ? holding(itemStream(other)) : { ...scope, stream: itemStream(other) };
   const copies: EventSelection[] = [];
@@ -219,7 +230,10 @@ async function relativesOf(
   return { caller: item?.caller?.id, children };
 }
 
-/** A command stamps its `meta` on each of its events, in whichever streams. */
+/**
+ * Returns the other events that share a redacted `meta`. A command puts its `meta` on all of its
+ * events, whatever their streams.
+ */
 export async function sharingMeta(
   { connection }: Runtime,
   { metas, seqs: found }: Findings,

@@ -1,5 +1,5 @@
-// Removes a realm. Its writes are refused first. Its events then go from the newest back, so that
-// what is left of it at any point is a history that every projection can fold.
+// Erases a realm. First the realm's writes are blocked. Its events are then removed from newest to
+// oldest, so that what remains is always a history that every projection can fold.
 
 import { defaultScope, TokenRevoked, tokenScope, validateNow } from "@foldwork/events";
 import { reports, tokens } from "@foldwork/projections";
@@ -36,7 +36,7 @@ import { redactAll } from "./replace.ts";
 import { planRemoval } from "./rewrite.ts";
 import { findTraces } from "./traces.ts";
 
-/** What `eraseRealm` takes. */
+/** The options of `eraseRealm`. */
 export interface EraseOptions extends ForgetOptions {
   /** With `false`, the old bytes stay in a SQLite file until you call `scrub`. */
   readonly scrub?: boolean;
@@ -131,7 +131,10 @@ async function revokeTokens(writeScope: WriteScope, realm: string): Promise<void
     if (row.token.realm === realm) await ctx.emit([TokenRevoked.of({ name: row.token.name })]);
 }
 
-/** Gives the head, beyond which the realm has no event. */
+/**
+ * Marks the realm as being erased, which blocks its writes, and drops its consumers. Returns the
+ * head, after which the realm has no events.
+ */
 async function begin(
   forgetting: Forgetting,
   writeScope: WriteScope,
@@ -192,7 +195,7 @@ async function remove(
   await forgetting.seal(writeScope, { rewrite: await planRemoval(transaction, events), stale });
 }
 
-/** Takes a slice's worth off the list, and gives the events that are still there. */
+/** Pops one slice's worth of `seq`s off the list, and returns their events that still exist. */
 async function takeSome(log: Log, seqs: number[]): Promise<StoredEvent[]> {
   const events: StoredEvent[] = [];
   for (let bytes = 0; bytes < sliceBounds.bytes && events.length < sliceBounds.events / 2; ) {
@@ -210,7 +213,10 @@ async function takeSome(log: Log, seqs: number[]): Promise<StoredEvent[]> {
   return events;
 }
 
-/** A consumer of all realms is the store's, though its checkpoint is kept in a realm. */
+/**
+ * Returns the realm's own consumers. A consumer of all realms belongs to the store, although its
+ * checkpoint is kept in a realm.
+ */
 async function consumersOf(snapshot: StoreSnapshot, realm: string): Promise<StoredConsumer[]> {
   const own: StoredConsumer[] = [];
   for (const row of await snapshot.consumers())

@@ -1,4 +1,5 @@
-// Unfinished work would go on with `null` for its data, so it ends before that is redacted.
+// Finds and cancels unfinished ("live") work. Such work must end before its data is redacted, or it
+// would continue with `null` for that data.
 
 import { FoldworkError, quote } from "@foldwork/events";
 import type { CommandContext } from "@foldwork/machines";
@@ -13,7 +14,7 @@ interface Kind {
 
 const reason = "its data is being redacted";
 
-/** By the first part of their streams' names. */
+/** The kinds of work, keyed by the first segment of their streams' names. */
 const kinds: Readonly<Record<string, Kind>> = {
   item: {
     async isLive(rows, id) {
@@ -45,7 +46,9 @@ function partsOf(stream: string): [Kind | undefined, string] {
   return [kinds[kind], id];
 }
 
-/** Those of the streams that are an unfinished job's, run's or task's, or a schedule's that has not been deleted. */
+/**
+ * Returns the streams that belong to an unfinished job, run or task, or to an undeleted schedule.
+ */
 export async function liveAmong(rows: Rows, streams: readonly string[]): Promise<string[]> {
   const live: string[] = [];
   for (const stream of new Set(streams)) {
@@ -55,11 +58,14 @@ export async function liveAmong(rows: Rows, streams: readonly string[]): Promise
   return live;
 }
 
-/** A job that has steps to undo, or a run that has attempts under way, stays live for a while. */
+/**
+ * Cancels the streams' work. A job with steps to undo, or a run with attempts in progress, stays
+ * live for a while afterwards.
+ */
 export async function cancelAll(ctx: CommandContext, streams: readonly string[]): Promise<void> {
   for (const stream of streams) {
     const [kind, id] = partsOf(stream);
-    // Cancelling one may have ended another.
+    // An earlier cancellation may have ended this work too.
     if (await kind?.isLive(ctx.rows, id)) await kind?.cancel(ctx, id);
   }
 }

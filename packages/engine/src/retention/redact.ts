@@ -14,13 +14,16 @@ import {
 } from "./redaction.ts";
 import { cancelAndWait } from "./waiting.ts";
 
-/** What `redact` takes. */
+/** The options of `redact`. */
 export interface RedactOptions extends ForgetOptions {
-  /** Every event of these streams, in this namespace. */
+  /** Redact every event of these streams, in this namespace. */
   readonly streams?: readonly string[];
-  /** These events of this namespace. */
+  /** Redact the events with these `seq`s, which must be in this namespace. */
   readonly seqs?: readonly number[];
-  /** Cancel the unfinished work that would lose its data, rather than refuse. That is redacted once its undos have run. */
+  /**
+   * Cancel the unfinished work that would lose its data, instead of refusing. That work is redacted
+   * once it has undone its steps.
+   */
   readonly cancelLive?: boolean;
   /** With `false`, the old bytes stay in a SQLite file until you call `scrub`. */
   readonly scrub?: boolean;

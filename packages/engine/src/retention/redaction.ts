@@ -1,5 +1,5 @@
-// Plans a redaction and carries it out. The copies go first, since a repeat after a crash could not
-// recognise them once the data that they were made of is gone.
+// Plans and runs a redaction. Copies are redacted before the originals, since a retry after a crash
+// could not recognise the copies once the original data was gone.
 
 import { FoldworkError, quote, type Scope, type waitingRedaction } from "@foldwork/events";
 import { Rows } from "@foldwork/projections";
@@ -21,13 +21,16 @@ import { tasksAndRequests } from "./results.ts";
 
 /** What a redaction did, or would do. */
 export interface RedactReport extends Leftovers {
-  /** How many of the events that were named had something to lose. */
+  /** How many of the requested events had data or `meta` to remove. */
   readonly events: number;
-  /** How many other events lost the engine's copies of that. */
+  /** How many other events were redacted because the engine had copied that data into them. */
   readonly copies: number;
   /** The streams of the unfinished work that was cancelled, or in a dry run would have to be. */
   readonly live: readonly string[];
-  /** Those of `live` that are still undoing their steps. An engine redacts them when they have ended. Absent if none is. */
+  /**
+   * The streams of `live` that are still undoing their steps. An engine redacts them once they have
+   * ended. Absent if there are none.
+   */
   readonly waiting?: readonly string[];
 
   /** The projections whose tables were dropped, since this engine lacks their code. */
@@ -55,7 +58,7 @@ interface Plan {
   readonly named: readonly EventSelection[];
   readonly found: Findings;
   readonly tasksAndRequests: readonly EventSelection[];
-  /** The streams of the work that is unfinished, and would lose its data. */
+  /** The streams of the unfinished work that would lose its data. */
   readonly live: readonly string[];
 }
 
@@ -116,7 +119,8 @@ export async function carryOut(
   copies += await redactAll(forgetting, await sharingMeta(runtime, found));
   const events = await redactAll(forgetting, named, requireEnded);
   progress(1);
-  // Until the user's projections have followed, a sink or a request could still copy from them.
+  // Until the user's projections are rebuilt, a sink or a request can still copy old data from
+  // them. So rebuild them, and then search for copies again.
   const dropped = await forgetting.refold("drop");
   progress(2);
   const late = await tasksAndRequests(runtime, request, found);
@@ -136,7 +140,10 @@ export async function carryOut(
   return { events, copies, dropped: [...new Set(dropped)], ...scrubbed };
 }
 
-/** What a resumed redaction named may have been compacted since, which is as good. */
+/**
+ * Resolves a request's streams and `seq`s to selections. Throws if one is missing, unless the
+ * redaction is being resumed: compaction may have removed it since, which serves as well.
+ */
 async function selectionsOf(
   { connection }: Runtime,
   { realm, namespace, streams, seqs }: Request,
@@ -167,7 +174,7 @@ async function selectionsOf(
         { stream },
       );
   }
-  // What a file said of an item is kept in a stream beside the item's own.
+  // An imported item's source data is kept in a separate `imports/` stream, so redact that too.
   const whole = new Set(
     streams.flatMap((stream) => [stream, stream.replace(/^item\//, "imports/")]),
   );

@@ -1,5 +1,5 @@
-// What binds an item that no built-in row shows: edges that were unlinked, bindings that were
-// pruned, records, whose families this engine may not know, and the schedules that name it.
+// Tracks the references to an item that no built-in row shows: unlinked edges, pruned bindings,
+// records (whose families this engine may not know), and schedules that name the item.
 
 import type { Event, Frozen, ScheduleFields } from "@foldwork/events";
 import {
@@ -62,7 +62,10 @@ export class References {
     return this.#unlinked.get(rowId(scope, id)) ?? [];
   }
 
-  /** Whether a record belongs to the item, or a schedule gives it to its items as a blocker or a parent. */
+  /**
+   * Whether a record belongs to the item, or a schedule names it as the blocker or parent of the
+   * items that the schedule creates.
+   */
   isNamed(scope: Scope, id: string): boolean {
     return (this.#namings.get(rowId(scope, id)) ?? 0) > 0;
   }

@@ -1,4 +1,4 @@
-// Brings the built-in rows to what the log gives once some units are gone from it.
+// Updates the built-in rows to match the log once compaction has removed some units from it.
 
 import {
   type Event,
@@ -37,11 +37,16 @@ import type { WriteScope } from "../write/write-scope.ts";
 import type { CompactionUnit } from "./compaction-units.ts";
 import { setRows } from "./forgetting.ts";
 
-/** The event's schema checks the row, so its type need not. */
+/**
+ * Builds an event from an untyped row. The cast is safe because the event's schema validates it.
+ */
 const asEvent = <Data>(type: { of(data: Data): NewEvent }, row: object): NewEvent =>
   type.of(row as Data);
 
-/** The projections whose rows outlive their events, and the event that restates each. Its schema drops the rest of the row. */
+/**
+ * For each projection whose rows outlive their events, builds the event that restates a row. The
+ * event's schema drops the row's other fields.
+ */
 const restaters = new Map<
   AnyProjection,
   (row: object, key: Key, gone: readonly Event[]) => NewEvent
@@ -57,7 +62,10 @@ const restaters = new Map<
 
 const mostFiredOnce = 100;
 
-/** A schedule that is given one of these times again must not fire it. A trigger's last time leaves nothing unplanned. */
+/**
+ * Returns the final times of triggers that have fired, so that a schedule that is given one of them
+ * again does not fire twice. A trigger's final time is planned with `unplanned: null`.
+ */
 function firedOnce(
   { firedOnce: before = [] }: Partial<Agenda>,
   gone: readonly Event[],
@@ -112,7 +120,10 @@ export async function removeRows(
   await noteBlindRows(writeScope.batch.transaction, blind, until);
 }
 
-/** The points of the past at which a row cannot be folded without these events. From `until` on it has been restated. */
+/**
+ * Returns the spans in which a row's past state cannot be computed without the removed events. From
+ * `until` on, the row has been restated.
+ */
 function blindRows(
   { name }: AnyProjection,
   { id, event }: RowStep,
@@ -122,7 +133,7 @@ function blindRows(
   const from = gone.reduce((least, { seq }) => Math.min(least, seq), until);
   const row = { projection: name, realm: event.realm, namespace: event.namespace, id, from, until };
   if (name !== lanes.name) return name === itemNumbers.name ? [] : [row];
-  // A lane that its last removed move left empty is known from then on.
+  // If a lane's last removed move left it empty, its state is known from that move on.
   const lanesOf = (one: Event): BlindRow[] =>
     LaneMoved.is(one)
       ? [{ ...row, id: id + one.data.job, until: one.data.head ? until : one.seq, isRevised: true }]
@@ -130,7 +141,7 @@ function blindRows(
   return gone.flatMap(lanesOf);
 }
 
-/** The rows that some events reach, each with one of its steps and all of its events. */
+/** Collects the rows that events touch, each with its first step and all of its events. */
 class Reached {
   readonly rows = new Map<Definition, Map<string, { step: RowStep; events: Event[] }>>();
 

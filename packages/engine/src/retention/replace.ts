@@ -1,4 +1,4 @@
-// Replaces events' data and `meta` in the log, a slice at a time, and carries that to the rows.
+// Replaces events' data and `meta` in the log, one slice at a time, and updates the built-in rows.
 
 import type { Scope } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
@@ -19,7 +19,7 @@ import { RowPatch } from "./row-patch.ts";
 /** Runs under the lock before a selection is changed, and may throw to stop. */
 type Precondition = (writeScope: WriteScope, selection: EventSelection) => Promise<void>;
 
-/** Gives how many events it changed. */
+/** Redacts the selected events, and returns how many changed. */
 export async function redactAll(
   forgetting: Forgetting,
   selections: readonly EventSelection[],
@@ -38,7 +38,8 @@ export async function redactAll(
       bytes >= sliceBounds.bytes ||
       performance.now() > deadline;
     const subjects: (Scope & { subject: string })[] = [];
-    // The log changes only at the end of the slice, so a second selection of one stream waits for the next.
+    // The log is rewritten only at the end of the slice, so a second selection of the same stream
+    // must wait for the next slice.
     const visited = new Set<string>();
     for (
       let selection = selections[cursor.index];

@@ -1,4 +1,4 @@
-// What redaction leaves of one event.
+// Computes the redacted form of one event.
 
 import type { Json } from "@foldwork/events";
 import {
@@ -18,7 +18,10 @@ import type { Runtime } from "../runtime.ts";
 import type { StoredEvent } from "../store/port.ts";
 import type { Replacement } from "./rewrite.ts";
 
-/** A reducer that takes the event on a new row must take its replacement too. The old data would be gone before that showed. */
+/**
+ * Throws if a reducer accepts the original event on an empty row but fails on its replacement.
+ * Without this check, the failure would show only after the old data was gone.
+ */
 export function requireFoldable({ known }: Runtime, { event, ...next }: Replacement): void {
   const failureOn = (definition: Definition, stored: StoredEvent): unknown => {
     try {
@@ -42,7 +45,7 @@ export function requireFoldable({ known }: Runtime, { event, ...next }: Replacem
   }
 }
 
-/** Gives nothing for an event that has nothing to lose. */
+/** Returns the event's redacted form, or `undefined` if redaction would not change it. */
 export function replacementOf(
   { eventRegistry }: Runtime,
   stored: StoredEvent,
@@ -79,7 +82,7 @@ export function replacementOf(
     : { event: stored, version, data: text, meta: metaLeftOf(stored) };
 }
 
-/** Gives nothing for an event that has no `meta` to lose. */
+/** Returns a replacement that removes only `meta`, or `undefined` if there is none to remove. */
 export function withoutMeta(event: StoredEvent): Replacement | undefined {
   const meta = metaLeftOf(event);
   return meta === event.meta
@@ -87,7 +90,10 @@ export function withoutMeta(event: StoredEvent): Replacement | undefined {
     : { event, version: event.version, data: event.data, meta };
 }
 
-/** A trace's context alone is the engine's own, and holds no data. */
+/**
+ * Returns the `meta` that survives redaction. Only a bare trace context does, since the engine
+ * wrote it and it holds no user data.
+ */
 function metaLeftOf({ meta }: StoredEvent): string | null {
   const value: Json = JSON.parse(meta ?? "null");
   const isTrace =

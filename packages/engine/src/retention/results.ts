@@ -1,4 +1,4 @@
-// Finds the sinks' tasks and the requests' results that hold what is redacted.
+// Finds the sink tasks and the recorded request results that hold copies of redacted data.
 
 import type { Json, Scope } from "@foldwork/events";
 import { isJsonObject, OutboxEnqueued, RequestRecorded, storeScope } from "@foldwork/events";
@@ -11,7 +11,10 @@ import type { Secrets } from "./secrets.ts";
 
 const sinksKey = /^task\/[\w.-]+\/(\d+)\/\d+(?:\/[0-9a-f]{16})?(?:\/again-\d+)?$/;
 
-/** The tasks that sinks made of the found events, and the requests whose results hold any of their data. */
+/**
+ * Returns the tasks that sinks created from the found events, and the requests whose results
+ * contain any of those events' data.
+ */
 export async function tasksAndRequests(
   { connection }: Runtime,
   scope: Scope,
@@ -24,7 +27,7 @@ export async function tasksAndRequests(
   );
   const isOwn = (event: Scope): boolean =>
     event.realm === scope.realm && event.namespace === scope.namespace;
-  // A row holds only what its own stream does, whatever equal text it may have.
+  // A built-in row is a copy only if its own stream is redacted, whatever matching text it has.
   const judge = (part: Json): boolean | undefined => {
     if (!isJsonObject(part) || typeof part.realm !== "string" || typeof part.namespace !== "string")
       return undefined;
@@ -39,7 +42,8 @@ export async function tasksAndRequests(
     found.selections.map((selection) => sourceOfStream(selection, selection.stream)),
   );
   const distinctive = found.secrets.distinctive();
-  // Code that read none of these streams can have their data only from its caller.
+  // A request that read none of these streams can have their data only from its caller, so only
+  // distinctive values count as copies.
   const secretsFor = ({ data }: StoredEvent): Secrets => {
     const { sources }: { sources?: string[] } = JSON.parse(data);
     return (sources?.some((source) => affected.has(source)) ?? true) ? found.secrets : distinctive;
@@ -52,7 +56,7 @@ export async function tasksAndRequests(
     through: await connection.head(),
   })) {
     const { realm, namespace, stream } = event;
-    // Formats 1 and 2 recorded a request in its caller's scope, whichever scopes it went to.
+    // Formats 1 and 2 recorded a request in its caller's scope, whichever scopes it touched.
     const mayHold = isOwn(event) || realm === storeScope.realm || event.version === 1;
     const isCopy =
       event.type === OutboxEnqueued.type
@@ -65,7 +69,10 @@ export async function tasksAndRequests(
   return selections;
 }
 
-/** `append` and a few others give only where the log ends, which is no copy of an equal number. */
+/**
+ * Whether a result contains any secret. A lone `seq` or `count`, as `append` and a few other
+ * commands return, is not a copy even if it equals a secret number.
+ */
 function holds(
   result: Json | undefined,
   secrets: Secrets,
@@ -76,7 +83,10 @@ function holds(
   return secrets.isIn(result, (part) => (isBookkeeping(part) ? false : judge(part)));
 }
 
-/** The streams that a built-in row in a result may be folded from. It gives none for a value of the user's. */
+/**
+ * Returns the streams that a built-in row in a result may be folded from, or none for a user's
+ * value.
+ */
 function streamsOfRow(row: { readonly [key: string]: Json | undefined }): string[] {
   const { id, key, target, scheduleId } = row;
   if ("priority" in row && "revision" in row) return [`item/${id}`];
@@ -87,7 +97,7 @@ function streamsOfRow(row: { readonly [key: string]: Json | undefined }): string
   return "ordinal" in row && "phase" in row ? [`schedule/${scheduleId}`] : [];
 }
 
-/** The result that a `request.recorded` event stands for, put together from its parts if it has any. */
+/** Returns the result of a `request.recorded` event, reassembled from its parts if it was split. */
 export async function resultOf(log: Log, stored: StoredEvent): Promise<Json | undefined> {
   const { result, parts }: { result?: Json; parts?: number } = JSON.parse(stored.data);
   if (!parts) return result;

@@ -1,4 +1,4 @@
-// Works out the stubs that keep the hash chain whole when events are removed or redacted.
+// Computes the stubs that keep the hash chain verifiable when events are removed or redacted.
 
 import { FoldworkError } from "@foldwork/events";
 import { checkEvent, hashBefore, hashOf, isVouch, sha256, vouchFor } from "../log/chain.ts";
@@ -30,7 +30,7 @@ export async function planRemoval(
   for (const { first, last, members } of runsOf(events)) {
     const near = new Map<number, Stub>();
     for await (const stub of stubsIn(log, first - 2, last)) near.set(stub.last, stub);
-    // The run before may have grown up to this one, over a gap that lay between them.
+    // The previous run's new gap may reach this run, if it absorbed an old gap between them.
     const joined = putStubs.at(-1)?.last === first - 1 ? putStubs.pop() : undefined;
     const left = joined ?? [near.get(first - 1)].find((stub) => stub?.kind === "gap");
     if (left && !joined) dropStubs.push(left);
@@ -42,7 +42,8 @@ export async function planRemoval(
       const redaction = near.get(event.seq);
       requireSound(checkEvent(previous, event, redaction), event);
       if (redaction) dropStubs.push(redaction);
-      // An archive can prove such an event only by its vouch, so that is kept at the start of a gap.
+      // An archive can prove this event only by its vouch (see `vouchFor`), so start a new gap
+      // here, whose `before` keeps the vouch.
       if (redaction && isVouch(redaction.before)) {
         if (gap.first < event.seq)
           putStubs.push({ kind: "gap", ...gap, last: event.seq - 1, after: previous });
@@ -97,7 +98,7 @@ export async function planRedaction(
   return { dropStubs, putStubs, remove: [], replace };
 }
 
-/** The stretches of events that follow one another. */
+/** Groups events into runs of consecutive `seq`s. */
 function runsOf(
   events: readonly StoredEvent[],
 ): { first: number; last: number; members: StoredEvent[] }[] {
@@ -110,7 +111,10 @@ function runsOf(
   return runs;
 }
 
-/** Forgetting over damage would make it look intended. */
+/**
+ * Throws if an event is damaged. Removing or redacting it would hide the damage behind a valid
+ * stub.
+ */
 function requireSound(problem: string | undefined, { seq }: StoredEvent): void {
   if (problem)
     throw new FoldworkError("corrupt", `the log is damaged: ${problem}; run verify`, { seq });

@@ -1,5 +1,5 @@
-// The past rounds of a workflow that continues as new. Each round ends by emptying the journal, so
-// nothing that its claims and steps recorded is read again.
+// Compacts the past rounds of a workflow that continues as new. Each round ends by emptying the
+// journal, so nothing that its claims and steps recorded is read again.
 import type { Event } from "@foldwork/events";
 import {
   ItemAttemptFailed,
@@ -26,7 +26,10 @@ import { readEach } from "../log/read.ts";
 import type { StoredEvent } from "../store/port.ts";
 import type { CompactionUnit, Search } from "./compaction-units.ts";
 
-/** All that these events give to a job's row is in `JobRestated`. */
+/**
+ * The event types that are removed with a round. `JobRestated` preserves their whole effect on the
+ * job's row.
+ */
 const ofRounds = new Set<string>(
   [
     ItemReady,
@@ -46,7 +49,10 @@ const ofRounds = new Set<string>(
   ].map(({ type }) => type),
 );
 
-/** A live job's events before the one that emptied its journal. That one stays until the next round goes. */
+/**
+ * Finds a live job's events before `stored`, the event that emptied its journal. `stored` itself
+ * stays until the next round is removed.
+ */
 export async function findRounds(
   stored: StoredEvent,
   search: Search,
@@ -55,7 +61,7 @@ export async function findRounds(
   const end = decodeForFold(stored);
   if (!JobStepsDropped.is(end) || end.data.journal.steps > 0) return undefined;
   const job = await rows.get(items, end.data.id);
-  // Which confirmations count is read from a job's claims.
+  // A job's claims decide which confirmations count, so only self-completing jobs can lose them.
   if (!job || !isLive(job) || job.completion.kind !== "self") return undefined;
   const { realm, namespace, stream } = stored;
   const later = (after: number, type: string): AsyncIterable<StoredEvent> =>
@@ -82,7 +88,7 @@ export async function findRounds(
     const event = decodeForFold(one);
     if (ofRounds.has(one.type) || (setsOnlyInput(event) && (await isReplaced(event))))
       found.push(one);
-    // A signal goes with the step that took it, or it would be waiting again.
+    // Remove a signal with the step that consumed it, or the signal would be pending again.
     const took = JobStepRecorded.is(event) ? event.data.took : undefined;
     const signal = took === undefined ? undefined : await first(later(took - 1, JobSignalled.type));
     if (signal && signal.seq === took) found.push(signal);

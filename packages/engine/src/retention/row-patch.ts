@@ -7,9 +7,10 @@ import { setRows } from "./forgetting.ts";
 import type { Replacement } from "./rewrite.ts";
 
 /**
- * Carries the redaction of a stream to the built-in rows. It folds the stream alone, as it was and
- * as it will be. Other streams give those rows nothing that redaction changes, so a stored field
- * that came from this one is set to what the second fold gives.
+ * Applies a stream's redaction to the built-in rows. It folds that stream alone twice, before and
+ * after redaction. A stored field that equals the first result came from this stream, and is set to
+ * the second. This is enough because other streams add nothing to these rows that redaction
+ * changes.
  */
 export class RowPatch {
   readonly #definitions: readonly Definition[];

@@ -1,11 +1,15 @@
-// Overwrites what forgetting has left in a SQLite file. The last step needs a moment without readers,
-// which a replicator may not give for long. A fact says which steps are owed, so none is forgotten.
+// Overwrites the removed or redacted data that remains in a SQLite file. The last step needs a
+// moment without readers, which a replication tool can delay for a long time. A fact records the
+// pending step, so that the scrub can be resumed.
 
 import { FoldworkError, hasCode } from "@foldwork/events";
 import { scrubFact } from "../log/forgotten.ts";
 import type { Runtime } from "../runtime.ts";
 
-/** Scrubs from the start, or with `owed` from that step. Says whether it got to the end. */
+/**
+ * Scrubs from the start, or from the step `owed`. Returns false if the store was too busy to
+ * finish.
+ */
 export async function tryScrub(runtime: Runtime, owed = "file"): Promise<boolean> {
   const { connection } = runtime;
   if (!connection.emptyJournal) return connection.scrub().then(() => true);
@@ -31,7 +35,7 @@ export async function tryScrub(runtime: Runtime, owed = "file"): Promise<boolean
   }
 }
 
-/** For `engine.scrub`, whose caller wants it done now. */
+/** Implements `engine.scrub`. Throws `busy` if the scrub cannot finish immediately. */
 export async function scrub(runtime: Runtime): Promise<void> {
   if (await tryScrub(runtime)) return;
   throw new FoldworkError(

@@ -3,22 +3,28 @@ import { canonicalJson, ItemCreated, propertyOf, redactedText, sameJson } from "
 import { decodeForFold } from "../log/codec.ts";
 import type { Replacement } from "./rewrite.ts";
 
-/** A shorter text is found only where it is a whole value, since it may be part of any other. */
+/**
+ * The minimum length of a secret that is matched as a substring. A shorter one could occur in any
+ * text, so it must match a whole value.
+ */
 const shortestPart = 4;
 
-/** A short word or number, such as a currency, a status or a price, is often equal by chance. */
+/**
+ * Matches short words and numbers, such as a currency, a status or a price, which are often equal
+ * by chance.
+ */
 const common = /^(?:[a-z]{1,7}|.{1,3}|-?\d{1,5}(?:\.\d\d?)?)$/i;
 
-/** The values that a redaction takes away, by which their copies are recognised. */
+/** The values that a redaction removes, which are used to recognise copies of the data. */
 export class Secrets {
   readonly #texts = new Set<string>();
-  /** The canonical JSON of each other value, and of the objects and lists around them. */
+  /** The canonical JSON of each removed number, and of each object or array that lost a value. */
   readonly #values = new Set<string>();
 
-  /** Adds what the event has and its replacement lacks. */
+  /** Adds the values that are in the event but not in its replacement. */
   add({ event, ...next }: Replacement): this {
     const [old, left] = [decodeForFold(event), decodeForFold({ ...event, ...next })];
-    // A job's title is its name unless it was given one, and that is no secret.
+    // A job's default title is its name, which is not a secret.
     const data =
       ItemCreated.is(old) && old.data.title === old.data.job
         ? { ...(old.data as object), title: null }
@@ -28,7 +34,7 @@ export class Secrets {
     return this;
   }
 
-  /** Those that give the data away wherever they stand. */
+  /** Returns the secrets that are unlikely to match by chance: uncommon strings and numbers. */
   distinctive(): Secrets {
     const secrets = new Secrets();
     for (const text of this.#texts) if (!common.test(text)) secrets.#texts.add(text);
@@ -37,7 +43,10 @@ export class Secrets {
     return secrets;
   }
 
-  /** Whether a value that the user's code has returned has any of them. `judge` may decide for a part of it. */
+  /**
+   * Whether a value returned by the user's code contains any secret. `judge` can override the
+   * answer for a part of the value by returning a boolean.
+   */
   isIn(value: Json | undefined, judge: (part: Json) => boolean | undefined): boolean {
     if (value === undefined || value === null) return false;
     if (typeof value === "string") return this.#isInText(value);
@@ -51,7 +60,10 @@ export class Secrets {
     );
   }
 
-  /** Whether the other's texts, objects or lists hold any of these. A lone number is too common to tell by. */
+  /**
+   * Whether the strings, objects or arrays of `other` contain any of these secrets. Numbers alone
+   * are too common to count as a match.
+   */
   areAmong(other: Secrets): boolean {
     return (
       [...other.#texts].some((text) => this.#isInText(text)) ||

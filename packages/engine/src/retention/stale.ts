@@ -1,4 +1,4 @@
-// Folds the tables again that a forgetting has left out of date.
+// Rebuilds the tables that a redaction, a compaction or an erasure has left out of date.
 
 import { hasCode } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
@@ -12,7 +12,10 @@ import type { Runtime } from "../runtime.ts";
 
 const pollMs = 1000;
 
-/** Says whether any of them was stale. Another's rebuild does as well, so it waits for one that moves. */
+/**
+ * Rebuilds the stale tables of these projections, and returns whether there were any. If another
+ * rebuild of them is making progress, it waits for that rebuild instead.
+ */
 export async function refoldStale(
   runtime: Runtime,
   definitions: readonly Definition[],
@@ -37,7 +40,10 @@ export async function refoldStale(
   }
 }
 
-/** Another process may compact without the code of a projection that follows. Its timer does not keep the process alive. */
+/**
+ * Polls for compactions, and rebuilds the stale projections that have `followsCompaction`, since
+ * the process that compacted may lack their code. The timer does not keep the process alive.
+ */
 export function followCompactions(runtime: Runtime): void {
   const followers = runtime.known.all.filter(({ options }) => options.followsCompaction);
   if (followers.length === 0) return;
@@ -59,7 +65,8 @@ export function followCompactions(runtime: Runtime): void {
     );
     done = seq;
   };
-  // The store's failure is tried again. After any other, `status` goes on showing the projection as stale.
+  // A store failure is retried at the next poll. After any other error, `status` keeps showing the
+  // projection as stale.
   const next = (): void => {
     if (!runtime.closing.aborted)
       setTimeout(

@@ -1,4 +1,4 @@
-// Finds what the log says of a realm outside that realm, so that an erasure takes it too.
+// Finds the events outside a realm that hold information about it, so that an erasure covers them.
 
 import type { Json } from "@foldwork/events";
 import { Forgot, isJsonObject, LogSealed, RequestRecorded, storeScope } from "@foldwork/events";
@@ -11,11 +11,14 @@ import type { EventSelection } from "./copies.ts";
 import { resultOf } from "./results.ts";
 
 export interface Traces {
-  /** The events that are about nothing else, in order. They are removed. */
+  /** The `seq`s of the events that concern only this realm, in order. They are removed. */
   readonly own: number[];
-  /** The requests that were made for the whole store, or whose results are of other realms too. They are redacted, so that a repeat does not run again. */
+  /**
+   * The requests that were made for the whole store, or whose results include other realms. They
+   * are redacted instead of removed, so that a repeated request does not run again.
+   */
   readonly shared: EventSelection[];
-  /** Whether any of those names the realm. */
+  /** Whether any event in `own` or `shared` names the realm. */
   isNamed: boolean;
 }
 
@@ -36,7 +39,7 @@ export async function findTraces(connection: Connection, realm: string): Promise
       traces.own.push(seq);
     if (LogSealed.is(event) && event.data.waiting?.some((one) => one.realm === realm))
       traces.own.push(seq);
-    // Formats 1 and 2 recorded a request in its caller's scope, whichever realms it went to.
+    // Formats 1 and 2 recorded a request in its caller's scope, whichever realms it touched.
     if (
       stored.type !== RequestRecorded.type ||
       (stored.realm !== storeScope.realm && stored.version > 1)
@@ -58,7 +61,7 @@ export async function findTraces(connection: Connection, realm: string): Promise
   return traces;
 }
 
-/** Adds the realms of the rows in a result. */
+/** Adds the realm of each row in a request's result to `realms`, and returns that set. */
 function realmsIn(value: Json | undefined, realms: Set<string>): Set<string> {
   if (typeof value !== "object" || value === null) return realms;
   if (isJsonObject(value) && typeof value.realm === "string") realms.add(value.realm);

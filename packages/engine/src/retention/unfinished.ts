@@ -1,5 +1,6 @@
-// Ends what a forgetting had to leave for later: a scrub that a reader held up, and a redaction whose
-// cancelled work was still undoing its steps. Any engine that writes to the store takes it up.
+// Finishes the work that a redaction or an erasure had to defer: a scrub that a reader blocked, or
+// a redaction whose cancelled work was still undoing its steps. Any engine that writes to the store
+// picks this work up.
 
 import { AsyncResource } from "node:async_hooks";
 import { hasCode } from "@foldwork/events";
@@ -12,7 +13,10 @@ import { resumeRedaction } from "./waiting.ts";
 
 const pollMs = 500;
 
-/** Its timer runs only while something waits, and does not keep the process alive. */
+/**
+ * Installs `runtime.onUnfinished`, which polls until no deferred work is left. The timer does not
+ * keep the process alive.
+ */
 export function finishInBackground(host: Host): void {
   const { runtime } = host;
   let timer: NodeJS.Timeout | undefined;
@@ -34,7 +38,8 @@ export function finishInBackground(host: Host): void {
     timer = undefined;
     if (isWaiting) runtime.onUnfinished?.();
   };
-  // Whoever finds it may be inside a transaction's callback, which the timer must not inherit.
+  // The caller may be inside a transaction's callback, whose async context the timer must not
+  // inherit.
   const schedule = AsyncResource.bind((): void => {
     timer ??= setTimeout(look, pollMs).unref();
   });

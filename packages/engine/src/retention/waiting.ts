@@ -1,4 +1,4 @@
-// A redaction that cancels unfinished work, and waits for its undos.
+// Handles a redaction that cancels unfinished work, and must wait for that work to undo its steps.
 
 import { sameJson, waitingRedaction } from "@foldwork/events";
 import { sleep } from "../async/time.ts";
@@ -18,7 +18,9 @@ import {
   type Waiting,
 } from "./redaction.ts";
 
-/** A call waits so long for cancelled work to end, and then leaves that to the background. */
+/**
+ * How long a call waits for cancelled work to end, before leaving the redaction to the background.
+ */
 const patienceMs = 5000;
 
 export async function cancelAndWait(
@@ -55,7 +57,7 @@ export async function cancelAndWait(
   }
 }
 
-/** Carries out a redaction that was left waiting, if its work has ended. */
+/** Runs a pending redaction, if its cancelled work has ended. */
 export async function resumeRedaction(
   host: Host,
   waiting: Waiting,
@@ -66,10 +68,13 @@ export async function resumeRedaction(
   await finish(forgettingOf(host, waiting, signal, true), waiting, () => {});
 }
 
-/** How many calls on each engine are still waiting for their own work to end. The background leaves it to them. */
+/**
+ * The number of `redact` calls on each engine that are still waiting for their cancelled work.
+ * While there are any, that engine resumes no redaction in the background.
+ */
 const attending = new WeakMap<Runtime, number>();
 
-/** Cancels the work, and records in the same transaction that its redaction is owed. */
+/** Cancels the work, and records the pending redaction in the same transaction. */
 async function cancel(
   forgetting: Forgetting,
   request: Request,
@@ -92,7 +97,10 @@ function without(all: readonly Waiting[] = [], ...gone: (Waiting | undefined)[])
   return all.filter((one) => !gone.some((other) => other && sameJson(one, other)));
 }
 
-/** Gives nothing if the cancelled work has made more work, which is then waited for in turn. */
+/**
+ * Runs a pending redaction, and clears its record. If the cancelled work has started more work, it
+ * cancels that too and returns `undefined`, and the redaction stays pending.
+ */
 async function finish(
   forgetting: Forgetting,
   waiting: Waiting,
@@ -111,7 +119,7 @@ async function finish(
   return report;
 }
 
-/** Redacts those of the named streams and events that no unfinished work depends on. */
+/** Redacts the requested streams and events that no unfinished work depends on. */
 async function carryOutUnaffected(
   forgetting: Forgetting,
   request: Request,
