@@ -20,7 +20,7 @@ import {
 import { storedFault } from "../async/fault.ts";
 import { isStoreFailure } from "../async/outages.ts";
 import type { Target } from "../projections/target.ts";
-import { mismatches, standingOf } from "../projections/target-upkeep.ts";
+import { mismatches, writerStateOf } from "../projections/target-upkeep.ts";
 import type {
   CatalogEntry,
   Connection,
@@ -106,8 +106,8 @@ export async function* compareTarget(
   replayed: TableReader,
 ): AsyncGenerator<Difference, void> {
   const { name: projection } = entry;
-  const standing = standingOf(target, entry, snapshot.state, false);
-  if (standing === "gave way") return;
+  const writerState = writerStateOf(target, entry, snapshot.state, false);
+  if (writerState === "gave way") return;
   const table = `table ${quote(target.name)} of ${projection}`;
   const fault = storedFault(entry.fault);
   if (fault)
@@ -116,7 +116,7 @@ export async function* compareTarget(
       projection,
       message: `${table} is not kept up: ${fault.message}`,
     };
-  if (standing === "due" && entry.checkpoint < snapshot.state.head) return;
+  if (writerState === "due" && entry.checkpoint < snapshot.state.head) return;
   try {
     for await (const { expected, actual, origin } of mismatches(
       connection,

@@ -85,7 +85,7 @@ export async function* exportLog(
   const chain = new Chain();
   for await (const page of readLinks(connection, 0, head)) {
     throwIfAborted(signal);
-    await requireUnforgotten(connection, sealed);
+    await requireSameSeal(connection, sealed);
     for (const link of page.links) {
       requireSound(chain.add(link), chain.head);
       yield "seq" in link ? eventLine(link) : line({ stub: link });
@@ -144,7 +144,7 @@ export async function* exportRealm(
     hashes: true,
   })) {
     throwIfAborted(signal);
-    await requireUnforgotten(connection, sealed);
+    await requireSameSeal(connection, sealed);
     for (const event of page.events)
       if (!isMisplaced(decode(event), { realm })) yield eventLine(event);
     onProgress?.({ done: page.through, total: head });
@@ -155,7 +155,7 @@ export async function* exportRealm(
  * Throws if events were removed or redacted since the export began. The lines already yielded
  * cannot be retracted, so the caller must start again.
  */
-async function requireUnforgotten(log: StubbedLog, sealed: number): Promise<void> {
+async function requireSameSeal(log: StubbedLog, sealed: number): Promise<void> {
   if ((await readForgotten(log)).seq === sealed) return;
   throw new FoldworkError(
     "conflict",

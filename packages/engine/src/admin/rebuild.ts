@@ -9,7 +9,7 @@ import { readLinks } from "../log/stubs.ts";
 import { isSame, liveEntry, updateView } from "../projections/registry.ts";
 import type { Table } from "../projections/table.ts";
 import { TableSet } from "../projections/table-set.ts";
-import { giveUpTypedTables, takeOver, writerOf } from "../projections/target-upkeep.ts";
+import { releaseTypedTables, takeOver, writerOf } from "../projections/target-upkeep.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
@@ -185,7 +185,7 @@ export async function dropProjection(runtime: Runtime, name: string): Promise<vo
   await writeOutsideLog(runtime, async (transaction) => {
     const dropped = await dropWhere(transaction, (entry) => entry.name === name);
     found(dropped[0], "projection", name);
-    await giveUpTypedTables(transaction, dropped);
+    await releaseTypedTables(transaction, dropped);
     await transaction.setView(name, undefined);
   });
 }
@@ -230,7 +230,7 @@ async function swap(
     whole.some(
       (entry) =>
         isSame(entry, target.definition) &&
-        ["ahead", "gave way"].includes(live.standingOf(target, entry, transaction.state)),
+        ["ahead", "gave way"].includes(live.writerStateOf(target, entry, transaction.state)),
     ),
   );
   const inUse = leftAlone.map(({ name }) => writerOf(name, transaction.state));

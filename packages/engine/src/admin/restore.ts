@@ -36,7 +36,7 @@ export interface RestoreReport {
 }
 
 /** The maximum length of a line. It fits the largest event, even with every character escaped. */
-export const mostLineChars = 8 * limits.dataBytes;
+export const maxLineChars = 8 * limits.dataBytes;
 const chunk = { events: 1000, bytes: 4 * limits.dataBytes };
 
 const text = z.string().refine(isStorableText);
@@ -100,7 +100,7 @@ export async function restore(
     const report = await writeOutsideLog(
       runtime,
       (transaction) =>
-        fill(transaction, untilAborted(linesOf(source, mostLineChars), signal), (done, total) =>
+        fill(transaction, untilAborted(linesOf(source, maxLineChars), signal), (done, total) =>
           onProgress?.({ done, total }),
         ),
       "long",

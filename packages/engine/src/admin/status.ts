@@ -147,7 +147,7 @@ const toleranceMs = 60_000;
  * was taken, and few are this long.
  */
 const longLeaseMs = 3_600_000;
-const mostShown = 100;
+const maxShown = 100;
 
 async function aheadOfClock(
   snapshot: StoreSnapshot,
@@ -175,11 +175,11 @@ async function aheadOfClock(
     gt: timeAfter(now, toleranceMs),
     faults: [],
   });
-  for (const { key: id, realm, namespace, row } of await collect(hits, mostShown)) {
+  for (const { key: id, realm, namespace, row } of await collect(hits, maxShown)) {
     ahead.push({ kind: "schedule", id, realm, namespace, until: reachedAt(row) });
   }
   const held = consumers.filter(({ expiresAt }) => (expiresAt ?? "") > timeAfter(now, longLeaseMs));
-  for (const { name: id, realm, namespace, expiresAt } of held.slice(0, mostShown)) {
+  for (const { name: id, realm, namespace, expiresAt } of held.slice(0, maxShown)) {
     ahead.push({ kind: "consumer", id, realm, namespace, until: expiresAt ?? now });
   }
   return ahead;

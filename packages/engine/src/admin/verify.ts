@@ -42,7 +42,7 @@ export interface VerifyReport {
   };
 }
 
-const mostDifferences = 1000;
+const maxDifferences = 1000;
 
 export async function verify(runtime: Runtime, given: unknown = {}): Promise<VerifyReport> {
   const options = validateNow(longOptions, given, "verify");
@@ -62,7 +62,7 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
       };
       // Do most of the work outside a snapshot, since a long one keeps the store from reclaiming
       // space.
-      const ahead = new Check(runtime, scratch, report);
+      const ahead = new Verifier(runtime, scratch, report);
       await ahead.advance(connection, early);
       const problems: string[] = [];
       for await (const problem of connection.damage?.(early.head) ?? []) problems.push(problem);
@@ -70,7 +70,7 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
         // If events were removed or redacted meanwhile, start over inside the snapshot, which
         // further changes cannot affect.
         const isCurrent = forgottenIn(snapshot.state).seq === forgottenIn(early).seq;
-        const check = isCurrent ? ahead : new Check(runtime, scratch, report);
+        const check = isCurrent ? ahead : new Verifier(runtime, scratch, report);
         for (const problem of problems) check.damaged(problem);
         return check.finish(snapshot);
       }, "long");
@@ -80,7 +80,7 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
   });
 }
 
-class Check {
+class Verifier {
   readonly #runtime: Runtime;
   readonly #definitions: readonly Definition[];
   readonly #scratch: Scratch;
@@ -212,8 +212,8 @@ class Check {
   /** Records a difference, up to the maximum. Returns whether there is room for more. */
   #add(difference: Difference): boolean {
     return (
-      this.#differences.length < mostDifferences &&
-      this.#differences.push(difference) < mostDifferences
+      this.#differences.length < maxDifferences &&
+      this.#differences.push(difference) < maxDifferences
     );
   }
 }

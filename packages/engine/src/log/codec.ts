@@ -89,11 +89,8 @@ export function usersEvents(input: NewEvent | readonly NewEvent[]): readonly New
 }
 
 export function tooManyEvents(): FoldworkError {
-  const most = limits.transactionEvents.toLocaleString("en");
-  return new FoldworkError(
-    "limit_exceeded",
-    `a transaction holds at most ${most} events; split it`,
-  );
+  const max = limits.transactionEvents.toLocaleString("en");
+  return new FoldworkError("limit_exceeded", `a transaction holds at most ${max} events; split it`);
 }
 
 type Envelope = Omit<StoredEvent, "data" | "meta" | "hash" | "transactionEnd">;

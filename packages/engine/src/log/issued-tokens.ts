@@ -11,18 +11,18 @@ import type { Log, StoredEvent } from "../store/port.ts";
  * The number of recent claims that are always remembered. No failover is expected to lose more of
  * one engine's claims.
  */
-const mostRemembered = 100_000;
+const maxTrackedClaims = 100_000;
 
 export const isClaim = (type: string): boolean => type.endsWith(".claimed") && isBuiltInType(type);
 
 /** Returns a hash's first 48 bits as a number, which tells events apart and takes little memory. */
-const markOf = (hash: string): number => Number.parseInt(hash.slice(0, 12), 16);
+const fingerprintOf = (hash: string): number => Number.parseInt(hash.slice(0, 12), 16);
 
 export class IssuedTokens {
   readonly #lineage: Lineage;
   /** The remembered tokens, in log order. */
   readonly #tokens: number[] = [];
-  readonly #marks: number[] = [];
+  readonly #fingerprints: number[] = [];
   readonly #lost = new Set<number>();
   /**
    * The log history that is known to contain the remembered tokens. It aborts if events are lost.
@@ -38,11 +38,11 @@ export class IssuedTokens {
     for (const { type, seq, hash } of events) {
       if (!isClaim(type)) continue;
       this.#tokens.push(seq);
-      this.#marks.push(markOf(hash));
+      this.#fingerprints.push(fingerprintOf(hash));
     }
-    if (this.#tokens.length < 2 * mostRemembered) return;
-    this.#tokens.splice(0, mostRemembered);
-    this.#marks.splice(0, mostRemembered);
+    if (this.#tokens.length < 2 * maxTrackedClaims) return;
+    this.#tokens.splice(0, maxTrackedClaims);
+    this.#fingerprints.splice(0, maxTrackedClaims);
   }
 
   /**
@@ -71,7 +71,7 @@ export class IssuedTokens {
    */
   async #findLost(log: Log): Promise<void> {
     const { history } = this.#lineage;
-    const isKept = async (place: number): Promise<boolean> => {
+    const isInLog = async (place: number): Promise<boolean> => {
       const seq = this.#tokens[place] ?? 0;
       const [next] = await log.events({
         after: seq - 1,
@@ -80,17 +80,20 @@ export class IssuedTokens {
         hashes: true,
       });
       // A later event in its place means that the claim was compacted.
-      return next !== undefined && (next.seq > seq || markOf(next.hash) === this.#marks[place]);
+      return (
+        next !== undefined &&
+        (next.seq > seq || fingerprintOf(next.hash) === this.#fingerprints[place])
+      );
     };
     let [low, high] = [0, this.#tokens.length];
     while (low < high) {
       const middle = (low + high) >>> 1;
-      if (await isKept(middle)) low = middle + 1;
+      if (await isInLog(middle)) low = middle + 1;
       else high = middle;
     }
     if (!this.#history.aborted) return;
     for (const token of this.#tokens.splice(low)) this.#lost.add(token);
-    this.#marks.length = low;
+    this.#fingerprints.length = low;
     this.#history = history;
   }
 }

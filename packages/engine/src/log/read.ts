@@ -5,7 +5,7 @@ import type { EventFilter, Log, StoredEvent, StubbedLog } from "../store/port.ts
 import { firstHash, isIndexed } from "../store/port.ts";
 
 /** A filter, and the range of `seq`s to read: above `after`, up to and including `through`. */
-export interface Stretch extends EventFilter {
+export interface LogRange extends EventFilter {
   readonly after: number;
   readonly through: number;
   readonly hashes?: boolean;
@@ -22,37 +22,35 @@ export interface LogPage {
 export const searchWindow = 20_000;
 const pageBytes = 2 * limits.dataBytes;
 
-export async function readPage(log: Log, stretch: Stretch): Promise<LogPage> {
-  const { after, limit = limits.page } = stretch;
-  if (stretch.types?.length === 0) return { events: [], through: stretch.through };
-  const through = isIndexed(stretch)
-    ? stretch.through
-    : Math.min(stretch.through, after + searchWindow);
-  const events = await log.events({ ...stretch, through, limit });
+export async function readPage(log: Log, range: LogRange): Promise<LogPage> {
+  const { after, limit = limits.page } = range;
+  if (range.types?.length === 0) return { events: [], through: range.through };
+  const through = isIndexed(range) ? range.through : Math.min(range.through, after + searchWindow);
+  const events = await log.events({ ...range, through, limit });
   let bytes = 0;
   for (let index = 0; index < events.length; index++) {
     const event = events[index];
     if (event?.data !== "") continue;
     if (bytes >= pageBytes) return { events: events.slice(0, index), through: event.seq - 1 };
     const { seq } = event;
-    const [whole = event] = await log.events({ ...only(seq), hashes: stretch.hashes, large: true });
+    const [whole = event] = await log.events({ ...only(seq), hashes: range.hashes, large: true });
     events[index] = whole;
     bytes += whole.data.length;
   }
   return { events, through: events.length === limit ? (events.at(-1)?.seq ?? through) : through };
 }
 
-export async function* readPages(log: Log, stretch: Stretch): AsyncGenerator<LogPage, void> {
-  for (let { after } = stretch; after < stretch.through; ) {
-    if (after > stretch.after) await nextTurn();
-    const page = await readPage(log, { ...stretch, after });
+export async function* readPages(log: Log, range: LogRange): AsyncGenerator<LogPage, void> {
+  for (let { after } = range; after < range.through; ) {
+    if (after > range.after) await nextTurn();
+    const page = await readPage(log, { ...range, after });
     after = page.through;
     yield page;
   }
 }
 
-export async function* readEach(log: Log, stretch: Stretch): AsyncGenerator<StoredEvent, void> {
-  for await (const page of readPages(log, stretch)) yield* page.events;
+export async function* readEach(log: Log, range: LogRange): AsyncGenerator<StoredEvent, void> {
+  for await (const page of readPages(log, range)) yield* page.events;
 }
 
 /**
@@ -86,7 +84,7 @@ export function lastWhole(log: Log, seq: number): Promise<StoredEvent | undefine
  * whole.
  */
 const probes = 16;
-const shortStretch = 256;
+const shortRange = 256;
 
 /**
  * Returns the last event whose time is at or before `time`. Times increase with `seq` except where
@@ -99,16 +97,16 @@ export async function lastByTime(
   head: number,
 ): Promise<StoredEvent | undefined> {
   let [low, high] = [0, head];
-  while (high - low > shortStretch) {
+  while (high - low > shortRange) {
     const stride = Math.ceil((high - low) / probes);
     let seq = high;
     while (seq > low && ((await lastUpTo(log, seq))?.at ?? "") > time) seq -= stride;
     [low, high] = [Math.max(low, seq), Math.min(high, seq + stride)];
   }
-  const stretch = { after: Math.max(0, low - 1), through: Math.min(head, high + shortStretch) };
-  const events = await log.events({ ...stretch, limit: limits.page, descending: true });
+  const range = { after: Math.max(0, low - 1), through: Math.min(head, high + shortRange) };
+  const events = await log.events({ ...range, limit: limits.page, descending: true });
   // The range may have been removed, or may begin with a gap.
-  const found = events.find(({ at }) => at <= time) ?? (await lastUpTo(log, stretch.after));
+  const found = events.find(({ at }) => at <= time) ?? (await lastUpTo(log, range.after));
   return found && found.at <= time ? found : undefined;
 }
 

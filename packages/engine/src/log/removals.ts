@@ -9,7 +9,7 @@ import type { EventFilter, Log, StoredEvent, StubbedLog, Transaction } from "../
 import { matcher } from "./filter.ts";
 import type { Forgotten } from "./forgotten.ts";
 import { erasedThrough } from "./forgotten.ts";
-import type { Stretch } from "./read.ts";
+import type { LogRange } from "./read.ts";
 import { readEach } from "./read.ts";
 
 export const removedPrefix = "removed:";
@@ -80,12 +80,12 @@ export async function horizonOf(
   const { stream, types } = filter;
   const isWanted = matcher({ types });
   const highest = async (place: Place, kinds?: readonly string[]): Promise<number> =>
-    Object.entries(await read<number>(log, horizonsFact(place))).reduce((most, [key, seq]) => {
+    Object.entries(await read<number>(log, horizonsFact(place))).reduce((max, [key, seq]) => {
       const [kind = "", type = ""] = key.split(" ");
       return (kinds?.includes(kind) ?? true) &&
         isWanted({ realm: "", namespace: "", stream: "", type })
-        ? Math.max(most, seq)
-        : most;
+        ? Math.max(max, seq)
+        : max;
     }, 0);
   const place = placeOf(filter);
   const horizons = [await unrecordedHorizon(log, forgotten, filter.realm)];
@@ -113,8 +113,8 @@ export async function horizonOf(
   );
 }
 
-async function* builtInEvents(log: Log, stretch: Stretch): AsyncGenerator<StoredEvent, void> {
-  for await (const event of readEach(log, { ...stretch, limit: 8 }))
+async function* builtInEvents(log: Log, range: LogRange): AsyncGenerator<StoredEvent, void> {
+  for await (const event of readEach(log, { ...range, limit: 8 }))
     if (isBuiltInType(event.type)) yield event;
 }
 
@@ -137,12 +137,12 @@ async function unrecordedHorizon(
  * The range of `seq`s, from `from` to just before `until`, at which a row's past state cannot be
  * computed because its events were removed.
  */
-export interface BlindSpan {
+export interface UnknownSpan {
   readonly from: number;
   readonly until: number;
 }
 
-export interface BlindRow extends Scope, BlindSpan {
+export interface UnknownRow extends Scope, UnknownSpan {
   readonly projection: string;
   /**
    * The row's id. For a lane, an id that distinguishes it from the other lanes of its namespace.
@@ -155,10 +155,10 @@ export interface BlindRow extends Scope, BlindSpan {
   readonly isRevised?: boolean;
 }
 
-const blindFact = (projection: string, place: Place): string =>
+const unknownRowsFact = (projection: string, place: Place): string =>
   `${removedPrefix}rows:${digest([projection, ...place])}`;
 
-const joined = (one: BlindSpan | undefined, other: BlindSpan): BlindSpan => ({
+const joined = (one: UnknownSpan | undefined, other: UnknownSpan): UnknownSpan => ({
   from: Math.min(one?.from ?? other.from, other.from),
   until: Math.max(one?.until ?? 0, other.until),
 });
@@ -166,27 +166,27 @@ const joined = (one: BlindSpan | undefined, other: BlindSpan): BlindSpan => ({
 /**
  * The key of the shared span, which covers every row except the lanes that were left with a head.
  */
-const settled = "";
+const sharedSpanKey = "";
 
 /**
  * Records the spans in which these rows' past states are unknown. A lane that is unknown until
  * `restatedAt` gets its own span, which a later call for that lane replaces.
  */
-export async function noteBlindRows(
+export async function recordUnknownRows(
   transaction: Transaction,
-  rows: readonly BlindRow[],
+  rows: readonly UnknownRow[],
   restatedAt: number,
 ): Promise<void> {
-  const changes = new Map<string, Record<string, BlindSpan>>();
+  const changes = new Map<string, Record<string, UnknownSpan>>();
   for (const row of rows) {
     const places = [...placesAround(row), ...(row.isRevised ? [] : [[row.id]])];
-    for (const name of places.map((place) => blindFact(row.projection, place))) {
-      const spans = changes.get(name) ?? (await read<BlindSpan>(transaction, name));
+    for (const name of places.map((place) => unknownRowsFact(row.projection, place))) {
+      const spans = changes.get(name) ?? (await read<UnknownSpan>(transaction, name));
       changes.set(name, spans);
       const own = digest([row.id]);
       const from = Math.min(row.from, spans[own]?.from ?? row.from);
       delete spans[own];
-      const key = row.isRevised && row.until === restatedAt ? own : settled;
+      const key = row.isRevised && row.until === restatedAt ? own : sharedSpanKey;
       spans[key] = joined(spans[key], { from, until: row.until });
     }
   }
@@ -204,8 +204,11 @@ export async function knownFrom(
   seq: number,
 ): Promise<number | undefined> {
   const spans = Object.values(
-    await read<BlindSpan>(log, blindFact(projection, "id" in rows ? [rows.id] : placeOf(rows))),
+    await read<UnknownSpan>(
+      log,
+      unknownRowsFact(projection, "id" in rows ? [rows.id] : placeOf(rows)),
+    ),
   );
-  const blinding = spans.filter(({ from, until }) => from <= seq && seq < until);
-  return blinding.length > 0 ? Math.max(...blinding.map(({ until }) => until)) : undefined;
+  const covering = spans.filter(({ from, until }) => from <= seq && seq < until);
+  return covering.length > 0 ? Math.max(...covering.map(({ until }) => until)) : undefined;
 }

@@ -10,11 +10,11 @@ const pollMs = 250;
  * How often a follower that keeps a checkpoint is told how far the log has advanced without a
  * match.
  */
-const passedOverMs = 1000;
-const keptAtMost = { events: 2 * limits.page, bytes: limits.readBytes };
+const progressIntervalMs = 1000;
+const maxBuffered = { events: 2 * limits.page, bytes: limits.readBytes };
 
 /** The events that a follower is waiting for. */
-export interface Interest extends EventFilter {
+export interface WaitFilter extends EventFilter {
   /**
    * The `seq` that the follower last reported as progress. If set, the follower is also woken
    * periodically once the log has passed this `seq`, even without a match.
@@ -25,7 +25,7 @@ export interface Interest extends EventFilter {
 /**
  * The result of a wait. No event between the follower's position and `from`, inclusive, matched.
  */
-export interface News {
+export interface WaitResult {
   readonly from: number;
   readonly head: number;
 }
@@ -37,7 +37,7 @@ interface Waiter {
   wake(from: number): void;
 }
 
-interface Kept {
+interface BufferedEvent {
   readonly stored: StoredEvent;
   decoded?: LoggedEvent;
 }
@@ -51,13 +51,13 @@ export class Tail {
   #followers = 0;
   #stop: (() => void) | undefined;
   /** A buffer of the most recent events, which is contiguous and ends at `#head`. */
-  #kept: Kept[] = [];
-  #keptBytes = 0;
+  #buffer: BufferedEvent[] = [];
+  #bufferBytes = 0;
   #head = 0;
   /** The waiting followers, keyed by the `scopeKey` of their filters. */
   readonly #waiting = new Map<string, Set<Waiter>>();
-  #toldAtMs = 0;
-  #hurried = 0;
+  #progressAtMs = 0;
+  #urgentCalls = 0;
   #reading = false;
   #hinted = false;
   /** Listeners that are called after each commit by this engine, even if there are no followers. */
@@ -66,7 +66,7 @@ export class Tail {
   constructor(connection: Connection) {
     this.#connection = connection;
     connection.lineage.onLoss.add(() => {
-      [this.#head, this.#kept, this.#keptBytes] = [0, [], 0];
+      [this.#head, this.#buffer, this.#bufferBytes] = [0, [], 0];
       this.#hint();
     });
   }
@@ -84,9 +84,9 @@ export class Tail {
    * Runs `work`, during which followers are told of progress immediately instead of periodically.
    */
   async hurrying<T>(work: () => Promise<T>): Promise<T> {
-    this.#hurried++;
-    this.#tellProgress();
-    return work().finally(() => this.#hurried--);
+    this.#urgentCalls++;
+    this.#reportProgress();
+    return work().finally(() => this.#urgentCalls--);
   }
 
   /**
@@ -104,27 +104,28 @@ export class Tail {
    * Resolves once there may be a matching event after `seq`, or when the signal aborts. The caller
    * must have called `follow`.
    */
-  beyond(seq: number, signal: AbortSignal, interest: Interest = {}): Promise<News> {
-    const news = (from: number): News => ({
+  beyond(seq: number, signal: AbortSignal, filter: WaitFilter = {}): Promise<WaitResult> {
+    const resultFrom = (from: number): WaitResult => ({
       from: Math.max(seq, from),
       head: Math.max(seq, this.#head),
     });
-    const { toldThrough = Number.POSITIVE_INFINITY } = interest;
-    const isOwed = this.#hurried > 0 && seq > toldThrough;
-    if (this.#head > seq || isOwed || signal.aborted) return Promise.resolve(news(seq));
-    const scope = scopeKey(interest);
+    const { toldThrough = Number.POSITIVE_INFINITY } = filter;
+    const isProgressDue = this.#urgentCalls > 0 && seq > toldThrough;
+    if (this.#head > seq || isProgressDue || signal.aborted)
+      return Promise.resolve(resultFrom(seq));
+    const scope = scopeKey(filter);
     const waiters = this.#waiting.get(scope) ?? new Set();
     return new Promise((resolve) => {
-      const giveUp = (): void => wake(seq);
+      const onAbort = (): void => wake(seq);
       const wake = (from: number): void => {
         waiters.delete(waiter);
         if (waiters.size === 0) this.#waiting.delete(scope);
-        signal.removeEventListener("abort", giveUp);
-        resolve(news(from));
+        signal.removeEventListener("abort", onAbort);
+        resolve(resultFrom(from));
       };
-      const waiter = { beyond: seq, toldThrough, matches: matcher(interest), wake };
+      const waiter = { beyond: seq, toldThrough, matches: matcher(filter), wake };
       this.#waiting.set(scope, waiters.add(waiter));
-      signal.addEventListener("abort", giveUp);
+      signal.addEventListener("abort", onAbort);
     });
   }
 
@@ -138,9 +139,9 @@ export class Tail {
     head: number,
     matches: (event: StoredEvent) => boolean,
   ): { events: LoggedEvent[]; through: number } | undefined {
-    const first = this.#kept.length - (this.#head - seq);
+    const first = this.#buffer.length - (this.#head - seq);
     if (first < 0 || seq >= this.#head || head > this.#head) return undefined;
-    const page = this.#kept.slice(first, first + limits.page);
+    const page = this.#buffer.slice(first, first + limits.page);
     const events: LoggedEvent[] = [];
     try {
       for (const one of page) {
@@ -158,13 +159,13 @@ export class Tail {
   #start(): void {
     const poll = setInterval(() => {
       this.#hint();
-      if (performance.now() - this.#toldAtMs >= passedOverMs) this.#tellProgress();
+      if (performance.now() - this.#progressAtMs >= progressIntervalMs) this.#reportProgress();
     }, pollMs);
     const unlisten = this.#connection.listen(this.#hint);
     this.#stop = () => {
       clearInterval(poll);
       unlisten();
-      [this.#kept, this.#keptBytes] = [[], 0];
+      [this.#buffer, this.#bufferBytes] = [[], 0];
     };
     this.#hint();
   }
@@ -210,32 +211,32 @@ export class Tail {
   #moveTo(head: number, events: readonly StoredEvent[]): void {
     const before = this.#head;
     this.#head = head;
-    const isPlain =
+    const canBuffer =
       events.length === head - before && events.every(({ type }) => type !== LogSealed.type);
-    if (isPlain) this.#keep(events);
-    else [this.#kept, this.#keptBytes] = [[], 0];
-    for (const scope of isPlain ? scopesOf(events) : [...this.#waiting.keys()]) {
+    if (canBuffer) this.#addToBuffer(events);
+    else [this.#buffer, this.#bufferBytes] = [[], 0];
+    for (const scope of canBuffer ? scopesOf(events) : [...this.#waiting.keys()]) {
       for (const { beyond, matches, wake } of this.#waiting.get(scope) ?? []) {
-        if (head > beyond && (!isPlain || events.some(matches))) wake(before);
+        if (head > beyond && (!canBuffer || events.some(matches))) wake(before);
       }
     }
-    if (this.#hurried > 0) this.#tellProgress();
+    if (this.#urgentCalls > 0) this.#reportProgress();
   }
 
-  #keep(events: readonly StoredEvent[]): void {
-    const kept = this.#kept;
+  #addToBuffer(events: readonly StoredEvent[]): void {
+    const buffer = this.#buffer;
     for (const stored of events) {
-      kept.push({ stored });
-      this.#keptBytes += stored.data.length;
+      buffer.push({ stored });
+      this.#bufferBytes += stored.data.length;
     }
     let dropped = 0;
-    while (kept.length - dropped > keptAtMost.events || this.#keptBytes > keptAtMost.bytes)
-      this.#keptBytes -= kept[dropped++]?.stored.data.length ?? 0;
-    kept.splice(0, dropped);
+    while (buffer.length - dropped > maxBuffered.events || this.#bufferBytes > maxBuffered.bytes)
+      this.#bufferBytes -= buffer[dropped++]?.stored.data.length ?? 0;
+    buffer.splice(0, dropped);
   }
 
-  #tellProgress(): void {
-    this.#toldAtMs = performance.now();
+  #reportProgress(): void {
+    this.#progressAtMs = performance.now();
     for (const waiters of [...this.#waiting.values()]) {
       for (const { toldThrough, wake } of waiters) if (this.#head > toldThrough) wake(this.#head);
     }

@@ -1,7 +1,7 @@
 import { type EventDefinition, type LoggedEvent, type Scope, upcastEvent } from "@foldwork/events";
 import type { Log } from "../store/port.ts";
 import { decode } from "./codec.ts";
-import type { Stretch } from "./read.ts";
+import type { LogRange } from "./read.ts";
 import { readPages } from "./read.ts";
 import { isMisplaced } from "./visibility.ts";
 
@@ -37,10 +37,10 @@ export class EventRegistry {
 
   async *stream(
     log: Log,
-    stretch: Stretch,
+    range: LogRange,
     visible?: Partial<Scope>,
   ): AsyncGenerator<LoggedEvent, void> {
-    for await (const page of readPages(log, { ...stretch, limit: 128 })) {
+    for await (const page of readPages(log, { ...range, limit: 128 })) {
       for (const stored of page.events) {
         // A batch's own events get their hashes only when their transaction ends, so for
         // consistency no event here has a hash.

@@ -20,7 +20,7 @@ export interface Entry extends Placed {
 /** A sort order: an index's name, or `undefined` for key order. */
 export type Order = string | undefined;
 
-interface Moving extends Placed {
+interface MovedRow extends Placed {
   readonly row: Json | undefined;
   readonly placement: Placement;
 }
@@ -34,34 +34,34 @@ interface Window {
   readonly spans: IntervalSet;
   readonly entries: Entry[];
   /** The page size of the last read-ahead for this window. */
-  asked: number;
+  readAhead: number;
 }
 
 /**
  * The cache's limits. A window that exceeds them is dropped, and read again on demand. Too many
  * pending moves drop every window.
  */
-const most = { entries: 4096, spans: 512, moves: 2048 };
-const mostAhead = 256;
+const max = { entries: 4096, spans: 512, moves: 2048 };
+const maxReadAhead = 256;
 
 export class IndexRangeCache {
   readonly #indexes: readonly Index[];
-  readonly #rangeCache = new Map<Order, Window>();
+  readonly #windows = new Map<Order, Window>();
   /**
    * The rows changed since the windows were last updated, each with the old placement that the
    * windows still show.
    */
-  readonly #moved = new Map<Moving, Placement>();
+  readonly #moved = new Map<MovedRow, Placement>();
 
   constructor(indexes: readonly Index[]) {
     this.#indexes = indexes;
   }
 
   /** Must be called before the row's placement changes. */
-  moving(row: Moving): void {
-    if (this.#rangeCache.size === 0 || this.#moved.has(row)) return;
+  moving(row: MovedRow): void {
+    if (this.#windows.size === 0 || this.#moved.has(row)) return;
     this.#moved.set(row, row.placement);
-    if (this.#moved.size > most.moves) this.clear();
+    if (this.#moved.size > max.moves) this.clear();
   }
 
   /**
@@ -69,8 +69,8 @@ export class IndexRangeCache {
    */
   read(order: Order, page: RangePage): { entries: Entry[]; missing?: RangePage } {
     const { from, to, limit } = page;
-    this.#follow();
-    const window = this.#rangeCache.get(order);
+    this.#applyMoves();
+    const window = this.#windows.get(order);
     const span = window?.spans.around(from);
     if (!window || !span) return { entries: [], missing: page };
     const isWithin = comparePositions(to, span.to) <= 0;
@@ -86,37 +86,37 @@ export class IndexRangeCache {
    * that a long scan needs few reads.
    */
   ahead(order: Order, rest: RangePage): RangePage {
-    const window = this.#rangeCache.get(order);
+    const window = this.#windows.get(order);
     if (!window) return rest;
-    window.asked = Math.max(rest.limit, Math.min(window.asked * 4, mostAhead));
-    return { ...rest, limit: window.asked };
+    window.readAhead = Math.max(rest.limit, Math.min(window.readAhead * 4, maxReadAhead));
+    return { ...rest, limit: window.readAhead };
   }
 
   /** Caches a range. `entries` must be all of its entries, and reflect every change so far. */
   fill(order: Order, range: Range, entries: readonly Entry[]): void {
-    this.#follow();
-    const window = this.#rangeCache.get(order) ?? {
+    this.#applyMoves();
+    const window = this.#windows.get(order) ?? {
       place: this.#indexes.findIndex(({ name }) => name === order),
       spans: new IntervalSet(),
       entries: [],
-      asked: 1,
+      readAhead: 1,
     };
     const first = placeOf(window.entries, range.from);
     window.entries.splice(first, placeOf(window.entries, range.to) - first, ...entries);
     window.spans.add(range);
-    this.#rangeCache.set(order, window);
+    this.#windows.set(order, window);
     this.#bound(order, window);
   }
 
   clear(): void {
-    this.#rangeCache.clear();
+    this.#windows.clear();
     this.#moved.clear();
   }
 
   /** Applies the pending row changes to every window. */
-  #follow(): void {
+  #applyMoves(): void {
     if (this.#moved.size === 0) return;
-    for (const [order, window] of this.#rangeCache) {
+    for (const [order, window] of this.#windows) {
       const { place } = window;
       const index = this.#indexes[place];
       for (const [row, shown] of this.#moved) {
@@ -132,7 +132,7 @@ export class IndexRangeCache {
   }
 
   #bound(order: Order, { entries, spans }: Window): void {
-    if (entries.length > most.entries || spans.size > most.spans) this.#rangeCache.delete(order);
+    if (entries.length > max.entries || spans.size > max.spans) this.#windows.delete(order);
   }
 }
 

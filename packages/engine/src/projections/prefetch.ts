@@ -56,9 +56,9 @@ export function probeOf({ definition: { name, version }, look }: Wanted, ifMoved
  * How many row reads and page reads are remembered per table, for how many transactions, and the
  * maximum size of a prefetched page.
  */
-const remembered = { rows: 2, pages: 4, transactions: 16, pageSize: 128 };
+const maxRecent = { rows: 2, pages: 4, transactions: 16, pageSize: 128 };
 
-interface Habit {
+interface RecentRead {
   readonly key: string;
   readonly look: ReadRequest;
   readonly turn: number;
@@ -67,28 +67,28 @@ interface Habit {
 /** The recent reads of one table, which predict the next transaction's reads. */
 export class RecentReads {
   /** The recent row reads, oldest first. */
-  readonly #rows: Habit[] = [];
-  readonly #pages: Habit[] = [];
+  readonly #rows: RecentRead[] = [];
+  readonly #pages: RecentRead[] = [];
   #turn = 0;
 
   note(look: ReadRequest): void {
     const isRow = typeof look === "string";
     const known = isRow ? this.#rows : this.#pages;
     const key = isRow ? look : look.page.from;
-    const place = known.findIndex((habit) => habit.key === key);
+    const place = known.findIndex((read) => read.key === key);
     if (place >= 0) known.splice(place, 1);
-    if (known.push({ key, look, turn: this.#turn }) > remembered[isRow ? "rows" : "pages"])
+    if (known.push({ key, look, turn: this.#turn }) > maxRecent[isRow ? "rows" : "pages"])
       known.shift();
   }
 
   /** Call at the start of a transaction. Returns the reads that it is likely to make. */
   nextTurn(): ReadRequest[] {
-    const since = ++this.#turn - remembered.transactions;
+    const since = ++this.#turn - maxRecent.transactions;
     return this.#rows.concat(this.#pages).flatMap(({ look, turn }): ReadRequest[] => {
       if (turn < since) return [];
       if (typeof look === "string") return [look];
       const { order, page } = look;
-      const limit = Math.min(page.limit, remembered.pageSize);
+      const limit = Math.min(page.limit, maxRecent.pageSize);
       return [
         { order, page: { ...page, limit } },
         { order, page: pageAfter(order, page) },

@@ -35,7 +35,7 @@ export interface Slot {
    * The last value of the row that is known to be valid: it passed its schema, or a built-in
    * reducer produced it from a valid or absent row.
    */
-  sound: RowValue;
+  validated: RowValue;
   /** Set when an event is first folded into the row. Until then the row has only been read. */
   edit: Edit | undefined;
 }
@@ -57,8 +57,8 @@ const generation = { rows: 10_000, bytes: 6 * 1024 * 1024 };
 /**
  * The size at which the cache is `overfull`. A claim's due rows and its page fit well within it.
  */
-const mostBytes = 4 * limits.pageBytes;
-const mostGaps = 1024;
+const maxBytes = 4 * limits.pageBytes;
+const maxGaps = 1024;
 
 interface Source {
   openStore(): TableWriter;
@@ -92,7 +92,7 @@ export class RowCache {
 
   /** Whether the newer generation has grown far past its limit, because it could not be trimmed. */
   get overfull(): boolean {
-    return this.#bytes >= mostBytes;
+    return this.#bytes >= maxBytes;
   }
 
   /** Returns the cached slot for `id`, if any, and promotes it to the newer generation. */
@@ -199,12 +199,12 @@ export class RowCache {
   #learnRow(id: string, next: StoredRow | undefined, isCurrent = true): void {
     const text = next?.id === id ? next.row : undefined;
     this.offer(id, parseRow(text), text?.length);
-    if (this.#gaps.size >= mostGaps) this.#gaps = new IntervalSet();
+    if (this.#gaps.size >= maxGaps) this.#gaps = new IntervalSet();
     if (isCurrent) this.#gaps.add({ from: id, to: next?.id ?? pageFrom(id).to });
   }
 
   #learnPage(order: Order, { from, to, limit }: RangePage, listed: readonly Listed[]): void {
-    if (this.full || !listed.every(isSound)) return;
+    if (this.full || !listed.every(isReadable)) return;
     for (const { id, row, bytes } of listed) this.offer(id, row, bytes);
     const isCut = listed.length === limit || mayBeCut(listed, ({ bytes }) => bytes);
     const last = isCut ? listed.at(-1) : undefined;
@@ -215,13 +215,13 @@ export class RowCache {
   }
 
   #keep(id: string, row: RowValue, bytes = 0): Slot {
-    const slot: Slot = { row, bytes, sound: undefined, edit: undefined };
+    const slot: Slot = { row, bytes, validated: undefined, edit: undefined };
     this.#bytes += bytes;
     this.#recent.set(id, slot);
     return slot;
   }
 }
 
-function isSound(listed: Listed): listed is Listed & Entry {
+function isReadable(listed: Listed): listed is Listed & Entry {
   return listed.scope !== undefined && listed.key !== undefined && listed.row !== unreadable;
 }

@@ -27,7 +27,7 @@ import { liveEntry, recordFolding, type Targets, updateView } from "./registry.t
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
 import type { Target } from "./target.ts";
-import { standingOf, takeOver } from "./target-upkeep.ts";
+import { takeOver, writerStateOf } from "./target-upkeep.ts";
 
 /** How long catch-up holds the write lock, and how long it then pauses for other processes. */
 const sliceMs = 100;
@@ -119,7 +119,7 @@ export class TableSet {
   ): Promise<T> {
     for (;;) {
       let turn = 0;
-      const { wanted, prefetch } = this.#foresee(options);
+      const { wanted, prefetch } = this.#planPrefetch(options);
       const slice = async (transaction: Transaction): Promise<{ value: T } | undefined> => {
         requireFormat(transaction.state.format);
         options.admit?.(transaction);
@@ -189,12 +189,16 @@ export class TableSet {
     const target = this.targets.get(definition);
     return (
       entry.checkpoint < state.head ||
-      (target !== undefined && this.standingOf(target, entry, state) === "due")
+      (target !== undefined && this.writerStateOf(target, entry, state) === "due")
     );
   }
 
-  standingOf(target: Target, entry: CatalogEntry, state: State): ReturnType<typeof standingOf> {
-    return standingOf(target, entry, state, this.promoted.has(entry.name));
+  writerStateOf(
+    target: Target,
+    entry: CatalogEntry,
+    state: State,
+  ): ReturnType<typeof writerStateOf> {
+    return writerStateOf(target, entry, state, this.promoted.has(entry.name));
   }
 
   haltOf(definition: Definition, tableId: number, checkpoint: number): FoldworkError | undefined {
@@ -203,7 +207,7 @@ export class TableSet {
   }
 
   /** Predicts the transaction's reads, so that a remote store can send them with its `BEGIN`. */
-  #foresee({ reads }: WriteOptions): { wanted: Wanted[]; prefetch?: Prefetch } {
+  #planPrefetch({ reads }: WriteOptions): { wanted: Wanted[]; prefetch?: Prefetch } {
     if (this.#recentReads.size === 0) return { wanted: [] };
     const wanted = reads?.() ?? [];
     for (const [definition, recentReads] of this.#recentReads)
@@ -244,7 +248,7 @@ export class TableSet {
       table.onFlush = undefined;
       table.recentReads = this.#recentReads.get(definition);
       const target = this.targets.get(definition);
-      const writes = target && this.standingOf(target, entry, transaction.state) === "writes";
+      const writes = target && this.writerStateOf(target, entry, transaction.state) === "writes";
       table.mirror = writes ? target.mirrorIn(transaction) : undefined;
       this.#bound.set(definition, { entry, table, saved: entry.checkpoint });
 
@@ -313,7 +317,7 @@ export class TableSet {
       if (taken.has(target.name)) table.mirror = undefined;
       const isReady =
         table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
-      if (taken.has(target.name) || !isReady || this.standingOf(target, entry, state) !== "due")
+      if (taken.has(target.name) || !isReady || this.writerStateOf(target, entry, state) !== "due")
         continue;
       // The application's migration may not have created the table yet, so check at every write.
       const lack = await target.page(transaction, undefined, 0).then(

@@ -76,9 +76,9 @@ export class Table implements TableSource {
   /** Runs the schema check, unless this value of the row is already known to be valid. */
   checkOnce(id: string, row: Json, check: () => void): void {
     const slot = this.cache.find(id);
-    if (slot?.sound === row) return;
+    if (slot?.validated === row) return;
     check();
-    if (slot?.row === row) slot.sound = row;
+    if (slot?.row === row) slot.validated = row;
   }
 
   async preload(ids: readonly string[]): Promise<void> {
@@ -123,7 +123,7 @@ export class Table implements TableSource {
     const { row, placement } = edit;
     const next = fold(this.definition, step, row);
     journal?.(() => this.#set(slot, edit, { row, placement }));
-    if (this.#isBuiltIn && (row === undefined || row === slot.sound)) slot.sound = next.row;
+    if (this.#isBuiltIn && (row === undefined || row === slot.validated)) slot.validated = next.row;
     this.#set(slot, edit, next);
     return next.row === row ? undefined : this.mirror?.(step, row, next.row);
   }

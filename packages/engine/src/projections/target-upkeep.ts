@@ -34,7 +34,7 @@ const writersOf = ({ facts }: State): Writers => parseWriters(facts[writersFact]
  * Returns the names of the typed tables that projections write, which can be rebuilt from the log.
  */
 export function typedTablesOf(state: State): string[] {
-  return [...writersOf(state)].filter(([, [id]]) => id !== givenUp).map(([name]) => name);
+  return [...writersOf(state)].filter(([, [id]]) => id !== releasedId).map(([name]) => name);
 }
 
 /**
@@ -42,7 +42,7 @@ export function typedTablesOf(state: State): string[] {
  * version, or is "due" to take the table over. A version higher than the one in use is "ahead"
  * until it is promoted.
  */
-export function standingOf(
+export function writerStateOf(
   target: Target,
   entry: CatalogEntry,
   state: State,
@@ -110,7 +110,7 @@ export async function takeOver(
   try {
     if (writer && writer.name !== entry.name)
       throw new Error(`projection ${quote(writer.name)} writes it; drop that one first`);
-    const writes = new Writes();
+    const writes = new RetryingWrites();
     const insert = (rows: Values[]): Promise<void> =>
       target.insert(transaction, rows).catch(async () => {
         for (const row of rows) await writes.add(() => target.insert(transaction, [row]));
@@ -149,47 +149,47 @@ function saveWriters(transaction: Transaction, writers: Writers): Promise<void> 
 }
 
 /** The table id that the writers fact holds for a projection that was dropped on purpose. */
-const givenUp = 0;
+const releasedId = 0;
 
 /**
  * Returns the typed tables of these dropped projections to the application's control, until another
  * projection takes them over.
  */
-export async function giveUpTypedTables(
+export async function releaseTypedTables(
   transaction: Transaction,
   dropped: readonly CatalogEntry[],
 ): Promise<void> {
   const writers = writersOf(transaction.state);
   const names = [...writers].filter(([, [id]]) => dropped.some((entry) => entry.id === id));
-  for (const [name] of names) writers.set(name, [givenUp]);
+  for (const [name] of names) writers.set(name, [releasedId]);
   if (names.length > 0) await saveWriters(transaction, writers);
 }
 
 const pageSize = 200;
-const mostPutOff = 100_000;
+const maxDeferred = 100_000;
 
 /**
  * Runs writes, and retries the refused ones at the end. A unique or foreign key may refuse a write
  * only until another write has been made.
  */
-class Writes {
-  #putOff: (() => Promise<void>)[] = [];
+class RetryingWrites {
+  #deferred: (() => Promise<void>)[] = [];
   #refusal: unknown;
 
   async add(write: () => Promise<void>): Promise<void> {
     try {
       await write();
     } catch (error) {
-      if (isStoreFailure(error) || this.#putOff.push(write) > mostPutOff) throw error;
+      if (isStoreFailure(error) || this.#deferred.push(write) > maxDeferred) throw error;
       this.#refusal = error;
     }
   }
 
   async finish(): Promise<void> {
-    while (this.#putOff.length > 0) {
-      const again = this.#putOff.splice(0).reverse();
+    while (this.#deferred.length > 0) {
+      const again = this.#deferred.splice(0).reverse();
       for (const write of again) await this.add(write);
-      if (this.#putOff.length === again.length) throw this.#refusal;
+      if (this.#deferred.length === again.length) throw this.#refusal;
     }
   }
 }

@@ -48,7 +48,7 @@ interface Builder {
 }
 
 /** A number of parameters per statement that both SQLite and PostgreSQL accept. */
-const mostParameters = 32_000;
+const maxParameters = 32_000;
 
 export class Target {
   readonly definition: Definition;
@@ -136,11 +136,11 @@ export class Target {
   }
 
   async insert(transaction: StoreSnapshot, rows: readonly Values[]): Promise<void> {
-    const most = Math.floor(mostParameters / Object.keys(this.#columns).length);
-    for (let from = 0; from < rows.length; from += most)
+    const maxRows = Math.floor(maxParameters / Object.keys(this.#columns).length);
+    for (let from = 0; from < rows.length; from += maxRows)
       await this.#on(transaction)
         .insert(this.#table)
-        .values(rows.slice(from, from + most));
+        .values(rows.slice(from, from + maxRows));
   }
 
   /** Updates the columns that changed. A column that `next` omits is reset to its default. */

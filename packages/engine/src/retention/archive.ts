@@ -18,7 +18,7 @@ import { eventLine } from "../admin/export.ts";
 import { longOptions, runLong } from "../admin/long.ts";
 import {
   eventLine as exportedEvent,
-  mostLineChars,
+  maxLineChars,
   parseLine,
   storedEventOf,
 } from "../admin/restore.ts";
@@ -205,7 +205,7 @@ async function load(
     rows.clear();
   };
   let isFirst = true;
-  for await (const { text, number } of linesOf(createReadStream(path, { signal }), mostLineChars)) {
+  for await (const { text, number } of linesOf(createReadStream(path, { signal }), maxLineChars)) {
     const value = parseLine(text);
     const isHeader = propertyOf(value, "foldwork") === "archive";
     if (isFirst && !isHeader) throw new Error("it is not an archive");

@@ -31,8 +31,8 @@ import { Archive } from "./archive.ts";
 import {
   type CompactionUnit,
   finders,
+  NotRemovable,
   type Search,
-  Stays,
   type UnitKind,
   unitKinds,
 } from "./compaction-units.ts";
@@ -86,13 +86,13 @@ const compactOptions = forgetOptions.extend({
 });
 
 /** The maximum size of a unit, which is held in memory and removed in one transaction. */
-const largestUnit = { events: 250_000, bytes: 96 * 1024 * 1024 };
+const maxUnitSize = { events: 250_000, bytes: 96 * 1024 * 1024 };
 /**
  * The minimum number of events worth removing if all are the engine's bookkeeping, since each slice
  * appends a few events of its own.
  */
-const leastBookkeeping = 100;
-const mostNotes = 200_000;
+const minBookkeepingEvents = 100;
+const maxMemoEntries = 200_000;
 
 export async function compact(host: Host, given: unknown): Promise<CompactReport> {
   const { runtime } = host;
@@ -109,7 +109,7 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
     );
     const archive =
       options.archive === undefined || dryRun ? undefined : await Archive.open(options.archive);
-    const walk = new Walk(forgetting, {
+    const scan = new CompactionScan(forgetting, {
       before,
       end,
       firstHead: head,
@@ -118,15 +118,15 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
       archive,
     });
     try {
-      await walk.references.catchUp(connection, head);
-      while (await forgetting.slice((writeScope) => walk.slice(writeScope)))
-        options.onProgress?.({ done: walk.after, total: end });
+      await scan.references.catchUp(connection, head);
+      while (await forgetting.slice((writeScope) => scan.slice(writeScope)))
+        options.onProgress?.({ done: scan.after, total: end });
     } finally {
       await archive?.close();
     }
     const stale = dryRun ? [] : await forgetting.refold("keep");
     forgetting.end();
-    return { ...walk.report, stale };
+    return { ...scan.report, stale };
   });
 }
 
@@ -153,7 +153,7 @@ async function orphanedSubjects(
   return orphaned;
 }
 
-interface Terms {
+interface ScanOptions {
   readonly before: string;
   /** The `seq` of the last event before the time `before`. */
   readonly end: number;
@@ -164,7 +164,7 @@ interface Terms {
 }
 
 /** The state of one compaction's scan of the log. */
-class Walk {
+class CompactionScan {
   readonly references = new References();
   after = 0;
   readonly report = {
@@ -174,19 +174,21 @@ class Walk {
     tooLarge: 0,
   };
   readonly #forgetting: Forgetting;
-  readonly #terms: Terms;
+  readonly #options: ScanOptions;
   readonly #finders: typeof finders;
-  readonly #notes = { stuckItems: new Set<string>(), cursors: new Map<string, number>() };
+  readonly #memos = { stuckItems: new Set<string>(), cursors: new Map<string, number>() };
   /**
    * A bitmap of the events in this slice's units, with 32 `seq`s per key. A dry run removes
    * nothing, so it keeps the bitmap across slices.
    */
   readonly #taken = new Map<number, number>();
 
-  constructor(forgetting: Forgetting, terms: Terms) {
+  constructor(forgetting: Forgetting, options: ScanOptions) {
     this.#forgetting = forgetting;
-    this.#terms = terms;
-    this.#finders = finders.filter(({ kinds }) => kinds.some((kind) => terms.kinds.includes(kind)));
+    this.#options = options;
+    this.#finders = finders.filter(({ kinds }) =>
+      kinds.some((kind) => options.kinds.includes(kind)),
+    );
   }
 
   /**
@@ -196,7 +198,7 @@ class Walk {
     const { transaction } = writeScope.batch;
     const followers = await this.#followers(transaction);
     const holders = (await transaction.consumers()).filter(
-      ({ checkpoint }) => checkpoint < this.#terms.end,
+      ({ checkpoint }) => checkpoint < this.#options.end,
     );
     this.report.heldBy = holders.map(({ realm, namespace, name, checkpoint }) => ({
       realm,
@@ -206,11 +208,11 @@ class Walk {
     }));
     const limit = holders.reduce(
       (least, { checkpoint }) => Math.min(least, checkpoint),
-      this.#terms.end,
+      this.#options.end,
     );
     await this.references.catchUp(transaction, transaction.state.head);
-    for (const notes of Object.values(this.#notes)) if (notes.size > mostNotes) notes.clear();
-    if (!this.#terms.dryRun) this.#taken.clear();
+    for (const memo of Object.values(this.#memos)) if (memo.size > maxMemoEntries) memo.clear();
+    if (!this.#options.dryRun) this.#taken.clear();
 
     const units = await this.#gather(writeScope, limit);
     const events = units.flatMap((unit) => unit.events);
@@ -218,17 +220,17 @@ class Walk {
     if (
       isLast &&
       this.report.events === 0 &&
-      events.length < leastBookkeeping &&
+      events.length < minBookkeepingEvents &&
       units.every(({ counts }) => !counts)
     )
       return false;
     this.report.events += events.length;
     for (const { counts } of units)
       for (const kind of unitKinds) this.report.removed[kind] += counts?.[kind] ?? 0;
-    if (this.#terms.dryRun || events.length === 0) return !isLast;
+    if (this.#options.dryRun || events.length === 0) return !isLast;
 
     const rewrite = await planRemoval(transaction, events);
-    await this.#terms.archive?.add(rewrite.removed);
+    await this.#options.archive?.add(rewrite.removed);
     await removeRows(writeScope, units);
     const partial = new Set(
       units.flatMap((unit) => (unit.roundsOf || unit.isSuperseded ? unit.events : [])),
@@ -258,7 +260,7 @@ class Walk {
   async #followers(
     transaction: Transaction,
   ): Promise<{ entry: CatalogEntry; types?: readonly string[] }[]> {
-    const mayGo = matcher({ types: this.#finders.flatMap(({ removes }) => removes) });
+    const mayBeRemoved = matcher({ types: this.#finders.flatMap(({ removes }) => removes) });
     const followers = [];
     for (const entry of otherTables(this.#forgetting.runtime, transaction)) {
       const { name, version, shadow } = entry;
@@ -267,7 +269,7 @@ class Walk {
       followers.push({ entry, types: folding?.types });
       if (isBuiltInName(name) || shadow || folding?.followsCompaction) continue;
       const folded = folding?.types.find((type) =>
-        mayGo({ realm: "", namespace: "", stream: "", type }),
+        mayBeRemoved({ realm: "", namespace: "", stream: "", type }),
       );
       if (folding && !folded) continue;
       const problem = folded
@@ -321,13 +323,13 @@ class Walk {
     event: StoredEvent,
     limit: number,
   ): Promise<CompactionUnit | undefined> {
-    const { before, kinds, firstHead } = this.#terms;
+    const { before, kinds, firstHead } = this.#options;
     const log = writeScope.batch.transaction;
     const { head } = log.state;
     const scope = { realm: event.realm, namespace: event.namespace };
     const read = { events: 0, bytes: 0 };
     const search: Search = {
-      ...this.#notes,
+      ...this.#memos,
       log,
       head,
       firstHead,
@@ -338,16 +340,16 @@ class Walk {
       eventsOf: async (stream, after = 0, through = head) => {
         // Keep a stream with a pending redaction. Otherwise its id could be reused, and the
         // redaction would hit the new entity's data.
-        if (awaitsRedaction(forgottenIn(log.state), scope, stream)) throw new Stays();
+        if (awaitsRedaction(forgottenIn(log.state), scope, stream)) throw new NotRemovable();
         const events: StoredEvent[] = [];
         for await (const one of readEach(log, { ...scope, stream, after, through, hashes: true })) {
           // A user's own event may be in any stream, and is never removed.
           if (this.#isTaken(one.seq) || !isBuiltInType(one.type)) continue;
-          if (one.seq > limit || one.at >= before) throw new Stays();
+          if (one.seq > limit || one.at >= before) throw new NotRemovable();
           read.bytes += one.data.length;
-          if (++read.events > largestUnit.events || read.bytes > largestUnit.bytes) {
+          if (++read.events > maxUnitSize.events || read.bytes > maxUnitSize.bytes) {
             this.report.tooLarge++;
-            throw new Stays();
+            throw new NotRemovable();
           }
           events.push(one);
         }
@@ -359,7 +361,7 @@ class Walk {
         .find(({ at }) => at.some(({ type }) => type === event.type))
         ?.find(event, search);
     } catch (error) {
-      if (error instanceof Stays) return undefined;
+      if (error instanceof NotRemovable) return undefined;
       throw error;
     }
   }

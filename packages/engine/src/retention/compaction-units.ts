@@ -62,8 +62,8 @@ export interface Search {
   wants(kind: UnitKind): boolean;
   isTaken(seq: number): boolean;
   /**
-   * Returns a stream's built-in events that are not yet in a unit. Throws `Stays` if one of them
-   * cannot be removed.
+   * Returns a stream's built-in events that are not yet in a unit. Throws `NotRemovable` if one of
+   * them cannot be removed.
    */
   eventsOf(stream: string, after?: number, through?: number): Promise<StoredEvent[]>;
   /**
@@ -76,7 +76,7 @@ export interface Search {
 }
 
 /** Thrown when a unit must be kept, as when it is too recent, too large or still in use. */
-export class Stays extends Error {}
+export class NotRemovable extends Error {}
 
 /** Finds one sort of unit, starting from an event that may end it. */
 interface Finder {
@@ -150,7 +150,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Compactio
         !search.wants(kind) ||
         stuckItems.has(rowId(closed, id))
       )
-        throw new Stays();
+        throw new NotRemovable();
       counts[kind]++;
       const own = await search.eventsOf(itemStream(id));
       const parts = [own, await search.eventsOf(importStream(id))];
@@ -194,7 +194,7 @@ async function findItems(closed: StoredEvent, search: Search): Promise<Compactio
  */
 async function findBinding(id: string, search: Search): Promise<CompactionUnit | undefined> {
   const status = (await search.rows.get(tables.bindings, id))?.status;
-  if (status === "active" || status === "paused") throw new Stays();
+  if (status === "active" || status === "paused") throw new NotRemovable();
   return {
     events: await search.eventsOf(bindingStream(id)),
     counts: { bindings: 1 },

@@ -52,7 +52,7 @@ export interface Findings {
  * The maximum number of built-in events in a stream to redact. Such a stream is redacted in one
  * transaction, together with its rows.
  */
-const longestStream = 100_000;
+const maxStreamEvents = 100_000;
 
 /**
  * Whether a selection includes an event. It also includes a later restatement, into which
@@ -116,8 +116,8 @@ async function surveyOne(
     after: 0,
     through,
   })) {
-    if (isBuiltInType(event.type) && ++builtIn > longestStream) {
-      const message = `stream ${quote(stream)} has over ${longestStream.toLocaleString("en")} events; compact it first`;
+    if (isBuiltInType(event.type) && ++builtIn > maxStreamEvents) {
+      const message = `stream ${quote(stream)} has over ${maxStreamEvents.toLocaleString("en")} events; compact it first`;
       throw new FoldworkError("limit_exceeded", message);
     }
     if (!isChosen(event, selection)) continue;

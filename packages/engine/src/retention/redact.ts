@@ -5,7 +5,7 @@ import type { Host } from "../write/host.ts";
 import { type ForgetOptions, forgetOptions } from "./forgetting.ts";
 import { stillLive } from "./live.ts";
 import {
-  carryOut,
+  applyRedaction,
   countOf,
   forgettingOf,
   planOf,
@@ -29,16 +29,16 @@ export interface RedactOptions extends ForgetOptions {
   readonly scrub?: boolean;
 }
 
-const most = 1000;
+const maxSelections = 1000;
 const redactOptions = forgetOptions
   .extend({
     streams: field
       .listOf(
         z.string().transform((stream) => checkId(stream, "a stream", 3 * limits.idBytes)),
-        most,
+        maxSelections,
       )
       .default([]),
-    seqs: field.listOf(field.seq.min(1), most).default([]),
+    seqs: field.listOf(field.seq.min(1), maxSelections).default([]),
     cancelLive: z.boolean().default(false),
     scrub: z.boolean().default(true),
   })
@@ -60,7 +60,7 @@ export async function redact(host: Host, given: unknown): Promise<RedactReport> 
     const forgetting = forgettingOf(host, request, signal);
     const progress = (done: number): void => long.onProgress?.({ done, total: 3 });
     if (live.length === 0)
-      return { ...(await carryOut(forgetting, request, plan, progress)), live };
+      return { ...(await applyRedaction(forgetting, request, plan, progress)), live };
 
     return { ...(await cancelAndWait(forgetting, request, live, signal, progress)), live };
   });

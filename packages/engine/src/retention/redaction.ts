@@ -98,7 +98,7 @@ export async function countOf(
   };
 }
 
-export async function carryOut(
+export async function applyRedaction(
   forgetting: Forgetting,
   request: Request,
   plan: Plan,

@@ -29,8 +29,8 @@ import {
   stepsOf,
 } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
-import type { BlindRow } from "../log/removals.ts";
-import { noteBlindRows } from "../log/removals.ts";
+import type { UnknownRow } from "../log/removals.ts";
+import { recordUnknownRows } from "../log/removals.ts";
 import { rootAccess } from "../read/scope.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
@@ -60,7 +60,7 @@ const restaters = new Map<
   ],
 ]);
 
-const mostFiredOnce = 100;
+const maxFiredOnce = 100;
 
 /**
  * Returns the final times of triggers that have fired, so that a schedule that is given one of them
@@ -74,7 +74,7 @@ function firedOnce(
   const last = gone
     .filter(OccurrencePlanned.is)
     .filter(({ data }) => !data.manual && data.unplanned === null && started.has(data.ordinal));
-  const times = [...before, ...last.map(({ data }) => data.dueAt)].slice(-mostFiredOnce);
+  const times = [...before, ...last.map(({ data }) => data.dueAt)].slice(-maxFiredOnce);
   return times.length > 0 ? times : undefined;
 }
 
@@ -82,8 +82,8 @@ export async function removeRows(
   writeScope: WriteScope,
   units: readonly CompactionUnit[],
 ): Promise<void> {
-  const gone = new Reached();
-  const outliving = new Reached();
+  const gone = new TouchedRows();
+  const outliving = new TouchedRows();
   for (const { events, owns = [], isSuperseded } of units) {
     if (isSuperseded) continue;
     for (const event of events.map(decodeForFold)) {
@@ -114,27 +114,27 @@ export async function removeRows(
     }
   }
   const until = writeScope.head + 1;
-  const blind = restated.flatMap(({ projection, step, events }) =>
-    blindRows(projection, step, events, until),
+  const unknown = restated.flatMap(({ projection, step, events }) =>
+    unknownRows(projection, step, events, until),
   );
-  await noteBlindRows(writeScope.batch.transaction, blind, until);
+  await recordUnknownRows(writeScope.batch.transaction, unknown, until);
 }
 
 /**
  * Returns the spans in which a row's past state cannot be computed without the removed events. From
  * `until` on, the row has been restated.
  */
-function blindRows(
+function unknownRows(
   { name }: AnyProjection,
   { id, event }: RowStep,
   gone: readonly Event[],
   until: number,
-): BlindRow[] {
+): UnknownRow[] {
   const from = gone.reduce((least, { seq }) => Math.min(least, seq), until);
   const row = { projection: name, realm: event.realm, namespace: event.namespace, id, from, until };
   if (name !== lanes.name) return name === itemNumbers.name ? [] : [row];
   // If a lane's last removed move left it empty, its state is known from that move on.
-  const lanesOf = (one: Event): BlindRow[] =>
+  const lanesOf = (one: Event): UnknownRow[] =>
     LaneMoved.is(one)
       ? [{ ...row, id: id + one.data.job, until: one.data.head ? until : one.seq, isRevised: true }]
       : [{ ...row, isRevised: true }];
@@ -142,7 +142,7 @@ function blindRows(
 }
 
 /** Collects the rows that events touch, each with its first step and all of its events. */
-class Reached {
+class TouchedRows {
   readonly rows = new Map<Definition, Map<string, { step: RowStep; events: Event[] }>>();
 
   add(definition: Definition, event: Event): void {

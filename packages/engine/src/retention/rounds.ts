@@ -30,7 +30,7 @@ import type { CompactionUnit, Search } from "./compaction-units.ts";
  * The event types that are removed with a round. `JobRestated` preserves their whole effect on the
  * job's row.
  */
-const ofRounds = new Set<string>(
+const roundEventTypes = new Set<string>(
   [
     ItemReady,
     ItemClaimed,
@@ -86,7 +86,7 @@ export async function findRounds(
   for (const one of await search.eventsOf(stream, cursors.get(key), stored.seq)) {
     if (one.seq === stored.seq) continue;
     const event = decodeForFold(one);
-    if (ofRounds.has(one.type) || (setsOnlyInput(event) && (await isReplaced(event))))
+    if (roundEventTypes.has(one.type) || (setsOnlyInput(event) && (await isReplaced(event))))
       found.push(one);
     // Remove a signal with the step that consumed it, or the signal would be pending again.
     const took = JobStepRecorded.is(event) ? event.data.took : undefined;

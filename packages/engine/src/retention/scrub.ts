@@ -7,21 +7,21 @@ import { scrubFact } from "../log/forgotten.ts";
 import type { Runtime } from "../runtime.ts";
 
 /**
- * Scrubs from the start, or from the step `owed`. Returns false if the store was too busy to
+ * Scrubs from the start, or from the step `pendingStep`. Returns false if the store was too busy to
  * finish.
  */
-export async function tryScrub(runtime: Runtime, owed = "file"): Promise<boolean> {
+export async function tryScrub(runtime: Runtime, pendingStep = "file"): Promise<boolean> {
   const { connection } = runtime;
   if (!connection.emptyJournal) return connection.scrub().then(() => true);
   const note = (step: string | undefined): Promise<void> =>
     connection.write((transaction) => transaction.setFact(scrubFact, step));
   try {
-    if (owed === "file") {
+    if (pendingStep === "file") {
       await note("file");
       await connection.scrub();
       await note("journal");
     }
-    await connection.emptyJournal(owed === "file" ? "patiently" : "at once");
+    await connection.emptyJournal(pendingStep === "file" ? "patiently" : "at once");
     await connection.write(async (transaction) => {
       // Another forgetting may have begun its own scrub meanwhile.
       if (transaction.state.facts[scrubFact] === "journal")

@@ -7,7 +7,7 @@ import type { Replacement } from "./rewrite.ts";
  * The minimum length of a secret that is matched as a substring. A shorter one could occur in any
  * text, so it must match a whole value.
  */
-const shortestPart = 4;
+const minSubstringLength = 4;
 
 /**
  * Matches short words and numbers, such as a currency, a status or a price, which are often equal
@@ -74,7 +74,7 @@ export class Secrets {
   #isInText(text: string): boolean {
     if (this.#texts.has(text)) return true;
     for (const secret of this.#texts)
-      if (secret.length >= shortestPart && text.includes(secret)) return true;
+      if (secret.length >= minSubstringLength && text.includes(secret)) return true;
     return false;
   }
 

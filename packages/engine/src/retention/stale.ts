@@ -48,7 +48,7 @@ export function followCompactions(runtime: Runtime): void {
   const followers = runtime.known.all.filter(({ options }) => options.followsCompaction);
   if (followers.length === 0) return;
   let [seen, done] = [0, 0];
-  const look = async (): Promise<void> => {
+  const poll = async (): Promise<void> => {
     const { seq, stale } = await readForgotten(runtime.connection);
     const isOver = seq === seen;
     seen = seq;
@@ -71,7 +71,7 @@ export function followCompactions(runtime: Runtime): void {
     if (!runtime.closing.aborted)
       setTimeout(
         () =>
-          look()
+          poll()
             .catch(() => {})
             .then(next),
         pollMs * (1 + Math.random()),

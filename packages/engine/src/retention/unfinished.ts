@@ -24,11 +24,11 @@ export function finishInBackground(host: Host): void {
     const state = await stateOf(runtime.connection);
     for (const waiting of forgottenIn(state).waiting ?? [])
       await resumeRedaction(host, waiting, signal);
-    const owed = (await stateOf(runtime.connection)).facts[scrubFact];
-    if (owed) await tryScrub(runtime, owed);
+    const pendingStep = (await stateOf(runtime.connection)).facts[scrubFact];
+    if (pendingStep) await tryScrub(runtime, pendingStep);
     return hasUnfinished(await stateOf(runtime.connection));
   };
-  const look = async (): Promise<void> => {
+  const poll = async (): Promise<void> => {
     if (runtime.closing.aborted) return;
     const isWaiting = await runLong(runtime, undefined, finish).catch((error: unknown) => {
       if (!hasCode(error, "closed"))
@@ -41,7 +41,7 @@ export function finishInBackground(host: Host): void {
   // The caller may be inside a transaction's callback, whose async context the timer must not
   // inherit.
   const schedule = AsyncResource.bind((): void => {
-    timer ??= setTimeout(look, pollMs).unref();
+    timer ??= setTimeout(poll, pollMs).unref();
   });
   runtime.onUnfinished = () => void (runtime.closing.aborted || schedule());
   runtime.closing.addEventListener("abort", () => clearTimeout(timer));

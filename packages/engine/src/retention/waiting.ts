@@ -9,7 +9,7 @@ import type { Host } from "../write/host.ts";
 import { type Forgetting, noRewrite } from "./forgetting.ts";
 import { cancelAll } from "./live.ts";
 import {
-  carryOut,
+  applyRedaction,
   forgettingOf,
   liveNow,
   planOf,
@@ -21,7 +21,7 @@ import {
 /**
  * How long a call waits for cancelled work to end, before leaving the redaction to the background.
  */
-const patienceMs = 5000;
+const maxWaitMs = 5000;
 
 export async function cancelAndWait(
   forgetting: Forgetting,
@@ -31,11 +31,11 @@ export async function cancelAndWait(
   progress: (done: number) => void,
 ): Promise<Omit<RedactReport, "live">> {
   const { runtime } = forgetting;
-  attending.set(runtime, (attending.get(runtime) ?? 0) + 1);
+  waitingCalls.set(runtime, (waitingCalls.get(runtime) ?? 0) + 1);
   try {
     const waiting = await cancel(forgetting, request, live);
     runtime.onUnfinished?.();
-    const deadline = performance.now() + patienceMs;
+    const deadline = performance.now() + maxWaitMs;
     let left = await liveNow(runtime, request, live);
     for (
       ;
@@ -48,12 +48,12 @@ export async function cancelAndWait(
     const report = left.length === 0 && (await finish(forgetting, waiting, progress));
     return (
       report || {
-        ...(await carryOutUnaffected(forgetting, request)),
+        ...(await redactUnaffected(forgetting, request)),
         waiting: left.length > 0 ? left : live,
       }
     );
   } finally {
-    attending.set(runtime, (attending.get(runtime) ?? 1) - 1);
+    waitingCalls.set(runtime, (waitingCalls.get(runtime) ?? 1) - 1);
   }
 }
 
@@ -63,7 +63,7 @@ export async function resumeRedaction(
   waiting: Waiting,
   signal: AbortSignal,
 ): Promise<void> {
-  if (attending.get(host.runtime)) return;
+  if (waitingCalls.get(host.runtime)) return;
   if ((await liveNow(host.runtime, waiting, waiting.live)).length > 0) return;
   await finish(forgettingOf(host, waiting, signal, true), waiting, () => {});
 }
@@ -72,7 +72,7 @@ export async function resumeRedaction(
  * The number of `redact` calls on each engine that are still waiting for their cancelled work.
  * While there are any, that engine resumes no redaction in the background.
  */
-const attending = new WeakMap<Runtime, number>();
+const waitingCalls = new WeakMap<Runtime, number>();
 
 /** Cancels the work, and records the pending redaction in the same transaction. */
 async function cancel(
@@ -108,7 +108,7 @@ async function finish(
 ): Promise<Omit<RedactReport, "live"> | undefined> {
   const plan = await planOf(forgetting.runtime, waiting, true);
   if (plan.live.length > 0) return void (await cancel(forgetting, waiting, plan.live, waiting));
-  const report = await carryOut(forgetting, waiting, plan, progress);
+  const report = await applyRedaction(forgetting, waiting, plan, progress);
   await forgetting.slice((writeScope) =>
     forgetting.seal(writeScope, {
       rewrite: noRewrite,
@@ -120,7 +120,7 @@ async function finish(
 }
 
 /** Redacts the requested streams and events that no unfinished work depends on. */
-async function carryOutUnaffected(
+async function redactUnaffected(
   forgetting: Forgetting,
   request: Request,
 ): Promise<Omit<RedactReport, "live">> {
@@ -136,5 +136,5 @@ async function carryOutUnaffected(
     seqs: (await isFree({ seqs: request.seqs })) ? request.seqs : [],
   };
   if (free.streams.length + free.seqs.length === 0) return { events: 0, copies: 0, dropped: [] };
-  return carryOut(forgetting, free, await planOf(runtime, free, true), () => {});
+  return applyRedaction(forgetting, free, await planOf(runtime, free, true), () => {});
 }
