@@ -1,5 +1,6 @@
-// A view is its query string, so every view has an address wherever the handler is mounted.
-// `after` is the cursor of the page's list, and `after.NAME` that of a list in its panel.
+// An address is a view's query string, so every view has a URL wherever the handler is mounted.
+// `after` is the cursor of the page's list, and `after.NAME` is the cursor of a list in the detail
+// panel.
 
 export type Address = Readonly<Record<string, string | undefined>>;
 
@@ -8,12 +9,12 @@ export function hrefOf(address: Address): string {
   return `${location.pathname}${given.length > 0 ? "?" : ""}${new URLSearchParams(given)}`;
 }
 
-/** Another page, in the same scope and at the same moment. */
+/** Returns the address of another page, with the same scope and the same position in the log. */
 export function opened({ realm, namespace, at }: Address, place: Address): Address {
   return { realm, namespace, ...place, at };
 }
 
-/** The same page with these changes, and without the cursors that they outdate. */
+/** Returns the address with these changes applied, and without the cursors that they invalidate. */
 export function changed(address: Address, changes: Address): Address {
   const isFiltered = Object.keys(changes).some((name) => !/^(after|id$|at$)/.test(name));
   const isOutdated = (name: string): boolean =>
@@ -22,7 +23,7 @@ export function changed(address: Address, changes: Address): Address {
   return { ...Object.fromEntries(kept), ...changes };
 }
 
-/** The value of a parameter, if it is one of these. */
+/** Returns `given` if it is one of `values`, and otherwise `undefined`. */
 export function oneOf<const Value extends string>(
   values: readonly Value[],
   given: string | undefined,

@@ -1,6 +1,6 @@
 import { useLayoutEffect } from "preact/hooks";
 
-/** Keys that work anywhere but in a field or a dialog. */
+/** Registers keyboard shortcuts, which work everywhere except in a form field or a dialog. */
 export function useKeys(keys: Readonly<Record<string, () => unknown>>): void {
   useLayoutEffect(() => {
     const press = (event: KeyboardEvent): void => {

@@ -1,16 +1,17 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
 export interface Polled<T> {
-  /** The last that was read, which may be for earlier keys. */
+  /** The last value that was read, which may be for an earlier `key`. */
   readonly value?: T;
   readonly error?: Error;
-  /** Whether the value is for these keys. */
+  /** Whether `value` was read for the current `key`. */
   readonly isCurrent: boolean;
 }
 
 /**
- * Reads at once when `key` changes, and again whenever `version` has changed or a read has failed.
- * It rests three times as long as a read took, so a busy log costs the server a quarter of its time at most.
+ * Calls `read` at once when `key` changes, and again whenever `version` has changed or a read has
+ * failed. After each read, the hook waits three times as long as the read took, so that a busy log
+ * costs the server at most a quarter of its time.
  */
 export function usePolled<T>(
   read: (signal: AbortSignal) => Promise<T>,

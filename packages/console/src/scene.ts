@@ -1,4 +1,4 @@
-// What a page is given, and what its parts can ask for.
+// The context that a page receives, and the hook through which its components read that context.
 import type { Client } from "@foldwork/client";
 import type { View } from "@foldwork/engine";
 import { createContext, type JSX } from "preact";
@@ -6,6 +6,7 @@ import { useContext } from "preact/hooks";
 import type { Address } from "./address.ts";
 import type { Moment, Server, Standing } from "./server.ts";
 
+/** What is being shown: the address, the position in the log, and who is viewing. */
 export interface Scene extends Moment {
   readonly address: Address;
   readonly isPast: boolean;
@@ -13,13 +14,16 @@ export interface Scene extends Moment {
 }
 
 export interface Visit extends Scene {
-  /** The queries, at the scene's moment. */
+  /** The engine's queries, as of the log position being shown. */
   readonly view: View;
   readonly server: Server;
   readonly status: Standing;
 }
 
-/** A page reads all that it shows before any of it is shown, so it is never partly of another moment. */
+/**
+ * Renders a page. A page reads all of its data before any is shown, so it never mixes old content
+ * with new.
+ */
 export type Page = (visit: Visit) => Promise<JSX.Element>;
 
 export const SceneContext = createContext<Scene | undefined>(undefined);
@@ -30,10 +34,10 @@ export function useScene(): Scene {
   return scene;
 }
 
-/** The rows of one list. */
+/** The number of rows on one page of a list. */
 export const pageSize = 50;
 
-/** What to ask for a list in a panel. */
+/** Returns the paging options for the named list in the detail panel. */
 export function paged(address: Address, name: string): { limit: number; after?: string } {
   return { limit: pageSize, after: address[`after.${name}`] };
 }

@@ -20,7 +20,10 @@ export interface Server {
   events(query: Readonly<Record<string, unknown>>): Promise<Page<LoggedEvent>>;
 }
 
-/** Reads that a signal calls off are tried once, since the page asks again by itself. */
+/**
+ * Connects to the server in the address's scope. With a `signal`, requests can be cancelled and are
+ * not retried, since the page's polling retries them.
+ */
 export function serverOf({ realm, namespace }: Address, signal?: AbortSignal): Server {
   const options = {
     url: base,
@@ -39,14 +42,14 @@ export function serverOf({ realm, namespace }: Address, signal?: AbortSignal): S
   };
 }
 
-/** Only an error that came from the server, or from the way to it, has them. */
+/** Returns an error's `details`, which only errors from the server or the transport have. */
 export function detailsOf(error: unknown): FoldworkError["details"] | undefined {
   return error instanceof Error && "details" in error
     ? (error as FoldworkError).details
     : undefined;
 }
 
-/** Whether the server said no, so that asking again will not help. */
+/** Whether the server rejected the request, so that retrying will not help. */
 export function isRefusal(error: unknown): error is Error {
   const details = detailsOf(error);
   return details !== undefined && !details.transient && !details.unauthorized;

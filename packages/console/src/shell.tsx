@@ -1,4 +1,4 @@
-// Reads the page that the address names, and keeps it up to date.
+// Loads the page that the address names, and keeps it up to date.
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { useLocation } from "preact-iso/router";
@@ -12,9 +12,12 @@ import { detailsOf, isRefusal, serverOf } from "./server.ts";
 import { SignIn } from "./sign-in.tsx";
 import { TimeBar } from "./time-bar.tsx";
 
-/** A server that has not answered in so long is shown as disconnected. */
+/** A server that has not answered within this time is shown as disconnected. */
 const patienceMs = 4000;
-/** Time alone can make an item ready or end a lease. */
+/**
+ * How often a live page reloads even without new events, since time alone can make an item ready or
+ * expire a lease.
+ */
 const refreshMs = 5000;
 
 interface Shown {
@@ -70,7 +73,7 @@ export function Shell(): JSX.Element {
   useEffect(() => {
     document.title = `${scene?.address.id ?? page} · Foldwork`;
   }, [page, scene?.address.id]);
-  // An action belongs to the view that offered it.
+  // Close the action's dialog on navigation, since the action belongs to the view that offered it.
   useEffect(() => ask(undefined), [url]);
 
   if (detailsOf(pulse.error)?.unauthorized) return <SignIn />;

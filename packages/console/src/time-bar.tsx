@@ -8,7 +8,7 @@ import { type Standing, serverOf } from "./server.ts";
 import { count, relativeOf, timeOf } from "./words.ts";
 
 interface Props {
-  /** What is shown. The label describes this, and never what was asked for. */
+  /** The scene on screen. The label describes this scene, and never one that is still loading. */
   readonly scene: Scene;
   readonly wanted: Address;
   readonly present: Standing | undefined;
@@ -27,7 +27,7 @@ export function TimeBar({ scene, wanted, present, link }: Props): JSX.Element {
   };
   const isSettled = wanted.at === scene.address.at;
   const from = isSettled ? scene.seq : Number(wanted.at ?? head);
-  // A step goes to the end of the transaction before or after, since nothing lies between.
+  // A step goes to the end of the previous or next transaction, since no state exists in between.
   const forward = (): Promise<void> =>
     serverOf(wanted)
       .events({ after: from, limit: 1, acceptGaps: true })

@@ -1,4 +1,4 @@
-// The token is kept for this tab, and for the place that the page was served from.
+// The access token is stored for this browser tab only, keyed by the URL that serves the console.
 
 export const base = `${location.origin}${location.pathname.replace(/\/?$/, "/")}`;
 const key = `foldwork ${base}`;
@@ -13,11 +13,11 @@ export function dropToken(): void {
   sessionStorage.removeItem(key);
 }
 
-/** Takes a token out of the address bar, and says whether there was one. */
+/** Moves a token from the URL's fragment into storage. Returns whether there was one. */
 export function takeToken(): boolean {
   const [, given] = /^#token=(.+)$/.exec(location.hash) ?? [];
   if (given === undefined) return false;
-  // A query's decoder leaves a stray % as it is, but would take + and & for its own.
+  // `URLSearchParams` tolerates a stray %, but treats + and & specially, so escape those two.
   const query = `token=${given.replace(/[+&]/g, encodeURIComponent)}`;
   keepToken(new URLSearchParams(query).get("token") ?? "");
   history.replaceState(null, "", location.pathname + location.search);

@@ -15,7 +15,7 @@ const clock = new Intl.DateTimeFormat("en-GB", {
   timeZoneName: "short",
 });
 
-/** In the viewer's time zone, which it names. */
+/** Formats a time in the viewer's time zone, with the zone's name. */
 export const timeOf = (iso: string): string => clock.format(new Date(iso));
 
 const units = [
@@ -30,7 +30,7 @@ export function durationOf(ms: number): string {
   return `${Number((ms / size).toFixed(ms < 10 * size ? 1 : 0))} ${unit}`;
 }
 
-/** Such as "10 h 33 min 30 s". */
+/** Formats a duration without rounding, such as "10 h 33 min 30 s". */
 export function exactDurationOf(ms: number): string {
   const [unit, size] = units.find(([, size]) => ms >= size) ?? ["ms", 1];
   const rest = ms % size;

@@ -1,5 +1,6 @@
-// The application's Drizzle database. It answers as Drizzle's node-postgres driver does, but is built
-// on its proxy driver, since that one would load `pg` as soon as we do.
+// The application's Drizzle database. Its results match those of Drizzle's node-postgres driver. It
+// is built on the proxy driver, because importing the node-postgres driver would load `pg` at
+// startup.
 
 import {
   type Application,
@@ -48,7 +49,7 @@ export function applicationOf(options: DrizzleOptions): Application {
       requireSupportedDrizzle(table);
       if (!is(table, PgTable)) return undefined;
       const { name, schema, columns, primaryKeys } = getTableConfig(table);
-      // A key of several columns lists stand-ins for them.
+      // A composite key lists stand-ins for its columns, so find the real columns by name.
       const named = primaryKeys[0]?.columns.flatMap((part) =>
         columns.filter((column) => column.name === part.name),
       );
@@ -60,7 +61,10 @@ export function applicationOf(options: DrizzleOptions): Application {
   };
 }
 
-/** Being a transaction gives it the `rollback` that a callback of `db.transaction` expects. */
+/**
+ * Extends Drizzle's transaction class to get the `rollback` that a callback of `db.transaction`
+ * expects.
+ */
 class LentDatabase extends PgTransaction<PgQueryResultHKT, Tables, TablesRelationalConfig> {
   transaction<T>(use: (db: LentDatabase) => Promise<T>): Promise<T> {
     return this._.session.transaction(use);
@@ -89,7 +93,7 @@ class LentSession extends PgSession<PgQueryResultHKT, Tables, TablesRelationalCo
 }
 
 class LentQuery<T extends PreparedQueryConfig> extends PgPreparedQuery<T> {
-  /** Drizzle sets this on a join, once it has prepared it. */
+  /** Drizzle sets this field after it has prepared a query with a join. */
   joinsNotNullableMap: unknown;
   readonly #lender: Lender;
   readonly #dialect: PgDialect;
@@ -113,17 +117,21 @@ class LentQuery<T extends PreparedQueryConfig> extends PgPreparedQuery<T> {
   }
 }
 
-/** Dates, times, intervals and arrays of them or of numerics, which Drizzle's columns parse from text. */
+/**
+ * The OIDs of the types that Drizzle's columns parse from text themselves: dates, timestamps,
+ * intervals, arrays of those, and arrays of numerics.
+ */
 const parsedByDrizzle = new Set([1082, 1114, 1115, 1182, 1184, 1185, 1186, 1187, 1231]);
 
 function sendingOn(client: PoolClient): RemoteCallback {
   const getTypeParser: PoolClient["getTypeParser"] = (type, format) =>
     parsedByDrizzle.has(type) ? String : client.getTypeParser(type, format);
   return async (text, values, method) => {
-    // The extended protocol takes one statement, so none can hide a COMMIT behind another.
+    // The extended protocol accepts only one statement, so the text cannot hide a COMMIT after it.
     const query = { text, values, types: { getTypeParser }, queryMode: "extended" };
     if (method === "all") return client.query({ ...query, rowMode: "array" });
-    // The proxy hands on `rows` as it is, so the caller gets the whole result, with its `rowCount`.
+    // The proxy driver returns `rows` unchanged, so the caller gets the whole result, with its
+    // `rowCount`.
     const result: unknown = await client.query(query);
     return { rows: result as unknown[] };
   };

@@ -1,4 +1,4 @@
-// Where connections come from, and how they are got rid of. Nothing here waits on the server for ever.
+// Opens, pools and closes connections to the server. Nothing here waits on the server for ever.
 import type { Socket } from "node:net";
 import { FoldworkError, messageOf, propertyOf, quote } from "@foldwork/events";
 import type { Client, ClientConfig, Pool, PoolClient } from "pg";
@@ -6,7 +6,9 @@ import { unlessSilent } from "./silence.ts";
 
 export const mostReaders = 8;
 
-/** Every value as its text, whatever parsers the rest of the program has set. */
+/**
+ * Type parsers that return every value as text, whatever parsers the rest of the program has set.
+ */
 export const asText = { getTypeParser: () => (text: string) => text };
 
 interface Driver {
@@ -80,7 +82,7 @@ export class Clients {
     if (pool.ending)
       throw new FoldworkError("storage", "the pg Pool was ended; close the engine before its pool");
     const coming = pool.connect();
-    // In a small pool, the wait may be for one of this store's own transactions to end.
+    // In a small pool, keep waiting while this store's own transactions hold the connections.
     const isAtWork = (): boolean => this.#lent > 0 && pool.waitingCount > 0;
     try {
       const client = await unlessSilent(coming, this.#timeoutMs, { isAtWork });
@@ -98,7 +100,10 @@ export class Clients {
     else discard(client);
   }
 
-  /** Spares later calls from finding out, a deadline at a time, that these are dead too. */
+  /**
+   * Closes the pool's idle connections, so that later calls do not each wait for a timeout to learn
+   * that those are dead too.
+   */
   discardIdle(): void {
     for (let left = this.#pool.idleCount; left > 0; left--)
       this.#pool.connect().then(discard, () => {});
@@ -125,14 +130,14 @@ export class Clients {
     return line;
   }
 
-  /** A user's own pool stays open. */
+  /** Closes the connections that the store opened. A pool that the user supplied stays open. */
   async close(): Promise<void> {
     for (const line of this.#lines) line.hangUp();
     if (this.#ownsPool) await this.#pool.end();
   }
 }
 
-/** The clients of `pg.native` have none. */
+/** Returns a client's socket. The clients of `pg.native` have none. */
 export function socketOf(client: Partial<Pick<Client, "connection">>): Socket | undefined {
   return client.connection?.stream as Socket | undefined;
 }
@@ -142,7 +147,10 @@ function discard(client: PoolClient): void {
   socketOf(client)?.destroy();
 }
 
-/** A client that gives up a silent handshake, and does not wait for an answer to its goodbye. */
+/**
+ * Returns a client class that times out an unanswered handshake, and that does not wait for the
+ * server when it disconnects.
+ */
 function withDeadlines(Base: typeof Client, timeoutMs: number): typeof Client {
   return class extends Base {
     constructor(config?: string | ClientConfig) {

@@ -1,3 +1,12 @@
+// This file implements the engine's `Connection` on PostgreSQL. Every call that reaches the server
+// runs in a `PipelinedTransaction`. One write runs at a time in each engine, and the lock on the
+// row of `foldwork_store` serializes the writes of different engines. Readers are limited so that
+// the store's own pool always has a connection left for the writer, and long snapshots may take
+// only half of the readers, so that they cannot starve short reads. Every head that is read or
+// written is reported to the `Lineage`, which detects a log that has gone backwards. NOTIFY, and
+// the deletion of a dropped table's rows, run after the commit, so neither holds the log's lock or
+// can fail the write.
+
 import { randomUUID } from "node:crypto";
 import type { MigrationPolicy } from "@foldwork/engine/port";
 import {
@@ -73,12 +82,13 @@ class PostgresConnection implements Connection {
   readonly lineage = new Lineage();
   readonly #server: Server;
   readonly #channel: string;
-  /** Marks its own notifications, which are no news to it. */
+  /** The payload of this connection's notifications, by which it recognizes and ignores its own. */
   readonly #sender = randomUUID();
   readonly #writer = new Pool(1, () => ({}));
   readonly #readers = new Pool(mostReaders, () => ({}));
+  /** The calls of `readInOneTrip` that have been batched but not yet sent. */
   #gathering: { readonly probes: Probe[]; readonly answer: Promise<Session> } | undefined;
-  /** The share of the readers that long snapshots may take. */
+  /** Limits how many of the readers long snapshots may take. */
   readonly #longReaders = new Pool(mostReaders / 2, () => ({}));
 
   constructor({ id, foundFormat }: Opened, server: Server) {
@@ -109,7 +119,10 @@ class PostgresConnection implements Connection {
     return this.#asking((pipeline) => readFact(pipeline, name));
   }
 
-  /** Those that are asked for in one turn share a statement, which is sent after the last of them. */
+  /**
+   * Calls made in the same tick are batched into one round trip, which starts after the last of
+   * them.
+   */
   async readInOneTrip(probes: readonly Probe[]): Promise<{ state: State; prefetched: Prefetched }> {
     if (!this.#gathering || this.#gathering.probes.length >= mostProbes) {
       const all: Probe[] = [];
@@ -143,18 +156,22 @@ class PostgresConnection implements Connection {
       this.#server.transact(long ? "long write" : "write", async (pipeline) => {
         const session = await Session.begin(pipeline, this.lineage, prefetch);
         const result = await use(session.transaction);
-        // Within the transaction, NOTIFY would make the commits of the whole server take turns.
+        // NOTIFY is sent after the commit. Inside the transaction, it would take a server-wide lock
+        // that serializes commits.
         await session.commit({ text: `notify ${this.#channel}, '${this.#sender}'` });
         if (session.last) this.lineage.reached(session.last);
         return { result, dropped: session.dropped };
       }),
     );
-    // What a failed sweep leaves is taken by the next.
+    // If this sweep fails, the next one deletes the rows that are left.
     if (dropped) await this.#readers.use(() => this.#server.commitPlain(sweep)).catch(() => {});
     return result;
   }
 
-  /** On this machine, so that `verify` and `at` write nothing to the server and hold no connection. */
+  /**
+   * Keeps temporary tables in a local SQLite file, so that `verify` and `at` write nothing to the
+   * server and hold no connection for them.
+   */
   async scratch(): Promise<Scratch> {
     const { openScratch } = await import("@foldwork/store-sqlite/scratch");
     return openScratch();
@@ -183,7 +200,10 @@ class PostgresConnection implements Connection {
     );
   }
 
-  /** Dead rows and the WAL are the server's, and so its operator's. */
+  /**
+   * Deletes the rows of dropped tables. Erasing dead rows and the WAL is left to the server's
+   * operator.
+   */
   scrub(): Promise<void> {
     return this.#readers.use(() => this.#server.commitPlain(sweep));
   }
@@ -203,7 +223,7 @@ class PostgresConnection implements Connection {
     await this.#server.close();
   }
 
-  /** For what needs one statement, and so one round trip. */
+  /** Runs a read in a single round trip. `ask` must start all of its statements synchronously. */
   #asking<T>(ask: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
     return this.#reading((pipeline) => pipeline.only(() => ask(pipeline)));
   }

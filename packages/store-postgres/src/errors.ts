@@ -4,11 +4,13 @@ import { Silence } from "./silence.ts";
 
 interface Meaning {
   readonly code: ErrorCode;
-  /** `place` names the server and the schema, and never the password. `said` is the server's message. */
+  /** Builds the message. `place` names the server and the schema, and never the password. */
   text(place: string, said: string): string;
-  /** Either mark makes the error transient. */
+  /** Details to add to the error. Either flag makes the error transient. */
   readonly details?: { readonly unreachable: true } | { readonly transient: true };
-  /** The server, or a pooler, may also say this of a transaction that has committed. */
+  /**
+   * Set if the server or a pooler may report this error even though the transaction has committed.
+   */
   readonly unsure?: true;
 }
 
@@ -53,9 +55,11 @@ const withoutTls: Meaning = {
 const certificateCodes =
   /CERT|^UNABLE_TO_(VERIFY|GET_ISSUER)|^INVALID_(CA|PURPOSE)$|^HOSTNAME_MISMATCH$/;
 
-/** By SQLSTATE, or else by its class, the first two characters. Whatever is not here is `final`. */
+/**
+ * Meanings by SQLSTATE, or else by its class (the first two characters). Any other code is `final`.
+ */
 const meanings: Readonly<Record<string, Meaning>> = {
-  "08": unreachable, // connection_exception, which is also what PgBouncer gives for everything
+  "08": unreachable, // connection_exception, which is also what PgBouncer reports for everything
   "25006": readOnly, // read_only_sql_transaction
   "25P02": passing, // in_failed_sql_transaction: a pool's last user left the connection in one
   // idle_in_transaction_session_timeout
@@ -91,7 +95,7 @@ const meanings: Readonly<Record<string, Meaning>> = {
     text: (place) => `another process holds the lock on ${place}; try again`,
   },
   "57": unreachable, // operator_intervention: the server is stopping or starting, or ended the session
-  // query_canceled, which is how a wait for the lock ends if statement_timeout is the shorter
+  // query_canceled, which also ends a wait for the lock if statement_timeout is below lock_timeout
   "57014": {
     code: "busy",
     text: (place, said) => `${place} is locked or too slow (${said}); try again`,
@@ -117,7 +121,10 @@ export function translate(error: unknown, place: string): FoldworkError {
   );
 }
 
-/** For a failure after COMMIT was sent. Only a refusal by the server says that it did not commit. */
+/**
+ * Translates a failure that came after COMMIT was sent. The outcome is unknown unless the server
+ * clearly refused the commit.
+ */
 export function atCommit(error: FoldworkError): FoldworkError {
   if (!meaningOf(error.cause).unsure) return error;
   return new FoldworkError(
@@ -128,7 +135,10 @@ export function atCommit(error: FoldworkError): FoldworkError {
   );
 }
 
-/** Whether the connection is still open but leads nowhere useful, as those opened with it may too. */
+/**
+ * Whether the connection is open but useless, because the server is silent or has become read-only.
+ * The pool's other connections are then probably stale too.
+ */
 export function isStale({ cause }: FoldworkError): boolean {
   return cause instanceof Silence || meaningOf(cause) === readOnly;
 }
@@ -142,7 +152,9 @@ function meaningOf(error: unknown): Meaning {
   return meanings[state] ?? meanings[state.slice(0, 2)] ?? final;
 }
 
-/** The SQLSTATE, if the error came from the server and not from the way to it. */
+/**
+ * Returns the SQLSTATE, if the error came from the server and not from the network or the driver.
+ */
 function stateOf(error: unknown): string | undefined {
   return error instanceof Error && "severity" in error && "code" in error
     ? String(error.code)

@@ -1,12 +1,12 @@
 import { setTimeout } from "node:timers/promises";
 import type { Line } from "./clients.ts";
 
-/** The pause before a new connection. It doubles with each one that fails. */
+/** The delay before reconnecting, which doubles after each failed connection. */
 const redialMs = { first: 1000, most: 30_000 };
 
 /**
- * LISTENs on a connection of its own, checks that every `checkMs`, and makes a new one whenever it
- * is lost or silent. Returns what stops it.
+ * LISTENs on a dedicated connection, checks that connection every `checkMs`, and reconnects
+ * whenever it is lost or stops answering. Returns a function that stops listening.
  */
 export function listenOn(
   dial: () => Line,
@@ -22,7 +22,7 @@ export function listenOn(
     const lost = new AbortController();
     client.on("notification", ({ payload }) => hint(payload)).on("end", () => lost.abort());
     for (let listening = false; ; await setTimeout(checkMs, null, { signal: lost.signal })) {
-      // A standby would refuse LISTEN, and log that as an error. It may yet be promoted.
+      // A standby would refuse LISTEN and log an error. Keep checking, since it may be promoted.
       const standby = (await ask("select pg_is_in_recovery()")) === "t";
       if (standby || listening) continue;
       await ask(`listen ${channel}`);

@@ -11,23 +11,32 @@ import { connect } from "./connection.ts";
 import type { UrlSettings } from "./url.ts";
 import { readUrl } from "./url.ts";
 
-/** What `postgres` takes. */
+/** The options of `postgres`. */
 export interface PostgresOptions {
   /** The store's own schema: the URL's `schema` parameter by default, and then "foldwork". */
   readonly schema?: string;
-  /** `false` refuses a schema that holds no store. By default it is made. */
+  /** `false` refuses a schema that holds no store. By default the store is created. */
   readonly create?: boolean;
-  /** How long to wait for the log's lock before giving `busy`; 5,000 by default. */
+  /** How long to wait for the log's lock before throwing `busy`; 5,000 by default. */
   readonly lockTimeoutMs?: number;
-  /** How long the server lets a silent client hold the log; 30,000 by default. */
+  /** How long the server lets an idle client hold the log's lock; 30,000 by default. */
   readonly idleTimeoutMs?: number;
-  /** `false` for a pooler that cannot keep prepared statements; the URL's `prepare` parameter by default. */
+  /**
+   * `false` for a pooler that cannot keep prepared statements; the URL's `prepare` parameter by
+   * default.
+   */
   readonly prepare?: boolean;
-  /** `false` opens no connection for `LISTEN`, so feeds only poll; the URL's `listen` parameter by default. */
+  /**
+   * `false` opens no connection for `LISTEN`, so feeds only poll; the URL's `listen` parameter by
+   * default.
+   */
   readonly listen?: boolean;
-  /** How long a connection may be silent before it is given up, beyond `lockTimeoutMs` for a write; 10,000 by default. */
+  /**
+   * How long to wait for a reply before abandoning a connection; 10,000 by default. A write waits
+   * `lockTimeoutMs` longer.
+   */
   readonly replyTimeoutMs?: number;
-  /** What Drizzle is given for `tx.db` and `engine.db`, such as your `schema`. */
+  /** Drizzle's configuration for `tx.db` and `engine.db`, such as your `schema`. */
   readonly drizzle?: DrizzleOptions;
 }
 
@@ -49,7 +58,8 @@ const settings = z.strictObject({
       "must be a postgres:// URL or a pg Pool",
     )
     .refine(
-      // The driver would take the end of such a password for a database's name, which messages show.
+      // The driver would parse the end of an unescaped password as the database's name, which error
+      // messages show.
       (server) => typeof server !== "string" || !/^\w+:\/\/[^/?#]*[/?#].*@/s.test(server),
       "has an @ after its host; percent-encode any /, ?, # or @ in the password and the parameters",
     ),
@@ -69,7 +79,9 @@ const settings = z.strictObject({
   drizzle: drizzleOptions,
 });
 
-/** A store in one schema of a PostgreSQL database, which processes on any number of hosts may share. */
+/**
+ * A store in one schema of a PostgreSQL database, which processes on any number of hosts may share.
+ */
 export function postgres(server: string | PostgresPool, options?: PostgresOptions): Store {
   const url: Partial<UrlSettings> = typeof server === "string" ? readUrl(server) : {};
   const { schema = url.schema, prepare = url.prepare, listen = url.listen } = options ?? {};
@@ -78,7 +90,7 @@ export function postgres(server: string | PostgresPool, options?: PostgresOption
     { ...options, server: url.server ?? server, schema, prepare, listen },
     "postgres",
   );
-  // Prisma puts this in its URLs, where it names the application's own schema.
+  // Prisma puts `schema=public` in its URLs, where it names the application's own schema.
   const isPrismas = options?.schema === undefined && schema === "public";
   return defineStore((views, migration) =>
     connect({ ...valid, create: valid.create && !isPrismas }, views, migration).catch(

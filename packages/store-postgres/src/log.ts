@@ -12,7 +12,7 @@ import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { events, stubs } from "./schema.ts";
 import { columnsOf, db, selection, slot, statement, unnest } from "./statement.ts";
 
-/** In the order of the table's columns. */
+/** The SQL type of each column of the events table, in the table's order. */
 const columns = {
   seq: "int8",
   at: "text",
@@ -37,7 +37,7 @@ export const lastEvent = db
   .orderBy(desc(events.seq))
   .limit(1);
 
-/** The hash of the event that the lineage asks for. */
+/** The hash of the event at the `seq` that `Lineage.check` returned. */
 export const knownHash = sql<
   string | null
 >`(select hash from ${events} where seq = ${slot("known")})`;
@@ -119,11 +119,11 @@ export async function readEvents(
   const shape = JSON.stringify([given, descending, hashes, large, withForgetting]);
   const select = selects.get(shape) ?? selectFor(query);
   selects.set(shape, select);
-  // A type holds none of LIKE's other special characters.
+  // Of LIKE's special characters, a type can contain only `_`.
   const patterns = types?.map((type) => type.replaceAll("_", "\\_").replaceAll("*", "%"));
   const call = select({ ...query, patterns });
   const { read } = call;
-  // An object literal makes these wide rows faster than `pipeline.read` does.
+  // An object literal builds these wide rows faster than the loop in `pipeline.read` does.
   return (await pipeline.readRaw(call)).map((row) => ({
     seq: Number(read.seq(row)),
     at: read.at(row),
@@ -148,7 +148,8 @@ function selectFor(query: EventQuery) {
   const isForgetting = sql.raw(
     `(realm || '' = '${storeScope.realm}' and stream || '' = '${forgettingStream}')`,
   );
-  // Put as one range of the stream's index, since the planner would often walk the log instead.
+  // A row comparison makes the filter one range of the stream index. Otherwise the planner would
+  // often scan the log by `seq`.
   const place = sql`(${stream}, ${realm}, ${namespace}, ${seq})`;
   const bound = (name: string): SQL =>
     sql`(${slot("stream")}, ${slot("realm")}, ${slot("namespace")}, ${slot(name)})`;

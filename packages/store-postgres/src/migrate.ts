@@ -24,7 +24,10 @@ export interface Opened {
   readonly created: boolean;
 }
 
-/** Brings the tables up to date. A new store also gets `views`, and an up-to-date one is only read. */
+/**
+ * Brings the tables up to date. A new store also gets `views`. A store that is already up to date
+ * is only read.
+ */
 export async function migrate(
   pipeline: PipelinedTransaction,
   {
@@ -42,7 +45,8 @@ export async function migrate(
   if (first.id === undefined && !create)
     throw new FoldworkError("not_found", `${place} holds no store`);
 
-  // There is no row to lock yet. Whoever waited here finds the work done.
+  // A new store has no row to lock, so take an advisory lock. Then inspect again, since another
+  // process may have migrated during the wait.
   await pipeline.write(inline(sql`select pg_advisory_xact_lock(1181707364, hashtext(${schema}))`));
   const { schemaExists, id = randomUUID(), applied, foundFormat } = await inspect(pipeline);
   if (applied >= migrations.length) return { id, foundFormat, created: false };
@@ -59,7 +63,10 @@ export async function migrate(
   return { id, foundFormat, created };
 }
 
-/** Adds the views that a store lacks. The engine needs none, so a role that may not create them only reads. */
+/**
+ * Creates the views that a store lacks. The engine needs no views, so this does nothing if the role
+ * may not create them.
+ */
 export async function addViews(server: Server, names: readonly string[]): Promise<void> {
   const mayCreate = db
     .select({
@@ -69,13 +76,13 @@ export async function addViews(server: Server, names: readonly string[]): Promis
   const add = async (pipeline: PipelinedTransaction): Promise<void> => {
     if ((await missingViews(pipeline, names)).length === 0) return;
     if ((await pipeline.read(inlineSelection(mayCreate)))[0]?.may !== "t") return;
-    // A writer makes the views that it lacks too, so they take turns.
+    // A writer also creates missing views, so take the log's lock.
     await pipeline.write({
       text: "set local lock_timeout = 500; select from foldwork_store for update",
     });
     await createMissingViews(pipeline, names);
   };
-  // Behind a long write, they are left to this engine's own first write.
+  // If a long write holds the lock, leave the views to this engine's own first write.
   await server.commitPlain(add).catch((error: unknown) => {
     if (!hasCode(error, "busy")) throw error;
   });
@@ -100,8 +107,9 @@ async function inspect(pipeline: PipelinedTransaction): Promise<Found> {
     return { schemaExists: namespace !== null, id: undefined, applied: 0, foundFormat: format };
   if (ours === "0")
     throw refuse("holds tables, but not a Foldwork store; give the store a schema of its own");
-  // Taking this table's lock by its full name also makes the connection notice a new schema.
-  // The lock is given back, since a migration that holds it while another waits would deadlock.
+  // Locking this table by its qualified name also makes the connection notice a new schema. The
+  // rollback to the savepoint releases the lock, since a migration that held it while another one
+  // waited would deadlock.
   await pipeline.write({ text: "savepoint inspect" });
   const own = db
     .select({ id: sql<string>`id`, format: sql<number>`format`, applied: sql<number>`migrations` })

@@ -1,3 +1,14 @@
+// This file runs one PostgreSQL transaction on one connection, in as few round trips as possible.
+// BEGIN and small writes are queued, and are sent with the next read or the commit. On a client
+// that supports pipelining, large writes are sent at once, without waiting for their replies. The
+// store's statements reach the server in the order in which they were issued, and the size of
+// unacknowledged writes is bounded. The first failure is kept, and every later call throws it, so a
+// deferred write that fails also fails the commit. A failure after COMMIT was sent is reported as
+// an unknown outcome, unless the server clearly refused the commit. An application statement has
+// the connection to itself, and runs in a savepoint under the application's own settings, so the
+// transaction survives its failure. Every wait for the server has a deadline. `end` must always be
+// called, and rolls back whatever has not been committed.
+
 import { FoldworkError } from "@foldwork/events";
 import type { PoolClient } from "pg";
 import { asText, socketOf } from "./clients.ts";
@@ -13,28 +24,31 @@ export interface SchemaLocation {
   readonly prepare: boolean;
 }
 
-/** How long the server may be silent, unless it is found to be running this transaction's statement. */
+/**
+ * How long the server may be silent. The wait is extended while the server is found to be running
+ * this transaction's statement.
+ */
 interface Deadline {
   readonly ms: number;
   isAtWork(): Promise<boolean>;
-  /** Stops the statement that it is running. */
+  /** Cancels the statement that the server is running for this transaction. */
   cancel(): Promise<unknown>;
 }
 
 const commit: BoundStatement = { text: "commit" };
 
-/** So much may be unanswered, which bounds the memory of a long transaction. */
+/** The maximum size of unacknowledged writes, which bounds the memory of a long transaction. */
 const mostWaitingBytes = 4 * 1024 * 1024;
-/** A call this large goes out at once, so the server works on it while the next is made. */
+/** A write of this size is sent at once, so that the server runs it while the next one is built. */
 const earlyBytes = 16 * 1024;
-/** Rows go in calls of this size. */
+/** The size at which `writeAll` starts a new statement. */
 const callBytes = 128 * 1024;
-/** What a call or a row counts for, beside its text. */
+/** The size that is assumed for each statement or row, in addition to its text. */
 const overheadBytes = 256;
 
 /**
- * One transaction on one connection. Writes wait until a read or the commit takes them along, so
- * that they cost no round trip of their own while the log is locked.
+ * One transaction on one connection. Small writes are queued and sent with the next read or the
+ * commit, so that they cost no round trip of their own while the log is locked.
  */
 export class PipelinedTransaction {
   readonly client: PoolClient;
@@ -42,10 +56,13 @@ export class PipelinedTransaction {
   readonly #deadline: Deadline;
   #waiting: BoundStatement[] = [];
   #waitingBytes = 0;
-  /** The next call fails if these do. A COMMIT after them would roll back, and report no error. */
+  /**
+   * The replies to writes that were sent without waiting. The next read or commit awaits them too,
+   * because a COMMIT after a failed write rolls back and reports no error.
+   */
   #sentEarly: Promise<unknown> | undefined;
   #last: Promise<unknown> = Promise.resolve();
-  /** Set while a statement of the application's has the connection. It never rejects. */
+  /** Set while an application statement has the connection. This promise never rejects. */
   #lent: Promise<unknown> | undefined;
   #cancelling: Promise<unknown> | undefined;
   #failure: FoldworkError | undefined;
@@ -66,7 +83,7 @@ export class PipelinedTransaction {
     return this.#failure;
   }
 
-  /** Whether no read has returned, and nothing can have committed. */
+  /** True if no read has returned and nothing can have committed, so that a retry is safe. */
   get untouched(): boolean {
     return !this.#answered && !this.#commitSent;
   }
@@ -79,7 +96,10 @@ export class PipelinedTransaction {
     });
   }
 
-  /** Sends what waits and then this, and returns the driver's arrays. Hot paths map those themselves. */
+  /**
+   * Sends the queued statements and then `call`, and returns the rows of `call` as the driver's
+   * arrays. Hot paths map those arrays themselves.
+   */
   async readRaw(call: BoundStatement): Promise<unknown[][]> {
     while (this.#lent) await this.#lent;
     this.#waitingBytes = 0;
@@ -88,7 +108,7 @@ export class PipelinedTransaction {
     return results.at(-1) ?? [];
   }
 
-  /** Runs a statement of the application's, under its own settings and a savepoint. */
+  /** Runs an application statement in a savepoint, under the application's own settings. */
   async lend<T>(use: (client: PoolClient) => Promise<T>): Promise<T> {
     while (this.#lent) await this.#lent;
     const outcome = this.#lend(use).finally(() => {
@@ -98,7 +118,10 @@ export class PipelinedTransaction {
     return outcome;
   }
 
-  /** A statement that nobody waits for any more would hold the log's lock for as long as it runs. */
+  /**
+   * Cancels the running application statement, if any. An abandoned statement would otherwise hold
+   * the log's lock until it finished.
+   */
   interrupt(): void {
     if (this.#lent) this.#cancelling ??= this.#deadline.cancel();
   }
@@ -118,7 +141,7 @@ export class PipelinedTransaction {
     }
   }
 
-  /** Writes any number of rows, in calls of a bounded size. */
+  /** Writes any number of rows, in statements of a bounded size. */
   async writeAll<Row>(
     rows: readonly Row[],
     call: (some: readonly Row[]) => BoundStatement,
@@ -134,11 +157,11 @@ export class PipelinedTransaction {
     }
   }
 
-  /** `after` runs once the lock is free. Its failure is not the transaction's. */
+  /** Commits. `after` runs once the commit has released the lock, and its failure is ignored. */
   async commit(after?: BoundStatement): Promise<void> {
     while (this.#lent) await this.#lent;
     this.#requireOpen();
-    // The application's deferred triggers run at the commit.
+    // The application's deferred triggers run at the commit, and need the application's settings.
     if (this.#wasLent) this.#waiting.push({ text: theirSettings });
     const committed = this.readRaw(commit);
     const followed = after && this.#send(after).catch(() => {});
@@ -149,7 +172,10 @@ export class PipelinedTransaction {
     if (followed) await this.#answerTo(followed).catch(() => {});
   }
 
-  /** Ends a snapshot in the round trip of the reads that `read` begins at once. It may begin no other. */
+  /**
+   * Runs `read` and ends the snapshot in the same round trip. `read` must start all of its
+   * statements synchronously.
+   */
   async only<T>(read: () => Promise<T>): Promise<T> {
     const reading = read();
     this.#ended = true;
@@ -157,21 +183,23 @@ export class PipelinedTransaction {
     return result;
   }
 
-  /** Rolls back unless it has committed. Returns whether the connection can be used again. */
+  /**
+   * Rolls back unless the transaction has committed. Returns whether the connection can be reused.
+   */
   async end(): Promise<boolean> {
     const open = !this.#ended || this.#failure !== undefined;
     this.#ended = true;
     this.interrupt();
     await this.#lent;
     const sound = !open || (await this.#rollBack());
-    // A broken connection may report its end once more, so it keeps the listener.
+    // A broken connection may emit another error, so it keeps the listener.
     if (sound) this.client.off("error", this.#fail);
     return sound;
   }
 
   async #rollBack(): Promise<boolean> {
     const failure = this.#failure;
-    // Closing such a connection rolls back as well, and waits for nothing.
+    // The caller closes an unreachable or stale connection, which also rolls back, without waiting.
     if (failure && (failure.details.unreachable || isStale(failure))) return false;
     const rollBack = (): Promise<unknown> => this.client.query("rollback");
     return this.#answerTo(this.#last.then(rollBack, rollBack)).then(
@@ -188,14 +216,14 @@ export class PipelinedTransaction {
     const [, [outcome]] = await this.#answerTo(
       Promise.all([entered, Promise.allSettled([running])]),
     );
-    // A cancel that is still on its way would hit the next statement.
+    // A cancel request that is still in flight would hit the next statement.
     await this.#cancelling;
     this.#cancelling = undefined;
     if (outcome.status === "fulfilled") {
       this.#waiting.unshift({ text: `${ourSettings(this.target.schema)}; release foldwork_lent` });
       return outcome.value;
     }
-    // If this fails too, it was the store that failed.
+    // If this rollback fails too, the store itself has failed, and that error is thrown instead.
     await this.#answerTo(this.#send({ text: "rollback to foldwork_lent; release foldwork_lent" }));
     throw outcome.reason;
   }
@@ -213,7 +241,10 @@ export class PipelinedTransaction {
     return Promise.all([early, Promise.all(sent)]).then(([, results]) => results);
   }
 
-  /** Without a pipeline, as in a user's own pool, each call waits for the one before. */
+  /**
+   * Sends one statement. On a client without pipelining, as in a user's own pool, each statement
+   * waits for the previous one.
+   */
   #send(call: BoundStatement): Promise<unknown[][]> {
     const { name, text, values } = call;
     const query = async (): Promise<unknown[][]> => {
@@ -244,7 +275,7 @@ export class PipelinedTransaction {
     if (this.#ended) throw new FoldworkError("closed", "the transaction has ended");
   }
 
-  /** The first failure is the cause of all that follow it. */
+  /** Records and returns the transaction's first failure, which is the cause of any later ones. */
   readonly #fail = (error: unknown): FoldworkError => {
     this.#failure ??= translate(error, this.target.place);
     return this.#failure;

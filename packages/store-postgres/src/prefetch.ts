@@ -1,4 +1,4 @@
-// Many small reads of several tables, as one statement that can go out with BEGIN.
+// Runs many small reads of several tables as one statement, which can be sent together with BEGIN.
 
 import {
   type IndexedRow,

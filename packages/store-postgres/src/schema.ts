@@ -14,7 +14,10 @@ import {
 const bytewise = customType<{ data: string }>({ dataType: () => 'text COLLATE "C"' });
 const seq = (name: string) => bigint(name, { mode: "number" });
 
-/** One row. Whoever locks it holds the head of the log. */
+/**
+ * The store's id, format and maintenance fence, in a single row. Locking this row is how a writer
+ * locks the log.
+ */
 export const store = pgTable("foldwork_store", {
   id: text().primaryKey(),
   format: integer().notNull(),
@@ -37,7 +40,7 @@ export const events = pgTable(
     transactionEnd: seq("transaction_end").notNull(),
     hash: text().notNull(),
     actor: text(),
-    // Text, since jsonb would rewrite what the hash covers.
+    // `meta` and `data` are text, since jsonb would normalize the JSON that the hash covers.
     meta: text(),
     data: text().notNull(),
   },
@@ -84,7 +87,8 @@ export const facts = pgTable("foldwork_facts", {
 });
 
 // All projections share the next three tables. With a table each, a rebuild's DROP TABLE would wait
-// for every reader while it held the log, and would pull the table from under older snapshots.
+// for every reader while holding the log's lock, and would break older snapshots that still need
+// the table.
 
 export const rows = pgTable(
   "foldwork_rows",

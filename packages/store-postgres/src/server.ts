@@ -1,4 +1,5 @@
-// The way to the server: what each kind of transaction begins with, and what follows a failed one.
+// Runs transactions on the server: the SQL that begins each kind, and the cleanup and retry after a
+// failure.
 import { randomInt } from "node:crypto";
 import type { DrizzleOptions } from "@foldwork/engine/port";
 import { quote } from "@foldwork/events";
@@ -21,29 +22,42 @@ export interface Settings {
   readonly drizzle: DrizzleOptions;
 }
 
-/** "write" locks the log. "plain" neither locks it nor fixes a snapshot. */
+/**
+ * The kind of a transaction. "read" takes a snapshot, "write" and "long write" lock the log, and
+ * "plain" does neither.
+ */
 export type Kind = "read" | "write" | "long write" | "plain";
 
 const durably =
   "case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end";
-/** A server that is stuck sending to a frozen client is not idle. Only Linux can time that out. */
+/**
+ * Sets a timeout for sending. A server that is blocked on sending to a frozen client does not count
+ * as idle, so the idle timeout would not fire. Only Linux supports this timeout.
+ */
 const sendWithin = (ms: number): string =>
   `case when version() like '%linux%' then set_config('tcp_user_timeout', '${ms}', true) end`;
 
 /**
- * Each transaction holds an advisory lock of this class, with a random number. By that another
- * connection can find it, even behind a pooler, which hides the server's process ids.
+ * Each transaction holds an advisory lock of this class, with a random number as its tag. Another
+ * connection can find the transaction by that tag, even behind a pooler, which hides the server's
+ * process ids.
  */
 const tagClass = 1181707365;
 
 const holderOf = (tag: number): string =>
   `pg_locks join pg_stat_activity using (pid) where datname = current_database() and locktype = 'advisory' and classid = ${tagClass} and objid = ${tag}`;
 
-/** Tells a long statement from a dead connection. */
+/**
+ * SQL that returns true if the tagged transaction is running a statement, which distinguishes a
+ * slow statement from a dead connection.
+ */
 const isRunning = (tag: number): string =>
   `select true from ${holderOf(tag)} and state = 'active' and wait_event_type is distinct from 'Client'`;
 
-/** The server has not seen a silent connection close, and would keep the log locked for it. */
+/**
+ * SQL that ends the tagged transaction's session. The server may not notice that a silent
+ * connection has closed, and would keep the log locked for it.
+ */
 const terminate = (tag: number): string => `select pg_terminate_backend(pid) from ${holderOf(tag)}`;
 
 const cancel = (tag: number): string => `select pg_cancel_backend(pid) from ${holderOf(tag)}`;
@@ -97,8 +111,9 @@ export class Server {
   }
 
   /**
-   * Whatever `use` has not committed is rolled back. If its first read finds the connection stale,
-   * it is run once more on a new one, so it must have no effect before that read.
+   * Runs `use` in a transaction, and rolls back whatever `use` has not committed. If the first read
+   * finds the connection stale, `use` runs once more on a new connection, so it must have no side
+   * effects before that read.
    */
   async transact<T>(kind: Kind, use: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
     for (let first = true; ; first = false) {
@@ -152,7 +167,10 @@ export class Server {
     if (pipeline.failure?.cause instanceof Silence) void this.#askAside(terminate(tag));
   }
 
-  /** Whether the server, asked on a new connection, answers true. */
+  /**
+   * Runs a query on a new connection, and returns whether the result is true. A failure counts as
+   * false.
+   */
   async #askAside(text: string): Promise<boolean> {
     const { ask, hangUp } = this.dial();
     const answer = await ask(text).catch(() => "f");

@@ -128,9 +128,9 @@ const putConsumer = statement(() => {
 /** A transaction or a snapshot, as the engine sees it. */
 export class Session {
   readonly transaction: Transaction;
-  /** Whether it left rows to sweep. */
+  /** Whether the transaction dropped a table, whose rows `sweep` must delete. */
   dropped = false;
-  /** The last event that it appended. */
+  /** The last event that the transaction appended. */
   last: StoredEvent | undefined;
   readonly #pipeline: PipelinedTransaction;
   readonly #checkpointTracker: CheckpointTracker;
@@ -211,7 +211,7 @@ export class Session {
     return new Session(pipeline, state, checkpointTracker, prefetched);
   }
 
-  /** `notify` is sent if the log grew. */
+  /** Writes the changed checkpoints and commits. Then sends `notify` if the log grew. */
   async commit(notify: BoundStatement): Promise<void> {
     for (const mark of this.#checkpointTracker.changes())
       await this.#pipeline.write(setCheckpoint(mark));
@@ -221,7 +221,10 @@ export class Session {
   }
 }
 
-/** Reads a row that has the head, and shows it to the lineage. */
+/**
+ * Reads a row that includes the head, and checks with the lineage that the log has not gone
+ * backwards.
+ */
 async function checked<Row extends Record<"head" | "hash" | "knownHash", string | null>>(
   lineage: Lineage,
   read: (known: number) => Promise<Row[]>,

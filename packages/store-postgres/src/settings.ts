@@ -1,9 +1,10 @@
-// The settings that the store's statements run under, and the way back to the application's own.
-// All are local to the transaction, so they pass a pooler and leave a user's pool as it was.
+// The settings that the store's statements run under, and the SQL that restores the application's
+// own. All are local to the transaction, so they work through a pooler and leave a user's pool
+// unchanged.
 
 /**
- * Every query is a lookup or a range of one index. Statistics of tables that fill and drain within
- * seconds would only talk the planner out of that.
+ * Planner settings that force index scans. Every query is a lookup or a range of one index, and the
+ * statistics of tables that fill and drain within seconds would only mislead the planner.
  */
 const indexesOnly = {
   enable_seqscan: "off",
@@ -15,7 +16,10 @@ const indexesOnly = {
 
 const names = ["search_path", ...Object.keys(indexesOnly)].map((name) => `'${name}'`);
 
-/** A local setting hides the session's, so that is first put aside in a setting of our own. */
+/**
+ * Saves the application's settings in the custom setting `foldwork.theirs`, before the store's
+ * local settings hide them.
+ */
 const putAside = `select set_config('foldwork.theirs', array[${names.map((name) => `current_setting(${name})`)}]::text, true)`;
 
 export function inSchema(schema: string): string {

@@ -1,4 +1,4 @@
-// The client's deadline for an answer.
+// The client-side timeout for a reply from the server.
 
 export class Silence extends Error {
   constructor(ms: number) {
@@ -6,21 +6,21 @@ export class Silence extends Error {
   }
 }
 
-/** Each of these starts the deadline afresh. */
+/** Signs that the server is still working. Each one restarts the timeout. */
 export interface SignsOfLife {
-  /** A count that moves while the answer is arriving. */
+  /** Returns a count, such as of bytes read, that changes while the reply is arriving. */
   received?(): number | undefined;
-  /** Asked halfway to the deadline: whether there is good reason to go on waiting. */
+  /** Called halfway to the timeout. Returns whether there is good reason to keep waiting. */
   isAtWork?(): boolean | Promise<boolean>;
 }
 
 /**
- * The deadline is counted in checks rather than read from a clock. Time for which this process was
- * frozen or busy then counts as one check at most.
+ * The timeout is counted in this many checks rather than read from a clock. Any period in which
+ * this process was frozen or busy then counts as one check at most.
  */
 const checks = 10;
 
-/** Settles as `answer` does, or rejects with `Silence` after `ms` without a sign of life. */
+/** Settles as `answer` does, or rejects with `Silence` after `ms` without progress. */
 export function unlessSilent<T>(
   answer: Promise<T>,
   ms: number,
@@ -40,7 +40,7 @@ export function unlessSilent<T>(
         quiet = 0;
       }
     };
-    // Timers run before sockets are read, so each check first lets in what has arrived.
+    // Timers run before sockets are read, so `setImmediate` lets pending data in before each check.
     const timer = setInterval(() => setImmediate(check), ms / checks).unref();
     answer.finally(() => clearInterval(timer)).then(resolve, reject);
   });

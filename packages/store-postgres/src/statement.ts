@@ -4,7 +4,10 @@ import { PgDialect } from "drizzle-orm/pg-core";
 import { drizzle } from "drizzle-orm/pg-proxy";
 import type { TypedQueryBuilder } from "drizzle-orm/query-builders/query-builder";
 
-/** Builds queries and runs none. Drizzle's own `pg` driver would load `pg` as soon as we do. */
+/**
+ * A Drizzle database that only builds queries. Importing Drizzle's node-postgres driver would load
+ * `pg` at startup.
+ */
 export const db = drizzle(() => Promise.reject(new Error("this only builds queries")));
 
 export const slot = (name: string): SQL => sql`${sql.placeholder(name)}`;
@@ -23,7 +26,7 @@ export interface BoundStatement {
 /** A Drizzle `select` whose rows have the type `Row`. */
 export type Select<Row> = TypedQueryBuilder<object, Row[]>;
 
-/** Nothing here decodes a nested selection. */
+/** A row without nested selections, which this file does not decode. */
 export type Flat = Record<string, string | number | boolean | null | undefined>;
 
 /** A row as the server sends it, with each value as its text. */
@@ -37,7 +40,10 @@ type Selection<Row> = (values?: object) => Query<AsText<Row>>;
 
 const dialect = new PgDialect();
 
-/** Built by Drizzle once, when it is first used. */
+/**
+ * Returns a function that binds values to a statement. Drizzle builds the statement once, on first
+ * use.
+ */
 export function statement(build: () => SQLWrapper): (values?: object) => BoundStatement {
   let built: { name: string; text: string; params: unknown[] } | undefined;
   return (values = {}) => {
@@ -52,14 +58,14 @@ export function statement(build: () => SQLWrapper): (values?: object) => BoundSt
   };
 }
 
-/** A statement whose rows take their names and types from what it selects. */
+/** Like `statement`, for a query. Its rows take their field names and types from the selection. */
 export function selection<Row extends Flat>(select: Select<Row>): Selection<Row> {
   const call = statement(() => select);
   const read = readersOf(select);
   return (values) => Object.assign(call(values), { read });
 }
 
-/** As `inline`, for a query. */
+/** Like `inline`, for a query that returns rows. */
 export function inlineSelection<Row extends Flat>(select: Select<Row>): Query<AsText<Row>> {
   return { ...inline(select.getSQL()), read: readersOf(select) };
 }
@@ -70,7 +76,10 @@ function readersOf<Row>(select: Select<Row>): Readers<AsText<Row>> {
   return Object.fromEntries(readers) as Readers<AsText<Row>>;
 }
 
-/** Rows from one array for each column, so that a statement has one text for any number of them. */
+/**
+ * SQL that builds rows from one array parameter per column, so that a statement has the same text
+ * for any number of rows.
+ */
 export function unnest(types: Readonly<Record<string, string>>): SQL {
   const arrays = Object.entries(types).map(
     ([name, type]) => sql`${slot(name)}::${sql.raw(type)}[]`,
@@ -92,9 +101,10 @@ export function columnsOf<Row>(
 
 const textOid = 25;
 
-/** A `text[]` in the server's binary form, which neither side has to escape or parse. */
+/** Encodes a `text[]` in the server's binary format, which neither side has to escape or parse. */
 function textArray(texts: readonly (string | null)[]): Buffer {
-  // Its dimensions, whether it has nulls, the type, the length and the first subscript.
+  // The number of dimensions, whether there are nulls, the element type, the length and the first
+  // subscript.
   const header = [1, Number(texts.includes(null)), textOid, texts.length, 1];
   const bytes = texts.reduce((sum, text) => sum + 4 + Buffer.byteLength(text ?? ""), 20);
   const buffer = Buffer.allocUnsafe(bytes);
@@ -107,7 +117,10 @@ function textArray(texts: readonly (string | null)[]): Buffer {
   return buffer;
 }
 
-/** For statements that take no parameters, such as CREATE VIEW. */
+/**
+ * Writes the parameters into the SQL text, for statements that cannot take parameters, such as
+ * CREATE VIEW.
+ */
 export function inline(query: SQL): BoundStatement {
   return { text: dialect.sqlToQuery(query.inlineParams()).sql };
 }

@@ -23,7 +23,10 @@ const { prefix, part } = counts;
 const limit = sql.placeholder("limit");
 
 const own = (table: Shared): SQL => eq(table.tableId, slot("table"));
-/** One lookup for each key. Given `= any(keys)`, the planner may read all of a projection instead. */
+/**
+ * SQL that does one index lookup for each key. Given `= any(keys)`, the planner may scan a whole
+ * projection instead.
+ */
 const lookUp = (table: Shared, column: PgColumn, fields: SQL, only?: SQL): SQL => {
   const where = and(own(table), sql`${column} = wanted`, only);
   return sql`select found.* from unnest(${slot("keys")}::text[]) wanted, lateral (select ${fields} from ${table} where ${where} limit 1) found`;
@@ -51,7 +54,10 @@ const remove = (table: Shared, column: PgColumn, only?: SQL) =>
     db.delete(table).where(sql`ctid = any(array(${lookUp(table, column, sql`ctid`, only)}))`),
   );
 
-/** A row's text, or null once those before it in this order are past `limits.readBytes`. */
+/**
+ * SQL for a row's text, or for null once the total size of the preceding rows has reached
+ * `limits.readBytes`.
+ */
 const whileRoom = (text: SQL | PgColumn, order: SQL = sql``): SQL<string | null> =>
   sql`case when sum(octet_length(${text})) over (${order} rows between unbounded preceding and 1 preceding) >= ${sql.raw(String(limits.readBytes))} then null else ${text} end`;
 
@@ -108,7 +114,7 @@ const addCounts = statement(() =>
 );
 const deleteZeros = remove(counts, prefix, eq(counts.count, 0));
 
-/** One projection's share of the rows, entries and counts. */
+/** Reads and writes one projection's part of the shared tables of rows, entries and counts. */
 export function tableOn(pipeline: PipelinedTransaction, table: number): TableWriter {
   return {
     async get(keys) {
@@ -147,7 +153,10 @@ const sweeps = [rows, entries, counts, dropped].map((table) =>
   statement(() => db.delete(table).where(eq(table.tableId, slot("table")))),
 );
 
-/** Deletes what dropped tables left. It needs no lock on the log, since nobody writes to them. */
+/**
+ * Deletes the rows, entries and counts of dropped tables. The log's lock is not needed, since
+ * nothing writes to a dropped table.
+ */
 export async function sweep(pipeline: PipelinedTransaction): Promise<void> {
   for (const { tableId } of await pipeline.read(droppedTables()))
     for (const clear of sweeps) await pipeline.write(clear({ table: tableId }));
@@ -175,7 +184,7 @@ async function apply(
   await pipeline.writeAll(lowered, (keys) => deleteZeros({ table, keys }));
 }
 
-/** Stops at the first row whose text `whileRoom` left out. */
+/** Returns the query's rows, up to the first whose text `whileRoom` left out. */
 async function sentRows(
   pipeline: PipelinedTransaction,
   query: Query<MaybeRow>,
@@ -189,7 +198,7 @@ function before<T>(all: T[], ends: (one: T) => boolean): T[] {
   return end < 0 ? all : all.slice(0, end);
 }
 
-/** For a row that was found and sent, so that none of its fields is null. */
+/** Decodes a row that was found and sent in full, so that none of its fields is null. */
 function rowOf(raw: unknown[], read: Readers<MaybeRow>): StoredRow {
   const { id, realm, namespace, key, row } = read as Readers<StoredRow>;
   return {

@@ -1,4 +1,5 @@
-// Reads Foldwork's own parameters from a PostgreSQL URL. Any others are the driver's or the provider's.
+// Reads Foldwork's own parameters from a PostgreSQL URL. Any others belong to the driver or the
+// hosting provider.
 import { FoldworkError, quote } from "@foldwork/events";
 
 const ownParameters = ["schema", "prepare", "listen"] as const;
@@ -9,7 +10,10 @@ export type UrlSettings = { readonly server: string } & Partial<
 
 const queryOf = (url: string): URLSearchParams => new URLSearchParams(/\?(.*)/s.exec(url)?.[1]);
 
-/** The driver passes over a parameter that it does not know, so a slip would open another store. */
+/**
+ * Throws for a parameter that looks like a misspelling of one of Foldwork's. The driver ignores
+ * unknown parameters, so a typo could open the wrong store.
+ */
 export function refuseNearMisses(url: string): void {
   for (const name of queryOf(url).keys()) {
     const meant = ownParameters.find(
@@ -27,13 +31,14 @@ export function readUrl(url: string): UrlSettings {
   const query = queryOf(url);
   const own = Object.fromEntries(ownParameters.map((name) => [name, query.get(name) ?? undefined]));
   if (query.get("sslrootcert") !== "system") return { ...own, server: url };
-  // To libpq this means the usual authorities, and a full check. The driver would look for a file of that name.
+  // To libpq, `sslrootcert=system` means the system's certificate authorities and full
+  // verification. The driver would look for a file named "system".
   query.delete("sslrootcert");
   query.set("sslmode", "verify-full");
   return { ...own, server: `${url.split("?")[0]}?${query}` };
 }
 
-/** Levenshtein's: how many letters must be added, dropped or changed. */
+/** The Levenshtein distance: how many letters must be added, removed or changed. */
 function editDistance(a: string, b: string): number {
   let row = Array.from({ length: b.length + 1 }, (_, at) => at);
   for (const [i, letter] of [...a].entries()) {

@@ -1,4 +1,4 @@
-// Each projection's SQL view, and how to tell it from something of the user's with the same name.
+// Creates each projection's SQL view, and distinguishes it from a user's object of the same name.
 import { FoldworkError, quote } from "@foldwork/events";
 import { type SQL, sql } from "drizzle-orm";
 import type { PipelinedTransaction } from "./pipelined-transaction.ts";
@@ -13,39 +13,54 @@ import {
   slot,
 } from "./statement.ts";
 
-/** What holds a name in the store's schema. */
+/** A relation or a type that has a projection's name in the store's schema. */
 export interface Holder {
   readonly name: string;
-  /** "outdated" is a view of format 1, and "foreign" is anything of the user's. */
+  /** "outdated" is a view of format 1, and "foreign" is any object of the user's. */
   readonly standing: "current" | "outdated" | "foreign";
   /** Such as "table" or "materialized view". */
   readonly kind: string;
 
-  /** Those of `ALTER VIEW SET`, which replacing it would clear. */
+  /** The options set with `ALTER VIEW SET`, which replacing the view would clear. */
   readonly options: string;
 }
 
 const keyIndex = "foldwork_rows_key";
 
-/** An alias in the view's definition. A comment would stay on a view that someone had replaced. */
+/**
+ * A table alias that marks a view's definition as Foldwork's current one. A COMMENT would not do,
+ * since it stays on a view that someone has replaced.
+ */
 const mark = "foldwork_view_2";
 
-/** The escapes that PostgreSQL cannot turn into text. JSON.stringify leaves a whole pair unescaped. */
+/**
+ * Matches the JSON escapes that PostgreSQL cannot convert to text: NUL and lone surrogates.
+ * JSON.stringify leaves a complete surrogate pair unescaped.
+ */
 const unreadable = String.raw`E'\\\\u(0000|d[89a-f]..)'`;
 
-/** The same JSON with its escaped backslashes respelled, so that every `\u` in it begins an escape. */
+/**
+ * SQL that rewrites each escaped backslash in JSON as `\u005c`, so that every `\u` in the result
+ * begins an escape.
+ */
 const respelled = (column: string): string => String.raw`replace(${column}, E'\\\\', E'\\u005c')`;
 
-/** A tuple stays JSON, and so does a string with a NUL. */
+/**
+ * The view's `key` column. A string key is decoded to text. A tuple stays JSON, and so does a
+ * string that PostgreSQL cannot convert.
+ */
 const key = sql.raw(
   `case when key like '"%' and ${respelled("key")} !~ ${unreadable} then key::json #>> '{}' else key end`,
 );
 
-/** An index entry holds some 2,700 bytes, so a longer key is indexed as null. */
+/** An index entry holds at most about 2,700 bytes, so a key over 1,500 bytes is indexed as null. */
 const isShort = sql`octet_length(key) <= 1500`;
 const shortKey = sql`case when ${isShort} then ${key} end`;
 
-/** True of every row. It keeps the engine's queries, which never say it, on the primary key. */
+/**
+ * The condition of the partial key index, which is true of every row. Only the views state it, so
+ * the engine's own queries stay on the primary key.
+ */
 const viewsOnly = sql`octet_length(key) > 0`;
 
 const row = sql.raw(
@@ -65,7 +80,7 @@ function createView(schema: string, name: string): BoundStatement {
   return inline(sql`create view ${inSchema(schema, name)} as ${definitionOf(name)}`);
 }
 
-/** Those of the names that nothing holds in the store's schema. */
+/** Returns the names that no object in the store's schema has. */
 export async function missingViews(
   pipeline: PipelinedTransaction,
   names: readonly string[],
@@ -95,7 +110,7 @@ export async function replaceFormat1Views(pipeline: PipelinedTransaction): Promi
       await pipeline.write(replaceView(pipeline.target.schema, view));
 }
 
-/** The columns stay as they were, so grants and views that depend on it stay too. */
+/** Replaces a view in place. Its columns are unchanged, so grants and dependent views survive. */
 function replaceView(schema: string, { name, options }: Holder): BoundStatement {
   const kept = sql.raw(options && `with (${options})`);
   return inline(
@@ -104,8 +119,9 @@ function replaceView(schema: string, { name, options }: Holder): BoundStatement 
 }
 
 /**
- * It finds its table in the catalog, so a swap need not wait for those who are reading it. The index
- * serves both halves, and the union makes it read-only.
+ * The SQL of a projection's view. The view looks its table up in the catalog, so swapping in a
+ * rebuilt table need not wait for the view's readers. The key index serves both halves of the
+ * union, and the union makes the view read-only.
  */
 function definitionOf(name: string): SQL {
   const newest = sql`select id from ${catalog} where name = ${name} and not shadow order by version desc limit 1`;
@@ -114,7 +130,9 @@ function definitionOf(name: string): SQL {
   return sql`${half(shortKey, isShort)} union all ${half(key, sql`${shortKey} is null`)}`;
 }
 
-/** A view's name must be free among the types too. */
+/**
+ * Finds the relations and types with the given names, since a view's name can clash with either.
+ */
 const readHolders = selection(
   db
     .select({
@@ -137,7 +155,7 @@ async function holdersOf(
   pipeline: PipelinedTransaction,
   names: readonly string[],
 ): Promise<Holder[]> {
-  // Too rare to be worth preparing.
+  // This query runs too rarely to be worth preparing.
   const found = await pipeline.read({ ...readHolders({ names }), name: undefined });
   return found.map(({ name, kind, options, definition }) => ({
     name,

@@ -1,5 +1,6 @@
-// The application's Drizzle database. Its answers and errors are those of the better-sqlite3 driver,
-// but each is a promise, since a statement waits for its turn and its connection.
+// The application's Drizzle database. Its results and errors match those of Drizzle's
+// better-sqlite3 driver, but are asynchronous, since a statement waits for its turn and for a
+// connection.
 
 import {
   type Application,
@@ -59,7 +60,10 @@ export function applicationOf(options: DrizzleOptions): Application {
   };
 }
 
-/** Being a transaction gives it the `rollback` that a callback of `db.transaction` expects. */
+/**
+ * Extends Drizzle's transaction class to get the `rollback` that a callback of `db.transaction`
+ * expects.
+ */
 class LentDatabase extends SQLiteTransaction<"async", unknown, Tables, TablesRelationalConfig> {}
 
 class LentSession extends SQLiteSession<"async", unknown, Tables, TablesRelationalConfig> {
@@ -79,11 +83,11 @@ class LentSession extends SQLiteSession<"async", unknown, Tables, TablesRelation
   }
 }
 
-/** The queries that it gets are built already. */
+/** Drizzle's session requires a dialect, but is only given queries that are already built. */
 const unusedDialect = new SQLiteSyncDialect();
 
 class LentQuery extends SQLitePreparedQuery<PreparedQueryConfig & { type: "async" }> {
-  /** Drizzle sets this on a join, once it has prepared it. */
+  /** Drizzle sets this field after it has prepared a query with a join. */
   joinsNotNullableMap: unknown;
   readonly #lender: Lender;
   readonly #preparing: Preparing;

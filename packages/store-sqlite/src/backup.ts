@@ -9,12 +9,15 @@ import { createPrivate, syncFolder } from "./file.ts";
 import { store } from "./schema.ts";
 import { drizzle } from "./statement.ts";
 
-/** Has `copy` fill a file, which gets its name only once it is whole and on disk. */
+/**
+ * Calls `copy` to fill a temporary file, which gets the name `path` only once it is complete and
+ * synced to disk.
+ */
 export async function writeBackup(
   path: string,
   copy: (partial: string) => Promise<unknown>,
 ): Promise<void> {
-  // SQLite would apply a WAL that another database left here to the copy.
+  // If another database left a WAL at this path, SQLite would apply that WAL to the copy.
   for (const name of [path, `${path}-wal`]) if (existsSync(name)) throw taken(name);
   const partial = `${path}.${randomUUID()}.partial`;
   try {
@@ -31,7 +34,10 @@ export async function writeBackup(
   }
 }
 
-/** A copy goes its own way from here, so a cursor that names the store must not be taken for one of the copy's. */
+/**
+ * Assigns the copy a new store id. The two logs diverge from here on, so a cursor of the original
+ * must not be accepted by the copy.
+ */
 export async function renewId(copy: string): Promise<void> {
   const db = new (await loadDriver())(copy, { fileMustExist: true });
   try {
@@ -41,7 +47,7 @@ export async function renewId(copy: string): Promise<void> {
   }
 }
 
-/** Never replaces a file, as a bare rename would. */
+/** Moves `partial` to `path`. Unlike a plain rename, this never replaces an existing file. */
 function giveName(partial: string, path: string): void {
   try {
     linkSync(partial, path);

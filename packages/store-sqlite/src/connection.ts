@@ -1,3 +1,14 @@
+// This file implements the engine's `Connection` on SQLite, with one writer connection and a pool
+// of read-only connections. In memory, one connection serves both. Writes run one at a time, and a
+// write to a file holds both SQLite's write lock and the `WriteLock`. A busy lock is retried
+// asynchronously for up to `lockTimeoutMs`, so that waiting never blocks the event loop. After any
+// failure in a write transaction, every later call in it fails too, and nothing commits. The
+// process can lose its file locks at any moment (see open-file.ts), so they are checked before each
+// of a transaction's calls, after each read, and before and after each commit. A read that lost its
+// locks is retried or fails. A commit that lost its locks is acknowledged only if its last event is
+// found in the reopened log. If the reopened log lacks the last acknowledged event, writes fail
+// with `corrupt`.
+
 import { setTimeout } from "node:timers/promises";
 import type { MigrationPolicy } from "@foldwork/engine/port";
 import {
@@ -90,7 +101,10 @@ class SqliteConnection implements Connection {
   readonly #settings: Settings;
   readonly #file: OpenFile | undefined;
   readonly #writer: Pool<PoolSlot>;
-  /** The writer's connection shows uncommitted rows. In memory there is no other, so reads wait for it. */
+  /**
+   * Reads have their own connections, because the writer's connection sees uncommitted rows. An
+   * in-memory store has only that connection, so its reads wait for the writer.
+   */
   readonly #readers: Pool<PoolSlot>;
   readonly #writerSlot: PoolSlot;
   /** The last event that this engine committed, which must still be there after a recovery. */
@@ -184,12 +198,18 @@ class SqliteConnection implements Connection {
     return findDamage(through, (look) => this.#query(({ client }) => look(client)));
   }
 
-  /** `secure_delete` would miss the copies that page splits leave. */
+  /**
+   * Rewrites the file with VACUUM. `secure_delete` would miss the copies of rows that page splits
+   * leave behind.
+   */
   scrub(): Promise<void> {
     return this.#underLock((client) => void client.exec("vacuum"));
   }
 
-  /** The WAL can be emptied only while nobody reads it. Writes go on between the tries. */
+  /**
+   * Truncates the WAL, which is possible only while nobody is reading it. Other writes can run
+   * between the attempts.
+   */
   async emptyJournal(wait: "patiently" | "at once"): Promise<void> {
     const deadline =
       performance.now() + (wait === "patiently" ? Math.min(1000, this.#settings.lockTimeoutMs) : 0);
@@ -214,7 +234,10 @@ class SqliteConnection implements Connection {
     );
   }
 
-  /** Copies one snapshot, in steps, and gives the copy an id of its own. Without the snapshot, each commit would start the copy again. */
+  /**
+   * Copies one snapshot in steps, and assigns the copy a new id. Without the snapshot, every commit
+   * would restart the copy.
+   */
   backup(path: string): Promise<void> {
     const pagesPerStep = 100;
     return writeBackup(path, (partial) =>
@@ -225,7 +248,7 @@ class SqliteConnection implements Connection {
         };
         await session.client.backup(partial, { progress }).catch((error: unknown) => {
           this.#requireHeld(session);
-          // Damage is the store's. Any other failure is most likely the copy's.
+          // Corruption is in the store. Any other failure most likely concerns the copy.
           throw translate(error, /CORRUPT/.test(codeOf(error)) ? this.#settings.path : path);
         });
         await renewId(partial);
@@ -263,7 +286,10 @@ class SqliteConnection implements Connection {
     }
   }
 
-  /** Runs `attempt` on a sound connection, and again for as long as it finds a lock taken. */
+  /**
+   * Runs `attempt` on a connection that has its file locks, and retries while the database is busy,
+   * for up to `lockTimeoutMs`.
+   */
   async #try<T>(slot: PoolSlot, attempt: (session: Session) => T): Promise<T> {
     try {
       return await whenFree(this.#settings.lockTimeoutMs, () => {
@@ -271,7 +297,7 @@ class SqliteConnection implements Connection {
         try {
           return attempt(slot.session());
         } catch (error) {
-          // Another thread dropped the locks meanwhile, so the failure says nothing of the store.
+          // If another thread dropped the file locks meanwhile, the error is unreliable, so retry.
           throw !isBusy(error) && this.#file?.isHeld() === false ? locked() : error;
         }
       });
@@ -329,14 +355,16 @@ class SqliteConnection implements Connection {
     writing: boolean,
     use: (transaction: Transaction, call: RunOnConnection) => Promise<T>,
   ): Promise<T> {
-    // After some failures SQLite has rolled back by itself, and the next statement would commit alone.
+    // After some failures SQLite rolls back by itself, and the next statement would then
+    // autocommit. So keep the first failure, and refuse every later call.
     let failure: FoldworkError | undefined;
     let ended = false;
     const call: RunOnConnection = async (work) => {
       if (failure) throw failure;
       if (ended) throw new FoldworkError("closed", "the transaction has ended");
       try {
-        // Any statement may spill pages into the WAL, where another writer's may be by now.
+        // Any statement may spill pages into the WAL. If the locks were lost, that could overwrite
+        // another writer's pages.
         this.#requireLocked(session);
         return work();
       } catch (error) {
@@ -360,7 +388,10 @@ class SqliteConnection implements Connection {
     session.commit(begun);
   }
 
-  /** Another thread may have dropped the locks during the commit. Only the reopened log can then say if it counts. */
+  /**
+   * Confirms a commit. If another thread dropped the file locks during the commit, only the
+   * reopened log can show whether the commit took effect.
+   */
   async #confirm({ session, begun: { last } }: Open, slot: PoolSlot): Promise<void> {
     if (!this.#isHeld(session)) {
       const found =

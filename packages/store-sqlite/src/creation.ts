@@ -1,4 +1,5 @@
-// Writes the SQL that creates a Drizzle table, for the test kit. Applications have migrations for that.
+// Generates the SQL that creates a Drizzle table, for the test kit. Applications create their
+// tables with their own migrations.
 import { is, SQL, sql } from "drizzle-orm";
 import {
   getTableConfig,
@@ -7,7 +8,10 @@ import {
   type SQLiteTable,
 } from "drizzle-orm/sqlite-core";
 
-/** Foreign keys are left out, since the tables that they refer to may not be there. */
+/**
+ * Returns the statements that create a table and its unique indexes. Foreign keys are left out,
+ * since the tables that they refer to may not exist.
+ */
 export function creationOf(table: SQLiteTable, dialect: SQLiteDialect): string[] {
   const { name, columns, primaryKeys, uniqueConstraints, checks, indexes } = getTableConfig(table);
   const listed = (parts: readonly (SQL | SQLiteColumn)[]): SQL => sql.join([...parts], sql`, `);
@@ -24,7 +28,7 @@ export function creationOf(table: SQLiteTable, dialect: SQLiteDialect): string[]
       (index) =>
         sql`create unique index if not exists ${sql.identifier(index.name)} on ${sql.identifier(name)} (${listed(index.columns)})${index.where ? sql` where ${index.where}` : sql``}`,
     );
-  // As for an index, each column is then written without its table.
+  // Drizzle's "indexes" mode writes each column without its table's name.
   return [
     sql`create table if not exists ${sql.identifier(name)} (${listed(parts)})`,
     ...unique,

@@ -7,7 +7,10 @@ type WithConnection = <T>(look: (client: Database) => T) => Promise<T>;
 const smallTables = ["foldwork_store", "foldwork_catalog", "foldwork_consumers", "foldwork_facts"];
 const eventsAtOnce = 5000;
 
-/** SQLite's own check of the log would block the event loop for as long as the log is. */
+/**
+ * Finds an event in a range that is missing from the stream index. SQLite's `integrity_check` would
+ * block the event loop for a time proportional to the whole log.
+ */
 const unindexed = `
   select seq from foldwork_events as event where seq > ? and seq <= ? and not exists (
     select 1 from foldwork_events indexed by foldwork_events_stream

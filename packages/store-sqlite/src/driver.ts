@@ -1,4 +1,4 @@
-// Loads better-sqlite3 at its first use, so that a program on PostgreSQL can start without it.
+// Loads better-sqlite3 on first use, so that a program on PostgreSQL can start without it.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { FoldworkError, messageOf } from "@foldwork/events";
@@ -21,7 +21,7 @@ async function load(): Promise<Driver> {
   if (crash) throw new FoldworkError("unsupported_version", crash);
   try {
     const { default: driver } = await import("better-sqlite3");
-    // The native part is loaded with the first database.
+    // The native addon is loaded only when the first database is opened.
     new driver(":memory:").close();
     return driver;
   } catch (cause) {
@@ -45,7 +45,10 @@ function remedyFor(failure: string): string {
   return nodeMajor < 22 ? build : `${install}, which needs no build, or ${build}`;
 }
 
-/** Says why the installed driver would kill this process, which no `catch` could report. */
+/**
+ * Returns a message if the installed driver is known to crash this version of Node. No `catch`
+ * could report such a crash.
+ */
 function findCrash(): string | undefined {
   const version = installedFile("package.json")
     ?.toString()
@@ -54,15 +57,19 @@ function findCrash(): string | undefined {
   const crashes = `better-sqlite3 ${version} would crash Node ${process.versions.node}`;
   if (Number.parseInt(version, 10) >= 13)
     return nodeMajor < 22 ? `${crashes}; ${install}, or use Node 22 or later` : undefined;
-  // The headers of Node 24.19 and 26.4 make an addon call this function while garbage is collected,
-  // where these releases abort (nodejs/node#65446 and #65262). Earlier headers give a sound build.
+  // An addon built with the headers of Node 24.19 or 26.4 calls `RemoveEnvironmentCleanupHook`
+  // during garbage collection, which aborts the releases below (nodejs/node#65446 and #65262). A
+  // build with earlier headers is safe.
   const aborts = nodeMajor === 24 || (nodeMajor === 26 && nodeMinor < 4);
   const addon = aborts ? installedFile("build/Release/better_sqlite3.node") : undefined;
   if (!addon?.includes("RemoveEnvironmentCleanupHook")) return undefined;
   return `${crashes}, because of the Node headers that it was built with; ${install}`;
 }
 
-/** Gives nothing if the file is missing, or if a bundle hides where the driver is. */
+/**
+ * Reads a file of the installed driver. Returns `undefined` if the file is missing, or if bundling
+ * has hidden the driver's location.
+ */
 function installedFile(name: string): Buffer | undefined {
   try {
     const manifest = createRequire(import.meta.url).resolve("better-sqlite3/package.json");

@@ -4,7 +4,10 @@ import { setTimeout } from "node:timers/promises";
 import { FoldworkError, messageOf, quote } from "@foldwork/events";
 
 const damage = /^SQLITE_(CORRUPT|IOERR_CORRUPTFS|IOERR_DATA)/;
-/** A lack of space, memory or descriptors, a disk that failed to answer, or a race with another process. */
+/**
+ * Codes of transient failures: a lack of space, memory or file descriptors, an I/O error, or a race
+ * with another process.
+ */
 const passing =
   /^(SQLITE_(FULL|NOMEM|IOERR|LOCKED|SCHEMA|INTERRUPT|READONLY_(RECOVERY|CANTLOCK|CANTINIT))|E(NOSPC|DQUOT|NOMEM|MFILE|NFILE|AGAIN|BUSY|IO)$)/;
 
@@ -26,7 +29,7 @@ export function translate(error: unknown, path: string): FoldworkError {
       `${quote(path)} is damaged (${message}); restore it from a backup or an export`,
     );
   }
-  // SQLite gives one code for a file that it may not open, and for having no descriptor left.
+  // SQLite returns the same code for a lack of permission and for a lack of file descriptors.
   if (passing.test(code) || (code === "SQLITE_CANTOPEN" && isAccessible(path)))
     return as("storage", failed, { transient: true });
   if (code.startsWith("SQLITE_READONLY")) {
@@ -40,7 +43,10 @@ export function translate(error: unknown, path: string): FoldworkError {
   return as("storage", failed);
 }
 
-/** Whether a statement of the application's failed through no fault of its own. */
+/**
+ * Whether an application statement failed because of the store, and not because the statement was
+ * wrong.
+ */
 export function isTheStores(error: unknown): boolean {
   return damage.test(codeOf(error)) || passing.test(codeOf(error));
 }
@@ -55,12 +61,12 @@ export function lostLocks(path: string, outcome: string): FoldworkError {
   );
 }
 
-/** What the driver throws for a lock that is taken, so that `whenFree` waits. */
+/** Creates the driver's error for a lock that is held, so that `whenFree` retries. */
 export function locked(): Error {
   return Object.assign(new Error("database is locked"), { code: "SQLITE_BUSY" });
 }
 
-/** For a step that the store can do without. */
+/** Runs an optional step, and returns `undefined` if it throws. */
 export function ifPossible<T>(step: () => T): T | undefined {
   try {
     return step();
@@ -69,7 +75,10 @@ export function ifPossible<T>(step: () => T): T | undefined {
   }
 }
 
-/** SQLite's own busy handler would block the event loop, so it is off and the wait is here. */
+/**
+ * Retries `attempt` while it throws SQLITE_BUSY, for up to `timeoutMs`. SQLite's own busy handler
+ * is turned off, because it would block the event loop.
+ */
 export async function whenFree<T>(timeoutMs: number, attempt: () => T): Promise<T> {
   for (let deadline: number | undefined; ; ) {
     try {
@@ -78,7 +87,7 @@ export async function whenFree<T>(timeoutMs: number, attempt: () => T): Promise<
       deadline ??= performance.now() + timeoutMs;
       if (!isBusy(error) || performance.now() >= deadline) throw error;
     }
-    // Short, uneven waits give each process its chance between another's commits.
+    // Short, random waits give each process a chance to get in between another's commits.
     await setTimeout(1 + Math.random() * 2);
   }
 }
@@ -96,7 +105,10 @@ function isAccessible(path: string): boolean {
   return ifPossible(check) ?? false;
 }
 
-/** Drizzle wraps some errors in one whose message quotes the whole statement. */
+/**
+ * Unwraps the driver's error. Drizzle wraps some errors in one whose message quotes the whole
+ * statement.
+ */
 function driverError(error: unknown): unknown {
   return error instanceof Error && !("code" in error) && error.cause ? error.cause : error;
 }

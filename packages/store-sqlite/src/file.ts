@@ -31,12 +31,15 @@ export class StoreFile {
     this.#inode = stats.ino;
   }
 
-  /** The same for two engines that have the same file open. */
+  /** Identifies the file. Two engines that have the same file open have the same key. */
   get key(): string {
     return `${this.#inode} ${this.path}`;
   }
 
-  /** Opens a file or folder of ours to those who may use the store, as SQLite does with the -wal. */
+  /**
+   * Copies the store file's permissions and ownership to a helper file or folder, as SQLite does
+   * for the -wal file.
+   */
   shareAccess(path: string): void {
     const { mode, uid, gid } = statSync(this.path);
     const search = statSync(path).isDirectory() ? (mode & 0o444) >> 2 : 0;
@@ -44,10 +47,13 @@ export class StoreFile {
     ifPossible(() => lchownSync(path, process.getuid?.() === 0 ? uid : -1, gid));
   }
 
-  /** SQLite pads a last page that was cut with zeros, which can pass for a shorter log. */
+  /**
+   * Throws if the file ends in the middle of a page. SQLite pads a truncated page with zeros, so
+   * the damage could look like a shorter log.
+   */
   requireWhole(pageBytes: number): void {
     if (statSync(this.path).size % pageBytes === 0) return;
-    // A checkpoint that was interrupted may leave part of a page, whose whole is still in the WAL.
+    // An interrupted checkpoint may leave a partial page, whose full copy is still in the WAL.
     if (statSync(`${this.path}-wal`, { throwIfNoEntry: false })?.size) return;
     throw new FoldworkError(
       "corrupt",
@@ -56,7 +62,10 @@ export class StoreFile {
     );
   }
 
-  /** A write to a file that nobody can open again would be acknowledged and lost. */
+  /**
+   * Throws if the file was moved, replaced or deleted. A write to a file that nobody can open again
+   * would be acknowledged and then lost.
+   */
   requireInPlace(): void {
     if (statSync(this.path, { bigint: true, throwIfNoEntry: false })?.ino === this.#inode) return;
     throw new FoldworkError(
@@ -67,12 +76,13 @@ export class StoreFile {
   }
 }
 
-/** Makes an empty file that only its owner can read. Returns false if the name is taken. */
+/** Creates an empty file that only its owner can read. Returns false if the path already exists. */
 export function createPrivate(path: string): boolean {
   if (existsSync(path)) return false;
   createFolder(resolve(dirname(path)));
   try {
-    // Exclusive, because closing a file that SQLite has open would drop this process's locks on it.
+    // "wx" never opens an existing file. Closing a file that SQLite has open would drop this
+    // process's locks on it.
     writeFileSync(path, "", { flag: "wx", mode: 0o600 });
     return true;
   } catch (error) {
@@ -88,7 +98,7 @@ function createFolder(folder: string): void {
   syncFolder(dirname(folder));
 }
 
-/** A new name survives a power cut only once its folder is on disk. */
+/** Syncs a folder to disk. A new file name survives a power cut only after its folder is synced. */
 export function syncFolder(folder: string): void {
   let descriptor: number | undefined;
   try {
@@ -102,7 +112,10 @@ export function syncFolder(folder: string): void {
   }
 }
 
-/** Tells the file at this path from any other that has had its name, while that one is open. */
+/**
+ * Returns the device and inode of the file at this path. They differ from those of any earlier file
+ * of that name that is still open.
+ */
 export function identify(path: string): string | undefined {
   const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
   return stats && identityOf(stats);

@@ -1,11 +1,15 @@
 import { watch } from "node:fs";
 
-/** After this long without a write to the WAL, the commit has shown or the poll will find it. */
+/**
+ * Rechecks stop this long after the last write to the WAL. By then the commit is visible, or else
+ * polling will find it.
+ */
 const longestRecheckMs = 128;
 
 /**
- * A change to the WAL is reported before its commit is visible, since the commit first waits for
- * the disk. So each is followed by rechecks after 1, 1, 1, 2, 4… ms.
+ * Calls `hint` when the WAL changes, and returns a function that stops watching. A change is
+ * reported before its commit is visible, since the commit first waits for the disk. So `hint` is
+ * called repeatedly after each change, at intervals that grow from 1 ms.
  */
 export function watchCommits(path: string, hint: () => void): () => void {
   let timer: NodeJS.Timeout | undefined;
@@ -29,7 +33,7 @@ export function watchCommits(path: string, hint: () => void): () => void {
       clearTimeout(timer);
     };
   } catch {
-    // Out of watches, or a file system without them. The poll behind the hints still delivers.
+    // The system is out of watches, or the file system has none. Polling still finds new commits.
     return () => {};
   }
 }

@@ -8,15 +8,21 @@ import { field, validateNow } from "@foldwork/events";
 import { z } from "zod";
 import { connect } from "./connection.ts";
 
-/** What `sqlite` takes. */
+/** The options of `sqlite`. */
 export interface SqliteOptions {
-  /** `false` refuses a missing file. By default it is made, with its folder, private to its owner. */
+  /**
+   * `false` refuses a missing file. By default the file and its folder are created, accessible only
+   * to their owner.
+   */
   readonly create?: boolean;
-  /** How long to wait for another process's write lock before giving `busy`; 5,000 by default. */
+  /** How long to wait for another process's write lock before throwing `busy`; 5,000 by default. */
   readonly lockTimeoutMs?: number;
-  /** Make the store inside a file that is your application's. Every name that it takes starts with `foldwork_`. */
+  /**
+   * Keep the store inside your application's own database file. Every name that the store uses
+   * there starts with `foldwork_`.
+   */
   readonly shared?: boolean;
-  /** What Drizzle is given for `tx.db` and `engine.db`, such as your `schema`. */
+  /** Drizzle's configuration for `tx.db` and `engine.db`, such as your `schema`. */
   readonly drizzle?: DrizzleOptions;
 }
 
@@ -31,7 +37,9 @@ const settings = z.strictObject({
   drizzle: drizzleOptions,
 });
 
-/** A store in one SQLite file, which any number of processes on one host may share, or in memory. */
+/**
+ * A store in one SQLite file, which any number of processes on one host may share, or in memory.
+ */
 export function sqlite(path: string, options?: SqliteOptions): Store {
   const valid = validateNow(settings, { ...options, path }, "sqlite");
   return defineStore((_, migration) => connect(valid, migration));

@@ -2,23 +2,30 @@ import { closeSync, fstatSync, openSync, readdirSync, readSync } from "node:fs";
 import { ifPossible } from "./errors.ts";
 import { identify, identityOf } from "./file.ts";
 
-/** How Linux lists the read locks that SQLite keeps on a database and on its -shm while they are open. */
+/**
+ * How /proc lists the read locks that SQLite holds on an open database and on its -shm file (the
+ * WAL index).
+ */
 const databaseLock = / READ .* 1073742335\n/;
 const indexLock = / READ .* 128\n/;
 
 const buffer = Buffer.alloc(4096);
 
 /**
- * What this process had when it opened a store: a -wal file, a -shm file, and the locks that tell
- * other processes not to delete or reset them.
+ * Records the -wal file, the -shm file and the locks that this process had when it opened a store,
+ * and checks that it still has them. The locks stop other processes from deleting or resetting
+ * those files.
  */
 export class LockMonitor {
-  /** False if SQLite gave us the -shm of an older connection, which is no longer the one on disk. */
+  /** False if SQLite reused an older connection's -shm file, which is no longer the one on disk. */
   readonly current: boolean;
   readonly #path: string;
   readonly #wal: string | undefined;
   readonly #shm: string | undefined;
-  /** Open files of /proc, each of which lists the locks on one of SQLite's descriptors. */
+  /**
+   * Open files in /proc/self/fdinfo, each of which lists the locks on one of SQLite's file
+   * descriptors.
+   */
   readonly #databaseInfo: number | undefined;
   readonly #indexInfo: number | undefined;
 
@@ -35,12 +42,15 @@ export class LockMonitor {
     this.#indexInfo = findLock(index, indexLock);
   }
 
-  /** Whether the system showed both locks. Only Linux can. */
+  /** Whether both locks were visible, which is possible only on Linux. */
   get seesLocks(): boolean {
     return this.#databaseInfo !== undefined && this.#indexInfo !== undefined;
   }
 
-  /** The cheapest check. The locks of open transactions are on the same file, and go with this one. */
+  /**
+   * Checks only the lock on the -shm file, which is the cheapest check. The locks of open
+   * transactions are on the same file, so they are lost together with this lock.
+   */
   keepsIndexLock(): boolean {
     return this.#indexInfo === undefined || shows(this.#indexInfo, indexLock);
   }
@@ -62,7 +72,10 @@ export class LockMonitor {
   }
 }
 
-/** Opening the store's files to look at them would itself drop the locks, so this asks about SQLite's descriptors. */
+/**
+ * Lists this process's open file descriptors, to find SQLite's among them. Opening and closing the
+ * store's files to inspect them would itself drop the locks.
+ */
 function openDescriptors(): { descriptor: number; identity: string }[] {
   return (ifPossible(() => readdirSync("/dev/fd")) ?? []).map(Number).map((descriptor) => ({
     descriptor,

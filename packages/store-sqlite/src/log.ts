@@ -34,7 +34,7 @@ export class EventLog {
     return { head: last?.seq ?? 0, hash: last?.hash ?? firstHash };
   }
 
-  /** The head, once the lineage has seen it. */
+  /** Returns the head, after checking with the lineage that the log has not gone backwards. */
   checkedHead(lineage: Lineage): { head: number; hash: string } {
     const { seq, found } = lineage.check();
     const last = this.head();
@@ -116,7 +116,8 @@ export class EventLog {
       transactionEnd: read.transactionEnd(row),
       actor: read.actor(row),
       meta: read.meta(row),
-      // A damaged file may hold any type here. Empty text is neither JSON nor what was hashed.
+      // A damaged file may hold any type here. Empty text fails both JSON parsing and the hash
+      // check.
       data: typeof read.data(row) === "string" ? read.data(row) : "",
       hash: read.hash?.(row) ?? "",
     }));
@@ -126,7 +127,8 @@ export class EventLog {
     const { seq, at, stream, type, version, transactionEnd, actor, meta, data, hash } = events;
     const fixed = (name: "realm" | "namespace" | "stream"): SQL | undefined =>
       query[name] === undefined ? undefined : eq(events[name], slot(name));
-    // Each string that is not sent is one that need not be made, and a scope is nearly always known.
+    // Select null for a realm or a namespace that `read` can fill in itself, as it nearly always
+    // can. That saves allocating a string for each row.
     const scope = (name: "realm" | "namespace"): SQL<string | null> =>
       query[name] === undefined
         ? sql`nullif(${events[name]}, 'default')`
@@ -159,7 +161,8 @@ export class EventLog {
           gt(seq, slot("after")),
           lte(seq, slot("through")),
           query.withForgetting ? or(inScope, isForgetting) : inScope,
-          // The plus keeps SQLite off the index when that would not give the order.
+          // The unary plus stops SQLite from using the stream index when that index would not
+          // return the events in `seq` order.
           indexed || query.stream === undefined
             ? fixed("stream")
             : sql`+${stream} = ${slot("stream")}`,
@@ -171,7 +174,10 @@ export class EventLog {
   }
 }
 
-/** A type holds none of GLOB's other special characters. */
+/**
+ * Matches any of the types. They need no escaping, since a type contains none of GLOB's special
+ * characters but `*`.
+ */
 function ofTypes(types: readonly string[]): SQL {
   const slots = (glob: boolean) =>
     types.flatMap((type, index) => (type.includes("*") === glob ? [slot(`type${index}`)] : []));

@@ -10,9 +10,12 @@ import { migrations } from "./migrations.ts";
 import { store } from "./schema.ts";
 import { drizzle } from "./statement.ts";
 
-/** "Fold", in the file's header. */
+/** The `application_id` in the file's header: "Fold" in ASCII. */
 const applicationId = 0x466f6c64;
-/** A shared file's header is the application's, so this fact stands in for `user_version`. */
+/**
+ * The fact that counts the applied migrations in a shared file, where `user_version` belongs to the
+ * application.
+ */
 const migrationsFact = "sqlite:migrations";
 
 export interface Opening {
@@ -21,16 +24,19 @@ export interface Opening {
   readonly shared: boolean;
 }
 
-/** The store's own row, as it was found. */
+/** The row of `foldwork_store`, as it was when the store was opened. */
 export interface StoreRow {
   readonly id: string;
   readonly format: number;
 }
 
-/** Processes that have the file open only to migrate it are done within this time. */
+/** How long to wait for other processes that have the file open only to migrate it. */
 const rivalsMs = 2000;
 
-/** Refuses a store in an older format that another process has open, since migrating would lock that one out. */
+/**
+ * Throws if the store is in an older format and either the policy is "never" or another process has
+ * the file open. Migrating would lock that process out.
+ */
 export async function requireCurrentOrAlone(
   driver: Driver,
   opening: Opening,
@@ -60,8 +66,8 @@ export async function requireCurrentOrAlone(
 }
 
 /**
- * Brings the file's tables up to date. It throws SQLITE_BUSY rather than wait,
- * and is safe to call again. Nothing is written until the file is known to be ours, empty or shared.
+ * Brings the file's tables up to date. Throws SQLITE_BUSY rather than wait, and is safe to retry.
+ * Nothing is written until the file is known to be a store, empty or shared.
  */
 export function migrate(db: Database, opening: Opening): StoreRow {
   const { path, create, shared } = opening;
@@ -80,7 +86,10 @@ export function migrate(db: Database, opening: Opening): StoreRow {
   return storeRow(db, path);
 }
 
-/** For each connection that writes. It must follow the switch to WAL, which brings NORMAL with it. */
+/**
+ * Sets the durability pragmas, which every connection that writes needs. Call this after the switch
+ * to WAL mode, which sets `synchronous` to NORMAL.
+ */
 export function makeDurable(db: Database): void {
   db.pragma("synchronous = FULL");
   // On macOS a plain fsync leaves the data in the drive's cache.
@@ -89,7 +98,7 @@ export function makeDurable(db: Database): void {
   db.pragma("journal_size_limit = 67108864");
 }
 
-/** For a file that holds a store. */
+/** Whether the store is inside the application's own file. Assumes that the file holds a store. */
 export function isShared(db: Database): boolean {
   return db.pragma("application_id", { simple: true }) !== applicationId;
 }

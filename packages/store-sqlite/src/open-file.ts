@@ -1,6 +1,8 @@
-// POSIX drops all of a process's locks on a file when the process closes any descriptor of it, as a
-// copy or a second SQLite library does. SQLite does not notice. The next process then takes itself
-// for the only one, and resets the -shm file or deletes the -wal while we still use them.
+// POSIX drops all of a process's locks on a file when the process closes any descriptor of that
+// file, as happens when it copies the file or uses a second SQLite library. SQLite does not notice.
+// The next process to open the store then believes that it is alone, and resets the -shm file or
+// deletes the -wal file while this process still uses them. This file detects lost locks, and
+// recovers by reopening every connection.
 import { existsSync, statSync } from "node:fs";
 import timers from "node:timers";
 import type { Database } from "better-sqlite3";
@@ -11,37 +13,49 @@ import { LockMonitor } from "./lock-monitor.ts";
 import { makeDurable } from "./migrate.ts";
 import { WriteLock } from "./write-lock.ts";
 
-/** Taken now, so that a test's fake timers never get a timer that repeats for ever. */
+/** Captured at import, so that a test's fake timers never get an interval that repeats for ever. */
 const { setInterval, clearInterval } = timers;
 const idleCheckMs = 250;
 
 const openFiles = new Map<string, OpenFile>();
 
-/** The driver would close what is left in any order, and could write a dead WAL over the file. */
+/**
+ * Runs at exit. Otherwise the driver would close the remaining connections in any order, and could
+ * checkpoint a stale WAL over the file.
+ */
 function shutDownAll(): void {
   for (const file of openFiles.values()) file.shutDown();
 }
 
 /**
- * Every connection that this thread has to one store. SQLite shares the locks and the -shm file
- * among them, and takes those afresh only after all have closed, so they are reopened together.
+ * All of this thread's connections to one store. SQLite shares the file locks and the -shm file
+ * among them, and reacquires both only after every connection has closed, so the connections are
+ * reopened together.
  */
 export class OpenFile {
   readonly store: StoreFile;
   readonly writeLock: WriteLock;
-  /** Told when the -wal may be a new file. */
+  /** Listeners that are called after the store is reopened, when the -wal may be a new file. */
   readonly onReopen = new Set<() => void>();
   readonly #driver: Driver;
   readonly #clients = new Set<Database>();
-  /** Read-only. While it is open, closing another connection neither checkpoints nor deletes the WAL. */
+  /**
+   * A read-only connection. While it is open, closing another connection neither checkpoints nor
+   * deletes the WAL.
+   */
   #anchor: Database | undefined;
   #hold: LockMonitor | undefined;
   #seenLocks = false;
   #users = 0;
-  /** Set once the file is known to be a store. An idle thread must let go, or no other can reopen. */
+  /**
+   * A timer that closes the connections if the locks were lost, since no other thread can reopen
+   * the store until an idle thread has closed it too. Set once the file is known to be a store.
+   */
   #idleCheck: NodeJS.Timeout | undefined;
 
-  /** Each call must be matched by a `leave`. */
+  /**
+   * Returns this thread's `OpenFile` for the file. Each call must be matched by a call of `leave`.
+   */
   static join(driver: Driver, file: StoreFile): OpenFile {
     if (openFiles.size === 0) process.on("exit", shutDownAll);
     const open = openFiles.get(file.key) ?? new OpenFile(driver, file);
@@ -56,7 +70,7 @@ export class OpenFile {
     this.writeLock = new WriteLock(driver, file);
   }
 
-  /** The connection is closed without notice if the hold on the file is lost. */
+  /** Opens a connection, which is closed without notice if the file locks are lost. */
   connect(readonly: boolean): Database {
     const client = this.#open(readonly);
     this.#clients.add(client);
@@ -78,7 +92,10 @@ export class OpenFile {
     return this.#hold?.keepsIndexLock() === true;
   }
 
-  /** Makes `isHeld` true, if need be by closing every connection. It may throw SQLITE_BUSY. */
+  /**
+   * Ensures that `isHeld` is true, closing every connection first if the locks were lost. May throw
+   * SQLITE_BUSY.
+   */
   secure(): void {
     this.dropIfLost();
     if (this.#hold) return;
@@ -104,7 +121,8 @@ export class OpenFile {
   }
 
   shutDown(): void {
-    // If that fails the WAL stays, as after a crash, and the next process to open the store reads it.
+    // If the checkpoint fails, the WAL stays, as after a crash, and the next process to open the
+    // store reads it.
     if (this.#idleCheck) ifPossible(() => this.#foldWal());
     this.#drop();
     this.writeLock.close();
@@ -124,7 +142,8 @@ export class OpenFile {
       // A connection takes its locks with its first read.
       this.#anchor.pragma("user_version");
     } catch (error) {
-      // A -shm that does not match the WAL can look like damage.
+      // A -shm file that does not match the WAL can look like corruption, so check for lost locks
+      // first.
       if (!isBusy(error) && this.#seenLocks) this.#requireFresh();
       throw error;
     }
@@ -138,7 +157,10 @@ export class OpenFile {
     throw lostLocks(this.store.path, "close this process's other connections to it, and try again");
   }
 
-  /** No SQLite deletes a WAL that we hold locks on, so someone else did, and only we can still read it. */
+  /**
+   * Checkpoints a deleted WAL into the database file. SQLite never deletes a WAL while this process
+   * holds its locks, so something else deleted it, and only the open connections can still read it.
+   */
   #saveDeletedWal(): void {
     if (statSync(`${this.store.path}-wal`, { throwIfNoEntry: false })?.size) return;
     for (const client of this.#clients) if (client.inTransaction) client.exec("rollback");
@@ -148,9 +170,9 @@ export class OpenFile {
   }
 
   /**
-   * If no other process has locks on the store, SQLite folds the WAL into the file and deletes it
-   * as the last writable connection closes. The write lock keeps a process that has lost its locks
-   * from committing between those two steps.
+   * Closes the connections, a writable one last. If no other process has locks on the store, SQLite
+   * then checkpoints the WAL into the file and deletes the WAL. The write lock stops a process that
+   * has lost its locks from committing between those two steps.
    */
   #foldWal(): void {
     this.secure();

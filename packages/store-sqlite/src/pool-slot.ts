@@ -1,7 +1,10 @@
 import type { Database } from "better-sqlite3";
 import { Session } from "./session.ts";
 
-/** A place in a pool. Its connection is opened when it is needed, and again after a recovery closed it. */
+/**
+ * One slot of a connection pool. The connection is opened on first use, and reopened after recovery
+ * from lost locks has closed it.
+ */
 export class PoolSlot {
   readonly #connect: () => Database;
   #session: Session | undefined;

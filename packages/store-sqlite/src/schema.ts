@@ -1,8 +1,8 @@
-// The tables that have migrations. Projections' tables are made from their definitions.
+// The tables that migrations create. A projection's tables are created at run time, by table.ts.
 import { getTableColumns, type SQL, sql, type Table } from "drizzle-orm";
 import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
 
-/** One row. */
+/** The store's id, format and maintenance fence, in a single row. */
 export const store = sqliteTable("foldwork_store", {
   id: text().primaryKey(),
   format: integer().notNull(),
@@ -25,7 +25,7 @@ export const events = sqliteTable(
     hash: text().notNull(),
     actor: text(),
     meta: text(),
-    // Last, so that reading an envelope never walks through a large value.
+    // `data` is the last column, so that reading the others never scans past a large value.
     data: text().notNull(),
   },
   // SQLite ends every index with the rowid, which is `seq`.

@@ -5,13 +5,17 @@ import { translate } from "./errors.ts";
 import { drizzle } from "./statement.ts";
 import { ProjectionTables, type RunOnConnection } from "./table.ts";
 
-/** A database with no name is SQLite's own temporary file, which it deletes however the process ends. */
+/**
+ * Opens temporary tables in a database with an empty name. SQLite keeps such a database in a
+ * temporary file, which is deleted however the process ends.
+ */
 export async function openScratch(): Promise<Scratch> {
   const driver = await loadDriver();
   const client = new driver("");
   client.exec("pragma journal_mode = off; pragma synchronous = off; begin");
   const db = drizzle(client);
-  // With no journal, a failed write leaves the file broken. Later calls must not report that as damage.
+  // With no journal, a failed write corrupts the file. Later calls repeat the first failure instead
+  // of reporting corruption.
   let failure: FoldworkError | undefined;
   const call: RunOnConnection = async (work) => {
     if (failure) throw failure;

@@ -34,9 +34,9 @@ type Control =
   | ("begin" | "begin immediate" | "commit" | "rollback" | "pragma data_version")
   | (typeof savepointSteps)[keyof typeof savepointSteps][number];
 
-/** What few commits change. */
+/** The part of the store's state that rarely changes, and is cached between transactions. */
 interface Settled {
-  /** Moves when another connection commits. */
+  /** SQLite's `data_version`, which changes when another connection commits. */
   readonly dataVersion: unknown;
   readonly format: number;
   readonly fence: Fence | null;
@@ -68,7 +68,10 @@ export class Session {
     this.log = new EventLog(this.#db);
   }
 
-  /** Its first read is what fixes a snapshot, and what may find the file locked. */
+  /**
+   * Begins a transaction and reads the state. That first read establishes the snapshot, and may
+   * throw SQLITE_BUSY.
+   */
   begin(command: "begin" | "begin immediate", lineage: Lineage): Begun {
     this.#control(command).run();
     try {
@@ -92,7 +95,10 @@ export class Session {
     if (this.client.inTransaction) this.#control("rollback").run();
   }
 
-  /** Looks under the write lock, since a writer that began before the event's commit could still overwrite it. */
+  /**
+   * Whether the log contains the event. Checks under the write lock, since a writer that began
+   * before the event's commit could still overwrite the event.
+   */
   keeps(event: StoredEvent): boolean {
     this.#control("begin immediate").run();
     try {
@@ -179,10 +185,14 @@ export class Session {
     };
   }
 
-  /** Gives what passes the outcome on, so that a refusal of the statement is not taken for the store's failure. */
+  /**
+   * Runs an application statement, and returns a function that returns its result or throws its
+   * error. Only a failure of the store is thrown directly, so that a rejected statement does not
+   * fail the transaction.
+   */
   #lend<T>(use: (client: never) => T, writing: boolean): () => T {
     const { client } = this;
-    // In memory a snapshot has the writer's connection.
+    // In an in-memory store, a snapshot uses the writer's connection, so writes must be disabled.
     const mustRefrain = !writing && !client.readonly;
     if (mustRefrain) client.pragma("query_only = on");
     try {
@@ -198,7 +208,10 @@ export class Session {
     }
   }
 
-  /** Drizzle's `transaction` is synchronous, and would commit at a callback's first `await`. */
+  /**
+   * Returns a cached statement for transaction control. Drizzle's `transaction` cannot be used: it
+   * is synchronous, and would commit at a callback's first `await`.
+   */
   #control(command: Control): Statement {
     const statement = this.#controls.get(command) ?? this.client.prepare(command);
     this.#controls.set(command, statement);

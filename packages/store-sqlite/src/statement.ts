@@ -7,7 +7,10 @@ import { BaseSQLiteDatabase, SQLiteSelectBase, SQLiteSyncDialect } from "drizzle
 
 export type Db = BaseSQLiteDatabase<"sync", RunResult> & { readonly $client: Database };
 
-/** Drizzle's own `drizzle` imports the driver, which a bundle would then load as it starts. */
+/**
+ * Wraps a connection in Drizzle. Drizzle's own `drizzle` function imports the driver, which a
+ * bundle would then load at startup.
+ */
 export function drizzle(client: Database): Db {
   type NoSchema = Record<string, never>;
   const dialect = new SQLiteSyncDialect();
@@ -19,7 +22,9 @@ export function drizzle(client: Database): Db {
 type Build = () => { toSQL(): Query };
 type Values = Readonly<Record<string, unknown>>;
 
-/** What the driver gives as it is. Nothing here decodes a boolean or a nested selection. */
+/**
+ * A row of values that need no decoding. This file decodes neither booleans nor nested selections.
+ */
 type Flat = Record<string, string | number | null | undefined>;
 type WithRow = Flat & { row: string | null };
 
@@ -37,8 +42,9 @@ interface Prepared {
 }
 
 /**
- * Has Drizzle build each statement once, and runs it on the driver. Building one costs many times
- * what running it does, and so does working out its placeholders afresh.
+ * A cache of prepared statements. Drizzle builds each statement once, and the driver runs it
+ * directly. Building a statement, or resolving its placeholders again, costs many times more than
+ * running it.
  */
 export class Statements {
   readonly #client: Database;
@@ -53,7 +59,10 @@ export class Statements {
     statement.run(...bind(values));
   }
 
-  /** For those that run for every event: the caller binds the parameters, in the order of the SQL. */
+  /**
+   * Returns the driver's own statement, for SQL that runs for every event. The caller binds the
+   * parameters, in their order in the SQL.
+   */
   bare(name: string, build: Build): Statement<unknown[]> {
     return this.#get(name, build).statement;
   }
@@ -67,13 +76,16 @@ export class Statements {
     });
   }
 
-  /** For hot paths, where an object literal of the caller's is faster than the loop in `rows`. */
+  /**
+   * Returns the driver's arrays with a reader for each field. On hot paths, building an object
+   * literal from them is faster than the loop in `rows`.
+   */
   raw<Row extends Flat>(name: string, build: () => Select<Row>, values: object): Raw<Row> {
     const { statement, bind, read } = this.#get(name, build);
     return { rows: statement.all(...bind(values)), read: read as Readers<Row> };
   }
 
-  /** As `raw`, up to the one whose `row` field takes them past `limits.readBytes`. */
+  /** Like `raw`, but stops once the total size of the `row` fields reaches `limits.readBytes`. */
   some<Row extends WithRow>(name: string, build: () => Select<Row>, values: object): Raw<Row> {
     const { statement, bind, read } = this.#get(name, build);
     const found: Raw<Row> = { rows: [], read: read as Readers<Row> };

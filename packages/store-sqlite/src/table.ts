@@ -20,7 +20,7 @@ import { type Db, type Readers, Statements } from "./statement.ts";
 
 const slot = sql.placeholder;
 
-/** Runs a call on the connection, turning its failure into ours. */
+/** Runs a call on the connection, and translates its failure into a `FoldworkError`. */
 export type RunOnConnection = <T>(call: () => T) => Promise<T>;
 
 function tablesNamed(prefix: string) {
@@ -55,7 +55,8 @@ export class ProjectionTables {
 
   create(): void {
     const { rows, entries, counts } = this.#tables;
-    // Rows are too large for WITHOUT ROWID to pay; entries and counts are little but their keys.
+    // Rows are too large to benefit from WITHOUT ROWID. Entries and counts are mostly key, so they
+    // do.
     this.#db.run(
       sql`create table ${rows} (id text primary key not null, realm text not null, namespace text not null, key text not null, row text not null)`,
     );

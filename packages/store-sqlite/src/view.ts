@@ -13,9 +13,10 @@ interface SchemaObject {
   readonly sql: string;
 }
 
-/** Points the view at a table, or drops it. Whatever else has that name is left as it is. */
+/** Points the view at a table, or drops the view. Any other object with that name is left alone. */
 export function setView(db: Db, name: string, entry: CatalogEntry | undefined): void {
-  // The application's file gets none: it may want the name, and `drizzle-kit push` fails on a view that its filter hides.
+  // A shared file gets no views: the application may want the name, and `drizzle-kit push` fails on
+  // a view that its filter hides.
   if (isShared(db.$client)) return;
   const existing = find(db, name);
   if (existing && isOurs(existing)) db.run(sql`drop view ${sql.identifier(name)}`);
@@ -26,7 +27,8 @@ export function setView(db: Db, name: string, entry: CatalogEntry | undefined): 
 }
 
 function find(db: Db, name: string): SchemaObject | undefined {
-  // These look the name up, in any letter case. The schema's own table can only be scanned.
+  // Try two pragmas first: they look a name up directly, ignoring case, whereas `sqlite_schema` can
+  // only be scanned.
   const has = (pragma: string): boolean =>
     db.all(sql`pragma ${sql.raw(pragma)}(${sql.identifier(name)})`).length > 0;
   if (!has("table_list") && !has("index_info")) return undefined;
@@ -35,7 +37,10 @@ function find(db: Db, name: string): SchemaObject | undefined {
   );
 }
 
-/** SQLite keeps the text that made an object, and every release has made its views with the same. */
+/**
+ * Whether Foldwork created this view. SQLite stores the SQL that created each object, and every
+ * release creates its views with the same SQL.
+ */
 function isOurs({ name, sql: text }: SchemaObject): boolean {
   const start = `CREATE VIEW "${name}" as select ${columns} from `;
   const [, table] = /^"foldwork_\d+_(.+)_rows"$/.exec(text.slice(start.length)) ?? [];

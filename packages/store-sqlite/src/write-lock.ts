@@ -1,3 +1,12 @@
+// This file implements a second write lock, which a writer takes before SQLite's own. Another
+// thread can drop SQLite's lock in the middle of a commit (see open-file.ts), and then no check
+// could stop two writers from overwriting each other. The second lock is a `BEGIN IMMEDIATE`
+// transaction on an empty database beside the store, so closing a descriptor of the store's own
+// files does not drop it, and the system releases it if the process dies. Taking the lock never
+// waits. Only the holder may delete the lock file, and a taker that finds it has locked a deleted
+// file opens and locks the new one. If the lock file cannot be created or opened, writers rely on
+// SQLite's lock alone.
+
 import { rmSync, writeFileSync } from "node:fs";
 import type { Database, Statement } from "better-sqlite3";
 import type { Driver } from "./driver.ts";
@@ -11,10 +20,7 @@ interface LockFile {
   readonly unlock: Statement;
 }
 
-/**
- * A second write lock, on an empty file beside the store. SQLite's own can be dropped by another
- * thread in the middle of a commit, where no check can stop two writers from overwriting each other.
- */
+/** A second write lock, held on an empty file beside the store. */
 export class WriteLock {
   readonly #driver: Driver;
   readonly #store: StoreFile;
@@ -27,14 +33,17 @@ export class WriteLock {
     this.#path = `${store.path}-foldwork-lock`;
   }
 
-  /** Throws SQLITE_BUSY if it is taken. Where its file cannot be made, SQLite's lock serves alone. */
+  /**
+   * Takes the lock, or throws SQLITE_BUSY if it is held, even by this thread. Returns without the
+   * lock if the lock file cannot be created or opened.
+   */
   take(): void {
     if (this.#file?.client.inTransaction) throw locked();
     try {
       this.#file ??= this.#open();
       this.#file.lock.run();
       if (identify(this.#path) === this.#file.identity) return;
-      // The last process to close the store has deleted that file.
+      // The last process to close the store has deleted the file that was just locked.
       this.close();
       this.#file = this.#open();
       this.#file.lock.run();
@@ -48,7 +57,7 @@ export class WriteLock {
     if (this.#file?.client.inTransaction) this.#file.unlock.run();
   }
 
-  /** Only its holder may delete it. */
+  /** Deletes the lock file, but only while holding the lock. */
   deleteFile(): void {
     if (this.#file?.client.inTransaction) ifPossible(() => rmSync(this.#path));
   }

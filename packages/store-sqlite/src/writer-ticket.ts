@@ -1,19 +1,28 @@
-// SQLite's lock has no queue, so a process that writes without a pause would keep it for good.
-// A writer that has waited a while leaves a ticket in a folder, and later writers let it go first.
-// Tickets decide only who tries next: losing one costs a turn, and never a write.
+// SQLite's lock has no queue, so a process that writes without a pause could starve the others. A
+// writer that has waited a while creates a ticket file in a folder, and later writers let it go
+// first. Tickets decide only who tries next: a lost ticket costs a turn, and never a write.
 import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { threadId } from "node:worker_threads";
 import { ifPossible, locked } from "./errors.ts";
 import type { StoreFile } from "./file.ts";
 
-/** Handing the lock over idles it for a moment, so short waits take no ticket. */
+/**
+ * How long a writer waits before it creates a ticket. Handing the lock over leaves it idle for a
+ * moment, so short waits take no ticket.
+ */
 const patienceMs = 25;
-/** A ticket is renewed this often, and lapses if its process dies or stops. */
+/**
+ * How often a ticket is renewed. The ticket of a process that has died or stopped expires after
+ * `lapseMs`.
+ */
 const renewMs = 50;
 const lapseMs = 250;
 
-/** When the wait began, when the ticket was written, and whose it is. */
+/**
+ * A ticket's file name: when the wait began, when the ticket was written, the process id, the
+ * thread id and a counter.
+ */
 const ticketName = /^(\d+)-(\d+)-\d+-\d+-\d+$/;
 
 let turns = 0;
@@ -34,7 +43,10 @@ export class WriterTicket {
     this.#folder = `${store.path}-foldwork-queue`;
   }
 
-  /** Call it before each try for the lock. It throws SQLITE_BUSY while an earlier writer waits. */
+  /**
+   * Throws SQLITE_BUSY while an earlier writer is waiting. Call this before each attempt to take
+   * the lock.
+   */
   require(): void {
     const now = nowMs();
     const due = this.#ticket ? this.#ticket.written + renewMs : this.#since + patienceMs;
@@ -70,7 +82,7 @@ export class WriterTicket {
     this.#ticket = { path, written: now };
   }
 
-  /** The folder goes with its last ticket. */
+  /** Deletes a ticket, and the folder too if no other ticket is left. */
   #remove(ticket: string): void {
     ifPossible(() => {
       rmSync(ticket, { force: true });

@@ -16,16 +16,25 @@ const ways: Readonly<Record<string, Point>> = {
   ArrowDown: { x: 0, y: 1 },
 };
 const leastLegible = 0.62;
-/** So many places are kept for a view that has been moved, before it is arranged anew. */
+/**
+ * The maximum number of node positions to keep. Beyond it the graph is laid out again, even if the
+ * viewer has scrolled or zoomed.
+ */
 const mostPlaces = 1000;
 
 interface Arrangement {
-  /** As it was laid out. The scale and the margins are those of this one, so a change moves nothing. */
+  /**
+   * The drawing from the last full layout. The scale and the margins are based on this drawing, so
+   * that later changes move nothing.
+   */
   readonly first: Drawing;
   readonly drawing: Drawing;
 }
 
-/** It is arranged anew only once most of it has changed, and not under a viewer who has moved it. */
+/**
+ * Amends the previous layout where possible. The graph is laid out again only once at least half of
+ * its nodes are new, and not if the viewer has scrolled or zoomed.
+ */
 function arrange(
   { nodes, edges }: Graph,
   before: Arrangement | undefined,
@@ -39,7 +48,10 @@ function arrange(
   return { first, drawing: first };
 }
 
-/** Give it a `key` for its subject, so that a zoom does not stick to the next graph. */
+/**
+ * Draws items and their links. Set a `key` that identifies the graph's subject, so that the zoom
+ * does not carry over to the next graph.
+ */
 export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   const { address } = useScene();
   const { route } = useLocation();
@@ -154,7 +166,10 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   );
 }
 
-/** Brings the selected item into the frame. `scrollIntoView` would move the page too, away from the panel. */
+/**
+ * Scrolls the frame to the selected item. `scrollIntoView` would also scroll the page, away from
+ * the panel.
+ */
 function reveal(frame: HTMLElement | null): void {
   const node = frame?.querySelector("[aria-current]")?.getBoundingClientRect();
   if (!frame || !node) return;

@@ -1,4 +1,5 @@
-// Dagre lays out each connected part. Given all of them at once it would stack them in one column.
+// Dagre lays out each connected component separately. Given the whole graph, it would stack the
+// components in one column.
 import dagre from "@dagrejs/dagre";
 import type { Link } from "@foldwork/engine";
 
@@ -40,7 +41,10 @@ export function layOut(ids: readonly string[], all: readonly Link[]): Drawing {
   );
 }
 
-/** A part that blocks another part of the same whole already has a path there. */
+/**
+ * Omits a child's link to its parent if the child blocks a sibling, since the path through that
+ * sibling already leads to the parent.
+ */
 function withoutImplied(links: readonly Link[]): Link[] {
   const parents = links.filter(({ kind }) => kind === "parent");
   const parts = new Set(parents.map(({ from, to }) => JSON.stringify([from, to])));
@@ -77,13 +81,16 @@ function layOutPart(ids: string[], links: Link[], nameOf: (id: string) => string
   return { width, height: lowest, nodes: ids.map((id) => ({ id, ...centre(id) })), lines };
 }
 
-/** Where an edge that heads for `next` meets an item: on its left or right, and fanned out a little. */
+/**
+ * Returns the point where an edge that heads for `next` meets an item: on its left or right side,
+ * offset a little so that edges fan out.
+ */
 function sideOf({ x, y }: Point, next: Point): Point {
   const offset = Math.max(-20, Math.min((next.y - y) / 4, 20));
   return { x: x + (Math.sign(next.x - x) * nodeSize.width) / 2, y: y + offset };
 }
 
-/** Puts the parts on shelves, about as wide as a screen is in shape. */
+/** Packs the components into rows, so that the result has roughly the aspect ratio of a screen. */
 function pack(parts: readonly Drawing[]): Drawing {
   const area = parts.reduce((sum, { width, height }) => sum + (width + gap) * (height + gap), 0);
   const room = Math.min(Math.sqrt(area * 1.3), 1800);
@@ -105,7 +112,10 @@ function pack(parts: readonly Drawing[]): Drawing {
   return { width, height, nodes, lines };
 }
 
-/** A curve from side to side of two items, through the places that the layout kept free for it. */
+/**
+ * Returns the SVG path of an edge: a curve between the sides of two items, along the bend points
+ * that the layout chose.
+ */
 export function pathOf(points: readonly Point[]): string {
   const [start, ...rest] = points;
   const end = rest.pop();
@@ -118,7 +128,7 @@ export function pathOf(points: readonly Point[]): string {
   return `M${start.x},${start.y}${bends.join("") || `L${end.x},${end.y}`}`;
 }
 
-/** The nearest item in a direction, where straying sideways counts double. */
+/** Returns the nearest item in a direction. Sideways distance counts double. */
 export function nextTo({ nodes }: Drawing, id: string, way: Point): string | undefined {
   const from = nodes.find((node) => node.id === id);
   if (!from) return undefined;
@@ -130,7 +140,10 @@ export function nextTo({ nodes }: Drawing, id: string, way: Point): string | und
   return ahead.sort((a, b) => a.far - b.far)[0]?.id;
 }
 
-/** The drawing with other items and links. Those that remain stay where they are, and new ones go below. */
+/**
+ * Updates a drawing with a new set of items and links. Existing items stay where they are, and new
+ * ones go below.
+ */
 export function amend(drawing: Drawing, ids: readonly string[], all: readonly Link[]): Drawing {
   const placed = new Set(drawing.nodes.map(({ id }) => id));
   const added = layOut(
@@ -138,7 +151,7 @@ export function amend(drawing: Drawing, ids: readonly string[], all: readonly Li
     all.filter(({ from, to }) => !placed.has(from) && !placed.has(to)),
   );
   const lower = <P extends Point>(point: P): P => ({ ...point, y: point.y + drawing.height - gap });
-  // One that has gone keeps its place, in case it comes back.
+  // A removed item keeps its position, in case it comes back.
   const nodes = [...drawing.nodes, ...added.nodes.map(lower)];
   const centres = new Map(nodes.map((node) => [node.id, node]));
   const nameOf = ({ from, kind, to }: Link): string => JSON.stringify([from, kind, to]);

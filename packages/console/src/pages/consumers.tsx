@@ -16,7 +16,8 @@ export function ownConsumers({ consumers, realm, namespace }: Standing): Consume
 export async function consumers(visit: Visit): Promise<JSX.Element> {
   if (visit.isPast)
     return <p class="notice">Consumers have no past. Go back to live to see them.</p>;
-  // An admin is told the whole of a fault, which the status keeps from those who see only a part of the store.
+  // An admin gets each fault in full from `consumers.list`. The status route hides the details from
+  // callers who see only a part of the store.
   const { rows } =
     visit.caller.role === "admin"
       ? await visit.server.client.consumers.list()

@@ -9,7 +9,7 @@ import { projections } from "./projections.tsx";
 import { runs } from "./runs.tsx";
 import { schedules } from "./schedules.tsx";
 
-/** By the `page` of an address, in the order of the menu. */
+/** The pages, keyed by an address's `page` parameter, in the order of the menu. */
 export const pages: ReadonlyMap<string, Page> = new Map(
   Object.entries({
     overview,

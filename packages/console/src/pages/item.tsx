@@ -1,4 +1,4 @@
-// One item or job: what it is, why it stands so, and what has happened to it.
+// The detail panel of an item or a job: its fields, why it is not ready, and its history.
 import type { Edge, EdgeKind, Explanation } from "@foldwork/engine";
 import type { JSX } from "preact";
 import { stateOf } from "../graph/state.ts";
@@ -121,7 +121,7 @@ export function Labels({ of }: { of: readonly string[] }): JSX.Element {
   );
 }
 
-/** The links below have the rest. */
+/** The maximum number of reasons to list. The panel's Links section shows the other blockers. */
 const mostReasons = 10;
 
 function Reasons({ why }: { why: Explanation }): JSX.Element {

@@ -1,4 +1,4 @@
-// Items and jobs: a page of those that match, as a table and as a graph.
+// The page of items and jobs that match the filters, as a table and as a graph.
 import type { Item, ItemStatus, Page as Rows } from "@foldwork/engine";
 import { itemStatuses, liveStatuses } from "@foldwork/events";
 import type { JSX } from "preact";
@@ -36,7 +36,8 @@ export async function items(visit: Visit): Promise<JSX.Element> {
   const sum = (statuses: readonly ItemStatus[]): number =>
     statuses.reduce((total, status) => total + counts[status], 0);
   const isFiltered = Object.keys(fields).some((name) => address[name]);
-  // The ready list takes only a label and an ancestor. With other filters, the badges say which open ones are ready.
+  // `items.ready` filters only by label and ancestor. With other filters, list the open items,
+  // whose badges show which are ready.
   const hasReady = ["q", "job", "group", "owner"].every((name) => !address[name]);
   const asked = address.status === "ready" && !hasReady ? "open" : address.status;
   const chosen =
@@ -98,7 +99,10 @@ export async function items(visit: Visit): Promise<JSX.Element> {
   );
 }
 
-/** Another moment or selection is the same graph. Another filter or page is not. */
+/**
+ * Identifies the graph that an address shows. Changing the log position or the selection keeps the
+ * graph, and changing a filter or the list's page replaces it.
+ */
 const subjectOf = (address: Address): string =>
   JSON.stringify(Object.entries(address).filter(([name]) => !/^(id$|at$|after\.)/.test(name)));
 
@@ -128,7 +132,7 @@ async function find({ view: { items }, address }: Visit, chosen: string): Promis
   return items.search(q, { ...page, status });
 }
 
-/** One action for all that match, where the operations can express the filter. */
+/** A bulk action on all matching items, offered only if the operation can express the filter. */
 function Many({ address, chosen }: { address: Address; chosen: string }): JSX.Element | null {
   const { q, owner, job, group, under } = address;
   if (q || owner || ["ready", "completed", "all"].includes(chosen)) return null;

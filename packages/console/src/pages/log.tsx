@@ -1,4 +1,4 @@
-// The log, newest first. Its cursor is the last `seq` that a page may hold.
+// The log, newest first. The cursor is the highest `seq` that the page may show.
 import type { LoggedEvent } from "@foldwork/engine";
 import type { JSX } from "preact";
 import { Events } from "../parts/events.tsx";
@@ -22,7 +22,10 @@ export async function log({ server, address, seq }: Visit): Promise<JSX.Element>
   );
 }
 
-/** A page of large events ends early, and then lacks the newest. Fewer are asked for until they fit. */
+/**
+ * Reads the newest events that match. The server cuts a page of large events short, which drops the
+ * newest ones, so this asks for fewer until they fit.
+ */
 async function lastEvents(
   server: Server,
   query: object,

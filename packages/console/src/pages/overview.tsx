@@ -1,4 +1,4 @@
-// What needs a person, and how the work is flowing.
+// The overview page: problems that need a person's attention, and charts of throughput.
 import type { Activity, Limit } from "@foldwork/engine";
 import type { JSX } from "preact";
 import { type Address, oneOf } from "../address.ts";
@@ -15,7 +15,7 @@ import { NextFiring } from "./schedules.tsx";
 const windows = { "5 min": 300_000, hour: 3_600_000, day: 86_400_000, month: 30 * 86_400_000 };
 const firstFew = 3;
 
-/** One kind of trouble, with its first few cases. */
+/** One kind of problem, with its first few cases. */
 interface Concern {
   readonly title: string;
   readonly size: number;
@@ -151,7 +151,7 @@ async function concernsOf(visit: Visit): Promise<Concern[]> {
     page: string,
     all: readonly { name: string; fault: { message: string } | null }[],
   ): Concern => {
-    // The log does not keep faults, so the past has none to show.
+    // Faults are not in the log, so a view of the past has none to show.
     const faulted = isPast ? [] : all.filter(({ fault }) => fault);
     const cases = faulted
       .slice(0, firstFew)

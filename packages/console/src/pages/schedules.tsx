@@ -35,7 +35,10 @@ export async function schedules(visit: Visit): Promise<JSX.Element> {
   );
 }
 
-/** A worker needs a moment to take a firing that is due. */
+/**
+ * How late a firing may be before it is shown as overdue, since a worker needs a moment to claim
+ * it.
+ */
 const graceMs = 5000;
 
 export function NextFiring({ of: { phase, nextDueAt } }: { of: Schedule }): JSX.Element {

@@ -20,9 +20,12 @@ type Answers = Readonly<Record<string, string | undefined>>;
 
 interface Props {
   readonly label: string;
-  /** Its right decides who is offered the button. */
+  /**
+   * The operation's name. The button is shown only to callers with the right that the operation
+   * requires.
+   */
   readonly operation: string;
-  /** What it acts on, or with `count` the noun for one of them. */
+  /** Describes the action's target. With `count`, this is the singular noun for the targets. */
   readonly on: string;
   /** Who holds the item, for an operation that only its holder or an admin may use. */
   readonly holder?: string;
@@ -87,10 +90,11 @@ export function ActionDialog({ action, onClose, onDone }: DialogProps): JSX.Elem
     setBusy(true);
     const result = await action.run(client, Object.fromEntries(given));
     onDone();
-    // What matches may have changed since it was counted, and not all of it can always be retried.
+    // Show the actual count: the matches may have changed since they were counted, and some may not
+    // be retryable.
     if (action.count) return setAffected((result as { count: number }).count);
     dialog.current?.close();
-    // The button that had the focus may be about to go.
+    // The button that had the focus may be about to disappear.
     document.querySelector<HTMLElement>(".panel")?.focus({ preventScroll: true });
   }
   const before = matches === undefined ? "Counting…" : `This applies to ${counted(matches, on)}.`;

@@ -4,12 +4,12 @@ import uPlot from "uplot";
 
 interface Props {
   readonly title: string;
-  /** The chart in words. */
+  /** A text summary of the chart. */
   readonly summary: string;
   readonly times: readonly string[];
-  /** By name, which is also the class that gives each its colour. */
+  /** The series by name. Each name is also the CSS class that sets the series' colour. */
   readonly series: Readonly<Record<string, readonly (number | null)[]>>;
-  /** The steps that the axis may take. */
+  /** The allowed intervals between the ticks of the y axis. */
   readonly steps: readonly number[];
   format(value: number): string;
 }
@@ -24,7 +24,7 @@ export function Chart({ title, summary, times, series, steps, format }: Props): 
   useLayoutEffect(() => {
     const room = figure.current?.querySelector<HTMLElement>(".plot");
     if (!room) return undefined;
-    // A canvas cannot read the styles' colours, so it asks the elements that have them.
+    // A canvas cannot use CSS colours, so read them from the elements that have them.
     const colourOf = (selector: string, property: "color" | "backgroundColor") => (): string =>
       getComputedStyle(figure.current?.querySelector(selector) ?? room)[property];
     const axis = {

@@ -8,7 +8,7 @@ import { jsonView } from "./values.tsx";
 interface Props {
   readonly of: Page<LoggedEvent>;
   readonly cursor: string;
-  /** They are all of one stream, which is not shown. */
+  /** Set if the events are all from one stream, which hides the Stream column. */
   readonly isHistory?: boolean;
 }
 

@@ -10,11 +10,14 @@ import { Link } from "./links.tsx";
 interface ChipProps {
   readonly name: string;
   readonly chosen: string;
-  /** Each value, with how many have it if that is known. */
+  /** The values to offer, each with its number of matches if that is known. */
   readonly values: Readonly<Record<string, number | undefined>>;
 }
 
-/** A choice of one value for a parameter. A value that nothing has is left out. */
+/**
+ * A row of links that choose one value for a URL parameter. A value with no matches is hidden
+ * unless it is the chosen one.
+ */
 export function Chips({ name, chosen, values }: ChipProps): JSX.Element {
   const offered = Object.entries(values).filter(([value, size]) => size !== 0 || value === chosen);
   return (
@@ -34,9 +37,11 @@ export function Chips({ name, chosen, values }: ChipProps): JSX.Element {
 }
 
 interface SearchProps {
-  /** The labels, by the parameters that they set. */
+  /** The label of each field, keyed by the URL parameter that the field sets. */
   readonly fields: Readonly<Record<string, string>>;
-  /** Further changes to the address, which may depend on what is found. */
+  /**
+   * Returns further changes to the address on submit, which may depend on a request to the server.
+   */
   refine?(given: Address): Promise<Address>;
 }
 
@@ -49,7 +54,7 @@ export function Search({ fields, refine }: SearchProps): JSX.Element {
     event.preventDefault();
     const entries = [...new FormData(event.target as HTMLFormElement)];
     const given = Object.fromEntries(entries.map(([name, text]) => [name, String(text).trim()]));
-    // The page that follows reports a server that is out of reach.
+    // Ignore a failure here, since the next page reports an unreachable server.
     const more = await refine?.(given).catch(() => ({}));
     route(hrefOf(changed(address, { ...given, ...more })));
   };

@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useScene } from "../scene.ts";
 import { Act, jsonOf, payloadField, reasonField } from "./action.tsx";
 
-/** What can be done to an item as it stands. */
+/** The buttons for the actions that the item's current state allows. */
 export function ItemActions({
   item,
   steps,

@@ -9,14 +9,20 @@ interface Props {
   readonly isCurrent?: boolean;
 }
 
-/** To another page if it names one, and otherwise to this page with these changes. */
+/**
+ * A link to another page if `to` names one, and otherwise to this page with `to` applied as
+ * changes.
+ */
 export function Link({ to, isCurrent, ...rest }: Props): JSX.Element {
   const { address } = useScene();
   const href = hrefOf(to.page ? opened(address, to) : changed(address, to));
   return <a href={href} aria-current={isCurrent ? "true" : undefined} {...rest} />;
 }
 
-/** To one thing's panel. On its own page, the list beside it stays as it is. */
+/**
+ * A link that opens a row's detail panel. If the row's page is already open, the list keeps its
+ * filters and cursor.
+ */
 export function Open(props: {
   page: string;
   id: string;
@@ -40,7 +46,9 @@ const pagesOfStreams = new Map([
   ["mailbox", "mailboxes"],
 ]);
 
-/** To the thing that a stream is about, or else to its events. */
+/**
+ * A link to the item, run or other subject of a stream, or else to the stream's events in the log.
+ */
 export function Stream({ stream }: { stream: string }): JSX.Element {
   const [, kind = "", id] = /^(\w+)\/(.+)$/s.exec(stream) ?? [];
   const page = pagesOfStreams.get(kind);

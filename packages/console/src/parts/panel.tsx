@@ -1,4 +1,4 @@
-// A page is a list, and beside it a panel for the row that the address names.
+// The layout of a page: a list, and beside it a detail panel for the row that the address names.
 import type { ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { useLocation } from "preact-iso/router";
@@ -8,7 +8,7 @@ import { useScene, type Visit } from "../scene.ts";
 import { isRefusal } from "../server.ts";
 import { Link } from "./links.tsx";
 
-/** The content of the panel, or in its place why there is none. */
+/** Loads the detail panel's content, or a message that says why there is none. */
 export async function detailOf(
   visit: Visit,
   detail: (visit: Visit, id: string) => Promise<JSX.Element | undefined>,
@@ -36,7 +36,10 @@ export function Split(props: { detail?: JSX.Element; children: ComponentChildren
   );
 }
 
-/** It takes the focus and the view as it opens, and gives them back as it closes. */
+/**
+ * The detail panel. It takes the focus and scrolls into view when it opens, and returns the focus
+ * to the list when it closes.
+ */
 function Panel({ children }: { children: ComponentChildren }): JSX.Element {
   const { address } = useScene();
   const { route } = useLocation();
@@ -50,7 +53,7 @@ function Panel({ children }: { children: ComponentChildren }): JSX.Element {
     panel.current?.scrollTo(0, 0);
     panel.current?.scrollIntoView({ block: "start" });
   }, [address.id]);
-  // The list has moved back into its place by the next frame.
+  // Restore the focus in the next frame, when the list is back in its place.
   useLayoutEffect(() => () => void requestAnimationFrame(() => opener.current?.focus()), []);
   return (
     <section class="panel" aria-label="Details" tabIndex={-1} ref={panel}>

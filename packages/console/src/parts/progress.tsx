@@ -6,11 +6,11 @@ import { errorView, Facts } from "./values.tsx";
 
 interface Props {
   readonly of: Pick<ConsumerStatus, "fault" | "checkpoint" | "lag">;
-  /** The facts that only its kind has. */
+  /** Extra fields that only a consumer, or only a projection, has. */
   readonly own: Readonly<Record<string, ComponentChildren>>;
 }
 
-/** How far a consumer or a projection has come in the log, and what stopped it. */
+/** Shows how far a consumer or a projection has read in the log, and the fault that stopped it. */
 export function Progress({ of: { fault, checkpoint, lag }, own }: Props): JSX.Element {
   return (
     <Facts

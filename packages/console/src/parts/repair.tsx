@@ -11,7 +11,7 @@ interface Props {
   run(client: Client, repair: Parameters<Client["runs"]["repair"]>[1]): Promise<unknown>;
 }
 
-/** Jobs and runs are repaired alike. */
+/** The button that records the outcome of a step that needs repair, in a job or a run. */
 export function Repair({ operation, step, run }: Props): JSX.Element {
   return (
     <Act

@@ -6,13 +6,15 @@ import { Link } from "./links.tsx";
 
 interface Props<Row> {
   readonly of: Page<Row>;
-  /** By their headings. */
+  /** The function that renders each column's cells, keyed by the column's heading. */
   readonly columns: Readonly<Record<string, (row: Row) => ComponentChildren>>;
-  /** Keeps a row's focus and open parts with it as the list changes. */
+  /**
+   * Returns a stable key, so that a row keeps its focus and its expanded parts as the list changes.
+   */
   keyOf?(row: Row): string | number;
-  /** The parameter that holds its cursor. Without one it has no pages. */
+  /** The URL parameter that holds the table's cursor. Without one, the table has no pager. */
   readonly cursor?: string;
-  /** What is said when it has no rows. */
+  /** The message to show when there are no rows. */
   readonly none?: string;
 }
 

@@ -8,7 +8,10 @@ export function Badge({ of }: { of: string }): JSX.Element {
   return <span class={`badge ${of}`}>{wordsOf(of)}</span>;
 }
 
-/** In a table it is how long ago, and elsewhere the time itself too. */
+/**
+ * Shows a time, both absolute and relative to now. `brief`, for tables, shows only the relative
+ * time.
+ */
 export function Time({ of, brief }: { of: string; brief?: boolean }): JSX.Element {
   const relative = relativeOf(of, useScene().now);
   return (
@@ -18,7 +21,7 @@ export function Time({ of, brief }: { of: string; brief?: boolean }): JSX.Elemen
   );
 }
 
-/** One of the engine's messages, with its times in the viewer's zone. */
+/** Rewrites the ISO timestamps in one of the engine's messages in the viewer's time zone. */
 export function inLocalTime(message: string): string {
   return message.replace(/\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z/g, (iso) =>
     Number.isNaN(Date.parse(iso)) ? iso : timeOf(iso),
@@ -37,7 +40,10 @@ export function Held({ lease: { owner, attempt, expiresAt } }: { lease: Lease })
   );
 }
 
-/** Nothing for `null` or `undefined`, so that a fact or a cell can be left out. */
+/**
+ * Shows a value as JSON. Returns `undefined` for `null` or `undefined`, so that a field or a cell
+ * can be left out.
+ */
 export function jsonView(value: unknown): JSX.Element | undefined {
   if (value === null || value === undefined) return undefined;
   const line = JSON.stringify(value);
@@ -48,7 +54,7 @@ export function errorView(message: string | null | undefined): JSX.Element | und
   return message ? <span class="error">{message}</span> : undefined;
 }
 
-/** Those without a value are left out. */
+/** A list of labelled values. Entries without a value are left out. */
 export function Facts({ of }: { of: Readonly<Record<string, ComponentChildren>> }): JSX.Element {
   return (
     <dl>

@@ -13,24 +13,34 @@ import type { Casing, DrizzleOptions } from "./drizzle-options.ts";
 import { requireSupportedDrizzle } from "./drizzle-version.ts";
 import type { Connection } from "./port.ts";
 
-/** Says in which transaction a Drizzle database runs its statements. */
+/**
+ * Decides in which transaction, and on which connection, a Drizzle database runs its statements.
+ */
 export interface Lender {
   statement<T>(text: string, use: (client: never) => Awaitable<T>): Promise<T>;
-  /** For Drizzle's own `transaction`. The callback gets the database of the inner one. */
+  /** Implements Drizzle's `db.transaction`. The callback gets the inner transaction's database. */
   transaction<T>(use: (db: never) => Promise<T>): Promise<T>;
 }
 
 export interface Application {
-  /** As the store was opened with, or as `useCasing` has set it. */
+  /** The casing that the store was opened with, or the one that `useCasing` has set. */
   readonly casing: DrizzleOptions["casing"];
   useCasing(casing: Casing): void;
-  /** Whether a block comment in this dialect may hold another. */
+  /** Whether block comments can be nested in this SQL dialect. */
   readonly nestsComments: boolean;
-  /** The statements that create a Drizzle table, without its foreign keys. Only the test kit's store has this. */
+  /**
+   * Returns the statements that create a Drizzle table, without its foreign keys. Only SQLite,
+   * which the test kit uses, implements this.
+   */
   creationOf?(table: unknown): string[];
-  /** A Drizzle database of the store's dialect. */
+  /**
+   * Returns a Drizzle database of the store's dialect, which runs its statements through `lender`.
+   */
   database(lender: Lender): unknown;
-  /** Gives nothing for what is not a Drizzle table of the store's dialect. */
+  /**
+   * Returns a table's name and primary key, or `undefined` if the value is not a Drizzle table of
+   * the store's dialect.
+   */
   describe(table: unknown): { readonly name: string; readonly key: readonly Column[] } | undefined;
 }
 
@@ -48,7 +58,7 @@ export function relationsOf({
 
 export const casingFact = "casing";
 
-/** Has the store remember the casing that it was opened with, or uses the one that it remembers. */
+/** Saves the casing that the store was opened with. If none was given, applies the saved one. */
 export async function settleCasing(
   connection: Pick<Connection, "application" | "fact" | "write">,
 ): Promise<void> {
@@ -60,7 +70,7 @@ export async function settleCasing(
     await connection
       .write((transaction) => transaction.setFact(casingFact, application.casing ?? undefined))
       .catch((error: unknown) => {
-        // A process that may only read has its own casing, and leaves the remembering to one that writes.
+        // A read-only process still uses the casing that it was given, but cannot save it.
         if (!hasCode(error, "storage")) throw error;
       });
   }

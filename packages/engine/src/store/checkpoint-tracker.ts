@@ -1,16 +1,17 @@
+/** One projection table, as the store's catalog lists it. */
 export interface CatalogEntry {
-  /** Never used twice. */
+  /** A table's id is never reused. */
   readonly id: number;
   readonly name: string;
   readonly version: number;
-  /** Being filled by a rebuild. */
+  /** True while a rebuild is filling the table. */
   readonly shadow: boolean;
   readonly checkpoint: number;
-  /** JSON. */
+  /** The fault that halted the projection, as JSON. */
   readonly fault: string | null;
 }
 
-/** An entry as it is stored. A checkpoint of `null` is the head, wherever that is. */
+/** A catalog entry as it is stored. A `null` checkpoint means the log's current head. */
 export interface CatalogRow extends Omit<CatalogEntry, "checkpoint"> {
   readonly checkpoint: number | null;
 }
@@ -18,16 +19,16 @@ export interface CatalogRow extends Omit<CatalogEntry, "checkpoint"> {
 type Mark = Pick<CatalogRow, "id" | "checkpoint" | "fault">;
 
 /**
- * The checkpoints of one transaction. Tables that keep up with the log are stored as `null`, so the
- * usual commit writes no checkpoint at all, however many projections there are. A commit that
- * leaves such a table behind pins its checkpoint to the old head.
+ * Tracks the projection checkpoints of one transaction. A table that keeps up with the log stores
+ * `null` as its checkpoint, so the usual commit writes no checkpoint, however many projections
+ * there are. A commit that leaves such a table behind sets its checkpoint to the old head.
  */
 export class CheckpointTracker {
   readonly catalog: readonly CatalogEntry[];
   readonly #stored: readonly CatalogRow[];
   readonly #moved = new Map<number, Mark>();
   readonly #firstHead: number;
-  /** The store keeps this up to date as it appends. */
+  /** The `seq` of the log's last event. The store updates it as it appends. */
   head: number;
 
   constructor(stored: readonly CatalogRow[], head: number) {
@@ -41,7 +42,7 @@ export class CheckpointTracker {
     this.#moved.set(id, { id, checkpoint, fault });
   }
 
-  /** What the store must write before it commits. */
+  /** Returns the checkpoints and faults that the store must write before it commits. */
   changes(): Mark[] {
     const changes: Mark[] = [];
     const settle = ({ id, checkpoint, fault }: Mark, stored?: Mark): void => {

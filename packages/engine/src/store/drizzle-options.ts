@@ -1,4 +1,5 @@
-// These types are published, so this file imports nothing of Drizzle's: its declarations do not compile under every setting.
+// This file's types are published, so it imports nothing from Drizzle, whose declarations do not
+// compile under every TypeScript setting.
 
 import { z } from "zod";
 
@@ -6,7 +7,10 @@ import { z } from "zod";
 export interface DrizzleOptions {
   /** Your tables and relations, for `db.query`. */
   readonly schema?: Readonly<Record<string, unknown>>;
-  /** The store remembers it for those who open it without one, such as the command. `null` makes it forget. */
+  /**
+   * How Drizzle derives column names. The store saves this setting for processes that open it
+   * without one, such as the `foldwork` command. `null` clears the saved setting.
+   */
   readonly casing?: Casing | null;
 }
 
@@ -14,7 +18,7 @@ export type Casing = "snake_case" | "camelCase";
 
 export const drizzleOptions: z.ZodType<DrizzleOptions> = z
   .strictObject({
-    // A module's namespace is not a plain object, which `z.record` asks for.
+    // `z.record` requires a plain object, and would reject a module namespace (`import * as`).
     schema: z
       .custom<Record<string, unknown>>((schema) => typeof schema === "object" && schema !== null)
       .optional(),

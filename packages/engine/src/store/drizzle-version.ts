@@ -2,8 +2,9 @@ import { FoldworkError } from "@foldwork/events";
 import { Column, getTableColumns, is, Param, SQL, StringChunk, Table } from "drizzle-orm";
 
 /**
- * Refuses a table, a column or a piece of SQL that Drizzle 1 has made. That version converts values
- * in its dialect, so Foldwork's own Drizzle would store some of them wrongly.
+ * Throws for a table, a column or a piece of SQL that was created by drizzle-orm 1. That version
+ * converts values in its dialect, so the Drizzle that Foldwork uses would store some values
+ * wrongly.
  */
 export function requireSupportedDrizzle(part: unknown): void {
   if (Array.isArray(part)) for (const one of part) requireSupportedDrizzle(one);

@@ -1,28 +1,34 @@
-// Notices a log that has gone backwards, as it does when a standby that lacks commits is promoted,
-// or a backup is restored under a running engine. A store shows it every head that it reads or
-// writes, with the hash that the log now has at the last head that was remembered.
+// Detects a log that has gone backwards, as happens when a standby that lacks commits is promoted,
+// or a backup is restored under a running engine. The store reports every head that it reads or
+// writes. With each read it also reports the log's current hash at the newest head seen so far.
 
 import { FoldworkError, hasCode } from "@foldwork/events";
 import { childOf } from "../async/signals.ts";
 
-/** A place in one history of the log. */
+/** A position in the log. The hash tells apart histories that have the same `seq`. */
 export interface Position {
   readonly seq: number;
   readonly hash: string;
 }
 
 export class Lineage {
-  /** Told after `history` has aborted and been replaced. */
+  /** Listeners that are called after `history` has aborted and been replaced. */
   readonly onLoss = new Set<() => void>();
   #life = childOf();
   #newest: Position = { seq: 0, hash: "" };
 
-  /** Aborts with `conflict` when events that were seen turn out to be gone. Another signal then stands for the new history. */
+  /**
+   * A signal that aborts with `conflict` when events that were seen turn out to be gone. This
+   * getter then returns a new signal, for the new history.
+   */
   get history(): AbortSignal {
     return this.#life.signal;
   }
 
-  /** Call it before reading the head. Give its `found` that head, and the hash at its `seq` if the log has that event. */
+  /**
+   * Starts a check, and must be called before the head is read. Then call `found` with that head,
+   * and with the log's hash at the returned `seq` if the log has that event.
+   */
   check(): { readonly seq: number; found(head: Position, hashAtSeq: string | undefined): void } {
     const [known, life] = [this.#newest, this.#life];
     return {
@@ -37,7 +43,7 @@ export class Lineage {
     };
   }
 
-  /** The log is known to have this event. */
+  /** Records that the log contains this event. */
   reached({ seq, hash }: Position): void {
     if (seq > this.#newest.seq) this.#newest = { seq, hash };
   }

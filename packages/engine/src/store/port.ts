@@ -1,4 +1,5 @@
-// What a store provides. It knows events, rows, index entries and checkpoints, and no module.
+// The interface that a store implements. A store knows about events, rows, index entries and
+// checkpoints, and nothing about any module.
 import { type Awaitable, FoldworkError, type Scope } from "@foldwork/events";
 import type {
   IndexedRow,
@@ -38,10 +39,13 @@ export function requireFormat(stored: number, what = "store"): void {
   );
 }
 
-/** What opening does to a store in an older format. "if alone" spares one that another process may be using, and "never" any. */
+/**
+ * Whether opening a store in an older format migrates it. "if alone" refuses to if another process
+ * may be using the store, and "never" always refuses.
+ */
 export type MigrationPolicy = "always" | "if alone" | "never";
 
-/** The refusal of a store that a policy has spared. */
+/** The error for a store in an older format that the `MigrationPolicy` does not allow migrating. */
 export function needsMigration(place: string, stored: number, why: string): FoldworkError {
   return new FoldworkError(
     "unsupported_version",
@@ -79,13 +83,13 @@ export interface StoredEvent extends Scope {
   readonly stream: string;
   readonly type: string;
   readonly version: number;
-  /** JSON. */
+  /** The event's data, as JSON. */
   readonly data: string;
   readonly actor: string | null;
-  /** JSON. */
+  /** The event's metadata, as JSON. */
   readonly meta: string | null;
   readonly transactionEnd: number;
-  /** Empty unless it was asked for. */
+  /** The event's hash in the chain. Empty unless the query set `hashes`. */
   readonly hash: string;
 }
 
@@ -93,13 +97,16 @@ export interface EventFilter {
   readonly realm?: string;
   readonly namespace?: string;
   readonly stream?: string;
-  /** In these, `*` stands for any run of characters. */
+  /** Patterns of event types, in which `*` matches any run of characters. */
   readonly types?: readonly string[];
-  /** The record of forgetting passes the realm and namespace too, though it is in `storeScope`. */
+  /**
+   * Also match the events that record compactions and redactions, although they are in `storeScope`
+   * and not in the filter's realm and namespace.
+   */
   readonly withForgetting?: boolean;
 }
 
-/** Whether the index of streams serves the filter. */
+/** Whether the events table's stream index can serve the filter. */
 export function isIndexed({ realm, namespace, stream, withForgetting }: EventFilter): boolean {
   return stream !== undefined && realm !== undefined && namespace !== undefined && !withForgetting;
 }
@@ -110,7 +117,10 @@ export interface EventQuery extends EventFilter {
   readonly limit: number;
   readonly descending?: boolean;
   readonly hashes?: boolean;
-  /** Data longer than `inlineBytes` comes back empty unless this is set, which bounds a page's memory. */
+  /**
+   * Return data of any size. Otherwise data longer than `inlineBytes` comes back empty, which
+   * bounds a page's memory.
+   */
   readonly large?: boolean;
 }
 
@@ -120,24 +130,33 @@ export interface Log {
   events(query: EventQuery): Promise<StoredEvent[]>;
 }
 
-/** What stands in the hash chain for events that were removed, or for an event's data that was replaced. */
+/**
+ * A placeholder that keeps the hash chain verifiable where events were removed (a gap) or an
+ * event's data was replaced (a redaction).
+ */
 export interface Stub {
   readonly kind: "gap" | "redaction";
   readonly first: number;
   readonly last: number;
-  /** For a gap, the hashes before and after it. For a redaction, the version and digest of the data before and after. */
+  /**
+   * For a gap, `before` and `after` are the hashes on either side of it. For a redaction, they are
+   * the version and digest of the data before and after.
+   */
   readonly before: string;
   readonly after: string;
 }
 
 export interface StubbedLog extends Log {
-  /** Those that end in this stretch, in order. */
+  /** Returns the stubs whose `last` is in this range, in order. */
   stubs(query: Pick<EventQuery, "after" | "through" | "limit">): Promise<Stub[]>;
-  /** A fact is a note that the store keeps beside the log. */
+  /** Returns a fact: a named string that the store keeps outside the log. */
   fact(name: string): Promise<string | undefined>;
 }
 
-/** The store's triggers admit a change to an event only where a stub stands for it. */
+/**
+ * Changes to past events. The store's triggers allow an event to be changed or removed only if a
+ * stub covers it.
+ */
 export interface Rewrite {
   readonly dropStubs: readonly Stub[];
   readonly putStubs: readonly Stub[];
@@ -145,7 +164,10 @@ export interface Rewrite {
   readonly replace: readonly Pick<StoredEvent, "seq" | "version" | "data" | "meta">[];
 }
 
-/** Begins the names of its three tables. PostgreSQL cuts a name at 63 bytes, so it is kept short. */
+/**
+ * The prefix of the names of a projection's three SQL tables. The projection's name is shortened,
+ * because PostgreSQL truncates a name at 63 bytes.
+ */
 export function tablePrefix({ id, name }: CatalogEntry): string {
   return `foldwork_${id}_${name.slice(0, 24)}`;
 }
@@ -153,23 +175,25 @@ export function tablePrefix({ id, name }: CatalogEntry): string {
 export interface StoredConsumer extends Scope {
   readonly name: string;
   readonly checkpoint: number;
-  /** Names the run that holds its lease. */
+  /** Identifies the run of the consumer that holds the lease. */
   readonly holder: string | null;
   readonly expiresAt: string | null;
-  /** JSON. */
+  /** The fault that stopped the consumer, as JSON. */
   readonly fault: string | null;
 }
 
+/** The maintenance fence. While it is up, only its holder may write. */
 export interface Fence {
   readonly holder: string;
-  /** When it was raised. Null for a fence of format 1, which did not record that. */
+  /** When the fence was raised. Null for a fence of format 1, which did not record the time. */
   readonly since: string | null;
   readonly expiresAt: string;
 }
 
+/** The names of the facts that are read with every `State`. */
 export const stateFacts: readonly string[] = ["writers", "forgetting", "scrub"];
 
-/** How the store stood when a snapshot or a transaction began. */
+/** The store's state when a snapshot or a transaction began. */
 export interface State {
   readonly head: number;
   readonly hash: string;
@@ -177,7 +201,7 @@ export interface State {
   readonly format: number;
   readonly fence: Fence | null;
   readonly catalog: readonly CatalogEntry[];
-  /** Those of `stateFacts` that are set. Any other is read when it is needed. */
+  /** The facts named in `stateFacts` that are set. Any other fact is read on demand. */
   readonly facts: Readonly<Record<string, string>>;
 }
 
@@ -186,12 +210,15 @@ export interface TableChanges {
   readonly deleteRows: readonly string[];
   readonly putEntries: readonly StoredEntry[];
   readonly deleteEntries: readonly string[];
-  /** Added to the kept counts. One that reaches zero is deleted. */
+  /** Amounts to add to the stored counts. A count that reaches zero is deleted. */
   readonly counts: readonly StoredCount[];
 }
 
 export interface TableReader extends TableRanges {
-  /** Each row's JSON, in the order asked for. The list may end early, once past `limits.readBytes`. */
+  /**
+   * Returns each row's JSON, in the order of `ids`. The list ends early once its total size reaches
+   * `limits.readBytes`.
+   */
   get(ids: readonly string[]): Promise<(string | undefined)[]>;
   entries(range: RangePage): Promise<StoredEntry[]>;
 }
@@ -200,11 +227,14 @@ export interface TableWriter extends TableReader {
   apply(changes: TableChanges): Promise<void>;
 }
 
-/** An ascending page of the live table of a projection, asked for before the catalog is known. */
+/**
+ * A request for an ascending page of a projection's live table. It identifies the table by name and
+ * version, because it is sent before the catalog has been read.
+ */
 export interface Probe extends Range, Pick<CatalogEntry, "name" | "version"> {
   readonly of: "rows" | "entries";
   readonly limit: number;
-  /** Wanted only if the log no longer ends at the prefetch's `head`. */
+  /** Run this probe only if the log's head is no longer the prefetch's `head`. */
   readonly ifMoved: boolean;
 }
 
@@ -213,23 +243,29 @@ export interface Prefetch {
   readonly probes: readonly Probe[];
 }
 
-/** What each probe found. There is nothing for one that was not wanted, or that met a large row. */
+/**
+ * The rows that each probe found, or `undefined` for a probe that was skipped or that met a row
+ * larger than `inlineBytes`.
+ */
 export type Prefetched = readonly (readonly IndexedRow[] | undefined)[];
 
 export interface StoreSnapshot extends StubbedLog {
   readonly state: State;
-  /** The facts whose names begin with this, by name. */
+  /** Returns the facts whose names begin with `prefix`, sorted by name. */
   facts(prefix: string): Promise<{ name: string; value: string }[]>;
   table(entry: CatalogEntry): TableReader;
   consumers(): Promise<StoredConsumer[]>;
   consumer(scope: Scope, name: string): Promise<StoredConsumer | undefined>;
-  /** Runs one of the application's statements on the driver. If that is refused, the transaction goes on. */
+  /**
+   * Runs one of the application's statements on the driver's connection. If the database rejects
+   * the statement, the transaction stays usable.
+   */
   withClient<T>(use: (client: never) => Awaitable<T>): Promise<T>;
 }
 
 /**
- * Holds the write lock. A store may put off a write until the next read or the commit. After any
- * failure every further call fails too, and so does the commit.
+ * A write transaction, which holds the write lock. A store may defer a write until the next read or
+ * the commit. After any failure, every further call fails too, and so does the commit.
  */
 export interface Transaction extends StoreSnapshot {
   readonly prefetched?: Prefetched;
@@ -247,55 +283,79 @@ export interface Transaction extends StoreSnapshot {
   setFence(fence: Fence | null): Promise<void>;
   setFormat(format: number): Promise<void>;
   setFact(name: string, value: string | undefined): Promise<void>;
-  /** Opens a savepoint, or ends the innermost. A failure shows in the next call. */
+  /** Opens a savepoint, or ends the innermost one. A failure is reported by the next call. */
   savepoint(step: "open" | "release" | "roll back"): void;
 }
 
-/** Tables that nobody else sees, and that vanish when it is closed or its process dies. */
+/** Private temporary tables, which are deleted on `close` or when the process dies. */
 export interface Scratch {
   createTable(): Promise<TableWriter>;
   close(): Promise<void>;
 }
 
-/** An open store. As a `Log` it reads committed events, which need no snapshot. */
+/** An open store. Its `Log` methods read committed events, without a snapshot. */
 export interface Connection extends StubbedLog {
   readonly id: string;
   /** The format in which the store was found on opening. */
   readonly foundFormat: number;
   readonly application: Application;
-  /** Every read of the head or of the state is checked by it, before that read returns. */
+  /**
+   * Detects a log that has gone backwards. Every read of the head or of the state is checked
+   * against the lineage before it returns.
+   */
   readonly lineage: Lineage;
   head(): Promise<number>;
-  /** The scopes that have an event in this stretch of the log. */
+  /** Returns the scopes that have an event in this range of the log. */
   scopes(after: number, through: number): Promise<Scope[]>;
-  /** A `long` snapshot may stay open for minutes, so it must not hold up short ones. */
+  /**
+   * Runs `use` on a snapshot. A `long` snapshot may stay open for minutes, so it must not block
+   * short ones.
+   */
   read<T>(use: (snapshot: StoreSnapshot) => Promise<T>, long?: "long"): Promise<T>;
-  /** Commits if `use` resolves. Calls take turns. A `long` one may pause for its input. */
+  /**
+   * Runs `use` in a transaction, and commits if `use` resolves. Writes run one at a time. A `long`
+   * write may pause to wait for its input.
+   */
   write<T>(
     use: (transaction: Transaction) => Promise<T>,
     long?: "long",
     prefetch?: Prefetch,
   ): Promise<T>;
-  /** A whole read in one round trip. Only a store that has round trips has it, or heeds a prefetch. */
+  /**
+   * Reads the state and runs the probes in one round trip. Only a store with a remote server
+   * implements this method, or uses the `prefetch` of `write`.
+   */
   readInOneTrip?(probes: readonly Probe[]): Promise<{ state: State; prefetched: Prefetched }>;
   scratch(): Promise<Scratch>;
-  /** Calls back when another process may have committed. Hints may be late, early or lost. */
+  /**
+   * Calls `hint` when another process may have committed. Hints may be late, early or lost. Returns
+   * a function that stops listening.
+   */
   listen(hint: () => void): () => void;
   sizeBytes(): Promise<number>;
   /** The names of the database's tables that belong to no store, in order. */
   otherTables(): Promise<string[]>;
-  /** What is wrong in the store's own indexes and tables, as far as it can tell. */
+  /**
+   * Yields a message for each sign of corruption that the store finds in its own indexes and
+   * tables.
+   */
   damage?(through: number): AsyncIterable<string>;
-  /** Overwrites what deleted rows have left in the store's files, as far as that is the store's to do. */
+  /**
+   * Erases the remains of deleted rows from the store's files, as far as the store controls those
+   * files.
+   */
   scrub(): Promise<void>;
-  /** Ends a scrub, in a store whose journal keeps old pages. It throws `busy` while a reader needs them. */
+  /**
+   * Finishes a scrub, in a store whose journal keeps old pages. Throws `busy` while a reader still
+   * needs those pages.
+   */
   emptyJournal?(wait: "patiently" | "at once"): Promise<void>;
   backup(path: string): Promise<void>;
-  /** Waits for the calls in flight. */
+  /** Waits for the calls in flight, and then closes the store. */
   close(): Promise<void>;
 }
 
-/** How the store stands now, in one round trip. */
+/** Reads the store's current state, in one round trip. */
 export async function stateOf(connection: Connection): Promise<State> {
   return (
     (await connection.readInOneTrip?.([]))?.state ?? connection.read(async ({ state }) => state)
