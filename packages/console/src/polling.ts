@@ -22,29 +22,29 @@ export function usePolled<T>(
   const latest = useRef(version);
   latest.current = version;
   useEffect(() => {
-    const life = new AbortController();
-    const { signal } = life;
-    const rest = (ms: number): Promise<void> => new Promise((wake) => setTimeout(wake, ms));
+    const controller = new AbortController();
+    const { signal } = controller;
+    const sleep = (ms: number): Promise<void> => new Promise((wake) => setTimeout(wake, ms));
     async function poll(): Promise<void> {
-      for (let seen: unknown = life; !signal.aborted; await rest(250)) {
+      for (let seen: unknown = controller; !signal.aborted; await sleep(250)) {
         if (seen === latest.current()) continue;
         seen = latest.current();
         const began = performance.now();
         try {
           const value = await read(signal);
           if (!signal.aborted) setState({ value, key });
-          await rest(3 * (performance.now() - began));
+          await sleep(3 * (performance.now() - began));
         } catch (error) {
           const failure = error instanceof Error ? error : new Error(String(error));
           if (!signal.aborted) setState((state) => ({ ...state, error: failure }));
-          seen = life;
-          await rest(1500);
+          seen = controller;
+          await sleep(1500);
         }
       }
     }
     setState(({ error, ...state }) => state);
     void poll();
-    return () => life.abort();
+    return () => controller.abort();
   }, [key]);
   return { value: state.value, error: state.error, isCurrent: state.key === key };
 }

@@ -4,7 +4,7 @@ import type { View } from "@foldwork/engine";
 import { createContext, type JSX } from "preact";
 import { useContext } from "preact/hooks";
 import type { Address } from "./address.ts";
-import type { Moment, Server, Standing } from "./server.ts";
+import type { Moment, ScopedStatus, Server } from "./server.ts";
 
 /** What is being shown: the address, the position in the log, and who is viewing. */
 export interface Scene extends Moment {
@@ -13,18 +13,18 @@ export interface Scene extends Moment {
   readonly caller: Awaited<ReturnType<Client["caller"]>>;
 }
 
-export interface Visit extends Scene {
+export interface PageContext extends Scene {
   /** The engine's queries, as of the log position being shown. */
   readonly view: View;
   readonly server: Server;
-  readonly status: Standing;
+  readonly status: ScopedStatus;
 }
 
 /**
  * Renders a page. A page reads all of its data before any is shown, so it never mixes old content
  * with new.
  */
-export type Page = (visit: Visit) => Promise<JSX.Element>;
+export type Page = (context: PageContext) => Promise<JSX.Element>;
 
 export const SceneContext = createContext<Scene | undefined>(undefined);
 

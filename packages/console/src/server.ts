@@ -6,7 +6,7 @@ import type { CallerStatus } from "@foldwork/http/status";
 import type { Address } from "./address.ts";
 import { base, token } from "./token.ts";
 
-export type Standing = CallerStatus & Scope;
+export type ScopedStatus = CallerStatus & Scope;
 
 export interface Moment {
   readonly seq: number;
@@ -15,7 +15,7 @@ export interface Moment {
 
 export interface Server {
   readonly client: Client;
-  status(): Promise<Standing>;
+  status(): Promise<ScopedStatus>;
   moment(at: number): Promise<Moment>;
   events(query: Readonly<Record<string, unknown>>): Promise<Page<LoggedEvent>>;
 }

@@ -13,7 +13,7 @@ import { SignIn } from "./sign-in.tsx";
 import { TimeBar } from "./time-bar.tsx";
 
 /** A server that has not answered within this time is shown as disconnected. */
-const patienceMs = 4000;
+const statusTimeoutMs = 4000;
 /**
  * How often a live page reloads even without new events, since time alone can make an item ready or
  * expire a lease.
@@ -56,17 +56,17 @@ export function Shell(): JSX.Element {
   const [action, ask] = useState<Action>();
   const [actionsDone, setActionsDone] = useState(0);
   const every = (ms: number): number => Math.floor(performance.now() / ms);
-  const pulse = usePolled(
+  const heartbeat = usePolled(
     (signal) =>
-      serverOf(address, AbortSignal.any([signal, AbortSignal.timeout(patienceMs)])).status(),
+      serverOf(address, AbortSignal.any([signal, AbortSignal.timeout(statusTimeoutMs)])).status(),
     JSON.stringify([address.realm, address.namespace]),
     () => every(1000),
   );
-  const isConnected = !pulse.error || isRefusal(pulse.error);
+  const isConnected = !heartbeat.error || isRefusal(heartbeat.error);
   const shown = usePolled(
     (signal) => show(address, signal),
     `${url} ${actionsDone} ${isConnected}`,
-    () => address.at ?? `${pulse.value?.head} ${every(refreshMs)}`,
+    () => address.at ?? `${heartbeat.value?.head} ${every(refreshMs)}`,
   );
   const { scene, content } = shown.value ?? {};
   const page = scene?.address.page ?? "overview";
@@ -76,8 +76,10 @@ export function Shell(): JSX.Element {
   // Close the action's dialog on navigation, since the action belongs to the view that offered it.
   useEffect(() => ask(undefined), [url]);
 
-  if (detailsOf(pulse.error)?.unauthorized) return <SignIn />;
-  const trouble = isConnected ? shown.error?.message : "The server does not answer. Trying again.";
+  if (detailsOf(heartbeat.error)?.unauthorized) return <SignIn />;
+  const errorMessage = isConnected
+    ? shown.error?.message
+    : "The server does not answer. Trying again.";
   return (
     <div class="shell">
       <header class={scene?.isPast ? "top past" : "top"}>
@@ -86,13 +88,13 @@ export function Shell(): JSX.Element {
           <TimeBar
             scene={scene}
             wanted={address}
-            present={pulse.value}
+            present={heartbeat.value}
             link={isConnected ? (shown.error ? "stale" : "live") : "lost"}
           />
         )}
-        {trouble && (
+        {errorMessage && (
           <p class="banner" role="alert">
-            {trouble}
+            {errorMessage}
           </p>
         )}
       </header>

@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
-import { keepToken, token } from "./token.ts";
+import { saveToken, token } from "./token.ts";
 
 export function SignIn(): JSX.Element {
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();
-    keepToken(String(new FormData(event.target as HTMLFormElement).get("token")));
+    saveToken(String(new FormData(event.target as HTMLFormElement).get("token")));
     location.reload();
   };
   return (

@@ -4,14 +4,14 @@ import { useLocation } from "preact-iso/router";
 import { type Address, changed, hrefOf } from "./address.ts";
 import { useKeys } from "./keys.ts";
 import type { Scene } from "./scene.ts";
-import { type Standing, serverOf } from "./server.ts";
+import { type ScopedStatus, serverOf } from "./server.ts";
 import { count, relativeOf, timeOf } from "./words.ts";
 
 interface Props {
   /** The scene on screen. The label describes this scene, and never one that is still loading. */
   readonly scene: Scene;
   readonly wanted: Address;
-  readonly present: Standing | undefined;
+  readonly present: ScopedStatus | undefined;
   readonly link: "live" | "stale" | "lost";
 }
 

@@ -5,7 +5,7 @@ const key = `foldwork ${base}`;
 
 export const token = (): string | undefined => sessionStorage.getItem(key) ?? undefined;
 
-export function keepToken(given: string): void {
+export function saveToken(given: string): void {
   sessionStorage.setItem(key, given.replace(/[^!-~]/g, ""));
 }
 
@@ -19,7 +19,7 @@ export function takeToken(): boolean {
   if (given === undefined) return false;
   // `URLSearchParams` tolerates a stray %, but treats + and & specially, so escape those two.
   const query = `token=${given.replace(/[+&]/g, encodeURIComponent)}`;
-  keepToken(new URLSearchParams(query).get("token") ?? "");
+  saveToken(new URLSearchParams(query).get("token") ?? "");
   history.replaceState(null, "", location.pathname + location.search);
   return true;
 }

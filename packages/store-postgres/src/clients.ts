@@ -2,9 +2,9 @@
 import type { Socket } from "node:net";
 import { FoldworkError, messageOf, propertyOf, quote } from "@foldwork/events";
 import type { Client, ClientConfig, Pool, PoolClient } from "pg";
-import { unlessSilent } from "./silence.ts";
+import { withReplyTimeout } from "./silence.ts";
 
-export const mostReaders = 8;
+export const maxReaders = 8;
 
 /**
  * Type parsers that return every value as text, whatever parsers the rest of the program has set.
@@ -17,11 +17,11 @@ interface Driver {
 }
 
 /** A connection outside the pool. */
-export interface Line {
+export interface DedicatedConnection {
   readonly client: Client;
   /** Runs a quick statement once connected, and returns its first value. */
-  ask(text: string): Promise<string | undefined>;
-  hangUp(): void;
+  queryValue(text: string): Promise<string | undefined>;
+  disconnect(): void;
 }
 
 export class Clients {
@@ -31,7 +31,7 @@ export class Clients {
   readonly #ownsPool: boolean;
   readonly #Client: typeof Client;
   readonly #timeoutMs: number;
-  readonly #lines = new Set<Line>();
+  readonly #dedicated = new Set<DedicatedConnection>();
   #lent = 0;
 
   private constructor(driver: Driver, server: string | Pool, timeoutMs: number) {
@@ -45,7 +45,7 @@ export class Clients {
             Client: this.#Client,
             connectionString: server,
             fallback_application_name: "foldwork",
-            max: mostReaders + 1,
+            max: maxReaders + 1,
             keepAlive: true,
             keepAliveInitialDelayMillis: 10_000,
             allowExitOnIdle: true,
@@ -81,22 +81,22 @@ export class Clients {
     const pool = this.#pool;
     if (pool.ending)
       throw new FoldworkError("storage", "the pg Pool was ended; close the engine before its pool");
-    const coming = pool.connect();
+    const connecting = pool.connect();
     // In a small pool, keep waiting while this store's own transactions hold the connections.
-    const isAtWork = (): boolean => this.#lent > 0 && pool.waitingCount > 0;
+    const isWorking = (): boolean => this.#lent > 0 && pool.waitingCount > 0;
     try {
-      const client = await unlessSilent(coming, this.#timeoutMs, { isAtWork });
+      const client = await withReplyTimeout(connecting, this.#timeoutMs, { isWorking });
       this.#lent++;
       return client;
     } catch (error) {
-      coming.then((late) => late.release()).catch(() => {});
+      connecting.then((late) => late.release()).catch(() => {});
       throw error;
     }
   }
 
-  giveBack(client: PoolClient, sound: boolean): void {
+  release(client: PoolClient, reusable: boolean): void {
     this.#lent--;
-    if (sound) client.release();
+    if (reusable) client.release();
     else discard(client);
   }
 
@@ -109,30 +109,30 @@ export class Clients {
       this.#pool.connect().then(discard, () => {});
   }
 
-  dial(): Line {
+  openDedicated(): DedicatedConnection {
     const client = new this.#Client(this.#pool.options).on("error", () => {});
     let connected: Promise<unknown> | undefined;
-    const line: Line = {
+    const dedicated: DedicatedConnection = {
       client,
-      ask: async (text) => {
+      queryValue: async (text) => {
         connected ??= client.connect();
         await connected;
         const answer = client.query<[string]>({ text, types: asText, rowMode: "array" });
-        return (await unlessSilent(answer, this.#timeoutMs)).rows[0]?.[0];
+        return (await withReplyTimeout(answer, this.#timeoutMs)).rows[0]?.[0];
       },
-      hangUp: () => {
-        this.#lines.delete(line);
+      disconnect: () => {
+        this.#dedicated.delete(dedicated);
         client.end().catch(() => {});
         socketOf(client)?.destroy();
       },
     };
-    this.#lines.add(line);
-    return line;
+    this.#dedicated.add(dedicated);
+    return dedicated;
   }
 
   /** Closes the connections that the store opened. A pool that the user supplied stays open. */
   async close(): Promise<void> {
-    for (const line of this.#lines) line.hangUp();
+    for (const dedicated of this.#dedicated) dedicated.disconnect();
     if (this.#ownsPool) await this.#pool.end();
   }
 }
@@ -156,9 +156,9 @@ function withDeadlines(Base: typeof Client, timeoutMs: number): typeof Client {
     constructor(config?: string | ClientConfig) {
       super(config);
       const settled = new Promise((resolve) => this.once("connect", resolve).once("end", resolve));
-      unlessSilent(settled, timeoutMs).then(
+      withReplyTimeout(settled, timeoutMs).then(
         () => socketOf(this)?.once("finish", () => socketOf(this)?.destroy()),
-        (silence: Error) => socketOf(this)?.destroy(silence),
+        (timeout: Error) => socketOf(this)?.destroy(timeout),
       );
     }
   };

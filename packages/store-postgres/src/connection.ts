@@ -28,7 +28,7 @@ import {
 import { FoldworkError, type Scope } from "@foldwork/events";
 import { sql } from "drizzle-orm";
 import { applicationOf } from "./application.ts";
-import { mostReaders } from "./clients.ts";
+import { maxReaders } from "./clients.ts";
 import { listenOn } from "./hints.ts";
 import { readEvents, readStubs, scopesIn } from "./log.ts";
 import type { Opened } from "./migrate.ts";
@@ -38,9 +38,9 @@ import { Server, type Settings } from "./server.ts";
 import { readFact, readHead, Session } from "./session.ts";
 import { db, ownSchema, selection } from "./statement.ts";
 import { sweep } from "./table.ts";
-import { refuseNearMisses } from "./url.ts";
+import { rejectMisspelledParameters } from "./url.ts";
 
-const mostProbes = 256;
+const maxProbes = 256;
 
 const readSize = selection(
   db
@@ -61,7 +61,7 @@ export async function connect(
   views: readonly string[],
   migration: MigrationPolicy,
 ): Promise<Connection> {
-  if (typeof settings.server === "string") refuseNearMisses(settings.server);
+  if (typeof settings.server === "string") rejectMisspelledParameters(settings.server);
   const server = await Server.at(settings);
   try {
     const opened = await server.commitPlain((pipeline) =>
@@ -85,11 +85,11 @@ class PostgresConnection implements Connection {
   /** The payload of this connection's notifications, by which it recognizes and ignores its own. */
   readonly #sender = randomUUID();
   readonly #writer = new Pool(1, () => ({}));
-  readonly #readers = new Pool(mostReaders, () => ({}));
+  readonly #readers = new Pool(maxReaders, () => ({}));
   /** The calls of `readInOneTrip` that have been batched but not yet sent. */
-  #gathering: { readonly probes: Probe[]; readonly answer: Promise<Session> } | undefined;
+  #pendingBatch: { readonly probes: Probe[]; readonly answer: Promise<Session> } | undefined;
   /** Limits how many of the readers long snapshots may take. */
-  readonly #longReaders = new Pool(mostReaders / 2, () => ({}));
+  readonly #longReaders = new Pool(maxReaders / 2, () => ({}));
 
   constructor({ id, foundFormat }: Opened, server: Server) {
     this.id = id;
@@ -100,23 +100,23 @@ class PostgresConnection implements Connection {
   }
 
   head(): Promise<number> {
-    return this.#asking((pipeline) => readHead(pipeline, this.lineage));
+    return this.#readAndEnd((pipeline) => readHead(pipeline, this.lineage));
   }
 
   scopes(after: number, through: number): Promise<Scope[]> {
-    return this.#asking((pipeline) => pipeline.read(scopesIn({ after, through })));
+    return this.#readAndEnd((pipeline) => pipeline.read(scopesIn({ after, through })));
   }
 
   events(query: EventQuery): Promise<StoredEvent[]> {
-    return this.#asking((pipeline) => readEvents(pipeline, query));
+    return this.#readAndEnd((pipeline) => readEvents(pipeline, query));
   }
 
   stubs(query: EventQuery): Promise<Stub[]> {
-    return this.#asking((pipeline) => readStubs(pipeline, query));
+    return this.#readAndEnd((pipeline) => readStubs(pipeline, query));
   }
 
   fact(name: string): Promise<string | undefined> {
-    return this.#asking((pipeline) => readFact(pipeline, name));
+    return this.#readAndEnd((pipeline) => readFact(pipeline, name));
   }
 
   /**
@@ -124,18 +124,18 @@ class PostgresConnection implements Connection {
    * them.
    */
   async readInOneTrip(probes: readonly Probe[]): Promise<{ state: State; prefetched: Prefetched }> {
-    if (!this.#gathering || this.#gathering.probes.length >= mostProbes) {
+    if (!this.#pendingBatch || this.#pendingBatch.probes.length >= maxProbes) {
       const all: Probe[] = [];
       const answer = new Promise((resolve) => process.nextTick(resolve)).then(() => {
-        if (this.#gathering?.probes === all) this.#gathering = undefined;
-        return this.#asking((pipeline) =>
+        if (this.#pendingBatch?.probes === all) this.#pendingBatch = undefined;
+        return this.#readAndEnd((pipeline) =>
           Session.begin(pipeline, this.lineage, { head: 0, probes: all }),
         );
       });
-      this.#gathering = { probes: all, answer };
+      this.#pendingBatch = { probes: all, answer };
     }
-    const end = this.#gathering.probes.push(...probes);
-    const { state, prefetched = [] } = (await this.#gathering.answer).transaction;
+    const end = this.#pendingBatch.probes.push(...probes);
+    const { state, prefetched = [] } = (await this.#pendingBatch.answer).transaction;
     return { state, prefetched: prefetched.slice(end - probes.length, end) };
   }
 
@@ -181,7 +181,7 @@ class PostgresConnection implements Connection {
     const { listen, replyTimeoutMs } = this.#server.settings;
     if (!listen) return () => {};
     return listenOn(
-      () => this.#server.dial(),
+      () => this.#server.openDedicated(),
       this.#channel,
       replyTimeoutMs,
       (sender) => {
@@ -195,7 +195,7 @@ class PostgresConnection implements Connection {
   }
 
   async otherTables(): Promise<string[]> {
-    return (await this.#asking((pipeline) => pipeline.read(readOtherTables()))).map(
+    return (await this.#readAndEnd((pipeline) => pipeline.read(readOtherTables()))).map(
       ({ name }) => name,
     );
   }
@@ -216,7 +216,7 @@ class PostgresConnection implements Connection {
   }
 
   async close(): Promise<void> {
-    await this.#gathering?.answer.catch(() => {});
+    await this.#pendingBatch?.answer.catch(() => {});
     await this.#writer.drain();
     await this.#longReaders.drain();
     await this.#readers.drain();
@@ -224,7 +224,7 @@ class PostgresConnection implements Connection {
   }
 
   /** Runs a read in a single round trip. `ask` must start all of its statements synchronously. */
-  #asking<T>(ask: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
+  #readAndEnd<T>(ask: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
     return this.#reading((pipeline) => pipeline.only(() => ask(pipeline)));
   }
 

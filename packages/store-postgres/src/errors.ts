@@ -1,49 +1,51 @@
 // What each of PostgreSQL's failures means for the caller and for the connection.
 import { type ErrorCode, FoldworkError, messageOf, propertyOf } from "@foldwork/events";
-import { Silence } from "./silence.ts";
+import { ReplyTimeoutError } from "./silence.ts";
 
 interface Meaning {
   readonly code: ErrorCode;
   /** Builds the message. `place` names the server and the schema, and never the password. */
-  text(place: string, said: string): string;
+  text(place: string, serverMessage: string): string;
   /** Details to add to the error. Either flag makes the error transient. */
   readonly details?: { readonly unreachable: true } | { readonly transient: true };
   /**
    * Set if the server or a pooler may report this error even though the transaction has committed.
    */
-  readonly unsure?: true;
+  readonly mayHaveCommitted?: true;
 }
 
-const failed = (place: string, said: string): string => `PostgreSQL failed on ${place}: ${said}`;
+const failed = (place: string, serverMessage: string): string =>
+  `PostgreSQL failed on ${place}: ${serverMessage}`;
 const transient = { transient: true } as const;
 
 const final: Meaning = { code: "storage", text: failed };
-const passing: Meaning = { ...final, details: transient };
+const retryable: Meaning = { ...final, details: transient };
 const unreachable: Meaning = {
   code: "storage",
-  text: (place, said) => `${place} cannot be reached: ${said}`,
+  text: (place, serverMessage) => `${place} cannot be reached: ${serverMessage}`,
   details: { unreachable: true },
-  unsure: true,
+  mayHaveCommitted: true,
 };
 const damaged: Meaning = {
   code: "corrupt",
-  text: (place, said) => `${place} is damaged (${said}); restore it from a backup or an export`,
+  text: (place, serverMessage) =>
+    `${place} is damaged (${serverMessage}); restore it from a backup or an export`,
 };
 const unprepared: Meaning = {
   code: "storage",
-  text: (place, said) =>
-    `${failed(place, said)}; behind a pooler, pass prepare: false or add prepare=false to the URL`,
+  text: (place, serverMessage) =>
+    `${failed(place, serverMessage)}; behind a pooler, pass prepare: false or add prepare=false to the URL`,
 };
 const readOnly: Meaning = {
-  ...passing,
-  text: (place, said) =>
-    `${place} takes no writes (${said}); it is a standby, or was demoted, or is set to read-only`,
+  ...retryable,
+  text: (place, serverMessage) =>
+    `${place} takes no writes (${serverMessage}); it is a standby, or was demoted, or is set to read-only`,
 };
 
 const untrusted: Meaning = {
   code: "storage",
-  text: (place, said) =>
-    `the TLS certificate of ${place} was not accepted (${said}); give its authority's certificate with sslrootcert=FILE, or use sslmode=no-verify to encrypt without that check`,
+  text: (place, serverMessage) =>
+    `the TLS certificate of ${place} was not accepted (${serverMessage}); give its authority's certificate with sslrootcert=FILE, or use sslmode=no-verify to encrypt without that check`,
 };
 const withoutTls: Meaning = {
   code: "storage",
@@ -61,7 +63,7 @@ const certificateCodes =
 const meanings: Readonly<Record<string, Meaning>> = {
   "08": unreachable, // connection_exception, which is also what PgBouncer reports for everything
   "25006": readOnly, // read_only_sql_transaction
-  "25P02": passing, // in_failed_sql_transaction: a pool's last user left the connection in one
+  "25P02": retryable, // in_failed_sql_transaction: a pool's last user left the connection in one
   // idle_in_transaction_session_timeout
   "25P03": {
     code: "aborted",
@@ -69,26 +71,27 @@ const meanings: Readonly<Record<string, Meaning>> = {
       `a transaction on ${place} sat idle past idleTimeoutMs, and was rolled back by the server`,
     details: transient,
   },
-  "25P04": { ...passing, unsure: true }, // transaction_timeout, from PostgreSQL 17 on
+  "25P04": { ...retryable, mayHaveCommitted: true }, // transaction_timeout, from PostgreSQL 17 on
   "26000": unprepared, // invalid_sql_statement_name
   // dependent_objects_still_exist
   "2BP01": {
     code: "conflict",
-    text: (place, said) => `in ${place}, ${said}; drop or change those first`,
+    text: (place, serverMessage) => `in ${place}, ${serverMessage}; drop or change those first`,
   },
   // invalid_catalog_name
   "3D000": {
     code: "not_found",
-    text: (place, said) => `${place} cannot be opened: ${said}; createdb makes a database`,
+    text: (place, serverMessage) =>
+      `${place} cannot be opened: ${serverMessage}; createdb makes a database`,
   },
-  "40": passing, // transaction_rollback: a deadlock, or a standby's conflict with recovery
+  "40": retryable, // transaction_rollback: a deadlock, or a standby's conflict with recovery
   "40002": final, // transaction_integrity_constraint_violation
-  "40003": { ...passing, unsure: true }, // statement_completion_unknown
+  "40003": { ...retryable, mayHaveCommitted: true }, // statement_completion_unknown
   "42P05": unprepared, // duplicate_prepared_statement
-  "53": { ...passing, unsure: true }, // insufficient_resources, such as disk or memory
+  "53": { ...retryable, mayHaveCommitted: true }, // insufficient_resources, such as disk or memory
   "53300": unreachable, // too_many_connections
-  "55000": passing, // object_not_in_prerequisite_state: the database allows no connections now
-  "55006": passing, // object_in_use
+  "55000": retryable, // object_not_in_prerequisite_state: the database allows no connections now
+  "55006": retryable, // object_in_use
   // lock_not_available
   "55P03": {
     code: "busy",
@@ -98,12 +101,12 @@ const meanings: Readonly<Record<string, Meaning>> = {
   // query_canceled, which also ends a wait for the lock if statement_timeout is below lock_timeout
   "57014": {
     code: "busy",
-    text: (place, said) => `${place} is locked or too slow (${said}); try again`,
+    text: (place, serverMessage) => `${place} is locked or too slow (${serverMessage}); try again`,
   },
-  "58": { ...final, unsure: true }, // system_error: a file of the server's is missing or in the way
-  "58000": { ...passing, unsure: true }, // system_error
-  "58030": { ...passing, unsure: true }, // io_error
-  "72000": passing, // snapshot_too_old
+  "58": { ...final, mayHaveCommitted: true }, // system_error: a file of the server's is missing or in the way
+  "58000": { ...retryable, mayHaveCommitted: true }, // system_error
+  "58030": { ...retryable, mayHaveCommitted: true }, // io_error
+  "72000": retryable, // snapshot_too_old
   XX: unreachable, // internal_error, which some poolers give when they are full
   XX001: damaged, // data_corrupted
   XX002: damaged, // index_corrupted
@@ -112,10 +115,10 @@ const meanings: Readonly<Record<string, Meaning>> = {
 export function translate(error: unknown, place: string): FoldworkError {
   if (error instanceof FoldworkError) return error;
   const { code, text, details } = meaningOf(error);
-  const said = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+  const serverMessage = messageOf(error instanceof AggregateError ? error.errors[0] : error);
   return new FoldworkError(
     code,
-    text(place, said),
+    text(place, serverMessage),
     { cause: stateOf(error), ...details },
     { cause: error },
   );
@@ -126,7 +129,7 @@ export function translate(error: unknown, place: string): FoldworkError {
  * clearly refused the commit.
  */
 export function atCommit(error: FoldworkError): FoldworkError {
-  if (!meaningOf(error.cause).unsure) return error;
+  if (!meaningOf(error.cause).mayHaveCommitted) return error;
   return new FoldworkError(
     "storage",
     `COMMIT was sent but not confirmed, so the outcome is unknown; try again with the same requestId (${error.message})`,
@@ -140,7 +143,7 @@ export function atCommit(error: FoldworkError): FoldworkError {
  * The pool's other connections are then probably stale too.
  */
 export function isStale({ cause }: FoldworkError): boolean {
-  return cause instanceof Silence || meaningOf(cause) === readOnly;
+  return cause instanceof ReplyTimeoutError || meaningOf(cause) === readOnly;
 }
 
 function meaningOf(error: unknown): Meaning {

@@ -14,7 +14,7 @@ import type { PoolClient } from "pg";
 import { asText, socketOf } from "./clients.ts";
 import { atCommit, isStale, translate } from "./errors.ts";
 import { ourSettings, theirSettings } from "./settings.ts";
-import { unlessSilent } from "./silence.ts";
+import { withReplyTimeout } from "./silence.ts";
 import type { BoundStatement, Query } from "./statement.ts";
 
 export interface SchemaLocation {
@@ -30,7 +30,7 @@ export interface SchemaLocation {
  */
 interface Deadline {
   readonly ms: number;
-  isAtWork(): Promise<boolean>;
+  isWorking(): Promise<boolean>;
   /** Cancels the statement that the server is running for this transaction. */
   cancel(): Promise<unknown>;
 }
@@ -38,7 +38,7 @@ interface Deadline {
 const commit: BoundStatement = { text: "commit" };
 
 /** The maximum size of unacknowledged writes, which bounds the memory of a long transaction. */
-const mostWaitingBytes = 4 * 1024 * 1024;
+const maxUnacknowledgedBytes = 4 * 1024 * 1024;
 /** A write of this size is sent at once, so that the server runs it while the next one is built. */
 const earlyBytes = 16 * 1024;
 /** The size at which `writeAll` starts a new statement. */
@@ -103,7 +103,7 @@ export class PipelinedTransaction {
   async readRaw(call: BoundStatement): Promise<unknown[][]> {
     while (this.#lent) await this.#lent;
     this.#waitingBytes = 0;
-    const results = await this.#answerTo(this.#sendWaiting(call));
+    const results = await this.#awaitReply(this.#sendWaiting(call));
     this.#answered = true;
     return results.at(-1) ?? [];
   }
@@ -133,7 +133,7 @@ export class PipelinedTransaction {
   async write(call: BoundStatement, bytes = overheadBytes): Promise<void> {
     this.#requireOpen();
     this.#waitingBytes += bytes;
-    if (this.#waitingBytes >= mostWaitingBytes) await this.readRaw(call);
+    if (this.#waitingBytes >= maxUnacknowledgedBytes) await this.readRaw(call);
     else if (bytes < earlyBytes || this.#lent || !this.client.pipeline) this.#waiting.push(call);
     else {
       this.#sentEarly = this.#sendWaiting(call);
@@ -169,7 +169,7 @@ export class PipelinedTransaction {
     await committed.catch((error: FoldworkError) => {
       throw this.#commitSent ? atCommit(error) : error;
     });
-    if (followed) await this.#answerTo(followed).catch(() => {});
+    if (followed) await this.#awaitReply(followed).catch(() => {});
   }
 
   /**
@@ -179,7 +179,10 @@ export class PipelinedTransaction {
   async only<T>(read: () => Promise<T>): Promise<T> {
     const reading = read();
     this.#ended = true;
-    const [result] = await Promise.all([reading, this.#answerTo(this.#send({ text: "rollback" }))]);
+    const [result] = await Promise.all([
+      reading,
+      this.#awaitReply(this.#send({ text: "rollback" })),
+    ]);
     return result;
   }
 
@@ -191,10 +194,10 @@ export class PipelinedTransaction {
     this.#ended = true;
     this.interrupt();
     await this.#lent;
-    const sound = !open || (await this.#rollBack());
+    const reusable = !open || (await this.#rollBack());
     // A broken connection may emit another error, so it keeps the listener.
-    if (sound) this.client.off("error", this.#fail);
-    return sound;
+    if (reusable) this.client.off("error", this.#fail);
+    return reusable;
   }
 
   async #rollBack(): Promise<boolean> {
@@ -202,7 +205,7 @@ export class PipelinedTransaction {
     // The caller closes an unreachable or stale connection, which also rolls back, without waiting.
     if (failure && (failure.details.unreachable || isStale(failure))) return false;
     const rollBack = (): Promise<unknown> => this.client.query("rollback");
-    return this.#answerTo(this.#last.then(rollBack, rollBack)).then(
+    return this.#awaitReply(this.#last.then(rollBack, rollBack)).then(
       () => true,
       () => false,
     );
@@ -213,7 +216,7 @@ export class PipelinedTransaction {
     this.#wasLent = true;
     const entered = this.#sendWaiting({ text: `savepoint foldwork_lent; ${theirSettings}` });
     const running = client.pipeline ? use(client) : entered.then(() => use(client));
-    const [, [outcome]] = await this.#answerTo(
+    const [, [outcome]] = await this.#awaitReply(
       Promise.all([entered, Promise.allSettled([running])]),
     );
     // A cancel request that is still in flight would hit the next statement.
@@ -224,7 +227,9 @@ export class PipelinedTransaction {
       return outcome.value;
     }
     // If this rollback fails too, the store itself has failed, and that error is thrown instead.
-    await this.#answerTo(this.#send({ text: "rollback to foldwork_lent; release foldwork_lent" }));
+    await this.#awaitReply(
+      this.#send({ text: "rollback to foldwork_lent; release foldwork_lent" }),
+    );
     throw outcome.reason;
   }
 
@@ -262,10 +267,10 @@ export class PipelinedTransaction {
     return sent;
   }
 
-  #answerTo<T>(sent: Promise<T>): Promise<T> {
-    const { ms, isAtWork } = this.#deadline;
+  #awaitReply<T>(sent: Promise<T>): Promise<T> {
+    const { ms, isWorking } = this.#deadline;
     const received = (): number | undefined => socketOf(this.client)?.bytesRead;
-    return unlessSilent(sent, ms, { received, isAtWork }).catch((error: unknown) => {
+    return withReplyTimeout(sent, ms, { received, isWorking }).catch((error: unknown) => {
       throw this.#fail(error);
     });
   }

@@ -4,11 +4,11 @@ import { randomInt } from "node:crypto";
 import type { DrizzleOptions } from "@foldwork/engine/port";
 import { quote } from "@foldwork/events";
 import type { Pool } from "pg";
-import { Clients, type Line } from "./clients.ts";
+import { Clients, type DedicatedConnection } from "./clients.ts";
 import { isStale, translate } from "./errors.ts";
 import { PipelinedTransaction, type SchemaLocation } from "./pipelined-transaction.ts";
 import { inSchema, ourSettings } from "./settings.ts";
-import { Silence } from "./silence.ts";
+import { ReplyTimeoutError } from "./silence.ts";
 
 export interface Settings {
   readonly server: string | Pool;
@@ -139,8 +139,8 @@ export class Server {
     });
   }
 
-  dial(): Line {
-    return this.#clients.dial();
+  openDedicated(): DedicatedConnection {
+    return this.#clients.openDedicated();
   }
 
   close(): Promise<void> {
@@ -155,26 +155,27 @@ export class Server {
     const locks = kind === "write" || kind === "long write";
     return new PipelinedTransaction(client, this.target, this.#begin[kind](tag), {
       ms: replyTimeoutMs + (locks ? lockTimeoutMs : 0),
-      isAtWork: () => this.#askAside(isRunning(tag)),
-      cancel: () => this.#askAside(cancel(tag)),
+      isWorking: () => this.#queryOnNewConnection(isRunning(tag)),
+      cancel: () => this.#queryOnNewConnection(cancel(tag)),
     });
   }
 
   async #end(pipeline: PipelinedTransaction, tag: number): Promise<void> {
-    const sound = await pipeline.end();
+    const reusable = await pipeline.end();
     if (pipeline.failure && isStale(pipeline.failure)) this.#clients.discardIdle();
-    this.#clients.giveBack(pipeline.client, sound);
-    if (pipeline.failure?.cause instanceof Silence) void this.#askAside(terminate(tag));
+    this.#clients.release(pipeline.client, reusable);
+    if (pipeline.failure?.cause instanceof ReplyTimeoutError)
+      void this.#queryOnNewConnection(terminate(tag));
   }
 
   /**
    * Runs a query on a new connection, and returns whether the result is true. A failure counts as
    * false.
    */
-  async #askAside(text: string): Promise<boolean> {
-    const { ask, hangUp } = this.dial();
-    const answer = await ask(text).catch(() => "f");
-    hangUp();
+  async #queryOnNewConnection(text: string): Promise<boolean> {
+    const { queryValue, disconnect } = this.openDedicated();
+    const answer = await queryValue(text).catch(() => "f");
+    disconnect();
     return answer === "t";
   }
 }

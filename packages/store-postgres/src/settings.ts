@@ -20,7 +20,7 @@ const names = ["search_path", ...Object.keys(indexesOnly)].map((name) => `'${nam
  * Saves the application's settings in the custom setting `foldwork.theirs`, before the store's
  * local settings hide them.
  */
-const putAside = `select set_config('foldwork.theirs', array[${names.map((name) => `current_setting(${name})`)}]::text, true)`;
+const saveTheirSettings = `select set_config('foldwork.theirs', array[${names.map((name) => `current_setting(${name})`)}]::text, true)`;
 
 export function inSchema(schema: string): string {
   return `set local search_path = "${schema}"`;
@@ -30,7 +30,7 @@ export function ourSettings(schema: string): string {
   const planner = Object.entries(indexesOnly).map(
     ([name, value]) => `set local ${name} = ${value}`,
   );
-  return [putAside, inSchema(schema), ...planner].join("; ");
+  return [saveTheirSettings, inSchema(schema), ...planner].join("; ");
 }
 
 export const theirSettings = `select set_config(name, value, true) from unnest(array[${names}], current_setting('foldwork.theirs')::text[]) as theirs(name, value)`;

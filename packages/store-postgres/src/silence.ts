@@ -1,17 +1,17 @@
 // The client-side timeout for a reply from the server.
 
-export class Silence extends Error {
+export class ReplyTimeoutError extends Error {
   constructor(ms: number) {
     super(`no answer came for ${ms} ms; replyTimeoutMs sets how long to wait`);
   }
 }
 
 /** Signs that the server is still working. Each one restarts the timeout. */
-export interface SignsOfLife {
+export interface ProgressChecks {
   /** Returns a count, such as of bytes read, that changes while the reply is arriving. */
   received?(): number | undefined;
   /** Called halfway to the timeout. Returns whether there is good reason to keep waiting. */
-  isAtWork?(): boolean | Promise<boolean>;
+  isWorking?(): boolean | Promise<boolean>;
 }
 
 /**
@@ -20,11 +20,11 @@ export interface SignsOfLife {
  */
 const checks = 10;
 
-/** Settles as `answer` does, or rejects with `Silence` after `ms` without progress. */
-export function unlessSilent<T>(
+/** Settles as `answer` does, or rejects with `ReplyTimeoutError` after `ms` without progress. */
+export function withReplyTimeout<T>(
   answer: Promise<T>,
   ms: number,
-  signs: SignsOfLife = {},
+  signs: ProgressChecks = {},
 ): Promise<T> {
   return new Promise((resolve, reject) => {
     let quiet = 0;
@@ -35,8 +35,8 @@ export function unlessSilent<T>(
       quiet = received === before ? quiet + 1 : 0;
       if (quiet === checks) {
         clearInterval(timer);
-        reject(new Silence(ms));
-      } else if (quiet === checks / 2 && (await signs.isAtWork?.())) {
+        reject(new ReplyTimeoutError(ms));
+      } else if (quiet === checks / 2 && (await signs.isWorking?.())) {
         quiet = 0;
       }
     };

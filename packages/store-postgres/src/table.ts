@@ -58,16 +58,16 @@ const remove = (table: Shared, column: PgColumn, only?: SQL) =>
  * SQL for a row's text, or for null once the total size of the preceding rows has reached
  * `limits.readBytes`.
  */
-const whileRoom = (text: SQL | PgColumn, order: SQL = sql``): SQL<string | null> =>
+const withinReadLimit = (text: SQL | PgColumn, order: SQL = sql``): SQL<string | null> =>
   sql`case when sum(octet_length(${text})) over (${order} rows between unbounded preceding and 1 preceding) >= ${sql.raw(String(limits.readBytes))} then null else ${text} end`;
 
 const getRows = selection(
   db
-    .select({ id: sql<string>`id`, row: whileRoom(sql`"row"`) })
+    .select({ id: sql<string>`id`, row: withinReadLimit(sql`"row"`) })
     .from(sql`(${lookUp(rows, id, sql`${id}, ${row}`)}) asked`),
 );
 const rowRange = range(rows, id, (order) =>
-  db.select({ ...rowFields, row: whileRoom(row, sql`order by ${order}`) }).from(rows),
+  db.select({ ...rowFields, row: withinReadLimit(row, sql`order by ${order}`) }).from(rows),
 );
 const entryRange = range(entries, entries.entry, () =>
   db.select({ entry: entries.entry, id: entries.id }).from(entries),
@@ -84,7 +84,7 @@ const indexedRange = range(entries, entries.entry, (order) => {
     .limit(1)
     .as("found");
   const { realm, namespace, key } = found;
-  const row = whileRoom(sql`found."row"`, sql`order by ${order}`);
+  const row = withinReadLimit(sql`found."row"`, sql`order by ${order}`);
   return db
     .select({ entry: entries.entry, wanted: entries.id, id: found.id, realm, namespace, key, row })
     .from(entries)
@@ -184,7 +184,7 @@ async function apply(
   await pipeline.writeAll(lowered, (keys) => deleteZeros({ table, keys }));
 }
 
-/** Returns the query's rows, up to the first whose text `whileRoom` left out. */
+/** Returns the query's rows, up to the first whose text `withinReadLimit` left out. */
 async function sentRows(
   pipeline: PipelinedTransaction,
   query: Query<MaybeRow>,

@@ -14,7 +14,7 @@ const queryOf = (url: string): URLSearchParams => new URLSearchParams(/\?(.*)/s.
  * Throws for a parameter that looks like a misspelling of one of Foldwork's. The driver ignores
  * unknown parameters, so a typo could open the wrong store.
  */
-export function refuseNearMisses(url: string): void {
+export function rejectMisspelledParameters(url: string): void {
   for (const name of queryOf(url).keys()) {
     const meant = ownParameters.find(
       (own) => own !== name && editDistance(own, name.trim().toLowerCase()) <= 2,

@@ -17,7 +17,7 @@ import {
 export interface Holder {
   readonly name: string;
   /** "outdated" is a view of format 1, and "foreign" is any object of the user's. */
-  readonly standing: "current" | "outdated" | "foreign";
+  readonly ownership: "current" | "outdated" | "foreign";
   /** Such as "table" or "materialized view". */
   readonly kind: string;
 
@@ -106,7 +106,7 @@ export async function replaceFormat1Views(pipeline: PipelinedTransaction): Promi
     pipeline,
     stored.map(({ name }) => name),
   ))
-    if (view.standing === "outdated")
+    if (view.ownership === "outdated")
       await pipeline.write(replaceView(pipeline.target.schema, view));
 }
 
@@ -159,14 +159,14 @@ async function holdersOf(
   const found = await pipeline.read({ ...readHolders({ names }), name: undefined });
   return found.map(({ name, kind, options, definition }) => ({
     name,
-    standing: standingOf(name, definition ?? ""),
+    ownership: ownershipOf(name, definition ?? ""),
     kind,
 
     options: options ?? "",
   }));
 }
 
-function standingOf(name: string, definition: string): Holder["standing"] {
+function ownershipOf(name: string, definition: string): Holder["ownership"] {
   const has = (...parts: string[]): boolean => parts.every((part) => definition.includes(part));
   if (!has("foldwork_rows", "foldwork_catalog", `name = '${name}'::text`)) return "foreign";
   if (has(mark)) return "current";
@@ -181,7 +181,7 @@ export async function setView(
 ): Promise<void> {
   const { schema, place } = pipeline.target;
   const [holder] = await holdersOf(pipeline, [name]);
-  if (holder?.standing === "foreign") {
+  if (holder?.ownership === "foreign") {
     if (!wanted) return;
     throw new FoldworkError(
       "conflict",

@@ -25,7 +25,7 @@ export async function writeBackup(
     await copy(partial);
     const file = await open(partial, "r+");
     await file.sync().finally(() => file.close());
-    giveName(partial, path);
+    moveWithoutReplacing(partial, path);
     syncFolder(dirname(path));
   } catch (error) {
     throw translate(error, path);
@@ -48,7 +48,7 @@ export async function renewId(copy: string): Promise<void> {
 }
 
 /** Moves `partial` to `path`. Unlike a plain rename, this never replaces an existing file. */
-function giveName(partial: string, path: string): void {
+function moveWithoutReplacing(partial: string, path: string): void {
   try {
     linkSync(partial, path);
   } catch {

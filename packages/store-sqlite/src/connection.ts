@@ -30,7 +30,7 @@ import { applicationOf } from "./application.ts";
 import { renewId, writeBackup } from "./backup.ts";
 import { findDamage } from "./damage.ts";
 import { loadDriver } from "./driver.ts";
-import { codeOf, isBusy, locked, lostLocks, translate, whenFree } from "./errors.ts";
+import { codeOf, isBusy, locked, lostLocks, retryWhileBusy, translate } from "./errors.ts";
 import { StoreFile } from "./file.ts";
 import { watchCommits } from "./hints.ts";
 import type { StoreRow } from "./migrate.ts";
@@ -38,7 +38,7 @@ import { makeDurable, migrate, type Opening, requireCurrentOrAlone } from "./mig
 import { OpenFile } from "./open-file.ts";
 import { PoolSlot } from "./pool-slot.ts";
 import { openScratch } from "./scratch.ts";
-import { type Begun, Session } from "./session.ts";
+import { Session, type TransactionState } from "./session.ts";
 import type { RunOnConnection } from "./table.ts";
 import { WriterTicket } from "./writer-ticket.ts";
 
@@ -49,10 +49,10 @@ export interface Settings extends Opening {
 
 interface Open {
   readonly session: Session;
-  readonly begun: Begun;
+  readonly begun: TransactionState;
 }
 
-const mostReaders = 8;
+const maxReaders = 8;
 
 export async function connect(settings: Settings, migration: MigrationPolicy): Promise<Connection> {
   const { path, create, lockTimeoutMs } = settings;
@@ -72,7 +72,7 @@ export async function connect(settings: Settings, migration: MigrationPolicy): P
     if (migration !== "always") await requireCurrentOrAlone(driver, settings, migration);
     const file = OpenFile.join(driver, found);
     joined = file;
-    return await whenFree(lockTimeoutMs, () => connectTo(file, settings));
+    return await retryWhileBusy(lockTimeoutMs, () => connectTo(file, settings));
   } catch (error) {
     joined?.leave([]);
     throw translate(error, path);
@@ -84,7 +84,7 @@ function connectTo(file: OpenFile, settings: Settings): Connection {
   const client = file.connect(false);
   try {
     const row = migrate(client, settings);
-    file.store.requireWhole(Number(client.pragma("page_size", { simple: true })));
+    file.store.requireWholePages(Number(client.pragma("page_size", { simple: true })));
     file.secure();
     return new SqliteConnection(row, settings, file, client);
   } catch (error) {
@@ -120,7 +120,7 @@ class SqliteConnection implements Connection {
     this.#writerSlot = new PoolSlot(() => (file ? this.#reopenWriter(file) : client), client);
     this.#writer = new Pool(1, () => this.#writerSlot);
     this.#readers = file
-      ? new Pool(mostReaders, () => new PoolSlot(() => file.connect(true)))
+      ? new Pool(maxReaders, () => new PoolSlot(() => file.connect(true)))
       : this.#writer;
   }
 
@@ -292,7 +292,7 @@ class SqliteConnection implements Connection {
    */
   async #try<T>(slot: PoolSlot, attempt: (session: Session) => T): Promise<T> {
     try {
-      return await whenFree(this.#settings.lockTimeoutMs, () => {
+      return await retryWhileBusy(this.#settings.lockTimeoutMs, () => {
         this.#file?.secure();
         try {
           return attempt(slot.session());
@@ -333,10 +333,10 @@ class SqliteConnection implements Connection {
 
   async #beginWrite(slot: PoolSlot): Promise<Open> {
     const file = this.#file;
-    const turn = file && new WriterTicket(file.store);
+    const ticket = file && new WriterTicket(file.store);
     try {
       return await this.#try(slot, (session) => {
-        turn?.require();
+        ticket?.require();
         file?.writeLock.take();
         try {
           return { session, begun: session.begin("begin immediate", this.lineage) };
@@ -346,7 +346,7 @@ class SqliteConnection implements Connection {
         }
       });
     } finally {
-      turn?.end();
+      ticket?.end();
     }
   }
 
@@ -395,7 +395,7 @@ class SqliteConnection implements Connection {
   async #confirm({ session, begun: { last } }: Open, slot: PoolSlot): Promise<void> {
     if (!this.#isHeld(session)) {
       const found =
-        last && (await this.#try(slot, (fresh) => fresh.keeps(last)).catch(() => false));
+        last && (await this.#try(slot, (fresh) => fresh.isCommitted(last)).catch(() => false));
       if (!found) throw lostLocks(this.#settings.path, "this write may or may not have committed");
     }
     if (!last) return;

@@ -5,7 +5,7 @@ import type { Database } from "better-sqlite3";
 type WithConnection = <T>(look: (client: Database) => T) => Promise<T>;
 
 const smallTables = ["foldwork_store", "foldwork_catalog", "foldwork_consumers", "foldwork_facts"];
-const eventsAtOnce = 5000;
+const eventsPerQuery = 5000;
 
 /**
  * Finds an event in a range that is missing from the stream index. SQLite's `integrity_check` would
@@ -26,12 +26,12 @@ export async function* findDamage(
     const found = await look((db) => db.pragma(`integrity_check(${table})`, { simple: true }));
     if (found !== "ok") yield `the table ${table} is damaged: ${found}`;
   }
-  for (let after = 0; after < through; after += eventsAtOnce) {
+  for (let after = 0; after < through; after += eventsPerQuery) {
     const seq = await look((db) =>
       db
         .prepare(unindexed)
         .pluck()
-        .get(after, after + eventsAtOnce),
+        .get(after, after + eventsPerQuery),
     );
     if (seq !== undefined) return yield `the index of streams has lost event ${seq}`;
     await setImmediate();

@@ -3,12 +3,12 @@ import { dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { FoldworkError, messageOf, quote } from "@foldwork/events";
 
-const damage = /^SQLITE_(CORRUPT|IOERR_CORRUPTFS|IOERR_DATA)/;
+const corruptionCodes = /^SQLITE_(CORRUPT|IOERR_CORRUPTFS|IOERR_DATA)/;
 /**
  * Codes of transient failures: a lack of space, memory or file descriptors, an I/O error, or a race
  * with another process.
  */
-const passing =
+const transientCodes =
   /^(SQLITE_(FULL|NOMEM|IOERR|LOCKED|SCHEMA|INTERRUPT|READONLY_(RECOVERY|CANTLOCK|CANTINIT))|E(NOSPC|DQUOT|NOMEM|MFILE|NFILE|AGAIN|BUSY|IO)$)/;
 
 export function translate(error: unknown, path: string): FoldworkError {
@@ -23,14 +23,14 @@ export function translate(error: unknown, path: string): FoldworkError {
     return as("busy", `another process holds the lock on ${quote(path)}; try again`);
   if (code === "SQLITE_NOTADB")
     return as("invalid_input", `${quote(path)} is not a Foldwork store: ${message}`);
-  if (damage.test(code)) {
+  if (corruptionCodes.test(code)) {
     return as(
       "corrupt",
       `${quote(path)} is damaged (${message}); restore it from a backup or an export`,
     );
   }
   // SQLite returns the same code for a lack of permission and for a lack of file descriptors.
-  if (passing.test(code) || (code === "SQLITE_CANTOPEN" && isAccessible(path)))
+  if (transientCodes.test(code) || (code === "SQLITE_CANTOPEN" && isAccessible(path)))
     return as("storage", failed, { transient: true });
   if (code.startsWith("SQLITE_READONLY")) {
     // Opening a read-only file leaves read-only -wal and -shm files, which outlast a chmod of it.
@@ -47,8 +47,8 @@ export function translate(error: unknown, path: string): FoldworkError {
  * Whether an application statement failed because of the store, and not because the statement was
  * wrong.
  */
-export function isTheStores(error: unknown): boolean {
-  return damage.test(codeOf(error)) || passing.test(codeOf(error));
+export function isStoreFailure(error: unknown): boolean {
+  return corruptionCodes.test(codeOf(error)) || transientCodes.test(codeOf(error));
 }
 
 export function lostLocks(path: string, outcome: string): FoldworkError {
@@ -61,7 +61,7 @@ export function lostLocks(path: string, outcome: string): FoldworkError {
   );
 }
 
-/** Creates the driver's error for a lock that is held, so that `whenFree` retries. */
+/** Creates the driver's error for a lock that is held, so that `retryWhileBusy` retries. */
 export function locked(): Error {
   return Object.assign(new Error("database is locked"), { code: "SQLITE_BUSY" });
 }
@@ -79,7 +79,7 @@ export function ifPossible<T>(step: () => T): T | undefined {
  * Retries `attempt` while it throws SQLITE_BUSY, for up to `timeoutMs`. SQLite's own busy handler
  * is turned off, because it would block the event loop.
  */
-export async function whenFree<T>(timeoutMs: number, attempt: () => T): Promise<T> {
+export async function retryWhileBusy<T>(timeoutMs: number, attempt: () => T): Promise<T> {
   for (let deadline: number | undefined; ; ) {
     try {
       return attempt();

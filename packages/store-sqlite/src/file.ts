@@ -51,7 +51,7 @@ export class StoreFile {
    * Throws if the file ends in the middle of a page. SQLite pads a truncated page with zeros, so
    * the damage could look like a shorter log.
    */
-  requireWhole(pageBytes: number): void {
+  requireWholePages(pageBytes: number): void {
     if (statSync(this.path).size % pageBytes === 0) return;
     // An interrupted checkpoint may leave a partial page, whose full copy is still in the WAL.
     if (statSync(`${this.path}-wal`, { throwIfNoEntry: false })?.size) return;

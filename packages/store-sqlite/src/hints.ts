@@ -4,7 +4,7 @@ import { watch } from "node:fs";
  * Rechecks stop this long after the last write to the WAL. By then the commit is visible, or else
  * polling will find it.
  */
-const longestRecheckMs = 128;
+const recheckWindowMs = 128;
 
 /**
  * Calls `hint` when the WAL changes, and returns a function that stops watching. A change is
@@ -17,7 +17,7 @@ export function watchCommits(path: string, hint: () => void): () => void {
   const recheck = (): void => {
     hint();
     const quietMs = performance.now() - quietSince;
-    timer = quietMs < longestRecheckMs ? setTimeout(recheck, Math.max(1, quietMs / 2)) : undefined;
+    timer = quietMs < recheckWindowMs ? setTimeout(recheck, Math.max(1, quietMs / 2)) : undefined;
   };
   const changed = (): void => {
     const now = performance.now();

@@ -4,7 +4,7 @@ import { format, needsMigration, requireFormat } from "@foldwork/engine/port";
 import { FoldworkError, quote } from "@foldwork/events";
 import type { Database } from "better-sqlite3";
 import type { Driver } from "./driver.ts";
-import { isBusy, whenFree } from "./errors.ts";
+import { isBusy, retryWhileBusy } from "./errors.ts";
 import { getFact, setFact } from "./facts.ts";
 import { migrations } from "./migrations.ts";
 import { store } from "./schema.ts";
@@ -31,7 +31,7 @@ export interface StoreRow {
 }
 
 /** How long to wait for other processes that have the file open only to migrate it. */
-const rivalsMs = 2000;
+const otherMigrationsWaitMs = 2000;
 
 /**
  * Throws if the store is in an older format and either the policy is "never" or another process has
@@ -57,7 +57,7 @@ export async function requireCurrentOrAlone(
       db.close();
     }
   };
-  await whenFree(rivalsMs, look).catch((error: unknown) => {
+  await retryWhileBusy(otherMigrationsWaitMs, look).catch((error: unknown) => {
     if (!isBusy(error)) throw error;
     if (found < format) throw needsMigration(quote(path), found, "another process has it open");
   });

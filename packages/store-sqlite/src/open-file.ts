@@ -44,7 +44,7 @@ export class OpenFile {
    * deletes the WAL.
    */
   #anchor: Database | undefined;
-  #hold: LockMonitor | undefined;
+  #monitor: LockMonitor | undefined;
   #seenLocks = false;
   #users = 0;
   /**
@@ -84,12 +84,12 @@ export class OpenFile {
 
   /** Whether the open connections still share their WAL and their locks with other processes. */
   isHeld(): boolean {
-    return this.#hold?.keepsLocks() === true && this.#hold.keepsFiles();
+    return this.#monitor?.keepsLocks() === true && this.#monitor.keepsFiles();
   }
 
   /** The part of `isHeld` that is cheap enough for every statement. */
   isLocked(): boolean {
-    return this.#hold?.keepsIndexLock() === true;
+    return this.#monitor?.keepsIndexLock() === true;
   }
 
   /**
@@ -98,9 +98,9 @@ export class OpenFile {
    */
   secure(): void {
     this.dropIfLost();
-    if (this.#hold) return;
+    if (this.#monitor) return;
     try {
-      this.#takeHold();
+      this.#acquireLocks();
     } catch (error) {
       this.#drop();
       throw error;
@@ -110,8 +110,8 @@ export class OpenFile {
   }
 
   dropIfLost(): void {
-    if (!this.#hold || this.isHeld()) return;
-    if (this.#hold.seesLocks && this.#hold.keepsLocks()) this.#saveDeletedWal();
+    if (!this.#monitor || this.isHeld()) return;
+    if (this.#monitor.seesLocks && this.#monitor.keepsLocks()) this.#saveDeletedWal();
     this.#drop();
   }
 
@@ -123,7 +123,7 @@ export class OpenFile {
   shutDown(): void {
     // If the checkpoint fails, the WAL stays, as after a crash, and the next process to open the
     // store reads it.
-    if (this.#idleCheck) ifPossible(() => this.#foldWal());
+    if (this.#idleCheck) ifPossible(() => this.#checkpointAndClose());
     this.#drop();
     this.writeLock.close();
     clearInterval(this.#idleCheck);
@@ -136,7 +136,7 @@ export class OpenFile {
     return new this.#driver(this.store.path, { timeout: 0, readonly, fileMustExist: true });
   }
 
-  #takeHold(): void {
+  #acquireLocks(): void {
     this.#anchor = this.#open(true);
     try {
       // A connection takes its locks with its first read.
@@ -151,9 +151,9 @@ export class OpenFile {
   }
 
   #requireFresh(): void {
-    this.#hold = new LockMonitor(this.store.path);
-    this.#seenLocks ||= this.#hold.seesLocks;
-    if (this.#hold.current && this.#hold.seesLocks === this.#seenLocks) return;
+    this.#monitor = new LockMonitor(this.store.path);
+    this.#seenLocks ||= this.#monitor.seesLocks;
+    if (this.#monitor.current && this.#monitor.seesLocks === this.#seenLocks) return;
     throw lostLocks(this.store.path, "close this process's other connections to it, and try again");
   }
 
@@ -174,7 +174,7 @@ export class OpenFile {
    * then checkpoints the WAL into the file and deletes the WAL. The write lock stops a process that
    * has lost its locks from committing between those two steps.
    */
-  #foldWal(): void {
+  #checkpointAndClose(): void {
     this.secure();
     this.writeLock.take();
     const last = this.#writer() ?? this.connect(false);
@@ -194,7 +194,7 @@ export class OpenFile {
   #drop(): void {
     for (const client of this.#clients) this.disconnect(client);
     this.#anchor?.close();
-    this.#hold?.close();
-    this.#anchor = this.#hold = undefined;
+    this.#monitor?.close();
+    this.#anchor = this.#monitor = undefined;
   }
 }

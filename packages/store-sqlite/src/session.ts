@@ -14,7 +14,7 @@ import {
 import type { Scope } from "@foldwork/events";
 import type { Database, Statement } from "better-sqlite3";
 import { and, eq, getTableColumns, inArray, sql } from "drizzle-orm";
-import { isTheStores } from "./errors.ts";
+import { isStoreFailure } from "./errors.ts";
 import { setFact } from "./facts.ts";
 import { EventLog } from "./log.ts";
 import { catalog, consumers, facts, slotsOf, store } from "./schema.ts";
@@ -35,7 +35,7 @@ type Control =
   | (typeof savepointSteps)[keyof typeof savepointSteps][number];
 
 /** The part of the store's state that rarely changes, and is cached between transactions. */
-interface Settled {
+interface CachedState {
   /** SQLite's `data_version`, which changes when another connection commits. */
   readonly dataVersion: unknown;
   readonly format: number;
@@ -44,7 +44,7 @@ interface Settled {
   readonly facts: State["facts"];
 }
 
-export interface Begun {
+export interface TransactionState {
   readonly state: State;
   readonly checkpointTracker: CheckpointTracker;
   /** The last event that the transaction appended. */
@@ -59,7 +59,7 @@ export class Session {
   readonly #statements: Statements;
   readonly #controls = new Map<Control, Statement>();
   readonly #tables = new Map<string, ProjectionTables>();
-  #settled: Settled | undefined;
+  #cachedState: CachedState | undefined;
 
   constructor(client: Database) {
     this.client = client;
@@ -72,7 +72,7 @@ export class Session {
    * Begins a transaction and reads the state. That first read establishes the snapshot, and may
    * throw SQLITE_BUSY.
    */
-  begin(command: "begin" | "begin immediate", lineage: Lineage): Begun {
+  begin(command: "begin" | "begin immediate", lineage: Lineage): TransactionState {
     this.#control(command).run();
     try {
       return this.#state(lineage);
@@ -99,7 +99,7 @@ export class Session {
    * Whether the log contains the event. Checks under the write lock, since a writer that began
    * before the event's commit could still overwrite the event.
    */
-  keeps(event: StoredEvent): boolean {
+  isCommitted(event: StoredEvent): boolean {
     this.#control("begin immediate").run();
     try {
       return this.log.has(event);
@@ -108,9 +108,9 @@ export class Session {
     }
   }
 
-  commit({ checkpointTracker }: Begun): void {
+  commit({ checkpointTracker }: TransactionState): void {
     for (const { id, ...mark } of checkpointTracker.changes()) {
-      this.#settled = undefined;
+      this.#cachedState = undefined;
       const build = () =>
         this.#db
           .update(catalog)
@@ -121,11 +121,11 @@ export class Session {
     this.#control("commit").run();
   }
 
-  transaction(begun: Begun, call: RunOnConnection, writing: boolean): Transaction {
+  transaction(begun: TransactionState, call: RunOnConnection, writing: boolean): Transaction {
     const { state, checkpointTracker } = begun;
     const db = this.#db;
-    const unsettle: RunOnConnection = (work) => {
-      this.#settled = undefined;
+    const callAndInvalidate: RunOnConnection = (work) => {
+      this.#cachedState = undefined;
       return call(work);
     };
     return {
@@ -139,10 +139,10 @@ export class Session {
       stubs: (query) => call(() => this.log.stubs(query)),
       rewrite: (changes) => call(() => this.log.rewrite(changes)),
       table: (entry) => this.#table(entry).through(call),
-      createTable: (table) => unsettle(() => this.#createTable(table)),
-      dropTable: (entry) => unsettle(() => this.#dropTable(entry)),
+      createTable: (table) => callAndInvalidate(() => this.#createTable(table)),
+      dropTable: (entry) => callAndInvalidate(() => this.#dropTable(entry)),
       promoteTable: ({ id }) =>
-        unsettle(
+        callAndInvalidate(
           () => void db.update(catalog).set({ shadow: false }).where(eq(catalog.id, id)).run(),
         ),
       setView: (name, entry) => call(() => setView(db, name, entry)),
@@ -164,8 +164,8 @@ export class Session {
             name,
           }),
         ),
-      setFence: (fence) => unsettle(() => this.#setFence(fence)),
-      setFormat: (format) => unsettle(() => void db.update(store).set({ format }).run()),
+      setFence: (fence) => callAndInvalidate(() => this.#setFence(fence)),
+      setFormat: (format) => callAndInvalidate(() => void db.update(store).set({ format }).run()),
       fact: (name) => call(() => this.fact(name)),
       facts: (prefix) =>
         call(() =>
@@ -176,7 +176,7 @@ export class Session {
             .orderBy(facts.name)
             .all(),
         ),
-      setFact: (name, value) => unsettle(() => setFact(db, name, value)),
+      setFact: (name, value) => callAndInvalidate(() => setFact(db, name, value)),
       savepoint: (step) => {
         for (const command of savepointSteps[step])
           call(() => this.#control(command).run()).catch(() => {});
@@ -193,18 +193,18 @@ export class Session {
   #lend<T>(use: (client: never) => T, writing: boolean): () => T {
     const { client } = this;
     // In an in-memory store, a snapshot uses the writer's connection, so writes must be disabled.
-    const mustRefrain = !writing && !client.readonly;
-    if (mustRefrain) client.pragma("query_only = on");
+    const needsQueryOnly = !writing && !client.readonly;
+    if (needsQueryOnly) client.pragma("query_only = on");
     try {
       const result = use(client as never);
       return () => result;
     } catch (error) {
-      if (!client.inTransaction || isTheStores(error)) throw error;
+      if (!client.inTransaction || isStoreFailure(error)) throw error;
       return () => {
         throw error;
       };
     } finally {
-      if (mustRefrain) client.pragma("query_only = off");
+      if (needsQueryOnly) client.pragma("query_only = off");
     }
   }
 
@@ -218,13 +218,13 @@ export class Session {
     return statement;
   }
 
-  #state(lineage: Lineage): Begun {
+  #state(lineage: Lineage): TransactionState {
     const dataVersion = this.#control("pragma data_version").pluck().get();
-    if (!this.#settled || this.#settled.dataVersion !== dataVersion)
-      this.#settled = this.#readSettled(dataVersion);
-    const { format, fence, facts } = this.#settled;
+    if (!this.#cachedState || this.#cachedState.dataVersion !== dataVersion)
+      this.#cachedState = this.#readCachedState(dataVersion);
+    const { format, fence, facts } = this.#cachedState;
     const { head, hash } = this.log.checkedHead(lineage);
-    const checkpointTracker = new CheckpointTracker(this.#settled.catalog, head);
+    const checkpointTracker = new CheckpointTracker(this.#cachedState.catalog, head);
     return {
       checkpointTracker,
       state: {
@@ -239,7 +239,7 @@ export class Session {
     };
   }
 
-  #readSettled(dataVersion: unknown): Settled {
+  #readCachedState(dataVersion: unknown): CachedState {
     const db = this.#db;
     const [own] = this.#statements.rows("store", () => db.select().from(store));
     const holder = own?.fenceHolder ?? null;

@@ -11,13 +11,13 @@ import type { StoreFile } from "./file.ts";
  * How long a writer waits before it creates a ticket. Handing the lock over leaves it idle for a
  * moment, so short waits take no ticket.
  */
-const patienceMs = 25;
+const ticketDelayMs = 25;
 /**
  * How often a ticket is renewed. The ticket of a process that has died or stopped expires after
- * `lapseMs`.
+ * `expiryMs`.
  */
 const renewMs = 50;
-const lapseMs = 250;
+const expiryMs = 250;
 
 /**
  * A ticket's file name: when the wait began, when the ticket was written, the process id, the
@@ -25,7 +25,7 @@ const lapseMs = 250;
  */
 const ticketName = /^(\d+)-(\d+)-\d+-\d+-\d+$/;
 
-let turns = 0;
+let ticketCount = 0;
 
 /** Every process of a host reads the same monotonic clock. */
 const nowMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
@@ -34,7 +34,7 @@ const nowMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
 export class WriterTicket {
   readonly #store: StoreFile;
   readonly #folder: string;
-  readonly #number = turns++;
+  readonly #number = ticketCount++;
   readonly #since = nowMs();
   #ticket: { path: string; written: number } | undefined;
 
@@ -49,7 +49,7 @@ export class WriterTicket {
    */
   require(): void {
     const now = nowMs();
-    const due = this.#ticket ? this.#ticket.written + renewMs : this.#since + patienceMs;
+    const due = this.#ticket ? this.#ticket.written + renewMs : this.#since + ticketDelayMs;
     if (now >= due) ifPossible(() => this.#writeTicket(now));
     if (existsSync(this.#folder) && ifPossible(() => this.#isBehind())) throw locked();
   }
@@ -64,7 +64,7 @@ export class WriterTicket {
     return names.some((name) => {
       const [, since, written] = ticketName.exec(name) ?? [];
       if (since === undefined) return false;
-      if (Math.abs(nowMs() - Number(written)) < lapseMs) return Number(since) < this.#since;
+      if (Math.abs(nowMs() - Number(written)) < expiryMs) return Number(since) < this.#since;
       this.#remove(join(this.#folder, name));
       return false;
     });

@@ -9,18 +9,18 @@ import { wordsOf } from "../words.ts";
 import { amend, type Drawing, layOut, nextTo, nodeSize, type Point, pathOf } from "./layout.ts";
 import { stateOf } from "./state.ts";
 
-const ways: Readonly<Record<string, Point>> = {
+const directions: Readonly<Record<string, Point>> = {
   ArrowLeft: { x: -1, y: 0 },
   ArrowRight: { x: 1, y: 0 },
   ArrowUp: { x: 0, y: -1 },
   ArrowDown: { x: 0, y: 1 },
 };
-const leastLegible = 0.62;
+const minLegibleScale = 0.62;
 /**
  * The maximum number of node positions to keep. Beyond it the graph is laid out again, even if the
  * viewer has scrolled or zoomed.
  */
-const mostPlaces = 1000;
+const maxPositions = 1000;
 
 interface Arrangement {
   /**
@@ -42,7 +42,7 @@ function arrange(
 ): Arrangement {
   const ids = nodes.map(({ id }) => id).sort();
   const stayed = before?.first.nodes.filter(({ id }) => ids.includes(id)).length ?? 0;
-  if (before && before.drawing.nodes.length < mostPlaces && (isMoved || 2 * stayed > ids.length))
+  if (before && before.drawing.nodes.length < maxPositions && (isMoved || 2 * stayed > ids.length))
     return { first: before.first, drawing: amend(before.drawing, ids, edges) };
   const first = layOut(ids, edges);
   return { first, drawing: first };
@@ -58,12 +58,12 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   const selected = address.id;
   const frame = useRef<HTMLDivElement>(null);
   const kept = useRef<{ arrangement?: Arrangement; isMoved: boolean }>({ isMoved: false }).current;
-  const [room, setRoom] = useState({ width: 1, height: 1 });
+  const [frameSize, setFrameSize] = useState({ width: 1, height: 1 });
   const [zoom, setZoom] = useState<{ scale?: number }>({});
   kept.arrangement = arrange(graph, kept.arrangement, kept.isMoved);
   const { first, drawing } = kept.arrangement;
-  const fit = 0.97 * Math.min(room.width / first.width, room.height / first.height, 1.1);
-  const scale = zoom.scale ?? Math.max(fit, leastLegible);
+  const fit = 0.97 * Math.min(frameSize.width / first.width, frameSize.height / first.height, 1.1);
+  const scale = zoom.scale ?? Math.max(fit, minLegibleScale);
   const nodes = new Map(graph.nodes.map((node) => [node.id, node]));
   const shown = { ...drawing, nodes: drawing.nodes.filter(({ id }) => nodes.has(id)) };
   const entry = selected !== undefined && nodes.has(selected) ? selected : shown.nodes[0]?.id;
@@ -71,12 +71,12 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   useKeys({ f: () => selected && route(hrefOf(changed(address, { around: selected }))) });
   useLayoutEffect(() => {
     const observer = new ResizeObserver(
-      ([seen]) => seen && setRoom(seen.target.getBoundingClientRect()),
+      ([seen]) => seen && setFrameSize(seen.target.getBoundingClientRect()),
     );
     if (frame.current) observer.observe(frame.current, { box: "border-box" });
     return () => observer.disconnect();
   }, []);
-  useLayoutEffect(() => reveal(frame.current), [selected, room]);
+  useLayoutEffect(() => reveal(frame.current), [selected, frameSize]);
 
   const moved = (): void => {
     kept.isMoved = true;
@@ -87,13 +87,13 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   };
   const refit = (): void => {
     Object.assign(kept, { arrangement: undefined, isMoved: false });
-    setZoom(zoom.scale === undefined && fit < leastLegible ? { scale: fit } : {});
+    setZoom(zoom.scale === undefined && fit < minLegibleScale ? { scale: fit } : {});
   };
   const step = (event: KeyboardEvent, id: string): void => {
-    const way = ways[event.key];
-    if (!way) return;
+    const direction = directions[event.key];
+    if (!direction) return;
     event.preventDefault();
-    const next = nextTo(shown, id, way);
+    const next = nextTo(shown, id, direction);
     const all = frame.current?.querySelectorAll<HTMLElement>(".node") ?? [];
     [...all].find((node) => node.dataset.id === next)?.focus();
   };
@@ -106,8 +106,8 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   const sheet = {
     width: `${width}px`,
     height: `${height}px`,
-    marginLeft: margin(room.width, first.width),
-    marginTop: margin(room.height, first.height),
+    marginLeft: margin(frameSize.width, first.width),
+    marginTop: margin(frameSize.height, first.height),
     zoom: String(scale),
   };
   return (

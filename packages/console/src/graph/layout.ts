@@ -93,11 +93,11 @@ function sideOf({ x, y }: Point, next: Point): Point {
 /** Packs the components into rows, so that the result has roughly the aspect ratio of a screen. */
 function pack(parts: readonly Drawing[]): Drawing {
   const area = parts.reduce((sum, { width, height }) => sum + (width + gap) * (height + gap), 0);
-  const room = Math.min(Math.sqrt(area * 1.3), 1800);
+  const maxRowWidth = Math.min(Math.sqrt(area * 1.3), 1800);
   const [nodes, lines]: [Drawing["nodes"][number][], Drawing["lines"][number][]] = [[], []];
   let [left, top, width, height] = [gap, gap, 0, 0];
   for (const part of parts) {
-    if (left > gap && left + part.width > room + gap) [left, top] = [gap, height];
+    if (left > gap && left + part.width > maxRowWidth + gap) [left, top] = [gap, height];
     const move = <P extends Point>(point: P): P => ({
       ...point,
       x: point.x + left,
@@ -129,13 +129,15 @@ export function pathOf(points: readonly Point[]): string {
 }
 
 /** Returns the nearest item in a direction. Sideways distance counts double. */
-export function nextTo({ nodes }: Drawing, id: string, way: Point): string | undefined {
+export function nextTo({ nodes }: Drawing, id: string, direction: Point): string | undefined {
   const from = nodes.find((node) => node.id === id);
   if (!from) return undefined;
   const ahead = nodes.flatMap((node) => {
     const [dx, dy] = [node.x - from.x, node.y - from.y];
-    const along = dx * way.x + dy * way.y;
-    return along > 1 ? { id: node.id, far: along + 2 * Math.abs(dx * way.y + dy * way.x) } : [];
+    const along = dx * direction.x + dy * direction.y;
+    return along > 1
+      ? { id: node.id, far: along + 2 * Math.abs(dx * direction.y + dy * direction.x) }
+      : [];
   });
   return ahead.sort((a, b) => a.far - b.far)[0]?.id;
 }

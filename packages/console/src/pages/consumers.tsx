@@ -5,24 +5,24 @@ import { detailOf, Split } from "../parts/panel.tsx";
 import { Progress } from "../parts/progress.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView } from "../parts/values.tsx";
-import type { Visit } from "../scene.ts";
-import type { Standing } from "../server.ts";
+import type { PageContext } from "../scene.ts";
+import type { ScopedStatus } from "../server.ts";
 import { count } from "../words.ts";
 
-export function ownConsumers({ consumers, realm, namespace }: Standing): ConsumerStatus[] {
+export function ownConsumers({ consumers, realm, namespace }: ScopedStatus): ConsumerStatus[] {
   return consumers.filter((one) => one.realm === realm && one.namespace === namespace);
 }
 
-export async function consumers(visit: Visit): Promise<JSX.Element> {
-  if (visit.isPast)
+export async function consumers(context: PageContext): Promise<JSX.Element> {
+  if (context.isPast)
     return <p class="notice">Consumers have no past. Go back to live to see them.</p>;
   // An admin gets each fault in full from `consumers.list`. The status route hides the details from
   // callers who see only a part of the store.
   const { rows } =
-    visit.caller.role === "admin"
-      ? await visit.server.client.consumers.list()
-      : { rows: ownConsumers(visit.status) };
-  const detail = await detailOf(visit, async (_, id) => {
+    context.caller.role === "admin"
+      ? await context.server.client.consumers.list()
+      : { rows: ownConsumers(context.status) };
+  const detail = await detailOf(context, async (_, id) => {
     const found = rows.find(({ name }) => name === id);
     return found && consumer(found);
   });

@@ -8,7 +8,7 @@ import { Link, Open } from "../parts/links.tsx";
 import { Steps } from "../parts/steps.tsx";
 import { Pager, Table } from "../parts/table.tsx";
 import { Badge, errorView, Facts, Held, inLocalTime, jsonView, Time } from "../parts/values.tsx";
-import { paged, type Visit } from "../scene.ts";
+import { type PageContext, paged } from "../scene.ts";
 import { timeOf } from "../words.ts";
 
 const relations: Readonly<Record<EdgeKind, readonly [from: string, to: string]>> = {
@@ -19,7 +19,10 @@ const relations: Readonly<Record<EdgeKind, readonly [from: string, to: string]>>
   derived_from: ["comes from", "led to"],
 };
 
-export async function item({ view, address }: Visit, id: string): Promise<JSX.Element | undefined> {
+export async function item(
+  { view, address }: PageContext,
+  id: string,
+): Promise<JSX.Element | undefined> {
   const item = await view.items.get(id);
   if (!item) return undefined;
   const [why, evidence, history, outward, inward, steps] = await Promise.all([
@@ -122,12 +125,12 @@ export function Labels({ of }: { of: readonly string[] }): JSX.Element {
 }
 
 /** The maximum number of reasons to list. The panel's Links section shows the other blockers. */
-const mostReasons = 10;
+const maxReasons = 10;
 
 function Reasons({ why }: { why: Explanation }): JSX.Element {
-  const reasons = why.reasons.slice(0, mostReasons);
-  const roots = why.roots?.slice(0, mostReasons) ?? [];
-  const strandedBy = why.strandedBy.slice(0, mostReasons);
+  const reasons = why.reasons.slice(0, maxReasons);
+  const roots = why.roots?.slice(0, maxReasons) ?? [];
+  const strandedBy = why.strandedBy.slice(0, maxReasons);
   const more = why.reasons.length - reasons.length;
   const named = new Set(why.reasons.flatMap((reason) => ("id" in reason ? reason.id : [])));
   return (

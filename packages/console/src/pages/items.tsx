@@ -11,7 +11,7 @@ import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView, Held, Time } from "../parts/values.tsx";
-import { pageSize, type Visit } from "../scene.ts";
+import { type PageContext, pageSize } from "../scene.ts";
 import { isRefusal, serverOf } from "../server.ts";
 import { item, Labels } from "./item.tsx";
 
@@ -24,14 +24,14 @@ const fields = {
   under: "Under",
 };
 
-export async function items(visit: Visit): Promise<JSX.Element> {
-  const { view, address } = visit;
+export async function items(context: PageContext): Promise<JSX.Element> {
+  const { view, address } = context;
   const [counts, ready, detail] = await Promise.all([
     view.items.counts(),
     view.items.readyCount(),
-    detailOf(visit, item),
+    detailOf(context, item),
   ]);
-  if (address.around !== undefined) return neighbours(visit, address.around, detail);
+  if (address.around !== undefined) return neighbours(context, address.around, detail);
 
   const sum = (statuses: readonly ItemStatus[]): number =>
     statuses.reduce((total, status) => total + counts[status], 0);
@@ -43,7 +43,7 @@ export async function items(visit: Visit): Promise<JSX.Element> {
   const chosen =
     oneOf(["all", "unfinished", "ready", ...itemStatuses], asked) ??
     (isFiltered || sum(itemStatuses) <= pageSize ? "all" : "unfinished");
-  const found: Found = await find(visit, chosen).catch((error: unknown) =>
+  const found: Found = await find(context, chosen).catch((error: unknown) =>
     isRefusal(error) ? { rows: [], refusal: error.message } : Promise.reject(error),
   );
   const graph = await view.items.around(found.rows.map(({ id }) => id));
@@ -88,7 +88,7 @@ export async function items(visit: Visit): Promise<JSX.Element> {
               ),
               Status: ({ id, status }) => <Badge of={states.get(id) ?? status} />,
               Owner: ({ owner, lease }) =>
-                lease?.expiresAt && lease.expiresAt <= visit.now ? <Held lease={lease} /> : owner,
+                lease?.expiresAt && lease.expiresAt <= context.now ? <Held lease={lease} /> : owner,
               Changed: ({ updatedAt }) => <Time of={updatedAt} brief />,
             }}
           />
@@ -115,7 +115,7 @@ function statusesOf(chosen: string): readonly ItemStatus[] {
 
 type Found = Rows<Item> & { readonly refusal?: string };
 
-async function find({ view: { items }, address }: Visit, chosen: string): Promise<Found> {
+async function find({ view: { items }, address }: PageContext, chosen: string): Promise<Found> {
   const { q, label, job, group, owner, under, after } = address;
   const page = { labels: labelsOf(address), after, limit: pageSize };
   const status = statusesOf(chosen);
@@ -164,7 +164,7 @@ function Many({ address, chosen }: { address: Address; chosen: string }): JSX.El
 }
 
 async function neighbours(
-  { view, address }: Visit,
+  { view, address }: PageContext,
   id: string,
   detail?: JSX.Element,
 ): Promise<JSX.Element> {

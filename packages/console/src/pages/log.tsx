@@ -4,10 +4,10 @@ import type { JSX } from "preact";
 import { Events } from "../parts/events.tsx";
 import { Search } from "../parts/filters.tsx";
 import { Split } from "../parts/panel.tsx";
-import { pageSize, type Visit } from "../scene.ts";
+import { type PageContext, pageSize } from "../scene.ts";
 import type { Server } from "../server.ts";
 
-export async function log({ server, address, seq }: Visit): Promise<JSX.Element> {
+export async function log({ server, address, seq }: PageContext): Promise<JSX.Element> {
   const { stream, type, after = seq } = address;
   const through = Math.min(Number(after), seq);
   const { rows, hasEarlier } = await lastEvents(server, { stream, types: type, through }, pageSize);

@@ -7,14 +7,14 @@ import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView, Facts, Held, jsonView, Time } from "../parts/values.tsx";
-import { paged, pageSize, type Visit } from "../scene.ts";
+import { type PageContext, paged, pageSize } from "../scene.ts";
 
-export async function mailboxes(visit: Visit): Promise<JSX.Element> {
-  const chosen = oneOf(["waiting", "parked"], visit.address.status) ?? "all";
+export async function mailboxes(context: PageContext): Promise<JSX.Element> {
+  const chosen = oneOf(["waiting", "parked"], context.address.status) ?? "all";
   const filter = { waiting: chosen === "waiting", parked: chosen === "parked" };
   const [found, detail] = await Promise.all([
-    visit.view.mailboxes.list({ ...filter, after: visit.address.after, limit: pageSize }),
-    detailOf(visit, mailbox),
+    context.view.mailboxes.list({ ...filter, after: context.address.after, limit: pageSize }),
+    detailOf(context, mailbox),
   ]);
   return (
     <Split detail={detail}>
@@ -48,7 +48,10 @@ function stateOf({ parked, lease, pending, processing }: Mailbox): string {
   return pending || processing ? "pending" : "idle";
 }
 
-async function mailbox({ view, address }: Visit, target: string): Promise<JSX.Element | undefined> {
+async function mailbox(
+  { view, address }: PageContext,
+  target: string,
+): Promise<JSX.Element | undefined> {
   const mailbox = await view.mailboxes.get(target);
   if (!mailbox) return undefined;
   const signals = await view.mailboxes.signals(target, paged(address, "signals"));

@@ -9,16 +9,16 @@ import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView, Facts, Held, jsonView, Time } from "../parts/values.tsx";
-import { pageSize, type Visit } from "../scene.ts";
+import { type PageContext, pageSize } from "../scene.ts";
 
-export async function outbox(visit: Visit): Promise<JSX.Element> {
-  const { view, address } = visit;
+export async function outbox(context: PageContext): Promise<JSX.Element> {
+  const { view, address } = context;
   const { backend, after } = address;
   const status = oneOf(taskStatuses, address.status);
   const [summary, found, detail] = await Promise.all([
     view.outbox.summary(),
     view.outbox.list({ status: status ?? taskStatuses, backend, after, limit: pageSize }),
-    detailOf(visit, task),
+    detailOf(context, task),
   ]);
   const sizes = Object.fromEntries(
     taskStatuses.map((one) => [one, backend ? undefined : summary[one]]),
@@ -74,7 +74,7 @@ async function countDeadLetters(
   return own.reduce((sum, { count }) => sum + count, rest);
 }
 
-async function task({ view }: Visit, key: string): Promise<JSX.Element | undefined> {
+async function task({ view }: PageContext, key: string): Promise<JSX.Element | undefined> {
   const task = await view.outbox.get(key);
   if (!task) return undefined;
   const { status, lease, nextAttemptAt } = task;

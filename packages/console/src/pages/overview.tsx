@@ -7,13 +7,13 @@ import { Chips } from "../parts/filters.tsx";
 import { Link, Open } from "../parts/links.tsx";
 import { Table } from "../parts/table.tsx";
 import { Time } from "../parts/values.tsx";
-import type { Visit } from "../scene.ts";
+import type { PageContext } from "../scene.ts";
 import { count, durationOf, exactDurationOf, timeOf } from "../words.ts";
 import { ownConsumers } from "./consumers.tsx";
 import { NextFiring } from "./schedules.tsx";
 
 const windows = { "5 min": 300_000, hour: 3_600_000, day: 86_400_000, month: 30 * 86_400_000 };
-const firstFew = 3;
+const maxCases = 3;
 
 /** One kind of problem, with its first few cases. */
 interface Concern {
@@ -23,11 +23,11 @@ interface Concern {
   readonly cases: readonly (readonly [id: string, name: string, why?: string | null])[];
 }
 
-export async function overview(visit: Visit): Promise<JSX.Element> {
-  const { view, address } = visit;
+export async function overview(context: PageContext): Promise<JSX.Element> {
+  const { view, address } = context;
   const window = oneOf(["5 min", "hour", "day", "month"], address.window) ?? "hour";
   const [concerns, activity, limits, schedules] = await Promise.all([
-    concernsOf(visit),
+    concernsOf(context),
     view.items.activity({ windowMs: windows[window] }),
     view.limits.list({ limit: 20, after: address.after }),
     view.schedules.list({ phase: "active", limit: 200 }),
@@ -96,14 +96,14 @@ export async function overview(visit: Visit): Promise<JSX.Element> {
   );
 }
 
-async function concernsOf(visit: Visit): Promise<Concern[]> {
-  const { view, status, isPast } = visit;
+async function concernsOf(context: PageContext): Promise<Concern[]> {
+  const { view, status, isPast } = context;
   const [items, runs, tasks] = await Promise.all([
     view.items.counts(),
     view.runs.summary(),
     view.outbox.summary(),
   ]);
-  const few = { limit: firstFew, order: "desc" } as const;
+  const few = { limit: maxCases, order: "desc" } as const;
   const ofItems = async (
     title: string,
     status: "failed" | "blocked" | "in_review",
@@ -131,7 +131,7 @@ async function concernsOf(visit: Visit): Promise<Concern[]> {
     title: "Dead letters",
     size: tasks.dead_letter,
     list: { page: "outbox", status: "dead_letter" },
-    cases: (await view.outbox.list({ limit: firstFew, status: "dead_letter" })).rows.map((one) => [
+    cases: (await view.outbox.list({ limit: maxCases, status: "dead_letter" })).rows.map((one) => [
       one.key,
       one.key,
       one.lastError,
@@ -143,7 +143,7 @@ async function concernsOf(visit: Visit): Promise<Concern[]> {
       title: "Parked mailboxes",
       size: rows.length,
       list: { page: "mailboxes", status: "parked" },
-      cases: rows.slice(0, firstFew).map(({ target, lastError }) => [target, target, lastError]),
+      cases: rows.slice(0, maxCases).map(({ target, lastError }) => [target, target, lastError]),
     };
   };
   const ofFaults = (
@@ -154,7 +154,7 @@ async function concernsOf(visit: Visit): Promise<Concern[]> {
     // Faults are not in the log, so a view of the past has none to show.
     const faulted = isPast ? [] : all.filter(({ fault }) => fault);
     const cases = faulted
-      .slice(0, firstFew)
+      .slice(0, maxCases)
       .map(({ name, fault }) => [name, name, fault?.message] as const);
     return { title, size: faulted.length, list: { page }, cases };
   };

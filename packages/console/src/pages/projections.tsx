@@ -5,17 +5,20 @@ import { detailOf, Split } from "../parts/panel.tsx";
 import { Progress } from "../parts/progress.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView, jsonView } from "../parts/values.tsx";
-import { paged, type Visit } from "../scene.ts";
-import { isRefusal, type Standing } from "../server.ts";
+import { type PageContext, paged } from "../scene.ts";
+import { isRefusal, type ScopedStatus } from "../server.ts";
 import { count } from "../words.ts";
 
-type Standings = Standing["projections"][number];
+type ProjectionStatus = ScopedStatus["projections"][number];
 
-export async function projections(visit: Visit): Promise<JSX.Element> {
-  if (visit.isPast) return <p class="notice">This page has no past. Go back to live to see it.</p>;
-  const rows = visit.status.projections.filter(({ name, fault }) => fault || !isBuiltInName(name));
+export async function projections(context: PageContext): Promise<JSX.Element> {
+  if (context.isPast)
+    return <p class="notice">This page has no past. Go back to live to see it.</p>;
+  const rows = context.status.projections.filter(
+    ({ name, fault }) => fault || !isBuiltInName(name),
+  );
   return (
-    <Split detail={await detailOf(visit, projection)}>
+    <Split detail={await detailOf(context, projection)}>
       <Table
         of={{ rows }}
         keyOf={({ name, version }) => `${name} ${version}`}
@@ -34,14 +37,14 @@ export async function projections(visit: Visit): Promise<JSX.Element> {
   );
 }
 
-function stateOf({ fault, rebuilding, lag }: Standings): string {
+function stateOf({ fault, rebuilding, lag }: ProjectionStatus): string {
   if (fault) return "halted";
   if (rebuilding !== null) return "rebuilding";
   return lag > 0 ? "behind" : "caught_up";
 }
 
 async function projection(
-  { status, server, address }: Visit,
+  { status, server, address }: PageContext,
   name: string,
 ): Promise<JSX.Element | undefined> {
   const found = status.projections.findLast((one) => one.name === name);

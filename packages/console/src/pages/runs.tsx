@@ -9,15 +9,15 @@ import { detailOf, Split } from "../parts/panel.tsx";
 import { Repair } from "../parts/repair.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView, Facts, Held, jsonView, Time } from "../parts/values.tsx";
-import { paged, pageSize, type Visit } from "../scene.ts";
+import { type PageContext, paged, pageSize } from "../scene.ts";
 
-export async function runs(visit: Visit): Promise<JSX.Element> {
-  const { view, address } = visit;
+export async function runs(context: PageContext): Promise<JSX.Element> {
+  const { view, address } = context;
   const status = oneOf(runStatuses, address.status);
   const [summary, found, detail] = await Promise.all([
     view.runs.summary(),
     view.runs.list({ status, order: "desc", after: address.after, limit: pageSize }),
-    detailOf(visit, run),
+    detailOf(context, run),
   ]);
   return (
     <Split detail={detail}>
@@ -48,7 +48,7 @@ export async function runs(visit: Visit): Promise<JSX.Element> {
   );
 }
 
-async function run({ view, address }: Visit, id: string): Promise<JSX.Element | undefined> {
+async function run({ view, address }: PageContext, id: string): Promise<JSX.Element | undefined> {
   const run = await view.runs.get(id);
   if (!run) return undefined;
   const [failed, repairs, steps, attempts, history] = await Promise.all([

@@ -5,13 +5,13 @@ import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
 import { Badge, errorView, Facts, jsonView, Time } from "../parts/values.tsx";
-import { paged, pageSize, useScene, type Visit } from "../scene.ts";
+import { type PageContext, paged, pageSize, useScene } from "../scene.ts";
 import { exactDurationOf, msBetween, timeOf } from "../words.ts";
 
-export async function schedules(visit: Visit): Promise<JSX.Element> {
+export async function schedules(context: PageContext): Promise<JSX.Element> {
   const [found, detail] = await Promise.all([
-    visit.view.schedules.list({ after: visit.address.after, limit: pageSize }),
-    detailOf(visit, schedule),
+    context.view.schedules.list({ after: context.address.after, limit: pageSize }),
+    detailOf(context, schedule),
   ]);
   return (
     <Split detail={detail}>
@@ -57,7 +57,10 @@ function whenOf(trigger: Trigger): string {
   return `${trigger.expression} in ${trigger.timeZone ?? "UTC"}`;
 }
 
-async function schedule({ view, address }: Visit, id: string): Promise<JSX.Element | undefined> {
+async function schedule(
+  { view, address }: PageContext,
+  id: string,
+): Promise<JSX.Element | undefined> {
   const schedule = await view.schedules.get(id);
   if (!schedule) return undefined;
   const firings = await view.schedules.occurrences({

@@ -78,8 +78,8 @@ export function ActionDialog({ action, onClose, onDone }: DialogProps): JSX.Elem
   const [matches, setMatches] = useState<number>();
   const [affected, setAffected] = useState<number>();
   const [isBusy, setBusy] = useState(false);
-  const [trouble, setTrouble] = useState<string>();
-  const fail = (error: Error): void => setTrouble(error.message);
+  const [errorMessage, setErrorMessage] = useState<string>();
+  const fail = (error: Error): void => setErrorMessage(error.message);
   useLayoutEffect(() => {
     dialog.current?.showModal();
     action.count?.(client).then(setMatches, fail);
@@ -137,9 +137,9 @@ export function ActionDialog({ action, onClose, onDone }: DialogProps): JSX.Elem
               )}
             </label>
           ))}
-        {trouble && (
+        {errorMessage && (
           <p class="bad" role="alert">
-            {trouble}
+            {errorMessage}
           </p>
         )}
         <div class="actions">

@@ -22,11 +22,11 @@ export function Chart({ title, summary, times, series, steps, format }: Props): 
   const seconds = times.map((time) => Date.parse(time) / 1000);
   const data: uPlot.AlignedData = [seconds, ...Object.values(series).map((values) => [...values])];
   useLayoutEffect(() => {
-    const room = figure.current?.querySelector<HTMLElement>(".plot");
-    if (!room) return undefined;
+    const container = figure.current?.querySelector<HTMLElement>(".plot");
+    if (!container) return undefined;
     // A canvas cannot use CSS colours, so read them from the elements that have them.
     const colourOf = (selector: string, property: "color" | "backgroundColor") => (): string =>
-      getComputedStyle(figure.current?.querySelector(selector) ?? room)[property];
+      getComputedStyle(figure.current?.querySelector(selector) ?? container)[property];
     const axis = {
       stroke: colourOf("small", "color"),
       ticks: { show: false },
@@ -34,7 +34,7 @@ export function Chart({ title, summary, times, series, steps, format }: Props): 
     };
     const half = ((seconds[1] ?? 0) - (seconds[0] ?? 0)) / 2;
     const options: uPlot.Options = {
-      width: room.clientWidth,
+      width: container.clientWidth,
       height,
       legend: { show: false },
       cursor: { show: false },
@@ -70,9 +70,11 @@ export function Chart({ title, summary, times, series, steps, format }: Props): 
         })),
       ],
     };
-    const plot = new uPlot(options, data, room);
-    const observer = new ResizeObserver(() => plot.setSize({ width: room.clientWidth, height }));
-    observer.observe(room);
+    const plot = new uPlot(options, data, container);
+    const observer = new ResizeObserver(() =>
+      plot.setSize({ width: container.clientWidth, height }),
+    );
+    observer.observe(container);
     return () => {
       observer.disconnect();
       plot.destroy();

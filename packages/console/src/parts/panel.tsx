@@ -4,23 +4,23 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { useLocation } from "preact-iso/router";
 import { changed, hrefOf } from "../address.ts";
 import { useKeys } from "../keys.ts";
-import { useScene, type Visit } from "../scene.ts";
+import { type PageContext, useScene } from "../scene.ts";
 import { isRefusal } from "../server.ts";
 import { Link } from "./links.tsx";
 
 /** Loads the detail panel's content, or a message that says why there is none. */
 export async function detailOf(
-  visit: Visit,
-  detail: (visit: Visit, id: string) => Promise<JSX.Element | undefined>,
+  context: PageContext,
+  detail: (context: PageContext, id: string) => Promise<JSX.Element | undefined>,
 ): Promise<JSX.Element | undefined> {
-  const { id } = visit.address;
+  const { id } = context.address;
   if (id === undefined) return undefined;
   const missing = (
     <p class="none">
-      There is no “{id}” {visit.isPast ? "at this moment" : "here"}.
+      There is no “{id}” {context.isPast ? "at this moment" : "here"}.
     </p>
   );
-  return detail(visit, id).then(
+  return detail(context, id).then(
     (content) => content ?? missing,
     (error: unknown) =>
       isRefusal(error) ? <p class="bad">{error.message}</p> : Promise.reject(error),

@@ -16,7 +16,7 @@ export interface CatalogRow extends Omit<CatalogEntry, "checkpoint"> {
   readonly checkpoint: number | null;
 }
 
-type Mark = Pick<CatalogRow, "id" | "checkpoint" | "fault">;
+type CheckpointUpdate = Pick<CatalogRow, "id" | "checkpoint" | "fault">;
 
 /**
  * Tracks the projection checkpoints of one transaction. A table that keeps up with the log stores
@@ -26,7 +26,7 @@ type Mark = Pick<CatalogRow, "id" | "checkpoint" | "fault">;
 export class CheckpointTracker {
   readonly catalog: readonly CatalogEntry[];
   readonly #stored: readonly CatalogRow[];
-  readonly #moved = new Map<number, Mark>();
+  readonly #moved = new Map<number, CheckpointUpdate>();
   readonly #firstHead: number;
   /** The `seq` of the log's last event. The store updates it as it appends. */
   head: number;
@@ -43,9 +43,12 @@ export class CheckpointTracker {
   }
 
   /** Returns the checkpoints and faults that the store must write before it commits. */
-  changes(): Mark[] {
-    const changes: Mark[] = [];
-    const settle = ({ id, checkpoint, fault }: Mark, stored?: Mark): void => {
+  changes(): CheckpointUpdate[] {
+    const changes: CheckpointUpdate[] = [];
+    const settle = (
+      { id, checkpoint, fault }: CheckpointUpdate,
+      stored?: CheckpointUpdate,
+    ): void => {
       const at = checkpoint ?? this.#firstHead;
       const mark = { id, checkpoint: at === this.head ? null : at, fault };
       if (mark.checkpoint !== stored?.checkpoint || fault !== stored.fault) changes.push(mark);

@@ -14,7 +14,7 @@ export interface Position {
 export class Lineage {
   /** Listeners that are called after `history` has aborted and been replaced. */
   readonly onLoss = new Set<() => void>();
-  #life = childOf();
+  #controller = childOf();
   #newest: Position = { seq: 0, hash: "" };
 
   /**
@@ -22,7 +22,7 @@ export class Lineage {
    * getter then returns a new signal, for the new history.
    */
   get history(): AbortSignal {
-    return this.#life.signal;
+    return this.#controller.signal;
   }
 
   /**
@@ -30,14 +30,14 @@ export class Lineage {
    * and with the log's hash at the returned `seq` if the log has that event.
    */
   check(): { readonly seq: number; found(head: Position, hashAtSeq: string | undefined): void } {
-    const [known, life] = [this.#newest, this.#life];
+    const [known, controller] = [this.#newest, this.#controller];
     return {
       seq: known.seq,
       found: (head, hashAtSeq = known.hash) => {
-        if (life !== this.#life) return;
+        if (controller !== this.#controller) return;
         if (head.seq >= known.seq && hashAtSeq === known.hash) return this.reached(head);
-        [this.#newest, this.#life] = [head, childOf()];
-        life.abort(historyLost(known.seq));
+        [this.#newest, this.#controller] = [head, childOf()];
+        controller.abort(historyLost(known.seq));
         for (const listener of this.onLoss) listener();
       },
     };
