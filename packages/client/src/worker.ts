@@ -11,7 +11,6 @@ import type {
 import { operations } from "@foldwork/engine/catalogue";
 import {
   beforeEnding,
-  ErrorChannel,
   firstOf,
   LeasedExecution,
   type LeaseEnding,
@@ -73,10 +72,7 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
       timeoutMs,
       ...filter
     } = options;
-    super(
-      { concurrency, graceMs },
-      new ErrorChannel(reporterOf(transport.options.onError), { kind: "worker", name: "items" }),
-    );
+    super({ concurrency, graceMs }, reporterOf(transport.options.onError), "items");
     requireFunction(handler, "a worker");
     const { fields = [] } = operations.find(({ name }) => name === "items.claimMany") ?? {};
     refuseUnknownKeys(

@@ -3,6 +3,7 @@
 import { once, setMaxListeners } from "node:events";
 import type { Item, ItemStatus } from "@foldwork/engine";
 import { type ClaimedItem, FinalError, FoldworkError, type Json } from "@foldwork/engine";
+import { untilIdle as workerIdle } from "@foldwork/engine/catalogue";
 import { driveSchedules } from "../driver.ts";
 import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";

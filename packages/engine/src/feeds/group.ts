@@ -9,20 +9,17 @@ import {
   timeAfter,
 } from "@foldwork/events";
 import { found } from "@foldwork/machines";
-import type { Observable } from "rxjs";
 import { storedFault } from "../async/fault.ts";
-import { untilStopped } from "../async/handlers.ts";
 import { newHolder } from "../async/holder.ts";
 import { isStoreFailure, untilReachable } from "../async/outages.ts";
-import { ErrorChannel } from "../async/reporting.ts";
-import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import type { StoreSnapshot } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { isHeld } from "./checkpoints.ts";
 import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
-import { RunningConsumer, waitingFor } from "./consumer.ts";
+import { RunningConsumer } from "./consumer.ts";
+import { ConsumerService } from "./consumer-service.ts";
 import { liveMembers, type Member, membersFact, shareOf } from "./members.ts";
 import { checkpointsOf, type PartitionRow, partitionName, passedByAll } from "./partitions.ts";
 
@@ -35,16 +32,14 @@ interface Standing {
   readonly rows: readonly PartitionRow[];
 }
 
-export class ConsumerGroup implements Consumer {
-  readonly errors: Observable<unknown>;
+export class ConsumerGroup extends ConsumerService {
   readonly done: Promise<void>;
-  readonly #host: Host;
+
   readonly #settings: ConsumerSettings & { readonly partitions: number };
   readonly #handler: ConsumerHandler;
   readonly #holder = newHolder();
   readonly #fact: string;
-  readonly #errors: ErrorChannel;
-  readonly #life: AbortController;
+
   readonly #running = new Map<number, Consumer>();
   /** What each partition that gave up here gave up on. It starts again once a reset has cleared its fault. */
   readonly #failed = new Map<number, unknown>();
@@ -56,71 +51,49 @@ export class ConsumerGroup implements Consumer {
     settings: ConsumerSettings & { readonly partitions: number },
     handler: ConsumerHandler,
   ) {
-    const { services, closing } = host.runtime;
-    this.#host = host;
+    super(host, settings.name);
     this.#settings = settings;
     this.#handler = handler;
     this.#fact = membersFact(host.access.scope, settings.name);
-    this.#life = childOf(closing);
-    this.#errors = new ErrorChannel(host.runtime.report, { kind: "consumer", name: settings.name });
-    this.errors = this.#errors.errors;
-    services.add(this);
-    this.done = this.#run().finally(async () => {
-      this.#life.abort(null);
-      await Promise.all([...this.#running.values()].map((partition) => partition.stop()));
-      // If this fails, its place soon runs out.
-      await this.#write((writeScope) => this.#leave(writeScope)).catch(() => {});
-      services.delete(this);
-      this.#errors.complete();
-    });
-    this.done.catch(() => {});
+    this.done = this.start(() => this.#run().finally(() => this.#windDown()));
   }
 
-  async stop(): Promise<void> {
-    this.#life.abort(null);
-    await untilStopped(
-      this,
-      this.done.catch(() => {}),
-    );
+  async #windDown(): Promise<void> {
+    this.life.abort(null);
+    await Promise.all([...this.#running.values()].map((partition) => partition.stop()));
+    // If this write fails, the membership soon expires.
+    await this.write((writeScope) => this.#leave(writeScope)).catch(() => {});
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.stop();
-  }
-
-  waitFor(seq?: number): Promise<void> {
-    return waitingFor(this.#host.runtime, seq, (target) => this.#until(target));
-  }
-
-  async #until(target: number): Promise<void> {
-    const { runtime } = this.#host;
+  protected async until(target: number): Promise<void> {
+    const { runtime } = this.host;
     for (;;) {
-      const ended = this.#life.signal.aborted;
+      const ended = this.life.signal.aborted;
       const { rows } = await untilReachable(() => this.#look(), runtime.closing);
       if (rows.length > 0 && passedByAll(rows) >= target) return;
       const stuck = rows.find((row) => row.checkpoint < target && this.#hasFailed(row));
       if (stuck) throw this.#failed.get(stuck.index);
       if (ended) {
         await this.done;
-        throw new FoldworkError("closed", `consumer ${quote(this.#settings.name)} was stopped`);
+        throw this.stopped();
       }
-      await sleep(waitPollMs, this.#life.signal);
+      await sleep(waitPollMs, this.life.signal);
     }
   }
 
   async #run(): Promise<void> {
-    const { signal } = this.#life;
+    const { signal } = this.life;
     for (; !signal.aborted; await sleep(Math.min(pollMs, this.#settings.leaseMs / 4), signal)) {
       try {
         const seen = await this.#look();
         const standing = this.#needsWrite(seen)
-          ? await this.#write((writeScope) => this.#attend(writeScope))
+          ? await this.write((writeScope) => this.#attend(writeScope))
           : seen;
         this.#rank ??= this.#placeIn(standing)?.rank;
         if (!signal.aborted) this.#runShare(standing);
       } catch (error) {
         if (signal.aborted) return;
-        this.#errors.next(error);
+        this.channel.next(error);
         if (!isStoreFailure(error)) throw error;
       }
     }
@@ -142,7 +115,7 @@ export class ConsumerGroup implements Consumer {
   async #attend({ batch, head, now }: WriteScope): Promise<Standing> {
     const { transaction } = batch;
     const { name, from, leaseMs, partitions: count } = this.#settings;
-    const { scope } = this.#host.access;
+    const { scope } = this.host.access;
     const { members: before, rows } = await this.#standingIn(transaction, now);
     if (this.#rank !== undefined) found(rows[0], "consumer", name);
     const rank = this.#rank ?? (before.at(-1)?.rank ?? 0) + 1;
@@ -209,14 +182,14 @@ export class ConsumerGroup implements Consumer {
       return this.#handler(event, second);
     };
     const share = { index, count: this.#settings.partitions, keyOf: keyOrNone, group: this };
-    const partition = new RunningConsumer(this.#host, this.#settings, handler, share);
+    const partition = new RunningConsumer(this.host, this.#settings, handler, share);
     this.#failed.delete(index);
     this.#running.set(index, partition);
     // A checkpoint that is gone was outgrown or removed, and the next look tells which.
     partition.errors.subscribe((error) =>
       hasCode(error, "not_found") && error.details.id === partitionName(this.#settings.name, share)
         ? undefined
-        : this.#errors.next(error),
+        : this.channel.next(error),
     );
     void partition.done
       .catch((error: unknown) => this.#failed.set(index, error))
@@ -236,18 +209,13 @@ export class ConsumerGroup implements Consumer {
   }
 
   #look(): Promise<Standing> {
-    const { connection, time } = this.#host.runtime;
+    const { connection, time } = this.host.runtime;
     return connection.read((snapshot) => this.#standingIn(snapshot, time.of(snapshot.state)));
   }
 
   async #standingIn(snapshot: StoreSnapshot, now: string): Promise<Standing> {
-    const rows = await checkpointsOf(snapshot, this.#host.access.scope, this.#settings.name);
+    const rows = await checkpointsOf(snapshot, this.host.access.scope, this.#settings.name);
     return { now, rows, members: await liveMembers(snapshot, this.#fact, now) };
-  }
-
-  #write<T>(run: (writeScope: WriteScope) => Promise<T>): Promise<T> {
-    const { writer, access } = this.#host;
-    return writer.submit({ name: "consume", access, options: {}, run });
   }
 }
 

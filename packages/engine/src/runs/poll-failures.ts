@@ -2,6 +2,9 @@ import { messageOf } from "@foldwork/events";
 import type { Observation } from "@foldwork/machines";
 import type { Outages } from "../async/outages.ts";
 
+/** An attempt may end while its count stands, so the counts that were raised longest ago are dropped. */
+const maxCounted = 100_000;
+
 /** Counts how often in a row the executor has failed to answer each question. */
 export class PollFailures {
   readonly #most: number;
@@ -23,7 +26,12 @@ export class PollFailures {
     } catch (error) {
       if (this.#outages.caused(error)) throw error;
       const count = (this.#counts.get(question) ?? 0) + 1;
+      this.#counts.delete(question);
       this.#counts.set(question, count);
+      for (const oldest of this.#counts.keys()) {
+        if (this.#counts.size <= maxCounted) break;
+        this.#counts.delete(oldest);
+      }
       if (count < this.#most) throw error;
       this.#counts.delete(question);
       return {

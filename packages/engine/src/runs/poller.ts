@@ -29,7 +29,7 @@ export class Poller {
   readonly #filter: RunFilter;
   readonly #asking = new Set<string>();
   /** For each run with more attempts than a page, by its `seq`: where its next page begins. */
-  readonly #cursors = new Map<number, string>();
+  #cursors = new Map<number, string>();
 
   constructor(setting: Coordination, place: WorkerContext<ClaimedRun>, filter: RunFilter) {
     this.#setting = setting;
@@ -54,11 +54,14 @@ export class Poller {
     const { runtime, access, stopping } = this.#place;
     const { pollMs } = this.#setting;
     const seen = noDependencies();
+    // A run that this sweep does not meet is no longer executing, so its cursor is dropped.
+    const lastCursors = this.#cursors;
+    this.#cursors = new Map();
     for (let after: string | undefined; !stopping.aborted; ) {
       const from: string | undefined = after;
       const page = await readCurrent(
         runtime,
-        (source) => this.#page(new Rows(source, access), from),
+        (source) => this.#page(new Rows(source, access), from, lastCursors),
         seen,
       );
       if (page.last === undefined && after === undefined) {
@@ -84,6 +87,7 @@ export class Poller {
   async #page(
     rows: Rows,
     after: string | undefined,
+    lastCursors: ReadonlyMap<number, string>,
   ): Promise<{ questions: Question[]; last: string | undefined; head: number }> {
     const { pageSize } = this.#setting;
     const hits = await collect(
@@ -95,7 +99,7 @@ export class Poller {
       const range = {
         index: "open",
         equals: [run.id, false],
-        gt: this.#cursors.get(run.seq),
+        gt: lastCursors.get(run.seq),
         expected: pageSize + 1,
         faults: [],
       };
@@ -104,7 +108,7 @@ export class Poller {
       );
       const cursor = ids.length > pageSize ? ids[pageSize - 1] : undefined;
       if (cursor) this.#cursors.set(run.seq, cursor);
-      else this.#cursors.delete(run.seq);
+
       for (const dispatchId of ids.slice(0, pageSize)) questions.push({ run, dispatchId });
     }
     return { questions, last: hits.at(-1)?.position, head: rows.source.head };

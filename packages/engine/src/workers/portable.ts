@@ -9,7 +9,7 @@ export {
   type OperationSource,
 } from "@foldwork/machines";
 export { beforeEnding } from "../async/outages.ts";
-export { ErrorChannel, type ErrorSource, reporterOf } from "../async/reporting.ts";
+export { type ErrorSource, reporterOf } from "../async/reporting.ts";
 export { backOff, retry } from "../async/retry.ts";
 export { childOf, firstOf, unlessAborted } from "../async/signals.ts";
 export { sleep, Time } from "../async/time.ts";

@@ -8,7 +8,6 @@ import { z } from "zod";
 import { Guard } from "../async/guard.ts";
 import { untilStopped } from "../async/handlers.ts";
 import { leaseCheckMs } from "../async/keep-alive.ts";
-import { ErrorChannel } from "../async/reporting.ts";
 import { firstOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import { readCurrent } from "../read/reads.ts";
@@ -69,7 +68,7 @@ export class RunningWorker<Filter, Work extends Held>
     handle: (assignment: Assignment<Work>) => unknown,
     gate?: ClaimGate,
   ) {
-    super(settings, new ErrorChannel(host.runtime.report, { kind: "worker", name: queue.name }));
+    super(settings, host.runtime.report, queue.name);
     const { time, services, tail } = host.runtime;
     const { leaseMs, graceMs, timeoutMs } = settings;
     const stopping = this.claiming.signal;

@@ -1,24 +1,23 @@
 // The one worker loop: it fills free slots, and drains them when it stops. A subclass says how work is claimed.
 
 import type { Held } from "@foldwork/machines";
-import type { Observable } from "rxjs";
 import type { Deferred } from "../async/defer.ts";
 import { defer } from "../async/defer.ts";
 import { isStoreFailure } from "../async/outages.ts";
-import type { ErrorChannel } from "../async/reporting.ts";
+import type { Report } from "../async/reporting.ts";
 import { backOff } from "../async/retry.ts";
+import { Service } from "../async/service.ts";
 import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import type { LeasedExecution } from "./leased-execution.ts";
 
-export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
-  readonly errors: Observable<unknown>;
+export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Service {
   protected readonly held = new Map<Work, Promise<void>>();
   /** Aborts when it is to claim no more; `life` when its last work has ended too. */
   protected readonly claiming = childOf();
-  protected readonly life = childOf();
+
   readonly #settings: { readonly concurrency: number; readonly graceMs: number };
-  readonly #errors: ErrorChannel;
+
   readonly #graceOver = defer<void>();
   #slotFreed = defer<void>();
   #isHandingOver = false;
@@ -29,11 +28,11 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
 
   constructor(
     settings: { readonly concurrency: number; readonly graceMs: number },
-    channel: ErrorChannel,
+    report: Report,
+    name: string,
   ) {
+    super(report, { kind: "worker", name });
     this.#settings = settings;
-    this.#errors = channel;
-    this.errors = channel.errors;
   }
 
   /** Claims or sleeps. While work is `flowing` it may claim without looking first. Says whether it is. */
@@ -59,10 +58,6 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
     return this.#rested.promise;
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.stop();
-  }
-
   protected begin(checkMs: number): void {
     this.#loop = this.#run();
     void this.#watchLeases(checkMs);
@@ -72,7 +67,7 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
   protected readonly report = (error: unknown, subject?: string): void => {
     if (error === this.#lastFailure && isStoreFailure(error)) return;
     this.#lastFailure = error;
-    this.#errors.next(error, subject);
+    this.channel.next(error, subject);
   };
 
   protected get free(): number {
@@ -148,7 +143,6 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> {
     await this.#loop;
     await Promise.race([Promise.all(this.held.values()), this.#graceOver.promise]);
     await Promise.all([...this.held.keys()].map((work) => work.abandon()));
-    this.life.abort(null);
-    this.#errors.complete();
+    this.end();
   }
 }

@@ -1,0 +1,235 @@
+// Hands pages of events to a consumer's handler, retries the one that fails, and saves the checkpoint.
+
+import type { RetryPolicy } from "@foldwork/events";
+import {
+  defaultRetry,
+  isFinal,
+  isFoldworkError,
+  type LoggedEvent,
+  messageOf,
+} from "@foldwork/events";
+import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
+import type { Fault } from "../async/fault.ts";
+import { asHandler } from "../async/handlers.ts";
+import { reconnectMs } from "../async/outages.ts";
+import type { ErrorChannel } from "../async/reporting.ts";
+import { sleep } from "../async/time.ts";
+import type { FeedPage } from "../read/feed-pages.ts";
+import type { Host } from "../write/host.ts";
+import { submitWithRetry } from "../write/submit-with-retry.ts";
+import { within, withTx } from "../write/transaction.ts";
+import type { WriteScope } from "../write/write-scope.ts";
+import type { ConsumerLease } from "./checkpoints.ts";
+import type { ConsumerHandler, ConsumerSettings } from "./consume.ts";
+import { consumerWork } from "./consumer-service.ts";
+
+/** A checkpoint is saved at least this often, which bounds what a crash repeats. */
+const runMs = 50;
+
+/** With neither `retry` nor `onFailure`, a consumer outlasts any outage of what it calls. */
+const untilItWorks: RetryPolicy = {
+  ...defaultRetry,
+  maxAttempts: Number.POSITIVE_INFINITY,
+  maxMs: 30_000,
+};
+
+export function faultAt(seq: number | undefined, error: unknown): Fault {
+  return {
+    code: isFoldworkError(error) ? error.code : "handler_failed",
+    message: messageOf(error),
+    seq,
+  };
+}
+
+/** How far a run of events got, and the handler's error if that is what ended it. */
+interface Handled {
+  readonly handled: number;
+  readonly failure?: { readonly error: unknown };
+}
+
+/** Moves the checkpoint from `stored` past so many of a run's events. */
+type Save = (writeScope: WriteScope, handled: number, stored: number) => Promise<void>;
+
+/** Ends the consumer for good, whatever the error inside it says. */
+export class GaveUp {
+  readonly error: unknown;
+  readonly seq: number;
+
+  constructor(error: unknown, seq: number) {
+    this.error = error;
+    this.seq = seq;
+  }
+}
+
+/** What delivery needs of the consumer that it works for. */
+export interface DeliveringFor {
+  readonly settings: ConsumerSettings;
+  readonly handler: ConsumerHandler;
+  readonly lease: ConsumerLease;
+  readonly errors: ErrorChannel;
+  /** The services whose `stop` waits for the handler. */
+  readonly awaitedBy: readonly object[];
+  /** Called each time the checkpoint has been saved. */
+  onProgress(): void;
+}
+
+export class Deliverer {
+  readonly #host: Host;
+  readonly #consumer: DeliveringFor;
+
+  constructor(host: Host, consumer: DeliveringFor) {
+    this.#host = host;
+    this.#consumer = consumer;
+  }
+
+  async deliver({ events, through }: FeedPage, signal: AbortSignal): Promise<void> {
+    const { onFailure } = this.#consumer.settings;
+    const { retry = onFailure === undefined ? untilItWorks : defaultRetry } =
+      this.#consumer.settings;
+    const { time } = this.#host.runtime;
+    let rest = events;
+    let attempt = 1;
+    do {
+      const { handled, failure } = await this.#handleSome(rest, through, attempt, signal);
+      rest = rest.slice(handled);
+      if (handled > 0) attempt = 1;
+      const [stuck] = rest;
+      if (!failure || !stuck || signal.aborted) continue;
+      this.#consumer.errors.next(failure.error, `event ${stuck.seq}`);
+      if (this.#host.runtime.outages.caused(failure.error)) {
+        await sleep(reconnectMs, signal);
+      } else if (hasAttemptsLeft(retry, attempt) && !isFinal(failure.error)) {
+        const delay = time.timer(retryDelayMs(retry, attempt++, stuck.seq));
+        const noting = consumerWork(this.#host, (writeScope) =>
+          this.#consumer.lease.noteFault(writeScope, faultAt(stuck.seq, failure.error)),
+        );
+        await submitWithRetry(this.#host.writer, noting, {
+          signal,
+          report: (error) => this.#consumer.errors.next(error),
+        });
+        await delay(signal);
+      } else if (onFailure === "skip") {
+        rest = rest.slice(1);
+        attempt = 1;
+        await this.#handleSome([], rest.length > 0 ? stuck.seq : through, attempt, signal);
+      } else {
+        throw new GaveUp(failure.error, stuck.seq);
+      }
+    } while (rest.length > 0 && !signal.aborted);
+  }
+
+  /** Handles events until one fails or the run's time is over, and saves the checkpoint they reach. */
+  async #handleSome(
+    events: readonly LoggedEvent[],
+    through: number,
+    attempt: number,
+    signal: AbortSignal,
+  ): Promise<Handled> {
+    const save = async (writeScope: WriteScope, handled: number, stored: number): Promise<void> =>
+      this.#consumer.lease.save(
+        writeScope,
+        handled === events.length ? through : (events[handled - 1]?.seq ?? stored),
+      );
+    const run =
+      this.#consumer.settings.transactional && events.length > 0
+        ? await this.#handleInside(events, attempt, signal, save)
+        : await this.#handleOutside(events, attempt, signal, save);
+    this.#consumer.onProgress();
+    return run;
+  }
+
+  /** The handler's writes and the checkpoint commit together, so after a failure both are done again. */
+  #handleInside(
+    events: readonly LoggedEvent[],
+    attempt: number,
+    signal: AbortSignal,
+    save: Save,
+  ): Promise<Handled> {
+    const handleAll = async (writeScope: WriteScope): Promise<Handled> => {
+      const stored = await this.#consumer.lease.require(writeScope);
+      const handle = (event: LoggedEvent, attempt: number): unknown =>
+        this.#traced(event, attempt, () => {
+          const { timeoutMs, inEventScope } = this.#consumer.settings;
+          const own = writeScope.with({ trace: this.#host.runtime.tracing?.current() });
+          return own.attempt(() =>
+            withTx(own, this.#host.access, timeoutMs, (tx) =>
+              this.#consumer.handler(event, inEventScope ? within(tx, event) : tx),
+            ),
+          );
+        });
+      const run = await asHandler(this.#consumer.awaitedBy, () =>
+        runEach(events, attempt, signal, handle),
+      );
+      await save(writeScope, run.handled, stored);
+      return run;
+    };
+    return this.#host.writer.submit({
+      ...consumerWork(this.#host, handleAll),
+      runsUserCode: true,
+      batching: "alone",
+    });
+  }
+
+  /** The checkpoint waits for a failing store, so that what was handled is not handled again. */
+  async #handleOutside(
+    events: readonly LoggedEvent[],
+    attempt: number,
+    signal: AbortSignal,
+    save: Save,
+  ): Promise<Handled> {
+    const handle = (event: LoggedEvent, attempt: number): unknown =>
+      this.#traced(event, attempt, () => this.#consumer.handler(event, { signal, attempt }));
+    const run =
+      events.length === 0
+        ? { handled: 0 }
+        : await asHandler([this.#host.runtime, ...this.#consumer.awaitedBy], () =>
+            runEach(events, attempt, signal, handle),
+          );
+    const saving = consumerWork(this.#host, async (writeScope) =>
+      save(writeScope, run.handled, await this.#consumer.lease.require(writeScope)),
+    );
+    await submitWithRetry(this.#host.writer, saving, {
+      signal,
+      report: (error) => this.#consumer.errors.next(error),
+    });
+    return run;
+  }
+
+  #traced(event: LoggedEvent, attempt: number, handle: () => unknown): unknown {
+    const { tracing, time } = this.#host.runtime;
+    if (!tracing) return handle();
+    const { realm, namespace, seq, meta, at } = event;
+    const waitedMs = attempt === 1 ? time.roughMs - Date.parse(at) : undefined;
+    return tracing.process(
+      {
+        realm,
+        namespace,
+        destination: this.#consumer.settings.name,
+        id: String(seq),
+        meta,
+        waitedMs,
+      },
+      handle,
+    );
+  }
+}
+
+async function runEach(
+  events: readonly LoggedEvent[],
+  firstAttempt: number,
+  signal: AbortSignal,
+  handle: (event: LoggedEvent, attempt: number) => unknown,
+): Promise<Handled> {
+  const deadline = performance.now() + runMs;
+  let handled = 0;
+  for (const event of events) {
+    if (signal.aborted || (handled > 0 && performance.now() > deadline)) break;
+    try {
+      await handle(event, handled === 0 ? firstAttempt : 1);
+    } catch (error) {
+      return { handled, failure: { error } };
+    }
+    handled++;
+  }
+  return { handled };
+}
