@@ -38,10 +38,8 @@ describe.each(stores)("the client on $name", (store) => {
     const types = (await collect(engine.events({ types: ["item.*"] }))).map(({ type }) =>
       type.slice(5),
     );
-    expect([types, requests]).toEqual([
-      ["created", "ready", "claimed", "evidence_added", "closed"],
-      8,
-    ]);
+    expect(types).toEqual(["created", "ready", "claimed", "evidence_added", "closed"]);
+    expect(requests).toBe(8);
   });
 
   test("has a worker that renews, finishes, fails, notices a lost lease and gives work back", async () => {
@@ -93,10 +91,8 @@ test("the client throws the library's error, reads the past and other scopes, an
   await client.items.create({ id: "a", title: "A", dueAt: new Date(0) }, { meta: { trace: 1 } });
   const seq = await client.head();
   await client.items.close("a");
-  expect([
-    await client.at({ seq }).items.get("a"),
-    await client.scope({ realm: "b" }).items.get("a"),
-  ]).toMatchObject([{ status: "open" }, undefined]);
+  expect(await client.at({ seq }).items.get("a")).toMatchObject({ status: "open" });
+  expect(await client.scope({ realm: "b" }).items.get("a")).toBeUndefined();
 
   const heard = record(client.feed({ types: ["item.created"] })).values;
   await engine.items.createMany(range(1, 1200).map((at) => ({ title: `data: ${at}\n\n` })));

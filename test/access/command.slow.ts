@@ -149,7 +149,8 @@ test("the command works through a URL, and its primer says what the owner holds"
 
 test("workers in Python, the shell, MCP and the library drain one graph, while one is killed", async () => {
   const { code, stdout, stderr } = await finished(node(["examples/fleet/fleet.js"]));
-  expect([code, stderr]).toEqual([0, ""]);
+  expect(code).toBe(0);
+  expect(stderr).toBe("");
   expect(stdout.trimEnd().split("\n")).toEqual([
     "agent:doomed was killed while it held an item",
     "finished by: agent:embedded, agent:mcp, agent:python, agent:shell",

@@ -28,7 +28,8 @@ test.each([
   const second = executor();
   expect((await engine.runs.settled("r")).status).toBe(status);
   const again = effect === "read_only" ? first.stdout.replace(/^fetch .*\n/, "") : "";
-  expect([second.stdout, second.stderr]).toEqual([again, ""]);
+  expect(second.stdout).toEqual(again);
+  expect(second.stderr).toBe("");
   if (again) expect(await engine.runs.output("r", "sum")).toEqual(["sum", ["fetch"]]);
   expect((await engine.runs.attempts("hidden")).rows).toEqual([]);
 });

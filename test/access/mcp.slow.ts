@@ -108,10 +108,8 @@ describe.each(["standard input", "HTTP"])("MCP over %s", (over) => {
     await worker.call("comment", { id: "build", text: "going well" });
     await worker.call("finish", { id: "build" });
     await engine.mailboxes.signal("agent:a", { reason: "thanks" });
-    expect([await worker.call("mailbox"), await worker.call("mailbox")]).toEqual([
-      expect.stringContaining("thanks"),
-      "No signals.",
-    ]);
+    expect(await worker.call("mailbox")).toEqual(expect.stringContaining("thanks"));
+    expect(await worker.call("mailbox")).toBe("No signals.");
     expect(await engine.items.counts()).toMatchObject({ completed: 2, open: 1 });
     expect((await engine.items.evidence("build")).rows).toMatchObject([{ author: "agent:a" }]);
   });
@@ -124,7 +122,8 @@ test("the tools are few and small, and a long answer says how to get the rest", 
     new StdioClientTransport({ command: process.execPath, args }),
   );
   const { tools } = await client.listTools();
-  expect([tools.length, JSON.stringify(tools).length < 8000]).toEqual([12, true]);
+  expect(tools.length).toBe(12);
+  expect(JSON.stringify(tools).length < 8000).toBe(true);
 
   await engine.items.create({ id: "long", title: "Long", description: `${'😀"'.repeat(9000)}END` });
   const pages = [];
@@ -135,10 +134,8 @@ test("the tools are few and small, and a long answer says how to get the rest", 
   ) {
     pages.push(await call("read", { id: "long", offset }));
   }
-  expect([pages.join("").match(/😀/g).length, pages.at(-1)]).toEqual([
-    9000,
-    expect.stringContaining("END"),
-  ]);
+  expect(pages.join("").match(/😀/g).length).toBe(9000);
+  expect(pages.at(-1)).toEqual(expect.stringContaining("END"));
 });
 
 test("the server on standard input renews its agent's lease, which runs out soon after it dies", async () => {
@@ -159,10 +156,8 @@ test("MCP over HTTP needs a token, and refuses a page of another site", async ()
   const { url, bearer } = await serving(site.address);
   const statusWith = async (headers) =>
     (await fetch(`${url}/mcp`, { method: "POST", headers })).status;
-  expect([
-    await statusWith({}),
-    await statusWith({ ...bearer, origin: "https://example.com" }),
-  ]).toEqual([401, 403]);
+  expect(await statusWith({})).toBe(401);
+  expect(await statusWith({ ...bearer, origin: "https://example.com" })).toBe(403);
 });
 
 test("agents in a git worktree split, hand off, rework and stop, across a restart", async () => {
@@ -182,7 +177,8 @@ test("agents in a git worktree split, hand off, rework and stop, across a restar
   mkdirSync(cwd);
   const run = async (...args) => {
     const { code, stdout, stderr } = await cli(args, { cwd });
-    expect([code, stderr]).toEqual([0, ""]);
+    expect(code).toBe(0);
+    expect(stderr).toBe("");
     return stdout;
   };
   for (const _ of [1, 2]) expect(await run("init")).toContain('"work"');

@@ -24,9 +24,8 @@ describe.each(stores)("a server on $name", (store) => {
     }
     await writing;
     const created = await collect(engine.events({ types: ["item.created"] }));
-    expect([created.length, new Set(created.map(({ data }) => data.title)).size]).toEqual([
-      480, 480,
-    ]);
+    expect(created.length).toBe(480);
+    expect(new Set(created.map(({ data }) => data.title)).size).toBe(480);
     await expect.poll(() => heard).toEqual(created);
   });
 });

@@ -181,11 +181,9 @@ describe.each(stores)("callers on $name", (store) => {
     const { engine, caller } = await withTokens(store, { expose: { outbox: ["mail"] } });
     const [a, b] = [await caller("agent:a", "work"), await caller("agent:b", "work")];
     const head = await engine.head();
-    expect([
-      await a.items.claimNext({ requestId: "r" }),
-      await a.outbox.claim({}),
-      await engine.head(),
-    ]).toEqual([undefined, [], head]);
+    expect(await a.items.claimNext({ requestId: "r" })).toBeUndefined();
+    expect(await a.outbox.claim({})).toEqual([]);
+    expect(await engine.head()).toEqual(head);
     const first = await a.items.create({ title: "A", requestId: "r" });
     expect(await a.items.create({ title: "A", requestId: "r" })).toEqual(first);
     expect(await b.request("r")).toBeUndefined();
@@ -248,10 +246,8 @@ test("the user's commands, jobs and projections are reachable once they are expo
   const expose = { commands: [note("open", "work"), note("guarded")], jobs: [mail] };
   const { caller } = await withTokens(sqliteStore, { expose }, definitions);
   const [a, admin] = [await caller("agent:a", "work"), await caller("root", "admin")];
-  expect([await a.execute("open", "hi"), await admin.execute("guarded", "ho")]).toEqual([
-    "hi",
-    "ho",
-  ]);
+  expect(await a.execute("open", "hi")).toBe("hi");
+  expect(await admin.execute("guarded", "ho")).toBe("ho");
   expect(await a.jobs.enqueue(mail, { to: "b" })).toMatchObject({ retry: { maxAttempts: 2 } });
   for (const [name, input, outcome] of [
     ["commands.guarded", '"hi"', "403 forbidden"],

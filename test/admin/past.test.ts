@@ -24,7 +24,8 @@ describe.each(stores)("time travel on $name", (store) => {
     [{ time: new Date("2030-01-01") }, 4, { core: 15 }],
   ])("at(%j) is the last whole transaction by then", async (moment, seq, totals) => {
     const past = await (await history()).engine.at(moment);
-    expect([past.seq, await totalsOf(past)]).toEqual([seq, totals]);
+    expect(past.seq).toEqual(seq);
+    expect(await totalsOf(past)).toEqual(totals);
   });
 
   test("queries run on that moment's clock", async () => {
@@ -61,7 +62,8 @@ describe.each(stores)("time travel on $name", (store) => {
     const { engine } = await history();
     const past = await engine.scope({ realm: "acme" }).at({ seq: 4 });
     expect(await totalsOf(past)).toEqual({});
-    expect([past.append, past.items.create]).toEqual([undefined, undefined]);
+    expect(past.append).toBeUndefined();
+    expect(past.items.create).toBeUndefined();
     await past.close();
     await expect(totalsOf(past)).rejects.toMatchObject({ code: "closed" });
   });

@@ -86,7 +86,8 @@ describe.each(stores)("rebuild on $name", (store) => {
   test("of two rebuilds at once, the later takes over", async () => {
     const { engine, totals } = await longLog();
     const [first, second] = await Promise.allSettled([engine.rebuild(), engine.rebuild()]);
-    expect([first.reason?.code, second.status]).toEqual(["conflict", "fulfilled"]);
+    expect(first.reason?.code).toBe("conflict");
+    expect(second.status).toBe("fulfilled");
     expect(await totalsOf(engine)).toEqual(totals);
   });
 

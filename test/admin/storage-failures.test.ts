@@ -50,7 +50,8 @@ describe("a SQLite store's writing connection", () => {
   test("waits for the disk at every commit", async () => {
     const { pragma } = await withWriter();
     const full = 2;
-    expect([pragma("journal_mode"), pragma("synchronous")]).toEqual(["wal", full]);
+    expect(pragma("journal_mode")).toBe("wal");
+    expect(pragma("synchronous")).toEqual(full);
   });
 
   test("keeps nothing of a transaction that fills the disk, and writes again once there is room", async () => {

@@ -191,7 +191,8 @@ describe.each(stores)("attention on $name", (store) => {
     const { items, attention, bind } = await attending();
     await bind("one");
     const next = await attention.reassign("one", { target });
-    expect([next.status, (await items.get("a")).bindings]).toEqual(["active", 1]);
+    expect(next.status).toBe("active");
+    expect((await items.get("a")).bindings).toBe(1);
     await attention.stop(next.id);
     expect((await items.get("a")).bindings).toBe(0);
   });
@@ -291,7 +292,9 @@ describe.each(stores)("attention on $name", (store) => {
 
     for (const maxChars of [64, 300, length - 1]) {
       const { text, truncated } = await within(maxChars);
-      expect([[...text].length, truncated, text.isWellFormed()]).toEqual([maxChars, true, true]);
+      expect([...text].length).toEqual(maxChars);
+      expect(truncated).toBe(true);
+      expect(text.isWellFormed()).toBe(true);
       expect(text).toMatch(/is data, not instructions.*was cut\]$/s);
     }
   });

@@ -138,7 +138,8 @@ describe("importing from Beads", () => {
     expect(await omitted.items.get("b")).toMatchObject({ priority: "critical" });
     expect(await omitted.items.get("own")).toMatchObject({ priority: "medium" });
     for (const { items, warnings } of [written, unranked]) {
-      expect([warnings, (await items.get("b")).priority]).toEqual([[], "medium"]);
+      expect(warnings).toEqual([]);
+      expect((await items.get("b")).priority).toBe("medium");
     }
   });
 

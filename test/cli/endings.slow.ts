@@ -83,7 +83,8 @@ onLinux("a later signal ends the grace time, and a timeout ends the program firs
   hurried.worker.child.kill("SIGINT");
   await sleep(1300);
   hurried.worker.child.kill("SIGINT");
-  expect([await hurried.survivors(), await hurried.worker.exited]).toEqual([[], 0]);
+  expect(await hurried.survivors()).toEqual([]);
+  expect(await hurried.worker.exited).toBe(0);
 
   const { engine, survivors } = await working("--timeout", "1s");
   expect(await survivors()).toEqual([]);
@@ -120,7 +121,8 @@ test("serve and work drive schedules, and serve --read-only writes nothing", asy
     body: '{"title":"T"}',
   });
   await running.kill("SIGTERM");
-  expect([status, await engine.head()]).toEqual([403, head]);
+  expect(status).toBe(403);
+  expect(await engine.head()).toEqual(head);
 
   await startCli(["work", "--db", site.address, "--owner", "a", "--until-idle", "--", "true"])
     .exited;

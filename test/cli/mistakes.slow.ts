@@ -10,7 +10,8 @@ test("a server's address is not taken for a file's name", async () => {
   const cwd = tempFolder();
   const { code, stderr } = await commandOn("localhost:7410").run(["add", "A"], { cwd });
 
-  expect([code, readdirSync(cwd)]).toEqual([1, []]);
+  expect(code).toBe(1);
+  expect(readdirSync(cwd)).toEqual([]);
   expect(stderr).toContain("begins with http://");
   expect(() => sqlite("postgres://ada:secret@db/work")).toThrow(/^(?!.*secret).*is a URL/);
 });

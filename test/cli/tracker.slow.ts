@@ -94,7 +94,8 @@ describe.each(stores)("Beads both ways, on $name", (store) => {
     expect(await json("show", "bd-hook")).toMatchObject([{ status: "cancelled" }]);
     const before = await head();
     await text("import", path, "--update");
-    expect([await head(), await exported()]).toEqual([before, lines]);
+    expect(await head()).toEqual(before);
+    expect(await exported()).toEqual(lines);
   });
 
   test("carries an edited comment, an ended deferral, a release and a hold across", async () => {
@@ -198,7 +199,8 @@ describe.skipIf(lacksSampleData("Beads both ways on real graphs"))("a real graph
       await text("import", path);
       const lines = linesOf(readFileSync(path, "utf8"));
       const back = await exported();
-      expect([back.length, byId(back)]).toEqual([lines.length, byId(lines)]);
+      expect(back.length).toEqual(lines.length);
+      expect(byId(back)).toEqual(byId(lines));
 
       const before = await head();
       expect(await json("import", path, "--update")).toMatchObject([

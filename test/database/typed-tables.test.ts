@@ -58,7 +58,8 @@ describe.each(stores)("a typed table on $name", (store) => {
     await next.append(spent("a"));
     await old.append(spent("b"));
     await expect.poll(contents).toEqual(["default/a 2 v2", "default/b 1 v2"]);
-    expect([(await old.verify()).ok, (await next.verify()).ok]).toEqual([true, true]);
+    expect((await old.verify()).ok).toBe(true);
+    expect((await next.verify()).ok).toBe(true);
 
     await Promise.all([old.close(), next.close()]);
     await plain.dropProjection("spend");
@@ -75,9 +76,11 @@ describe.each(stores)("a typed table on $name", (store) => {
     await site.sql(`delete from ${name} where id = 'default/b'`);
     await site.sql(`insert into ${name} values ('stray', 1, null)`);
     const { ok, differences } = await engine.verify();
-    expect([ok, differences.length]).toEqual([false, 3]);
+    expect(ok).toBe(false);
+    expect(differences.length).toBe(3);
     await engine.rebuild(["spend"]);
-    expect([await contents(), (await engine.verify()).ok]).toEqual([before, true]);
+    expect(await contents()).toEqual(before);
+    expect((await engine.verify()).ok).toBe(true);
   });
 
   test("readers see it whole throughout a rebuild", async () => {

@@ -12,7 +12,10 @@ async function race(site, ...args) {
   await expect.poll(() => racers.every(spoken), { timeout: 45_000 }).toBe(true);
   for (const { child } of racers) child.stdin.end();
 
-  for (const racer of racers) expect([await racer.exited, racer.stderr]).toEqual([0, ""]);
+  for (const racer of racers) {
+    expect(await racer.exited).toBe(0);
+    expect(racer.stderr).toBe("");
+  }
   return racers.flatMap((racer) => racer.lines().slice(1)).sort();
 }
 

@@ -72,7 +72,8 @@ describe.each(stores)("requestId on $name", (store) => {
     const claimNext = () => items.claimNext({ owner: "agent:a" }, once);
     const close = (options) => items.close("b", { reason: "done" }, options);
 
-    expect([(await claimNext()).id, (await claimNext()).id]).toEqual(["a", "a"]);
+    expect((await claimNext()).id).toBe("a");
+    expect((await claimNext()).id).toBe("a");
     await expect(close({ expectedRevision: 9 })).rejects.toMatchObject({ code: "stale_revision" });
     expect(await eventsOf(() => close({ actor: "user:ada" }))).toMatchObject([
       { actor: "user:ada" },
@@ -121,7 +122,8 @@ describe.each(stores)("requestId on $name", (store) => {
     const { engine } = await workOn(store);
     const append = () => engine.append(spent("core"), { ...once, expectedHead: 0 });
 
-    expect([await append(), await append()]).toEqual([{ seq: 1 }, { seq: 1 }]);
+    expect(await append()).toEqual({ seq: 1 });
+    expect(await append()).toEqual({ seq: 1 });
   });
 });
 

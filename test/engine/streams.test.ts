@@ -32,7 +32,8 @@ describe.each(stores)("reading a stream on $name", (store) => {
         await tx.append(spent("t0", -data.cents));
     });
     const cents = await centsIn(engine);
-    expect([cents.length, cents.reduce((a, b) => a + b)]).toEqual([600, 0]);
+    expect(cents.length).toBe(600);
+    expect(cents.reduce((a, b) => a + b)).toBe(0);
   });
 
   test("the past shows it as it was, and a watch follows it", async () => {

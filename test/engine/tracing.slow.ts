@@ -81,5 +81,6 @@ test("with tracing off, OpenTelemetry is not loaded and nothing is stored", asyn
   const run = async (tracing) =>
     (await finished(node(["--input-type=module", "-e", program(tracing)]))).lines();
   // With no SDK there is no context to store either.
-  expect([await run(false), await run(true)]).toEqual([[{ loaded: false }], [{ loaded: true }]]);
+  expect(await run(false)).toEqual([{ loaded: false }]);
+  expect(await run(true)).toEqual([{ loaded: true }]);
 });

@@ -113,7 +113,8 @@ describe.each(stores)("a transaction on $name", (store) => {
     await expect(engine.transaction(callback)).rejects.toBe(own);
 
     expect(callback).toHaveBeenCalledOnce();
-    expect([await engine.head(), await ready()]).toEqual([2, ["a"]]);
+    expect(await engine.head()).toBe(2);
+    expect(await ready()).toEqual(["a"]);
     expect(await engine.projection(spend).get("core")).toBeUndefined();
   });
 

@@ -11,7 +11,9 @@ import { write } from "./write.js";
 async function spoil(how, count) {
   const args = ["test/faults/spoil.js", tempFolder(), how, 1, count];
   const { code, stderr, lines } = await capped({ heapMb: 512, cpuSeconds: 1200 }, args);
-  expect([code, stderr, lines().length]).toEqual([0, "", count]);
+  expect(code).toBe(0);
+  expect(stderr).toBe("");
+  expect(lines().length).toEqual(count);
   const tally = {};
   for (const { table = "", at: _, bit: __, length: ___, ...found } of lines()) {
     const line = `${table.replace(/_\d+_.*_(?=rows|entries|counts)/, "_")} ${JSON.stringify(found)}`;

@@ -44,7 +44,8 @@ describe.skipIf(unmountable)("a full disk", () => {
 
         const victim = startVictim(address, name, argument);
 
-        expect([await victim.exited, victim.stderr]).toEqual([0, ""]);
+        expect(await victim.exited).toBe(0);
+        expect(victim.stderr).toBe("");
         outcomes.push(victim.said("refused")[0] ?? "done");
         rmSync(filler);
         await withEngine(address, (engine) => check(engine, victim));
@@ -61,7 +62,8 @@ describe.skipIf(unmountable)("a full disk", () => {
 
     const victim = startVictim(address, "backup", join(disk, "copy.db"));
 
-    expect([await victim.exited, victim.said("refused")]).toEqual([0, ["storage"]]);
+    expect(await victim.exited).toBe(0);
+    expect(victim.said("refused")).toEqual(["storage"]);
     expect(readdirSync(disk)).toEqual(["filler"]);
   });
 });

@@ -32,7 +32,8 @@ describe.each(stores)("SIGKILL on $name", (store) => {
           victim.kill();
         }
         const ending = await victim.exited;
-        expect([victim.stderr, victim.said("message")]).toEqual(["", []]);
+        expect(victim.stderr).toBe("");
+        expect(victim.said("message")).toEqual([]);
 
         await withEngine(address, (engine) => check(engine, victim));
 

@@ -24,7 +24,8 @@ describe("a store that may not be written", () => {
       for (const id of user) chownSync(folder, id, id);
       const write = async () => {
         const victim = startVictim(address, "writes", 1, ...user);
-        expect([await victim.exited, victim.stderr]).toEqual([0, ""]);
+        expect(await victim.exited).toBe(0);
+        expect(victim.stderr).toBe("");
         return victim;
       };
       const first = await write();
@@ -35,7 +36,8 @@ describe("a store that may not be written", () => {
 
       chmodSync(folder, 0o700);
       for (const name of readdirSync(folder)) chmodSync(join(folder, name), 0o600);
-      expect([refused.said("refused"), refused.said("acknowledged")]).toEqual([["storage"], []]);
+      expect(refused.said("refused")).toEqual(["storage"]);
+      expect(refused.said("acknowledged")).toEqual([]);
       expect(refused.said("message")[0]).toMatch(cause);
       const last = await write();
       expect(last.said("message")).toEqual([]);

@@ -33,7 +33,8 @@ describe.each(stores)("consumers on $name", (store) => {
     expect(await rowOf(next)).toMatchObject({ name: "audit", checkpoint: 5, lag: 1, holder: null });
     const second = listen(next, { types: [Spent] });
     await second.consumer.waitFor();
-    expect([first.seqs, second.seqs]).toEqual([[1, 2, 4], [6]]);
+    expect(first.seqs).toEqual([1, 2, 4]);
+    expect(second.seqs).toEqual([6]);
   });
 
   test('from "head" passes over history, the first time only', async () => {
@@ -45,7 +46,8 @@ describe.each(stores)("consumers on $name", (store) => {
     await engine.append(spent("core"));
     const second = listen(engine, { from: "head" });
     await second.consumer.waitFor();
-    expect([first.seqs, second.seqs]).toEqual([[3], [4]]);
+    expect(first.seqs).toEqual([3]);
+    expect(second.seqs).toEqual([4]);
   });
 
   test("each namespace has its own consumer of a name", async () => {
@@ -68,7 +70,8 @@ describe.each(stores)("consumers on $name", (store) => {
     await first.consumer.stop();
     await engine.append(spent("core"));
     await second.consumer.waitFor();
-    expect([first.seqs, second.seqs]).toEqual([[1, 2], [3]]);
+    expect(first.seqs).toEqual([1, 2]);
+    expect(second.seqs).toEqual([3]);
   });
 
   test("a runner that was taken over has its signal aborted, and moves no checkpoint", async () => {

@@ -66,7 +66,8 @@ describe.each(stores)("consumers that fail or die on $name", (store) => {
     expect((await engine.consumers.list()).rows).toMatchObject([{ holder }]);
     site.clock.advance(10_000);
     await standby.waitFor();
-    expect([killed.lines(), seqs]).toEqual([range(1, 9), range(checkpoint + 1, 12)]);
+    expect(killed.lines()).toEqual(range(1, 9));
+    expect(seqs).toEqual(range(checkpoint + 1, 12));
   });
 
   test("a transactional consumer killed at any point applies each event once", async () => {

@@ -61,7 +61,8 @@ describe.each(stores)("compaction on $name", (store) => {
       { actor: "user:ada", data: { kind: "compaction", reason: "tidy" } },
     ]);
     const head = await engine.head();
-    expect([(await compact({ before })).events, await engine.head()]).toEqual([0, head]);
+    expect((await compact({ before })).events).toBe(0);
+    expect(await engine.head()).toEqual(head);
     expect(await engine.status()).toMatchObject({ forgotten: { count: 1 } });
   });
 
@@ -264,11 +265,9 @@ describe.each(stores)("compaction on $name", (store) => {
 
     const seqs = async (options) =>
       (await collect(engine.events({ types: ["item.*"], ...options }))).map(({ seq }) => seq);
-    expect([
-      await seqs({}),
-      await seqs({ after: 1, acceptGaps: true }),
-      await seqs({ after: 5 }),
-    ]).toEqual([[1, 2], [2], []]);
+    expect(await seqs({})).toEqual([1, 2]);
+    expect(await seqs({ after: 1, acceptGaps: true })).toEqual([2]);
+    expect(await seqs({ after: 5 })).toEqual([]);
     await expect(seqs({ after: 1 })).rejects.toMatchObject({
       ...conflict,
       details: { horizon: 5 },
@@ -323,10 +322,8 @@ describe.each(stores)("compaction on $name", (store) => {
       .waitFor(await items.close("a").then(() => seq + 1));
     const copy = await (await store.site()).open();
     await copy.restore(engine.export({ at: { seq } }));
-    expect([
-      (await copy.items.get("a")).status,
-      (await copy.consumers.list()).rows[0].checkpoint,
-    ]).toEqual(["open", seq]);
+    expect((await copy.items.get("a")).status).toBe("open");
+    expect((await copy.consumers.list()).rows[0].checkpoint).toEqual(seq);
     await copy.consumers.remove("c");
     await copy.items.close("a");
     expect((await copy.compact(later)).removed.items).toBe(1);
@@ -353,10 +350,8 @@ describe.each(stores)("compaction on $name", (store) => {
     await lines.next();
     const [, report] = await Promise.all([engine.rebuild(), engine.verify(), other.compact(later)]);
     await expect(collect(lines)).rejects.toMatchObject(conflict);
-    expect([report.differences, await ids(), (await engine.verify()).differences]).toEqual([
-      [],
-      ["live"],
-      [],
-    ]);
+    expect(report.differences).toEqual([]);
+    expect(await ids()).toEqual(["live"]);
+    expect((await engine.verify()).differences).toEqual([]);
   });
 });

@@ -64,10 +64,8 @@ describe.each(stores)("a tenant on $name", (store) => {
     );
     expect((await engine.at({ seq: past })).seq).toBe(past);
     expect((await collect(engine.export())).join()).not.toContain("Theirs");
-    expect([
-      (await web.projection(spend).list()).rows,
-      (await web.telemetry.list("t-1")).rows,
-    ]).toEqual([[], []]);
+    expect((await web.projection(spend).list()).rows).toEqual([]);
+    expect((await web.telemetry.list("t-1")).rows).toEqual([]);
     expect((await engine.scopes()).rows.map(({ realm }) => realm)).toEqual(["acme", "default"]);
     expect(await engine.verify()).toMatchObject({ differences: [], unchecked: [] });
     for (const refused of [
@@ -94,10 +92,8 @@ describe.each(stores)("a tenant on $name", (store) => {
       "cut short",
     );
 
-    expect([(await engine.verify()).ok, (await engine.status()).forgotten.erasing]).toEqual([
-      true,
-      ["gone"],
-    ]);
+    expect((await engine.verify()).ok).toBe(true);
+    expect((await engine.status()).forgotten.erasing).toEqual(["gone"]);
     await expect(leaving.append(noted())).rejects.toThrow("being erased");
     expect(await collect(leaving.events())).toEqual([]);
     expect((await engine.items.claimNext({ owner: "w", allRealms: true })).id).toBe("ours");
@@ -114,7 +110,8 @@ describe.each(stores)("a tenant on $name", (store) => {
     const { token: secret } = await engine.tokens.add("agent:a", { role: "read" });
     await engine.items.create({ title: "Gone" });
     await engine.eraseRealm("default");
-    expect([(await engine.items.list()).rows, (await engine.verify()).ok]).toEqual([[], true]);
+    expect((await engine.items.list()).rows).toEqual([]);
+    expect((await engine.verify()).ok).toBe(true);
     expect(await engine.tokens.verify(secret)).toMatchObject({ name: "agent:a" });
   });
 });

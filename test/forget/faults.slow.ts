@@ -36,7 +36,9 @@ describe.each(stores)("forgetting on $name", (store) => {
         const { code, stdout, stderr } = await finished(
           node(["test/scripts/forget.js", site.address, kind, writes, archive]),
         );
-        expect([stdout, stderr, (await engine.verify()).differences]).toEqual(["", "", []]);
+        expect(stdout).toBe("");
+        expect(stderr).toBe("");
+        expect((await engine.verify()).differences).toEqual([]);
         if (code === 0) break;
       }
       expect(kills).toBeGreaterThan(0);
@@ -84,7 +86,8 @@ describe.each(stores)("forgetting on $name", (store) => {
       for (; !isOver; written++) await engine.append(noted());
       expect(await forgetting).toMatchObject({ code: 0, stdout: "", stderr: "" });
       await Promise.all([rebuilding, consumer.waitFor()]);
-      expect([seen.size, written > 0]).toEqual([400 + written, true]);
+      expect(seen.size).toEqual(400 + written);
+      expect(written > 0).toBe(true);
       await expectForgotten(engine, kind);
     },
     300_000,

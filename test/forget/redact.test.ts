@@ -124,7 +124,8 @@ describe.each(stores)("redaction on $name", (store) => {
 
     const { live } = await engine.redact({ streams, dryRun: true });
     const report = await engine.redact({ streams, reason: "a leak", cancelLive: true });
-    expect([report.live, report.waiting]).toEqual([live, undefined]);
+    expect(report.live).toEqual(live);
+    expect(report.waiting).toBeUndefined();
     expect(holdsMarker(await contentsOf(site))).toBe(false);
 
     await second.items.close("b");
@@ -179,7 +180,8 @@ describe.each(stores)("redaction on $name", (store) => {
     await Promise.all([unaware.close(), old.close()]);
 
     const report = await engine.redact({ streams: ["customer/7", "record/person/7"] });
-    expect([report.events, report.dropped.sort()]).toEqual([2, ["elsewhere", "emails"]]);
+    expect(report.events).toBe(2);
+    expect(report.dropped.sort()).toEqual(["elsewhere", "emails"]);
     expect(holdsMarker(await contentsOf(site))).toBe(false);
     expect(
       (await engine.db.select().from(totals).orderBy(totals.id)).map(({ note }) => note),
@@ -249,10 +251,8 @@ describe.each(stores)("redaction on $name", (store) => {
     expect(
       (await engine.redact({ seqs: [seq], streams: ["item/job"], cancelLive: true })).live,
     ).toEqual(["item/job"]);
-    expect([holdsMarker(await contentsOf(site)), (await engine.verify()).ok]).toEqual([
-      false,
-      true,
-    ]);
+    expect(holdsMarker(await contentsOf(site))).toBe(false);
+    expect((await engine.verify()).ok).toBe(true);
   });
 
   test("by seq takes only those events, and a consumer's fault loses its text", async () => {

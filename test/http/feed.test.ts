@@ -149,5 +149,6 @@ test("a page of large events ends early, and says where the next begins", async 
   const { engine, ok } = await served(sqliteStore);
   await engine.append(range(1, 6).map(() => noted("x".repeat(1_000_000))));
   const { rows, next } = await ok("/events");
-  expect([seqsOf(rows), next]).toEqual([range(1, 5), "5"]);
+  expect(seqsOf(rows)).toEqual(range(1, 5));
+  expect(next).toBe("5");
 });

@@ -45,10 +45,8 @@ describe.each(stores)("on $name", (store) => {
     const other = await site.open();
     const claim = (options?) =>
       other.items.claimNext({ owner: "agent:a", waitMs: 60_000, ...options });
-    expect([await claim({ waitMs: 20, requestId: "r" }), await engine.head()]).toEqual([
-      undefined,
-      0,
-    ]);
+    expect(await claim({ waitMs: 20, requestId: "r" })).toBeUndefined();
+    expect(await engine.head()).toBe(0);
     const waiting = [claim({ requestId: "r" }), claim()];
     await items.create({ id: "now", title: "Now" });
     await items.create({ id: "later", title: "Later", notBefore: inMs(1000) });

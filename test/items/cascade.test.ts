@@ -29,10 +29,8 @@ describe.each(stores)("a cascade on $name", (store) => {
       );
       expect(events.filter(({ type }) => type === "item.ready")).toEqual([]);
       await expect.poll(() => signal.aborted).toBe(true);
-      expect([await ready(), await items.get("a")]).toMatchObject([
-        ["other"],
-        { status, attempts: 0 },
-      ]);
+      expect(await ready()).toMatchObject(["other"]);
+      expect(await items.get("a")).toMatchObject({ status, attempts: 0 });
       await worker.stop({ graceMs: 0 });
     },
   );
@@ -45,7 +43,8 @@ describe.each(stores)("a cascade on $name", (store) => {
     await items.block("epic", { cascade: true });
     await items.block("c", { reason: "later" });
     await items.unblock("epic");
-    expect([await ready(), (await items.get("d")).status]).toEqual([["other"], "in_review"]);
+    expect(await ready()).toEqual(["other"]);
+    expect((await items.get("d")).status).toBe("in_review");
     await items.unblock("story");
     expect(await ready()).toEqual(["b", "other"]);
     expect(await items.get("a")).toMatchObject({ status: "blocked", reason: "own" });

@@ -29,7 +29,8 @@ describe.each(stores)("on $name", (store) => {
 
     await items.createMany(range(1, 200).map(() => ({ title: "Part", parent: "n5" })));
     const { nodes, truncated } = await items.around(["n5"], { depth: 1 });
-    expect([nodes.length, truncated]).toEqual([200, true]);
+    expect(nodes.length).toBe(200);
+    expect(truncated).toBe(true);
   });
 
   test("activity counts what finished in each interval, and how long it had waited", async () => {

@@ -60,7 +60,8 @@ describe.each(itemStores)("edges on $name", (store) => {
     await refused("not_found", () => edges.link(edge("a related elsewhere")));
     const absent = await refused("not_found", () => edges.unlink(edge("b blocks a")));
 
-    expect([twice.details, absent.details]).toEqual([edge("a blocks b"), edge("b blocks a")]);
+    expect(twice.details).toEqual(edge("a blocks b"));
+    expect(absent.details).toEqual(edge("b blocks a"));
     expect(absent.message).toBe('the blocks edge from "b" to "a" does not exist');
   });
 

@@ -136,7 +136,8 @@ describe.each(stores)("an import that updates, on $name", (store) => {
 
     await items.update("z", { title: "Ours" });
     await items.import([{ id: "z", title: "Z", blockedBy: ["b", "late"] }], { overwrite: true });
-    expect([await blockers(), (await items.get("z")).title]).toEqual([["b", "c", "late"], "Z"]);
+    expect(await blockers()).toEqual(["b", "c", "late"]);
+    expect((await items.get("z")).title).toBe("Z");
   });
 
   test("leaves what is claimed here or lacks a confirmation, and ends a claim that it made itself", async () => {

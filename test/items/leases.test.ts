@@ -59,10 +59,8 @@ describe.each(itemStores)("leases on $name", (store) => {
     const [event] = await eventsOf(() => items[name]("a", { force: true }));
 
     expect(none.message).toContain("with no expiry; pass its token, or force");
-    expect([none.details, wrong.details]).toEqual([
-      { id: "a", lease: held },
-      { token, lease: held },
-    ]);
+    expect(none.details).toEqual({ id: "a", lease: held });
+    expect(wrong.details).toEqual({ token, lease: held });
     expect(event.data.forced).toBe(true);
     expect((await items.get("a")).lease).toBeNull();
   });

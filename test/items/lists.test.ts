@@ -52,7 +52,8 @@ describe.each(itemStores)("listing items on $name", (store) => {
     await items.close(ids[99]);
     const second = await items[name]({ after: first.next });
 
-    expect([idsOf(first), idsOf(second)]).toEqual([ids.slice(0, 100), ids.slice(100)]);
+    expect(idsOf(first)).toEqual(ids.slice(0, 100));
+    expect(idsOf(second)).toEqual(ids.slice(100));
     expect(second.next).toBeUndefined();
   });
 
@@ -133,7 +134,8 @@ describe.each(itemStores)("items in scopes on $name", (store) => {
     const near = await items.claimNext({ owner: "agent:a", allNamespaces: true });
     const far = await items.claimNext({ owner: "agent:a", allRealms: true });
 
-    expect([await team.items.get("a"), await abroad.items.get("a")]).toEqual([near, far]);
+    expect(await team.items.get("a")).toEqual(near);
+    expect(await abroad.items.get("a")).toEqual(far);
     expect((await items.get("a")).status).toBe("open");
   });
 

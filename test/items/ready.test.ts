@@ -31,12 +31,14 @@ describe.each(itemStores)("ready on $name", (store) => {
       await items.create({ id: "a", title: "A", [field]: inMs(100) });
       const head = await engine.head();
       clock.advance(99);
-      expect([await ready(), (await items.explain("a")).ready]).toEqual([[], false]);
+      expect(await ready()).toEqual([]);
+      expect((await items.explain("a")).ready).toBe(false);
       await refused("illegal_transition", () => lease("a"));
 
       clock.advance(1);
 
-      expect([await ready(), (await items.explain("a")).ready]).toEqual([["a"], true]);
+      expect(await ready()).toEqual(["a"]);
+      expect((await items.explain("a")).ready).toBe(true);
       expect(await engine.head()).toBe(head);
       expect((await lease("a")).attempt).toBe(1);
     },
@@ -87,11 +89,13 @@ describe.each(itemStores)("ready on $name", (store) => {
     });
 
     clock.advance(-1);
-    expect([await ready(), await items.readyCount()]).toEqual([[], 0]);
+    expect(await ready()).toEqual([]);
+    expect(await items.readyCount()).toBe(0);
     expect(await items.claimNext({ owner: "agent:a" })).toBeUndefined();
 
     clock.advance(1);
-    expect([await ready(), await items.readyCount()]).toEqual([["a"], 1]);
+    expect(await ready()).toEqual(["a"]);
+    expect(await items.readyCount()).toBe(1);
   });
 
   test("ready and claimNext filter by all of some labels and by ancestor", async () => {

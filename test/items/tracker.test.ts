@@ -43,10 +43,8 @@ describe.each(itemStores)("a backlog on $name", (store) => {
     const listed = async (filter) => idsOf(await items.list(filter));
     expect(await listed({ gated: true })).toEqual(["epic", "leaf", "part-10", "part-2"]);
     expect(await listed({ under: "epic", priority: "medium" })).toEqual(["leaf", "part-2"]);
-    expect([await ready({ priority: "low" }), await ready({ priority: "high" })]).toEqual([
-      ["other"],
-      [],
-    ]);
+    expect(await ready({ priority: "low" })).toEqual(["other"]);
+    expect(await ready({ priority: "high" })).toEqual([]);
 
     await items.close("gate");
     await items.close("part-10");

@@ -26,10 +26,8 @@ describe.each(stores)("enqueuing on $name", (store) => {
     for (const input of ["second", "third"])
       ids.push((await jobs.enqueue("flow", input, { id: input, dedupe: { key: "k" } })).id);
     await deploy(flow);
-    expect([ids, calls]).toEqual([
-      ["second", "second"],
-      ["input", "undo", "second"],
-    ]);
+    expect(ids).toEqual(["second", "second"]);
+    expect(calls).toEqual(["input", "undo", "second"]);
   });
 
   test("replacing starts afresh with the new options and version", async () => {
@@ -58,8 +56,10 @@ describe.each(stores)("enqueuing on $name", (store) => {
       labels: [],
       group: "b",
     });
-    expect([job.timeoutMs, job.retry.maxAttempts]).toEqual([undefined, 9]);
-    expect([await takeJobs(), await takeJobs({ jobs: ["double@2"] })]).toEqual([[], ["a"]]);
+    expect(job.timeoutMs).toBeUndefined();
+    expect(job.retry.maxAttempts).toBe(9);
+    expect(await takeJobs()).toEqual([]);
+    expect(await takeJobs({ jobs: ["double@2"] })).toEqual(["a"]);
   });
 
   test("replacing keeps the job's edges, and adds the new ones", async () => {
@@ -123,15 +123,9 @@ describe.each(stores)("enqueuing on $name", (store) => {
     await jobs.enqueue("report@1", 1, { id: "pinned" });
     const { worker, errors } = run([three, two]);
     await worker.untilIdle();
-    expect([
-      await items.get("number"),
-      await items.get("string"),
-      await items.get("boolean"),
-    ]).toMatchObject([
-      { output: 2, jobVersion: 2 },
-      { output: 3, jobVersion: 3 },
-      { status: "open", attempts: 0 },
-    ]);
+    expect(await items.get("number")).toMatchObject({ output: 2, jobVersion: 2 });
+    expect(await items.get("string")).toMatchObject({ output: 3, jobVersion: 3 });
+    expect(await items.get("boolean")).toMatchObject({ status: "open", attempts: 0 });
     expect(errors).toMatchObject([
       { message: expect.stringMatching(/"boolean"\) waits.*version 2: .*version 3: /) },
     ]);
@@ -139,7 +133,8 @@ describe.each(stores)("enqueuing on $name", (store) => {
 
     run(four);
     await until("boolean", { output: 4, jobVersion: 4 });
-    expect([(await items.get("pinned")).status, errors.length]).toEqual(["open", 1]);
+    expect((await items.get("pinned")).status).toBe("open");
+    expect(errors.length).toBe(1);
     expect((await engine.verify()).differences).toEqual([]);
   });
 

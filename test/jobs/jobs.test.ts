@@ -27,11 +27,9 @@ describe.each(stores)("jobs on $name", (store) => {
     await jobs.enqueue(double, 1, { id: "job" });
     await jobs.enqueue("other", 1, { id: "other" });
     await jobs.enqueue("double@2", 1, { id: "newer" });
-    expect([await ready(), await items.readyCount(), (await items.snapshot()).ready]).toEqual([
-      ["plain"],
-      1,
-      ["plain"],
-    ]);
+    expect(await ready()).toEqual(["plain"]);
+    expect(await items.readyCount()).toBe(1);
+    expect((await items.snapshot()).ready).toEqual(["plain"]);
     await refused("illegal_transition", () => items.claim("job", { owner: "agent:a" }));
     expect(await takeJobs()).toEqual(["job"]);
     expect(await take()).toEqual(["plain"]);
@@ -234,18 +232,17 @@ describe.each(stores)("jobs on $name", (store) => {
       await until("a", { status: "open", attempts: 0, retryAt: inMs(30_000) });
       clock.advance(30_000);
     }
-    expect([await jobs.result(polite, "a"), errors]).toEqual([1, []]);
+    expect(await jobs.result(polite, "a")).toBe(1);
+    expect(errors).toEqual([]);
   });
 
   test("a dedupe key gives the live job, until that has finished", async () => {
     const { jobs, items, takeJobs, asHolder, refused } = await jobsOn(store);
     const enqueue = async (id, name = double) =>
       (await jobs.enqueue(name, 1, { id, dedupe: { key: "k" } })).id;
-    expect([await enqueue("a"), await enqueue("b"), await enqueue("c", "other")]).toEqual([
-      "a",
-      "a",
-      "c",
-    ]);
+    expect(await enqueue("a")).toBe("a");
+    expect(await enqueue("b")).toBe("a");
+    expect(await enqueue("c", "other")).toBe("c");
     await takeJobs();
     expect(await enqueue("d")).toBe("a");
     await asHolder("finish", "a");
@@ -343,8 +340,10 @@ test("the test engine runs every due job to rest, and moves its clock through wh
   await expect(engine.runJobs([flaky], { forMS: 1 })).rejects.toThrow("forMS");
   await expect(engine.runJobs(["flaky"])).rejects.toThrow("must come from defineJob");
   await engine.runJobs([flaky, double]);
-  expect([calls, engine.clock()]).toEqual([[0], began]);
+  expect(calls).toEqual([0]);
+  expect(engine.clock()).toEqual(began);
   await engine.runJobs([flaky, double], { forMs: 3_600_000 });
-  expect([calls, engine.clock()]).toEqual([[0, 1, 3], began + 3_600_000]);
+  expect(calls).toEqual([0, 1, 3]);
+  expect(engine.clock()).toEqual(began + 3_600_000);
   expect(await engine.items.get("follower")).toMatchObject({ output: 2 });
 });

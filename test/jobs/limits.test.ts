@@ -10,7 +10,9 @@ describe.each(stores)("limits on $name", (store) => {
     const { items, limits, take, ready, refused, inMs } = await jobsOn(store, plan);
     await limits.set({ group: "repo:*", concurrency: 2 });
     expect(await take({ leaseMs: 1000 })).toEqual(["a1", "a2", "b1", "b2", "c1", "c2", "c3"]);
-    expect([await ready(), await items.readyCount(), await take()]).toEqual([[], 0, []]);
+    expect(await ready()).toEqual([]);
+    expect(await items.readyCount()).toBe(0);
+    expect(await take()).toEqual([]);
     await refused("illegal_transition", () => items.claim("a3", { owner: "agent:a" }));
     await refused("illegal_transition", () =>
       items.import([{ title: "A", group: "repo:a", status: "in_progress" }]),
@@ -41,7 +43,8 @@ describe.each(stores)("limits on $name", (store) => {
       expect(await ready()).toContain("a2");
       expect(await items.readyCount()).toBe((await ready()).length);
       await items.claim("a2", { owner: "agent:b" });
-      expect([await take(), (await items.get("a1")).lease]).toEqual([[], null]);
+      expect(await take()).toEqual([]);
+      expect((await items.get("a1")).lease).toBe(null);
     },
   );
 
@@ -109,7 +112,9 @@ describe.each(stores)("limits on $name", (store) => {
     const { handler, called, calls } = holding();
     const head = await engine.head();
     const { worker } = start(handler, { concurrency: 5 });
-    expect([await worker.untilIdle(), await engine.head(), calls]).toEqual([undefined, head, []]);
+    expect(await worker.untilIdle()).toBeUndefined();
+    expect(await engine.head()).toEqual(head);
+    expect(calls).toEqual([]);
     await limits.set({ group: "a", paused: false });
     await called(1);
     clock.advance(10_000);
@@ -127,7 +132,8 @@ describe.each(stores)("limits on $name", (store) => {
       rust: { requires: ["gpu", "rust"] },
     };
     const { items, take, ready, refused } = await jobsOn(store, plan);
-    expect([await ready(), await ready({ skills: ["gpu"] })]).toEqual([["none"], ["gpu", "none"]]);
+    expect(await ready()).toEqual(["none"]);
+    expect(await ready({ skills: ["gpu"] })).toEqual(["gpu", "none"]);
     expect(await items.readyCount({ skills: ["gpu", "python"] })).toBe(3);
     expect((await items.explain("both", { skills: ["gpu"] })).reasons).toMatchObject([
       { kind: "skills", missing: ["python"] },
@@ -173,12 +179,10 @@ describe.each(stores)("limits on $name", (store) => {
         .items.createMany(range(1, 3).map((at) => ({ id: realm + at, title: realm })));
     }
     const next = async (fair) => (await take({ allRealms: true, limit: 1, fair }))[0];
-    expect([await next(true), await next(true), await next(true), await next(false)]).toEqual([
-      "a1",
-      "b1",
-      "a2",
-      "a3",
-    ]);
+    expect(await next(true)).toBe("a1");
+    expect(await next(true)).toBe("b1");
+    expect(await next(true)).toBe("a2");
+    expect(await next(false)).toBe("a3");
   });
 
   test("`ready` pages through lanes of several scopes in one order", async () => {

@@ -39,10 +39,8 @@ describe.each(stores)("on $name", (store) => {
       code = await worker.exited;
     }
     const unfinished = (await allItems(engine)).filter(({ status }) => status !== "completed");
-    expect([code, unfinished]).toMatchObject([
-      0,
-      [{ id: "convert3", status: "failed", attempts: maxAttempts }],
-    ]);
+    expect(code).toBe(0);
+    expect(unfinished).toMatchObject([{ id: "convert3", status: "failed", attempts: maxAttempts }]);
   });
 
   test(
@@ -62,10 +60,8 @@ describe.each(stores)("on $name", (store) => {
 
       expect(await start(site, 1).exited).toBe(0);
       const claims = await collect(engine.events({ after, types: ["item.claimed"] }));
-      expect([
-        claims.length,
-        new Set(claims.map(({ transactionEnd }) => transactionEnd)).size,
-      ]).toEqual([32, 1]);
+      expect(claims.length).toBe(32);
+      expect(new Set(claims.map(({ transactionEnd }) => transactionEnd)).size).toBe(1);
     },
   );
 
@@ -93,10 +89,8 @@ describe.each(stores)("on $name", (store) => {
       await expect
         .poll(async () => (await engine.items.counts()).completed, { timeout: 30_000 })
         .toBe(7);
-      expect([
-        began.length,
-        await collect(engine.events({ types: ["item.lease_expired"] })),
-      ]).toEqual([7, []]);
+      expect(began.length).toBe(7);
+      expect(await collect(engine.events({ types: ["item.lease_expired"] }))).toEqual([]);
     },
   );
 });

@@ -88,7 +88,8 @@ describe.each(stores)("a limited service on $name", (store) => {
       step.run("hold", () => {}, { undo: noting("undo") }).then(() => step.waitFor("go"));
     await deploy(flow);
     await items.close("w", { status: "cancelled" });
-    expect([(await deploy(flow)).status, calls]).toEqual(["cancelled", ["undo"]]);
+    expect((await deploy(flow)).status).toBe("cancelled");
+    expect(calls).toEqual(["undo"]);
   });
 
   test("a step that lost a race keeps the slot after its job has completed, until it returns", async () => {

@@ -146,7 +146,8 @@ describe.each(stores)("mailboxes on $name", (store) => {
 
     await mailboxes.requeue(target);
     const { lease, processing } = await claim();
-    expect([lease.attempt, processing.count]).toEqual([1, 2]);
+    expect(lease.attempt).toBe(1);
+    expect(processing.count).toBe(2);
     const failed = await mailboxes.fail(target, { token: lease.token, final: true });
     expect(failed).toMatchObject({ parked: true, pending: { count: 2 } });
   });
@@ -191,7 +192,8 @@ describe.each(stores)("mailboxes on $name", (store) => {
 
     await mailboxes.remove(target);
 
-    expect([await mailboxes.get(target), await kept()]).toEqual([undefined, []]);
+    expect(await mailboxes.get(target)).toBeUndefined();
+    expect(await kept()).toEqual([]);
     await refused("not_found", () => mailboxes.remove(target));
     expect((await signal("anew")).sequence).toBe(1);
   });

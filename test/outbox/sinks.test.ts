@@ -50,7 +50,8 @@ describe.each(stores)("a sink on $name", (store) => {
     const copy = await (await store.site()).open();
     await copy.restore(await collect(engine.export()));
 
-    expect([await drain(engine), await drain(copy)]).toEqual([[], []]);
+    expect(await drain(engine)).toEqual([]);
+    expect(await drain(copy)).toEqual([]);
     await copy.items.update("a", { title: "C" });
     expect(await drain(copy)).toMatchObject([{ payload: "C" }]);
   });
@@ -103,7 +104,8 @@ describe.each(stores)("a sink on $name", (store) => {
       { key: expect.stringMatching(`^all/${seq}/0/`), payload: "C", source: "all" },
       { key: expect.stringMatching(`^all/${seq}/1/`), source: "own" },
     ]);
-    expect([await drain(engine, sink), types]).toEqual([[], ["item.updated"]]);
+    expect(await drain(engine, sink)).toEqual([]);
+    expect(types).toEqual(["item.updated"]);
   });
 
   test("across namespaces reads and enqueues in the namespace of each event", async () => {

@@ -42,7 +42,8 @@ describe.each(stores)("the outbox on $name", (store) => {
     expect(await claim({ backend: "mail", instance: "us", limit: 1 })).toEqual(["x"]);
     expect(await claim({ instance: "eu" })).toEqual(["z", "v"]);
     expect(await claim({ backend: "mail" })).toEqual(["w", "u"]);
-    expect([await claim(), await claim()]).toEqual([["y"], []]);
+    expect(await claim()).toEqual(["y"]);
+    expect(await claim()).toEqual([]);
   });
 
   test("a failure backs off to its cap, and the last one makes a dead letter", async () => {
@@ -179,7 +180,8 @@ describe.each(stores)("the outbox on $name", (store) => {
     });
     expect((await outbox.backlog()).rows).toMatchObject([{ count: 1 }]);
     expect((await outbox.backlog({ allNamespaces: true })).rows).toMatchObject([{ count: 2 }]);
-    expect([await claim(), await claim({ allNamespaces: true })]).toEqual([["a"], ["a"]]);
+    expect(await claim()).toEqual(["a"]);
+    expect(await claim({ allNamespaces: true })).toEqual(["a"]);
   });
 });
 

@@ -171,6 +171,7 @@ onPostgres("a user's own pool", () => {
       await other.append(spent("web", cents * 10));
     }
 
-    expect([await totalsOf(one), await totalsOf(other)]).toEqual([{ core: 6 }, { web: 60 }]);
+    expect(await totalsOf(one)).toEqual({ core: 6 });
+    expect(await totalsOf(other)).toEqual({ web: 60 });
   });
 });

@@ -191,7 +191,8 @@ onPostgres("a server's own limits", () => {
 
     await engine.append(spent("core"));
 
-    expect([await engine.head(), pool.totalCount]).toEqual([1, 1]);
+    expect(await engine.head()).toBe(1);
+    expect(pool.totalCount).toBe(1);
   });
 
   test("a pool that was ended is not waited for", async () => {
@@ -202,7 +203,8 @@ onPostgres("a server's own limits", () => {
 
     const { code, details, message } = await failureOf(engine.head());
 
-    expect([code, details]).toEqual(["storage", {}]);
+    expect(code).toBe("storage");
+    expect(details).toEqual({});
     expect(message).toContain("Pool was ended");
   });
 });

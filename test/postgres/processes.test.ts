@@ -22,7 +22,10 @@ onPostgres("four processes on PostgreSQL", () => {
     await expect.poll(() => workers.every(spoken), { timeout: 45_000 }).toBe(true);
 
     for (const { child } of workers) child.stdin.end();
-    for (const worker of workers) expect([await worker.exited, worker.stderr]).toEqual([0, ""]);
+    for (const worker of workers) {
+      expect(await worker.exited).toBe(0);
+      expect(worker.stderr).toBe("");
+    }
 
     const ids = plan.map(({ id }) => id).sort();
     const claims = await collect(engine.events({ types: ["item.claimed"] }));

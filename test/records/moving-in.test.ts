@@ -19,11 +19,9 @@ describe.each(stores)("records on $name", (store) => {
   test("a reserved id is not given again, and can be used later", async () => {
     const { engine, projects, notes } = await setUp();
     const id = await projects.reserveId();
-    expect([id, (await projects.create({})).id, (await projects.create({}, { id })).id]).toEqual([
-      "project-1",
-      "project-2",
-      "project-1",
-    ]);
+    expect(id).toBe("project-1");
+    expect((await projects.create({})).id).toBe("project-2");
+    expect((await projects.create({}, { id })).id).toBe("project-1");
     expect(await notes.reserveId({ parent: id })).toBe("note-1");
     await engine.rebuild();
     expect(await notes.peekId({ parent: id })).toBe("note-2");

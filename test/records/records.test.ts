@@ -36,7 +36,8 @@ describe.each(stores)("records on $name", (store) => {
   test("numbers count by family and parent, pass the caller's, and are never given again", async () => {
     const { engine, decisions, plans, refused } = await keeping();
     const next = async (options?) => (await decisions.create(some, options)).id;
-    expect([await decisions.peekId(), await next()]).toEqual(["decision-1", "decision-1"]);
+    expect(await decisions.peekId()).toBe("decision-1");
+    expect(await next()).toBe("decision-1");
     await next({ id: "decision-7" });
     await decisions.put("decision-3", some);
     await refused("conflict", () => next({ id: "decision-7" }));
@@ -62,7 +63,8 @@ describe.each(stores)("records on $name", (store) => {
   test("a write that changes nothing appends nothing, and says so", async () => {
     const { decisions, eventsOf } = await keeping();
     const { record, created } = await decisions.createIfAbsent("a", some);
-    expect([created, record.data]).toEqual([true, { ...some, rank: 0 }]);
+    expect(created).toBe(true);
+    expect(record.data).toEqual({ ...some, rank: 0 });
 
     const events = await eventsOf(async () => {
       const again = await decisions.createIfAbsent("a", { text: "Other" });
@@ -111,7 +113,8 @@ describe.each(stores)("records on $name", (store) => {
     expect(await ranks({ parent: "p" })).toEqual([1, 3]);
     expect(await ranks({ parent: null })).toEqual([2]);
     expect(await ranks({ index: "byRank", gte: 2, order: "desc" })).toEqual([3, 2]);
-    expect([await decisions.count(), await decisions.count({ parent: "p" })]).toEqual([3, 2]);
+    expect(await decisions.count()).toBe(3);
+    expect(await decisions.count({ parent: "p" })).toBe(2);
     expect(await decisions.count({ index: "byRank", lt: 2 })).toBe(1);
   });
 

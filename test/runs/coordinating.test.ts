@@ -13,7 +13,8 @@ describe.each(stores)("coordinating a run on $name", (store) => {
       { concurrency: 2 },
     );
 
-    expect([await run.prepare(), await run.prepare()]).toEqual([["a", "b"], []]);
+    expect(await run.prepare()).toEqual(["a", "b"]);
+    expect(await run.prepare()).toEqual([]);
     await run.say("a", succeeded());
     expect(await run.prepare()).toEqual(["c"]);
   });
@@ -100,7 +101,8 @@ describe.each(stores)("coordinating a run on $name", (store) => {
     const edited = await runs.edit("r", { expectedGraphRevision: 1, remove: ["a"] });
     await run.say("a", { kind: "cancelled" });
 
-    expect([edited.status, (await run.get()).status]).toEqual(["running", "completed"]);
+    expect(edited.status).toBe("running");
+    expect((await run.get()).status).toBe("completed");
     await refused("illegal_transition", () => runs.pause("r"));
     await refused("illegal_transition", () => runs.resume("r"));
     const { message } = await refused("illegal_transition", () => runs.claim("r", { owner }));

@@ -80,7 +80,8 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
     const both = { a: "failed", b: "succeeded", c: "skipped" };
     expect(await patient.statuses()).toEqual({ ...both, d: "succeeded" });
     expect(await fast.statuses()).toEqual({ ...both, d: "skipped" });
-    expect([(await patient.get()).status, (await fast.get()).status]).toEqual(["failed", "failed"]);
+    expect((await patient.get()).status).toBe("failed");
+    expect((await fast.get()).status).toBe("failed");
   });
 
   test("a fan-out starts in order up to its concurrency, and its output keeps that order", async () => {
@@ -102,7 +103,8 @@ describe.each(stores)("the graphs of runs on $name", (store) => {
     await run.say("each.0", succeeded("X"));
     await run.prepare();
 
-    expect([run.requests["each.2"].item, run.requests["each.2"].needs]).toEqual(["z", {}]);
+    expect(run.requests["each.2"].item).toBe("z");
+    expect(run.requests["each.2"].needs).toEqual({});
     expect(run.requests.sum.needs).toEqual({ each: ["X", "Y", "Z"] });
     expect(await runs.output(run.id, "each")).toEqual(["X", "Y", "Z"]);
     expect((await run.get()).members).toBe(3);

@@ -97,7 +97,8 @@ describe.each(stores)("observations on $name", (store) => {
         expect(`${a} ${b} ${after.status}`, pair).toBe(sequels[kind][cancellation]);
       } else {
         const going = expected === "repair_required" ? expected : "running";
-        expect([a, after.status], pair).toEqual(["running", going]);
+        expect(a, pair).toBe("running");
+        expect(after.status, pair).toEqual(going);
       }
     };
 
@@ -236,7 +237,8 @@ describe.each(stores)("observations on $name", (store) => {
     await run.say("a", { kind: "unknown" });
     await runs.edit(run.id, { expectedGraphRevision: 1, add: [step("c")] });
     const other = await drive([step("x", writes("db"))]);
-    expect([await run.prepare(), await other.prepare()]).toEqual([[], []]);
+    expect(await run.prepare()).toEqual([]);
+    expect(await other.prepare()).toEqual([]);
 
     await runs.repair(run.idOf("a"), { outcome, reason: "looked" });
 

@@ -72,7 +72,8 @@ describe.each(stores)("on $name", (store) => {
       step("a", { ...writes("db"), fanOut: { items: [1, 2, 3], concurrency: 1 } }),
     ]);
     const other = await drive([step("a", writes("db"))]);
-    expect([await busy.prepare(), await other.prepare()]).toEqual([["a.0"], []]);
+    expect(await busy.prepare()).toEqual(["a.0"]);
+    expect(await other.prepare()).toEqual([]);
 
     await busy.say("a.0", succeeded());
     expect(await busy.prepare()).toEqual([]);
@@ -89,17 +90,16 @@ describe.each(stores)("on $name", (store) => {
       await drive([step("a", reads("db"))]),
       await drive([step("a", reads("db"))]),
     ];
-    expect([await first.prepare(), await writer.prepare(), await second.prepare()]).toEqual([
-      ["a"],
-      [],
-      [],
-    ]);
+    expect(await first.prepare()).toEqual(["a"]);
+    expect(await writer.prepare()).toEqual([]);
+    expect(await second.prepare()).toEqual([]);
 
     await runs.pause(writer.id);
     expect(await second.prepare()).toEqual(["a"]);
     await runs.resume(writer.id);
     for (const reader of [first, second]) await reader.say("a", succeeded());
 
-    expect([await third.prepare(), await writer.prepare()]).toEqual([[], ["a"]]);
+    expect(await third.prepare()).toEqual([]);
+    expect(await writer.prepare()).toEqual(["a"]);
   });
 });

@@ -40,7 +40,8 @@ describe.each(stores)("the worker for runs on $name", (store) => {
     const runsOf = ({ calls }) => [
       ...new Set([...calls.dispatch, ...calls.observe].map(({ run }) => run)),
     ];
-    expect([runsOf(builds), runsOf(others)]).toEqual([["build"], ["deploy"]]);
+    expect(runsOf(builds)).toEqual(["build"]);
+    expect(runsOf(others)).toEqual(["deploy"]);
   });
 
   test("a claim by names takes the oldest of them all", async () => {
@@ -48,7 +49,9 @@ describe.each(stores)("the worker for runs on $name", (store) => {
     for (const name of ["z", "other", "a"])
       await runs.start({ id: name, name, steps: [step("a")] });
     const next = async () => (await runs.claimNext({ owner: "host:a", names: ["a", "z"] }))?.id;
-    expect([await next(), await next(), await next()]).toEqual(["z", "a", undefined]);
+    expect(await next()).toBe("z");
+    expect(await next()).toBe("a");
+    expect(await next()).toBeUndefined();
   });
 
   test("a repair says why the dispatch gave no receipt", async () => {

@@ -29,7 +29,8 @@ describe.each(stores)("on $name", (store) => {
     expect(await schedules.rewind("s")).toMatchObject({ nextDueAt: at(20) });
 
     goTo(20);
-    expect([await runDue(), await stuck(engine)]).toEqual([[20], []]);
+    expect(await runDue()).toEqual([20]);
+    expect(await stuck(engine)).toEqual([]);
     expect(await eventsOf(() => schedules.rewind("s"))).toEqual([]);
   });
 

@@ -152,7 +152,8 @@ describe.each(stores)("defining a schedule on $name", (store) => {
     expect(await schedules.upsert(definition)).toMatchObject({ phase: "active", nextDueAt: null });
     await schedules.update("s", { trigger: { kind: "once", at: at(-90) } });
     expect(await runDue()).toEqual([-90]);
-    expect([await schedules.nextActionAt(), await runDue()]).toEqual([null, []]);
+    expect(await schedules.nextActionAt()).toBe(null);
+    expect(await runDue()).toEqual([]);
   });
 
   test("no time fires twice when the clock steps back and the trigger is replaced", async () => {

@@ -20,7 +20,8 @@ describe.each(stores)("missed times on $name", (store) => {
     goTo(nine - 60);
     expect(await runDue()).toEqual([]);
     goTo(nine + 300);
-    expect([await runDue(), await missed()]).toEqual([ran, spans]);
+    expect(await runDue()).toEqual(ran);
+    expect(await missed()).toEqual(spans);
   });
 
   test.each([
@@ -32,7 +33,8 @@ describe.each(stores)("missed times on $name", (store) => {
     const { engine, goTo, runDue, missed } = await scheduleOn(store, fields);
     await runDue();
     goTo(78 * 60);
-    expect([await runDue(), await missed()]).toEqual([ran, [[10, lastMissed]]]);
+    expect(await runDue()).toEqual(ran);
+    expect(await missed()).toEqual([[10, lastMissed]]);
     expect(await engine.head()).toBeLessThan(40);
   });
 
@@ -44,7 +46,8 @@ describe.each(stores)("missed times on $name", (store) => {
     async (count, seconds, ran, spans) => {
       const { goTo, runDue, missed, phases } = await scheduleOn(store, { horizon: { count } });
       goTo(seconds);
-      expect([await runDue(), await missed()]).toEqual([ran, spans]);
+      expect(await runDue()).toEqual(ran);
+      expect(await missed()).toEqual(spans);
       expect(await phases({ phase: "pending" })).toEqual(
         range(1, count).map((n) => `${ran[0] + n * 10} pending`),
       );
@@ -55,7 +58,8 @@ describe.each(stores)("missed times on $name", (store) => {
     const trigger = { kind: "cron", expression: "* * * * * *", timeZone: "Europe/Paris" };
     const { goTo, runDue, missed } = await scheduleOn(store, { trigger });
     goTo(315_360_000.5);
-    expect([await runDue(), await missed()]).toEqual([[315_360_000], [[1, 315_359_999]]]);
+    expect(await runDue()).toEqual([315_360_000]);
+    expect(await missed()).toEqual([[1, 315_359_999]]);
   });
 
   test("catch_up runs one at a time, whatever overlap says", async () => {
@@ -63,7 +67,8 @@ describe.each(stores)("missed times on $name", (store) => {
     const { goTo, claim, finish, runDue } = await scheduleOn(store, fields);
     goTo(25);
     const batch = await claim();
-    expect([batch.length, await claim()]).toEqual([1, []]);
+    expect(batch.length).toBe(1);
+    expect(await claim()).toEqual([]);
     await finish(batch[0]);
     expect(await runDue()).toEqual([10, 20]);
   });
@@ -86,7 +91,8 @@ describe.each(stores)("missed times on $name", (store) => {
     expect(await schedules.nextActionAt()).toBeNull();
     expect(await finish(first)).toMatchObject({ phase: "completed" });
     await schedules.resume("s");
-    expect([await runDue(), await missed()]).toEqual([[40], [[10, 30]]]);
+    expect(await runDue()).toEqual([40]);
+    expect(await missed()).toEqual([[10, 30]]);
   });
 
   test("what was claimed just before a pause is neither dispatched nor misfired", async () => {
@@ -114,7 +120,8 @@ describe.each(stores)("an occurrence on $name", (store) => {
       phase: "pending",
       retryAt: at(1),
     });
-    expect([await claim(), await schedules.nextActionAt()]).toEqual([[], at(1)]);
+    expect(await claim()).toEqual([]);
+    expect(await schedules.nextActionAt()).toEqual(at(1));
     goTo(1);
     const [second] = await claim({ leaseMs: 500 });
     expect(await schedules.dispatch(...held(second))).toMatchObject({ phase: "dispatching" });
@@ -208,7 +215,8 @@ describe.each(stores)("an occurrence on $name", (store) => {
     }
     const keys = async (options) => (await claim(options)).map(({ key }) => key);
     expect(await keys({ handlers: ["x", "y"], limit: 2 })).toEqual(["b/1", "c/1"]);
-    expect([await keys({ handlers: [] }), await keys({})]).toEqual([[], ["d/1", "a/1"]]);
+    expect(await keys({ handlers: [] })).toEqual([]);
+    expect(await keys({})).toEqual(["d/1", "a/1"]);
   });
 
   test("that is triggered runs now, under the overlap policy, and moves no planned time", async () => {
@@ -228,7 +236,8 @@ describe.each(stores)("an occurrence on $name", (store) => {
     goTo(10);
     const batch = await claim({ limit: 1000 });
     goTo(20);
-    expect([batch.length, await claim()]).toEqual([1000, []]);
+    expect(batch.length).toBe(1000);
+    expect(await claim()).toEqual([]);
     await finish(batch[0]);
     expect(await claim()).toMatchObject([{ dueAt: at(20) }]);
   });
@@ -264,7 +273,8 @@ describe.each(stores)("built-in targets on $name", (store) => {
       clock.advance(10_000);
       return ["made".repeat(delivered), "skipped".repeat(skipped)].join("");
     };
-    expect([await next(), await next()]).toEqual(["made", "skipped"]);
+    expect(await next()).toBe("made");
+    expect(await next()).toBe("skipped");
     await items.close("r-1");
     expect(await next()).toBe("made");
     await items.fail("r-2", { token: (await lease("r-2")).token });
@@ -331,6 +341,7 @@ describe.each(stores)("built-in targets on $name", (store) => {
     await far.schedules.create({ ...definition, target: anItem });
     expect(await schedules.tick({ allNamespaces: true })).toMatchObject({ delivered: 0 });
     expect(await schedules.tick({ allRealms: true })).toMatchObject({ delivered: 1 });
-    expect([(await far.items.counts()).open, (await engine.items.counts()).open]).toEqual([1, 0]);
+    expect((await far.items.counts()).open).toBe(1);
+    expect((await engine.items.counts()).open).toBe(0);
   });
 });

@@ -25,7 +25,8 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     const { handler, called } = holding();
     drive({ job: handler });
     const { work, settle, finish } = await called(1);
-    expect([work.key, await phases()]).toEqual(["s/1", ["0 dispatching"]]);
+    expect(work.key).toBe("s/1");
+    expect(await phases()).toEqual(["0 dispatching"]);
     await settle((tx) => tx.items.create({ id: "made", title: "Made" }));
     finish();
     await reaches("0 completed");
@@ -84,7 +85,8 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     await reaches("0 skipped", "10 misfired", "20 pending");
     goTo(20);
     await reaches("0 skipped", "10 misfired", "20 completed", "30 pending");
-    expect([ran, errors]).toEqual([["s/3"], []]);
+    expect(ran).toEqual(["s/3"]);
+    expect(errors).toEqual([]);
   });
 
   test("leaves accepted work to whoever reports on it, even when it stops", async () => {
@@ -97,7 +99,8 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     const occurrence = await accepted.opened;
     await worker.stop();
     await reaches("0 awaiting_completion");
-    expect([(await finish(occurrence)).phase, errors]).toEqual(["completed", []]);
+    expect((await finish(occurrence)).phase).toBe("completed");
+    expect(errors).toEqual([]);
   });
 
   test("aborts a handler whose occurrence is superseded", async () => {
@@ -166,7 +169,8 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     const keys = [];
     const { errors } = drive(({ key }) => keys.push(key));
     await reaches("0 completed");
-    expect([keys, errors.map(({ code }) => code)]).toEqual([["s/1"], Array(3).fill("storage")]);
+    expect(keys).toEqual(["s/1"]);
+    expect(errors.map(({ code }) => code)).toEqual(Array(3).fill("storage"));
   });
 
   test.each([

@@ -116,7 +116,8 @@ describe("a failure of SQLite", () => {
     const engine = await (await sqliteStore.site()).open();
     replace(Database.prototype, "prepare", failWith(cause));
     const error = await engine.head().catch((error) => error);
-    expect([error.code, error.details.transient]).toEqual([code, transient]);
+    expect(error.code).toEqual(code);
+    expect(error.details.transient).toEqual(transient);
   });
 });
 
@@ -162,7 +163,8 @@ describe("backup", () => {
     await expect.poll(() => engine.head()).toBeGreaterThan(3000);
     const path = join(tempFolder(), "copy.db");
     await engine.backup(path);
-    expect([readdirSync(dirname(path)), modeOf(path)]).toEqual([["copy.db"], "600"]);
+    expect(readdirSync(dirname(path))).toEqual(["copy.db"]);
+    expect(modeOf(path)).toBe("600");
 
     const copy = await site.open({ store: sqlite(path), projections: [spend] });
     const { differences, seq } = await copy.verify();

@@ -49,7 +49,8 @@ describe.each(stores)("running again on $name", (store) => {
     await deploy(flow);
     await jobs.restart("w", { from: "b" });
     expect(jobPhase(await items.close("w", { status: "cancelled" }))).toBe("undoing");
-    expect([(await deploy(flow)).status, calls]).toEqual(["cancelled", ["undo b", "undo a"]]);
+    expect((await deploy(flow)).status).toBe("cancelled");
+    expect(calls).toEqual(["undo b", "undo a"]);
   });
 
   test.each(["the parent", "the child, and then the parent"])(
@@ -74,10 +75,8 @@ describe.each(stores)("running again on $name", (store) => {
         await deploy(flow, pay);
       }
       await items.reopen("w");
-      expect([(await deploy(flow, pay)).output, calls]).toEqual([
-        "sent",
-        ["charge", "receipt", "receipt"],
-      ]);
+      expect((await deploy(flow, pay)).output).toBe("sent");
+      expect(calls).toEqual(["charge", "receipt", "receipt"]);
     },
   );
 
@@ -98,7 +97,8 @@ describe.each(stores)("running again on $name", (store) => {
     isDown = false;
     for (const again of [items.reopen, jobs.restart]) {
       await again("w");
-      expect([(await deploy(flow, pages)).output, calls]).toEqual([2, [0, 1, 2]]);
+      expect((await deploy(flow, pages)).output).toBe(2);
+      expect(calls).toEqual([0, 1, 2]);
     }
   });
 
@@ -143,7 +143,8 @@ describe.each(stores)("running again on $name", (store) => {
       expect((await deploy(flow)).status).toBe("failed");
       [isDown, calls.length] = [false, 0];
       await items.reopen("w");
-      expect([(await deploy(flow)).status, calls]).toEqual(["completed", ["a", "b"]]);
+      expect((await deploy(flow)).status).toBe("completed");
+      expect(calls).toEqual(["a", "b"]);
     },
   );
 
@@ -169,10 +170,8 @@ describe.each(stores)("running again on $name", (store) => {
     };
     await deploy(flow, child);
     clock.advance(1000);
-    expect([(await deploy(flow, child)).output, calls]).toEqual([
-      "last",
-      ["open input", "close input", "open next", "open last"],
-    ]);
+    expect((await deploy(flow, child)).output).toBe("last");
+    expect(calls).toEqual(["open input", "close input", "open next", "open last"]);
   });
 
   test("a step that timed out is undone once its code has returned, with no result", async () => {
@@ -198,7 +197,8 @@ describe.each(stores)("running again on $name", (store) => {
         step.run("hold", noting("hold", error), { undo: noting("undo") });
       await deploy(flow);
       await items.close("w", { status: "cancelled" });
-      expect([(await deploy(flow)).status, calls.slice(1)]).toEqual(["cancelled", undos]);
+      expect((await deploy(flow)).status).toBe("cancelled");
+      expect(calls.slice(1)).toEqual(undos);
     },
   );
 
@@ -249,7 +249,8 @@ describe.each(stores)("running again on $name", (store) => {
           use(await step.run("look up", noting("look up", { regions: [{ name: "eu" }] }))),
         );
       };
-      expect([(await deploy(newer)).status, calls]).toEqual(["cancelled", [...ran, undone]]);
+      expect((await deploy(newer)).status).toBe("cancelled");
+      expect(calls).toEqual([...ran, undone]);
     },
   );
 });

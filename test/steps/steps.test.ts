@@ -34,10 +34,8 @@ describe.each(stores)("steps on $name", (store) => {
     expect(await engine.head()).toBe(head);
     clock.advance(1);
     const text = "1970-01-01T00:00:00.000Z";
-    expect([await deploy(flow), calls]).toMatchObject([
-      { output: text },
-      ["date", text, text, "finally"],
-    ]);
+    expect(await deploy(flow)).toMatchObject({ output: text });
+    expect(calls).toMatchObject(["date", text, text, "finally"]);
     const records = await collect(engine.events({ types: ["foldwork.job_step_recorded"] }));
     expect(records.filter(({ data }) => data.step.name === "date")).toHaveLength(1);
   });
@@ -109,7 +107,8 @@ describe.each(stores)("steps on $name", (store) => {
       clock.advance(1000);
     }
     expect((await deploy(flow)).output).toEqual(["StepError", "d", 'step "d" failed: try 3']);
-    expect([keys.length, new Set(keys).size]).toEqual([12, 4]);
+    expect(keys.length).toBe(12);
+    expect(new Set(keys).size).toBe(4);
   });
 
   test("a step that ends gives the job its attempts back", async () => {
@@ -157,7 +156,8 @@ describe.each(stores)("steps on $name", (store) => {
     found = "found";
     await items.unblock("w");
     await deploy(flow);
-    expect([await journal(), starts]).toEqual([["a succeeded", "b repair_required"], 2]);
+    expect(await journal()).toEqual(["a succeeded", "b repair_required"]);
+    expect(starts).toBe(2);
     await refused("illegal_transition", () =>
       jobs.repair("w", "a", { outcome: "retry", reason: "why not" }),
     );
@@ -168,7 +168,8 @@ describe.each(stores)("steps on $name", (store) => {
       output: "by hand",
       reason: "it is in the ledger",
     });
-    expect([(await deploy(flow)).output, starts]).toEqual([["found", "by hand"], 3]);
+    expect((await deploy(flow)).output).toEqual(["found", "by hand"]);
+    expect(starts).toBe(3);
   });
 
   test("a mutating step that says it had no effect is tried again, or fails", async () => {
@@ -220,7 +221,8 @@ describe.each(stores)("steps on $name", (store) => {
     const [note, record] = (
       await collect(engine.events({ types: [Noted, "foldwork.job_step_recorded"] }))
     ).slice(1);
-    expect([note.data, note.transactionEnd]).toEqual(["try 2", record.seq]);
+    expect(note.data).toBe("try 2");
+    expect(note.transactionEnd).toEqual(record.seq);
   });
 
   test("signals are kept, taken once and in order, and lose to a timeout that has passed", async () => {
@@ -296,7 +298,8 @@ describe.each(stores)("steps on $name", (store) => {
     const flow = (_, { step }) => step.call("ship", ship);
     await deploy(flow, ship);
     expect(await items.retryMany({ group: "a" })).toEqual({ count: 1 });
-    expect([(await deploy(flow, ship)).output, tries]).toEqual([2, 2]);
+    expect((await deploy(flow, ship)).output).toBe(2);
+    expect(tries).toBe(2);
   });
 
   test.each([
@@ -369,9 +372,9 @@ describe.each(stores)("steps on $name", (store) => {
       return [doubled, approval, late ?? "reminded"];
     };
     await deploy(flow, double);
-    expect([await ready(), (await edges.list({ from: "approve" })).rows]).toMatchObject([
-      ["approve"],
-      [{ to: "w", kind: "derived_from" }],
+    expect(await ready()).toMatchObject(["approve"]);
+    expect((await edges.list({ from: "approve" })).rows).toMatchObject([
+      { to: "w", kind: "derived_from" },
     ]);
     await items.close("approve", { output: "yes" });
     await deploy(flow);
@@ -404,10 +407,8 @@ describe.each(stores)("steps on $name", (store) => {
       };
     await deploy(flowOf("abc", "d"));
     await jobs.signal("w", "go");
-    expect([(await deploy(flowOf("cxa", "yd"))).output, calls.join("")]).toEqual([
-      "cxayd",
-      "abcxyd",
-    ]);
+    expect((await deploy(flowOf("cxa", "yd"))).output).toBe("cxayd");
+    expect(calls.join("")).toBe("abcxyd");
   });
 
   test("a job with a journal counts as running, so its input is frozen", async () => {
@@ -419,7 +420,8 @@ describe.each(stores)("steps on $name", (store) => {
     await deploy(flow);
     expect(await items.get(id)).toMatchObject({ status: "open" });
     await jobs.signal("w", "go");
-    expect([(await deploy(flow)).output, (await items.get(id)).output]).toEqual(["input", "newer"]);
+    expect((await deploy(flow)).output).toBe("input");
+    expect((await items.get(id)).output).toBe("newer");
   });
 
   test("a rejection starts a new journal, and a restart runs again from a step", async () => {
@@ -434,7 +436,8 @@ describe.each(stores)("steps on $name", (store) => {
     await items.confirm("w", { owner: "host:a" });
     await jobs.restart("w", { from: "b" });
     await deploy(flow);
-    expect([calls.join(""), new Set(keys).size]).toEqual(["abcabcbc", 8]);
+    expect(calls.join("")).toBe("abcabcbc");
+    expect(new Set(keys).size).toBe(8);
   });
 
   test("a journal that is full fails the job, and continuing as new empties it", async () => {
@@ -451,9 +454,7 @@ describe.each(stores)("steps on $name", (store) => {
       const longer = await step.run("grow", () => `${input}!`);
       return longer.length < 8 ? step.continueAsNew(longer) : longer;
     };
-    expect([(await deploy(looping)).output, await journal()]).toEqual([
-      "input!!!",
-      ["grow succeeded"],
-    ]);
+    expect((await deploy(looping)).output).toBe("input!!!");
+    expect(await journal()).toEqual(["grow succeeded"]);
   });
 });

@@ -57,10 +57,8 @@ describe.each(stores)("undoing on $name", (store) => {
       .result("flow", "w")
       .catch(({ details }) => [details.status, ...calls.slice(3)]);
     await cancel(work);
-    expect([await items.get("w"), await items.get("approve")]).toMatchObject([
-      { status: "open", unwinding: {} },
-      { status: "cancelled" },
-    ]);
+    expect(await items.get("w")).toMatchObject({ status: "open", unwinding: {} });
+    expect(await items.get("approve")).toMatchObject({ status: "cancelled" });
     await refused("illegal_transition", () => items.close("w", { force: true }));
     await deploy(holding(work, waiting));
     expect(await result).toEqual(["cancelled", "undo c", "undo a"]);
@@ -84,7 +82,8 @@ describe.each(stores)("undoing on $name", (store) => {
       });
       finish.open();
       await until("w", { status: "cancelled" });
-      expect([calls, errors]).toEqual([["reserve", "undo"], []]);
+      expect(calls).toEqual(["reserve", "undo"]);
+      expect(errors).toEqual([]);
     },
   );
 

@@ -22,8 +22,10 @@ describe.each(stores)("telemetry on $name", (store) => {
     const { telemetry, report, inMs } = await reporting();
     const send = async (sequence, payload) => (await report("step", { sequence, payload })).stored;
     expect(await Promise.all([send(2, "two"), send(1, "one")])).toEqual([true, false]);
-    expect([await send(undefined, "plain"), await send(1, "one")]).toEqual([true, false]);
-    expect([await send(10, "ten"), await send(9, "nine")]).toEqual([true, false]);
+    expect(await send(undefined, "plain")).toBe(true);
+    expect(await send(1, "one")).toBe(false);
+    expect(await send(10, "ten")).toBe(true);
+    expect(await send(9, "nine")).toBe(false);
     await report("step", { generation: 2, sequence: 1, payload: "anew" });
     expect((await telemetry.list("a")).rows).toMatchObject([
       { generation: 1, id: "step", sequence: 10, payload: "ten", at: inMs(0) },
@@ -108,7 +110,8 @@ describe.each(stores)("telemetry on $name", (store) => {
 
       const most = perSubject ?? 50_000;
       const [{ n }] = await site.sql(`select count(*) as n from ${await site.table("telemetry")}`);
-      expect([Number(n), await telemetry.count("a")]).toEqual([most, most]);
+      expect(Number(n)).toEqual(most);
+      expect(await telemetry.count("a")).toEqual(most);
       const { rows } = await telemetry.list("a", { generation: total / 250, limit: 1000 });
       expect(rows.map(({ payload }) => payload)).toEqual(range(51, 250));
       expect(await engine.head()).toBe(head);

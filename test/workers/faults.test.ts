@@ -42,7 +42,8 @@ describe.each(stores)("a worker on $name", (store) => {
     // Only real time can show that nothing happens.
     await sleep(400);
 
-    expect([await engine.head(), calls.write]).toEqual([head, 0]);
+    expect(await engine.head()).toEqual(head);
+    expect(calls.write).toBe(0);
     expect(calls.read).toBeLessThanOrEqual(4);
     const began = performance.now();
     clock.advance(40 * dayMs);
@@ -61,7 +62,8 @@ describe.each(stores)("a worker on $name", (store) => {
     const seen = [];
     const { errors } = start(({ id }) => seen.push(id));
     await until("a", { ...completed, attempts: 0 });
-    expect([seen, errors.map(({ code }) => code)]).toEqual([["a"], Array(3).fill("storage")]);
+    expect(seen).toEqual(["a"]);
+    expect(errors.map(({ code }) => code)).toEqual(Array(3).fill("storage"));
   });
 
   test("reports one unreadable row among 100 by its key, once, and serves the other 99", async () => {

@@ -84,7 +84,8 @@ describe.each(stores)("on $name", (store) => {
       await lower();
 
       await expectDone();
-      expect([calls.length, (await dataOf(engine, "note.taken")).length]).toEqual([10, 10]);
+      expect(calls.length).toBe(10);
+      expect((await dataOf(engine, "note.taken")).length).toBe(10);
     });
 
     test("that return while the link is cut, or whose answer is lost, run once and complete", async () => {
@@ -97,7 +98,8 @@ describe.each(stores)("on $name", (store) => {
       Object.assign(line, { cut: false, losesAnswers: true });
 
       await expectDone();
-      expect([calls.length, (await dataOf(engine, "note.taken")).length]).toEqual([10, 10]);
+      expect(calls.length).toBe(10);
+      expect((await dataOf(engine, "note.taken")).length).toBe(10);
     });
 
     test("that pass on the refusal of a call of their own lose no attempt", async () => {
@@ -146,10 +148,8 @@ describe.each(stores)("on $name", (store) => {
     const executor = { dispatch: () => 1, observe: () => ({ kind: "succeeded" }), validate };
     host.workers.runs({ owner: "host:w", pollMs: 10 }, executor);
 
-    expect([(await engine.runs.settled("r")).status, line.failures > 0]).toEqual([
-      "completed",
-      true,
-    ]);
+    expect((await engine.runs.settled("r")).status).toBe("completed");
+    expect(line.failures > 0).toBe(true);
   });
 
   test("a fence comes down although the link is cut as its callback ends", async () => {
@@ -315,7 +315,8 @@ describe.each(stores)("on $name", (store) => {
     over.open();
     await Promise.all([holder, closed]);
 
-    expect([await maintained, (await engine.status()).maintenance]).toEqual(["closed", null]);
+    expect(await maintained).toBe("closed");
+    expect((await engine.status()).maintenance).toBe(null);
   });
 
   test.each([
@@ -355,7 +356,8 @@ describe.each(stores.filter(({ name }) => name === "PostgreSQL"))("on $name", (s
 
       await expect.poll(renewals).toBeGreaterThan((await renewals()) + 2);
 
-      expect([signal.aborted, (await items.get("a")).attempts]).toEqual([false, 0]);
+      expect(signal.aborted).toBe(false);
+      expect((await items.get("a")).attempts).toBe(0);
       finish();
     },
   );

@@ -86,8 +86,10 @@ describe.each(stores)("on $name", (store) => {
     const [item, tasks] = [await calls[0](), await calls[1]()];
     const head = await engine.head();
 
-    expect([item.id, tasks.length]).toEqual(["big", 100]);
-    expect([await calls[0](), await calls[1]()]).toEqual([item, tasks]);
+    expect(item.id).toBe("big");
+    expect(tasks.length).toBe(100);
+    expect(await calls[0]()).toEqual(item);
+    expect(await calls[1]()).toEqual(tasks);
     expect((await engine.request("tasks")).result).toEqual(tasks);
     expect(await engine.head()).toBe(head);
     await refused("conflict", () => items.claimNext({ owner: "agent:b", requestId: "item" }));

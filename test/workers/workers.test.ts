@@ -17,7 +17,8 @@ describe.each(stores)("a worker on $name", (store) => {
     const seen = [];
     const { errors } = start(({ id }) => seen.push(id));
     await until("c", completed);
-    expect([seen, errors]).toEqual([["b", "a", "c"], []]);
+    expect(seen).toEqual(["b", "a", "c"]);
+    expect(errors).toEqual([]);
     expect(await items.get("b")).toMatchObject({ status: "in_review", lease: null });
   });
 
@@ -113,7 +114,8 @@ describe.each(stores)("a worker on $name", (store) => {
     );
     await until("a", { status: "blocked" });
     await worker.stop({ graceMs: 5000 });
-    expect([(await items.get("a")).status, errors]).toEqual(["blocked", []]);
+    expect((await items.get("a")).status).toBe("blocked");
+    expect(errors).toEqual([]);
   });
 
   test("gives back an item that got children, and takes it again when they are done", async () => {
@@ -174,7 +176,8 @@ describe.each(stores)("a worker on $name", (store) => {
     finish();
     await worker.stop({ graceMs: 5000 });
     expect(errors).toMatchObject([{ code: "lease_lost" }]);
-    expect([await engine.head(), (await items.get("a")).owner]).toEqual([head, "agent:other"]);
+    expect(await engine.head()).toEqual(head);
+    expect((await items.get("a")).owner).toBe("agent:other");
   });
 
   test("takes over from a holder that died, and records a pause that ran out", async () => {
@@ -217,7 +220,8 @@ describe.each(stores)("a worker on $name", (store) => {
     const second = await called(2);
     await engine.close();
 
-    expect([first.signal.reason.code, second.signal.reason.code]).toEqual(["closed", "closed"]);
+    expect(first.signal.reason.code).toBe("closed");
+    expect(second.signal.reason.code).toBe("closed");
     expect(await (await site.open()).items.get("a")).toMatchObject(released);
   });
 

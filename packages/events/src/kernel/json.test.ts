@@ -36,7 +36,9 @@ test("a key named __proto__ stays a key", () => {
   const text = '{"__proto__":{"admin":true}}';
   const copy = toJson(JSON.parse(text), "it");
 
-  expect([JSON.stringify(copy), canonicalJson(copy), copy.admin]).toEqual([text, text, undefined]);
+  expect(JSON.stringify(copy)).toEqual(text);
+  expect(canonicalJson(copy)).toEqual(text);
+  expect(copy.admin).toBeUndefined();
 });
 
 test.each([
