@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { commandOn } from "../support/cli.ts";
 import { finished, node, startCli } from "../support/processes.ts";
 import { lacksSampleData, sampleData } from "../support/shared.ts";
-import { fullTest, long, sized } from "../support/sizes.ts";
+import { long, sized } from "../support/sizes.ts";
 import { sqliteStore } from "../support/stores.ts";
 
 const lines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join("");
@@ -161,7 +161,7 @@ describe("import", () => {
     });
   });
 
-  fullTest("a plan of 50,000 items fits in a heap of 256 MB", long, async () => {
+  test("a plan of 50,000 items fits in a heap of 256 MB", long, async () => {
     const records = Array.from({ length: 50_000 }, (_, n) => ({ id: `n${n}`, title: `Item ${n}` }));
     expect((await inHeap(256, records)).stdout).toContain("Imported 50,000 items");
   });

@@ -1,6 +1,5 @@
 import { describe, expect, test } from "vitest";
 import { range } from "../support/observe.ts";
-import { fullTest } from "../support/sizes.ts";
 import { itemStores, typesOf, workOn } from "../support/work.ts";
 
 const quorum = (n) => ({ kind: "quorum", n });
@@ -90,7 +89,7 @@ describe.each(itemStores)("review on $name", (store) => {
     await refused("illegal_transition", () => items.confirm("a", { owner: "agent:late" }));
   });
 
-  fullTest("an item takes 1,000 confirmations, and after that only their repeats", async () => {
+  test("an item takes 1,000 confirmations, and after that only their repeats", async () => {
     const { items, confirm, refused } = await reviewing({ a: {} });
     await Promise.all(range(1, 1000).map((n) => items.confirm("a", { owner: `a:${n}` })));
 

@@ -5,9 +5,8 @@ import { deepStrictEqual } from "node:assert/strict";
 import { FoldworkError, openEngine } from "foldwork";
 import { chance } from "../runs/simulation/chance.ts";
 import { faulty } from "../simulation/faults.ts";
+import { sharedStore } from "../simulation/harness.ts";
 import { inSimulatedTime, later, pause } from "../simulation/time.ts";
-import { intercepted } from "../support/intercept.js";
-import { storeAt } from "../support/store-at.js";
 import { collect } from "../support/stores.ts";
 
 /**
@@ -17,8 +16,7 @@ import { collect } from "../support/stores.ts";
 export async function simulateFleet(seed, { work, storm, calm, met = new Set() }) {
   let log;
   const play = async () => {
-    const connection = await storeAt(":memory:")["~open"]();
-    const store = intercepted({ "~open": () => connection }, () => ({ close: async () => {} }));
+    const { store, remove } = await sharedStore(":memory:");
     const clock = () => Date.now();
     const dice = chance(seed, "fleet");
     const engine = await openEngine({ store, clock });
@@ -65,12 +63,10 @@ export async function simulateFleet(seed, { work, storm, calm, met = new Set() }
       while (pending.length > 0) await pending.pop();
       for (const host of sim.hosts) await host.engine.close();
       await engine.close();
-      await connection.close();
+      await remove();
     }
   };
-  await inSimulatedTime(seed, play).catch((cause) => {
-    throw new Error(`seed ${seed}: ${cause.message}`, { cause });
-  });
+  await inSimulatedTime(seed, play);
   return log;
 }
 

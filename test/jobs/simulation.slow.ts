@@ -2,7 +2,7 @@
 
 import { defineJob } from "foldwork";
 import { describe, expect, test } from "vitest";
-import { chosenSeeds } from "../simulation/seeds.ts";
+import { searchSeeds } from "../simulation/harness.ts";
 import { pause } from "../simulation/time.ts";
 import { auditClaims, auditTurns } from "../support/claim-audit.ts";
 import { range } from "../support/observe.ts";
@@ -60,7 +60,7 @@ async function calm(sim) {
   await untilDone(sim);
 }
 
-const seeds = chosenSeeds(sized({ quick: 6, full: 200 }));
+const count = sized({ quick: 6, full: 200 });
 
 test(
   "under faults no limit is exceeded, one job waits for each key, and all work runs",
@@ -75,24 +75,20 @@ test(
     const options = (dice) => ({
       dedupe: dice.odds(0.3) ? { key: dice.pick("k", "l"), mode: "replace" } : undefined,
     });
-    const met = new Set();
-    for (const seed of seeds) {
+    const goals = ["a kill", "item.lease_expired", "foldwork.rate_used"];
+    await searchSeeds({ count, goals }, async (seed, met) => {
       const log = await simulateFleet(seed, { work, storm: storming(targets, options), calm, met });
       auditClaims(log);
       for (const { type } of log) met.add(type);
-    }
-    if (process.env.FOLDWORK_SEED) return;
-    expect([...met]).toEqual(
-      expect.arrayContaining(["a kill", "item.lease_expired", "foldwork.rate_used"]),
-    );
+    });
   },
 );
 
 test("under faults no group is overtaken twice by another", long, async () => {
-  for (const seed of seeds) {
+  await searchSeeds({ count }, async (seed) => {
     const storm = (sim) => storming([], () => ({}))(Object.assign(sim, { plain: true }));
     auditTurns(await simulateFleet(seed, { work, storm, calm }));
-  }
+  });
 });
 
 describe.each(stores)("real processes on $name", (store) => {

@@ -2,7 +2,6 @@ import { describe, expect, test } from "vitest";
 import { beforeWrite } from "../support/intercept.js";
 import { statusOf } from "../support/observe.ts";
 import { finished, node } from "../support/processes.ts";
-import { fullTest } from "../support/sizes.ts";
 import { noted, plainFold, spend, spending, spent, totalsOf } from "../support/spending.js";
 import { collect, stores } from "../support/stores.ts";
 
@@ -63,8 +62,7 @@ describe.each(stores)("projections under strain on $name", (store) => {
     expect(await totalsOf(engine)).toEqual(before.totals);
   });
 
-  const heavy = store.name === "SQLite" ? test : fullTest;
-  heavy("a log of 120 MB rebuilds, and replays into the past, in a smaller heap", async () => {
+  test("a log of 120 MB rebuilds, and replays into the past, in a smaller heap", async () => {
     const site = await store.site();
     const engine = await site.open();
     const batch = Array(200).fill(noted("x".repeat(40_000)));

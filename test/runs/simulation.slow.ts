@@ -1,14 +1,11 @@
 import { describe, expect, test } from "vitest";
+// For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npm run test:slow -- test/runs/simulation
+// A seed fixes the graphs and the faults. Even seeds use workers, whose timing varies all the same.
+import { searchSeeds } from "../simulation/harness.ts";
 import { long, sized } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";
 import { byHand, byWorkers } from "./simulation/coordinators.ts";
 import { simulate } from "./simulation/simulate.ts";
-
-// For a longer search: FOLDWORK_SEED=7 FOLDWORK_RUNS=500 npm run test:slow -- test/runs/simulation
-// A seed fixes the graphs and the faults. Even seeds use workers, whose timing varies all the same.
-const first = Number(process.env.FOLDWORK_SEED ?? 1);
-const seeds = Number(process.env.FOLDWORK_RUNS ?? sized({ quick: 10, full: 500 }));
-const spareSeeds = 100;
 
 const boundaries = ["before dispatch", "after dispatch", "after the receipt", "before settling"];
 const goals = [
@@ -22,19 +19,9 @@ describe.each(stores)("random runs under faults on $name", (store) => {
   test("all end, keep every promise, and replay as they ran", long, async () => {
     const site = await store.site();
     const engine = await site.open();
-    const met = new Set();
-    const unmet = () => goals.filter((goal) => !met.has(goal));
-
-    for (let done = 0; done < seeds + (unmet().length > 0 ? spareSeeds : 0); done++) {
-      const seed = first + done;
-      await simulate(engine, site.clock, seed, seed % 2 ? byHand : byWorkers, met).catch(
-        (cause) => {
-          throw new Error(`seed ${seed}: ${cause.message}`, { cause });
-        },
-      );
-    }
-
-    expect(unmet()).toEqual([]);
+    await searchSeeds({ count: sized({ quick: 10, full: 500 }), goals, spare: 100 }, (seed, met) =>
+      simulate(engine, site.clock, seed, seed % 2 ? byHand : byWorkers, met),
+    );
     expect(await engine.verify()).toMatchObject({ ok: true, differences: [] });
   });
 });

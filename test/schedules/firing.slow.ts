@@ -1,7 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { range } from "../support/observe.ts";
 import { anItem, aSignal, at, every, job, scheduleOn } from "../support/schedules.ts";
-import { fullTest } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";
 
 const held = ({ key, lease }, more = {}) => [key, { token: lease.token, ...more }];
@@ -228,7 +227,7 @@ describe.each(stores)("an occurrence on $name", (store) => {
     expect(await phases()).toEqual(["10 pending", "0 claimed", "0 skipped"]);
   });
 
-  fullTest("is neither triggered nor started beyond 1,000 live ones of its schedule", async () => {
+  test("is neither triggered nor started beyond 1,000 live ones of its schedule", async () => {
     const fields = { trigger: every(10, { startAt: at(10) }), overlap: "allow" };
     const { schedules, goTo, claim, finish, refused } = await scheduleOn(store, fields);
     await Promise.all(range(1, 999).map(() => schedules.trigger("s")));

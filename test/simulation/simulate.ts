@@ -12,6 +12,7 @@ import { storeAt } from "../support/store-at.js";
 import { collect } from "../support/stores.ts";
 import { auditLog, foldOwnData } from "./audit.ts";
 import { longestWorkMs } from "./handlers.ts";
+import { sharedStore } from "./harness.ts";
 import { boot, openOn } from "./host.ts";
 import { divideWallClocks } from "./ingredients/clocks.ts";
 import { withoutCron } from "./ingredients/cron.ts";
@@ -203,14 +204,5 @@ function storeInFile() {
   return {
     store: intercepted(storeAt(join(folder, "work.db")), () => ({ listen: () => () => {} })),
     remove: () => rmSync(folder, { recursive: true }),
-  };
-}
-
-/** The engines take turns on one connection. That costs much less, and none waits in real time for a lock. */
-async function sharedStore(address) {
-  const connection = await storeAt(address)["~open"]();
-  return {
-    store: intercepted({ "~open": () => connection }, () => ({ close: async () => {} })),
-    remove: () => connection.close(),
   };
 }

@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { long, sized } from "../support/sizes.ts";
 import { postgresUrl } from "../support/stores.ts";
-import { chosenSeeds } from "./seeds.ts";
+import { searchSeeds } from "./harness.ts";
 import { simulate } from "./simulate.ts";
 
 /** Seeds that found a fault. A change to the engine's calls or to the simulation shifts their course. */
@@ -24,7 +24,6 @@ const goals = [
   ...["foldwork.job_unwinding", "a lost answer over HTTP", "a forgetting that is cut short"],
   ...["a log that goes backwards", "a restore", "a restore that is cut short"],
 ];
-const spareSeeds = 60;
 
 describe("the whole engine under faults", () => {
   const met = new Set();
@@ -43,14 +42,7 @@ describe("the whole engine under faults", () => {
   });
 
   test("keeps its promises in the chosen seeds", long, async () => {
-    const seeds = chosenSeeds(sized({ quick: 3, full: 200 }));
-    for (const seed of seeds) await simulate(seed, { met });
-    if (process.env.FOLDWORK_SEED) return;
-
-    const unmet = () => goals.filter((goal) => !met.has(goal));
-    for (let more = 1; more <= spareSeeds && unmet().length > 0; more++) {
-      await simulate(seeds.length + more, { met });
-    }
-    expect(unmet()).toEqual([]);
+    const count = sized({ quick: 3, full: 200 });
+    await searchSeeds({ count, goals, spare: 60, met }, (seed) => simulate(seed, { met }));
   });
 });

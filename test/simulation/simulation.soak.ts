@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { queryOnce } from "../support/cluster.js";
 import { postgresUrl } from "../support/stores.ts";
-import { chosenSeeds } from "./seeds.ts";
+import { chosenSeeds } from "./harness.ts";
 import { simulate } from "./simulate.ts";
 
 for (const [name, usualCount, url] of [

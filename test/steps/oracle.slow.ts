@@ -3,7 +3,7 @@
 import { deepStrictEqual } from "node:assert/strict";
 import { describe, expect, test } from "vitest";
 import { chance } from "../runs/simulation/chance.ts";
-import { chosenSeeds } from "../simulation/seeds.ts";
+import { chosenSeeds } from "../simulation/harness.ts";
 import { range } from "../support/observe.ts";
 import { long, sized } from "../support/sizes.ts";
 import { stores } from "../support/stores.ts";

@@ -5,7 +5,7 @@ import { defineEvent, defineJob, FinalError } from "foldwork";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { simulateFleet, untilDone } from "../jobs/fleet.ts";
-import { chosenSeeds } from "../simulation/seeds.ts";
+import { searchSeeds } from "../simulation/harness.ts";
 import { pause } from "../simulation/time.ts";
 import { auditClaims } from "../support/claim-audit.ts";
 import { range } from "../support/observe.ts";
@@ -154,13 +154,6 @@ test(
   "random workflows under faults end as an uninterrupted run could, with each effect and undo done",
   long,
   async () => {
-    const met = new Set();
-    for (const seed of chosenSeeds(sized({ quick: 15, full: 500 }))) {
-      await simulate(seed, met).catch((cause) => {
-        throw new Error(`in seed ${seed}: ${cause.message}`, { cause });
-      });
-    }
-    if (process.env.FOLDWORK_SEED) return;
     const goals = [
       "a kill inside a step",
       "a stale worker",
@@ -170,6 +163,6 @@ test(
       "failed",
       "cancelled",
     ];
-    expect([...met]).toEqual(expect.arrayContaining(goals));
+    await searchSeeds({ count: sized({ quick: 15, full: 500 }), goals }, simulate);
   },
 );

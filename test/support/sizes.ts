@@ -1,10 +1,5 @@
-import { test } from "vitest";
-
 /** `npm run test:full` takes the sizes that the docs promise; `npm test` takes smaller ones. */
 export const sized = ({ quick, full }) => (process.env.FOLDWORK_FULL ? full : quick);
 
 /** For a test whose size is `sized`. */
 export const long = { timeout: sized({ quick: 120_000, full: 1_200_000 }) };
-
-/** A test that has no smaller size, and so is skipped except in `npm run test:full`. */
-export const fullTest = sized({ quick: test.skip, full: test });

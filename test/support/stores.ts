@@ -100,7 +100,7 @@ export const postgresStore = {
 const only = process.env.FOLDWORK_TEST_STORE?.toLowerCase();
 
 export const stores = [sqliteStore, ...(postgresUrl ? [postgresStore] : [])].filter(
-  ({ name }) => !only || name.toLowerCase().startsWith(only),
+  ({ name }) => !only || only === "both" || name.toLowerCase().startsWith(only),
 );
 
 export async function collect(iterable) {
