@@ -52,7 +52,10 @@ export const builtInProjections: readonly AnyProjection[] = [
   deadlines,
 ];
 
-/** Each module keeps its name and the names under it, so a later release can add a projection. */
+/**
+ * Whether a projection name is reserved. Each module reserves its own name and every `name.*`, so
+ * that a later release can add a projection.
+ */
 export function isBuiltInName(name: string): boolean {
   return /^(attention|edges|items|mailboxes|outbox|records|requests|runs|schedules|telemetry)(\.|$)/i.test(
     name,

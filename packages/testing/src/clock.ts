@@ -1,13 +1,16 @@
 import { type Clock, FoldworkError } from "@foldwork/engine";
 
-/** A clock that moves only when told to. Workers and live queries that sleep on it wake at once. */
+/**
+ * A clock that moves only through `advance` and `set`. Workers and live queries that sleep on the
+ * clock wake as soon as it moves.
+ */
 export interface ManualClock extends Clock {
-  /** A negative number steps it back. */
+  /** Moves the clock forward by `ms`, or back if `ms` is negative. */
   advance(ms: number): void;
   set(time: Date | string): void;
 }
 
-/** Starts at midnight UTC on 1 January 2026 unless given a time. */
+/** Creates a manual clock, which starts at midnight UTC on 1 January 2026 by default. */
 export function manualClock(start: Date | string = "2026-01-01T00:00:00Z"): ManualClock {
   const listeners = new Set<() => void>();
   let nowMs = 0;

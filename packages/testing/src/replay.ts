@@ -2,27 +2,32 @@ import assert from "node:assert/strict";
 import type { EngineOptions, NewEvent, Projection } from "@foldwork/engine";
 import { type TestEngine, testEngine } from "./engine.ts";
 
-/** What `checkReplay` takes. */
+/** The options of `checkReplay`. */
 export interface ReplayCheck {
   readonly projections: NonNullable<EngineOptions["projections"]>;
-  /** A fast-check arbitrary that gives one event, such as `fc.record({...}).map(Spent.of)`. */
+  /** A fast-check arbitrary that generates one event, such as `fc.record({...}).map(Spent.of)`. */
   readonly events: { map(mapper: (event: NewEvent) => unknown): unknown };
   /** How many random histories to try; 50 by default. */
   readonly runs?: number;
-  /** 1 by default, so that a failure repeats. */
+  /** The random seed; 1 by default, so that a failure is reproducible. */
   readonly seed?: number;
 }
 
-/** Differs from now in every field of a date, and in the day of the week. */
+/**
+ * How far `Date` is shifted in a replay. The shift changes every field of a date, and the weekday.
+ */
 const shiftMs = ((400 * 24 + 7) * 60 + 11) * 60_000 + 13_017;
 
-/** `Date` is global, so checks take turns. */
+/**
+ * The most recently queued check. Checks run one at a time, because each replaces the global
+ * `Date`.
+ */
 let lastCheck: Promise<unknown> = Promise.resolve();
 
 /**
- * Folds random histories live, replays each, and throws the smallest whose rows differ. The global
- * `Date` runs over a year ahead during each replay, which exposes a reducer that reads the clock.
- * Needs the fast-check package.
+ * Checks that projections are deterministic. Folds random histories live, replays each, and throws
+ * with the smallest history whose rows differ. The global `Date` runs over a year ahead during each
+ * replay, which exposes a reducer that reads the clock. Needs the fast-check package.
  */
 export function checkReplay(check: ReplayCheck): Promise<void> {
   const result = lastCheck.then(() => run(check));
@@ -51,7 +56,9 @@ async function run(check: ReplayCheck): Promise<void> {
   });
   await fc.assert(property, { numRuns: runs, seed, includeErrorInReport: true });
 
-  /** A counterexample would otherwise print each event's whole schema. */
+  /**
+   * Gives an event a short printed form. A counterexample would otherwise print its whole schema.
+   */
   function readable(event: NewEvent): NewEvent {
     const show = (): string => `${event.definition.type} ${fc.stringify(event.data)}`;
     return Object.assign({ [fc.toStringMethod]: show }, event);

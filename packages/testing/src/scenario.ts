@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import type { Command, Engine, NewEvent } from "@foldwork/engine";
 import { type TestEngine, type TestOptions, testEngine } from "./engine.ts";
 
-/** The events so far, or a function that sets the scene with any commands. */
+/** A scenario's starting state: a list of events, or a function that runs any setup commands. */
 export type History = readonly NewEvent[] | ((engine: TestEngine) => Promise<unknown>);
 
 export interface Given {
@@ -15,11 +15,14 @@ export interface Given {
 export interface When<Result> {
   /** Asserts that the command appends exactly these events, and returns its result. */
   thenEmits(events: readonly NewEvent[]): Promise<Result>;
-  /** Asserts that it throws. `expected` is what `assert.rejects` takes: a class, a RegExp, fields. */
+  /**
+   * Asserts that the command throws. `expected` is anything that `assert.rejects` accepts, such as
+   * a class, a RegExp or an object of fields.
+   */
   thenRefuses(expected: assert.AssertPredicate): Promise<void>;
 }
 
-/** Given, when, then for a command of your own. Each outcome runs on a fresh engine. */
+/** Starts a given-when-then test of your own command. Each assertion runs on a fresh engine. */
 export function given(history: History, options?: TestOptions): Given {
   return {
     when: (command, input) => ({
@@ -28,7 +31,8 @@ export function given(history: History, options?: TestOptions): Given {
           const after = await engine.head();
           const result = await engine.execute(command, input);
           const emitted = await eventsAfter(engine, after);
-          // Appended too, so that a schema's defaults and transforms apply to both sides.
+          // Append the expected events too, so that schema defaults and transforms apply to both
+          // sides.
           const expected = await onEngine(events, undefined, (other) => eventsAfter(other, 0));
           assert.deepEqual(emitted, expected);
           return result;

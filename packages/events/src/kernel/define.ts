@@ -6,13 +6,13 @@ import { checkVersion } from "./limits.ts";
 import { messageOf } from "./thrown.ts";
 import { checkSchema, type Schema } from "./validate.ts";
 
-/** Steps that lift old data, each under the version that it lifts from. */
+/** Functions that each convert event data to the next version, keyed by the version they read. */
 export type Upcasts = Readonly<Record<number, (data: never) => unknown>>;
 
-/** The number before each version, as far as the compiler follows them. */
+/** A type-level lookup of `Version - 1`, for versions 2 to 20. */
 type Earlier = [never, never, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19];
 
-/** Holds the last step of an upcast to the data of today's version. */
+/** Requires the last upcast step to return the current version's data. */
 export type LastUpcast<Version extends number, Data, Steps extends Upcasts> = {
   readonly version?: Version;
   readonly upcast?: Steps &
@@ -23,35 +23,41 @@ export type LastUpcast<Version extends number, Data, Steps extends Upcasts> = {
     }>;
 };
 
-/** A step that takes any object may pass on fields that the compiler cannot see. */
+/**
+ * The type that an upcast step must return. A step that accepts any object may pass on fields that
+ * the compiler cannot see, so its result may be partial.
+ */
 type Lifted<Step, Data> = Step extends () => unknown
   ? Data
   : Step extends (data: Record<string, unknown>) => unknown
     ? Partial<Data>
     : Data;
 
-/** What `defineEvent` takes. */
+/** The options of `defineEvent`. */
 export interface EventOptions<Type extends string, Input, Data> {
-  /** By convention `module.past_tense`. */
+  /** The name of the event type, by convention `module.past_tense`. */
   readonly type: Type;
-  /** Checks the data once, when it is appended. What comes out is stored. */
+  /** Validates the data once, on append. The schema's output is what gets stored. */
   readonly schema: Schema<Input, Data>;
   /** Names the stream that the event belongs to. */
   stream(data: NoInfer<Data>): string;
-  /** 1 unless the shape of the data has changed. */
+  /** The version of the data's shape; 1 by default. Raise it when the shape changes. */
   readonly version?: number;
   /** One step from each older version to the next, applied as events are read. */
   readonly upcast?: Upcasts;
-  /** What `redact` leaves of the data. It need not fit the schema, but your reducers must take it. */
+  /**
+   * Returns the data to keep when the event is redacted. The result need not match the schema, but
+   * your reducers must accept it.
+   */
   redact?(data: NoInfer<Data>): NoInfer<Data>;
 }
 
-/** A type of event. */
+/** A type of event, as returned by `defineEvent`. */
 export interface EventDefinition<Type extends string = string, Input = unknown, Data = unknown>
   extends EventOptions<Type, Input, Data> {
   readonly version: number;
   readonly upcast: Upcasts;
-  /** An event of this type, to pass to `append` or `emit`. */
+  /** Creates an event of this type, to pass to `append` or `emit`. */
   of(data: Input): NewEvent;
   /** Whether an event from a feed has this type and version. */
   is<E extends Event<unknown>>(event: E): event is E & Event<Data, Type>;
@@ -91,7 +97,7 @@ export function defineEvent<Type extends string, Input, Data>(
       `${what} needs a type of at most 128 letters, digits and the signs _ . : / -`,
     );
   }
-  // A new version may be declared by spreading the old, which has `of` and `is`.
+  // `of` and `is` are allowed, because a new version may be declared by spreading the old one.
   refuseUnknownKeys(
     options,
     ["type", "schema", "stream", "version", "upcast", "redact", "of", "is"],
@@ -123,7 +129,10 @@ export function defineEvent<Type extends string, Input, Data>(
   return definition;
 }
 
-/** The event at its definition's version. One from a newer version is refused, never guessed at. */
+/**
+ * Converts an event to its definition's version. Throws `unsupported_version` if the event is newer
+ * than the definition, or if an upcast step fails.
+ */
 export function upcastEvent<E extends Event>(definition: EventDefinition, event: E): E {
   if (event.version === definition.version) return event;
   const { seq, type, version } = event;

@@ -1,6 +1,6 @@
 import type { Json } from "./json.ts";
 
-/** Where a row or an event belongs. */
+/** The realm and namespace that a row or an event belongs to. */
 export interface Scope {
   readonly realm: string;
   readonly namespace: string;
@@ -8,10 +8,10 @@ export interface Scope {
 
 export const defaultScope: Scope = Object.freeze({ realm: "default", namespace: "default" });
 
-/** Where the events about more than one scope are kept. No handle can be scoped to its realm. */
+/** The scope of events that concern several scopes. No handle can be scoped to its realm. */
 export const storeScope: Scope = Object.freeze({ realm: "foldwork.store", namespace: "default" });
 
-/** Where the tokens are kept. No handle can be scoped to its realm. */
+/** The scope that holds access tokens. No handle can be scoped to its realm. */
 export const tokenScope: Scope = Object.freeze({ realm: "foldwork.tokens", namespace: "default" });
 
 export function isReservedRealm(realm: string): boolean {
@@ -20,9 +20,12 @@ export function isReservedRealm(realm: string): boolean {
 
 /** An event as a reducer sees it. */
 export interface Event<Data = Json, Type extends string = string> extends Scope {
-  /** Its place in the log: from 1, without gaps, in commit order. */
+  /** The event's position in the log: from 1, without gaps, in commit order. */
   readonly seq: number;
-  /** The store's clock when its transaction began. It can step back; `seq` is the only order. */
+  /**
+   * The store's clock when the event's transaction began. The clock can step back, so order events
+   * by `seq`.
+   */
   readonly at: string;
   readonly stream: string;
   readonly type: Type;
@@ -33,13 +36,16 @@ export interface Event<Data = Json, Type extends string = string> extends Scope 
 }
 
 /**
- * An event as it is read from the log. A reducer is not told where the transaction ends, because
- * an inline one runs before that is known.
+ * An event as it is read from the log. Reducers do not get `transactionEnd`, because an inline
+ * reducer runs before the transaction's end is known.
  */
 export interface LoggedEvent<Data = Json, Type extends string = string> extends Event<Data, Type> {
-  /** The `seq` of the last event of its transaction. */
+  /** The `seq` of the last event in this event's transaction. */
   readonly transactionEnd: number;
-  /** The first 16 digits of its hash in the chain, which a feed gives. Save it with a cursor, and pass it as `afterHash`. */
+  /**
+   * The first 16 digits of the event's hash in the hash chain, set by feeds. Save it with a cursor,
+   * and pass it as `afterHash`.
+   */
   readonly hash?: string;
 }
 
@@ -57,7 +63,10 @@ const builtInModules = new Set([
   "schedule",
 ]);
 
-/** Whole prefixes are reserved, so a later release can add a type without taking one of a user's. */
+/**
+ * Whether an event type is reserved for Foldwork. Whole prefixes are reserved, so that a later
+ * release can add a type without colliding with a user's.
+ */
 export function isBuiltInType(type: string): boolean {
   const dot = type.indexOf(".");
   return dot > 0 && builtInModules.has(type.slice(0, dot));

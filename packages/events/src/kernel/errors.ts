@@ -19,7 +19,7 @@ export type ErrorCode =
   | "storage"
   | "job_failed";
 
-/** The one class of failure: `code` is for programs, `message` for people. */
+/** The error class for all of Foldwork's failures. `code` is for programs, `message` for people. */
 export class FoldworkError extends Error {
   override readonly name = "FoldworkError";
   readonly code: ErrorCode;
@@ -38,7 +38,7 @@ export class FoldworkError extends Error {
   }
 }
 
-/** Unlike a bare `instanceof`, it does not throw on a proxy that was revoked. */
+/** Like `instanceof FoldworkError`, but does not throw on a revoked proxy. */
 export function isFoldworkError(error: unknown): error is FoldworkError {
   try {
     return error instanceof FoldworkError;
@@ -51,14 +51,14 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Foldwor
   return isFoldworkError(error) && codes.includes(error.code);
 }
 
-/** Whether the store failed in a way that passes by itself, so that the same call is worth making again. */
+/** Whether an error is a temporary failure of the store, so that the call is worth retrying. */
 export function isTransient(error: unknown): error is FoldworkError {
   if (hasCode(error, "busy", "maintenance")) return true;
   if (!hasCode(error, "storage", "aborted")) return false;
   return error.details.unreachable === true || error.details.transient === true;
 }
 
-/** A user's value as it appears in a message: quoted, escaped and short. */
+/** Formats a user's value for an error message: quoted, escaped and truncated. */
 export function quote(value: unknown): string {
   try {
     return shorten(JSON.stringify(value) ?? String(value), 120);

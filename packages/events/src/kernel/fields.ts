@@ -18,10 +18,13 @@ export const id = z.string().check((context) => {
   else if (!isStorableText(input)) refuse("must not hold a NUL or half a surrogate pair");
 });
 
-/** A list is checked so many entries at a time. */
+/** How many entries of a list are validated at a time. */
 const entriesPerStep = 16;
 
-/** An array that stops at its first bad entries. Zod's own makes an issue of each, and a million of those fill the heap. */
+/**
+ * An array schema that stops at the first chunk with an invalid entry. Zod's own array creates an
+ * issue for every invalid entry, and a million issues exhaust the heap.
+ */
 const List = z.core.$constructor<z.ZodArray>("List", (list, definition) => {
   z.ZodArray.init(list, definition);
   const parseAll = list._zod.parse;
@@ -48,7 +51,10 @@ const List = z.core.$constructor<z.ZodArray>("List", (list, definition) => {
   };
 });
 
-/** Every list in an input is one of these. The count is checked first, so a huge list is not read. */
+/**
+ * The schema to use for every list in an input. The length is checked first, so an oversized list
+ * is refused without reading its entries.
+ */
 export function listOf<One extends z.ZodType>(
   one: One,
   most: number,
@@ -65,7 +71,7 @@ export function listOf<One extends z.ZodType>(
   );
 }
 
-/** A set, kept sorted. */
+/** A list of labels, deduplicated and sorted. */
 export const labels = listOf(
   id,
   limits.labels,
@@ -74,7 +80,7 @@ export const labels = listOf(
 
 const isoTime = z.iso.datetime({ offset: true });
 
-/** Takes a Date or an ISO string with an offset, and gives UTC with milliseconds. */
+/** Parses a `Date` or an ISO string with an offset into UTC text with milliseconds. */
 export const time = z
   .unknown()
   .meta({ type: "string", format: "date-time" })
@@ -89,12 +95,12 @@ export const time = z
     return z.NEVER;
   });
 
-/** Who or what is meant, as `kind:id`. */
+/** The address of a recipient, such as an agent, in the form `kind:id`. */
 export const target = id.regex(/^[^:]+:./s, "must be kind:id, such as agent:a");
 
 export const ref = z.strictObject({ kind: id, id, url: z.string().optional() });
 
-/** One value or a list of them, as a list. */
+/** Accepts one value or a list of values, and always outputs a list. */
 export const oneOrMany = <One extends z.ZodType>(one: One): z.ZodType<z.output<One>[]> =>
   z.preprocess((given) => (Array.isArray(given) ? given : [given]), listOf(one, limits.links));
 
@@ -114,18 +120,27 @@ const jsonWithin = (bounds?: JsonBounds): z.ZodType<Json, unknown> =>
     }
   });
 
-/** The user's own JSON on its way in: checked, and copied so that later changes do not reach it. */
+/**
+ * User-supplied JSON. The value is validated and copied, so the caller's later mutations have no
+ * effect.
+ */
 export const json = jsonWithin();
 
-/** The same for an input or an output, which must fit an event beside other fields. */
+/**
+ * User-supplied JSON for an input or an output. The limits are tighter than those of `json`,
+ * because the value must fit in an event beside other fields.
+ */
 export const value = jsonWithin({ bytes: limits.valueBytes, nesting: limits.nesting - 2 });
 
-/** It has no `@`, which parts it from a version. */
+/** A job's name. `@` is not allowed, because it separates the name from a version. */
 export const jobName = z
   .string()
   .regex(/^[\w.:/-]{1,128}$/, "must be at most 128 letters, digits and the signs _ . : / -");
 
-/** JSON inside an event or a row, which is checked as a whole. */
+/**
+ * A JSON field of an event or a row. Only its presence is checked here, because the enclosing value
+ * is validated as JSON.
+ */
 export const storedJson = z.unknown().refine((value) => value !== undefined) as z.ZodType<
   Json,
   Json
@@ -150,10 +165,10 @@ export const newId = id.optional().describe("its id; a UUIDv7 by default");
 
 export const reason = z.string().describe("why");
 
-/** A payload or other data of the user's, which may be left out. */
+/** An optional payload or other user data; `null` by default. */
 export const ownJson = json.default(null).describe("your own JSON");
 
-/** No JSON is a function, which is what its JSON Schema says. */
+/** A schema for a function. Its JSON Schema matches nothing, since JSON has no functions. */
 export const callback = <Fn>(): z.ZodType<Fn, Fn> =>
   z
     .unknown()

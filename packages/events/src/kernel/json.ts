@@ -6,11 +6,11 @@ import { ignoreRejection } from "./thrown.ts";
 export type Json =
   null | boolean | number | string | readonly Json[] | { readonly [key: string]: Json | undefined };
 
-/** What a command takes as JSON. Unlike `Json` it admits a value whose type is an interface. */
+/** JSON as a command's input. Unlike `Json`, this type accepts values typed by an interface. */
 export type JsonInput =
   Json | readonly JsonInput[] | { readonly [key: string]: JsonInput | undefined } | Interfaced;
 
-/** Any object but a function, a list, a Date, or one with a tag, such as a Set or a promise. */
+/** Any object except a function, an iterable, a Date, or one with a `Symbol.toStringTag`. */
 type Interfaced = object & {
   readonly toUTCString?: never;
   readonly [Symbol.hasInstance]?: never;
@@ -20,7 +20,10 @@ type Interfaced = object & {
 
 type Unfitting = Date | RegExp | ReadonlySet<unknown> | ReadonlyMap<unknown, unknown> | bigint;
 
-/** The parts of a type that JSON would change. It looks six levels deep, so that recursive types end. */
+/**
+ * The types within `T` that do not survive a JSON round trip. The search stops six levels deep, so
+ * that it terminates on recursive types.
+ */
 type UnfitIn<T, Depth extends readonly 0[] = []> = unknown extends T
   ? never
   : Depth["length"] extends 6
@@ -34,8 +37,8 @@ type UnfitIn<T, Depth extends readonly 0[] = []> = unknown extends T
           : never;
 
 /**
- * Asks for the impossible if `T` holds a Date, a Set or the like. It is a lookup and not a
- * conditional type, so that a generic `T`, which cannot be judged, passes.
+ * Causes a compile error if `T` contains a Date, a Set or another non-JSON type. This is an indexed
+ * access and not a conditional type, so that an unresolved generic `T` is accepted.
  */
 export type JsonOnly<T> = {
   [verdict: string]: unknown;
@@ -52,16 +55,19 @@ export type Frozen<T> = Json extends T
 export interface JsonBounds {
   readonly bytes: number;
   readonly nesting: number;
-  /** Read a Date as its ISO text instead of refusing it. For comparing or sending values, not storing them. */
+  /**
+   * Convert a Date to ISO text instead of refusing it. Use this to compare or send values, not to
+   * store them.
+   */
   readonly dates?: boolean;
 }
 
 export const dataBounds: JsonBounds = { bytes: limits.dataBytes, nesting: limits.nesting };
 
 /**
- * A frozen copy that is exactly what the value's JSON text would give back. Whatever JSON would
- * change or drop is refused with its path. Parts shared with `previous`, an earlier result of this
- * function, are taken as they are.
+ * Returns a deeply frozen copy, equal to what a JSON round trip would produce. Throws, with the
+ * path, on a value that JSON cannot represent. Parts shared with `previous`, an earlier result of
+ * this function, are reused without being copied or checked.
  */
 export function toJson(value: unknown, what: string, bounds = dataBounds, previous?: Json): Json {
   try {
@@ -71,7 +77,7 @@ export function toJson(value: unknown, what: string, bounds = dataBounds, previo
   }
 }
 
-/** The frozen copy together with its text, measured exactly. */
+/** Like `toJson`, but also returns the JSON text, and checks its exact size in bytes. */
 export function encodeJson(
   value: unknown,
   what: string,
@@ -89,7 +95,7 @@ export function parseFrozen(text: string): Json {
   return value;
 }
 
-/** Equal values give equal text, whatever the order of their keys. */
+/** Returns JSON text with sorted keys, so that equal values have equal text. */
 export function canonicalJson(value: unknown): string {
   return JSON.stringify(value ?? null, (_key, part: Json) =>
     isJsonObject(part)
@@ -119,7 +125,10 @@ function freeze(value: object): void {
   Object.freeze(value);
 }
 
-/** `budget` runs down as the walk goes, so a huge or endlessly shared value is refused early. */
+/**
+ * The recursive step of `toJson`. Each value visited is charged to `budget`, so a huge value, or
+ * one that expands through shared references, is refused early.
+ */
 function copy(
   value: unknown,
   previous: Json | undefined,
@@ -160,7 +169,7 @@ function copy(
           delete object[key];
           continue;
         }
-        // An inherited `before[key]` is no part of the earlier result.
+        // An inherited `before[key]` is not part of the earlier result, so it must not be reused.
         const shared = typeof part === "object" && before && Object.hasOwn(before, key);
         const json = copy(part, shared ? before[key] : undefined, depth - 1, budget);
         if (json !== part || json === 0) object[key] = json;
@@ -179,11 +188,14 @@ function copy(
 
 function isPlain(value: object): value is Record<string, unknown> {
   const prototype: object | null = Object.getPrototypeOf(value);
-  // The last test admits a plain object from another V8 context.
+  // The last condition accepts a plain object from another V8 context.
   return prototype === Object.prototype || !prototype || !Object.getPrototypeOf(prototype);
 }
 
-/** Gathers the path on the way out, so that a walk that succeeds pays nothing for it. */
+/**
+ * Thrown by `copy` for a value that is not JSON or exceeds a bound. The path is collected as the
+ * stack unwinds, so a successful copy does no work to track it.
+ */
 class Unfit {
   readonly trail: { holder: object; key: string | number }[] = [];
   readonly problem: "kind" | "depth" | "size";

@@ -1,15 +1,21 @@
 import { z } from "zod";
 
-/** The right to do a piece of work. */
+/** An owner's exclusive right to do a piece of work. */
 export interface Lease {
   readonly owner: string;
-  /** The `seq` of the claim event. It only grows, so it can fence an outside resource too. */
+  /**
+   * The `seq` of the claim event. Tokens only increase, so one can also serve as a fencing token
+   * for an external resource.
+   */
   readonly token: number;
-  /** 1 for the first try. */
+  /** The attempt number, starting at 1. */
   readonly attempt: number;
-  /** `null` for a lease that never runs out. */
+  /** When the lease expires, or `null` if it never does. */
   readonly expiresAt: string | null;
-  /** How long its holder may take to stop, once another has ended the lease. A limit counts it meanwhile. */
+  /**
+   * How long the holder may take to stop after someone else ends the lease. The work still counts
+   * toward concurrency limits during that time.
+   */
   readonly graceMs?: number;
 }
 
@@ -21,16 +27,16 @@ export const leaseSchema = z.object({
   graceMs: z.number().optional(),
 });
 
-/** How often work is tried, and how long it waits between tries. */
+/** How many times work is attempted, and how long to wait between attempts. */
 export interface RetryPolicy {
   readonly maxAttempts: number;
   /** The delay after the first failure. */
   readonly initialMs: number;
   /** Each further failure multiplies the delay by this. */
   readonly multiplier: number;
-  /** No delay is longer. */
+  /** The maximum delay. */
   readonly maxMs: number;
-  /** The share by which a delay may be longer or shorter, from 0 to 1. */
+  /** The fraction, from 0 to 1, by which a delay may be lengthened or shortened. */
   readonly jitter: number;
 }
 
@@ -42,7 +48,7 @@ export const defaultRetry: RetryPolicy = Object.freeze({
   jitter: 0.2,
 });
 
-/** Takes any part of a policy and fills in the rest. */
+/** Parses a partial retry policy, and fills in the defaults. */
 export const retrySchema = z.strictObject({
   maxAttempts: z
     .int()
@@ -55,14 +61,14 @@ export const retrySchema = z.strictObject({
   jitter: z.number().min(0).max(1).default(defaultRetry.jitter),
 });
 
-/** What every claim event carries. The event's own `seq` is the lease's token. */
+/** The fields of every claim event. The event's own `seq` is the lease's token. */
 export const claimFields = {
   owner: z.string(),
   attempt: z.number(),
   expiresAt: z.string().nullable(),
 };
 
-/** What every event of a failed attempt carries. Without a `retryAt` it was the last. */
+/** The fields of every event for a failed attempt. `retryAt` is `null` after the last attempt. */
 export const failureFields = {
   attempt: z.number(),
   reason: z.string().nullable(),

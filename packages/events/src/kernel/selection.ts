@@ -1,4 +1,4 @@
-// Choosing events by their types.
+// Filters that select events by type.
 
 import { z } from "zod";
 import { propertyOf } from "./arguments.ts";
@@ -8,10 +8,13 @@ import type { LoggedEvent } from "./envelope.ts";
 import { listOf } from "./fields.ts";
 import { limits } from "./limits.ts";
 
-/** A type's name, in which `*` stands for anything, or its definition, which also types the data. */
+/**
+ * An event type in a filter: a name, in which `*` is a wildcard, or a definition, which also gives
+ * the data its TypeScript type.
+ */
 export type EventType = string | EventDefinition;
 
-/** The events that a list of types lets through. */
+/** The union of the events that match a list of types. */
 export type EventsOf<Types extends readonly EventType[]> = Types[number] extends infer Type
   ? Type extends EventDefinition<infer Name, infer _Input, infer Data>
     ? LoggedEvent<Data, Name>
@@ -32,7 +35,11 @@ export const eventTypes: z.ZodType<EventType[]> = listOf(
   `there may be at most ${limits.typeFilters} types`,
 );
 
-/** A definition in a filter promises its type's data, so it upcasts an older version and refuses a newer. `lift` gets the other types. */
+/**
+ * Returns a function that upcasts the events of a filter. A definition in `types` promises the
+ * shape of its data, so older versions are upcast to it and newer ones throw. Events of any other
+ * type are passed to `lift`.
+ */
 export function lifter(
   lift: (event: LoggedEvent) => LoggedEvent,
   types: readonly EventType[] = [],

@@ -1,18 +1,22 @@
-// Users' code can throw any value, even one whose every property throws in turn. Nothing here does.
+// Helpers that inspect a thrown value. User code can throw anything, even an object whose getters
+// throw, so these helpers never throw themselves.
 
 import { isFoldworkError, quote, shorten } from "./errors.ts";
 
-/** A message of this length fits any event. */
+/** The maximum length of an error message. A message this long fits in any event. */
 const longestMessage = 4096;
 const deepestCause = 5;
 const mostErrorsShown = 5;
 
-/** What went wrong, in words, with its causes. */
+/** Returns a readable message for a thrown value, including its causes. */
 export function messageOf(thrown: unknown): string {
   return describe(thrown, deepestCause).slice(0, longestMessage).toWellFormed();
 }
 
-/** The value and the errors that it wraps, outermost first. The first of an AggregateError's stands for all. */
+/**
+ * Returns the thrown value and the errors that it wraps, outermost first. Only the first error of
+ * an `AggregateError` is followed.
+ */
 export function causesOf(thrown: unknown): unknown[] {
   const causes = [thrown];
   for (const error of causes) {
@@ -24,12 +28,15 @@ export function causesOf(thrown: unknown): unknown[] {
   return causes;
 }
 
-/** Whether the thrower asked not to be tried again, as a `FinalError` does. */
+/** Whether a thrown value asks for no retry, as a `FinalError` does. */
 export function isFinal(thrown: unknown): boolean {
   return propertyOf(thrown, "final") === true;
 }
 
-/** A promise where a value was needed is refused. Its rejection must not also end the process. */
+/**
+ * Marks a promise as handled. Call this when refusing a promise in place of a value, so that an
+ * unhandled rejection does not also end the process.
+ */
 export function ignoreRejection(value: unknown): void {
   if (value instanceof Promise) value.catch(() => {});
 }
@@ -57,7 +64,7 @@ function headline(thrown: object): string {
   return thrown instanceof Error ? shown(code ?? name) : ownText(thrown);
 }
 
-/** A class that has a `toString` of its own knows best how to put it. */
+/** Formats an object with its custom `toString`, if it has one and is not an array. */
 function ownText(thrown: object): string {
   const toText = propertyOf(thrown, "toString");
   const own = typeof toText === "function" && toText !== Object.prototype.toString;
@@ -72,7 +79,7 @@ function wrappedBy(thrown: object): unknown[] {
 
 function shown(value: unknown): string {
   if (typeof value === "string") return value;
-  // The client runs in browsers too, so this cannot be imported.
+  // The client also runs in browsers, so `node:util` cannot be imported statically.
   const inspect = globalThis.process?.getBuiltinModule?.("node:util").inspect;
   return (
     inspect?.(value, { breakLength: Number.POSITIVE_INFINITY, customInspect: false }) ??

@@ -7,7 +7,10 @@ export type Schema<Input = unknown, Output = Input> = StandardSchemaV1<Input, Ou
 
 export type Awaitable<T> = T | Promise<T>;
 
-/** Stays synchronous when the value is, so that calls keep the order in which they were made. */
+/**
+ * Like `Promise.then`, but synchronous if `value` is not a promise, so that calls keep the order in
+ * which they were made.
+ */
 export function andThen<T, U>(value: Awaitable<T>, next: (value: T) => Awaitable<U>): Awaitable<U> {
   return value instanceof Promise ? value.then(next) : next(value);
 }
@@ -20,6 +23,7 @@ export function validate<Output>(
   return andThen(schema["~standard"].validate(value), (result) => unwrap(result, what));
 }
 
+/** Validates synchronously. Throws if the schema is asynchronous. */
 export function validateNow<Output>(
   schema: Schema<unknown, Output>,
   value: unknown,
@@ -39,7 +43,7 @@ export function checkSchema(schema: Schema, what: string): void {
   );
 }
 
-/** Marks a schema's issue as a broken limit rather than bad input. */
+/** The `params` of a schema issue that should throw `limit_exceeded`, not `invalid_input`. */
 export const overLimit = { limit: true } as const;
 
 function unwrap<Output>(result: StandardSchemaV1.Result<Output>, what: string): Output {
@@ -47,7 +51,7 @@ function unwrap<Output>(result: StandardSchemaV1.Result<Output>, what: string): 
   const shown = result.issues.slice(0, 5);
   const issues = shown.map((issue) => ({
     path: (issue.path ?? []).map((step) => (typeof step === "object" ? step.key : step)),
-    // It may repeat the input, as it does for an unknown key.
+    // A message can be long, because it may quote the input, such as an unknown key.
     message: shorten(issue.message, 300),
   }));
   const causes = issues.map(({ path, message }) =>

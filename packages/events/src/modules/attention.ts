@@ -10,23 +10,23 @@ export const authorities = [
 ] as const;
 export const bindingStatuses = ["active", "paused", "superseded", "stopped"] as const;
 
-/** What a target is to do about its item. */
+/** What a binding's target is expected to do with its item. */
 export type Mode = (typeof modes)[number];
-/** How far a target may go toward closing its item. */
+/** How much a binding's target may do toward closing its item. */
 export type Authority = (typeof authorities)[number];
-/** Where a binding stands. The last two are final. */
+/** A binding's status. `superseded` and `stopped` are final. */
 export type BindingStatus = (typeof bindingStatuses)[number];
 
 export const bindingStream = (id: string): string => `attention/${id}`;
 const stream = ({ id }: { id: string }): string => bindingStream(id);
 
 const facts = z.object({ id: z.string(), itemId: z.string(), target: z.string() });
-/** Set when a timed pause ran out, to the time at which it did. */
+/** When a timed pause expired. Set only on an event that the expiry caused. */
 const lapsedAt = z.string().optional();
 
 export const contextPolicySchema = z.object({ maxChars: z.number(), includeParents: z.boolean() });
 
-/** A target was pointed at an item. */
+/** A target was bound to an item. */
 export const AttentionBound = defineEvent({
   type: "attention.bound",
   schema: facts.extend({
@@ -37,7 +37,7 @@ export const AttentionBound = defineEvent({
   stream,
 });
 
-/** A binding was paused, or its timed pause ran out while its target was taken. */
+/** A binding was paused, or its timed pause expired while its target had another active binding. */
 export const AttentionPaused = defineEvent({
   type: "attention.paused",
   schema: facts.extend({ until: z.string().nullable(), lapsedAt }),
@@ -51,7 +51,7 @@ export const AttentionResumed = defineEvent({
   stream,
 });
 
-/** A binding was reassigned. `by` is the one that takes its place. */
+/** A binding was reassigned. `by` is the id of the binding that replaces it. */
 export const AttentionSuperseded = defineEvent({
   type: "attention.superseded",
   schema: facts.extend({ by: z.string() }),

@@ -4,10 +4,13 @@ import { itemStream } from "./items.ts";
 
 export const edgeKinds = ["blocks", "parent", "related", "supersedes", "derived_from"] as const;
 
-/** What an edge means. Only `blocks` and `parent` bear on what is ready. */
+/** What an edge means. Only `blocks` and `parent` affect whether an item is ready. */
 export type EdgeKind = (typeof edgeKinds)[number];
 
-/** Names an edge. With `blocks`, `from` must complete first; with `parent`, `from` is the child. */
+/**
+ * Identifies an edge. With `blocks`, `from` must complete first; with `parent`, `from` is the
+ * child.
+ */
 export interface Link {
   readonly kind: EdgeKind;
   readonly from: string;
@@ -16,7 +19,7 @@ export interface Link {
 
 export const linkSchema = z.object({ kind: z.enum(edgeKinds), from: z.string(), to: z.string() });
 
-/** An edge is part of the history of the item that depends on the other. */
+/** An edge's events go in the stream of the dependent item: `to` for `blocks`, otherwise `from`. */
 const stream = ({ kind, from, to }: Link): string => itemStream(kind === "blocks" ? to : from);
 
 /** Two items were linked. */

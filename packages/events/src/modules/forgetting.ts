@@ -1,4 +1,5 @@
-// The record of what was forgotten, and the events that restate whatever outlives its past.
+// Events for "forgetting": redaction, compaction and erasure. Some record what was removed. The
+// `Restated` events are snapshots of state that must survive the removal of its history.
 
 import { z } from "zod";
 import { defineEvent } from "../kernel/define.ts";
@@ -15,7 +16,10 @@ const text = z.string();
 const texts = z.array(text).readonly();
 const time = z.string();
 
-/** A redaction, a compaction or an erasure began. It says what was asked for, and holds none of it. */
+/**
+ * A redaction, a compaction or an erasure began. The event records the request, and contains none
+ * of the removed data.
+ */
 export const Forgot = defineEvent({
   type: "foldwork.forgot",
   schema: z.object({
@@ -31,13 +35,13 @@ export const Forgot = defineEvent({
   stream,
 });
 
-/** A redaction that waits for the work that it cancelled to end. */
+/** A pending redaction, which is waiting for the work that it cancelled to end. */
 export const waitingRedaction = z.object({
   realm: text,
   namespace: text,
   streams: texts,
   seqs: z.array(z.number()).readonly(),
-  /** The streams of that work. */
+  /** The streams of the cancelled work that the redaction is waiting for. */
   live: texts,
   reason: text.optional(),
   actor: text.optional(),
@@ -45,46 +49,59 @@ export const waitingRedaction = z.object({
 });
 
 export const sealFields = z.object({
-  /** Commits to every stub that the log now has. */
+  /** A digest of all the log's stubs, the placeholders for removed and redacted events. */
   digest: text,
   /** How many redactions, compactions and erasures there have been. */
   count: z.number(),
-  /** The highest `seq` that a compaction has removed, and that of the last seal of one. */
+  /** The highest `seq` that a compaction has removed. */
   compactedThrough: z.number(),
+  /** The `seq` of the seal of the last compaction. */
   compactedAt: z.number(),
   /** The highest `seq` that an erasure has removed. */
   erasedThrough: z.number(),
   /** The realms whose erasure has begun and not ended. */
   erasing: texts,
   waiting: z.array(waitingRedaction).readonly().optional(),
-  /** How far format 2 had removed events, without recording whose they were. A seal of that format lacks this. */
+  /**
+   * How far events had been removed under store format 2, which did not record their scopes. Absent
+   * from a seal written in that format.
+   */
   unrecorded: z
     .object({ compactedThrough: z.number(), compactedAt: z.number(), erasedThrough: z.number() })
     .optional(),
 });
 
-/** One transaction of forgetting ended. If it began an erasure, `realm` names the realm. */
+/**
+ * A transaction of a redaction, a compaction or an erasure ended. If the transaction began an
+ * erasure, `realm` is the realm being erased.
+ */
 export const LogSealed = defineEvent({
   type: "foldwork.log_sealed",
   schema: sealFields.extend({ realm: text.optional() }),
   stream,
 });
 
-/** This `seq` was a lease's token on history that the store lost, so it was not given to another claim. */
+/**
+ * A filler event that uses up a `seq`. The number was a lease's token in history that the store
+ * lost, so no other claim may get it.
+ */
 export const TokenWithheld = defineEvent({
   type: "foldwork.token_withheld",
   schema: z.object({}),
   stream: () => "withheld",
 });
 
-/** The highest number that an item's id has had after this prefix. */
+/** A snapshot of the highest number used in an item id with this prefix. */
 export const NumbersRestated = defineEvent({
   type: "foldwork.numbers_restated",
   schema: z.object({ prefix: text, last: z.number() }),
   stream: ({ prefix }) => `numbers/${prefix}`,
 });
 
-/** The first item of each lane of one group and set of skills, and when they last had their turn. */
+/**
+ * A snapshot of the lanes of one group and set of skills: each lane's first item, and when the
+ * lanes last had their turn.
+ */
 export const LanesRestated = defineEvent({
   type: "foldwork.lanes_restated",
   schema: z.object({
@@ -97,7 +114,7 @@ export const LanesRestated = defineEvent({
   stream: () => "lanes",
 });
 
-/** How a job stands, now that its past rounds are gone. */
+/** A snapshot of a job's state, which replaces the compacted events of its earlier rounds. */
 export const JobRestated = defineEvent({
   type: "foldwork.job_restated",
   schema: z.object({
@@ -126,7 +143,7 @@ export const JobRestated = defineEvent({
   stream: ({ id }) => itemStream(id),
 });
 
-/** How a mailbox stands, now that its handled signals are gone. */
+/** A snapshot of a mailbox's state, which replaces the compacted events of its handled signals. */
 export const MailboxRestated = defineEvent({
   type: "foldwork.mailbox_restated",
   schema: z.object({
@@ -147,19 +164,22 @@ export const MailboxRestated = defineEvent({
   stream: ({ target }) => `mailbox/${target}`,
 });
 
-/** How far a schedule has come, now that its ended occurrences or its finished items are gone. */
+/**
+ * A snapshot of a schedule's progress, which replaces the compacted events of its ended occurrences
+ * or finished items.
+ */
 export const ScheduleRestated = defineEvent({
   type: "foldwork.schedule_restated",
   schema: z.object({
     id: text,
-    /** The last one that was given. */
+    /** The last ordinal assigned to an occurrence. */
     ordinal: z.number(),
     unplanned: time.nullable(),
-    /** The latest time that fired or was passed over. */
+    /** The latest due time that fired or was skipped. */
     through: time.nullable(),
     plannedAt: time,
     firedAhead: time.optional(),
-    /** The latest times of `once` triggers that fired, and whose occurrences are gone. */
+    /** The latest times of `once` triggers that fired, and whose occurrences were compacted. */
     firedOnce: texts.optional(),
     liveItems: z.number(),
     ownItems: texts.optional(),

@@ -11,7 +11,7 @@ export const waitKinds = ["blocker", "parent", "child"] as const;
 
 /** How urgent an item is, most urgent first. */
 export type Priority = (typeof priorities)[number];
-/** Where an item stands. The last three are finished; the others are live. */
+/** An item's status. `completed`, `failed` and `cancelled` are finished; the others are live. */
 export type ItemStatus = (typeof itemStatuses)[number];
 export type FinishedStatus = (typeof finishedStatuses)[number];
 export type WaitKind = (typeof waitKinds)[number];
@@ -59,7 +59,10 @@ export const itemFields = z.object({
   retry: retrySchema,
 });
 
-/** The fields that most items do without. Their rows and events leave them out, and `null` clears one. */
+/**
+ * Fields that most items do not use. Rows and events omit a field that is not set, and `null`
+ * clears one.
+ */
 export const optionalItemFields = z.object({
   group: z.string().nullish(),
   requires: labels.nullish(),
@@ -67,10 +70,10 @@ export const optionalItemFields = z.object({
   input: storedJson.optional(),
 });
 
-/** The job, and its step, that made an item and waits for it. */
+/** The job and step that created an item and are waiting for it. */
 export const callerSchema = z.object({ id: z.string(), step: z.string() });
 
-/** What a job gets when it is enqueued, and `update` cannot change. */
+/** The settings that a job is enqueued with. `update` cannot change them. */
 export const jobSettings = z.object({
   jobVersion: z.number().optional(),
   anyVersion: z.literal(true).optional(),
@@ -78,30 +81,33 @@ export const jobSettings = z.object({
   scheduledFor: time.optional(),
 });
 
-/** A place under the limits on concurrency, which a handler keeps after the lease with this token has ended. */
+/**
+ * A concurrency slot that a still-running handler keeps after the lease with this `token` has
+ * ended.
+ */
 export const slotSchema = z.object({ token: z.number(), until: time });
 
 const output = storedJson.optional();
 
-/** What a listener needs in order to follow an item's life without looking the item up. */
+/** Item fields that most item events repeat, so that a listener need not look the item up. */
 const facts = z.object({
   id: z.string(),
   labels,
   priority: z.enum(priorities),
   owner: z.string().nullable(),
   claimedAt: time.nullable(),
-  /** Set on an item that a schedule made. */
+  /** The schedule that created the item, if any. */
   scheduleId: z.string().optional(),
   job: z.string().optional(),
   group: z.string().optional(),
 });
 
-/** Set when `force` overrode a token or the graph. */
+/** Set when `force` overrode a lease token or the dependency graph. */
 const forced = z.literal(true).optional();
-/** Set by an import, whose items keep their own times. */
+/** A timestamp that overrides the event's `at`. Imports set it to preserve an item's times. */
 const ownTime = time.optional();
 
-/** An item was made, with status `open`. Fields at their defaults are left out. */
+/** An item was created, with status `open`. Fields at their defaults are left out. */
 export const ItemCreated = defineEvent({
   type: "item.created",
   schema: itemFields.partial().extend({
@@ -124,7 +130,7 @@ export const ItemUpdated = defineEvent({
   type: "item.updated",
   schema: facts.extend({
     changes: itemFields.partial().extend(optionalItemFields.shape),
-    /** A job was given no input in place of the one that it had. */
+    /** Set when the update removed a job's input. */
     inputCleared: z.literal(true).optional(),
     labelsAdded: labels,
     labelsRemoved: labels,
@@ -135,7 +141,7 @@ export const ItemUpdated = defineEvent({
 /** An item became ready. */
 export const ItemReady = defineEvent({ type: "item.ready", schema: facts, stream });
 
-/** An owner took an item. This event's `seq` is the lease's token. */
+/** An owner claimed an item. This event's `seq` is the lease's token. */
 export const ItemClaimed = defineEvent({
   type: "item.claimed",
   schema: facts.extend({
@@ -147,49 +153,55 @@ export const ItemClaimed = defineEvent({
   stream,
 });
 
-/** A lease was made longer. */
+/** An item's lease was extended. */
 export const ItemRenewed = defineEvent({
   type: "item.renewed",
   schema: facts.extend({ expiresAt: time }),
   stream,
 });
 
-/** A holder gave an item back, at no cost in attempts. With a `retryAt` it put the item off, and with `parkedUntil` it is a job that waits. */
+/**
+ * The lease holder released an item, without using up an attempt. `retryAt` postpones the item, and
+ * `parkedUntil` marks a job that is waiting.
+ */
 export const ItemReleased = defineEvent({
   type: "item.released",
   schema: facts.extend({ forced, retryAt: time.optional(), parkedUntil: time.nullish() }),
   stream,
 });
 
-/** An attempt failed. Without a `retryAt` it was the last, and `item.closed` follows. */
+/** An attempt failed. If `retryAt` is `null`, no attempts remain and `item.closed` follows. */
 export const ItemAttemptFailed = defineEvent({
   type: "item.attempt_failed",
   schema: facts.extend({ ...failureFields, error: storedJson.optional() }),
   stream,
 });
 
-/** A lease ran out, which used up an attempt. After the last one, `item.closed` follows. */
+/** An item's lease expired, which used up an attempt. After the last one, `item.closed` follows. */
 export const ItemLeaseExpired = defineEvent({
   type: "item.lease_expired",
   schema: facts.extend({ attempt: z.number(), expiries: z.number().optional() }),
   stream,
 });
 
-/** A holder is about to end its lease while some of its code still runs, so it keeps its slot under the limits. */
+/**
+ * The holder is about to end its lease while some of its code is still running, so the item keeps
+ * its concurrency slot.
+ */
 export const ItemSlotKept = defineEvent({
   type: "foldwork.item_slot_kept",
   schema: z.object({ id: z.string() }),
   stream,
 });
 
-/** A handler that outlasted its lease has returned, or its grace time is over. */
+/** A kept concurrency slot was freed, because the handler returned or its grace period ended. */
 export const ItemSlotFreed = defineEvent({
   type: "foldwork.item_slot_freed",
   schema: z.object({ id: z.string() }),
   stream,
 });
 
-/** A holder handed an item in for review. */
+/** The lease holder submitted an item for review. */
 export const ItemSubmitted = defineEvent({
   type: "item.submitted",
   schema: facts.extend({ updatedAt: ownTime, output }),
@@ -228,10 +240,10 @@ export const ItemClosed = defineEvent({
   stream,
 });
 
-/** A finished item is `open` again, with all its attempts. */
+/** A finished item is `open` again, with its attempt count reset. */
 export const ItemReopened = defineEvent({ type: "item.reopened", schema: facts, stream });
 
-/** One item's part in keeping another, or itself, blocked or snoozed. */
+/** A block or a snooze on an item. `by` is the item that caused it, which may be the same item. */
 export interface ItemHold {
   readonly by: string;
   /** The end of a snooze; `null` for a block. */
@@ -240,7 +252,10 @@ export interface ItemHold {
 
 export const holdsSchema = z.array(z.object({ by: z.string(), until: time.nullable() })).readonly();
 
-/** A cascade reached an item or let go of it. `holds` is all that now blocks or snoozes it. */
+/**
+ * A cascading block or snooze was applied to an item, or lifted from it. `holds` is the complete
+ * list after the change.
+ */
 export const ItemHoldsChanged = defineEvent({
   type: "foldwork.item_holds_changed",
   schema: z.object({ id: z.string(), holds: holdsSchema }),
@@ -287,14 +302,17 @@ export const ItemEscalated = defineEvent({
 
 export const importStream = (id: string): string => `imports/${id}`;
 
-/** What a file said of an item, against which a later import tells who changed what. */
+/**
+ * An item was imported. The event records the file's version of the item, which a later import uses
+ * as the base of a three-way merge.
+ */
 export const ItemImported = defineEvent({
   type: "foldwork.item_imported",
   schema: z.object({
     id: z.string(),
-    /** The item's own, once the import was done. */
+    /** The item's revision after the import. */
     revision: z.number(),
-    /** The file's. */
+    /** The item's `updatedAt` according to the file. */
     updatedAt: time.nullable(),
     /** A digest of each field, label and key of `data`, as the file had it. */
     parts: z.array(z.tuple([z.string(), z.string()])),
@@ -302,9 +320,14 @@ export const ItemImported = defineEvent({
     origin: storedJson,
 
     createdAt: time.optional(),
-    /** For each store that changed the item, the last of its events that the line has. */
+    /**
+     * For each store that changed the item, the last of its events that the file's line reflects.
+     */
     versions: z.array(z.tuple([z.string(), z.string()])).optional(),
-    /** The parts in conflict: each one's name, its digest when both sides agreed, and the file's value unless that is the default. */
+    /**
+     * The parts in conflict. Each has its name, its digest when both sides last agreed, and the
+     * file's value unless that is the default.
+     */
     conflicts: z
       .array(z.object({ name: z.string(), ancestor: z.string().nullable(), file: output }))
       .optional(),
@@ -312,14 +335,17 @@ export const ItemImported = defineEvent({
   stream: ({ id }) => importStream(id),
 });
 
-/** A file had a line that makes no item, and an export is to give it back. With a `line` of `null`, it no longer is. */
+/**
+ * An imported file had a line that creates no item, and the line is kept for later exports. A
+ * `line` of `null` discards the kept line.
+ */
 export const LineKept = defineEvent({
   type: "foldwork.line_kept",
   schema: z.object({ id: z.string(), line: storedJson }),
   stream: ({ id }) => importStream(id),
 });
 
-/** What an item says was changed, so the confirmations that it had no longer count. */
+/** An item's content changed, so its earlier confirmations no longer count. */
 export const ItemConfirmationsVoided = defineEvent({
   type: "foldwork.item_confirmations_voided",
   schema: z.object({ id: z.string() }),

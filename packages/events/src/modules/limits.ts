@@ -10,13 +10,16 @@ export const limitFields = target.extend({
   paused: z.boolean(),
 });
 
-/** A limit was made or changed. This is the whole of it. */
+/** A limit was created or changed. The data is the complete limit. */
 export const LimitSet = defineEvent({ type: "foldwork.limit_set", schema: limitFields, stream });
 
 /** A limit was removed. */
 export const LimitRemoved = defineEvent({ type: "foldwork.limit_removed", schema: target, stream });
 
-/** A claim counts toward a rate `until` this time. `expired` are earlier claims that no longer do. */
+/**
+ * A claim counts toward a rate limit `until` this time. `expired` lists earlier claims that no
+ * longer count.
+ */
 export const RateUsed = defineEvent({
   type: "foldwork.rate_used",
   schema: z.object({
@@ -35,7 +38,10 @@ export const laneHeadSchema = z.object({
   heldUntil: z.string().nullable(),
 });
 
-/** A lane has another first item, was held or let go by a group's limit, or had its `turn`. */
+/**
+ * A lane's first item changed, a group's limit held or released the lane, or the lane took its
+ * `turn`. A lane is a queue of ready items with the same job, group and requirements.
+ */
 export const LaneMoved = defineEvent({
   type: "foldwork.lane_moved",
   schema: target.extend({

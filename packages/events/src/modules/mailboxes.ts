@@ -7,7 +7,7 @@ import { refSchema } from "./items.ts";
 const stream = ({ target }: { target: string }): string => `mailbox/${target}`;
 
 const mailbox = z.object({ target: z.string() });
-/** The sequence numbers that the event is about. */
+/** The range of signal sequence numbers that an event covers, inclusive. */
 const range = mailbox.extend({ from: z.number(), to: z.number() });
 
 export const signalBatchSchema = z.object({
@@ -21,7 +21,7 @@ export const signalBatchSchema = z.object({
   lastAt: z.string(),
 });
 
-/** A target got one more reason to wake. */
+/** A mailbox received a signal, which is a reason to wake its target. */
 export const MailboxSignalled = defineEvent({
   type: "mailbox.signalled",
   schema: mailbox.extend({
@@ -33,21 +33,24 @@ export const MailboxSignalled = defineEvent({
   stream,
 });
 
-/** The pending batch became the processing one. This event's `seq` is the lease's token. */
+/**
+ * An owner claimed the pending batch, which became the processing batch. This event's `seq` is the
+ * lease's token.
+ */
 export const MailboxClaimed = defineEvent({
   type: "mailbox.claimed",
   schema: range.extend({ ...claimFields, retry: retrySchema }),
   stream,
 });
 
-/** A lease was made longer. */
+/** A mailbox's lease was extended. */
 export const MailboxRenewed = defineEvent({
   type: "mailbox.renewed",
   schema: mailbox.extend({ expiresAt: z.string() }),
   stream,
 });
 
-/** The holder named the execution that handles the batch. */
+/** The lease holder named the execution that handles the batch. */
 export const MailboxBound = defineEvent({
   type: "mailbox.bound",
   schema: mailbox.extend({ execution: z.string() }),
@@ -57,30 +60,38 @@ export const MailboxBound = defineEvent({
 /** The processing batch was handled. */
 export const MailboxCompleted = defineEvent({ type: "mailbox.completed", schema: range, stream });
 
-/** The processing batch went back ahead of the pending one, at no cost in attempts. */
+/**
+ * The processing batch was released to the front of the pending batch, without using up an attempt.
+ */
 export const MailboxReleased = defineEvent({ type: "mailbox.released", schema: range, stream });
 
-/** An attempt failed, and its batch went back. After the last one, `mailbox.parked` follows. */
+/**
+ * An attempt failed, and its batch is pending again. After the last attempt, `mailbox.parked`
+ * follows.
+ */
 export const MailboxAttemptFailed = defineEvent({
   type: "mailbox.attempt_failed",
   schema: range.extend(failureFields),
   stream,
 });
 
-/** A lease ran out, and its batch went back. After the last attempt, `mailbox.parked` follows. */
+/**
+ * A lease expired, and its batch is pending again. After the last attempt, `mailbox.parked`
+ * follows.
+ */
 export const MailboxLeaseExpired = defineEvent({
   type: "mailbox.lease_expired",
   schema: range.extend({ attempt: z.number() }),
   stream,
 });
 
-/** The delay after a failure has passed. */
+/** A mailbox's retry delay has passed. */
 export const MailboxReady = defineEvent({ type: "mailbox.ready", schema: mailbox, stream });
 
-/** A mailbox used up its attempts, and gives no wake-up until it is requeued. */
+/** A mailbox used up its attempts, and cannot be claimed until it is requeued. */
 export const MailboxParked = defineEvent({ type: "mailbox.parked", schema: mailbox, stream });
 
-/** A parked mailbox has all its attempts again. */
+/** A parked mailbox was requeued, with its attempt count reset. */
 export const MailboxRequeued = defineEvent({ type: "mailbox.requeued", schema: mailbox, stream });
 
 /** The pending batch was dropped, with its signals. */

@@ -12,10 +12,13 @@ export const taskStatuses = [
   "discarded",
 ] as const;
 
-/** `failed` waits for its retry. Only `completed` and `discarded` are settled. */
+/**
+ * The status of an outbox task. A `failed` task is waiting for a retry. Only `completed` and
+ * `discarded` tasks are settled.
+ */
 export type TaskStatus = (typeof taskStatuses)[number];
 
-/** The outside system that a task is for. */
+/** The external system that a task is delivered to. */
 export interface TaskTarget {
   readonly backend: string;
   readonly instance?: string;
@@ -31,7 +34,7 @@ export const taskTargetSchema = z.object({
 const stream = ({ key }: { key: string }): string => `task/${key}`;
 const task = z.object({ key: z.string() });
 
-/** A task was added. It is `held` when an earlier one under its ordering key is not settled. */
+/** A task was added. `held` is true if an earlier task with its ordering key has not settled. */
 export const OutboxEnqueued = defineEvent({
   type: "outbox.enqueued",
   schema: task.extend({
@@ -49,28 +52,31 @@ export const OutboxEnqueued = defineEvent({
 /** A task's retry delay has passed, or the task before it has settled. */
 export const OutboxReady = defineEvent({ type: "outbox.ready", schema: task, stream });
 
-/** A task's turn came while it could not be made ready. With `stalled: false`, it since has been. */
+/**
+ * A task reached the front of its ordering key, but could not be marked ready. `stalled: false`
+ * records that a later try succeeded.
+ */
 export const OutboxStalled = defineEvent({
   type: "foldwork.task_stalled",
   schema: task.extend({ stalled: z.boolean() }),
   stream,
 });
 
-/** An owner took a task. This event's `seq` is the lease's token. */
+/** An owner claimed a task. This event's `seq` is the lease's token. */
 export const OutboxClaimed = defineEvent({
   type: "outbox.claimed",
   schema: task.extend(claimFields),
   stream,
 });
 
-/** A lease was made longer. */
+/** A task's lease was extended. */
 export const OutboxRenewed = defineEvent({
   type: "outbox.renewed",
   schema: task.extend({ expiresAt: z.string() }),
   stream,
 });
 
-/** A holder gave a task back, at no cost in attempts. */
+/** The lease holder released a task, without using up an attempt. */
 export const OutboxReleased = defineEvent({ type: "outbox.released", schema: task, stream });
 
 /** A task was delivered. */
@@ -83,7 +89,7 @@ export const OutboxAttemptFailed = defineEvent({
   stream,
 });
 
-/** A lease ran out. After the last attempt, `outbox.dead_lettered` follows. */
+/** A task's lease expired. After the last attempt, `outbox.dead_lettered` follows. */
 export const OutboxLeaseExpired = defineEvent({
   type: "outbox.lease_expired",
   schema: task.extend({ attempt: z.number() }),
@@ -97,10 +103,10 @@ export const OutboxDeadLettered = defineEvent({
   stream,
 });
 
-/** A dead letter has all its attempts again. */
+/** A dead letter was requeued, with its attempt count reset. */
 export const OutboxRequeued = defineEvent({ type: "outbox.requeued", schema: task, stream });
 
-/** A dead letter was given up. */
+/** A dead letter was discarded. */
 export const OutboxDiscarded = defineEvent({
   type: "outbox.discarded",
   schema: task.extend({ reason: z.string().nullable() }),
@@ -114,7 +120,7 @@ export const OutboxPruned = defineEvent({
   stream: () => "outbox",
 });
 
-/** A sink was told to send the events `after` this `seq` again. */
+/** A sink was asked to resend the events `after` this `seq`. */
 export const OutboxResent = defineEvent({
   type: "outbox.resent",
   schema: z.object({ sink: z.string(), after: z.number() }),

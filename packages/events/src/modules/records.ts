@@ -3,22 +3,24 @@ import { defineEvent, type EventDefinition, type Upcasts } from "../kernel/defin
 import { storedJson } from "../kernel/fields.ts";
 import type { Json } from "../kernel/json.ts";
 
-/** Names a record within its family. */
+/** Identifies a record within its family. */
 export interface RecordAddress {
   readonly id: string;
-  /** The item or other thing that it belongs to. Ids are unique within a parent. */
+  /** The item or other thing that the record belongs to. Ids are unique within a parent. */
   readonly parent: string | null;
 }
 
 type Written<Data> = RecordAddress & { readonly data: Data };
 
-/** A record that moves in from elsewhere brings its times. */
+/** The data of a `Created` event. A record migrated from elsewhere may keep its own timestamps. */
 type Made<Data> = Written<Data> & { readonly createdAt?: string; readonly updatedAt?: string };
 
 /** The events of one family: `record.NAME.created`, `.updated` and `.removed`. */
 export interface RecordEvents<Data = Json> {
   readonly Created: EventDefinition<string, Made<Data>, Made<Data>>;
-  /** It carries the record's whole data, so that an upcast sees all of it. */
+  /**
+   * The update event, which carries the record's complete data so that an upcast sees all of it.
+   */
   readonly Updated: EventDefinition<string, Written<Data>, Written<Data>>;
   readonly Removed: EventDefinition<string, RecordAddress, RecordAddress>;
 }
@@ -60,7 +62,7 @@ export function recordEvents(
 const end = address.extend({ family: z.string() });
 export type RecordEnd = z.output<typeof end>;
 
-/** A numbered id was set aside, and is not given again. */
+/** A numbered id was reserved, and will not be assigned again. */
 export const RecordReserved = defineEvent({
   type: "foldwork.record_reserved",
   schema: end,
@@ -72,7 +74,7 @@ const reference = {
   stream: ({ from }: { from: RecordEnd }): string => `record/${from.family}`,
 };
 
-/** A record began to refer to another, which cannot be removed meanwhile. */
+/** A record began to refer to another record, which cannot be removed while the link exists. */
 export const RecordLinked = defineEvent({ type: "record.linked", ...reference });
 
 /** A record no longer refers to another. */

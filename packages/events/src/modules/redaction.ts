@@ -1,5 +1,5 @@
-// What redaction leaves of a built-in event. A field's name means the same in every module, so
-// this goes by names. A test fails on any field that is neither covered here nor known to be kept.
+// Defines how built-in events are redacted. A field name means the same in every module, so fields
+// are blanked by name. A test fails on any field that is neither listed here nor known to be kept.
 
 import { isJsonObject, type Json } from "../kernel/json.ts";
 import { ItemImported, LineKept } from "./items.ts";
@@ -21,7 +21,10 @@ const everywhere: Blanks = {
   reasons: [redactedText],
 };
 
-/** A schedule's own name is free text. That in its target chooses a job or a handler. */
+/**
+ * A schedule's `name` is free text, so it is redacted. The `name` in its `target` selects a job or
+ * a handler, so it is kept.
+ */
 const ofSchedule = { ...everywhere, name: redactedText };
 
 const byType: Readonly<Record<string, Blanks>> = {

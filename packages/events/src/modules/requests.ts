@@ -5,7 +5,7 @@ import { storedJson } from "../kernel/fields.ts";
 /** A command or a transaction with a `requestId` succeeded, with this result. */
 export const RequestRecorded = defineEvent({
   type: "request.recorded",
-  // Version 1 may be in its caller's scope though its result is of another.
+  // A version 1 event may be in its caller's scope even if its result came from another scope.
   version: 2,
   upcast: { 1: (data) => data },
   schema: z.object({
@@ -14,15 +14,24 @@ export const RequestRecorded = defineEvent({
     /** A digest of the input; `null` for a callback, which has none. */
     input: z.string().nullable(),
     result: storedJson.optional(),
-    /** In place of a result that does not fit: how many events before this one hold its text. */
+    /**
+     * Set instead of a `result` that is too large: the number of preceding `RequestPart` events
+     * that hold its JSON text.
+     */
     parts: z.number().optional(),
-    /** Set if it went beyond its caller's namespace: the realms that it named or wrote to. */
+    /**
+     * The realms that the request named or wrote to. Set only if the request went beyond its
+     * caller's namespace.
+     */
     realms: z.array(z.string()).readonly().optional(),
-    /** Set if the user's code read across realms, so the result may be made of any. */
+    /** Set if user code read across realms, so the result may contain data from any realm. */
     anyRealm: z.literal(true).optional(),
-    /** Short digests of the things that the user's code read or wrote, if those are few and known. */
+    /**
+     * Short digests of everything that user code read or wrote. Absent if that set is large or
+     * unknown.
+     */
     sources: z.array(z.string()).readonly().optional(),
-    /** Its result was removed by a redaction. */
+    /** Set if a redaction removed the result. */
     redacted: z.literal(true).optional(),
   }),
   stream: ({ id }) => `request/${id}`,

@@ -5,12 +5,15 @@ import { claimFields, retrySchema } from "../kernel/leases.ts";
 
 const runEnds = ["completed", "failed", "cancelled"] as const;
 export const runStatuses = ["running", "paused", "repair_required", ...runEnds] as const;
-/** `completed`, `failed` and `cancelled` are final. */
+/** The status of a run. `completed`, `failed` and `cancelled` are final. */
 export type RunStatus = (typeof runStatuses)[number];
 
 const stepEnds = ["succeeded", "failed", "cancelled", "skipped", "removed"] as const;
 export const stepStatuses = ["pending", "running", "retrying", ...stepEnds] as const;
-/** All but `pending`, `running` and `retrying` are final. A `skipped` step was waiting when it ended. */
+/**
+ * The status of a run's step. All but `pending`, `running` and `retrying` are final. A `skipped`
+ * step was still waiting when it ended.
+ */
 export type StepStatus = (typeof stepStatuses)[number];
 export type StepEnd = (typeof stepEnds)[number];
 
@@ -23,26 +26,29 @@ export const attemptStatuses = [
   "repair_required",
   ...attemptEnds,
 ] as const;
-/** `succeeded`, `failed`, `paused` and `cancelled` are settled. */
+/** The status of an attempt. `succeeded`, `failed`, `paused` and `cancelled` are settled. */
 export type AttemptStatus = (typeof attemptStatuses)[number];
 export type AttemptEnd = (typeof attemptEnds)[number];
 
 export const effectSchema = z.enum(["read_only", "mutating"]);
-/** Whether a step may be done twice without harm. */
+/** Whether a step is safe to run twice (`read_only`) or not (`mutating`). */
 export type Effect = z.output<typeof effectSchema>;
 
 export const onFailureSchema = z.enum(["wait_all", "fail_fast"]);
-/** Whether the others finish, or are cancelled, when one fails. */
+/**
+ * Whether the other steps or members finish (`wait_all`) or are cancelled (`fail_fast`) when one
+ * fails.
+ */
 export type OnFailure = z.output<typeof onFailureSchema>;
 
 export const resourceSchema = z.object({ name: z.string(), mode: z.enum(["read", "write"]) });
-/** Something that many attempts may `read` at once, or one may `write`. */
+/** A named read-write lock: many attempts may `read` at once, or one may `write`. */
 export type Resource = Readonly<z.output<typeof resourceSchema>>;
 
 const stream = ({ run }: { run: string }): string => `run/${run}`;
 const run = z.object({ run: z.string() });
 const step = run.extend({ step: z.string() });
-/** A step, or with a `member` one element of its fan-out. */
+/** Identifies a step or, with `member`, one element of the step's fan-out. */
 const unit = step.extend({ member: z.number().nullable() });
 const attempt = run.extend({ dispatchId: z.string() });
 const reason = { reason: z.string().nullable() };
@@ -71,10 +77,10 @@ export const RunEdited = defineEvent({
 /** An operator or an executor stopped new dispatches. */
 export const RunPaused = defineEvent({ type: "run.paused", schema: run.extend(reason), stream });
 
-/** A pause was lifted. */
+/** A paused run was resumed. */
 export const RunResumed = defineEvent({ type: "run.resumed", schema: run, stream });
 
-/** A run starts nothing more, and will close with this status once its attempts have settled. */
+/** A run stopped starting work, and will close with this status once its attempts have settled. */
 export const RunStopping = defineEvent({
   type: "run.stopping",
   schema: run.extend({ status: z.enum(["failed", "cancelled"]), ...reason }),
@@ -91,37 +97,37 @@ export const RunClosed = defineEvent({
   stream,
 });
 
-/** A coordinator took a run. This event's `seq` is the lease's token. */
+/** A coordinator claimed a run. This event's `seq` is the lease's token. */
 export const RunClaimed = defineEvent({
   type: "run.claimed",
   schema: run.extend(claimFields),
   stream,
 });
 
-/** A lease was made longer. */
+/** A run's lease was extended. */
 export const RunRenewed = defineEvent({
   type: "run.renewed",
   schema: run.extend({ expiresAt: z.string() }),
   stream,
 });
 
-/** A coordinator gave a run back. Unless it is `ready`, it says what the run waits for. */
+/** A coordinator released a run. Unless `ready` is true, the event says what the run waits for. */
 export const RunReleased = defineEvent({
   type: "run.released",
   schema: run.extend({
     ready: z.boolean(),
     wakeAt: z.string().nullable(),
     waitsFor: z.array(resourceSchema).readonly(),
-    /** The run waits only to have its executor asked, which a worker can do without claiming it. */
+    /** Set if the run only needs its executor polled, which a worker can do without a claim. */
     forExecutor: z.literal(true).optional(),
   }),
   stream,
 });
 
-/** A coordinator's lease ran out. */
+/** A coordinator's lease expired. */
 export const RunLeaseExpired = defineEvent({ type: "run.lease_expired", schema: run, stream });
 
-/** The time that a run waited for has come. */
+/** A waiting run reached its wake time. */
 export const RunReady = defineEvent({ type: "run.ready", schema: run, stream });
 
 /** The next page of reconciliation starts after this dispatch id. */
@@ -131,7 +137,7 @@ export const RunCursorMoved = defineEvent({
   stream,
 });
 
-/** A step joined a run. It is `waiting` for so many of its needs. */
+/** A step was added to a run. `waiting` is the number of its `needs` that have not succeeded. */
 export const RunStepAdded = defineEvent({
   type: "run.step_added",
   schema: step.extend({
@@ -149,28 +155,28 @@ export const RunStepAdded = defineEvent({
   stream,
 });
 
-/** A step has other needs. */
+/** A step's `needs` were changed. */
 export const RunStepRewired = defineEvent({
   type: "run.step_rewired",
   schema: step.extend({ needs: stepIds, dropped: stepIds, waiting: z.number() }),
   stream,
 });
 
-/** A fan-out got a member for one element of its array. */
+/** A member was added to a fan-out, for one element of its array. */
 export const RunMemberAdded = defineEvent({
   type: "run.member_added",
   schema: step.extend({ member: z.number(), item: storedJson }),
   stream,
 });
 
-/** These steps wait for one need less, since `step` has succeeded. */
+/** `step` succeeded, so each of its `dependents` waits for one need fewer. */
 export const RunNeedMet = defineEvent({
   type: "run.need_met",
   schema: step.extend({ dependents: stepIds }),
   stream,
 });
 
-/** A step could start but for a resource that is held. */
+/** A step is ready to start, but a resource that it needs is held. */
 export const RunStepBlocked = defineEvent({
   type: "run.step_blocked",
   schema: step.extend({ resource: resourceSchema }),
@@ -194,7 +200,7 @@ export const RunStepClosed = defineEvent({
   stream,
 });
 
-/** An attempt took its slot and its resources, and may now be dispatched. */
+/** An attempt acquired its concurrency slot and its resources, and may be dispatched. */
 export const RunAttemptPrepared = defineEvent({
   type: "run.attempt_prepared",
   schema: unit.extend({
@@ -202,9 +208,9 @@ export const RunAttemptPrepared = defineEvent({
     attempt: z.number(),
     effect: effectSchema,
     resources: z.array(resourceSchema).readonly(),
-    /** Its executor has `validate`, so a pushed output must wait for that. */
+    /** Set if the executor has `validate`, which a pushed output must then pass. */
     validated: z.literal(true).optional(),
-    /** When its timeout ends. */
+    /** When the attempt times out. */
     deadline: z.string().optional(),
   }),
   stream,
@@ -217,7 +223,7 @@ export const RunOutputPushed = defineEvent({
   stream,
 });
 
-/** The executor took the work. */
+/** The executor accepted the work, and returned a receipt. */
 export const RunReceiptRecorded = defineEvent({
   type: "run.receipt_recorded",
   schema: attempt.extend({ receipt: storedJson }),
@@ -231,21 +237,21 @@ export const RunAttemptProgressed = defineEvent({
   stream,
 });
 
-/** The run no longer wants this attempt. */
+/** The run asked for an attempt to be cancelled. */
 export const RunCancelRequested = defineEvent({
   type: "run.cancel_requested",
   schema: attempt,
   stream,
 });
 
-/** Nobody can say what became of an attempt, so its run dispatches nothing new. */
+/** An attempt's outcome is unknown, so its run dispatches nothing new until it is repaired. */
 export const RunRepairRequired = defineEvent({
   type: "run.repair_required",
   schema: unit.extend({ dispatchId: z.string(), ...reason }),
   stream,
 });
 
-/** An attempt ended, and gave back its slot and its resources. */
+/** An attempt ended, and released its concurrency slot and its resources. */
 export const RunAttemptSettled = defineEvent({
   type: "run.attempt_settled",
   schema: unit.extend({
@@ -253,7 +259,7 @@ export const RunAttemptSettled = defineEvent({
     status: z.enum(attemptEnds),
     output: storedJson,
     ...reason,
-    /** An operator said so, not the executor. */
+    /** True if an operator settled the attempt, not the executor. */
     repaired: z.boolean(),
   }),
   stream,

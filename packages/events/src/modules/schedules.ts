@@ -11,9 +11,9 @@ export type Trigger<Time = string> =
   | {
       readonly kind: "interval";
       readonly everyMs: number;
-      /** The schedule's creation by default. */
+      /** The start of the interval; the schedule's creation time by default. */
       readonly startAt?: Time;
-      /** Inclusive. */
+      /** The latest time at which the schedule may fire, inclusive. */
       readonly endAt?: Time;
     }
   | { readonly kind: "cron"; readonly expression: string; readonly timeZone?: string };
@@ -27,7 +27,7 @@ export type ScheduleTarget<
   | { readonly kind: "item"; readonly item: Item }
   | {
       readonly kind: "job";
-      /** With `@` and its version after the first. */
+      /** The job's name, followed by `@` and the version if that is above 1. */
       readonly name: string;
       readonly input?: Payload;
       /** The fields that `jobs.enqueue` takes. */
@@ -42,7 +42,7 @@ export type ScheduleTarget<
     }
   | { readonly kind: "handler"; readonly name: string; readonly payload?: Payload };
 
-/** What becomes of times that are already past when a driver gets to them. */
+/** The policy for due times that have already passed when a driver reaches them. */
 export type Misfire =
   | { readonly kind: "latest" }
   | { readonly kind: "skip"; readonly graceMs: number }
@@ -62,7 +62,7 @@ export interface ScheduleFields {
   readonly overlap: (typeof overlaps)[number];
   readonly missingTarget: (typeof missingTargets)[number];
   readonly retry: RetryPolicy;
-  /** How many occurrences are kept pending, and how many days ahead at most. */
+  /** How many occurrences are planned in advance, and the maximum number of days ahead. */
   readonly horizon: { readonly count: number; readonly days: number | null };
 }
 
@@ -125,7 +125,7 @@ export const occurrencePhases = [
   ...endedPhases,
 ] as const;
 
-/** Where one firing of a schedule stands. */
+/** The state of an occurrence, which is one firing of a schedule. */
 export type OccurrencePhase = (typeof occurrencePhases)[number];
 
 export const failureClasses = [
@@ -142,10 +142,10 @@ export type FailureClass = (typeof failureClasses)[number];
 
 const schedule = z.object({ id: z.string() });
 const ofSchedule = ({ id }: { id: string }): string => `schedule/${id}`;
-/** The trigger's first time that has no occurrence yet, or `null` when it has no more. */
+/** The trigger's first time that has no occurrence yet, or `null` if no times remain. */
 const unplanned = time.nullable();
 
-/** A schedule was made, or a deleted one made again. */
+/** A schedule was created, or a deleted schedule was recreated. */
 export const ScheduleCreated = defineEvent({
   type: "schedule.created",
   schema: scheduleFields.extend({ ...schedule.shape, unplanned }),
@@ -159,7 +159,7 @@ export const ScheduleUpdated = defineEvent({
   stream: ofSchedule,
 });
 
-/** Nothing of a schedule is claimed or misfired until it is resumed. */
+/** A schedule was paused. None of its occurrences is claimed or misfired until it is resumed. */
 export const SchedulePaused = defineEvent({
   type: "schedule.paused",
   schema: schedule,
@@ -173,21 +173,27 @@ export const ScheduleResumed = defineEvent({
   stream: ofSchedule,
 });
 
-/** A schedule fires no more. Its occurrences and receipts stay. */
+/** A schedule was deleted, and no longer fires. Its occurrences and receipts are kept. */
 export const ScheduleDeleted = defineEvent({
   type: "schedule.deleted",
   schema: schedule,
   stream: ofSchedule,
 });
 
-/** A schedule was made again while items of the deleted one were live. They do not keep it busy. */
+/**
+ * A schedule was recreated while items of the deleted schedule were still live. The `overlap`
+ * policy ignores those items.
+ */
 export const ScheduleItemsDisowned = defineEvent({
   type: "foldwork.schedule_items_disowned",
   schema: schedule,
   stream: ofSchedule,
 });
 
-/** A schedule that had run ahead of the clock was brought back. With `refire`, its times may fire again. */
+/**
+ * A schedule that was ahead of the clock was rewound. With `refire`, times that already fired may
+ * fire again.
+ */
 export const ScheduleRewound = defineEvent({
   type: "foldwork.schedule_rewound",
   schema: schedule.extend({ refire: z.boolean() }),
@@ -197,59 +203,62 @@ export const ScheduleRewound = defineEvent({
 const occurrence = z.object({ scheduleId: z.string(), ordinal: z.number() });
 const stream = ({ scheduleId }: { scheduleId: string }): string => ofSchedule({ id: scheduleId });
 
-/** A time of the trigger got its occurrence, or with `manual` someone asked for one now. */
+/** An occurrence was planned for one of the trigger's times or, with `manual`, on request. */
 export const OccurrencePlanned = defineEvent({
   type: "occurrence.planned",
   schema: occurrence.extend({ revision: z.number(), dueAt: time, manual: z.boolean(), unplanned }),
   stream,
 });
 
-/** An owner took an occurrence. This event's `seq` is the lease's token. */
+/** An owner claimed an occurrence. This event's `seq` is the lease's token. */
 export const OccurrenceClaimed = defineEvent({
   type: "occurrence.claimed",
   schema: occurrence.extend(claimFields),
   stream,
 });
 
-/** A lease was made longer. */
+/** An occurrence's lease was extended. */
 export const OccurrenceRenewed = defineEvent({
   type: "occurrence.renewed",
   schema: occurrence.extend({ expiresAt: time }),
   stream,
 });
 
-/** The holder is about to call the handler. */
+/** The lease holder is about to call the handler. */
 export const OccurrenceDispatched = defineEvent({
   type: "occurrence.dispatched",
   schema: occurrence,
   stream,
 });
 
-/** The target took the work, and will report later. */
+/** The target accepted the work, and will report the outcome later. */
 export const OccurrenceAccepted = defineEvent({
   type: "occurrence.accepted",
   schema: occurrence.extend({ attempt: z.number() }),
   stream,
 });
 
-/** A holder gave an occurrence back, at no cost in attempts. With a `retryAt` its target was busy. */
+/**
+ * The lease holder released an occurrence, without using up an attempt. A `retryAt` means that the
+ * target was busy.
+ */
 export const OccurrenceReleased = defineEvent({
   type: "occurrence.released",
   schema: occurrence.extend({ retryAt: time.nullable() }),
   stream,
 });
 
-/** What a holder had to say, for the receipt. */
+/** The fields that a lease holder reports, which are copied to the receipt. */
 const report = { detail: z.string().optional(), result: storedJson.optional() };
 
-/** An attempt failed, or its lease ran out. Without a `retryAt`, `occurrence.closed` follows. */
+/** An attempt failed, or its lease expired. Without a `retryAt`, `occurrence.closed` follows. */
 export const OccurrenceAttemptFailed = defineEvent({
   type: "occurrence.attempt_failed",
   schema: occurrence.extend({ ...failureFields, failure: z.enum(failureClasses), ...report }),
   stream,
 });
 
-/** An occurrence ended. `missed` spans the times that were passed over with it. */
+/** An occurrence ended. `missed` is the range of due times that were skipped along with it. */
 export const OccurrenceClosed = defineEvent({
   type: "occurrence.closed",
   schema: occurrence.extend({

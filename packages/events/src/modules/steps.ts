@@ -26,7 +26,7 @@ export const childReuses = ["resume", "restart", "new"] as const;
 const stream = ({ id }: { id: string }): string => itemStream(id);
 const time = z.string();
 
-/** A job's journal in figures, after the event. */
+/** The totals of a job's journal (its recorded steps) after the event is applied. */
 export const journalSchema = z.object({
   round: z.number(),
   steps: z.number(),
@@ -37,7 +37,7 @@ export const journalSchema = z.object({
 
 const onJob = z.object({ id: z.string(), journal: journalSchema });
 
-/** What can change about a step that has ended, without changing its place in the order. */
+/** The fields of an ended step that can change without affecting the order of the steps. */
 export const amendmentFields = z.object({
   attempts: z.number(),
   reason: z.string().optional(),
@@ -63,35 +63,38 @@ export const jobStepFields = amendmentFields.extend({
   endsAs: z.enum(["succeeded", "failed"]).optional(),
 });
 
-/** A job's step began, waits or ended. `step` is the whole of it, and `took` the `seq` of a signal that it took. */
+/**
+ * A job's step started, began to wait or ended. `step` is its complete state, and `took` is the
+ * `seq` of the signal that it consumed, if any.
+ */
 export const JobStepRecorded = defineEvent({
   type: "foldwork.job_step_recorded",
   schema: onJob.extend({ step: jobStepFields, took: z.number().optional() }),
   stream,
 });
 
-/** A step's undo moved on, or its failure ended the job. */
+/** A step's undo changed status, or the step's failure ended the job. */
 export const JobStepAmended = defineEvent({
   type: "foldwork.job_step_amended",
   schema: onJob.extend({ name: z.string(), amendment: amendmentFields }),
   stream,
 });
 
-/** Up to 500 steps left a job's journal, so that they run again. */
+/** Up to 500 steps were removed from a job's journal, so that they run again. */
 export const JobStepsDropped = defineEvent({
   type: "foldwork.job_steps_dropped",
   schema: onJob.extend({ names: z.array(z.string()) }),
   stream,
 });
 
-/** A signal came for a job. It is kept until a step takes it. */
+/** A job received a signal, which is kept until a step consumes it. */
 export const JobSignalled = defineEvent({
   type: "foldwork.job_signalled",
   schema: z.object({ id: z.string(), signal: z.string(), payload: storedJson }),
   stream,
 });
 
-/** A parked job has something to go on with. */
+/** A parked job was woken, because it can make progress. */
 export const JobWoken = defineEvent({
   type: "foldwork.job_woken",
   schema: z.object({ id: z.string() }),
@@ -107,21 +110,27 @@ export const unwindingSchema = z.object({
     .optional(),
 });
 
-/** A job is to get this status, once its steps have been undone. With `open` it then runs again. */
+/**
+ * A job began to undo its steps, and gets this `status` afterwards. With `open`, the job then runs
+ * again.
+ */
 export const JobUnwinding = defineEvent({
   type: "foldwork.job_unwinding",
   schema: unwindingSchema.extend({ id: z.string() }),
   stream,
 });
 
-/** A job has undone the steps that it is to run again. */
+/** A job finished undoing the steps that it will run again. */
 export const JobRewound = defineEvent({
   type: "foldwork.job_rewound",
   schema: z.object({ id: z.string() }),
   stream,
 });
 
-/** A worker read a job's input. It records the version that takes the job, and what the schema filled in. */
+/**
+ * A worker validated a job's input. The event records the chosen job version, and the defaults that
+ * the schema filled in.
+ */
 export const JobPrepared = defineEvent({
   type: "foldwork.job_prepared",
   schema: z.object({
@@ -132,14 +141,20 @@ export const JobPrepared = defineEvent({
   stream,
 });
 
-/** None of a worker's versions accepts the input of a job that names no version, so the job waits for one that does. */
+/**
+ * A job names no version, and none of a worker's versions accepts its input. The job waits for a
+ * version that does.
+ */
 export const JobDeclined = defineEvent({
   type: "foldwork.job_declined",
   schema: z.object({ id: z.string(), reason: z.string() }),
   stream,
 });
 
-/** A job that is not running took the place of a new one, and starts afresh with that one's settings. */
+/**
+ * A new job replaced an existing job that was not running. The existing job keeps its id, and
+ * starts over with the new settings.
+ */
 export const JobReplaced = defineEvent({
   type: "foldwork.job_replaced",
   schema: jobSettings.extend({ id: z.string() }),

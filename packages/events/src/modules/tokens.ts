@@ -2,7 +2,7 @@ import { z } from "zod";
 import { defineEvent } from "../kernel/define.ts";
 
 export const roles = ["read", "work", "review", "admin"] as const;
-/** What a caller may do. */
+/** The role of an access token, which decides what its caller may do. */
 export type Role = (typeof roles)[number];
 
 const stream = ({ name }: { name: string }): string => `token/${name}`;
@@ -15,14 +15,14 @@ export const tokenFields = z.object({
   expiresAt: z.string().nullable(),
 });
 
-/** A token was made. `hash` is the SHA-256 of its secret. */
+/** An access token was created. `hash` is the SHA-256 of its secret. */
 export const TokenAdded = defineEvent({
   type: "foldwork.token_added",
   schema: tokenFields.extend({ hash: z.string() }),
   stream,
 });
 
-/** A token opens nothing from now on. */
+/** An access token was revoked. */
 export const TokenRevoked = defineEvent({
   type: "foldwork.token_revoked",
   schema: z.object({ name: z.string() }),

@@ -21,7 +21,7 @@ export const remove: unique symbol = Symbol.for("foldwork.remove");
 
 export const replacing: unique symbol = Symbol.for("foldwork.replace");
 
-/** What `replace` gives. */
+/** The value that `replace` returns. */
 export interface Replacement<Row> {
   readonly [replacing]: Row;
 }
@@ -32,17 +32,20 @@ export function replace(row: unknown): Replacement<unknown> {
   return { [replacing]: row };
 }
 
-/** A Drizzle table, as far as Foldwork's types know one. */
+/** The part of a Drizzle table's type that Foldwork needs. */
 export interface DrizzleTable {
   readonly $inferInsert: object;
 }
 
-/** Has a projection write a Drizzle table of yours, in the commit that changes its rows. */
+/**
+ * Options for mirroring a projection into your own Drizzle table, in the same commit that changes
+ * its rows.
+ */
 export interface TableOptions<Row, Target extends DrizzleTable, Given = object> {
   readonly target: Target;
   /**
-   * The table's row for one of the projection's, or `undefined` to leave it out. It is as pure as
-   * a reducer. A key of several parts comes as its JSON.
+   * Maps a projection row to a table row, or to `undefined` to leave it out. This function must be
+   * pure, like a reducer. A key with several parts is passed as JSON text.
    */
   row(
     row: Row,
@@ -54,40 +57,57 @@ type Exactly<Wanted, Given> = Wanted & {
   readonly [Name in Exclude<keyof Given, keyof Wanted>]: { "the table has no such column": Name };
 };
 
-/** What `defineProjection` takes. */
+/** The options of `defineProjection`. */
 export interface ProjectionOptions<
   Row,
   Indexes,
   Target extends DrizzleTable = DrizzleTable,
   Given = object,
 > {
-  /** Also the name of its SQL view. */
+  /** The name of the projection, and of its SQL view. */
   readonly name: string;
-  /** Raise it whenever a reducer, an index or `table` changes; the new version builds itself from the log. */
+  /**
+   * Raise the version whenever a reducer, an index or `table` changes. The new version is built
+   * from the log automatically.
+   */
   readonly version: number;
-  /** A row before its first event. */
+  /** Returns a row's state before its first event. */
   initial(): Row;
   readonly indexes?: Indexes & Record<string, IndexOptions<NoInfer<Row>>>;
-  /** Checks each row as it is read. It must be synchronous. */
+  /** Validates each row as it is read. The schema must be synchronous. */
   readonly schema?: Schema;
   /** Fold after the commit rather than inside it. */
   readonly background?: boolean;
-  /** Let `compact` remove events that it has folded. It is then folded again, from what remains. */
+  /**
+   * Let `compact` remove events that this projection has folded. The projection is then rebuilt
+   * from the remaining events.
+   */
   readonly followsCompaction?: boolean;
   readonly table?: TableOptions<NoInfer<Row>, Target, Given>;
-  /** For built-in projections: its reducers only assign fields of the row, so they need no draft. */
+  /**
+   * For built-in projections only. Declares that the reducers assign only top-level fields, so they
+   * need no Immer draft.
+   */
   readonly "~flat"?: true;
 }
 
-/** Which rows an event reaches, and what it does to each. */
+/** Selects the rows that an event affects, and updates each of them. */
 export interface Handler<Row, E, K extends Key> {
-  /** The event's stream by default. `undefined` skips the event. */
+  /**
+   * Returns the row's key, or `undefined` to skip the event. The default key is the event's stream.
+   */
   key?(event: E): K | undefined;
-  /** For an event that reaches several rows. */
+  /** Returns the keys of an event that affects several rows. Use this instead of `key`. */
   keys?(event: E): readonly K[];
-  /** For built-in projections: a new event's key has no row, so none need be read for it. */
+  /**
+   * For built-in projections only. Declares that the key of a newly appended event never has a row
+   * yet, which saves a read.
+   */
   readonly "~new"?: true;
-  /** Mutates the row, or returns `remove` or `replace(row)`. It reads no clock, no randomness and no other row. */
+  /**
+   * Mutates the row, or returns `remove` or `replace(row)`. A reducer must not read the clock,
+   * random values or other rows.
+   */
   // biome-ignore lint/suspicious/noConfusingVoidType: a reducer without a return statement gives void
   reduce(row: Row, event: E, key: K): void | typeof remove | Replacement<Row>;
 }
@@ -101,7 +121,7 @@ export interface Projection<Row = unknown, Indexes = unknown, K extends Key = Ke
   readonly name: string;
   readonly version: number;
   readonly background: boolean;
-  /** The same projection with a reducer for one more type of event, or for several. */
+  /** Returns a copy of the projection with a reducer added for one or more event types. */
   on<
     Events extends OneOrMany<EventDefinition>,
     Next extends string | readonly [KeyPart, ...KeyPart[]] = string,
@@ -109,7 +129,7 @@ export interface Projection<Row = unknown, Indexes = unknown, K extends Key = Ke
     events: Events,
     handler: Handler<Row, EventOf<Each<Events>>, Next>,
   ): Projection<Row, Indexes, K | Extract<Readonly<Next>, Key>>;
-  /** For the compiler only; never set. */
+  /** Carries the type parameters for inference. Never set at runtime. */
   readonly "~types"?: { readonly row: Row; readonly indexes: Indexes; readonly key: K };
 }
 
@@ -120,7 +140,7 @@ export interface Reducer extends Handler<Json, Event, Key> {
   readonly event: EventDefinition;
 }
 
-/** What the engine works with. */
+/** The runtime implementation of `Projection`, with the options, indexes and reducers exposed. */
 export class Definition {
   readonly name: string;
   readonly version: number;

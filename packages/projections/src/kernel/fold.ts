@@ -1,4 +1,11 @@
-// The fold of one event into one row. Live writes, catch-up, rebuild and verify all come through here.
+// This file applies one event to a projection: `stepsOf` finds the rows that the event affects, and
+// `fold` runs the reducer on one of them. Live writes, catch-up, rebuild and verify all use this
+// code, so they produce the same rows. An event is upcast before a reducer sees it, and is applied
+// at most once to each row. A fold does no I/O and never mutates the previous row. The new row is
+// deeply frozen and equals its own JSON round trip, so a cached row matches the stored one. An
+// error in a key function, a reducer or an index is rethrown as `projection_failed`, with the
+// event's `seq`.
+
 import {
   type Event,
   FoldworkError,
@@ -17,7 +24,7 @@ import { type Definition, type Reducer, remove, replacing } from "./define.ts";
 import { type Placement, placementOf } from "./indexes.ts";
 import { checkKey, type Key, rowId } from "./keys.ts";
 
-/** One row that an event reaches. */
+/** One application of a reducer: an event, and one row that it affects. */
 export interface RowStep {
   readonly reducer: Reducer;
   readonly event: Event;
@@ -25,16 +32,17 @@ export interface RowStep {
   readonly id: string;
 }
 
-/** Stands for a row whose stored text is not JSON. */
+/** The placeholder for a row whose stored text is not valid JSON. */
 export const unreadable: unique symbol = Symbol("unreadable");
 
 export type RowValue = Json | undefined | typeof unreadable;
 
-// `toJson` freezes the result, in the same pass that makes it what its text would give back.
+// Immer need not freeze, because `toJson` freezes the result while normalizing it to JSON.
 const immer = new Immer({ autoFreeze: false });
 // A row may wrap event data that is itself nested to the limit.
 const rowBounds: JsonBounds = { bytes: 64 * limits.dataBytes, nesting: 2 * limits.nesting };
 
+/** Returns one step for each distinct row that an event affects in a projection. */
 export function stepsOf(projection: Definition, stored: Event): RowStep[] {
   const reducer = projection.reducers.get(stored.type);
   if (!reducer) return [];
@@ -53,7 +61,10 @@ export function stepsOf(projection: Definition, stored: Event): RowStep[] {
   }
 }
 
-/** The row after the step, `undefined` if it was removed, and its place in each index. */
+/**
+ * Runs a step's reducer. Returns the new row, or `undefined` if the reducer removed it, and the
+ * row's tuples in each index.
+ */
 export function fold(
   projection: Definition,
   step: RowStep,
@@ -78,14 +89,17 @@ function foldDraft({ reducer, event, key }: RowStep, base: Json): Json | undefin
     removed = result === remove;
     if (typeof result !== "object" || result === null || isDraft(result)) return;
     if (!(replacing in result)) refuseResult(result);
-    // It may hold parts of the draft, which can be read only in here.
+    // The replacement may contain parts of the draft, which is revoked when `produce` returns.
     replacement = toJson(result[replacing], "its row", rowBounds);
     if (typeof replacement !== "object" || !replacement) throw new Error("a row must be an object");
   });
   return removed ? undefined : (replacement ?? toJson(next, "its row", rowBounds, base));
 }
 
-/** What is frozen came from an event or an earlier row, so only the reducer's own objects are copied. */
+/**
+ * Runs a `~flat` projection's reducer on a shallow copy, without Immer. Frozen fields came from an
+ * event or an earlier row, so only objects that the reducer created are deep-copied.
+ */
 function foldCopy({ reducer, event, key }: RowStep, base: Json): Json | undefined {
   const row: Record<string, Json | undefined> = isJsonObject(base) ? { ...base } : {};
   const result = reducer.reduce(row, event, key);

@@ -1,7 +1,10 @@
 import type { Scope } from "@foldwork/events";
 import { defaultScope, FoldworkError, isFoldworkError, quote } from "@foldwork/events";
 
-/** Throws the error of a table that cannot be read. If an event of another realm has halted it, only the root engine is told why. */
+/**
+ * Rethrows the error from opening a projection's table. If an event in another realm halted the
+ * projection, the cause is hidden from every caller but the root engine.
+ */
 export function refuseHalted(
   { scope, root }: { readonly scope: Scope; readonly root: boolean },
   error: unknown,

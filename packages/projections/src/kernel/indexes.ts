@@ -28,7 +28,10 @@ interface IndexSettings {
   readonly across?: "namespaces" | "realms";
 }
 
-/** A row's place in an index: one tuple, `undefined` for none, or several with `each`. */
+/**
+ * Defines an index by mapping a row to one tuple, to `undefined` for no entry, or to several tuples
+ * with `each`.
+ */
 export type IndexOptions<Row> =
   | ((row: Row) => Parts | undefined)
   | (IndexSettings & { by(row: Row): Parts | undefined })
@@ -37,12 +40,12 @@ export type IndexOptions<Row> =
 export interface Index {
   readonly name: string;
   readonly reaches: readonly Reach[];
-  /** The longest prefix that has a kept count; -1 for none. */
+  /** The number of parts in the longest prefix that has a stored count; -1 for no counts. */
   readonly countedParts: number;
   tuples(row: Json): readonly Tuple[];
 }
 
-/** A row's tuples, index by index. */
+/** A row's tuples in each index, in the order of the projection's indexes. */
 export type Placement = readonly (readonly Tuple[])[];
 
 const reachesOf = new Map<unknown, readonly Reach[]>([
@@ -83,14 +86,14 @@ export function placementOf(indexes: readonly Index[], row: Json | undefined): P
   return row === undefined ? [] : indexes.map((index) => index.tuples(row));
 }
 
-/** Where an index's entries, and its counts, begin for a query of this reach. */
+/** Returns the prefix of an index's entries and counts for a query of this reach. */
 export function indexPrefix(index: Index, scope: Scope, reach: Reach): string {
   return index.name + reachMarks[reach] + scopePrefix(scope, reach);
 }
 
 /**
- * The default namespace within a wider reach. Most rows live there, so they are spared the entries
- * of that reach, and a wide query merges in the entries of the namespace itself.
+ * Returns the default scope within a wider reach. Most rows live there, so they get no extra index
+ * entries for that reach. A wide query merges in that scope's own entries instead.
  */
 export function homeOf({ realm }: Scope, reach: Reach): Scope {
   return reach === "store" ? defaultScope : { realm, namespace: defaultScope.namespace };
@@ -102,26 +105,32 @@ function isHome({ realm, namespace }: Scope, reach: Reach): boolean {
   );
 }
 
-/** An entry after its prefix. The scope comes last, to tell apart equal keys of two namespaces. */
+/**
+ * Returns an index entry without its prefix. The scope comes last, to distinguish equal keys in
+ * different namespaces.
+ */
 export function entryPosition(tuple: Tuple, key: Key, scope: Scope, reach: Reach): string {
   return encodeTuple(tuple) + entrySuffix(key, scope, reach);
 }
 
-/** Counts of one depth lie together, so that `groups` is a range. */
+/**
+ * Returns the prefix of the counts at one depth. They are contiguous, so `groups` reads one range.
+ */
 export function countPrefix(prefix: string, depth: number): string {
   return prefix + encodePart(depth);
 }
 
-/** A row as its index entries name it. */
+/** The fields that identify a row in its index entries. */
 export interface Placed {
   readonly id: string;
   readonly key: Key;
   readonly scope: Scope;
 }
 
-/** Told of an entry that comes, `by` 1, or goes, `by` -1. */
+/** Called when an index entry is added (`by` is 1) or removed (`by` is -1). */
 type Visit = (entry: string, by: 1 | -1, index: Index, prefix: string, tuple: Tuple) => void;
 
+/** Calls `visit` for each entry added or removed when a row's tuples in one index change. */
 export function eachMoveIn(
   index: Index,
   { key, scope }: Placed,
@@ -145,7 +154,7 @@ export function eachMoveIn(
 
 const firstOnly = [0];
 
-/** The place of each text that the others lack, once. */
+/** Returns the array index of each distinct string in `texts` that is not in `others`. */
 function onlyIn(texts: readonly string[], others: readonly string[]): readonly number[] {
   if (texts.length === 0) return [];
   if (texts.length === 1) return others.includes(texts[0] ?? "") ? [] : firstOnly;
@@ -153,13 +162,13 @@ function onlyIn(texts: readonly string[], others: readonly string[]): readonly n
   return texts.flatMap((text, at) => (seen.size < seen.add(text).size ? at : []));
 }
 
-/** What rows that moved mean for the index entries and the counts of one table. */
+/** Accumulates the changes to one table's index entries and counts as its rows change. */
 export class IndexChanges {
   readonly added: { entry: string; id: string }[] = [];
   readonly removed: string[] = [];
   readonly #counts = new Map<string, { prefix: string; part: string; count: number }>();
 
-  /** By how much each count changed. `part` is the prefix's last part, as JSON. */
+  /** The net change of each count. `part` is the prefix's last part, as JSON. */
   get counts(): { prefix: string; part: string; count: number }[] {
     return [...this.#counts.values()].filter(({ count }) => count !== 0);
   }
@@ -192,7 +201,8 @@ export class IndexChanges {
 function entrySuffix(key: Key, scope: Scope, reach: Reach): string {
   const own = tupleEnd + encodeKey(key);
   if (reach === "namespace" || isHome(scope, reach)) return own;
-  // Only what the prefix leaves open, so the longest entry still fits a PostgreSQL index.
+  // Append only the part of the scope that the prefix lacks, so that the longest entry still fits a
+  // PostgreSQL index.
   return own + scopePrefix(scope, "namespace").slice(scopePrefix(scope, reach).length);
 }
 

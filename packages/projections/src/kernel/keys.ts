@@ -1,5 +1,10 @@
-// Keys become text whose UTF-8 bytes sort as the keys do: null < false < true < numbers < text.
-// JavaScript, SQLite and PostgreSQL each order values differently, but all can order bytes.
+// This file validates keys and index tuples, and encodes them as text. JavaScript, SQLite and
+// PostgreSQL each order values differently, but all can order bytes, so the UTF-8 bytes of the
+// encoded text sort as the keys do: null < false < true < numbers < strings, compared part by part.
+// Every part marks its own end, so the tuples that share a prefix form one contiguous range.
+// Encoded text never contains a NUL, which PostgreSQL cannot store. A "position" is any such text,
+// whether a row's id or an index entry. Positions are stored, so the encoding must not change.
+
 import {
   exceeds,
   FoldworkError,
@@ -11,22 +16,25 @@ import {
 
 /** One part of a key or of an index entry. */
 export type KeyPart = null | boolean | number | string;
-/** Parts that are compared one after the other. */
+/** A list of key parts. Tuples are compared part by part. */
 export type Tuple = readonly KeyPart[];
-/** What a row is found by. */
+/** The key that identifies a row within its projection and scope. */
 export type Key = string | Tuple;
 
 /** How far a query reaches: its own namespace, its realm, or every realm. */
 export type Reach = "namespace" | "realm" | "store";
 
-/** Ends a tuple. It sorts before every part, so a tuple comes before its extensions. */
+/**
+ * Terminates an encoded tuple. This character sorts before every part, so a tuple sorts before the
+ * longer tuples that start with it.
+ */
 export const tupleEnd = "!";
-/** Sorts at or before every part, and after `tupleEnd`. */
+/** A lower bound that sorts at or before every encoded part, and after `tupleEnd`. */
 export const beforeParts = "a";
-/** Sorts after every part. */
+/** An upper bound that sorts after every encoded part. */
 export const afterParts = "~";
 
-/** The first position after this one. No encoded key holds a NUL. */
+/** Returns the smallest position greater than `position`, given that no position contains a NUL. */
 export const successor = (position: string): string => `${position}\x01`;
 
 export function encodeTuple(tuple: Tuple): string {
@@ -45,7 +53,7 @@ export function encodePart(part: KeyPart): string {
   return part === null ? "a" : part ? "c" : "b";
 }
 
-/** The part of the scope that a query of this reach holds fixed. */
+/** Encodes the part of the scope that is fixed for a query of this reach. */
 export function scopePrefix(scope: Scope, reach: Reach): string {
   if (reach === "store") return "";
   const realm = encodeScopeName(scope.realm);
@@ -56,17 +64,23 @@ export function rowId(scope: Scope, key: Key): string {
   return scopePrefix(scope, "namespace") + encodeKey(key);
 }
 
-/** Orders positions as the stores do. `<` would put an emoji before U+FFFD. */
+/**
+ * Compares positions by UTF-8 bytes, as the stores do. JavaScript's `<` compares UTF-16 code units,
+ * and would put an emoji before U+FFFD.
+ */
 export function comparePositions(a: string, b: string): number {
   if (a === b) return 0;
-  // The two orders differ only where the one that `<` puts first has a surrogate.
+  // The two orders can differ only if the string that `<` puts first contains a surrogate.
   const order = a < b ? -1 : 1;
   return surrogate.test(order < 0 ? a : b) ? Buffer.compare(Buffer.from(a), Buffer.from(b)) : order;
 }
 
 const surrogate = /[\ud800-\udfff]/;
 
-/** A lookup allows longer parts, since the stream of a built-in event is a prefix and an id. */
+/**
+ * Validates a key. A lookup allows longer parts, because the key may be a built-in event's stream,
+ * which is a prefix plus an id.
+ */
 export function checkKey(key: unknown, what: string, use?: "lookup"): Key {
   if (typeof key !== "string" && !Array.isArray(key)) {
     ignoreRejection(key);
@@ -114,7 +128,10 @@ export function checkTuple(
   return tuple;
 }
 
-/** Nearly every key starts with two defaults, and no name is empty, so the empty text stands in. */
+/**
+ * Encodes a realm or a namespace. Nearly every id starts with `default` twice, so `default` is
+ * encoded as the empty string, which is never a valid name.
+ */
 function encodeScopeName(name: string): string {
   return name === "default" ? "s\x01" : encodePart(name);
 }
@@ -124,7 +141,10 @@ const lowest = /[\x00-\x02]/g;
 
 const anyLowest = new RegExp(lowest.source);
 
-/** Frees U+0001 to end the text, and keeps NUL out of it. */
+/**
+ * Escapes U+0000 to U+0002 in an order-preserving way, so that the result has no NUL and U+0001 can
+ * terminate a string.
+ */
 function escapeText(text: string): string {
   if (!anyLowest.test(text)) return text;
   return text.replace(lowest, (low) => `\x02${String.fromCharCode(low.charCodeAt(0) + 2)}`);
@@ -133,7 +153,10 @@ function escapeText(text: string): string {
 const bits = new DataView(new ArrayBuffer(8));
 const hex = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
 
-/** IEEE 754 with the sign flipped, or all bits for a negative number; trailing zeros are cut. */
+/**
+ * Encodes a number as hex that sorts numerically: its IEEE 754 bits with the sign bit flipped, or
+ * with all bits flipped if it is negative. Trailing zero bytes are dropped.
+ */
 function encodeNumber(value: number): string {
   bits.setFloat64(0, Math.abs(value));
   if (value < 0) {

@@ -5,33 +5,39 @@ import { comparePositions } from "./keys.ts";
 export interface Page<Row> {
   readonly rows: readonly Row[];
   readonly next?: string;
-  /** Rows that could not be read, when the list was asked to pass over them. */
+  /** The rows that could not be read, when the list was asked to skip them. */
   readonly faults?: readonly RowFault[];
 }
 
-/** A row that a list passed over. */
+/** A row that a list skipped. */
 export interface RowFault {
   readonly key: unknown;
   readonly message: string;
-  /** Set when the row is sound, but a projection threw on its event. `key` is then that projection's. A worker also reports a schedule's refused delivery this way. */
+  /**
+   * Set when the row is intact, but a projection threw on its event. `key` is then the key in that
+   * projection. A worker also uses this field to report a schedule's refused delivery.
+   */
   readonly code?: "projection_failed" | "not_found" | "conflict";
 }
 
 /** Which page of a list to return. */
 export interface PageOptions {
-  /** 100 by default, 1,000 at most. */
+  /** The maximum number of rows; 100 by default, 1,000 at most. */
   readonly limit?: number;
-  /** The `next` of the page before. */
+  /** The `next` cursor of the previous page. */
   readonly after?: string;
 }
 
 export interface Positioned {
   readonly position: string;
-  /** About the size of its text, if that can be large. */
+  /** The approximate size of the hit's JSON text. Set if that can be large. */
   readonly bytes?: number;
 }
 
-/** Where a list stands and how much of it to take. `list` names it, so cursors do not mix. */
+/**
+ * Builds one page of a list from a cursor and a limit. Each cursor embeds the name `list`, so a
+ * cursor from another list is refused.
+ */
 export class Pager {
   readonly limit: number;
   readonly after: string | undefined;
@@ -47,7 +53,7 @@ export class Pager {
     this.after = after === undefined ? undefined : this.#read(after, shape);
   }
 
-  /** What to ask a scan for: one row more than the page, to learn whether another page follows. */
+  /** The scan options for this page. One extra row shows whether another page follows. */
   get scan(): { after: string | undefined; expected: number } {
     return { after: this.after, expected: this.limit + 1 };
   }
@@ -86,7 +92,7 @@ export class Pager {
   }
 }
 
-/** Several sequences that are each in order, as one. */
+/** Merges sequences that are sorted by position into one sorted sequence. */
 export async function* merge<Hit extends Positioned>(
   sources: readonly (AsyncIterator<Hit, void> | Iterator<Hit, unknown>)[],
   descending = false,
@@ -125,7 +131,7 @@ export async function collect<Hit>(
   return all;
 }
 
-/** Ends with the hit that takes them past `limits.pageBytes`. */
+/** Yields hits up to and including the one that brings their total size to `limits.pageBytes`. */
 export async function* whileRoom<Hit extends Positioned>(
   hits: AsyncIterable<Hit>,
 ): AsyncGenerator<Hit, void> {

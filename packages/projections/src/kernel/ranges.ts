@@ -1,4 +1,4 @@
-// Turns a query into the range of positions that holds its answer.
+// Converts a query into the range of positions (encoded keys or index entries) that it selects.
 import { FoldworkError, limits, quote, type Scope } from "@foldwork/events";
 import type { Definition } from "./define.ts";
 import { type Index, indexPrefix } from "./indexes.ts";
@@ -25,7 +25,7 @@ export interface Bounds<Part = KeyPart> {
 }
 
 export interface Selection extends Bounds {
-  /** Without one, rows are selected by their keys. */
+  /** The index to use. Without an index, rows are selected by key. */
   readonly index?: string;
   readonly equals?: Tuple;
   readonly reach?: Reach;
@@ -51,7 +51,7 @@ export function findIndex(projection: Definition, name: string, reach: Reach): I
   return index;
 }
 
-/** What every selected position starts with. */
+/** Returns the prefix that all the selected positions share. */
 export function baseOf(projection: Definition, scope: Scope, selection: Selection): string {
   const { index, reach = "namespace" } = selection;
   if (index !== undefined) {
@@ -89,7 +89,10 @@ export function rangeOf(base: string, bounds: Bounds): Range {
   return range;
 }
 
-/** What is left of the range once everything up to this position has been read. */
+/**
+ * Returns the part of `range` that follows `position` in scan order. With `inclusive`, `position`
+ * itself is included.
+ */
 export function rest(
   range: Range,
   position: string,

@@ -1,11 +1,11 @@
-// The types that check the queries that users run on a projection.
+// The types of the queries that users run on a projection.
 import type { Frozen, Scope } from "@foldwork/events";
 import type { Tuple } from "./keys.ts";
 import type { Page, PageOptions } from "./paging.ts";
 import type { Bounds } from "./ranges.ts";
 import type { ReachOptions, RowName, Rows } from "./rows.ts";
 
-/** Runs a read against one consistent state. `names` are the rows that it reads, if that is all. */
+/** Runs a read against one consistent state. Pass `names` if the read uses only those rows. */
 export type Query = <T>(read: (rows: Rows) => Promise<T>, names?: readonly RowName[]) => Promise<T>;
 
 export type TupleOf<Index> = Extract<
@@ -31,13 +31,16 @@ type Prefix<Parts> = Parts extends readonly [...infer Start, unknown]
 
 type PartAfter<Parts, Equals extends Tuple> = Parts extends Tuple ? Parts[Equals["length"]] : never;
 
-/** `Given` if it fits, and otherwise what would, so that an error names that. */
+/**
+ * `Given` if it extends `Wanted`, otherwise `Wanted`, so that a compile error shows the expected
+ * type.
+ */
 type Fitting<Given, Wanted> = Given extends Wanted ? Given : Wanted;
 
 /** Selects the rows whose tuple starts with `equals` and whose next part is within the bounds. */
 export type Select<Name, Parts, Equals extends Tuple> = ReachOptions &
   Bounds<NoInfer<PartAfter<Parts, Equals>>> & {
-    /** Without one, rows are selected and ordered by their keys. */
+    /** The index to use. Without an index, rows are selected and ordered by key. */
     readonly index?: Name;
     readonly equals?: Fitting<Equals, NoInfer<Prefix<Parts>>>;
   };
@@ -46,7 +49,7 @@ export interface Order extends PageOptions {
   readonly order?: "asc" | "desc";
 }
 
-/** A row in a list. Its scope is given when the list reaches beyond one namespace. */
+/** A row in a list. `realm` and `namespace` are set when the list spans several namespaces. */
 export interface KeyedRow<Row, K> extends Partial<Scope> {
   readonly key: K;
   readonly row: Frozen<Row>;
@@ -60,11 +63,11 @@ export interface ProjectionReader<Row, Indexes, K> {
   list<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
     query?: Select<Name, PartsOf<Indexes, K, Name>, Equals> &
       Order & {
-        /** Pass over unreadable rows and report them in `faults`, instead of throwing. */
+        /** Skip unreadable rows and report them in `faults`, instead of throwing. */
         readonly skipFaults?: boolean;
       },
   ): Promise<Page<KeyedRow<Row, K>>>;
-  /** How many entries match. A `counted` index answers without bounds in one read. */
+  /** Counts the matching entries. Without bounds, a `counted` index answers in one read. */
   count<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
     query?: Select<Name, PartsOf<Indexes, K, Name>, Equals>,
   ): Promise<number>;

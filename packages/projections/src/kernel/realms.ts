@@ -1,5 +1,5 @@
-// An index that goes across namespaces is read across realms by merging one range for each. Few
-// queries want that, so no write pays for an entry that would serve it in one.
+// Queries all realms with an index that spans only the namespaces of one realm, by merging one
+// range per realm. Such queries are rare, so writes do not pay for store-wide index entries.
 
 import type { Frozen } from "@foldwork/events";
 import type { AnyProjection, Projection } from "./define.ts";
@@ -11,13 +11,18 @@ import type { Selection } from "./ranges.ts";
 import type { Group, Hit, Rows, Scan } from "./rows.ts";
 import { summed } from "./rows.ts";
 
-/** Ends a position and begins its realm. It sorts before anything that could make a position longer. */
+/**
+ * Separates a position from the realm appended to it. A space sorts before any character that could
+ * extend a position.
+ */
 const realmMark = " ";
 
-/** So many rows of each realm are read at first, since most may never be shown. */
+/** The size of each realm's first page. It is small, since most rows may never be returned. */
 const firstPage = 8;
 
-/** The rows of each realm that a query of this reach covers, and how far it reaches within each. */
+/**
+ * Returns a reader for each realm that a query of this reach covers, and the reach to use in each.
+ */
 export async function eachRealm(
   rows: Rows,
   projection: AnyProjection,
@@ -28,7 +33,7 @@ export async function eachRealm(
   return { realms: scopes.map((scope) => rows.within(scope)), reach: "realm" };
 }
 
-/** As `rows.scan`, for an index that serves one realm at a time. */
+/** Like `rows.scan`, but can span all realms with an index that serves one realm at a time. */
 export async function* scanRealms<Row, Indexes, K extends Key>(
   rows: Rows,
   projection: Projection<Row, Indexes, K>,
@@ -51,7 +56,7 @@ export async function* scanRealms<Row, Indexes, K extends Key>(
   yield* merge((await eachRealm(rows, projection, "store")).realms.map(inRealm), descending);
 }
 
-/** As `rows.count`, for the same kind of index. */
+/** Like `rows.count`, but can span all realms with an index that serves one realm at a time. */
 export async function countRealms(
   rows: Rows,
   projection: AnyProjection,
@@ -63,7 +68,7 @@ export async function countRealms(
   return count;
 }
 
-/** As `rows.groups`, for the same kind of index. */
+/** Like `rows.groups`, but can span all realms with an index that serves one realm at a time. */
 export async function* groupRealms(
   rows: Rows,
   projection: AnyProjection,

@@ -1,3 +1,11 @@
+// This file is the read side of projections. `Rows` gets, scans, counts and groups rows for one
+// scope, from one consistent state of the store, and never writes. A read stays in its own
+// namespace unless it asks for a wider reach, and `reachOf` grants all realms only to the root
+// engine. A scan yields rows in position order and fetches pages on demand. Rows in the default
+// namespace have no entries in the wider ranges of an index, so a wide query merges two ranges.
+// Every row returned has passed the projection's schema, if there is one. An unreadable row throws
+// `corrupt`, or is reported in the scan's `faults`; it is never silently skipped.
+
 import type { Awaitable } from "@foldwork/events";
 import {
   FoldworkError,
@@ -34,19 +42,26 @@ export interface Scan extends Selection {
   readonly after?: string;
   /** Include a hit at `after` itself. */
   readonly inclusive?: boolean;
-  /** How many hits the caller is likely to take. More are fetched as they are asked for. */
+  /** How many hits the caller is likely to consume. More are fetched on demand. */
   readonly expected?: number;
-  /** Unreadable rows are noted here and passed over. Without it they throw. */
+  /** Collects unreadable rows, which the scan then skips. Without this list, such a row throws. */
   readonly faults?: RowFault[];
-  /** The rows that the caller will read for each hit. They are fetched a page at a time. */
+  /**
+   * Names the other rows that the caller will read for a hit, so that they are preloaded a page at
+   * a time.
+   */
   alongside?(hit: Hit<never>): readonly RowName[];
 }
 
-/** A row, by its projection and its key. */
+/** Identifies a row by its projection and its key. */
 export type RowName = readonly [projection: AnyProjection, key: Key];
 
+/** A row that a scan found, with its key and its scope. */
 export interface Hit<Row, K = Key> extends Scope {
-  /** Its place after the `equals` parts, so hits of several prefixes can be merged. */
+  /**
+   * The hit's position without the `equals` prefix, so that scans of different prefixes can be
+   * merged.
+   */
   readonly position: string;
   readonly key: K;
   readonly row: Row;
@@ -59,6 +74,7 @@ export interface Group {
   readonly count: number;
 }
 
+/** The scope and reach of one of the ranges that a query reads. */
 interface Side {
   readonly scope: Scope;
   readonly reach: Reach;
@@ -100,7 +116,7 @@ export class Rows implements Access {
     return this.source.now;
   }
 
-  /** For following up a hit from another namespace. */
+  /** Returns a reader for another scope, such as that of a hit from another namespace. */
   within({ realm, namespace }: Scope): Rows {
     if (realm === this.scope.realm && namespace === this.scope.namespace) return this;
     return new Rows(this.source, { scope: { realm, namespace }, root: this.root });
@@ -121,12 +137,15 @@ export class Rows implements Access {
     return row === undefined ? undefined : checked(definition, { id, key, row }, table);
   }
 
-  /** Has the store asked once for rows that are about to be read one by one. */
+  /** Fetches rows together that are about to be read one by one. */
   preload(names: readonly RowName[]): Promise<void> {
     return this.#preload(names.map(([projection, key]) => [projection, rowId(this.scope, key)]));
   }
 
-  /** Gives each of a list, once the rows that it needs have been fetched with those of its neighbours. */
+  /**
+   * Yields each `[index, element]` of a list, and preloads the rows that the elements need, a page
+   * at a time.
+   */
   async *preloading<T>(
     list: readonly T[],
     namesOf: (one: T) => readonly RowName[],
@@ -178,7 +197,7 @@ export class Rows implements Access {
     return count;
   }
 
-  /** Each value of the part after `equals`, with its count. */
+  /** Yields each distinct value of the part after `equals`, with its count. */
   async *groups(
     projection: AnyProjection,
     scan: Scan & { index: string },
@@ -188,7 +207,10 @@ export class Rows implements Access {
     yield* summed(sides, scan.descending);
   }
 
-  /** The realms, or with `namespaces` the namespaces, in which a projection has rows. One read finds each. */
+  /**
+   * Yields one scope for each realm, or each namespace, in which a projection has rows. Each scope
+   * costs one read.
+   */
   async *scopes(
     projection: AnyProjection,
     reach: Reach,
@@ -200,13 +222,16 @@ export class Rows implements Access {
       const [row] = await table.rows({ from, to: base + afterParts, descending: false, limit: 1 });
       if (!row) return;
       yield { realm: row.realm, namespace: row.namespace };
-      // A row whose scope is damaged must not be found again.
+      // Always advance past this row, even if its scope columns are corrupt.
       const next = scopePrefix(row, each) + afterParts;
       from = comparePositions(next, row.id) > 0 ? next : successor(row.id);
     }
   }
 
-  /** The ranges that together hold what a selection reaches. */
+  /**
+   * Returns the ranges that a selection must read. A wide index query needs a second range, for the
+   * default namespace: see `homeOf`.
+   */
   #sides({ index, reach = "namespace" }: Selection): [Side] | [Side, Side] {
     const own = { scope: this.scope, reach };
     if (index === undefined || reach === "namespace") return [own];
@@ -291,7 +316,7 @@ export class Rows implements Access {
   }
 }
 
-/** Several sequences of groups as one, in which the counts of each key are added up. */
+/** Merges sorted sequences of groups, and adds up the counts of equal keys. */
 export async function* summed(
   sources: readonly AsyncGenerator<Group, void>[],
   descending: boolean | undefined,
@@ -305,7 +330,7 @@ export async function* summed(
   if (last) yield last;
 }
 
-/** Where the kept counts of this depth begin, if there are any. */
+/** Returns the prefix of an index's stored counts at this depth, or `undefined` if it has none. */
 function countsOf(
   projection: Definition,
   name: string,

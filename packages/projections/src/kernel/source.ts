@@ -1,4 +1,4 @@
-// What reading rows needs from the engine.
+// The interfaces that the engine implements so that rows can be read.
 import type { Awaitable, Json, LoggedEvent, Scope } from "@foldwork/events";
 import type { Definition } from "./define.ts";
 import type { RowValue } from "./fold.ts";
@@ -15,14 +15,17 @@ export interface RangePage extends Range {
   readonly limit: number;
 }
 
-/** `id` is the encoded scope and key; the other fields are the same facts for people and SQL. */
+/**
+ * A row as the store holds it. `id` encodes the scope and key; `realm`, `namespace` and `key`
+ * repeat them in a form that people and SQL can read.
+ */
 export interface StoredRow {
   readonly id: string;
   readonly realm: string;
   readonly namespace: string;
-  /** JSON. */
+  /** The key, as JSON text. */
   readonly key: string;
-  /** JSON. */
+  /** The row, as JSON text. */
   readonly row: string;
 }
 
@@ -32,7 +35,7 @@ export interface StoredEntry {
 }
 
 export interface IndexedRow extends StoredEntry {
-  /** Absent when the entry points at a row that is gone. */
+  /** Absent when the index entry points at a missing row. */
   readonly found: StoredRow | undefined;
 }
 
@@ -43,7 +46,10 @@ export interface StoredCount {
   readonly count: number;
 }
 
-/** The ranges of one projection's table. A read of rows may end early, once past `limits.readBytes`. */
+/**
+ * Range reads on one projection's table. A read of rows may return fewer than `limit` once it
+ * exceeds `limits.readBytes`.
+ */
 export interface TableRanges {
   rows(range: RangePage): Promise<StoredRow[]>;
   indexed(range: RangePage): Promise<IndexedRow[]>;
@@ -51,31 +57,31 @@ export interface TableRanges {
   size(of: "rows" | "entries", range: Range): Promise<number>;
 }
 
-/** A row as a range gives it. */
+/** A parsed row from a range read. */
 export interface Listed {
-  /** Its position. In a range of rows by key, that is its id. */
+  /** The row's position in the range. In a scan by key, this equals `id`. */
   readonly entry: string;
   readonly id: string;
-  /** Absent when the entry points at a row that is gone. */
+  /** Absent when the index entry points at a missing row. */
   readonly scope: Scope | undefined;
-  /** Absent when it cannot be read. */
+  /** Absent when the stored key cannot be parsed. */
   readonly key: Key | undefined;
   readonly row: RowValue;
-  /** About the size of the row's text. */
+  /** The approximate size of the row's JSON text. */
   readonly bytes: number;
 }
 
 export interface TableSource {
   get(id: string): Awaitable<RowValue>;
-  /** Told of a key that nothing can have used yet, so that the store need not be asked for it. */
+  /** Declares that no row has this id yet, so that the store need not be queried for it. */
   unused?(id: string): void;
-  /** Runs the check of a row that it has just given, unless that is known to pass. */
+  /** Runs `check` on a row that this table just returned, unless the row is known to pass. */
   checkOnce?(id: string, row: Json, check: () => void): void;
-  /** Told of rows that are about to be read, so that the store is asked for them together. */
+  /** Fetches rows that are about to be read, in one request to the store. */
   preload?(ids: readonly string[]): Awaitable<void>;
-  /** A page of an index, or of the rows by key, with every change so far in it. */
+  /** Returns a page of an index, or of the rows by key, including all changes made so far. */
   page(index: string | undefined, range: RangePage): Awaitable<readonly Listed[]>;
-  /** Its ranges, with every change so far in them. */
+  /** Returns the table's range reads, which include all changes made so far. */
   ranges(): Promise<TableRanges>;
 }
 
@@ -83,11 +89,12 @@ export interface TableSource {
 export interface Source {
   readonly now: string;
   readonly head: number;
-  /** The table, caught up with `head`. */
+  /** Returns a projection's table, caught up with `head`. */
   table(projection: Definition, reach?: Reach): Awaitable<TableSource>;
   /**
-   * Without a stream, all of the scope's events. A watch does not wake for those. With `visible`,
-   * it leaves out the events that tell of any scope beyond that.
+   * Reads a stream's events after the `seq` `after`. Without a stream, reads all the scope's
+   * events, and a watch does not wake for those. With `visible`, omits events that reveal any scope
+   * outside it.
    */
   stream(
     scope: Scope,
@@ -95,6 +102,6 @@ export interface Source {
     after: number,
     visible?: Partial<Scope>,
   ): AsyncIterable<LoggedEvent>;
-  /** Notes that the answer being worked out may change at this time without any write. */
+  /** Records that the current query's result may change at `time`, even without a write. */
   changesAt?(time: string): void;
 }

@@ -1,4 +1,4 @@
-// Reads a range of a table a page at a time, and parses what the store gives.
+// Reads a range of a table one page at a time, and parses the rows that the store returns.
 
 import { limits, nextTurn } from "@foldwork/events";
 import { parseRow, unreadable } from "./fold.ts";
@@ -7,10 +7,10 @@ import { rangeOf, rest } from "./ranges.ts";
 import type { Scan } from "./rows.ts";
 import type { IndexedRow, Listed, Range, RangePage, TableRanges } from "./source.ts";
 
-/** From this size on, a scan lets the event loop turn between its pages. */
+/** A scan yields to the event loop between pages of at least this many rows. */
 const longPage = 256;
 
-/** Reads a range by keyset, so that no cursor stays open between pages. */
+/** Reads a range with keyset pagination, so that no database cursor stays open between pages. */
 export async function* pages<Stored>(
   base: string,
   scan: Scan,
@@ -32,7 +32,10 @@ export async function* pages<Stored>(
   }
 }
 
-/** Whether a store may have ended this read for its size. A character is at most three bytes. */
+/**
+ * Whether the store may have truncated this page at `limits.readBytes`. A UTF-16 code unit takes at
+ * most three bytes.
+ */
 export function mayBeCut<Stored>(
   page: readonly Stored[],
   lengthOf: (one: Stored) => number,
@@ -40,7 +43,7 @@ export function mayBeCut<Stored>(
   return 3 * page.reduce((sum, one) => sum + lengthOf(one), 0) >= limits.readBytes;
 }
 
-/** A page of an index, or of the rows by key, as the store has it. */
+/** Reads a page of an index, or of the rows by key, directly from the store. */
 export async function storedPage(
   table: TableRanges,
   index: string | undefined,

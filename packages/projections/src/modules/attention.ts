@@ -28,15 +28,15 @@ import {
   whole,
 } from "./shared.ts";
 
-/** How much of its item's surroundings a binding's context shows. */
+/** Controls how much a binding's context includes about its item. */
 export interface ContextPolicy {
-  /** The longest text, in code points; 4,096 by default and 64 at least. */
+  /** The maximum length of the text, in code points; 4,096 by default and 64 at least. */
   readonly maxChars: number;
-  /** True by default. */
+  /** Whether the context includes the item's parents; true by default. */
   readonly includeParents: boolean;
 }
 
-/** Points a target, such as an agent, at an item. */
+/** Directs a target, such as an agent, to attend to an item. */
 export interface Binding extends Tracked {
   readonly id: string;
   readonly itemId: string;
@@ -47,10 +47,10 @@ export interface Binding extends Tracked {
   readonly status: BindingStatus;
   /** When a timed pause ends. */
   readonly pausedUntil: string | null;
-  /** The binding that took its place. */
+  /** The id of the binding that replaced this one. */
   readonly supersededBy: string | null;
   readonly revision: number;
-  /** The event that made it. */
+  /** The `seq` of the event that created the binding. */
   readonly seq: number;
 }
 

@@ -3,14 +3,14 @@ import type { z } from "zod";
 import { defineProjection, type Mutable, remove } from "../kernel/define.ts";
 import { titled } from "./shared.ts";
 
-/** What every claim of the matching items obeys. */
+/** A concurrency limit, rate limit or pause that applies to every claim of the matching items. */
 export interface Limit {
   readonly job: string | null;
-  /** One that ends in `*` applies to each group that starts with the rest. */
+  /** The group to limit. A trailing `*` applies the limit to each group with that prefix. */
   readonly group: string | null;
-  /** How many leases there may be at once. */
+  /** The maximum number of leases at once. */
   readonly concurrency: number | null;
-  /** How many claims there may be in any span of `perMs`. */
+  /** The maximum `count` of claims in any window of `perMs` milliseconds. */
   readonly rate: { readonly count: number; readonly perMs: number } | null;
   readonly paused: boolean;
 }
@@ -41,7 +41,7 @@ export const claimLimits = defineProjection({
   .on(LimitSet, { key, reduce: (limit, { data }) => void Object.assign(limit, data) })
   .on(LimitRemoved, { key, reduce: () => remove });
 
-/** A row for each claim that counts toward a rate. Its key is all that there is to know. */
+/** One row for each claim that counts toward a rate limit. The key holds all the data. */
 export const rateUses = defineProjection({
   name: "items.rates",
   version: 1,

@@ -43,13 +43,13 @@ import {
   whole,
 } from "./shared.ts";
 
-/** Signals that make one wake-up. */
+/** A run of consecutive signals that are delivered as one wake-up. */
 export interface SignalBatch {
-  /** The sequence numbers of its first and last signal. */
+  /** The sequence number of the batch's first signal. `to` is that of its last. */
   readonly from: number;
   readonly to: number;
   readonly count: number;
-  /** The first 64 distinct ones, in the order they were first seen. */
+  /** The first 64 distinct reasons, in the order that they were first seen. */
   readonly reasons: readonly string[];
   readonly refs: readonly (string | Ref)[];
   /** Whether more reasons or refs were seen than are kept. */
@@ -58,23 +58,26 @@ export interface SignalBatch {
   readonly lastAt: string;
 }
 
-/** Turns many reasons to wake a target into one wake-up. */
+/** A mailbox, which coalesces many signals for a target into one wake-up. */
 export interface Mailbox extends Tracked {
   readonly target: string;
-  /** The sequence number of its last signal. */
+  /** The sequence number of the mailbox's last signal. */
   readonly sequence: number;
   readonly pending: SignalBatch | null;
   readonly processing: SignalBatch | null;
-  /** What handles the processing batch, as its holder named it. */
+  /** The execution that handles the processing batch, as named by the lease holder. */
   readonly execution: string | null;
   readonly lease: Lease | null;
-  /** The policy given with its last claim. */
+  /** The retry policy of the last claim. */
   readonly retry: RetryPolicy;
-  /** Attempts used up since a batch was last completed. */
+  /** The number of attempts used up since a batch was last completed. */
   readonly attempts: number;
   readonly retryAt: string | null;
   readonly lastError: string | null;
-  /** Its attempts are used up. It takes signals, but gives no wake-up until it is requeued. */
+  /**
+   * True once the attempts are used up. A parked mailbox accepts signals, but cannot be claimed
+   * until it is requeued.
+   */
   readonly parked: boolean;
 }
 
@@ -208,7 +211,7 @@ export const mailboxes = defineProjection({
   initial: () => blank,
   indexes: {
     ready: {
-      // Once for a claim of any kind of target, and once for its own kind.
+      // Two entries: one for claims of any kind of target, and one for claims of this kind.
       each: (box) =>
         box.pending && hasWakeUp(box)
           ? [

@@ -47,21 +47,23 @@ import {
 
 /** An effect on the outside world, to be delivered at least once. */
 export interface Task extends Tracked {
-  /** The same on every attempt, so that the receiver can tell a repeat. */
+  /**
+   * The idempotency key. It is the same on every attempt, so the receiver can detect a duplicate.
+   */
   readonly key: string;
-  /** The `seq` of the event that enqueued it, which is its place in order. */
+  /** The `seq` of the event that enqueued the task. Tasks are ordered by this number. */
   readonly seq: number;
   readonly target: TaskTarget;
   readonly source: string;
   readonly operation: string;
   readonly payload: Json;
   readonly orderingKey: string | null;
-  /** An earlier task with the same target and ordering key is not settled. */
+  /** True while an earlier task with the same target and ordering key has not settled. */
   readonly held: boolean;
   readonly status: TaskStatus;
   readonly lease: Lease | null;
   readonly retry: RetryPolicy;
-  /** Attempts that failed or ran out since it was enqueued or requeued. */
+  /** The number of attempts that failed or expired since the task was enqueued or requeued. */
   readonly attempts: number;
   readonly lastError: string | null;
   readonly nextAttemptAt: string | null;
@@ -121,7 +123,10 @@ export function taskWakeAt({ lease, nextAttemptAt }: Task): string | null {
   return lease ? lease.expiresAt : nextAttemptAt;
 }
 
-/** Names the tasks that run one at a time. */
+/**
+ * Returns the id of a task's lane. Tasks with the same target and ordering key share a lane, and
+ * run one at a time.
+ */
 export function taskLaneOf({ target, orderingKey }: Pick<Task, "target" | "orderingKey">): string {
   return digest([...partsOf(target), orderingKey]);
 }
@@ -130,7 +135,7 @@ function partsOf({ backend, instance, kind }: TaskTarget): Tuple {
   return [backend, instance ?? null, kind ?? null];
 }
 
-/** Once for each filter that a claim can use. */
+/** Returns a ready task's index tuples: one for each filter that a claim can use. */
 function readyPlaces({ status, held, seq, target: { backend, instance } }: Task): Tuple[] {
   if (status !== "pending" || held) return [];
   const places = [
@@ -244,7 +249,7 @@ export const tasks = defineProjection({
   })
   .on(OutboxPruned, { keys: ({ data }) => data.keys, reduce: () => remove });
 
-/** How often each sink was told to send again. Each round has keys of its own. */
+/** How many times each sink was asked to resend. Each round uses different task keys. */
 export const sinkRounds = defineProjection({
   name: "outbox.sinks",
   version: 1,
@@ -257,7 +262,10 @@ export const sinkRounds = defineProjection({
   },
 });
 
-/** Tasks whose turn came while their row was unreadable, or a projection refused them. Claims try again. */
+/**
+ * Tasks that reached the front of their lane but could not be marked ready, because their row was
+ * unreadable or a projection threw. Later claims retry them.
+ */
 export const stalledTasks = defineProjection({
   name: "outbox.stalled",
   version: 1,

@@ -42,7 +42,7 @@ export const recordSchema: z.ZodType<StoredRecord> = titled("StoredRecord", {
 
 type RecordKey = readonly [parent: string | null, id: string];
 
-/** The tables of one family. */
+/** The projections of one record family. */
 export interface RecordTables {
   readonly rows: Projection<StoredRecord, unknown, RecordKey>;
   /** The highest number ever used after each id prefix, by parent. */
@@ -60,7 +60,7 @@ const blank: Mutable<StoredRecord> = {
   ...untracked,
 };
 
-/** The index that every family has. It puts `x-2` before `x-10`. */
+/** The name of the index that every family has. The index sorts `x-2` before `x-10`. */
 export const naturalOrder = "_id";
 
 export function recordTables(
@@ -119,7 +119,10 @@ const linkKey = ({ data }: Event<{ from: RecordEnd; to: RecordEnd }>) =>
   [endDigest(data.to), endDigest(data.from)] as const;
 const nowhere: RecordEnd = { family: "", parent: null, id: "" };
 
-/** Which records refer to which. A program that does not know the referring family sees them too. */
+/**
+ * The links between records. They are in one shared projection, so that a program sees them even if
+ * it does not declare the referring family.
+ */
 export const recordLinks = defineProjection({
   name: "records",
   version: 1,

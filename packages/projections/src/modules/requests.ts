@@ -5,7 +5,7 @@ import { defineProjection, type Mutable } from "../kernel/define.ts";
 import type { Access } from "../kernel/rows.ts";
 import { digest, maybeText, text, titled, whole } from "./shared.ts";
 
-/** What was recorded under a `requestId`. */
+/** The command and result that were recorded under a `requestId`. */
 export interface RecordedRequest {
   readonly id: string;
   /** The command's name, or "transaction". */
@@ -13,7 +13,7 @@ export interface RecordedRequest {
   /** A digest of the input; `null` for a callback. */
   readonly input: string | null;
   readonly result?: Json;
-  /** Its result was removed, so a repeat is refused. */
+  /** Set if a redaction removed the result. A repeat of the request is then refused. */
   readonly redacted?: true;
   readonly seq: number;
   readonly at: string;
@@ -29,7 +29,10 @@ export const requestSchema: z.ZodType<RecordedRequest> = titled("RecordedRequest
   at: text,
 });
 
-/** Where a caller's requests are recorded if they go beyond its namespace, so that no scoped reader sees their results. */
+/**
+ * Returns the scope that records a caller's requests that go beyond its namespace, so that no
+ * scoped reader sees their results.
+ */
 export function wideRequestScope({ scope, root }: Access): Scope {
   return { realm: storeScope.realm, namespace: digest([root, scope.realm, scope.namespace]) };
 }

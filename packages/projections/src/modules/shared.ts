@@ -1,10 +1,10 @@
-// What the projections of the built-in modules share.
+// Helpers shared by the built-in projections.
 import { hash } from "node:crypto";
 import type { Event, Lease, Scope } from "@foldwork/events";
 import { z } from "zod";
 import type { Tuple } from "../kernel/keys.ts";
 
-/** What a row says of its own changes. */
+/** A row's scope, and when the row was created and last updated. */
 export interface Tracked extends Scope {
   readonly createdAt: string;
   readonly updatedAt: string;
@@ -12,7 +12,7 @@ export interface Tracked extends Scope {
 
 export const untracked: Tracked = { createdAt: "", updatedAt: "", realm: "", namespace: "" };
 
-/** The tracked fields of a row that this event begins. */
+/** Returns the `Tracked` fields of a row that this event creates. */
 export function begunBy({ at, realm, namespace }: Event<unknown>): Tracked {
   return { createdAt: at, updatedAt: at, realm, namespace };
 }
@@ -30,7 +30,10 @@ export function extendLease(
   row.lease &&= { ...row.lease, expiresAt: data.expiresAt };
 }
 
-/** The index of rows that time alone will give something to record, by that time. */
+/**
+ * Defines an index of rows by the time at which they next need a time-driven event, such as a lease
+ * expiry.
+ */
 export function wakeIndex<Row>(wakeAt: (row: Row) => string | null | undefined): {
   by(row: Row): [string] | undefined;
   across: "realms";
@@ -44,7 +47,7 @@ export function wakeIndex<Row>(wakeAt: (row: Row) => string | null | undefined):
   };
 }
 
-/** One short key part for parts that together could outgrow an index entry. */
+/** Hashes a tuple into one short key part, for values that could be too long for an index entry. */
 export function digest(parts: Tuple): string {
   return hash("sha256", JSON.stringify(parts), "base64url").slice(0, 27);
 }
@@ -55,7 +58,10 @@ export const whole = z.number();
 export const scopeShape = { realm: text, namespace: text };
 export const trackedShape = { ...scopeShape, createdAt: text, updatedAt: text };
 
-/** The schema of a row or a result. Printers and the reference know it by its title. */
+/**
+ * Returns an object schema with a title, by which the CLI's printers and the generated reference
+ * identify a row or a result.
+ */
 export function titled<Shape extends z.ZodRawShape>(
   title: string,
   shape: Shape,

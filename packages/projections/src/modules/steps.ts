@@ -1,4 +1,4 @@
-// The journals of jobs, and the signals that wait to be taken.
+// The projections of jobs' recorded steps (their journals), and of signals not yet consumed.
 
 import {
   type childReuses,
@@ -21,40 +21,52 @@ import { maybeText, text, titled, whole } from "./shared.ts";
 export interface JobStep {
   readonly name: string;
   readonly kind: (typeof stepKinds)[number];
-  /** With `succeeded`, `failed` or `timed_out` it has ended. A `cancelled` step's branch lost a `step.race`. */
+  /**
+   * The step's status. `succeeded`, `failed` and `timed_out` mean that it has ended. `cancelled`
+   * means that its branch lost a `step.race`.
+   */
   readonly status: (typeof jobStepStatuses)[number];
   readonly mutating?: true;
-  /** Its failed tries. Once its undo has failed, those of the undo. */
+  /** The number of failed attempts of the step or, once its undo has failed, of the undo. */
   readonly attempts: number;
   readonly output?: Json;
-  /** Why it, or its undo, last failed, or what is unknown about it. */
+  /** Why the step or its undo last failed, or what is unknown about its outcome. */
   readonly reason?: string;
-  /** The name, message and JSON fields of what it last threw. */
+  /** The name, message and JSON fields of the error that the step last threw. */
   readonly error?: Json;
-  /** One of its tries timed out or lost its worker, and so may have taken effect. */
+  /** Set if an attempt timed out or lost its worker, and so may have taken effect. */
   readonly uncertain?: true;
-  /** When its sleep, its timeout or its retry delay ends. */
+  /** When the step's sleep, timeout or retry delay ends. */
   readonly wakeAt?: string;
-  /** The signal that it waits for. */
+  /** The name of the signal that the step waits for. */
   readonly signal?: string;
-  /** The item that it made. */
+  /** The id of the item that the step created. */
   readonly child?: string;
-  /** How it takes its child up again: from the child's failure, from its first step, or as new work. */
+  /**
+   * How a rerun step reuses its child: `resume` from the child's failure, `restart` from its first
+   * step, or `new` as new work.
+   */
   readonly reuse?: (typeof childReuses)[number];
-  /** Stands for the input that it gave its child, whose own changes with `continueAsNew`. */
+  /**
+   * A digest of the input that the step gave its child. The child's own input can change with
+   * `continueAsNew`.
+   */
   readonly inputDigest?: string;
-  /** Its child has ended, but signals came first. The step ends so once the function has seen those. */
+  /**
+   * Set if the child has ended while earlier signals were pending. The step ends with this status
+   * once the job's function has seen those signals.
+   */
   readonly endsAs?: "succeeded" | "failed";
   readonly undo?: (typeof undoStatuses)[number];
-  /** Its failure ended the job. */
+  /** Set if the step's failure ended the job. */
   readonly fatal?: true;
-  /** The round of the journal that it began in, which its `key` depends on. */
+  /** The journal round in which the step began. The step's `key` depends on the round. */
   readonly round: number;
   readonly startedAt: string;
   readonly endedAt: string | null;
-  /** Its first record. */
+  /** The `seq` of the first event that recorded the step. */
   readonly startSeq: number;
-  /** Its latest record. Steps that have ended resolve in this order. */
+  /** The `seq` of the latest event that recorded the step. Ended steps resolve in this order. */
   readonly seq: number;
 }
 
@@ -101,7 +113,7 @@ export const jobSteps = defineProjection({
       row.step = {
         ...step,
         endedAt: hasEnded(step) ? at : null,
-        // A step that takes its child up again begins anew.
+        // A step that reuses its child counts as starting again.
         startSeq: (row.step.reuse && !step.reuse ? 0 : row.step.startSeq) || seq,
         seq,
       };

@@ -1,12 +1,12 @@
-// Reports stay outside the log. They are folded like events all the same, so that their table has
-// the indexes, counts and paging of any other on every store.
+// Telemetry reports are not stored in the log. They are still folded like events, so that their
+// table gets the same indexes, counts and paging as any projection, on every store.
 
 import { defineEvent, field, type Json } from "@foldwork/events";
 import { z } from "zod";
 import { defineProjection, remove } from "../kernel/define.ts";
 import { text, titled, whole } from "./shared.ts";
 
-/** The latest that was reported under one id. */
+/** The latest telemetry report under one id. */
 export interface Report {
   readonly subject: string;
   readonly generation: string | number;
@@ -14,7 +14,7 @@ export interface Report {
   readonly sequence: number | null;
   readonly payload: Json;
   readonly at: string;
-  /** Its place among its subject's reports, by when each was last written. */
+  /** The report's position among its subject's reports, ordered by last write. */
   readonly ordinal: number;
 }
 

@@ -3,14 +3,14 @@ import { z } from "zod";
 import { defineProjection, remove } from "../kernel/define.ts";
 import { text, titled } from "./shared.ts";
 
-/** A credential for callers over HTTP. Its secret is not kept. */
+/** A credential for callers over HTTP. The secret itself is not stored. */
 export interface Token {
-  /** The owner, author and actor of all that it does. */
+  /** The token's name, which is recorded as the owner, author and actor of its requests. */
   readonly name: string;
   readonly role: Role;
-  /** `null` for every realm. */
+  /** The realm that the token can access, or `null` for every realm. */
   readonly realm: string | null;
-  /** `null` for every namespace. */
+  /** The namespace that the token can access, or `null` for every namespace. */
   readonly namespace: string | null;
   readonly expiresAt: string | null;
   readonly createdAt: string;

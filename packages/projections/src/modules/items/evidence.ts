@@ -9,7 +9,7 @@ import type { z } from "zod";
 import { defineProjection, type Mutable } from "../../kernel/define.ts";
 import { text, titled, whole } from "../shared.ts";
 
-/** Something on record about an item, such as a comment or a test result. */
+/** A note recorded on an item, such as a comment or a test result. */
 export interface Evidence {
   readonly id: string;
   readonly itemId: string;
@@ -19,7 +19,7 @@ export interface Evidence {
   readonly refs: readonly Ref[];
   readonly data: Json;
   readonly createdAt: string;
-  /** The event that added it. */
+  /** The `seq` of the event that added the evidence. */
   readonly seq: number;
 }
 

@@ -1,4 +1,4 @@
-// The indexes of items. One that serves a feature has no entry for an item that does not use it.
+// The indexes of items. An index for a feature has no entry for an item that does not use it.
 
 import type { IndexOptions } from "../../kernel/indexes.ts";
 import type { Tuple } from "../../kernel/keys.ts";
@@ -29,12 +29,12 @@ const forClaims = {
         : [],
   },
   wake: wakeIndex(wakeAt),
-  // Those that only wait for a time, in the order that they will have once they are ready.
+  // Items that wait only for a time, in the order that they will have once they are ready.
   sleeping: {
     by: (item) => (item.lease || wakeAt(item) === undefined ? undefined : readyOrder(item)),
     across: "realms",
   },
-  // Those recorded as ready that a clock which steps back can hold again.
+  // Items recorded as ready that would be delayed again if the clock stepped back.
   readyFrom: wakeIndex((item: Item) => (item.readySince !== null && heldUntil(item)) || undefined),
   leased: { each: (item) => (item.lease ? underLimits(item, item.lease.expiresAt ?? never) : []) },
   slots: { each: (item) => (item.slot ? underLimits(item, item.slot.until) : []) },
@@ -51,7 +51,10 @@ const forClaims = {
   },
 } satisfies Record<string, IndexOptions<Item>>;
 
-/** A lease or a kept slot, by its end, under each job and group that a limit could count it for. */
+/**
+ * Returns the index tuples of a lease or a kept slot: one for each combination of job and group
+ * that a limit could match, followed by the expiry time.
+ */
 function underLimits({ job, group }: Item, until: string): Tuple[] {
   const entries: Tuple[] = [];
   if (job !== undefined) entries.push([job, null, until]);

@@ -1,4 +1,4 @@
-// An item's row, and what can be told from that row alone.
+// The type of an item's row, and functions that need only that row.
 
 import type { ItemHold } from "@foldwork/events";
 import {
@@ -32,127 +32,155 @@ export interface Item extends Scope {
   readonly title: string;
   readonly description: string | null;
   readonly status: ItemStatus;
-  /** Why it was last blocked, rejected, failed or closed; `null` once it has moved on. */
+  /** Why the item was last blocked, rejected, failed or closed; `null` once it has moved on. */
   readonly reason: string | null;
   readonly priority: Priority;
-  /** A set, sorted. */
+  /** The item's labels, deduplicated and sorted. */
   readonly labels: readonly string[];
   readonly notBefore: string | null;
   readonly snoozedUntil: string | null;
-  /** A deadline. It gates nothing. */
+  /** The item's deadline, which does not affect when it is ready. */
   readonly dueAt: string | null;
   readonly refs: readonly Ref[];
   readonly data: Json;
   readonly completion: Completion;
-  /** The owners who confirmed it since it was last rejected or reopened. */
+  /**
+   * The owners who confirmed the item since it was last rejected or reopened, or its content
+   * changed.
+   */
   readonly confirmedBy: readonly string[];
-  /** The reason of its last rejection, and how many it has had. */
+  /** The reason for the item's last rejection, and the total number of rejections. */
   readonly rejection: { readonly reason: string; readonly count: number } | null;
-  /** Every owner who has ever claimed it. None of them counts toward a quorum. */
+  /** Every owner who has ever claimed the item. None of them counts toward a quorum. */
   readonly claimedBy: readonly string[];
-  /** How many active or paused bindings point at it. */
+  /** The number of active or paused bindings to the item. */
   readonly bindings: number;
-  /** The schedule that made it. */
+  /** The schedule that created the item. */
   readonly scheduleId: string | null;
-  /** Whether it completes by itself with its last child. */
+  /** Whether the item completes automatically with its last child. */
   readonly autoClose: boolean;
   readonly retry: RetryPolicy;
-  /** Attempts used up, by failures and by leases that ran out. */
+  /** The number of attempts used up by failures and expired leases. */
   readonly attempts: number;
-  /** When the delay after its last failure ends. */
+  /** When the retry delay after the last failure ends. */
   readonly retryAt: string | null;
   readonly lease: Lease | null;
-  /** Who holds it, or held it when it was submitted or closed. */
+  /** The owner who holds the item, or who held it when it was submitted or closed. */
   readonly owner: string | null;
   readonly claimedAt: string | null;
-  /** How many incomplete blockers, gated parents and live children it has. */
+  /** How many incomplete blockers, gated parents and live children the item has. */
   readonly waitingOn: {
     readonly blockers: number;
     readonly parents: number;
     readonly children: number;
   };
-  /** How many items it blocks or is a child of. */
+  /** How many items this item blocks or is a child of. */
   readonly dependents: number;
-  /** When `item.ready` was recorded, for as long as that holds. Time alone can make it ready earlier. */
+  /**
+   * When `item.ready` was recorded; `null` once the item stops being ready. The passing of time can
+   * make an item ready before the event is recorded.
+   */
   readonly readySince: string | null;
   /** Counts changes made to the item itself, from 1. */
   readonly revision: number;
   readonly createdAt: string;
   readonly updatedAt: string;
   readonly closedAt: string | null;
-  /** Whose it is, for limits and fairness. Like each field below, it is absent unless it is set. */
+  /** The item's group, for limits and fairness. Absent unless it is set. */
   readonly group?: string;
-  /** The skills that a claim must have. A set, sorted. */
+  /** The skills that a claim must have, deduplicated and sorted. */
   readonly requires?: readonly string[];
-  /** The only owner whose claim gets it. */
+  /** The only owner who can claim the item. */
   readonly assignedTo?: string;
-  /** Who handed it in, while a hold keeps it from its review. */
+  /** Who submitted the item for review. Set while a block interrupts the review. */
   readonly submitted?: Pick<Item, "owner" | "claimedAt">;
-  /** What it gave when it was closed or handed in. */
+  /** The output that the item was closed or submitted with. */
   readonly output?: Json;
-  /** What blocks or snoozes it, while a cascade is among them. */
+  /** All the blocks and snoozes on the item. Set while at least one came from a cascade. */
   readonly holds?: readonly ItemHold[];
-  /** The name of its job. */
+  /** The job's name, if the item is a job. */
   readonly job?: string;
-  /** Absent for version 1. */
+  /** The job's version. Absent for version 1. */
   readonly jobVersion?: number;
-  /** The job was enqueued by a bare name, and no worker has chosen its version yet. */
+  /** Set if the job was enqueued by name alone, and no worker has chosen its version yet. */
   readonly anyVersion?: true;
   /** The `seq` at which a worker found that none of its versions accepts the input. */
   readonly declined?: number;
   readonly input?: Json;
-  /** What the input's schema filled in at the first attempt, which every later one gets too. */
+  /**
+   * The defaults that the input's schema filled in at the first attempt. Later attempts reuse them.
+   */
   readonly defaults?: Json;
   /** How long one claim of this job may take. */
   readonly timeoutMs?: number;
-  /** When the occurrence that made it was due. */
+  /** The due time of the schedule occurrence that created the item. */
   readonly scheduledFor?: string;
-  /** How many of a job's `attempts` ended with a lease that ran out. */
+  /** How many of a job's `attempts` ended with an expired lease. */
   readonly expiries?: number;
-  /** The name, message and JSON fields of what a step's child last threw. */
+  /**
+   * The name, message and JSON fields of the last error thrown by this job, if it is a step's
+   * child.
+   */
   readonly error?: Json;
-  /** The lease with this token has ended while its handler ran, and limits count it until this time at most. */
+  /**
+   * A concurrency slot kept for a handler that was still running when the lease with this `token`
+   * ended. Limits count the slot until `until` at the latest.
+   */
   readonly slot?: { readonly token: number; readonly until: string };
   readonly dedupeKey?: string;
-  /** Keeps the keys of a job's steps apart from those of a forgotten job that had the same id. */
+  /**
+   * Distinguishes the keys of this job's steps from those of a compacted or erased job with the
+   * same id.
+   */
   readonly salt?: number;
-  /** Set once a job has used a step. */
+  /** The totals of the job's recorded steps. Set once the job has used a step. */
   readonly journal?: Journal;
-  /** Set from when a job parks until its next claim. It waits until this time at most, or with `null` for ever. */
+  /**
+   * The latest time that a parked job wakes, or `null` for no time limit. Set from when the job
+   * parks until its next claim.
+   */
   readonly parkedUntil?: string | null;
-  /** The status that a job will get, once its steps have been undone. With `open` it runs again. */
+  /**
+   * Set while a job undoes its steps, with the `status` that it gets afterwards. With `open`, the
+   * job runs again.
+   */
   readonly unwinding?: {
     readonly status: "failed" | "cancelled" | "open";
     readonly reason?: string;
-    /** An operator has aborted the steps that were running, so they are undone without running again. */
+    /**
+     * Set if an operator aborted the running steps, which are then undone without running again.
+     */
     readonly aborted?: true;
     readonly rerun?: Rerun;
     readonly seq: number;
   };
-  /** The job, and its step, that made this item and waits for it. */
+  /** The job and step that created this item and are waiting for it. */
   readonly caller?: { readonly id: string; readonly step: string };
 }
 
-/** The steps that a job is to run again, beside the failures that ended it. */
+/** Selects the steps that a job runs again, in addition to the failed steps that ended it. */
 export interface Rerun {
-  /** Those that began at this `seq` or later. */
+  /** Rerun the steps that began at this `seq` or later. */
   readonly from?: number;
-  /** The mutating steps with no undo that an operator has named. The others are kept. */
+  /**
+   * The mutating steps without an undo that an operator chose to repeat. Other such steps keep
+   * their results.
+   */
   readonly repeat?: readonly string[];
 }
 
-/** A job's journal in figures. */
+/** The totals of a job's journal, which is the list of its recorded steps. */
 export interface Journal {
-  /** It rises when steps that took effect are dropped, so that they run again under new keys. */
+  /** Increases when steps that took effect are dropped, so that they run again under new keys. */
   readonly round: number;
   readonly steps: number;
-  /** The size of their outputs. */
+  /** The total size of the steps' outputs. */
   readonly bytes: number;
-  /** The steps that must be undone, or whose outcome must be known, before the job can fail. */
+  /** How many steps must be undone, or have their outcome determined, before the job can fail. */
   readonly owed: number;
-  /** Those of them that are running. */
+  /** How many of the `owed` steps are running. */
   readonly running: number;
-  /** The last event that recorded a step. */
+  /** The `seq` of the last event that recorded a step. */
   readonly seq: number;
 }
 
@@ -215,6 +243,7 @@ export function isLive({ status }: Pick<Item, "status">): boolean {
   return status !== "completed" && status !== "failed" && status !== "cancelled";
 }
 
+/** Whether a live item is waiting on a blocker, or on a parent that is itself gated. */
 export function isGated(item: Item): boolean {
   return isLive(item) && item.waitingOn.blockers + item.waitingOn.parents > 0;
 }
@@ -223,7 +252,10 @@ export function isWaiting({ waitingOn }: Item): boolean {
   return waitingOn.blockers + waitingOn.parents + waitingOn.children > 0;
 }
 
-/** The latest of the times that hold it back; the empty string, before every time, if none does. */
+/**
+ * Returns the latest of the times that delay an item. If there are none, returns the empty string,
+ * which sorts before every time.
+ */
 export function heldUntil({
   notBefore,
   snoozedUntil,
@@ -233,7 +265,7 @@ export function heldUntil({
   slot,
 }: Item): string {
   const own = later(retryAt ?? "", parkedUntil);
-  // An undo must not overtake the code of its step.
+  // An undo must not start while its step's code may still be running.
   return unwinding ? later(own, slot?.until ?? null) : later(later(own, notBefore), snoozedUntil);
 }
 
@@ -241,11 +273,14 @@ export function hasSteps({ journal }: Pick<Item, "journal">): boolean {
   return journal !== undefined && journal.steps > 0;
 }
 
-/** The time from which it is ready if nothing is written meanwhile, or `undefined` for never. */
+/**
+ * Returns the time from which an item is ready if nothing else is written, or `undefined` for
+ * never.
+ */
 export function readyFrom(item: Item): string | undefined {
   const { status, lease } = item;
   if (status !== "open" && status !== "in_progress") return undefined;
-  // Neither the graph nor a snooze keeps a job from undoing its steps.
+  // Neither dependencies nor a snooze can stop a job from undoing its steps.
   if ((isWaiting(item) && !item.unwinding) || item.parkedUntil === null) return undefined;
   const until = heldUntil(item);
   if (!lease) return until;
@@ -258,18 +293,21 @@ export function isReady(item: Item, now: string): boolean {
   return from !== undefined && from <= now;
 }
 
-/** Ready, and not only because its lease has run out. */
+/** Whether an item is ready and has no lease, not even an expired one. */
 export function isOnOffer(item: Item, now: string): boolean {
   return !item.lease && isReady(item, now);
 }
 
-/** When time alone gives it something to record: its lease's expiry, or its becoming ready. */
+/**
+ * Returns when an item next needs a time-driven event: when its lease expires, or when it becomes
+ * ready.
+ */
 export function wakeAt(item: Item): string | undefined {
   if (item.lease) return item.lease.expiresAt ?? undefined;
   return item.readySince === null ? readyFrom(item) : undefined;
 }
 
-/** Its place among ready items. The id, as the row's key, breaks ties. */
+/** Returns an item's sort key among ready items. The id, as the row's key, breaks ties. */
 export function readyOrder({ priority, createdAt }: Item): [rank: number, createdAt: string] {
   return [priorities.indexOf(priority), createdAt];
 }

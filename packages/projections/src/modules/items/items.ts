@@ -1,3 +1,12 @@
+// This file folds events into the row of each item, including jobs, and into two helper
+// projections, `waits` and `itemNumbers`. The reducers only apply events: the commands that append
+// them have already checked the rules. `items` is a `~flat` projection, so a reducer may assign or
+// delete top-level fields, but must replace a nested object or array instead of mutating it. An
+// optional field is absent unless it is set. A change to the item itself calls `touch`, which
+// raises `revision`; bookkeeping, such as the counts of waits, edges and bindings, does not.
+// `readySince` is set by `item.ready`, and is cleared once the item is leased or stops being ready,
+// because the indexes that claims read depend on it.
+
 import type { ItemHold } from "@foldwork/events";
 import {
   AttentionBound,
@@ -56,7 +65,10 @@ type Draft = Mutable<Item>;
 const key = (event: Event<{ id: string }>): string => event.data.id;
 const waitCounts = { blocker: "blockers", parent: "parents", child: "children" } as const;
 
-/** The value of each field that `create` was not given, and that `null` in a patch goes back to. */
+/**
+ * The default of each field. `create` uses it for an omitted field, and `null` in a patch resets to
+ * it.
+ */
 export const itemDefaults = {
   description: null,
   priority: "medium",
@@ -98,13 +110,14 @@ const blank: Draft = {
   namespace: "",
 };
 
+/** Records a change to the item, and clears `readySince` if the item is leased or not ready. */
 function touch(item: Draft, event: Event<{ id: string; updatedAt?: string }>): void {
   item.revision += 1;
   item.updatedAt = event.data.updatedAt ?? event.at;
   if (item.readySince !== null && (item.lease || !isReady(item, event.at))) item.readySince = null;
 }
 
-/** Ends the lease and the claim, and gives the item its next status. */
+/** Clears the item's lease and owner, and sets its next status. */
 function unclaim(item: Draft, status: "open" | "blocked", reason: string | null = null): void {
   item.status = status;
   item.reason = reason;
@@ -113,10 +126,13 @@ function unclaim(item: Draft, status: "open" | "blocked", reason: string | null 
   item.claimedAt = null;
 }
 
-/** A holder learns within so long that another has ended its lease. */
+/** The maximum time that a holder takes to notice that someone else has ended its lease. */
 const noticeMs = 2500;
 
-/** Call it before the lease ends. Only a holder that named a grace time will say when it has stopped. */
+/**
+ * Keeps the item's concurrency slot while its handler stops. Call this before clearing the lease.
+ * Only a lease with `graceMs` gets a slot, since only its holder reports when it has stopped.
+ */
 function keepSlot(item: Draft, { at }: Event<unknown>): void {
   const { token = 0, graceMs } = item.lease ?? {};
   if (graceMs !== undefined) item.slot = { token, until: timeAfter(at, graceMs + noticeMs) };
@@ -133,7 +149,7 @@ function unpark(item: Draft): void {
   delete item.declined;
 }
 
-/** A command on the item itself overrides the cascades that reached it. */
+/** Removes the item's holds of one kind. A command on the item itself overrides cascaded holds. */
 function dropHolds(item: Draft, kind: "blocks" | "snoozes"): void {
   if (!item.holds) return;
   setHolds(
@@ -225,7 +241,8 @@ export const items = defineProjection({
     key,
     reduce: (item, event) => {
       extendLease(item, event);
-      // A process renews for a holder that hangs too, so `updatedAt` stays.
+      // A process keeps renewing even if its handler hangs, so a renewal does not change
+      // `updatedAt`.
       item.revision += 1;
     },
   })
@@ -367,7 +384,8 @@ export const items = defineProjection({
     key,
     reduce: (item, { data, seq }) => {
       item.journal = { ...data.journal, seq: "step" in data ? seq : (item.journal?.seq ?? 0) };
-      // Progress gives a job its attempts back, so that a long one is not used up by rare crashes.
+      // Progress resets the attempt count, so that rare crashes do not exhaust a long job's
+      // attempts.
       const isProgress =
         "step" in data ? hasEnded(data.step) : "names" in data || data.amendment.undo === "done";
       if (!isProgress) return;
@@ -468,12 +486,15 @@ export const items = defineProjection({
 const waitKey = ({ data }: Event<{ id: string; as: WaitKind; on: string }>) =>
   [data.id, data.as, data.on] as const;
 
-/** What each item waits on now, so that neither `explain` nor a command reads finished neighbours. */
+/**
+ * One row for each thing that an item is waiting on, so that neither `explain` nor a command has to
+ * read finished neighbours.
+ */
 export const waits = defineProjection({ name: "items.waits", version: 1, initial: () => ({}) })
   .on(ItemWaitStarted, { key: waitKey, reduce: () => {} })
   .on(ItemWaitEnded, { key: waitKey, reduce: () => remove });
 
-/** The highest number used after each id prefix, whoever chose the id. */
+/** The highest number used after each id prefix, whether the id was generated or supplied. */
 export const itemNumbers = defineProjection({
   name: "items.numbers",
   version: 1,

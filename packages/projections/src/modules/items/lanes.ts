@@ -1,5 +1,6 @@
-// A lane is the ready items that the same claims and the same limits apply to. This projection
-// knows each lane's first item, so a claim finds the next lane without looking at the others.
+// A lane is a queue of the ready items that match the same claims and the same limits. This
+// projection stores each lane's first item (its head), so a claim finds the next lane without
+// scanning the others.
 
 import { LaneMoved, LanesRestated, laneHeadSchema, parseKind } from "@foldwork/events";
 import { z } from "zod";
@@ -10,19 +11,22 @@ import type { Item } from "./item.ts";
 import { isUnwinding } from "./phase.ts";
 
 export interface Lane {
-  /** The job's name. After it come `@` and a version above 1 or `*` for any, and perhaps `undoing`. */
+  /**
+   * The job's name, with suffixes: `@N` for a version above 1 or `@*` for any version, and then the
+   * `undoing` suffix if it applies. `null` for items that are not jobs.
+   */
   readonly job: string | null;
   readonly group: string | null;
-  /** Its items' skills, after the `assignment` if they have one. */
+  /** The skills that the lane's items require, preceded by their `assignment` if they have one. */
   readonly requires: readonly string[];
 }
 
 const assignmentMark = "\u0001for ";
 
-/** Stands first among the skills of a lane whose items are assigned to this owner. */
+/** Returns the pseudo-skill that comes first in `requires` for a lane assigned to this owner. */
 export const assignment = (owner: string): string => assignmentMark + owner;
 
-/** The owner for whom a lane's items are, and the skills that they need. */
+/** Returns the owner that a lane's items are assigned to, and the skills that they require. */
 export function demandsOf({ requires }: Lane): { assignedTo?: string; skills: readonly string[] } {
   const [first, ...skills] = requires;
   return first?.startsWith(assignmentMark)
@@ -30,23 +34,32 @@ export function demandsOf({ requires }: Lane): { assignedTo?: string; skills: re
     : { skills: requires };
 }
 
-/** The lane of items with no job, group, skills or assignment. Those items are in the `ready` index, so the lane has no head. */
+/**
+ * The lane of items with no job, group, skills or assignment. Its items are in the `ready` index,
+ * so this lane has no head.
+ */
 export const plainLane: Lane = { job: null, group: null, requires: [] };
 
-/** Sorts after every time. */
+/** A value for "no time limit" that sorts after every ISO time. */
 export const never = "never";
 
-/** A job that undoes its steps is in a lane of its own, since no rate holds it. */
+/**
+ * The lane-name suffix for jobs that are undoing their steps. Such jobs have their own lane,
+ * because rate limits do not apply to them.
+ */
 export const undoing = "!";
 
-/** Ends the name of a lane in a log of format 2. It held the jobs that undid, and those that had parked. */
+/** A lane-name suffix found only in logs of format 2, for jobs that were undoing or had parked. */
 export const formerlyResumed = "+";
 
 function laneName(job: string, version: number | "*" = 1): string {
   return version === 1 ? job : `${job}@${version}`;
 }
 
-/** The lanes that a claim of these jobs takes from. A name without a version stands for version 1. */
+/**
+ * Returns the names of the lanes that a claim of these jobs reads. A job name without a version
+ * means version 1.
+ */
 export function laneNames(kinds: readonly string[]): string[] {
   const names = kinds.map(parseKind).flatMap(({ name, version }) => {
     const own = laneName(name, version);
@@ -72,12 +85,15 @@ export function laneOf(item: Item): Lane {
 
 const skillsKey = (requires: readonly string[]): string => (requires[0] ? digest(requires) : "");
 
-/** What a lane's entries in the indexes of items start with. */
+/** Returns the prefix of a lane's entries in the `lane` and `laneLabel` indexes of items. */
 export function lanePrefix({ job, group, requires }: Lane): Tuple {
   return [job, group, skillsKey(requires)];
 }
 
-/** The lanes that differ only in their job share a row, and so share their turns. */
+/**
+ * Returns the key of a lane's row. Lanes that differ only in their job share a row, and so share
+ * their turns.
+ */
 export function lanesKey({
   job,
   group,
@@ -90,7 +106,7 @@ const headSchema = laneHeadSchema.extend({ job: maybeText });
 const schema = z.object({
   group: maybeText,
   requires: z.array(text).readonly(),
-  /** The `seq` at which it last went to the back of the line. */
+  /** The `seq` at which these lanes last moved to the back of the round-robin order. */
   turn: whole,
   heads: z.array(headSchema),
 });
@@ -98,7 +114,9 @@ const schema = z.object({
 export type LaneHead = z.output<typeof headSchema>;
 export type Lanes = z.output<typeof schema>;
 
-/** Each head that no limit holds, under its job and its skills, and then in this order. */
+/**
+ * Defines an index of the lane heads that no limit holds, sorted by job, skills and then `order`.
+ */
 function openHeads(order: (head: LaneHead, row: Lanes) => Tuple): {
   each(row: Lanes): Tuple[];
   across: "realms";
@@ -119,7 +137,10 @@ function openHeads(order: (head: LaneHead, row: Lanes) => Tuple): {
 
 const longAgo = new Date(0).toISOString();
 
-/** When time alone lets one of its lanes go. A lane of format 2 is due at once, so that the next claim restates it. */
+/**
+ * Returns the earliest time that a hold on one of a row's lanes expires. A lane of format 2 is due
+ * immediately, so that the next claim rewrites it.
+ */
 export function lanesWakeAt({
   heads,
 }: {
@@ -143,7 +164,7 @@ export const lanes = defineProjection({
   .on(LaneMoved, {
     key: ({ data }) => lanesKey(data),
     reduce: (row, { data: { job, group, requires, head, turn }, seq }) => {
-      // A group that comes, or comes back, joins the end of the line, so it cannot starve the others.
+      // A new or returning group joins the back of the order, so it cannot starve the others.
       if (turn || row.turn === 0) row.turn = seq;
       const others = row.heads.filter((other) => other.job !== job);
       Object.assign(row, { group, requires, heads: head ? [...others, { job, ...head }] : others });

@@ -34,24 +34,24 @@ import { unitShape } from "./steps.ts";
 /** One try at a step, or at a member of its fan-out. */
 export interface Attempt extends Unit, Tracked {
   readonly dispatchId: string;
-  /** 1 for the first try. */
+  /** The attempt number, starting at 1. */
   readonly attempt: number;
-  /** The `seq` of the event that prepared it. */
+  /** The `seq` of the event that prepared the attempt. */
   readonly seq: number;
   readonly effect: Effect;
   readonly resources: readonly Resource[];
   readonly status: AttemptStatus;
-  /** Absent until the executor is known to have taken the work. */
+  /** The executor's receipt. Absent until the executor is known to have accepted the work. */
   readonly receipt?: Json;
   readonly output: Json;
-  /** Why it failed, paused or was repaired, or what is unknown about it. */
+  /** Why the attempt failed, paused or was repaired, or what is unknown about its outcome. */
   readonly reason: string | null;
   readonly cancelRequested: boolean;
-  /** An operator settled it. */
+  /** True if an operator settled the attempt. */
   readonly repaired: boolean;
-  /** Set if its executor has `validate`, which a pushed output then waits for. */
+  /** Set if the executor has `validate`, which a pushed output must then pass. */
   readonly validated?: true;
-  /** When its timeout ends, if it has one. */
+  /** When the attempt times out, if it has a timeout. */
   readonly deadline?: string;
   readonly settledAt: string | null;
 }
@@ -107,7 +107,10 @@ export const attempts = defineProjection({
   initial: () => blank,
   indexes: {
     step: ({ run, step, member, attempt }) => [run, step, member, attempt],
-    /** Those that the executor is asked about, and those that wait for an operator. */
+    /**
+     * Unsettled attempts, split into those to poll the executor for and those that need an
+     * operator.
+     */
     open: ({ run, status, settledAt, dispatchId }) =>
       settledAt ? undefined : [run, status === "repair_required", dispatchId],
     holds: {
@@ -156,7 +159,10 @@ export const attempts = defineProjection({
     },
   });
 
-/** Outputs that were pushed and wait for `validate`. One that was refused stays, to tell a repeat by. */
+/**
+ * Pushed outputs that are waiting for `validate`. A refused output is kept, so that a repeated push
+ * can be recognized.
+ */
 export const pushedOutputs = defineProjection({
   name: "runs.pushed",
   version: 1,

@@ -47,7 +47,7 @@ import {
   whole,
 } from "../shared.ts";
 
-/** How many steps, or members, there are and how many have finished in each way. */
+/** Counts of a run's steps or a fan-out's members, in total and by outcome. */
 export interface Tally {
   readonly total: number;
   readonly unfinished: number;
@@ -67,38 +67,42 @@ export function countClosed(tally: Mutable<Tally>, status: string): void {
   if (status === "succeeded" || status === "failed") tally[status]++;
 }
 
-/** A graph of steps that an executor does. */
+/** A graph of steps that an executor performs. */
 export interface Run extends Tracked {
   readonly id: string;
-  /** The `seq` of the event that started it. */
+  /** The `seq` of the event that started the run. */
   readonly seq: number;
   readonly name: string | null;
   readonly status: RunStatus;
-  /** Why it was cancelled, or the first failure of a step. */
+  /** Why the run was cancelled, or the first failure of a step. */
   readonly reason: string | null;
-  /** Set until it is resumed, also while its status is `repair_required`. */
+  /** Set from a pause until the run is resumed, even while its status is `repair_required`. */
   readonly pause: { readonly reason: string | null } | null;
-  /** The status that it closes with, once the attempts that it has asked to cancel have settled. */
+  /** The status that the run will close with, once the attempts being cancelled have settled. */
   readonly stopping: "failed" | "cancelled" | null;
   readonly concurrency: number;
-  /** Keeps its dispatch ids apart from those of a forgotten run that had the same id. */
+  /**
+   * Distinguishes this run's dispatch ids from those of a compacted or erased run with the same id.
+   */
   readonly salt?: number;
   readonly retryCap: number | null;
   readonly onFailure: OnFailure;
   readonly graphRevision: number;
   readonly steps: Tally;
-  /** The members of all its fan-outs. */
+  /** The total number of members in the run's fan-outs. */
   readonly members: number;
-  /** Attempts that have not settled. */
+  /** The number of attempts that have not settled. */
   readonly inFlight: number;
   readonly lease: Lease | null;
-  /** The `seq` since which it has had work for a coordinator, or `null` while it only waits. */
+  /**
+   * The `seq` since which the run has had work for a coordinator, or `null` while it is waiting.
+   */
   readonly readySeq: number | null;
-  /** While it only waits: the time of its next retry. */
+  /** The time of a waiting run's next retry. */
   readonly wakeAt: string | null;
-  /** While it only waits: resources that other runs hold. */
+  /** The resources that a waiting run needs and other runs hold. */
   readonly waitsFor: readonly Resource[];
-  /** Set while it only waits for attempts that its executor has taken. */
+  /** Set while the run is waiting only for attempts that its executor has accepted. */
   readonly waitsForExecutor?: true;
   /** The next page of reconciliation starts after this dispatch id. */
   readonly cursor: string | null;
@@ -172,14 +176,14 @@ export function runWakeAt({ lease, wakeAt }: Run): string | null {
   return lease ? lease.expiresAt : wakeAt;
 }
 
-/** Names those that wait for the same use of the same resource. */
+/** Returns the key shared by runs that wait for the same resource, in the same mode and scope. */
 export function waitOf({ realm, namespace }: Scope, { name, mode }: Resource): string {
   return digest([realm, namespace, name, mode]);
 }
 
 const key = ({ data }: Event<{ run: string }>): string => data.run;
 
-/** Ends a run's wait, so that a coordinator looks at it. */
+/** Ends a run's wait, so that a coordinator can claim it. */
 function rouse(run: Mutable<Run>, { seq, at }: Event<unknown>): void {
   run.readySeq ??= seq;
   delete run.waitsForExecutor;

@@ -1,5 +1,5 @@
-// What a step is, which is large and seldom changes, lies apart from how it stands, which is small
-// and changes often. So a step with 10,000 needs is not written again as each one is met.
+// A step's definition is large and rarely changes, while its state is small and changes often. They
+// are separate projections, so a step with 10,000 needs is not rewritten as each need is met.
 
 import {
   defaultRetry,
@@ -32,7 +32,7 @@ import { defineProjection, type Mutable, remove } from "../../kernel/define.ts";
 import { digest, maybeText, text, whole } from "../shared.ts";
 import { countAdded, countClosed, noTally, type Tally, tallyShape } from "./runs.ts";
 
-/** What a step is to do. */
+/** The definition of a run's step: its dependencies, input and policies. */
 export interface StepDefinition {
   readonly needs: readonly string[];
   readonly input: Json;
@@ -42,9 +42,11 @@ export interface StepDefinition {
   readonly resources: readonly Resource[];
 }
 
-/** A fan-out's settings, and how its members stand. */
+/** A fan-out's settings, and the counts of its members. */
 export interface FanOut extends Tally {
-  /** The step whose output is its array, unless the array was given. */
+  /**
+   * The step whose output is the array to fan out over, or `null` if the array was given directly.
+   */
   readonly from: string | null;
   readonly concurrency: number;
   readonly onFailure: OnFailure;
@@ -52,28 +54,28 @@ export interface FanOut extends Tally {
   readonly inFlight: number;
 }
 
-/** Names a step, or with a `member` one element of its fan-out. */
+/** Identifies a step or, with `member`, one element of the step's fan-out. */
 export interface Unit {
   readonly run: string;
   readonly step: string;
   readonly member: number | null;
 }
 
-/** How a step or a member stands. */
+/** The current state of a step or a fan-out member. */
 export interface StepState extends Unit {
-  /** The `seq` of the event that added it, which is its place in order. */
+  /** The `seq` of the event that added the step or member, which determines its order. */
   readonly seq: number;
   readonly status: StepStatus;
   readonly reason: string | null;
-  /** How many of its needs have not succeeded. */
+  /** How many of the step's `needs` have not succeeded. */
   readonly waiting: number;
-  /** The resource that was held when it could last have started. */
+  /** The resource that was held when the step last tried to start. */
   readonly blockedOn: Resource | null;
   readonly retryAt: string | null;
   readonly attempts: number;
-  /** The attempts that failed. Only these count against its retry policy. */
+  /** The number of failed attempts. Only failures count against the retry policy. */
   readonly failures: number;
-  /** That of its latest attempt. */
+  /** The dispatch id of the latest attempt. */
   readonly dispatchId: string | null;
   /** A member's element of the array. */
   readonly item: Json;
@@ -122,7 +124,10 @@ export function isFinished({ status }: StepState): boolean {
   return status !== "pending" && status !== "running" && status !== "retrying";
 }
 
-/** Whether a step, or the next member of its fan-out, may start as far as the graph goes. */
+/**
+ * Whether a step, or the next member of its fan-out, may start, ignoring resources and the run's
+ * own limits.
+ */
 export function canStart(state: StepState): boolean {
   const { member, waiting, fanOut, status } = state;
   if (member !== null || waiting > 0 || isFinished(state)) return false;
@@ -163,7 +168,7 @@ export const stepDefinitions = defineProjection({
     },
   });
 
-/** A row for each need, keyed by the run, the step that is needed and the one that needs it. */
+/** One row for each dependency, keyed by the run, the needed step and the step that needs it. */
 export const stepNeeds = defineProjection({ name: "runs.needs", version: 1, initial: () => ({}) })
   .on(RunStepAdded, {
     keys: ({ data }) => data.needs.map((need) => [data.run, need, data.step] as const),
@@ -192,7 +197,10 @@ const blank: Mutable<StepState> = {
   fanOut: null,
 };
 
-/** A member's event reaches its own row, and the counts in that of its step. */
+/**
+ * Builds a handler that applies `own` to the row of the event's step or member. For a member, it
+ * also applies `count` to the fan-out counts in the step's row.
+ */
 function withCounts<E extends Event<Unit>>(
   own: (state: Mutable<StepState>, event: E) => void,
   count: (fanOut: Mutable<FanOut>, event: E, step: Mutable<StepState>) => void,
@@ -309,7 +317,7 @@ export const stepStates = defineProjection({
         Object.assign(state, { status, reason, retryAt: null, blockedOn: null }),
       (fanOut, { data }) => {
         countClosed(fanOut, data.status);
-        // The members that wait are only ever skipped all together.
+        // Pending members are always skipped all at once.
         if (data.status === "skipped") fanOut.pending = 0;
       },
     ),

@@ -1,5 +1,5 @@
-// What each schedule has to do next. One row holds all that decides it, so a schedule that is
-// paused, or queued behind its own work, is in no index that a claim reads.
+// A schedule's agenda is one row with all the state that decides its next action. As a result, a
+// schedule that is paused, or queued behind its own work, is in no index that a claim reads.
 
 import {
   type Event,
@@ -28,33 +28,36 @@ import { z } from "zod";
 import { defineProjection } from "../../kernel/define.ts";
 import { maybeText, text, wakeIndex, whole } from "../shared.ts";
 
-/** A live occurrence. One that is `waiting` has never been claimed. */
+/** A live occurrence. A `waiting` occurrence has never been claimed. */
 interface Entry {
   ordinal: number;
   dueAt: string;
   manual: boolean;
   state: "waiting" | "leased" | "retrying";
-  /** When it is due, when its lease runs out, or when it is tried again. */
+  /** The due time, the lease's expiry or the retry time, depending on `state`. */
   at: string | null;
 }
 
 interface AgendaRow extends Pick<ScheduleFields, "misfire" | "overlap" | "horizon"> {
   active: boolean;
-  /** `null` for a target that the engine delivers itself. */
+  /** The handler's name, or `null` for a target that the engine delivers itself. */
   handler: string | null;
   ordinal: number;
   unplanned: string | null;
-  /** The latest time that fired or was passed over. */
+  /** The latest due time that fired or was skipped. */
   through: string | null;
-  /** The clock when it last planned a time. */
+  /** When the schedule last planned one of its trigger's times, or was rewound. */
   plannedAt: string;
-  /** After a rewind: the latest time that may have fired before it came. */
+  /** Set by a rewind: the latest due time that may have fired early, while the clock was ahead. */
   firedAhead?: string;
   /** The latest times of `once` triggers that fired, and whose occurrences were compacted. */
   firedOnce?: readonly string[];
   live: Entry[];
   liveItems: number;
-  /** Once it has disowned the items of a deleted schedule, its own live ones are counted by their ids. */
+  /**
+   * The ids of the schedule's own live items. Set only once the schedule has disowned the items of
+   * a deleted schedule with the same id.
+   */
   ownItems?: string[];
 }
 
@@ -62,20 +65,20 @@ export type Agenda = Readonly<Omit<AgendaRow, "live" | "ownItems">> & {
   readonly live: readonly Readonly<Entry>[];
 };
 
-/** Something to do for a schedule, from the time `at`. */
+/** An action that a schedule needs, due at the time `at`. */
 export interface Move {
   readonly kind: "expire" | "misfire" | "plan" | "skip" | "start";
   readonly at: string;
   readonly ordinal: number;
 }
 
-/** More are not started until some have ended, whatever `overlap` says. */
+/** The maximum number of a schedule's occurrences in flight, whatever its `overlap` policy. */
 export const mostLive = 1000;
 
 const dayMs = 86_400_000;
 const atOnce = "0000-01-01T00:00:00.000Z";
 
-/** Of those that are due, the first is to be made first. */
+/** Returns a schedule's upcoming actions in priority order. The first that is due runs first. */
 export function movesOf(agenda: Agenda): Move[] {
   if (!agenda.active) return [];
   const { live, horizon, unplanned } = agenda;
@@ -97,7 +100,7 @@ export function movesOf(agenda: Agenda): Move[] {
   return moves;
 }
 
-/** The occurrences of the trigger's own times that have never been claimed. */
+/** Returns the occurrences that the trigger planned and that have never been claimed. */
 export function plannedOf({ live }: Agenda): Readonly<Entry>[] {
   return live.filter(({ state, manual }) => state === "waiting" && !manual);
 }
@@ -109,7 +112,9 @@ export function overlapOf({
   return misfire.kind === "catch_up" ? "queue" : overlap;
 }
 
-/** When any driver has something to do, which is all but to start a handler. */
+/**
+ * Returns the time of the next action that any driver can take: anything but starting a handler.
+ */
 export function agendaWakeAt(agenda: Agenda): string | null {
   return earliest(movesOf(agenda).filter(({ kind }) => kind !== "start" || !agenda.handler));
 }
@@ -118,7 +123,10 @@ export function handlerDueAt(agenda: Agenda): string | null {
   return agenda.handler ? earliest(movesOf(agenda).filter(({ kind }) => kind === "start")) : null;
 }
 
-/** The latest reading of the clock that it has acted on. If that is still to come, the clock has stepped back. */
+/**
+ * Returns the latest clock time that a schedule has acted on. If that time is in the future, the
+ * clock has stepped back.
+ */
 export function reachedAt({ through, plannedAt }: Agenda): string {
   return through !== null && through > plannedAt ? through : plannedAt;
 }
@@ -127,6 +135,7 @@ function earliest(moves: readonly Move[]): string | null {
   return moves.map(({ at }) => at).sort()[0] ?? null;
 }
 
+/** Returns the time from which an unclaimed occurrence counts as misfired, or `null` for never. */
 function lateAt(
   { misfire, unplanned }: Agenda,
   { dueAt }: Entry,
@@ -136,7 +145,10 @@ function lateAt(
   return timeAfter(dueAt, (misfire.kind === "skip" ? misfire.graceMs : misfire.withinMs) + 1);
 }
 
-/** What becomes of the next waiting occurrence when it is due; nothing while it has to queue. */
+/**
+ * Decides whether the next waiting occurrence starts or is skipped when it is due. Returns
+ * `undefined` while it has to queue.
+ */
 function admission(agenda: Agenda): "start" | "skip" | undefined {
   const inFlight = agenda.live.filter(({ state }) => state !== "waiting").length;
   const overlap = overlapOf(agenda);
@@ -196,7 +208,7 @@ export const agendas = defineProjection({
     wake: wakeIndex<AgendaRow>(agendaWakeAt),
     reached: wakeIndex<AgendaRow>(reachedAt),
     handler: {
-      // Once for a claim of any handler, and once for its own.
+      // Two entries: one for claims of any handler, and one for claims of this handler.
       each(agenda) {
         const at = handlerDueAt(agenda);
         return at === null ? [] : [null, agenda.handler].map((name) => [name, at]);
@@ -272,7 +284,7 @@ export const agendas = defineProjection({
         return;
       }
       const others = agenda.ownItems.filter((own) => own !== id);
-      // Any one of them keeps it busy, so the newest few stand for all.
+      // One live item is enough to keep the schedule busy, so only the newest ids are kept.
       agenda.ownItems = type === "item.created" ? [...others.slice(1 - mostLive), id] : others;
       agenda.liveItems = agenda.ownItems.length;
     },

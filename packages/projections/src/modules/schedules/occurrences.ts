@@ -34,41 +34,41 @@ import {
 
 /** One firing of a schedule. */
 export interface Occurrence extends Tracked {
-  /** `scheduleId/ordinal`. It is the same on every attempt, and never used again. */
+  /** `scheduleId/ordinal`. The key is the same on every attempt, and is never reused. */
   readonly key: string;
   readonly scheduleId: string;
   readonly ordinal: number;
-  /** The schedule's revision when it was planned. */
+  /** The schedule's revision when the occurrence was planned. */
   readonly revision: number;
   readonly dueAt: string;
-  /** It was asked for with `schedules.trigger`. */
+  /** True if the occurrence was requested with `schedules.trigger`. */
   readonly manual: boolean;
   readonly phase: OccurrencePhase;
   readonly lease: Lease | null;
-  /** When it was first claimed. */
+  /** When the occurrence was first claimed. */
   readonly startedAt: string | null;
-  /** Attempts that failed or ran out. */
+  /** The number of attempts that failed or whose lease expired. */
   readonly attempts: number;
   readonly retryAt: string | null;
   readonly lastError: string | null;
-  /** The item that it made. */
+  /** The item that the occurrence created. */
   readonly itemId: string | null;
 }
 
-/** What came of an occurrence, or of one attempt at it. */
+/** The outcome of an occurrence, or of one attempt at it. */
 export interface Receipt {
   readonly scheduleId: string;
   readonly ordinal: number;
-  /** 0 for an occurrence that was never claimed. */
+  /** The attempt number, or 0 for an occurrence that was never claimed. */
   readonly attempt: number;
-  /** The phase that it entered, or `attempt_failed`. */
+  /** The phase that the occurrence entered, or `attempt_failed`. */
   readonly stage: OccurrencePhase | "attempt_failed";
   readonly at: string;
   readonly failure: FailureClass | null;
   readonly detail: string | null;
-  /** What was given to `complete` or `fail`. */
+  /** The result that was passed to `complete` or `fail`. */
   readonly result?: Json;
-  /** The first and the last of the times that were passed over. */
+  /** The first and the last of the due times that were skipped. */
   readonly missed: { readonly from: string; readonly to: string } | null;
 }
 

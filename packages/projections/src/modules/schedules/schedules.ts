@@ -19,7 +19,7 @@ export type SchedulePhase = (typeof schedulePhases)[number];
 export interface ScheduleRow extends ScheduleFields, Tracked {
   readonly id: string;
   readonly phase: SchedulePhase;
-  /** Grows with each change to its fields or its phase. */
+  /** Increases with each change to the schedule's fields or phase. */
   readonly revision: number;
 }
 
