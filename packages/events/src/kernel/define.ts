@@ -10,16 +10,38 @@ import { checkSchema, type Schema } from "./validate.ts";
 export type Upcasts = Readonly<Record<number, (data: never) => unknown>>;
 
 /** A type-level lookup of `Version - 1`, for versions 2 to 20. */
-type Earlier = [never, never, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19];
+type PreviousVersion = [
+  never,
+  never,
+  1,
+  2,
+  3,
+  4,
+  5,
+  6,
+  7,
+  8,
+  9,
+  10,
+  11,
+  12,
+  13,
+  14,
+  15,
+  16,
+  17,
+  18,
+  19,
+];
 
 /** Requires the last upcast step to return the current version's data. */
 export type LastUpcast<Version extends number, Data, Steps extends Upcasts> = {
   readonly version?: Version;
   readonly upcast?: Steps &
     NoInfer<{
-      readonly [From in number extends Version ? never : Earlier[Version] & number]?: (
+      readonly [From in number extends Version ? never : PreviousVersion[Version] & number]?: (
         data: never,
-      ) => Lifted<Steps[From], Frozen<Data>>;
+      ) => UpcastResult<Steps[From], Frozen<Data>>;
     }>;
 };
 
@@ -27,7 +49,7 @@ export type LastUpcast<Version extends number, Data, Steps extends Upcasts> = {
  * The type that an upcast step must return. A step that accepts any object may pass on fields that
  * the compiler cannot see, so its result may be partial.
  */
-type Lifted<Step, Data> = Step extends () => unknown
+type UpcastResult<Step, Data> = Step extends () => unknown
   ? Data
   : Step extends (data: Record<string, unknown>) => unknown
     ? Partial<Data>

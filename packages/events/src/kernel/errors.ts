@@ -67,8 +67,8 @@ export function quote(value: unknown): string {
   }
 }
 
-export function shorten(text: string, mostChars: number): string {
-  return text.length > mostChars ? `${text.slice(0, mostChars - 3).toWellFormed()}...` : text;
+export function shorten(text: string, maxChars: number): string {
+  return text.length > maxChars ? `${text.slice(0, maxChars - 3).toWellFormed()}...` : text;
 }
 
 export function abortedBy(signal: AbortSignal): FoldworkError {

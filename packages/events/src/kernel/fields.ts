@@ -57,12 +57,12 @@ const List = z.core.$constructor<z.ZodArray>("List", (list, definition) => {
  */
 export function listOf<One extends z.ZodType>(
   one: One,
-  most: number,
-  message = `may hold at most ${most} entries`,
+  maxEntries: number,
+  message = `may hold at most ${maxEntries} entries`,
 ): z.ZodType<z.output<One>[]> {
   return z.preprocess(
     (input, context) => {
-      if (Array.isArray(input) && input.length > most) {
+      if (Array.isArray(input) && input.length > maxEntries) {
         context.issues.push({ code: "custom", input, message, params: overLimit });
       }
       return input;

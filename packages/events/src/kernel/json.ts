@@ -8,32 +8,32 @@ export type Json =
 
 /** JSON as a command's input. Unlike `Json`, this type accepts values typed by an interface. */
 export type JsonInput =
-  Json | readonly JsonInput[] | { readonly [key: string]: JsonInput | undefined } | Interfaced;
+  Json | readonly JsonInput[] | { readonly [key: string]: JsonInput | undefined } | InterfaceObject;
 
 /** Any object except a function, an iterable, a Date, or one with a `Symbol.toStringTag`. */
-type Interfaced = object & {
+type InterfaceObject = object & {
   readonly toUTCString?: never;
   readonly [Symbol.hasInstance]?: never;
   readonly [Symbol.iterator]?: never;
   readonly [Symbol.toStringTag]?: never;
 };
 
-type Unfitting = Date | RegExp | ReadonlySet<unknown> | ReadonlyMap<unknown, unknown> | bigint;
+type NonJson = Date | RegExp | ReadonlySet<unknown> | ReadonlyMap<unknown, unknown> | bigint;
 
 /**
  * The types within `T` that do not survive a JSON round trip. The search stops six levels deep, so
  * that it terminates on recursive types.
  */
-type UnfitIn<T, Depth extends readonly 0[] = []> = unknown extends T
+type NonJsonIn<T, Depth extends readonly 0[] = []> = unknown extends T
   ? never
   : Depth["length"] extends 6
     ? never
-    : T extends Unfitting
+    : T extends NonJson
       ? T
       : T extends readonly (infer One)[]
-        ? UnfitIn<One, [...Depth, 0]>
+        ? NonJsonIn<One, [...Depth, 0]>
         : T extends object
-          ? UnfitIn<T[keyof T], [...Depth, 0]>
+          ? NonJsonIn<T[keyof T], [...Depth, 0]>
           : never;
 
 /**
@@ -42,8 +42,8 @@ type UnfitIn<T, Depth extends readonly 0[] = []> = unknown extends T
  */
 export type JsonOnly<T> = {
   [verdict: string]: unknown;
-  unfit: { readonly "must be JSON, but holds": UnfitIn<T> };
-}[[UnfitIn<T>] extends [never] ? string : "unfit"];
+  unfit: { readonly "must be JSON, but holds": NonJsonIn<T> };
+}[[NonJsonIn<T>] extends [never] ? string : "unfit"];
 
 /** A value that is read-only at every depth. */
 export type Frozen<T> = Json extends T
@@ -73,7 +73,7 @@ export function toJson(value: unknown, what: string, bounds = dataBounds, previo
   try {
     return copy(value, previous, bounds.nesting, { left: bounds.bytes, dates: bounds.dates });
   } catch (error) {
-    throw error instanceof Unfit ? error.explain(what, bounds) : error;
+    throw error instanceof JsonViolation ? error.explain(what, bounds) : error;
   }
 }
 
@@ -85,7 +85,7 @@ export function encodeJson(
 ): { value: Json; text: string } {
   const json = toJson(value, what, bounds);
   const text = JSON.stringify(json);
-  if (exceeds(text, bounds.bytes)) throw new Unfit("size").explain(what, bounds);
+  if (exceeds(text, bounds.bytes)) throw new JsonViolation("size").explain(what, bounds);
   return { value: json, text };
 }
 
@@ -136,17 +136,17 @@ function copy(
   budget: { left: number; dates?: boolean },
 ): Json {
   budget.left -= typeof value === "string" ? value.length + 1 : 1;
-  if (budget.left < 0) throw new Unfit("size");
+  if (budget.left < 0) throw new JsonViolation("size");
   if (typeof value === "string" || typeof value === "boolean" || value === null) return value;
   if (typeof value === "number") {
-    if (!Number.isFinite(value)) throw new Unfit("kind", String(value));
+    if (!Number.isFinite(value)) throw new JsonViolation("kind", String(value));
     return value === 0 ? 0 : value; // JSON writes -0 as 0.
   }
   if (typeof value !== "object") {
-    throw new Unfit("kind", value === undefined ? "undefined" : `a ${typeof value}`);
+    throw new JsonViolation("kind", value === undefined ? "undefined" : `a ${typeof value}`);
   }
   if (value === previous) return previous;
-  if (depth === 0) throw new Unfit("depth");
+  if (depth === 0) throw new JsonViolation("depth");
 
   let key: string | number = 0;
   try {
@@ -177,13 +177,13 @@ function copy(
       return Object.freeze(object as Record<string, Json>);
     }
   } catch (error) {
-    if (error instanceof Unfit) error.trail.unshift({ holder: value, key });
+    if (error instanceof JsonViolation) error.trail.unshift({ holder: value, key });
     throw error;
   }
   if (budget.dates && value instanceof Date && !Number.isNaN(value.getTime()))
     return value.toJSON();
   ignoreRejection(value);
-  throw new Unfit("kind", `an instance of ${value.constructor?.name ?? "a class"}`);
+  throw new JsonViolation("kind", `an instance of ${value.constructor?.name ?? "a class"}`);
 }
 
 function isPlain(value: object): value is Record<string, unknown> {
@@ -196,12 +196,12 @@ function isPlain(value: object): value is Record<string, unknown> {
  * Thrown by `copy` for a value that is not JSON or exceeds a bound. The path is collected as the
  * stack unwinds, so a successful copy does no work to track it.
  */
-class Unfit {
+class JsonViolation {
   readonly trail: { holder: object; key: string | number }[] = [];
   readonly problem: "kind" | "depth" | "size";
   readonly found: string | undefined;
 
-  constructor(problem: Unfit["problem"], found?: string) {
+  constructor(problem: JsonViolation["problem"], found?: string) {
     this.problem = problem;
     this.found = found;
   }

@@ -4,13 +4,13 @@
 import { isFoldworkError, quote, shorten } from "./errors.ts";
 
 /** The maximum length of an error message. A message this long fits in any event. */
-const longestMessage = 4096;
-const deepestCause = 5;
-const mostErrorsShown = 5;
+const maxMessageLength = 4096;
+const maxCauseDepth = 5;
+const maxErrorsShown = 5;
 
 /** Returns a readable message for a thrown value, including its causes. */
 export function messageOf(thrown: unknown): string {
-  return describe(thrown, deepestCause).slice(0, longestMessage).toWellFormed();
+  return describe(thrown, maxCauseDepth).slice(0, maxMessageLength).toWellFormed();
 }
 
 /**
@@ -22,7 +22,7 @@ export function causesOf(thrown: unknown): unknown[] {
   for (const error of causes) {
     const errors = propertyOf(error, "errors");
     for (const cause of [propertyOf(error, "cause"), propertyOf(errors, "0")]) {
-      if (cause !== undefined && causes.length <= deepestCause) causes.push(cause);
+      if (cause !== undefined && causes.length <= maxCauseDepth) causes.push(cause);
     }
   }
   return causes;
@@ -47,8 +47,8 @@ function describe(thrown: unknown, depth: number): string {
     if (isFoldworkError(thrown)) return String(thrown.message);
     const own = headline(thrown);
     const inner = depth === 0 ? [] : wrappedBy(thrown).map((one) => describe(one, depth - 1));
-    const news = inner.filter((text) => !own.includes(text));
-    return news.length === 0 ? own : `${own}: ${news.join("; ")}`;
+    const unseen = inner.filter((text) => !own.includes(text));
+    return unseen.length === 0 ? own : `${own}: ${unseen.join("; ")}`;
   } catch {
     return "a value that cannot be read";
   }
@@ -57,27 +57,27 @@ function describe(thrown: unknown, depth: number): string {
 function headline(thrown: object): string {
   const [message, code, name] = ["message", "code", "name"].map((key) => propertyOf(thrown, key));
   if (typeof message === "string" && message !== "") {
-    const text = shorten(message, 2 * longestMessage);
-    return thrown instanceof Error || code === undefined ? text : `${text} (${shown(code)})`;
+    const text = shorten(message, 2 * maxMessageLength);
+    return thrown instanceof Error || code === undefined ? text : `${text} (${formatValue(code)})`;
   }
-  if (message !== undefined && message !== null && message !== "") return shown(message);
-  return thrown instanceof Error ? shown(code ?? name) : ownText(thrown);
+  if (message !== undefined && message !== null && message !== "") return formatValue(message);
+  return thrown instanceof Error ? formatValue(code ?? name) : ownText(thrown);
 }
 
 /** Formats an object with its custom `toString`, if it has one and is not an array. */
 function ownText(thrown: object): string {
   const toText = propertyOf(thrown, "toString");
   const own = typeof toText === "function" && toText !== Object.prototype.toString;
-  return own && !Array.isArray(thrown) ? String(thrown) : shown(thrown);
+  return own && !Array.isArray(thrown) ? String(thrown) : formatValue(thrown);
 }
 
 function wrappedBy(thrown: object): unknown[] {
   const [errors, cause] = [propertyOf(thrown, "errors"), propertyOf(thrown, "cause")];
-  const gathered = Array.isArray(errors) ? errors.slice(0, mostErrorsShown) : [];
+  const gathered = Array.isArray(errors) ? errors.slice(0, maxErrorsShown) : [];
   return cause === undefined ? gathered : [...gathered, cause];
 }
 
-function shown(value: unknown): string {
+function formatValue(value: unknown): string {
   if (typeof value === "string") return value;
   // The client also runs in browsers, so `node:util` cannot be imported statically.
   const inspect = globalThis.process?.getBuiltinModule?.("node:util").inspect;

@@ -13,11 +13,14 @@ export interface RecordAddress {
 type Written<Data> = RecordAddress & { readonly data: Data };
 
 /** The data of a `Created` event. A record migrated from elsewhere may keep its own timestamps. */
-type Made<Data> = Written<Data> & { readonly createdAt?: string; readonly updatedAt?: string };
+type CreatedData<Data> = Written<Data> & {
+  readonly createdAt?: string;
+  readonly updatedAt?: string;
+};
 
 /** The events of one family: `record.NAME.created`, `.updated` and `.removed`. */
 export interface RecordEvents<Data = Json> {
-  readonly Created: EventDefinition<string, Made<Data>, Made<Data>>;
+  readonly Created: EventDefinition<string, CreatedData<Data>, CreatedData<Data>>;
   /**
    * The update event, which carries the record's complete data so that an upcast sees all of it.
    */
@@ -28,7 +31,10 @@ export interface RecordEvents<Data = Json> {
 const address = z.object({ id: z.string(), parent: z.string().nullable() });
 const written = address.extend({ data: storedJson });
 
-const made = written.extend({ createdAt: z.string().optional(), updatedAt: z.string().optional() });
+const created = written.extend({
+  createdAt: z.string().optional(),
+  updatedAt: z.string().optional(),
+});
 
 export function recordStream(family: string, { id, parent }: RecordAddress): string {
   const escaped = (text: string): string => text.replace(/[/\\]/g, "\\$&");
@@ -53,7 +59,7 @@ export function recordEvents(
     (<Event extends Written<Json>>(event: Event): Event => ({ ...event, data: blank(event.data) }));
   const common = { schema: written, stream, version, upcast, redact };
   return {
-    Created: defineEvent({ type: `record.${family}.created`, ...common, schema: made }),
+    Created: defineEvent({ type: `record.${family}.created`, ...common, schema: created }),
     Updated: defineEvent({ type: `record.${family}.updated`, ...common }),
     Removed: defineEvent({ type: `record.${family}.removed`, schema: address, stream }),
   };

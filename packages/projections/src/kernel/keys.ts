@@ -102,7 +102,7 @@ export function checkTuple(
     ignoreRejection(tuple);
     throw new FoldworkError("invalid_input", `${what} must be an array, not ${quote(tuple)}`);
   }
-  let mostBytes = 0;
+  let maxEncodedBytes = 0;
   for (const part of tuple) {
     if (typeof part === "string") {
       if (exceeds(part, partBytes)) {
@@ -111,9 +111,9 @@ export function checkTuple(
       if (!part.isWellFormed()) {
         throw new FoldworkError("invalid_input", `${what} holds half a surrogate pair`);
       }
-      mostBytes += part.length * 3 + 2;
+      maxEncodedBytes += part.length * 3 + 2;
     } else if (part === null || typeof part === "boolean" || Number.isFinite(part)) {
-      mostBytes += 18;
+      maxEncodedBytes += 18;
     } else {
       const found = typeof part === "object" ? "an object" : String(part);
       throw new FoldworkError(
@@ -122,7 +122,7 @@ export function checkTuple(
       );
     }
   }
-  if (mostBytes > limits.keyBytes && exceeds(encodeTuple(tuple), limits.keyBytes)) {
+  if (maxEncodedBytes > limits.keyBytes && exceeds(encodeTuple(tuple), limits.keyBytes)) {
     throw new FoldworkError("limit_exceeded", `${what} is over ${limits.keyBytes} bytes`);
   }
   return tuple;
@@ -137,17 +137,17 @@ function encodeScopeName(name: string): string {
 }
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to escape
-const lowest = /[\x00-\x02]/g;
+const escapedChars = /[\x00-\x02]/g;
 
-const anyLowest = new RegExp(lowest.source);
+const anyEscapedChar = new RegExp(escapedChars.source);
 
 /**
  * Escapes U+0000 to U+0002 in an order-preserving way, so that the result has no NUL and U+0001 can
  * terminate a string.
  */
 function escapeText(text: string): string {
-  if (!anyLowest.test(text)) return text;
-  return text.replace(lowest, (low) => `\x02${String.fromCharCode(low.charCodeAt(0) + 2)}`);
+  if (!anyEscapedChar.test(text)) return text;
+  return text.replace(escapedChars, (low) => `\x02${String.fromCharCode(low.charCodeAt(0) + 2)}`);
 }
 
 const bits = new DataView(new ArrayBuffer(8));

@@ -124,10 +124,10 @@ export async function* where<Hit>(
 
 export async function collect<Hit>(
   hits: AsyncIterable<Hit>,
-  most: number = Number.POSITIVE_INFINITY,
+  maxHits: number = Number.POSITIVE_INFINITY,
 ): Promise<Hit[]> {
   const all: Hit[] = [];
-  for await (const hit of hits) if (all.push(hit) >= most) break;
+  for await (const hit of hits) if (all.push(hit) >= maxHits) break;
   return all;
 }
 

@@ -35,14 +35,14 @@ type PartAfter<Parts, Equals extends Tuple> = Parts extends Tuple ? Parts[Equals
  * `Given` if it extends `Wanted`, otherwise `Wanted`, so that a compile error shows the expected
  * type.
  */
-type Fitting<Given, Wanted> = Given extends Wanted ? Given : Wanted;
+type Constrained<Given, Wanted> = Given extends Wanted ? Given : Wanted;
 
 /** Selects the rows whose tuple starts with `equals` and whose next part is within the bounds. */
 export type Select<Name, Parts, Equals extends Tuple> = ReachOptions &
   Bounds<NoInfer<PartAfter<Parts, Equals>>> & {
     /** The index to use. Without an index, rows are selected and ordered by key. */
     readonly index?: Name;
-    readonly equals?: Fitting<Equals, NoInfer<Prefix<Parts>>>;
+    readonly equals?: Constrained<Equals, NoInfer<Prefix<Parts>>>;
   };
 
 export interface Order extends PageOptions {

@@ -15,10 +15,10 @@ import { summed } from "./rows.ts";
  * Separates a position from the realm appended to it. A space sorts before any character that could
  * extend a position.
  */
-const realmMark = " ";
+const realmSeparator = " ";
 
 /** The size of each realm's first page. It is small, since most rows may never be returned. */
-const firstPage = 8;
+const firstPageSize = 8;
 
 /**
  * Returns a reader for each realm that a query of this reach covers, and the reach to use in each.
@@ -44,13 +44,18 @@ export async function* scanRealms<Row, Indexes, K extends Key>(
   if (scan.reach !== "store" || !served?.includes("realm") || served.includes("store")) {
     return yield* rows.scan(projection, scan);
   }
-  const cut = after?.lastIndexOf(realmMark) ?? 0;
+  const cut = after?.lastIndexOf(realmSeparator) ?? 0;
   async function* inRealm(own: Rows): AsyncGenerator<Hit<Frozen<Row>, K>, void> {
-    const suffix = realmMark + Buffer.from(own.scope.realm).toString("hex");
+    const suffix = realmSeparator + Buffer.from(own.scope.realm).toString("hex");
     // Two realms may each have a hit at one position, and the cursor may lie between them.
     const order = comparePositions(suffix, after?.slice(cut) ?? suffix);
     const from = { after: after?.slice(0, cut), inclusive: order === (descending ? -1 : 1) };
-    const hits = own.scan(projection, { ...scan, ...from, reach: "realm", expected: firstPage });
+    const hits = own.scan(projection, {
+      ...scan,
+      ...from,
+      reach: "realm",
+      expected: firstPageSize,
+    });
     for await (const hit of hits) yield { ...hit, position: hit.position + suffix };
   }
   yield* merge((await eachRealm(rows, projection, "store")).realms.map(inRealm), descending);

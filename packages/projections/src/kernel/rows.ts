@@ -75,7 +75,7 @@ export interface Group {
 }
 
 /** The scope and reach of one of the ranges that a query reads. */
-interface Side {
+interface ScopeRange {
   readonly scope: Scope;
   readonly reach: Reach;
 }
@@ -173,7 +173,7 @@ export class Rows implements Access {
   scan(projection: AnyProjection, scan?: Scan): AsyncGenerator<Hit<Json>, void>;
   scan(projection: AnyProjection, scan: Scan = {}): AsyncGenerator<Hit<Json>, void> {
     const definition = definitionOf(projection);
-    const [own, home] = this.#sides(scan);
+    const [own, home] = this.#scopeRanges(scan);
     const hits = this.#scan(definition, scan, own);
     return home ? merge([hits, this.#scan(definition, scan, home)], scan.descending) : hits;
   }
@@ -182,11 +182,11 @@ export class Rows implements Access {
     const definition = definitionOf(projection);
     const { index, equals = [] } = selection;
     let count = 0;
-    for (const side of this.#sides(selection)) {
-      const chosen = { ...selection, reach: side.reach };
-      const range = rangeOf(baseOf(definition, side.scope, chosen), chosen);
+    for (const scopeRange of this.#scopeRanges(selection)) {
+      const chosen = { ...selection, reach: scopeRange.reach };
+      const range = rangeOf(baseOf(definition, scopeRange.scope, chosen), chosen);
       const table = await this.#ranges(definition, selection);
-      const from = index && countsOf(definition, index, side.scope, chosen, equals.length);
+      const from = index && countsOf(definition, index, scopeRange.scope, chosen, equals.length);
       if (!from || isBounded(selection))
         count += await table.size(index ? "entries" : "rows", range);
       else {
@@ -203,8 +203,10 @@ export class Rows implements Access {
     scan: Scan & { index: string },
   ): AsyncGenerator<Group, void> {
     const definition = definitionOf(projection);
-    const sides = this.#sides(scan).map((side) => this.#groups(definition, scan, side));
-    yield* summed(sides, scan.descending);
+    const perRange = this.#scopeRanges(scan).map((scopeRange) =>
+      this.#groups(definition, scan, scopeRange),
+    );
+    yield* summed(perRange, scan.descending);
   }
 
   /**
@@ -232,14 +234,18 @@ export class Rows implements Access {
    * Returns the ranges that a selection must read. A wide index query needs a second range, for the
    * default namespace: see `homeOf`.
    */
-  #sides({ index, reach = "namespace" }: Selection): [Side] | [Side, Side] {
+  #scopeRanges({ index, reach = "namespace" }: Selection): [ScopeRange] | [ScopeRange, ScopeRange] {
     const own = { scope: this.scope, reach };
     if (index === undefined || reach === "namespace") return [own];
     return [own, { scope: homeOf(this.scope, reach), reach: "namespace" }];
   }
 
-  async *#scan(definition: Definition, scan: Scan, side: Side): AsyncGenerator<Hit<Json>, void> {
-    const base = baseOf(definition, side.scope, { ...scan, reach: side.reach });
+  async *#scan(
+    definition: Definition,
+    scan: Scan,
+    scopeRange: ScopeRange,
+  ): AsyncGenerator<Hit<Json>, void> {
+    const base = baseOf(definition, scopeRange.scope, { ...scan, reach: scopeRange.reach });
     let table: TableSource | undefined;
     const fetch = async (range: RangePage): Promise<readonly Listed[]> => {
       table = await this.#table(definition, scan.reach);
@@ -278,7 +284,7 @@ export class Rows implements Access {
   async *#groups(
     definition: Definition,
     scan: Scan & { index: string },
-    { scope, reach }: Side,
+    { scope, reach }: ScopeRange,
   ): AsyncGenerator<Group, void> {
     const depth = (scan.equals?.length ?? 0) + 1;
     const base = countsOf(definition, scan.index, scope, { ...scan, reach }, depth);

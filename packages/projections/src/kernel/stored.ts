@@ -8,7 +8,7 @@ import type { Scan } from "./rows.ts";
 import type { IndexedRow, Listed, Range, RangePage, TableRanges } from "./source.ts";
 
 /** A scan yields to the event loop between pages of at least this many rows. */
-const longPage = 256;
+const yieldPageSize = 256;
 
 /** Reads a range with keyset pagination, so that no database cursor stays open between pages. */
 export async function* pages<Stored>(
@@ -28,7 +28,7 @@ export async function* pages<Stored>(
     const cut = mayBeCut(page, lengthOf);
     if (last === undefined || (page.length < limit && !cut)) return;
     range = rest(range, positionOf(last), descending);
-    if (cut || limit >= longPage) await nextTurn();
+    if (cut || limit >= yieldPageSize) await nextTurn();
   }
 }
 

@@ -128,7 +128,7 @@ export const signalSchema: z.ZodType<Signal> = titled("Signal", {
   at: text,
 });
 
-const mostKept = 64;
+const maxDistinct = 64;
 
 const blank: Mutable<Mailbox> = {
   target: "",
@@ -172,7 +172,7 @@ function batchOf({ data, at }: EventOf<typeof MailboxSignalled>): SignalBatch {
   };
 }
 
-function joined(first: SignalBatch | null, second: SignalBatch | null): SignalBatch | null {
+function mergeBatches(first: SignalBatch | null, second: SignalBatch | null): SignalBatch | null {
   if (!first || !second) return first ?? second;
   const reasons = [...new Set([...first.reasons, ...second.reasons])];
   const seen = [...first.refs];
@@ -181,10 +181,10 @@ function joined(first: SignalBatch | null, second: SignalBatch | null): SignalBa
     from: first.from,
     to: second.to,
     count: first.count + second.count,
-    reasons: reasons.slice(0, mostKept),
-    refs: refs.slice(0, mostKept),
+    reasons: reasons.slice(0, maxDistinct),
+    refs: refs.slice(0, maxDistinct),
     truncated:
-      first.truncated || second.truncated || Math.max(reasons.length, refs.length) > mostKept,
+      first.truncated || second.truncated || Math.max(reasons.length, refs.length) > maxDistinct,
     firstAt: first.firstAt,
     lastAt: second.lastAt,
   };
@@ -198,7 +198,7 @@ function endLease(mailbox: Mutable<Mailbox>, { at }: Event<unknown>): void {
 }
 
 function putBack(mailbox: Mutable<Mailbox>, event: Event<unknown>): void {
-  mailbox.pending = joined(mailbox.processing, mailbox.pending);
+  mailbox.pending = mergeBatches(mailbox.processing, mailbox.pending);
   endLease(mailbox, event);
 }
 
@@ -233,7 +233,7 @@ export const mailboxes = defineProjection({
     reduce: (mailbox, event) => {
       if (mailbox.sequence === 0) Object.assign(mailbox, begunBy(event), { target: key(event) });
       mailbox.sequence = event.data.sequence;
-      mailbox.pending = joined(mailbox.pending, batchOf(event));
+      mailbox.pending = mergeBatches(mailbox.pending, batchOf(event));
       mailbox.updatedAt = event.at;
     },
   })

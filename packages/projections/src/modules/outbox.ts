@@ -136,13 +136,13 @@ function partsOf({ backend, instance, kind }: TaskTarget): Tuple {
 }
 
 /** Returns a ready task's index tuples: one for each filter that a claim can use. */
-function readyPlaces({ status, held, seq, target: { backend, instance } }: Task): Tuple[] {
+function readyTuples({ status, held, seq, target: { backend, instance } }: Task): Tuple[] {
   if (status !== "pending" || held) return [];
-  const places = [
+  const tuples = [
     [null, null, seq],
     [backend, null, seq],
   ];
-  return instance === undefined ? places : [...places, [backend, instance, seq]];
+  return instance === undefined ? tuples : [...tuples, [backend, instance, seq]];
 }
 
 const key = (event: Event<{ key: string }>): string => event.data.key;
@@ -160,7 +160,7 @@ export const tasks = defineProjection({
   schema: taskSchema,
   initial: () => blank,
   indexes: {
-    ready: { each: readyPlaces, across: "realms" },
+    ready: { each: readyTuples, across: "realms" },
     wake: wakeIndex(taskWakeAt),
     status: {
       by: (task) => [task.status, task.settledAt ?? "", task.seq],

@@ -117,7 +117,7 @@ export const endDigest = ({ family, parent, id }: RecordEnd): string =>
 
 const linkKey = ({ data }: Event<{ from: RecordEnd; to: RecordEnd }>) =>
   [endDigest(data.to), endDigest(data.from)] as const;
-const nowhere: RecordEnd = { family: "", parent: null, id: "" };
+const blankEnd: RecordEnd = { family: "", parent: null, id: "" };
 
 /**
  * The links between records. They are in one shared projection, so that a program sees them even if
@@ -127,7 +127,7 @@ export const recordLinks = defineProjection({
   name: "records",
   version: 1,
   schema: RecordLinked.schema,
-  initial: () => ({ from: nowhere, to: nowhere }),
+  initial: () => ({ from: blankEnd, to: blankEnd }),
   indexes: { from: (link) => [endDigest(link.from)] },
 })
   .on(RecordLinked, {

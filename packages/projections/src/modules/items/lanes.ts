@@ -21,16 +21,16 @@ export interface Lane {
   readonly requires: readonly string[];
 }
 
-const assignmentMark = "\u0001for ";
+const assignmentPrefix = "\u0001for ";
 
 /** Returns the pseudo-skill that comes first in `requires` for a lane assigned to this owner. */
-export const assignment = (owner: string): string => assignmentMark + owner;
+export const assignment = (owner: string): string => assignmentPrefix + owner;
 
 /** Returns the owner that a lane's items are assigned to, and the skills that they require. */
 export function demandsOf({ requires }: Lane): { assignedTo?: string; skills: readonly string[] } {
   const [first, ...skills] = requires;
-  return first?.startsWith(assignmentMark)
-    ? { assignedTo: first.slice(assignmentMark.length), skills }
+  return first?.startsWith(assignmentPrefix)
+    ? { assignedTo: first.slice(assignmentPrefix.length), skills }
     : { skills: requires };
 }
 
@@ -135,7 +135,7 @@ function openHeads(order: (head: LaneHead, row: Lanes) => Tuple): {
   };
 }
 
-const longAgo = new Date(0).toISOString();
+const epoch = new Date(0).toISOString();
 
 /**
  * Returns the earliest time that a hold on one of a row's lanes expires. A lane of format 2 is due
@@ -146,7 +146,7 @@ export function lanesWakeAt({
 }: {
   readonly heads: readonly LaneHead[];
 }): string | undefined {
-  if (heads.some(({ job }) => job?.endsWith(formerlyResumed))) return longAgo;
+  if (heads.some(({ job }) => job?.endsWith(formerlyResumed))) return epoch;
   return heads.flatMap(({ heldUntil }) => (heldUntil === never ? [] : (heldUntil ?? []))).sort()[0];
 }
 

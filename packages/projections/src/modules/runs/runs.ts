@@ -184,7 +184,7 @@ export function waitOf({ realm, namespace }: Scope, { name, mode }: Resource): s
 const key = ({ data }: Event<{ run: string }>): string => data.run;
 
 /** Ends a run's wait, so that a coordinator can claim it. */
-function rouse(run: Mutable<Run>, { seq, at }: Event<unknown>): void {
+function markReady(run: Mutable<Run>, { seq, at }: Event<unknown>): void {
   run.readySeq ??= seq;
   delete run.waitsForExecutor;
   run.wakeAt = null;
@@ -228,7 +228,7 @@ export const runs = defineProjection({
     key,
     reduce: (run, event) => {
       run.graphRevision = event.data.graphRevision;
-      rouse(run, event);
+      markReady(run, event);
     },
   })
   .on(RunPaused, {
@@ -244,7 +244,7 @@ export const runs = defineProjection({
     reduce: (run, event) => {
       run.pause = null;
       if (run.status === "paused") run.status = "running";
-      rouse(run, event);
+      markReady(run, event);
     },
   })
   .on(RunStopping, {
@@ -252,7 +252,7 @@ export const runs = defineProjection({
     reduce: (run, event) => {
       run.stopping = event.data.status;
       run.reason = event.data.reason;
-      rouse(run, event);
+      markReady(run, event);
     },
   })
   .on(RunRepairRequired, {
@@ -272,7 +272,7 @@ export const runs = defineProjection({
     key,
     reduce: (run, event) => {
       const { status } = event.data;
-      rouse(run, event);
+      markReady(run, event);
       Object.assign(run, { status, closedAt: event.at });
       Object.assign(run, { lease: null, readySeq: null, pause: null, stopping: null });
     },
@@ -280,7 +280,7 @@ export const runs = defineProjection({
   .on(RunClaimed, {
     key,
     reduce: (run, event) => {
-      rouse(run, event);
+      markReady(run, event);
       run.lease = leaseFrom(event);
     },
   })
@@ -297,10 +297,10 @@ export const runs = defineProjection({
     key,
     reduce: (run, event) => {
       run.lease = null;
-      rouse(run, event);
+      markReady(run, event);
     },
   })
-  .on(RunOutputPushed, { key, reduce: rouse })
+  .on(RunOutputPushed, { key, reduce: markReady })
   .on(RunCursorMoved, {
     key,
     reduce: (run, { data }) => {
@@ -332,7 +332,7 @@ export const runs = defineProjection({
     key,
     reduce: (run, event) => {
       run.inFlight--;
-      rouse(run, event);
+      markReady(run, event);
     },
   });
 

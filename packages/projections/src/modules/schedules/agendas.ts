@@ -76,7 +76,7 @@ export interface Move {
 export const mostLive = 1000;
 
 const dayMs = 86_400_000;
-const atOnce = "0000-01-01T00:00:00.000Z";
+const earliestTime = "0000-01-01T00:00:00.000Z";
 
 /** Returns a schedule's upcoming actions in priority order. The first that is due runs first. */
 export function movesOf(agenda: Agenda): Move[] {
@@ -88,9 +88,9 @@ export function movesOf(agenda: Agenda): Move[] {
   };
   for (const { state, at, ordinal } of live) if (state === "leased") add("expire", at, ordinal);
   const planned = plannedOf(agenda);
-  if (planned[0]) add("misfire", lateAt(agenda, planned[0], planned[1]), planned[0].ordinal);
+  if (planned[0]) add("misfire", misfireAt(agenda, planned[0], planned[1]), planned[0].ordinal);
   if (unplanned !== null && planned.length < horizon.count) {
-    const at = horizon.days === null ? atOnce : timeAfter(unplanned, -horizon.days * dayMs);
+    const at = horizon.days === null ? earliestTime : timeAfter(unplanned, -horizon.days * dayMs);
     add("plan", at, agenda.ordinal + 1);
   }
   for (const { state, at, ordinal } of live) if (state === "retrying") add("start", at, ordinal);
@@ -136,7 +136,7 @@ function earliest(moves: readonly Move[]): string | null {
 }
 
 /** Returns the time from which an unclaimed occurrence counts as misfired, or `null` for never. */
-function lateAt(
+function misfireAt(
   { misfire, unplanned }: Agenda,
   { dueAt }: Entry,
   following?: Entry,
@@ -174,13 +174,13 @@ const blank: AgendaRow = {
 const ofSchedule = ({ data }: Event<{ id: string }>): string => data.id;
 const key = ({ data }: Event<{ scheduleId?: string }>): string | undefined => data.scheduleId;
 
-function adopt(agenda: AgendaRow, fields: Partial<ScheduleFields>): void {
+function applyFields(agenda: AgendaRow, fields: Partial<ScheduleFields>): void {
   const { target, misfire = agenda.misfire, overlap = agenda.overlap } = fields;
   Object.assign(agenda, { misfire, overlap, horizon: fields.horizon ?? agenda.horizon });
   if (target) agenda.handler = target.kind === "handler" ? target.name : null;
 }
 
-function reach(agenda: AgendaRow, time: string): void {
+function advanceThrough(agenda: AgendaRow, time: string): void {
   if (agenda.through === null || time > agenda.through) agenda.through = time;
 }
 
@@ -220,7 +220,7 @@ export const agendas = defineProjection({
   .on(ScheduleCreated, {
     key: ofSchedule,
     reduce: (agenda, { data }) => {
-      adopt(agenda, data);
+      applyFields(agenda, data);
       agenda.active = true;
       agenda.unplanned = data.unplanned;
     },
@@ -228,7 +228,7 @@ export const agendas = defineProjection({
   .on(ScheduleUpdated, {
     key: ofSchedule,
     reduce: (agenda, { data }) => {
-      adopt(agenda, data.changes);
+      applyFields(agenda, data.changes);
       if (data.unplanned !== undefined) agenda.unplanned = data.unplanned;
     },
   })
@@ -254,7 +254,7 @@ export const agendas = defineProjection({
       const entry = entryOf(agenda, event);
       entry.state = "leased";
       entry.at = event.data.expiresAt;
-      if (!entry.manual) reach(agenda, entry.dueAt);
+      if (!entry.manual) advanceThrough(agenda, entry.dueAt);
     },
   })
   .on([OccurrenceReleased, OccurrenceAttemptFailed], {
@@ -270,8 +270,8 @@ export const agendas = defineProjection({
     reduce: (agenda, event) => {
       const { phase, missed, unplanned } = event.data;
       const entry = entryOf(agenda, event);
-      if (missed) reach(agenda, missed.to);
-      if (!entry.manual && phase !== "superseded") reach(agenda, entry.dueAt);
+      if (missed) advanceThrough(agenda, missed.to);
+      if (!entry.manual && phase !== "superseded") advanceThrough(agenda, entry.dueAt);
       if (unplanned !== undefined) agenda.unplanned = unplanned;
       agenda.live.splice(agenda.live.indexOf(entry), 1);
     },
