@@ -26,7 +26,25 @@ test("every operation has a name of its own, a summary, a right, and schemas tha
 test("an operation is named for its module and its method", () => {
   for (const [module, operations] of Object.entries(modules)) {
     for (const [method, { name }] of Object.entries(operations)) {
-      expect(name).toBe(`${module === "act" ? "attention.act" : module}.${method}`);
+      expect(name).toBe(`${module}.${method}`);
+    }
+  }
+});
+
+test("an operation declares the traits that its input calls for", () => {
+  const subjects = { items: "item", jobs: "item", runs: "run", "attention.act": "binding" };
+  for (const [module, operations] of Object.entries(modules)) {
+    for (const { name, kind, args, input, hasWork, ...traits } of Object.values(operations)) {
+      if (kind === "query") continue;
+      const fields = Object.keys(input.shape ?? {});
+      if (["id", "dispatchId", "bindingId"].includes(args?.[0]))
+        expect(traits.subject, name).toBe(subjects[module]);
+      if (subjects[module] === "item" && fields.includes("parent"))
+        expect(traits.createsItems, name).toBe(true);
+      expect(traits.waits === "waitMs", name).toBe(fields.includes("waitMs"));
+      expect(traits.waits === "waitMs", name).toBe(hasWork !== undefined);
+      expect(traits.claims ?? false, name).toBe(/\.claim/.test(name));
+      expect(traits.repeatable ?? false, name).toBe(name.endsWith(".renew"));
     }
   }
 });

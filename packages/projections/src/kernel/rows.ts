@@ -34,16 +34,10 @@ import {
 import { merge, type RowFault } from "./paging.ts";
 import { baseOf, equalsOf, findIndex, isBounded, rangeOf, type Selection } from "./ranges.ts";
 import type { Listed, RangePage, Source, StoredCount, TableRanges, TableSource } from "./source.ts";
+import type { PagedScan } from "./stored.ts";
 import { pages } from "./stored.ts";
 
-export interface Scan extends Selection {
-  readonly descending?: boolean;
-  /** The position of the last hit already seen. */
-  readonly after?: string;
-  /** Include a hit at `after` itself. */
-  readonly inclusive?: boolean;
-  /** How many hits the caller is likely to consume. More are fetched on demand. */
-  readonly expected?: number;
+export interface Scan extends PagedScan {
   /** Collects unreadable rows, which the scan then skips. Without this list, such a row throws. */
   readonly faults?: RowFault[];
   /**

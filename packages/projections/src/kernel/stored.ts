@@ -3,9 +3,21 @@
 import { limits, nextTurn } from "@foldwork/events";
 import { parseRow, unreadable } from "./fold.ts";
 import type { Key } from "./keys.ts";
+import type { Selection } from "./ranges.ts";
 import { rangeOf, rest } from "./ranges.ts";
-import type { Scan } from "./rows.ts";
+
 import type { IndexedRow, Listed, Range, RangePage, TableRanges } from "./source.ts";
+
+/** A selection, with the direction and the starting point in which to read it. */
+export interface PagedScan extends Selection {
+  readonly descending?: boolean;
+  /** The position of the last hit already seen. */
+  readonly after?: string;
+  /** Include a hit at `after` itself. */
+  readonly inclusive?: boolean;
+  /** How many hits the caller is likely to consume. More are fetched on demand. */
+  readonly expected?: number;
+}
 
 /** A scan yields to the event loop between pages of at least this many rows. */
 const yieldPageSize = 256;
@@ -13,7 +25,7 @@ const yieldPageSize = 256;
 /** Reads a range with keyset pagination, so that no database cursor stays open between pages. */
 export async function* pages<Stored>(
   base: string,
-  scan: Scan,
+  scan: PagedScan,
   fetch: (range: RangePage) => Promise<readonly Stored[]>,
   positionOf: (stored: Stored) => string,
   lengthOf: (stored: Stored) => number = () => 0,
