@@ -98,3 +98,12 @@ export const importedItem = newItem.safeExtend({
   versions: z.record(field.id, field.id).optional(),
 });
 export type Given = z.output<typeof importedItem>;
+
+export interface MergeOptions {
+  /** The names of the edges on any line of the file. */
+  readonly stated: ReadonlySet<string>;
+  /** Who wins each conflict. */
+  readonly winner?: "theirs" | "ours";
+  /** The file also wins where only this side has changed. */
+  readonly overwrite?: boolean;
+}
