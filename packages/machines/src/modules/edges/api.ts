@@ -11,7 +11,9 @@ export interface EdgeFilter extends PageOptions, ReachOptions {
 
 /** The queries on edges. */
 export interface EdgeQueries {
-  /** Edges, by `from`, then kind, then `to`; with only `to` given, by kind and then `from`. */
+  /**
+   * Lists edges, sorted by `from`, kind and `to`. With only `to` given, by kind and then `from`.
+   */
   list(filter?: EdgeFilter): Promise<Page<Edge>>;
 }
 

@@ -61,7 +61,10 @@ export const unlink = operation({
   },
 });
 
-/** `isSafe` says that it cannot close a loop, which spares the search for one. */
+/**
+ * Adds an edge and updates the waits along it. Throws `cycle` if the edge would deadlock. Pass
+ * `isSafe` to skip that search when the edge cannot close a cycle.
+ */
 export async function addEdge(
   ctx: CommandContext,
   propagator: DependencyPropagator,

@@ -1,3 +1,10 @@
+// This file detects deadlocks in the work graph. Each item has two milestones, a start and an end,
+// which `blocks` and `parent` edges put in order (see `order.ts`). A deadlock is a cycle in that
+// order, and the checks here keep the invariant that no cycle consists only of live items. An
+// ordinary link is refused if it closes any cycle. An import may close a cycle that passes through
+// a finished item, so reopening an item is checked too. No item may ever be its own ancestor. The
+// searches only read, and use no recursion, so a long chain cannot overflow the stack.
+
 import type { Awaitable, Link } from "@foldwork/events";
 import { FoldworkError, quote } from "@foldwork/events";
 import type { Rows } from "@foldwork/projections";
@@ -12,7 +19,7 @@ import {
   start,
 } from "./order.ts";
 
-/** Which milestones a loop may go through. */
+/** Whether a search may pass through a milestone. */
 type Passable = (milestone: Milestone) => Awaitable<boolean>;
 
 const liveIn =
@@ -23,8 +30,8 @@ const liveIn =
   };
 
 /**
- * Whether an imported edge must give way. A loop through a finished item holds nothing up, and
- * other trackers allow it. No item may be its own ancestor, though.
+ * Whether an imported edge would close a cycle of live items, or make an item its own ancestor. A
+ * cycle through a finished item blocks nothing, and other trackers allow one.
  */
 export async function isLiveDeadlock(rows: Rows, edge: Link): Promise<boolean> {
   const { kind, from, to } = edge;
@@ -35,7 +42,10 @@ export async function isLiveDeadlock(rows: Rows, edge: Link): Promise<boolean> {
   return (await findDeadlock(rows, edge, live)) !== undefined;
 }
 
-/** Refuses to reopen an item that an import left on a loop of otherwise live items. */
+/**
+ * Throws `cycle` if reopening the item would complete a cycle of live items. Only an import can
+ * leave a finished item on such a cycle.
+ */
 export async function requireNoLoop(rows: Rows, id: string): Promise<void> {
   const live = liveIn(rows);
   const passable: Passable = (milestone) => itemOf(milestone) === id || live(milestone);
@@ -50,7 +60,7 @@ export async function requireNoLoop(rows: Rows, id: string): Promise<void> {
   }
 }
 
-/** The items of the loop that this edge would close, in the order they would have to go. */
+/** Returns the ids on the cycle that the edge would close, in dependency order, or `undefined`. */
 export async function findDeadlock(
   rows: Rows,
   edge: Link,
@@ -64,8 +74,9 @@ export async function findDeadlock(
 }
 
 /**
- * Takes one step from each end in turn and stops when either side runs dry, so the cost is that
- * of the smaller side: a chain grows at either end in constant time.
+ * Finds a path by bidirectional breadth-first search. The two sides take one step each in turn, and
+ * the search stops when either is exhausted. The cost is that of the smaller side, so extending a
+ * chain at either end takes constant time.
  */
 async function findPath(
   rows: Rows,
@@ -95,14 +106,14 @@ async function findPath(
   }
 }
 
-/** Each milestone reached, with the one it was reached from. */
+/** Maps each visited milestone to the milestone from which it was reached. */
 type Trail = Map<Milestone, Milestone | undefined>;
 
 async function* explore(
   trail: Trail,
   neighbours: (milestone: Milestone) => AsyncIterable<Milestone>,
 ): AsyncGenerator<Milestone, void> {
-  // A Map's iterator takes in what is added meanwhile, which makes it the queue too.
+  // A Map's iterator visits entries added during iteration, so the map is also the queue.
   for (const milestone of trail.keys()) {
     for await (const next of neighbours(milestone)) {
       if (!trail.has(next)) trail.set(next, milestone);
@@ -118,8 +129,9 @@ function trace(trail: Trail, last: Milestone): Milestone[] {
 }
 
 /**
- * Of many edges about to be added, those in or between loops. The rest cannot deadlock in any order.
- * `isNew` tells which items have no stored edges.
+ * Returns the edges of a batch that lie on a cycle or between two cycles. The other edges cannot
+ * deadlock in any order, so they need no check. `isNew` must be true only for items with no stored
+ * edges.
  */
 export async function findSuspects(
   rows: Rows,
@@ -143,7 +155,8 @@ export async function findSuspects(
     else for await (const next of milestonesAfter(rows, milestone)) join(milestone, next);
   }
 
-  // A topological peel from both ends leaves only what lies in a loop or between two.
+  // Repeatedly remove the milestones with no predecessor or no successor. Whatever remains lies on
+  // a cycle or between two cycles.
   const queue = [...graph.keys()];
   for (const milestone of queue) {
     const { before, after } = graph.get(milestone) ?? {};

@@ -1,9 +1,10 @@
-// Each item has a start and an end, start first. `A blocks B` puts end(A) before start(B), and
-// `C parent P` puts start(P) before start(C) and end(C) before end(P). A deadlock is a loop in that order.
+// The order that edges impose on items. Each item has two milestones: a start, and then an end.
+// `A blocks B` puts end(A) before start(B). `C parent P` puts start(P) before start(C), and end(C)
+// before end(P). A deadlock is a cycle in this order.
 import type { EdgeKind, Link } from "@foldwork/events";
 import { edges, type Rows } from "@foldwork/projections";
 
-/** An item's start or its end: the letter s or e, then its id. */
+/** An item's start or end, encoded as the letter `s` or `e` followed by the item's id. */
 export type Milestone = string;
 export type Arc = readonly [before: Milestone, after: Milestone];
 
@@ -48,7 +49,9 @@ export async function* milestonesBefore(
   }
 }
 
-/** Searches often stop after a neighbour or two, so the first page is short. */
+/**
+ * The size of a scan's first page. Searches often stop after a neighbour or two, so it is small.
+ */
 const expected = 8;
 
 export async function* targetsOf(

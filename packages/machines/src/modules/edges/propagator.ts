@@ -1,3 +1,11 @@
+// This file keeps the `waits` rows consistent with the edges and the items' statuses, by emitting
+// events within the command that changed them. An item waits on each blocker that is not completed,
+// on each live child and, while the item is live itself, on each gated parent. A live item is gated
+// when it waits on a blocker or a parent, so gating spreads down to descendants, through a work
+// list and without recursion. A wait event is emitted only when the wait really starts or ends.
+// `item.ready` is emitted only by `finish`, after every wait has been updated, so an item that is
+// ready only partway through the changes is never announced.
+
 import { ItemWaitEnded, ItemWaitStarted, type Link, type WaitKind } from "@foldwork/events";
 import {
   collect,
@@ -18,7 +26,7 @@ import { isolated } from "../../kernel/faults.ts";
 import { announce } from "../items/rules.ts";
 import { LaneChanges } from "../limits/lanes.ts";
 
-/** The rows that are read in making an edge, or in following a change along it. */
+/** Returns the rows to preload before creating an edge or propagating a change along it. */
 export function rowsAlong(edge: Link): RowName[] {
   const { kind, from, to } = edge;
   const names: RowName[] = [
@@ -32,14 +40,14 @@ export function rowsAlong(edge: Link): RowName[] {
 }
 
 /**
- * Carries a command's changes through the graph, as events. An item waits on a blocker that is not
- * completed, on a live child and, while it is live itself, on a gated parent.
+ * Propagates one command's changes through the graph, as events. Report each change with `edge`,
+ * `changed` or `touch`, and then call `finish`.
  */
 export class DependencyPropagator {
   readonly #ctx: CommandContext;
   /** Items that may have become ready. */
   readonly #touched = new Set<string>();
-  /** Items that became gated or ceased to be, whose children have yet to follow. */
+  /** Items that became gated or ungated, and whose children's waits have yet to be updated. */
   readonly #regated = new Set<string>();
 
   readonly #lanes = new LaneChanges();
@@ -52,11 +60,12 @@ export class DependencyPropagator {
     return found(await this.#ctx.rows.get(items, id), "item", id);
   }
 
+  /** Marks an item for `finish` to check for readiness. */
   touch(id: string): void {
     this.#touched.add(id);
   }
 
-  /** Brings the waits along one edge in line with its ends, or ends them if it is gone. */
+  /** Updates the waits along one edge to match its two items, or ends them if the edge is gone. */
   async edge({ kind, from, to }: Link, exists: boolean): Promise<void> {
     if (kind === "blocks") {
       await this.wait(
@@ -72,7 +81,7 @@ export class DependencyPropagator {
     }
   }
 
-  /** Follows a change to an item itself. If it finished or was reopened, returns its parents. */
+  /** Propagates a change to an item. Returns its parents' ids if it finished or was reopened. */
   async changed(before: Item, after: Item): Promise<string[]> {
     for (const item of [before, after]) this.#lanes.touch(item, laneOf(item));
     if (isLive(after)) this.touch(after.id);
@@ -90,8 +99,9 @@ export class DependencyPropagator {
   }
 
   /**
-   * Call last: records what has become ready. With a `subject`, another item on which a projection
-   * throws does not fail the command. It stays due, and each claim reports it and tries again.
+   * Records which items have become ready. Call this last. If `subject` is given, a projection that
+   * throws on any other item does not fail the command: that item stays due, and each claim reports
+   * the fault and retries.
    */
   async finish(subject?: string): Promise<void> {
     const ctx = this.#ctx;
@@ -107,6 +117,7 @@ export class DependencyPropagator {
     await this.#lanes.record(ctx);
   }
 
+  /** Updates the children's waits for each item whose gating changed, down through descendants. */
   async #spread(): Promise<void> {
     for (const id of this.#regated) {
       this.#regated.delete(id);
@@ -119,6 +130,7 @@ export class DependencyPropagator {
     }
   }
 
+  /** Starts or ends the wait of item `id` on item `on`. Does nothing if it is already so. */
   async wait(id: string, as: WaitKind, on: string, waiting: boolean): Promise<void> {
     if (waiting === ((await this.#ctx.rows.get(waits, [id, as, on])) !== undefined)) return;
     const before = await this.item(id);

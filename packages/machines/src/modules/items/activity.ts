@@ -1,4 +1,5 @@
-// How work has been flowing. It reads the indexes that lists and claims keep, so writers pay nothing.
+// Computes throughput and waiting times. It reads only indexes that lists and claims already need,
+// so writes cost nothing extra.
 
 import { timeAfter } from "@foldwork/events";
 import {
@@ -15,17 +16,26 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 
-/** How work has been flowing in a namespace. */
+/** The recent throughput and waiting times of a namespace. */
 export interface Activity {
-  /** Thirty of equal length, oldest first. A finished item counts at its last change. */
+  /**
+   * Thirty intervals of equal length, oldest first. A finished item counts in the interval of its
+   * last change.
+   */
   readonly intervals: readonly {
     readonly from: string;
     readonly completed: number;
     readonly failed: number;
-    /** From being made or due to the first claim: the median of up to 9 that were completed at their first claim. */
+    /**
+     * The median time from creation, or `notBefore` if later, to the first claim. The sample is up
+     * to 9 completed items, leaving out any that were retried or used steps.
+     */
     readonly waitedMs: number | null;
   }[];
-  /** The jobs, and with `null` the plain items, that have been ready for five minutes with none taken in that time. */
+  /**
+   * The jobs that have had ready work for five minutes, with no claim in that time. A `job` of
+   * `null` stands for the items that are not jobs.
+   */
   readonly untaken: readonly { readonly job: string | null; readonly since: string }[];
 }
 
@@ -58,7 +68,10 @@ export async function activityOf(rows: Rows, windowMs: number): Promise<Activity
   return { intervals, untaken: await untaken(rows) };
 }
 
-/** A row has only its last claim, so an item that was claimed again, or that parked, tells nothing. */
+/**
+ * Returns how long the item waited for its claim. A row stores only the last claim, so the result
+ * is empty for an item that was retried or may have parked.
+ */
 function waitOf({ claimedAt, createdAt, notBefore, attempts, journal }: Item): number[] {
   if (claimedAt === null || attempts > 1 || journal) return [];
   const due = Math.max(Date.parse(createdAt), Date.parse(notBefore ?? createdAt));
@@ -78,7 +91,10 @@ async function untaken(rows: Rows): Promise<Activity["untaken"]> {
   return found;
 }
 
-/** The first ready item of each kind, and the first of those that time has made ready with no claim to record it. */
+/**
+ * Yields the first ready item of the plain lane and of each job, and a sample of the items that
+ * time alone has made ready and that no claim has recorded yet.
+ */
 async function* nextInLine(rows: Rows): AsyncGenerator<Item, void> {
   yield* await some(rows, { index: "ready" }, 1);
   yield* await some(rows, { index: "wake", lte: rows.now }, sampleSize);

@@ -40,11 +40,11 @@ import type { SearchFilter } from "./words.ts";
 
 /** Which items to list. */
 export interface ItemFilter extends ListOptions, OrderOptions {
-  /** The live ones by default. */
+  /** The live statuses by default. */
   readonly status?: ItemStatus | readonly ItemStatus[];
-  /** Without `status`: every status. */
+  /** Include every status. Ignored if `status` is given. */
   readonly includeFinished?: boolean;
-  /** Only items that have all of these. */
+  /** Only items that have all of these labels. */
   readonly labels?: readonly string[];
   readonly owner?: string;
   /** Only live items whose `dueAt` has passed. */
@@ -58,11 +58,13 @@ export interface ItemFilter extends ListOptions, OrderOptions {
   readonly under?: string;
   /** Only live items that wait for a blocker, of their own or of an ancestor. */
   readonly gated?: boolean;
-  /** Only claimed items that have had no change or evidence for so long. A renewal is neither. */
+  /** Only claimed items with no change or new evidence for this long. Renewals do not count. */
   readonly staleMs?: number;
 }
 
-/** A namespace's whole work graph at one `seq`. A feed `after` that carries on from it. */
+/**
+ * A namespace's whole work graph at one `seq`. Pass that as a feed's `after` to continue from it.
+ */
 export interface Snapshot {
   readonly seq: number;
   readonly items: readonly Item[];
@@ -78,71 +80,87 @@ type Result = Pick<CloseOptions, "output">;
 
 /** Lets a claim wait. */
 export interface WaitOptions {
-  /** With nothing to take, wait so long for work. Nothing is written meanwhile. Not in a transaction. */
+  /**
+   * If nothing is ready, wait up to this long for work. Nothing is written while waiting. Not
+   * allowed in a transaction.
+   */
   readonly waitMs?: number;
 }
 
 /** The queries on items. */
 export interface ItemQueries {
-  /** The item, or `undefined`. */
+  /** Returns the item, or `undefined`. */
   get(id: string): Promise<Item | undefined>;
-  /** Items by `updatedAt`, then id. */
+  /** Lists items, sorted by `updatedAt`, then id. */
   list(filter?: ItemFilter): Promise<Page<Item>>;
-  /** The items that can be claimed now, by priority, then `createdAt`, then id. */
+  /** Lists the items that can be claimed now, by priority, then `createdAt`, then id. */
   ready(filter?: ReadyFilter & Pick<ItemFilter, "priority"> & ListOptions): Promise<Page<Item>>;
-  /** The ready items, by how many live ones wait for each, at any distance. */
+  /** Lists the ready items, sorted by how many live items wait for each, directly or not. */
   unblocking(
     filter?: Omit<ReadyFilter, keyof CountOptions> & PageOptions,
   ): Promise<Page<{ readonly item: Item; readonly unblocks: number }>>;
-  /** The most live descendants of an item that must be done one after another, in that order. */
+  /** Lists, in order, the longest chain of an item's live descendants that must run in sequence. */
   longestChain(id: string, page?: PageOptions): Promise<Page<Item>>;
-  /** The items, finished ones too, in whose title, description or comments each word begins a word. */
+  /**
+   * Finds items, including finished ones, by their title, description and comments. Each search
+   * word must match the start of a word.
+   */
   search(words: string, filter?: SearchFilter & PageOptions): Promise<Page<Item>>;
-  /** The id of the one item whose id ends so, or `undefined`. Several are a `conflict`. */
+  /**
+   * Returns the id that equals `ending`, or else the only id that ends with it, or `undefined`.
+   * Throws `conflict` if several match.
+   */
   resolve(ending: string): Promise<string | undefined>;
-  /** An item's descendants, with counts. */
+  /** Returns an item's descendants, with counts. */
   tree(id: string, options?: { depth?: number }): Promise<Tree>;
-  /** These items, those within `depth` edges of them, and the edges among them all. */
+  /** Returns the given items, the items within `depth` edges of them, and the edges among them. */
   around(ids: readonly string[], options?: { depth?: number }): Promise<Graph>;
-  /** How much was finished lately, how long it had waited, and what is ready but not being taken. */
+  /** Returns recent throughput, waiting times, and the ready work that nobody is claiming. */
   activity(options?: { windowMs?: number }): Promise<Activity>;
-  /** What was made, finished, stuck or newly ready after a `seq`, or from a time on. */
+  /**
+   * Returns the items that were created, finished, stuck or newly ready since a `seq` or a time.
+   */
   changes(options: { since: number | Date | string; limit?: number }): Promise<Changes>;
-  /** What the last import said of an item, or `undefined` if it left no such record. */
+  /**
+   * Returns what the last import recorded about an item, or `undefined` if nothing was recorded.
+   */
   origin(id: string): Promise<Origin | undefined>;
-  /** What an export must say of an item, so that a later import can tell which changes the file has seen. */
+  /**
+   * Returns the version that an export must write for an item, so that a later import can tell
+   * which changes the file includes.
+   */
   version(id: string): Promise<Version>;
-  /** Every reason why an item is not ready. */
+  /** Returns every reason why an item is not ready. */
   explain(id: string, claim?: Skills): Promise<Explanation>;
-  /** The outputs of an item's completed blockers and children, by their ids. */
+  /** Returns the outputs of an item's completed blockers and children, by id. */
   inputs(id: string): Promise<Record<string, Json>>;
-  /** The item with its parents, evidence and inputs, and a text for a prompt. */
+  /** Returns the item with its parents, evidence and inputs, and a text for a prompt. */
   context(id: string): Promise<ItemContext>;
-  /** An item's events, oldest first. */
+  /** Lists an item's events, oldest first. */
   history(id: string, page?: PageOptions): Promise<Page<LoggedEvent>>;
-  /** An item's evidence, oldest first. */
+  /** Lists an item's evidence, oldest first. */
   evidence(id: string, page?: PageOptions & { readonly since?: number }): Promise<Page<Evidence>>;
-  /** How many items have each status. */
+  /** Counts the items in each status. */
   counts(filter?: CountOptions): Promise<Record<ItemStatus, number>>;
-  /** How many items can be claimed now. */
+  /** Counts the items that can be claimed now. */
   readyCount(filter?: CountOptions & Skills): Promise<number>;
-  /** Every item and edge of the namespace, read at one `seq`. */
+  /** Returns every item and edge of the namespace, read at one `seq`. */
   snapshot(): Promise<Snapshot>;
 }
 
 type Options = RevisionOptions & CommandOptions;
 
-/** The items of the work graph. Each command returns the item as it then stands. */
+/** The items of the work graph. A command that changes an item returns the updated item. */
 export interface Items extends ItemQueries {
-  /** Makes an `open` item, with its edges. */
+  /** Creates an `open` item, with its edges. */
   create(item: NewItem & CommandOptions, options?: CommandOptions): Promise<Item>;
-  /** Makes several items, in order and in one transaction. */
+  /** Creates several items, in order and in one transaction. */
   createMany(items: readonly NewItem[], options?: CommandOptions): Promise<readonly Item[]>;
   /** Patches a live item. `null` clears a field; a patch that changes nothing appends nothing. */
   update(id: string, patch: ItemPatch & Options, options?: Options): Promise<Item>;
   /** Takes a lease on a ready item. */
   claim(id: string, options: ClaimOptions & Skills & Options): Promise<ClaimedItem>;
-  /** Takes a lease on the first ready item, or gives `undefined`. */
+  /** Takes a lease on the first ready item, or returns `undefined` if none is ready. */
   claimNext(
     options: ClaimOptions & ClaimFilter & WaitOptions & CommandOptions,
   ): Promise<ClaimedItem | undefined>;
@@ -150,17 +168,20 @@ export interface Items extends ItemQueries {
   claimMany(
     options: BatchOptions & ClaimFilter & WaitOptions & Pick<Lease, "graceMs"> & CommandOptions,
   ): Promise<readonly ClaimedItem[]>;
-  /** Makes a lease last at least `leaseMs` from now. */
+  /** Extends a lease to at least `leaseMs` from now. */
   renew(id: string, options: RenewOptions & Options): Promise<Item>;
-  /** Gives a claimed item back, and with `delayMs` puts it off. It does not use up an attempt. */
+  /** Releases a claimed item without using up an attempt. `delayMs` delays the next claim. */
   release(id: string, options: HolderOptions & { delayMs?: number } & Options): Promise<Item>;
-  /** Ends an attempt: `open` after the retry delay, or `failed` when no attempt is left. */
+  /** Fails an attempt. The item is retried after a delay, or is `failed` if no attempt is left. */
   fail(id: string, options: FailOptions & Options): Promise<Item>;
-  /** What a worker does when its handler returns: completes the item, or submits it for review. */
+  /**
+   * Completes a claimed item, or submits it for review if its policy requires. A worker calls this
+   * when its handler returns.
+   */
   finish(id: string, options: TokenOptions & Result & Options): Promise<Item>;
-  /** Hands a claimed item in for review. */
+  /** Submits a claimed item for review. */
   submit(id: string, options: TokenOptions & Result & Options): Promise<Item>;
-  /** Records a confirmation. The one that meets the policy of an item in review also completes it. */
+  /** Records a confirmation. If that meets the policy of an item in review, completes the item. */
   confirm(id: string, confirmation: Confirmation & Options, options?: Options): Promise<Item>;
   /** Tightens a live item's completion policy. */
   escalate(id: string, options: { completion: CompletionInput } & Options): Promise<Item>;
@@ -171,17 +192,20 @@ export interface Items extends ItemQueries {
     id: string,
     options?: { reason?: string; cascade?: boolean } & HolderOptions & Options,
   ): Promise<Item>;
-  /** Lifts a hold, also from the descendants that it reached, unless `cascade` is false. */
+  /** Unblocks an item and, unless `cascade` is false, the descendants that its block reached. */
   unblock(id: string, options?: { cascade?: boolean } & Options): Promise<Item>;
-  /** Finishes a live item. To complete, it must not be gated or have a live child. */
+  /** Finishes a live item. To be completed, the item must not be gated or have a live child. */
   close(id: string, options?: CloseOptions & Options): Promise<Item>;
-  /** Makes a finished item `open`. What waits on it waits again. */
+  /** Reopens a finished item. The items that depend on it wait for it again. */
   reopen(id: string, options?: Options): Promise<Item>;
-  /** Puts something on record about an item, whatever its status. */
+  /** Records evidence about an item, whatever its status. */
   addEvidence(id: string, evidence: NewEvidence, options?: Options): Promise<Evidence>;
   /** Adds evidence of the kind `comment`. */
   comment(id: string, text: string, options?: { author?: string } & Options): Promise<Evidence>;
-  /** Adds many items and their edges, in any order, in one transaction. `update` also changes those that are there. */
+  /**
+   * Adds many items and their edges, in any order, in one transaction. With `update`, also merges
+   * changes into existing items.
+   */
   import(
     items: readonly ImportedItem[],
     options?: {

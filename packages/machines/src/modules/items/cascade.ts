@@ -1,4 +1,4 @@
-// Carries a block, a snooze or a cancellation to an item's live descendants.
+// Cascades a block, a snooze or a cancellation to an item's live descendants.
 
 import { quote } from "@foldwork/events";
 import { type Item, isLive } from "@foldwork/projections";
@@ -8,10 +8,13 @@ import { impose } from "./hold-rules.ts";
 import { descendants } from "./ranges.ts";
 import * as rules from "./rules.ts";
 
-/** What a command does beside its change to the item itself. */
+/** A callback for the further changes that a command makes after changing the item itself. */
 export type Sequel = (changes: ItemChanges, ctx: CommandContext, item: Item) => Promise<void>;
 
-/** Makes the change and its sequel together, so that nothing is announced as ready in between. */
+/**
+ * Emits the decision and then runs the callback, so that no item is announced as ready in between.
+ * Returns an empty decision, since the events are already emitted.
+ */
 export async function withSequel(
   ctx: CommandContext,
   item: Item,
@@ -35,7 +38,7 @@ function eachDescendant(
   };
 }
 
-/** `until` is the end of a snooze, or `null` for a block. */
+/** Holds each live descendant. `until` is the end of a snooze, or `null` for a block. */
 export function holdDescendants(until: string | null): Sequel {
   return eachDescendant((one, { id: by }, now) => impose(one, { by, until }, now));
 }

@@ -1,4 +1,4 @@
-// The steps that every item command shares: loading its item, and following a change up.
+// The steps that every item command shares: loading the item, and propagating a change.
 
 import type { Rerun } from "@foldwork/projections";
 import { type Item, isLive, items, type Rows } from "@foldwork/projections";
@@ -26,14 +26,17 @@ export async function loadItem(
   return item;
 }
 
-/** Follows a change to an item through the graph, and returns the item as it then stands. */
+/** Propagates a change through the graph, given the item's old row. Returns the updated item. */
 export async function followUp(ctx: CommandContext, item: Item): Promise<Item> {
   const changes = new ItemChanges(ctx);
   await changes.follow(item);
   return changes.finish(item.id);
 }
 
-/** Reopens or rejects an item by this decision. A job then runs the steps that `rerun` asks for again. */
+/**
+ * Returns `opening`, a decision to reopen or reject the item, with any events that a job's rerun
+ * needs. A job then runs again the steps that `rerun` selects.
+ */
 export async function openAgain(
   ctx: CommandContext,
   item: Item,
@@ -47,7 +50,10 @@ export async function openAgain(
   return decision;
 }
 
-/** One command's changes to items. What they make ready is recorded once, at the end. */
+/**
+ * Applies and propagates one command's changes to items. `finish` records, once, which items they
+ * made ready.
+ */
 export class ItemChanges {
   readonly #ctx: CommandContext;
   readonly #propagator: DependencyPropagator;
@@ -57,12 +63,16 @@ export class ItemChanges {
     this.#propagator = propagator;
   }
 
+  /** Emits a decision's events for an item, and propagates the change. */
   readonly make = async (item: Item, decision: Decision): Promise<void> => {
     await this.#ctx.emit(decision);
     await this.follow(item);
   };
 
-  /** `before` is the item as it was before the change. */
+  /**
+   * Propagates a change that was already emitted, and completes any `autoClose` parents that are
+   * done. `before` is the item's row from before the change.
+   */
   async follow(before: Item): Promise<void> {
     const { rows, emit } = this.#ctx;
     const candidates = await this.#spread(before);
@@ -75,13 +85,16 @@ export class ItemChanges {
     }
   }
 
-  /** Gives the item that the command was about. */
+  /** Records which items became ready, and returns the command's own item, `id`. */
   async finish(id: string): Promise<Item> {
     await this.#propagator.finish(id);
     return this.#propagator.item(id);
   }
 
-  /** Changes one kind of hold on each item that this one has put it on. `undefined` lifts it. */
+  /**
+   * Updates the holds of one kind that item `by` has cascaded to other items. With `until`, moves
+   * their end to that time. Without it, lifts them.
+   */
   async moveHolds(by: string, kind: HoldKind, until?: string): Promise<void> {
     const { rows, now } = this.#ctx;
     for await (const { row } of rows.scan(items, {
@@ -97,7 +110,7 @@ export class ItemChanges {
     }
   }
 
-  /** Returns the parents that may now complete by themselves. */
+  /** Applies the effects of one item's change. Returns the parents that may close automatically. */
   async #spread(before: Item): Promise<string[]> {
     const [ctx, propagator] = [this.#ctx, this.#propagator];
     if (before.dedupeKey !== undefined) await followTwin(ctx, propagator, before);

@@ -145,7 +145,7 @@ export const close = transition(
     const { status = "completed" } = input;
     if (input.cascade && status === "completed")
       refuseCascade("close", "the status cancelled or failed");
-    // Closing an item that is in review is the reviewer's own decision.
+    // Closing an item in review is the reviewer's decision, so every recorded confirmation counts.
     const judged = item.status === "in_review" ? item : await asConfirmedNow(ctx.rows, item);
     const decision = rules.close(judged, input);
     return input.cascade ? withSequel(ctx, item, decision, cancelDescendants) : decision;
@@ -182,14 +182,17 @@ export const reject = transition(
   "Send an item in review back",
   { reason: field.reason.min(1).describe("why") },
   async (item, input, _, ctx) => [
-    // A workflow's steps would give the same draft again.
+    // Rerun a workflow from its first step, or its recorded steps would replay the rejected output.
     ...(await openAgain(ctx, item, rules.reject(item, input), { from: 0 })),
     ...(await tellOfRejection(ctx, item)),
   ],
   { binding: reviewingModes },
 );
 
-/** The signal has no copy of the reason, which a redaction of the item would miss. A job's worker needs none. */
+/**
+ * Signals the owner's mailbox that its work was rejected. The signal omits the reason, because
+ * redacting the item would miss that copy. A job's worker needs no signal.
+ */
 async function tellOfRejection(
   { rows }: CommandContext,
   { id, owner, job }: Item,
@@ -233,7 +236,10 @@ export async function createItem(ctx: CommandContext, input: inputs.ValidItem): 
   return propagator.item(id);
 }
 
-/** Gives its id. It is not announced as ready until the propagator finishes. */
+/**
+ * Creates an item with its edges, and returns its id. The item is not announced as ready until
+ * `propagator.finish` is called.
+ */
 export async function addItem(
   ctx: CommandContext,
   propagator: DependencyPropagator,
@@ -246,7 +252,7 @@ export async function addItem(
   propagator.touch(id);
   const links = edgesOf(id, input);
   if (links.length > 0) await ctx.rows.preload(links.flatMap(rowsAlong));
-  // Nothing waits on a new item yet, so only a parent beside another edge can close a loop.
+  // Nothing waits on a new item yet, so only a parent edge plus another edge can close a cycle.
   for (const edge of links) {
     const isSafe = edge.from !== edge.to && (edge.kind === "blocks" || links.length === 1);
     await addEdge(ctx, propagator, edge, isSafe);
@@ -254,7 +260,10 @@ export async function addItem(
   return id;
 }
 
-/** The group of the first parent that has one, so that splitting an item does not escape its limits. */
+/**
+ * Returns the group of the first parent that has one. A child inherits it, so that splitting an
+ * item does not escape the group's limits.
+ */
 async function groupOfParents(
   { rows }: CommandContext,
   input: inputs.ValidItem,
@@ -266,14 +275,17 @@ async function groupOfParents(
   return undefined;
 }
 
-/** The rows that making an item reads, as far as its input names them. */
+/** Returns the rows to preload before creating an item, as far as the input names them. */
 export function rowsForNew(input: Pick<inputs.ValidItem, "id" | "idPrefix">): RowName[] {
   const { id, idPrefix = id && splitNumberedId(id)?.prefix } = input;
   const names: RowName[] = id === undefined ? [] : [[items, id]];
   return idPrefix ? [...names, [itemNumbers, idPrefix]] : names;
 }
 
-/** Makes an item of each input, and gives them as they stand at the end. A refusal names the entry. */
+/**
+ * Calls `add` for each input, and returns the items in their final state. An error names the index
+ * of the input that failed.
+ */
 export async function inBatch<Input>(
   ctx: CommandContext,
   inputs: readonly Input[],

@@ -1,4 +1,5 @@
-// A confirmation is for the work that its author saw. It does not carry over to a later attempt.
+// A confirmation covers only the work that its author saw, so it does not carry over to a later
+// attempt.
 
 import {
   ItemClaimed,
@@ -12,7 +13,11 @@ import {
 import type { Item, Rows } from "@foldwork/projections";
 import { confirmationKind } from "./policy.ts";
 
-/** The item with only the confirmations that count: those from before any claim, and since the last. */
+/**
+ * Returns the item with only the confirmations that still count: those made before the first claim
+ * or since the latest claim. A rejection, a reopening or a change of content starts the count
+ * afresh.
+ */
 export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
   if (item.confirmedBy.length === 0 || item.completion.kind === "self") return item;
   let beforehand: Set<string> | undefined;
@@ -35,7 +40,7 @@ export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
   return { ...item, confirmedBy: item.confirmedBy.filter((owner) => counting.has(owner)) };
 }
 
-/** Whether the changes alter what an item says, as against when and by whom it is worked. */
+/** Whether the changes alter an item's content, rather than when or by whom it is worked on. */
 export function rewords(changes: object): boolean {
   return ["title", "description", "data", "refs", "input"].some((name) => name in changes);
 }

@@ -1,4 +1,4 @@
-// All that is known of an item, as one text for an agent's prompt.
+// Gathers an item's context, and formats it as text for an agent's prompt.
 
 import type { Json } from "@foldwork/events";
 import {
@@ -26,24 +26,24 @@ import { loadItem } from "./change.ts";
 /** What an agent needs in order to work on an item. */
 export interface ItemContext {
   readonly item: Item;
-  /** Its direct parents. */
+  /** The item's direct parents. */
   readonly parents: readonly Item[];
-  /** The newest 100, oldest first. */
+  /** The item's newest 100 pieces of evidence, oldest first. */
   readonly evidence: readonly Evidence[];
-  /** The outputs of its completed blockers and children, by their ids, up to 16 MiB of them. */
+  /** The outputs of the item's completed blockers and children, by id, up to 16 MiB in total. */
   readonly inputs: Readonly<Record<string, Json>>;
-  /** How its last 10 attempts that did not complete it ended, oldest first. */
+  /** The item's last 10 unsuccessful attempts, oldest first. */
   readonly setbacks: readonly Setback[];
-  /** All of this for a prompt, in which users' text is quoted. */
+  /** The whole context as text for a prompt. Text written by users is quoted. */
   readonly text: string;
 }
 
-/** An attempt that failed, whose lease ran out, or whose work was rejected. */
+/** An attempt that failed, whose lease expired, or whose work was rejected. */
 export interface Setback {
   readonly kind: "failed" | "expired" | "rejected";
   readonly owner: string | null;
   readonly reason: string | null;
-  /** What was handed in. */
+  /** The output that was submitted, if the attempt was rejected. */
   readonly output?: Json;
 }
 
@@ -122,7 +122,10 @@ export async function gather(
   };
 }
 
-/** Users' text is quoted, so it cannot pass for a line of ours. What matters least comes last. */
+/**
+ * Formats the context as lines, with the least important last. Users' text is quoted, so that it
+ * cannot be mistaken for a line that the engine wrote.
+ */
 export function linesOf(context: Omit<ItemContext, "text">): string[] {
   const { item, parents, evidence, inputs, setbacks } = context;
   const part = (label: string, value: unknown): string[] =>

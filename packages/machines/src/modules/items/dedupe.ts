@@ -1,5 +1,5 @@
-// Of the live jobs with one name and dedupe key, at most one waits. Another may be running, and
-// then the one that waits is its successor and does not start until it has ended.
+// Among the live jobs with the same name and dedupe key, at most one is waiting to start. Another
+// may be running. The waiting job is then its successor, and does not start until it has ended.
 
 import { FoldworkError, quote } from "@foldwork/events";
 import { collect, hasStarted, type Item, isLive, items, type Rows } from "@foldwork/projections";
@@ -28,7 +28,10 @@ export async function requireFreeKey(rows: Rows, item: Item): Promise<void> {
   );
 }
 
-/** A job that stops running is not tried again if it has a successor, which may now start. */
+/**
+ * Updates the other live job with the same dedupe key, when a job finishes or stops running. A job
+ * that has a successor is cancelled instead of retried, and the successor may then start.
+ */
 export async function followTwin(
   ctx: CommandContext,
   propagator: DependencyPropagator,

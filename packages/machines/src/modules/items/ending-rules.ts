@@ -1,5 +1,5 @@
-// The one decision for ending a job without completing it. A close, the last attempt, a rejection,
-// a reopening and a restart all come here, and so does the job once its undos are done.
+// The one decision for ending a job without completing it. It is used by a close, a last failed
+// attempt, a rejection, a reopening and a restart, and again when the job's undos are done.
 
 import type { Json } from "@foldwork/events";
 import {
@@ -14,17 +14,20 @@ import { type Item, isEnding, jobPhase } from "@foldwork/projections";
 import type { Decision } from "../../kernel/command-context.ts";
 import { facts } from "./facts.ts";
 
-/** What is to become of a job. With the status `open` it runs again. */
+/** The status that a job will get. With `open`, the job runs again. */
 export type Outcome = Omit<NonNullable<Item["unwinding"]>, "seq">;
 
 interface Circumstances {
-  /** Whether it has steps to undo first. By default, whether any step has an undo or an unknown outcome. */
+  /**
+   * Whether the job must undo steps first. By default, true if any step has an undo or an unknown
+   * outcome.
+   */
   readonly owes?: boolean;
   readonly forced?: true;
   readonly output?: Json;
 }
 
-/** Gives the job its outcome at once if it has nothing to undo, and otherwise starts the undoing. */
+/** Applies the outcome at once if the job has nothing to undo, and otherwise starts the undoing. */
 export function endJob(
   job: Item,
   outcome: Outcome,
@@ -37,18 +40,21 @@ export function endJob(
   if (!owes && status !== "open")
     return [ItemClosed.of({ ...facts(job), status, reason, forced, output })];
   if (!owes) return unwinding ? [...release, ...unblock, JobRewound.of({ id })] : [];
-  // The first outcome stands. Asking again with `force` interrupts the worker.
+  // A job that is already ending keeps its first outcome. A forced request interrupts the worker.
   if (unwinding && isEnding(job)) {
     const abort =
       lease && job.journal?.running ? [JobUnwinding.of({ id, ...unwinding, aborted: true })] : [];
     return forced ? [...release, ...abort] : [];
   }
-  // A holder keeps its lease until the steps that are running are on record.
+  // The holder keeps its lease until the running steps have been recorded.
   const interruption = job.journal?.running ? [] : release;
   return [...interruption, ...unblock, JobUnwinding.of({ id, status, reason, rerun })];
 }
 
-/** What follows the last attempt. A job with something to undo gets new attempts for that. */
+/**
+ * Decides what happens after an item's last attempt fails. A job with steps to undo gets new
+ * attempts for the undoing, and is blocked if those fail too.
+ */
 export function exhausted(item: Item, reason: string | undefined): Decision {
   const { id, unwinding } = item;
   if (!unwinding) return endJob({ ...item, lease: null }, { status: "failed", reason });

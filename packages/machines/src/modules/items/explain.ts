@@ -31,7 +31,7 @@ import { asConfirmedNow } from "./confirmations.ts";
 import { describeUnmet, isPolicyMet } from "./policy.ts";
 import type { ReadyFilter } from "./ready.ts";
 
-/** One thing that keeps an item from being ready. `message` says it in words. */
+/** One reason why an item is not ready. `message` describes it for people. */
 export type Reason = { readonly message: string } & (
   | { readonly kind: "status"; readonly status: ItemStatus }
   | { readonly kind: "claimed"; readonly owner: string; readonly until: string | null }
@@ -46,7 +46,7 @@ export type Reason = { readonly message: string } & (
       readonly kind: "limit";
       readonly limit: Limit;
       readonly cause: Restraint["cause"];
-      /** When it lifts by time alone, or `null` if it never does. */
+      /** When the limit lifts by time alone, or `null` if it never does. */
       readonly until: string | null;
     }
   | { readonly kind: "parked"; readonly steps: readonly string[]; readonly until: string | null }
@@ -58,21 +58,30 @@ export type Reason = { readonly message: string } & (
 export interface Explanation {
   readonly id: string;
   readonly ready: boolean;
-  /** Every reason; empty when it is ready. */
+  /** Every reason why the item is not ready. Empty when it is ready. */
   readonly reasons: readonly Reason[];
-  /** It will not become ready until a failed or cancelled blocker is unlinked, or reopened and completed. */
+  /**
+   * True if the item cannot become ready until a failed or cancelled blocker is unlinked, or is
+   * reopened and completed.
+   */
   readonly stranded: boolean;
-  /** Those blockers: its own, its blockers' and its parents', at any distance. */
+  /**
+   * The failed or cancelled blockers of the item, of its blockers and of its parents, at any
+   * distance.
+   */
   readonly strandedBy: readonly string[];
-  /** Where its chains of waits end: the nearest 20 items that wait for no other. Absent if it waits for none. */
+  /**
+   * The ends of the item's chains of waits: the nearest 20 items that wait for no other item.
+   * Absent if the item waits for none.
+   */
   readonly roots?: readonly Root[];
-  /** For an item in review, whose confirmation is missing. */
+  /** For an item in review, a description of the confirmation that it still needs. */
   readonly needs?: string;
 }
 
 interface Root extends Pick<Item, "id" | "title" | "status" | "owner"> {
   readonly ready: boolean;
-  /** That it can be worked now, or why not. */
+  /** Says that the item can be worked on now, or why it cannot. */
   readonly message: string;
 }
 
@@ -134,7 +143,10 @@ async function needsOf(rows: Rows, item: Item): Promise<string | undefined> {
 
 const mostRoots = 20;
 
-/** A child waits for its parent's start, and so for the parent's blockers but not for its siblings. */
+/**
+ * Finds the items at the ends of an item's chains of waits. A child waits for its parent's start,
+ * and so for the parent's blockers but not for its own siblings.
+ */
 async function findRoots(rows: Rows, item: Item, claim: Claim): Promise<Root[]> {
   const roots: Root[] = [];
   const reached = new Set(isLive(item) && !isUnwinding(item) ? [end(item.id)] : []);
@@ -195,7 +207,8 @@ export async function reasonsAgainst(
   }
   if (item.status !== "open" && !(item.lease && hasRunOut(item.lease, rows.now))) return reasons;
   const missing = item.requires?.filter((skill) => !skills.includes(skill)) ?? [];
-  // A job is always claimed by a worker of its own, whose skills the caller may not know.
+  // Only a job's own workers claim it, and the caller may not know their skills. So a job's skills
+  // are checked only if the caller passed some.
   if (missing.length > 0 && (item.job === undefined || skills.length > 0)) {
     const message = `it needs a claim with the skills ${missing.map(quote).join(", ")}`;
     reasons.push({ kind: "skills", missing, message });
@@ -229,7 +242,10 @@ function reasonOf(restraint: Restraint): Reason {
   return { kind: "limit", ...restraint, until, message: describeRestraint(restraint) };
 }
 
-/** The last check before a lease is given, which counts every lease on record. */
+/**
+ * Throws if a limit holds the item. This is the last check before a lease is granted, and it counts
+ * every recorded lease, even an expired one.
+ */
 export async function requireRoom(rows: Rows, item: Item): Promise<void> {
   refuseFor(item, (await restraintsOf(rows, item)).map(reasonOf));
 }
@@ -259,9 +275,10 @@ function ownReasons({ status, lease, retry, reason }: Item, now: string): Reason
   ];
 }
 
+/** Returns the failed or cancelled items that gate this item, at any distance. */
 async function findStranders(rows: Rows, item: Item): Promise<string[]> {
   if (!isGated(item)) return [];
-  // The counts are kept, so a graph in which nothing has gone wrong is not walked.
+  // Status counts are stored and cheap to read, so skip the walk if nothing is failed or cancelled.
   const count = (status: ItemStatus): Promise<number> =>
     rows.count(items, { index: "status", equals: [status] });
   if ((await count("failed")) + (await count("cancelled")) === 0) return [];

@@ -1,4 +1,4 @@
-// What every event and message about an item says of it.
+// The fields that item events have in common, and the name of an item in messages.
 
 import { quote } from "@foldwork/events";
 import type { Item, Mutable } from "@foldwork/projections";

@@ -1,4 +1,4 @@
-// The rules that set an item's fields, as against those that change its status.
+// The rules that set an item's fields. `rules.ts` has the rules that change its status.
 
 import {
   FoldworkError,
@@ -52,7 +52,7 @@ export function create(
   ];
 }
 
-/** `ofJob` has an `input` key if a job's input is to change as well. */
+/** Decides a patch. `ofJob` has an `input` key if a job's input must change too. */
 export function update(item: Item, patch: ValidPatch, ofJob: Pick<Item, "input"> = {}): Decision {
   if (!patch.includeFinished && !isLive(item)) {
     const message = `${name(item)} is ${item.status}; reopen it, or pass includeFinished (--finished in the command)`;
@@ -96,7 +96,10 @@ export function update(item: Item, patch: ValidPatch, ofJob: Pick<Item, "input">
   ];
 }
 
-/** A confirmation covers only what its author saw. Its evidence stays, as the record of what that was. */
+/**
+ * Voids an item's confirmations when its content changes, since a confirmation covers only what its
+ * author saw. The confirmations' evidence stays as a record.
+ */
 function voiding(item: Item, changes: object): Decision {
   const isVoided = item.confirmedBy.length > 0 && rewords(changes);
   return isVoided ? [ItemConfirmationsVoided.of({ id: item.id })] : [];
@@ -106,7 +109,10 @@ export function withInput(job: Item, input: Json | undefined, patch: ValidPatch 
   return update(job, patch, sameJson({ input }, { input: job.input }) ? {} : { input });
 }
 
-/** An item that is not running takes the fields of a new one, and a job starts afresh. A snooze stays unless the new one has its own. */
+/**
+ * Replaces the fields of an item that is not running with those of `fresh`, and resets a job's
+ * attempts and settings. A snooze stays unless `fresh` has its own.
+ */
 export function replace(item: Item, fresh: ValidItem): Decision {
   const { snoozedUntil, ...defaults } = itemDefaults;
   const given = Object.entries(fresh).filter(([, value]) => value !== undefined);
@@ -133,7 +139,7 @@ function settingsOf({ jobVersion, anyVersion, timeoutMs, scheduledFor }: JobSett
   return { jobVersion, anyVersion, timeoutMs, scheduledFor };
 }
 
-/** The given fields that differ from the current ones, with `null` read as the default. */
+/** Returns the given fields that differ from the current ones, with `null` read as the default. */
 function changesTo(current: Required<FieldChanges>, fields: Fields): FieldChanges {
   const changes: Partial<Record<keyof Fields, unknown>> = {};
   if (fields.title !== undefined && fields.title !== current.title) changes.title = fields.title;
@@ -145,7 +151,7 @@ function changesTo(current: Required<FieldChanges>, fields: Fields): FieldChange
   return changes as FieldChanges;
 }
 
-/** The same for the fields that a row leaves out, where `null` clears one. */
+/** Returns the changes to the optional fields, which a row omits when unset. `null` clears one. */
 function optionalChangesTo(
   item: Item,
   { group, requires, assignedTo }: ValidPatch,

@@ -1,4 +1,4 @@
-// A part of the graph that is small enough to draw.
+// Extracts a part of the work graph that is small enough to draw.
 
 import { edgeKinds, type ItemStatus, itemStatuses, type Link } from "@foldwork/events";
 import {
@@ -37,10 +37,10 @@ export function nodeOf(item: Item, now: string): ItemNode {
 
 /** Some items, and the edges among them. */
 export interface Graph {
-  /** Those that were named and exist, and then the nearest first. */
+  /** The requested items that exist, followed by their neighbours, nearest first. */
   readonly nodes: readonly ItemNode[];
   readonly edges: readonly Link[];
-  /** Something was left out: it holds at most 200 items and 1,000 edges. */
+  /** True if the graph was cut to its maximum of 200 items or 1,000 edges. */
   readonly truncated: boolean;
 }
 
@@ -71,7 +71,10 @@ export async function graphOf(rows: Rows, ids: readonly string[], depth: number)
   return { nodes, edges: links.slice(0, mostEdges), truncated };
 }
 
-/** It stops at one more than can be shown. */
+/**
+ * Returns the ids within `depth` edges, nearest first. Stops at one more than the maximum, so that
+ * the caller can detect truncation.
+ */
 async function within(rows: Rows, ids: readonly string[], depth: number): Promise<string[]> {
   const distances = new Map(ids.map((id) => [id, 0]));
   for (const [id, distance] of distances) {

@@ -1,5 +1,5 @@
-// What a cascade does to one descendant. The descendant is blocked or snoozed in the usual way,
-// and `holds` remembers by whom, so that lifting one hold leaves the others.
+// The rules for a cascade's effect on one descendant. The descendant is blocked or snoozed in the
+// usual way, and `holds` records which items hold it, so that lifting one hold leaves the others.
 
 import {
   ItemBlocked,
@@ -37,12 +37,13 @@ export function lift(item: Item, by: string, kind: HoldKind, now: string): Decis
   );
 }
 
+/** Returns the item's own block or snooze as a hold, so that it outlasts a cascaded hold. */
 function ownHold({ id: by, status, snoozedUntil }: Item, kind: HoldKind): ItemHold[] {
   if (kind === "block") return status === "blocked" ? [{ by, until: null }] : [];
   return snoozedUntil === null ? [] : [{ by, until: snoozedUntil }];
 }
 
-/** Makes the item's status or its snooze what these holds of one kind amount to. */
+/** Replaces the item's holds of one kind with `next`, and updates its status or snooze to match. */
 function settle(item: Item, kind: HoldKind, next: readonly ItemHold[], now: string): Decision {
   const cascaded = next.some(({ by }) => by !== item.id);
   const holds = [...ofKind(item, kind === "block" ? "snooze" : "block"), ...(cascaded ? next : [])];

@@ -1,4 +1,5 @@
-// What an import said of an item. With that as a base, a later one can tell who changed what.
+// Records and reads merge bases. A base is the line that an import read for an item, and lets a
+// later import tell which side changed what.
 
 import { field, ItemImported, type Json, type Link, limits, quote } from "@foldwork/events";
 import { maybeText, type Rows, text, titled } from "@foldwork/projections";
@@ -11,15 +12,18 @@ import { History, recordedBases, type Said } from "./import-history.ts";
 import type { Given } from "./import-input.ts";
 import { differing, digestsOf, fieldsFrom, partsOf, replaced } from "./import-parts.ts";
 
-/** What the last import said of an item. */
+/** What the last import recorded about an item. */
 export interface Origin {
-  /** What the importer gave as `origin`. */
+  /** The value that the importer passed as `origin`. */
   readonly origin: Json;
-  /** The edges that came with it, whether or not they could be added. */
+  /** The edges that were imported with the item, whether or not they could be added. */
   readonly edges: readonly Link[];
-  /** What an export is to change, such as `status`, `labels.core` or `data.notes`. */
+  /**
+   * The parts that differ from the imported line, and that an export must therefore update, such as
+   * `status`, `labels.core` or `data.notes`.
+   */
   readonly changed: readonly string[];
-  /** The fields that are in conflict, as an export is to write them: with the file's side. */
+  /** The fields with an unresolved conflict, each with the file's value, for an export to write. */
   readonly theirs?: Readonly<Record<string, Json>>;
 }
 
@@ -30,11 +34,11 @@ export const originSchema: z.ZodType<Origin> = titled("Origin", {
   theirs: z.record(text, field.storedJson).optional(),
 });
 
-/** How far an item has come, for a line that is exported now. */
+/** An item's version, for an export to write on the item's line. */
 export interface Version {
-  /** For `versions` in a later import. */
+  /** Pass this as `versions` in a later import. */
   readonly versions: Readonly<Record<string, string>>;
-  /** When a field or an edge last changed here. */
+  /** When a field or an edge last changed in this store. */
   readonly changedAt: string;
   /** The latest `updatedAt` that any imported line had. */
   readonly fileUpdatedAt: string | null;
@@ -49,6 +53,7 @@ export const versionSchema: z.ZodType<Version> = titled("Version", {
 const inOrder = <Value>(map: Iterable<[string, Value]>): [string, Value][] =>
   [...map].sort(([a], [b]) => (a < b ? -1 : 1));
 
+/** Returns the record of a line that `recordBase` stores. */
 export function saidBy(id: string, given: Given, conflicts: Said["conflicts"] = []): Said {
   return {
     id,
@@ -62,7 +67,7 @@ export function saidBy(id: string, given: Given, conflicts: Said["conflicts"] = 
   };
 }
 
-/** Gives a warning if it is too large for an event. */
+/** Records a line as a merge base. Returns a warning instead if it is too large for an event. */
 export async function recordBase(ctx: CommandContext, said: Said): Promise<string[]> {
   const base = { ...said, revision: (await loadItem(ctx.rows, { id: said.id })).revision };
   if (Buffer.byteLength(JSON.stringify(base)) > limits.dataBytes)

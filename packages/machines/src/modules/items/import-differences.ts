@@ -1,4 +1,5 @@
-// An import leaves alone the items that are already there, and says which of them it would change.
+// An import without `update` leaves existing items unchanged. This file builds the warning that
+// lists the items that differ, and has the edge helpers that the merge shares.
 
 import { type Link, quote, sameJson } from "@foldwork/events";
 import {
@@ -20,7 +21,7 @@ import type { ValidEvidence } from "./inputs.ts";
 const mostNamed = 5;
 const fields = Object.keys(itemDefaults) as (keyof typeof itemDefaults)[];
 
-/** One warning, or none. `addedLinks` are the edges that came with the import's new items. */
+/** Returns one warning, or none. `addedLinks` holds the edges of the import's new items. */
 export async function describeDifferences(
   { rows, now }: CommandContext,
   existing: ReadonlyMap<string, Given>,
@@ -54,7 +55,7 @@ function changedField(item: Item, given: Given, now: string): string | undefined
   if (status === "in_progress" && owner !== undefined && owner !== item.owner) return "owner";
   const keepsReason = status === "blocked" || item.closedAt !== null;
   if (keepsReason && reason !== undefined && reason !== item.reason) return "reason";
-  // A snooze that has ended is the same as none.
+  // An expired snooze counts as no snooze.
   const isSnoozed = [given, item].some(({ snoozedUntil }) => snoozedUntil && snoozedUntil > now);
   return fields
     .filter((name) => name !== "snoozedUntil" || isSnoozed)
@@ -77,14 +78,14 @@ async function haveEdgesChanged(
   return false;
 }
 
-/** An edge that an import drops, or has added as `related`, is not missing. */
+/** Whether the store lacks an edge, unless an import would drop it or has added it as `related`. */
 async function isMissing(rows: Rows, link: Link): Promise<boolean> {
   return (
     (await isAbsent(rows, link)) && !(await rows.get(edges, edgeKey({ ...link, kind: "related" })))
   );
 }
 
-/** Whether the edge could be there, and is not. */
+/** Whether the edge is not stored, although its ends are two different items that exist. */
 export async function isAbsent(rows: Rows, link: Link): Promise<boolean> {
   const { from, to } = link;
   if (from === to || (await rows.get(edges, edgeKey(link)))) return false;
@@ -108,11 +109,15 @@ export function linksOf(id: string, given: Given): Link[] {
   return edgesOf(id, given).concat(given.edges);
 }
 
+/** Returns a string that identifies an edge, for use as a key in sets and maps. */
 export function nameOf(link: Link): string {
   return encodeKey(edgeKey(link));
 }
 
-/** The names of the edges on any line. One that is not in the store may be there as `related`. */
+/**
+ * Returns the names of the edges on every line. An edge that is not stored is also listed with the
+ * kind `related`, since an import may have downgraded it.
+ */
 export async function statedLinks(
   rows: Rows,
   existing: Iterable<[string, Given]>,

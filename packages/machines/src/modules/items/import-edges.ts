@@ -1,3 +1,5 @@
+// Decides which edges an imported line adds to a stored item, and which it removes.
+
 import { EdgeUnlinked, itemStream, type Link } from "@foldwork/events";
 import { edgeKey, edges, type Item, type Rows } from "@foldwork/projections";
 import { first } from "../../kernel/due.ts";
@@ -7,6 +9,10 @@ import { isAbsent, linksOf, nameOf } from "./import-differences.ts";
 import type { Base, Content } from "./import-history.ts";
 import type { Given, MergeOptions } from "./import-input.ts";
 
+/**
+ * Merges the line's edges against the ancestor, `common`. An edge that an earlier import added as
+ * `related`, to avoid a deadlock, gets its real kind back once that is safe.
+ */
 export async function edgeChanges(
   rows: Rows,
   { id }: Item,
@@ -35,7 +41,8 @@ export async function edgeChanges(
       }
       continue;
     }
-    // One that both sides had was unlinked here. One to an item that came later never was.
+    // A missing edge that both sides once had was unlinked in this store, so it stays unlinked. An
+    // edge to an item that was created after the base could not be added then, so it is added.
     const other = itemStream(edge.from === id ? edge.to : edge.from);
     const madeAt = (await first(rows.source.stream(rows.scope, other, 0)))?.seq ?? 0;
     const wasShared =

@@ -1,3 +1,5 @@
+// Decides which of an item's parts an imported line may change, and resolves the conflicts.
+
 import { completionSchema, sameJson } from "@foldwork/events";
 import type { Item } from "@foldwork/projections";
 import type { Base, Content, History } from "./import-history.ts";
@@ -7,12 +9,19 @@ import { isPolicyMet, isTighter } from "./policy.ts";
 
 export type Verdict = Pick<Conflict, "outcome" | "reason">;
 
-/** A line that was never through an export of ours has no place for these fields. */
+/**
+ * Whether the line can express this part, so that a missing value means the default. An external
+ * tracker's line has no `ownFields` unless it came from a Foldwork export.
+ */
 export function canSay({ origin, versions }: Given, name: string): boolean {
   return origin === undefined || versions !== undefined || !ownFields.some((one) => one === name);
 }
 
-/** A part that is still in conflict keeps the ancestor that it had, and the file's side unless the line has moved on. */
+/**
+ * Carries unresolved conflicts into this merge. Each such part keeps the ancestor that it had. The
+ * part also keeps the file's recorded value if the line predates the conflict and has not changed
+ * the part.
+ */
 export function withOpenConflicts(
   line: Parts,
   { digests }: Content,
@@ -36,6 +45,7 @@ export function withOpenConflicts(
   };
 }
 
+/** Resolves a part that both sides changed. `isLater` means that the file's change is newer. */
 export function settle(winner: MergeOptions["winner"], isLater: boolean): Verdict {
   if (winner)
     return { outcome: winner === "theirs" ? "replaced" : "kept", reason: "that was asked for" };
@@ -44,7 +54,7 @@ export function settle(winner: MergeOptions["winner"], isLater: boolean): Verdic
     : { outcome: "left", reason: "it was changed both here and in the file" };
 }
 
-/** Why the file cannot have its way with this part, whoever changed it last. */
+/** Returns a verdict if the import may not change this part, whichever side changed it last. */
 export function obstacleTo(
   name: string,
   item: Item,
@@ -73,6 +83,7 @@ export function obstacleTo(
     : undefined;
 }
 
+/** Returns one conflict for each distinct verdict, listing the parts that share the verdict. */
 export function grouped(
   id: string,
   verdicts: ReadonlyMap<string, Verdict>,

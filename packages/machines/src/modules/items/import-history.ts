@@ -1,4 +1,5 @@
-// What an item and its lines have been. A merge needs the last state that both sides had.
+// Rebuilds, from the log, the past states of an item and the lines that were imported for it. A
+// merge uses them to find the common ancestor: the last state that the store and the file shared.
 
 import {
   EdgeLinked,
@@ -30,12 +31,17 @@ import { sourcesOf } from "../edges/order.ts";
 import { nameOf } from "./import-differences.ts";
 import { type Digests, differing, digestOf, digestsOf, partsOf, replaced } from "./import-parts.ts";
 
+/** An imported line, as an `ItemImported` event records it. */
 export type Said = Omit<Parameters<typeof ItemImported.of>[0], "revision">;
 
-/** By store, the last of its events that a line has, as that event's `seq`, a dot and a short digest. The digest tells it from the same `seq` in a copy of the store. */
+/**
+ * A version vector. For each store, it holds the stamp of the last event that a line includes: the
+ * event's `seq`, a dot and a short digest. The digest distinguishes the event from one with the
+ * same `seq` in a copy of the store.
+ */
 export type Versions = ReadonlyMap<string, string>;
 
-/** An item's parts, and by their names the edges that its line would have. */
+/** The digests of an item's parts, and the edges that its line would list, keyed by `nameOf`. */
 export interface Content {
   readonly digests: Digests;
   readonly edges: ReadonlyMap<string, Link>;
@@ -48,8 +54,9 @@ interface Moment extends Content {
   readonly stamp: string;
 }
 
+/** A state that a merge can start from: the item as created, or a line that was imported. */
 export interface Base extends Moment {
-  /** Absent for the item as it was made. */
+  /** The recorded line. Absent in the base that stands for the item's creation. */
   readonly said?: Said;
   readonly updatedAt: string | null;
   readonly versions: Versions;
@@ -58,13 +65,19 @@ export interface Base extends Moment {
 
 const markOf = ({ seq, at, data }: LoggedEvent): string => digestOf([seq, at, data]).slice(0, 6);
 const stampOf = (event: LoggedEvent): string => `${event.seq}.${markOf(event)}`;
-/** Among `Versions`, the latest time of any line that the exporter had imported, in milliseconds. It stands for the edits made in the file itself. */
+/**
+ * The key in `Versions` that tracks edits made in the file itself. Its value is the latest
+ * `updatedAt`, in milliseconds, of any line that the exporting store had imported.
+ */
 const fileKey = "file";
 const seqIn = (stamp = ""): number => Number.parseInt(stamp, 10) || 0;
 const byName = (links: readonly Link[]): Map<string, Link> =>
   new Map(links.map((link) => [nameOf(link), link]));
 
-/** Beads keeps whole seconds, so such a time may be up to a second off. */
+/**
+ * Returns the tolerance for comparing a timestamp. The Beads tracker stores whole seconds, so a
+ * time with no milliseconds may be up to a second off.
+ */
 export function slackMs(time: string): number {
   return time.endsWith(".000Z") ? 999 : 0;
 }
@@ -91,12 +104,12 @@ export async function recordedBases(rows: Rows, id: string): Promise<Base[]> {
 }
 
 export class History {
-  /** This store's name among an item's `Versions`. */
+  /** This store's key in the item's `Versions`: a digest of the item's creation event. */
   readonly store: string;
   readonly made: Base;
-  /** The item as it was made, and then each line that was recorded. */
+  /** The item as it was created, followed by each recorded line, oldest first. */
   readonly bases: readonly Base[];
-  /** Whether it was imported with a time of its own. */
+  /** Whether the item was imported with its own `createdAt`. */
   readonly hasOwnCreatedAt: boolean;
   readonly #states: readonly Moment[];
   readonly #claims: readonly LoggedEvent[];
@@ -121,7 +134,7 @@ export class History {
     this.#claims = events.filter((event) => ItemClaimed.is(event));
   }
 
-  /** `stated` are the edges of a line that is about to be merged. */
+  /** Loads an item's history. `stated` holds the edges of a line that is about to be merged. */
   static async of(rows: Rows, { id }: Item, stated: readonly Link[] = []): Promise<History> {
     const recorded = await recordedBases(rows, id);
     return new History(
@@ -134,17 +147,18 @@ export class History {
     );
   }
 
-  /** Whether an import gave the lease with this token. */
+  /** Whether the lease with this token was created by an import. */
   isImported(token: number): boolean {
     const claim = this.#claims.find(({ seq }) => seq === token);
     return claim !== undefined && ItemClaimed.is(claim) && claim.data.updatedAt !== undefined;
   }
 
-  /** The item as it is now. */
+  /** The item's current state. */
   get latestState(): Moment {
     return this.#states.at(-1) ?? this.made;
   }
 
+  /** The most recent base. */
   get last(): Base {
     return this.bases.at(-1) ?? this.made;
   }
@@ -154,14 +168,17 @@ export class History {
     return this.latestState.seq > this.last.seq ? this.latestState : this.last;
   }
 
-  /** When this part last changed here, or without a name any part or edge. */
+  /**
+   * Returns when the named part last changed in this store. Without a name, returns when any part
+   * or edge did.
+   */
   changedAt(name?: string): string {
     const isChange = ({ digests }: Moment, at: number): boolean =>
       name === undefined || digests.get(name) !== this.#states[at - 1]?.digests.get(name);
     return (this.#states.findLast(isChange) ?? this.made).at;
   }
 
-  /** What a line that is exported now has seen. */
+  /** Returns the version vector for a line exported from the current state. */
   versions(): Versions {
     const stamps = this.bases.flatMap(({ versions, updatedAt }): [string, string][] =>
       updatedAt ? [...versions, [fileKey, String(Date.parse(updatedAt))]] : [...versions],
@@ -172,7 +189,10 @@ export class History {
     );
   }
 
-  /** The last base that a line comes from. There is none if the line is older than all. */
+  /**
+   * Returns the latest base that a line descends from, or `undefined` if the line is older than
+   * every base.
+   */
   baseFor(versions: Versions, updatedAt: string | null, before = Infinity): Base | undefined {
     const latestMs = updatedAt ? Date.parse(updatedAt) + slackMs(updatedAt) : Infinity;
     const comesFrom = (base: Base): boolean => {
@@ -180,7 +200,8 @@ export class History {
       const leads = [...new Set([...versions.keys(), ...base.versions.keys()])].map(
         (store) => seqIn(versions.get(store)) - seqIn(base.versions.get(store)),
       );
-      // A line that was exported since must have had this one, which may be an edit made on the side.
+      // A base may be an edit made directly in the file, which no store's stamp covers. So a line
+      // with newer stamps descends from the base only if its exporter had imported that edit.
       const wasSeen =
         base === this.made ||
         leads.every((lead) => lead === 0) ||
@@ -190,7 +211,7 @@ export class History {
     return this.bases.findLast((base) => base.seq <= before && comesFrom(base));
   }
 
-  /** The export of this store that a line comes from, if it names one. */
+  /** Returns the state that this store exported, if the line's `versions` name such an export. */
   exportFor(versions: Versions): Moment | undefined {
     const stamp = versions.get(this.store);
     const moment = [...this.#states, ...this.bases].find((one) => one.stamp === stamp);
@@ -203,11 +224,14 @@ export class History {
     return { ...moment, edges: state.edges, digests: replaced(state.digests, theirs) };
   }
 
-  /** What a line had before its own changes: its base, with what it has from an export since. */
+  /**
+   * Returns the common ancestor for a merge: the line's base, plus the changes that reached the
+   * line through a later export from this store.
+   */
   ancestor(base: Base, exported: Moment | undefined): Content {
     if (!exported || exported.seq <= seqIn(base.versions.get(this.store))) return base;
     if (exported.seq >= base.seq) return exported;
-    // The export and the base were made side by side, and the line has both.
+    // The export and the base are concurrent, and the line includes the changes of both.
     const shared = this.baseFor(base.versions, base.updatedAt, exported.seq) ?? this.made;
     const edges = new Set([...shared.edges.keys(), ...exported.edges.keys()]);
     const relinked = [...edges].filter((one) => shared.edges.has(one) !== exported.edges.has(one));
@@ -224,7 +248,10 @@ export class History {
   }
 }
 
-/** Its own events, and those of the `supersedes` edges that are on its line and in another's stream. */
+/**
+ * Returns the events that affect an item's line, in order. A `supersedes` edge is listed on the
+ * superseded item's line but stored in its successor's stream, so those streams are read too.
+ */
 async function eventsOf(rows: Rows, id: string, said: readonly Link[]): Promise<LoggedEvent[]> {
   const successors = new Set([
     ...(await collect(sourcesOf(rows, id, "supersedes"))),
@@ -241,6 +268,7 @@ async function eventsOf(rows: Rows, id: string, said: readonly Link[]): Promise<
   return events.sort((a, b) => a.seq - b.seq);
 }
 
+/** Replays an item's events, and returns its state after each change to a part or an edge. */
 function statesOf(id: string, events: readonly LoggedEvent[]): Moment[] {
   const definition = definitionOf(items);
   const states: Moment[] = [];

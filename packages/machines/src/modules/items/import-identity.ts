@@ -1,9 +1,14 @@
+// Decides whether an imported line and the stored item with the same id are the same item.
+
 import type { Item } from "@foldwork/projections";
 import { type History, slackMs } from "./import-history.ts";
 import type { Conflict, Given, MergeOptions } from "./import-input.ts";
 import { digestOf, partsOf, sidesOf } from "./import-parts.ts";
 
-/** Whether a tracker's line began as another item than this one did. */
+/**
+ * Whether a line from an external tracker seems to be a different item with the same id: its
+ * `createdAt` matches neither the item's nor that of any line imported before.
+ */
 export function isMadeElsewhere(
   item: Item,
   { origin, createdAt }: Given,
@@ -11,7 +16,7 @@ export function isMadeElsewhere(
 ): boolean {
   if (origin === undefined || createdAt === undefined) return false;
   const lines = history.bases.flatMap(({ said }) => (said?.origin ? [said] : []));
-  // An item from a line with no time has that of its import.
+  // An item imported without `createdAt` has the time of its import, which proves nothing.
   if (lines.length > 0 && !history.hasOwnCreatedAt && lines.every((one) => !one.createdAt))
     return false;
   return ![item.createdAt, ...lines.flatMap((one) => one.createdAt ?? [])].some(
@@ -21,11 +26,15 @@ export function isMadeElsewhere(
   );
 }
 
-/** Two stores that were filled from one plan have the same items, made at different times. */
+/**
+ * Whether the line has the item's current or original title. Two stores that were filled from one
+ * plan have the same items with different creation times, so the title identifies them.
+ */
 export function hasHadTitle(item: Item, { title }: Given, { made }: History): boolean {
   return item.title === title || made.digests.get("title") === digestOf(title);
 }
 
+/** Returns the conflict to report when the file uses the item's id for a different item. */
 export function collision(item: Item, given: Given, winner: MergeOptions["winner"]): Conflict {
   return {
     id: item.id,

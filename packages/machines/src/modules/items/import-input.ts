@@ -1,4 +1,4 @@
-// What an import takes and gives.
+// The input and output types of an import, and their schemas.
 
 import {
   field,
@@ -13,23 +13,26 @@ import { z } from "zod";
 import { linkInput } from "../edges/commands.ts";
 import { type NewEvidence, type NewItem, newEvidence, newItem } from "./inputs.ts";
 
-/** An item that comes from elsewhere, with its own status and times. */
+/** An item to import, with its own status and timestamps. */
 export interface ImportedItem extends NewItem {
-  /** `open` by default. An `in_progress` item gets a lease that never runs out. */
+  /** `open` by default. An `in_progress` item gets a lease that never expires. */
   readonly status?: ItemStatus;
-  /** Why it is blocked or was closed. */
+  /** Why the item is blocked or was closed. */
   readonly reason?: string;
-  /** Who holds it, if it is `in_progress`. */
+  /** The lease's owner, if the item is `in_progress`. */
   readonly owner?: string;
   readonly createdAt?: Date | string;
   readonly updatedAt?: Date | string;
   readonly closedAt?: Date | string;
   readonly evidence?: readonly (NewEvidence & { readonly createdAt?: Date | string })[];
-  /** Edges of any kind that come with it. */
+  /** Edges of any kind to import with the item. */
   readonly edges?: readonly Link[];
-  /** What the source said that these fields cannot. `items.origin` gives it back. */
+  /** Source data that the other fields cannot hold. `items.origin` returns it. */
   readonly origin?: JsonInput;
-  /** What `items.version` gave when it was exported. It tells which changes the line has seen. */
+  /**
+   * The `versions` that `items.version` returned when the item was exported. The merge uses them to
+   * tell which changes the exported copy includes.
+   */
   readonly versions?: Readonly<Record<string, string>>;
 }
 
@@ -39,20 +42,25 @@ export interface ImportReport {
   readonly items: number;
   /** Edges added. */
   readonly edges: number;
-  /** Items whose id was already there. Without `update`, they and their edges were left alone. */
+  /**
+   * Items whose id already existed. Without `update`, these items and their edges are unchanged.
+   */
   readonly existing: number;
   readonly warnings: readonly string[];
-  /** With `update`: the items that it changed. */
+  /** With `update`: the items that the import changed. */
   readonly updated?: readonly Differing[];
-  /** With `update`: where the file and the changes made here disagree. */
+  /** With `update`: the conflicts between the file and the changes made in this store. */
   readonly conflicts?: readonly Conflict[];
 }
 
-/** Where an item and its line differ. */
+/** The fields in which a stored item and its imported line differ. */
 export interface Differing {
   readonly id: string;
   readonly fields: readonly string[];
-  /** Both sides of each field but `edges` and `comments`, as text for people. Long ones are cut. */
+  /**
+   * Both values of each field except `edges` and `comments`, as display text. Long values are
+   * truncated.
+   */
   readonly values: readonly {
     readonly field: string;
     readonly here: string;
@@ -61,7 +69,7 @@ export interface Differing {
 }
 
 export interface Conflict extends Differing {
-  /** The conflict was `left` unresolved; or the value here was `kept` against the file's, or `replaced` by it. */
+  /** `left`: unresolved. `kept`: the store's value won. `replaced`: the file's value won. */
   readonly outcome: "left" | "kept" | "replaced";
   readonly reason: string;
 }
@@ -97,13 +105,14 @@ export const importedItem = newItem.safeExtend({
   origin: field.json.optional(),
   versions: z.record(field.id, field.id).optional(),
 });
+/** One validated item of an import. Comments call it a line, as in a JSON Lines file. */
 export type Given = z.output<typeof importedItem>;
 
 export interface MergeOptions {
-  /** The names of the edges on any line of the file. */
+  /** The names (see `nameOf`) of the edges on every line of the file. */
   readonly stated: ReadonlySet<string>;
-  /** Who wins each conflict. */
+  /** Which side wins each conflict: the file (`theirs`) or the store (`ours`). */
   readonly winner?: "theirs" | "ours";
-  /** The file also wins where only this side has changed. */
+  /** Take the file's value even where only the store has changed. */
   readonly overwrite?: boolean;
 }

@@ -1,4 +1,13 @@
-// Decides what to take from a line: whatever it has changed since the last state that both sides had.
+// This file decides what an import takes from a line (one item in the imported file) whose id is
+// already in the store. The decision is a three-way merge of the line, the stored item and their
+// common ancestor, which is the last state that both sides had. `import-identity.ts` checks that
+// the two are the same item, `import-fields.ts` resolves conflicts between fields, and
+// `import-edges.ts` merges the edges. A merge only reads, and `import-update.ts` applies the
+// result. Unless the caller asks to overwrite, a change made only in the store is kept, and a line
+// older than every imported one is skipped. A part (a field, a label or a key of `data`) that both
+// sides changed goes to the side that the caller chose, or else to the file if the file changed it
+// later. Otherwise the part stays as it is, and the conflict is recorded so that later imports
+// report it again. Comments are only ever added.
 
 import { type Link, quote, sameJson } from "@foldwork/events";
 import { collect, evidence, type Rows } from "@foldwork/projections";
@@ -18,19 +27,19 @@ import { collision, hasHadTitle, isMadeElsewhere } from "./import-identity.ts";
 import type { Conflict, Differing, Given, MergeOptions } from "./import-input.ts";
 import { differing, digestsOf, type Parts, partsOf, sidesOf } from "./import-parts.ts";
 
-/** What a line would change. */
+/** The changes that one imported line would make to its item. */
 export interface Update {
   readonly id: string;
   readonly given: Given;
-  /** The file's side of every part. */
+  /** The file's value of every part. */
   readonly file: Parts;
-  /** The names of the parts to take from it. */
+  /** The names of the parts to take from `file`. */
   readonly parts: readonly string[];
   readonly values: Differing["values"];
   readonly link: readonly Link[];
   readonly unlink: readonly Link[];
   readonly notes: Given["evidence"];
-  /** The base to record, if the line says anything new. */
+  /** The line to record as the next merge's base. Absent if the line adds nothing new. */
   readonly said?: Said;
 }
 
@@ -40,6 +49,7 @@ export interface Merge {
   readonly warnings?: readonly string[];
 }
 
+/** Returns the names of everything that an update changes, for the import's report. */
 export function fieldsOf(update: Pick<Update, "parts" | "link" | "unlink" | "notes">): string[] {
   const { parts, link, unlink, notes } = update;
   return [
@@ -49,6 +59,7 @@ export function fieldsOf(update: Pick<Update, "parts" | "link" | "unlink" | "not
   ];
 }
 
+/** Merges one line with the stored item that has its id. Writes nothing. */
 export async function merge(
   rows: Rows,
   id: string,
@@ -128,7 +139,7 @@ export async function merge(
   const said = saidBy(id, given, open);
   const bringsNews =
     fieldsOf(changes).length > 0 || !sameJson(open, history.last.said?.conflicts ?? []);
-  // A line from before the last one has nothing to say, unless it was changed on the side.
+  // A line from before the latest base is worth recording only if it has changes of its own.
   const isCurrent =
     base === history.last && (base.said !== undefined || given.origin !== undefined);
   const isNew = bringsNews || isStranger || (isCurrent && !isSameLine(history.last.said, said));
@@ -149,19 +160,23 @@ export async function merge(
   };
 }
 
+/** The ancestor to use when the line and the stored item have no common history. */
 const nothingShared: Content = {
   digests: digestsOf(partsOf({ status: "open" })),
   edges: new Map(),
 };
 
-/** A base of format 2 has no `createdAt`. */
+/** Compares two recorded lines, ignoring `createdAt`, which a base of log format 2 lacks. */
 function isSameLine(before: Said | undefined, now: Said): boolean {
   return (
     before !== undefined && sameJson({ ...before, createdAt: null }, { ...now, createdAt: null })
   );
 }
 
-/** Told apart by what they say, since a tracker numbers them anew. Evidence never changes, so an edited one is added. */
+/**
+ * Returns the line's evidence that the item lacks. Entries are matched by author and text, because
+ * a tracker may renumber them. Evidence is immutable, so an edited entry is added as a new one.
+ */
 async function newNotes(rows: Rows, id: string, given: Given): Promise<Given["evidence"]> {
   if (given.evidence.length === 0) return [];
   const unmatched = (await collect(rows.scan(evidence, { equals: [id] }))).map(({ row }) => row);

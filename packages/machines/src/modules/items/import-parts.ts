@@ -1,10 +1,12 @@
-// An item as the parts that two sides can change without getting in each other's way.
+// Splits an item into parts, the units that a merge compares: each plain field, each label, each
+// key of `data`, and the status with its reason or owner. Changes to different parts never
+// conflict.
 
 import { hash } from "node:crypto";
 import { canonicalJson, isJsonObject, type Json, quote, sameJson } from "@foldwork/events";
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
 
-/** The fields that other trackers lack. */
+/** The fields that Foldwork has and external trackers lack. */
 export const ownFields = [
   "notBefore",
   "refs",
@@ -24,7 +26,7 @@ const plainFields = [
   ...ownFields,
 ] as const;
 
-/** By name. A part that has its default is absent. */
+/** An item's parts, by name. A part that has its default value is absent. */
 export type Parts = ReadonlyMap<string, Json>;
 export type Digests = ReadonlyMap<string, string>;
 export type Whole = {
@@ -55,7 +57,7 @@ export function partsOf(item: Whole): Parts {
   return parts.set("status", [status, detail ?? null]);
 }
 
-/** The fields that these parts belong to, with the values that `parts` gives them. `null` is a default. */
+/** Rebuilds from `parts` the fields that the named parts belong to. `null` means the default. */
 export function fieldsFrom(parts: Parts, names: readonly string[]): Record<string, Json> {
   const under = (prefix: string): [string, Json][] =>
     [...parts].flatMap(([name, value]) =>
@@ -76,7 +78,7 @@ export function fieldsFrom(parts: Parts, names: readonly string[]): Record<strin
   return fields;
 }
 
-/** A copy in which these entries are set, or with `undefined` removed. */
+/** Returns a copy of the map with these entries set. A value of `undefined` removes its entry. */
 export function replaced<Value>(
   map: ReadonlyMap<string, Value>,
   entries: Iterable<readonly [string, Value | undefined]>,
@@ -101,7 +103,7 @@ export function differing(a: Digests, b: Digests): string[] {
   return [...new Set([...a.keys(), ...b.keys()])].filter((name) => a.get(name) !== b.get(name));
 }
 
-/** Both sides of each of these parts, as text for people. */
+/** Returns the store's and the file's value of each named part, as display text. */
 export function sidesOf(
   ours: Parts,
   theirs: Parts,
@@ -115,7 +117,10 @@ export function sidesOf(
     });
 }
 
-/** How much of two texts can be left out, so that a short quote shows where they differ. */
+/**
+ * Returns how much of two strings' common prefix to omit, so that a short quote shows where they
+ * differ.
+ */
 function sharedLength(a: unknown, b: unknown): number {
   if (typeof a !== "string" || typeof b !== "string") return 0;
   let at = 0;

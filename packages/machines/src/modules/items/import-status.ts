@@ -6,7 +6,10 @@ import { requireRoom } from "./explain.ts";
 import type { Given } from "./import-input.ts";
 import * as rules from "./rules.ts";
 
-/** From `open`, by the same events as for any item, so that users' projections need no case for imports. */
+/**
+ * Moves an `open` item to its imported status. Emits the same events as ordinary commands do, so
+ * that users' projections need no special case for imports.
+ */
 export async function reachStatus(
   ctx: CommandContext,
   item: Item,

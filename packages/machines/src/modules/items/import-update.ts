@@ -1,4 +1,4 @@
-// Carries out what a merge has decided to take from a line.
+// Applies the changes that `import-merge.ts` chose to take from an imported line.
 
 import { EdgeUnlinked, ItemEscalated } from "@foldwork/events";
 import { edgeKey, edges, type Item, isLive } from "@foldwork/projections";
@@ -57,6 +57,7 @@ export async function applyUpdate(
   await changes.follow(open);
 }
 
+/** Returns the events that take an item back to `open`, from which any status can be reached. */
 async function toOpen(ctx: CommandContext, item: Item): Promise<Decision> {
   if (!isLive(item)) return openAgain(ctx, item, rules.reopen(item));
   if (item.status === "blocked") return rules.unblock({ ...item, submitted: undefined });

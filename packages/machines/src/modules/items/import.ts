@@ -76,12 +76,19 @@ const importItems = operation({
   },
 });
 
+/** An imported item, with its index in the input for error messages. */
 type Entry = [index: number, item: Given];
 
-/** Each round reads every item, so only this many of one id's newest lines are merged. */
+/**
+ * The maximum number of lines merged for one id, counting from the newest. Each takes a round, and
+ * each round reads every item.
+ */
 const mostRounds = 10;
 
-/** An id that comes several times, as after a union merge, has its lines merged one after another, oldest first. */
+/**
+ * Splits the input into rounds in which each id appears once. An id with several lines, as after a
+ * Git union merge, has them merged in successive rounds, oldest first.
+ */
 function roundsOf(all: readonly Given[]): Entry[][] {
   const byId = new Map<string | number, Entry[]>();
   for (const entry of all.entries()) {
@@ -102,7 +109,10 @@ function roundsOf(all: readonly Given[]): Entry[][] {
   );
 }
 
-/** A conflict that is still unresolved is reported again by the later round. */
+/**
+ * Combines the reports of two rounds. Of the earlier round's conflicts, only the `replaced` ones
+ * are kept, since the later round reports the unresolved ones again.
+ */
 function together(before: ImportReport, after: ImportReport): ImportReport {
   const settled = before.conflicts?.filter(({ outcome }) => outcome === "replaced") ?? [];
   return {
@@ -129,7 +139,7 @@ async function importRound(
   /** The lines to keep as a base for the next import. */
   const bases: Said[] = [];
   const total = round.length * 2;
-  // Numbered ids go last, so that they move past every id in the file.
+  // Items without an id go last, so that a generated number cannot collide with an id in the file.
   const entries = round.toSorted(
     ([, a], [, b]) => Number(a.id === undefined) - Number(b.id === undefined),
   );
@@ -258,9 +268,9 @@ async function addEdges(
 }
 
 /**
- * Each edge once, and sorted, so the order of the lines cannot change which edge gives way: the
- * later one does. A parent's blockers come last, because a child that lost its parent would also
- * be free of that parent's other blockers.
+ * Deduplicates and sorts the edges, so that the order of the lines cannot affect which edge of a
+ * cycle is downgraded to `related`: the later one is. A parent's blockers come last, because a
+ * child that lost its parent would also be free of that parent's other blockers.
  */
 function inFixedOrder(links: readonly Link[]): Link[] {
   const parents = new Set(links.filter(({ kind }) => kind === "parent").map(({ to }) => to));

@@ -1,4 +1,4 @@
-// What the item commands take: the types that users see, and the schemas that check them.
+// The inputs of the item commands: the public types, and the schemas that validate them.
 
 import {
   type Completion,
@@ -25,19 +25,22 @@ export interface ItemFields {
   /** `medium` by default. */
   readonly priority?: Priority | null;
   readonly labels?: readonly string[] | null;
-  /** It is not ready before this time. */
+  /** The item is not ready before this time. */
   readonly notBefore?: Date | string | null;
   readonly snoozedUntil?: Date | string | null;
-  /** A deadline. It gates nothing. */
+  /** A deadline. It does not affect whether the item is ready. */
   readonly dueAt?: Date | string | null;
   readonly refs?: readonly Ref[] | null;
   readonly data?: JsonInput;
-  /** Complete it with its last child. */
+  /** Complete the item automatically once all its children are completed. */
   readonly autoClose?: boolean | null;
   readonly retry?: Partial<RetryPolicy> | null;
-  /** Whose it is, such as a tenant or a repository, for limits and fairness. A new child that names none gets its parent's. */
+  /**
+   * The item's group, such as a tenant or a repository, for limits and fairness. A new child
+   * without a group inherits its parent's.
+   */
   readonly group?: string | null;
-  /** It goes only to a claim whose `skills` has all of these. */
+  /** Required skills. Only a claim whose `skills` has all of them gets the item. */
   readonly requires?: readonly string[] | null;
   /** The only owner whose claim gets the item. */
   readonly assignedTo?: string | null;
@@ -48,12 +51,12 @@ export interface NewItem extends ItemFields {
   readonly title: string;
   /** A UUIDv7 by default. */
   readonly id?: string;
-  /** Instead of an id: "task" gives the next of task-1, task-2 and so on. */
+  /** Generates a numbered id, instead of `id`: "task" yields task-1, then task-2, and so on. */
   readonly idPrefix?: string;
   /** Items that must complete first. */
   readonly blockedBy?: readonly string[];
   readonly parent?: string | readonly string[];
-  /** Who must confirm it; nobody by default. */
+  /** Who must confirm the item before it is completed. Nobody by default. */
   readonly completion?: CompletionInput;
 }
 
@@ -61,19 +64,22 @@ export interface NewItem extends ItemFields {
 export interface ItemPatch extends ItemFields {
   readonly addLabels?: readonly string[];
   readonly removeLabels?: readonly string[];
-  /** Merged into `data`, object by object. `null` removes a key. */
+  /** Merged into `data` recursively, as a JSON Merge Patch. `null` removes a key. */
   readonly mergeData?: Readonly<Record<string, JsonInput>>;
-  /** Change it even if it is finished. */
+  /** Change the item even if it is finished. */
   readonly includeFinished?: boolean;
-  /** Its `snoozedUntil` reaches every live descendant too. */
+  /** Apply the patch's `snoozedUntil` to every live descendant too. */
   readonly cascade?: boolean;
 }
 
-/** The right to change an item that may be claimed. */
+/** Authorizes a change to an item that may be claimed. */
 export interface HolderOptions {
   /** The lease's token. */
   readonly token?: number;
-  /** Overrides the token and the graph. The event says so. */
+  /**
+   * Act without the lease's token and, for `close`, even if the item waits for others. The event
+   * records that it was forced.
+   */
   readonly force?: boolean;
 }
 
@@ -82,24 +88,26 @@ export interface CloseOptions extends HolderOptions {
   /** `completed` by default. */
   readonly status?: FinishedStatus;
   readonly reason?: string;
-  /** Its result, which the item keeps. */
+  /** The item's result, which is stored as its `output`. */
   readonly output?: JsonInput;
   /** For an item that fails or is cancelled: cancel every live descendant too. */
   readonly cascade?: boolean;
 }
 
-/** A completion policy. One that needs no more than its kind may be given as that word. */
+/** A completion policy. A policy with no parameters may be given as just its kind. */
 export type CompletionInput = Completion | "self" | "host" | "principal";
 
 /** What `items.confirm` takes. */
 export interface Confirmation extends Pick<NewEvidence, "text" | "refs" | "data"> {
-  /** Who confirms, as `kind:id`. The embedding program vouches for it. */
+  /**
+   * Who confirms, as `kind:id`. The embedding program is responsible for verifying this identity.
+   */
   readonly owner: string;
 }
 
 /** What `items.addEvidence` takes. */
 export interface NewEvidence {
-  /** A UUIDv7 by default. With an id of your own, adding it twice is safe. */
+  /** A UUIDv7 by default. With an id of your own, adding the same evidence twice is safe. */
   readonly id?: string;
   /** `note` by default. */
   readonly kind?: string;
@@ -110,7 +118,7 @@ export interface NewEvidence {
 }
 
 const title = z.string().trim().min(1, "must not be empty").describe("its title");
-/** No more than this many of the shortest ref fit in an event. */
+/** A list of refs. The maximum length is the number of the shortest refs that fit in an event. */
 const refs = field
   .listOf(field.ref, Math.floor(limits.dataBytes / '{"kind":"k","id":"i"}'.length))
   .describe("pointers to things outside, each with a kind and an id");
@@ -160,7 +168,10 @@ export type ValidItem = z.output<typeof newItem> &
     readonly scheduleId?: string;
   };
 
-/** A batch's items are all given back, so they are all in memory at once. */
+/**
+ * The schema of a batch. Its size is limited because every item is returned, and so all are in
+ * memory at once.
+ */
 export const batchOf = <One extends z.ZodType>(one: One): z.ZodType<z.output<One>[]> =>
   field.listOf(one, 100_000);
 

@@ -1,5 +1,11 @@
-// Finds the lanes that a claim may take from, and merges their items into one order. A lane is
-// opened only when its head could be next, so the lanes behind it and the held ones cost nothing.
+// This file finds the lanes that a claim may take from, and merges their items into one order. A
+// lane is the set of ready items with the same job, group, required skills and assignee, so the
+// same claims and limits apply to all of them. The `lanes` projection stores each lane's head (its
+// first item). Pending lanes must arrive sorted by `position`, and no item of a lane sorts before
+// that position. The merge can therefore delay reading a lane until its head could be next, and the
+// items of later lanes and of lanes that a limit holds are never read. Each lane is read at most
+// once, and its limits are checked again before each item is yielded. In fair order, the lanes that
+// differ only in their job share one turn.
 
 import type { Frozen, Scope } from "@foldwork/events";
 import type { KeyPart, RowFault, Tuple } from "@foldwork/projections";
@@ -31,7 +37,7 @@ export function laneId({ realm, namespace }: Scope, lane: Lane): string {
   return encodeTuple([realm, namespace, ...lanePrefix(lane)]);
 }
 
-/** A lane that has not been opened. None of its items comes before `position`. */
+/** A pending lane, whose items have not been read. None of them sorts before `position`. */
 export interface Waiting {
   readonly position: string;
   readonly scope: Scope;
@@ -41,10 +47,10 @@ export interface Waiting {
 
 /** Which lanes a claim can take from, and in which order. */
 export interface Wanted {
-  /** `null` stands for the items that are no job. */
+  /** The job names of the lanes. `null` stands for the items that are not jobs. */
   readonly jobs: readonly (string | null)[];
   readonly skills: readonly string[];
-  /** Only the items assigned to this owner. Without it, only those assigned to nobody. */
+  /** Only the items assigned to this owner. If absent, only unassigned items. */
   readonly assignedTo?: string;
   readonly fair: boolean;
   readonly reach: Reach;
@@ -60,7 +66,7 @@ export function isWanted(wanted: Wanted, lane: Lane): boolean {
   );
 }
 
-/** The lanes of one job that are on record as open. */
+/** Yields, in order, the wanted lanes of one job that are recorded as not held by a limit. */
 export async function* openLanes(
   rows: Rows,
   wanted: Wanted,
@@ -75,7 +81,8 @@ export async function* openLanes(
   }
 
   const ranges = assignedTo === undefined ? [under(job, null, "")] : [];
-  // Each set of skills has a range under its first skill. One read finds each set.
+  // The index lists each set of required skills under the set's first skill. Each read here skips
+  // to the next distinct set.
   for (const skill of assignedTo === undefined ? skills : [assignment(assignedTo)]) {
     for (let gt: KeyPart = ""; ; ) {
       const hit: Hit<Frozen<Lanes>> | undefined = await first(
@@ -90,9 +97,10 @@ export async function* openLanes(
   yield* ranges.length === 1 && ranges[0] ? ranges[0] : merge(ranges);
 }
 
-/** The lanes that time has let go since they were recorded as held. */
+/** Yields, in order, the wanted lanes that are recorded as held but whose hold may have expired. */
 export async function* liftedLanes(rows: Rows, wanted: Wanted): AsyncGenerator<Waiting, void> {
   const { reach, faults, fair } = wanted;
+  // Called only for its side effect: it tells a live query or a worker when the first hold expires.
   await hasDue(rows, lanes, lanesWakeAt, { reach, faults });
   const lifted: Waiting[] = [];
   for await (const hit of dueRows(rows, lanes, reach, faults)) {
@@ -104,7 +112,10 @@ export async function* liftedLanes(rows: Rows, wanted: Wanted): AsyncGenerator<W
     .sort((a, b) => comparePositions(a.position, b.position));
 }
 
-/** The plain items, which are one lane unless their namespaces are to take turns. */
+/**
+ * Yields the lane of plain items, which have no job, group, skills or assignee. With `fair`, each
+ * namespace has its own plain lane, so that the namespaces take turns.
+ */
 export async function* plainLanes(
   rows: Rows,
   { fair, reach }: Wanted,
@@ -130,17 +141,20 @@ function waiting(
   return { position, scope, lane: { job, group, requires }, turn };
 }
 
+/** A lane that is being read. */
 interface Opened {
   readonly source: Waiting;
   readonly rest: AsyncIterator<Hit<Item>, void>;
-  /** Its next item. */
+  /** The lane's next item. */
   readonly hit: Hit<Item>;
+  /** The sort key of `hit` in the merged order. */
   readonly place: string;
 }
 
 /**
- * With `fair`, a lane that gives an item goes behind the others of that priority. `isHeld` is
- * asked just before each item is given, since the claim of the one before may have filled a limit.
+ * Merges the lanes' items into one order. With `fair`, a lane that yields an item moves behind the
+ * other lanes of that priority. `isHeld` is called just before each item is yielded, since claiming
+ * the previous item may have filled a limit.
  */
 export async function* acrossLanes(
   waiting: AsyncIterator<Waiting, void>,
@@ -148,7 +162,7 @@ export async function* acrossLanes(
   open: (lane: Waiting) => AsyncIterator<Hit<Item>, void>,
   isHeld: (lane: Waiting) => Promise<boolean>,
 ): AsyncGenerator<Hit<Item>, void> {
-  /** The last is the next. */
+  /** The lanes being read, in descending order, so the last one has the next item. */
   const opened: Opened[] = [];
   const seen = new Set<string>();
   const turns = new Map<string, number>();
@@ -182,7 +196,7 @@ export async function* acrossLanes(
     } else if (best) {
       const { source, rest, hit, place } = best;
       opened.pop();
-      // Another lane of its group has had their turn since it was placed.
+      // If a lane that shares this lane's turn has yielded since, the sort key is stale: reinsert.
       if (place !== placeOf(source, hit)) insert(source, rest, hit);
       else if (!(await isHeld(source))) {
         yield hit;

@@ -1,4 +1,5 @@
-// What to do first, from the order of the live items' starts and ends.
+// Queries that help to choose what to do first: which items unblock the most work, and the longest
+// chain. Both walk the milestone order of `edges/order.ts`.
 
 import { nextTurn } from "@foldwork/events";
 import { encodeKey, type Hit, type Item, isLive, type Rows } from "@foldwork/projections";
@@ -7,7 +8,9 @@ import { loadItem } from "./change.ts";
 import { descendants, Found } from "./ranges.ts";
 import { type ReadyFilter, readyItems } from "./ready.ts";
 
-/** Reads each milestone's successors once, and keeps those of the items that pass. */
+/**
+ * Returns a cached lookup of a milestone's successors, limited to the items that `passes` accepts.
+ */
 function successors(
   rows: Rows,
   passes: (id: string) => Promise<boolean> | boolean,
@@ -24,14 +27,17 @@ function successors(
   };
 }
 
-/** The ready items, by how many live ones cannot end before each does, and then in the ready order. */
+/**
+ * Yields the ready items, sorted by how many live items cannot finish before each one does, and
+ * then in ready order.
+ */
 export async function* byUnblocking(
   rows: Rows,
   filter: ReadyFilter,
   after: string | undefined,
 ): AsyncGenerator<Hit<Item> & { unblocks: number }, void> {
   const laterThan = successors(rows, async (id) => isLive(await loadItem(rows, { id })));
-  /** Siblings often have the same successors, and so the same count. */
+  /** Caches counts by list of successors, since siblings often have the same successors. */
   const bySuccessors = new Map<string, number>();
   let steps = 0;
   async function countAfter(id: string): Promise<number> {
@@ -60,14 +66,14 @@ export async function* byUnblocking(
     yield { ...hit, unblocks: counts.get(hit.row.id) ?? 0 };
 }
 
-/** The ids of the most live descendants that must end one after another. */
+/** Returns the ids of the longest chain of live descendants that must finish in sequence. */
 export async function longestChainUnder(rows: Rows, top: string): Promise<string[]> {
   const live = new Set<string>();
   for await (const item of descendants(rows, top, "namespace", undefined))
     if (item && isLive(item)) live.add(item.id);
   const laterThan = successors(rows, (id) => live.has(id));
 
-  /** The longest chain from each milestone on. The order has no loop. */
+  /** The longest chain that starts at each milestone. Live items never form a cycle. */
   const chains = new Map<Milestone, Chain | undefined>();
   const ends = [...live].map(end);
   const stack = [...ends];

@@ -1,4 +1,5 @@
-// Retrying and cancelling by filter. A read finds each page, and a command of its own changes it.
+// Retries or cancels the items that match a filter. A query finds each page of items, and a
+// separate command changes that page.
 
 import { field, hasCode, type ItemStatus, liveStatuses } from "@foldwork/events";
 import type { Item, Page, Rows } from "@foldwork/projections";
@@ -22,7 +23,9 @@ const filter = z.strictObject({
 export const retryInput = filter.extend({
   status: statusFilter(["failed", "cancelled"]).default(["failed"]),
 });
-/** A filter that is left unset by mistake must not cancel everything. */
+/**
+ * The input of a bulk cancel. It requires a filter, so that an omission cannot cancel everything.
+ */
 export const cancelInput = filter
   .extend({ status: statusFilter(liveStatuses).optional(), reason: field.reason.optional() })
   .refine(
@@ -35,10 +38,13 @@ export const cancelInput = filter
 
 export type Chosen = z.output<typeof filter> & { readonly status: ItemStatus[] };
 
-/** So many are changed in one transaction. */
+/** The maximum number of items changed in one transaction. */
 const batch = 500;
 
-/** The next matches that were made no later than `through`. One that changes meanwhile may come again. */
+/**
+ * Returns the next page of matching items that were created no later than `through`. An item that
+ * changes between pages may be returned again.
+ */
 export async function nextBatch(
   rows: Rows,
   { under, dryRun, ...wanted }: Chosen,
@@ -50,7 +56,7 @@ export async function nextBatch(
   const outside = new Set<string>();
   const matches: Item[] = [];
   for (const item of earlier) {
-    // A step's child is made again by its job, if that is retried.
+    // Skip a step's finished child: retrying the calling job runs the child again.
     if (item.caller && !isLive(item)) continue;
     if (under === undefined || (await isUnder(rows.within(item), item, under, outside)))
       matches.push(item);
@@ -58,7 +64,10 @@ export async function nextBatch(
   return { rows: matches, next: page.next };
 }
 
-/** Says whether it did, which it does not while another job has the item's dedupe key. */
+/**
+ * Reopens an item, and returns whether it could. Returns false for a job that was redacted, or
+ * whose dedupe key another live job has.
+ */
 export async function retryOne(ctx: CommandContext, { id }: Item): Promise<boolean> {
   try {
     await ctx.attempt(() => reopen.run(ctx, { id }));

@@ -1,4 +1,4 @@
-// Completion policies.
+// Completion policies: whose confirmation an item needs before it can be completed.
 import type { Completion } from "@foldwork/events";
 import type { Item } from "@foldwork/projections";
 

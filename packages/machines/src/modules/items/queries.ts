@@ -122,7 +122,10 @@ export const ready = query({
   },
 });
 
-/** After the claimer's own, the ready order is by priority, so nothing follows the last one that is wanted. */
+/**
+ * Filters ready items by priority. After the claimer's own items, the order is by priority, so the
+ * scan stops once it passes the lowest wanted priority.
+ */
 async function* within(
   wanted: readonly Priority[],
   hits: AsyncIterable<Hit<Item>>,
@@ -247,7 +250,10 @@ export const snapshot = query({
   }),
 });
 
-/** One index range for each status, merged; the rarest-looking filter picks the index. */
+/**
+ * Lists items by merging one index range for each status. The filter that is likely to be the most
+ * selective chooses the index.
+ */
 function listItems(rows: Rows, filter: z.output<typeof listQuery>): Promise<Page<Item>> {
   const { labels = [], overdue, priority, under, gated, staleMs } = filter;
   const asked = filter.status ?? (filter.includeFinished ? itemStatuses : liveStatuses);
@@ -301,7 +307,7 @@ async function isStale(rows: Rows, item: Item, staleMs: number): Promise<boolean
   return from <= rows.now;
 }
 
-/** Each has an index of its name. */
+/** The equality filters that each have an index of the same name. */
 const exactFilters = ["owner", "group", "job"] as const;
 
 function indexFor(filter: ItemFilter): [string, ...string[]] {

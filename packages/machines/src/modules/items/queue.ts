@@ -1,4 +1,4 @@
-// Claiming items, and what a holder does with one.
+// The operations that claim items, and the operations that a lease's holder calls.
 
 import {
   ItemAttemptFailed,
@@ -63,7 +63,7 @@ const queue = defineQueue({
   heldStatuses: ["in_progress"],
   wakeAt,
   events: {
-    // No limit counts an item that has no job or group, so it has no slot to keep.
+    // No limit counts an item without a job or group, so such an item needs no grace period.
     claimed: {
       of: (data) =>
         ItemClaimed.of((data.job ?? data.group) ? data : { ...data, graceMs: undefined }),
@@ -91,7 +91,10 @@ export const { transition } = queue;
 export const renew = { ...queue.renew, binding: "renew" as const };
 export const fail = { ...queue.fail, binding: "finish" as const };
 
-/** A worker of items also records the timed pauses that run out. */
+/**
+ * The queue adapter for workers of items. A claim through it also records the expiry of bindings'
+ * timed pauses.
+ */
 export const itemQueue = {
   ...queue.adapter,
   slots: {
@@ -134,7 +137,10 @@ export async function claimItems(
   return claimed;
 }
 
-/** Plain items take turns only for a claim that asks, so that others write no event for it. */
+/**
+ * Moves the claimed items' lanes to the back of the fair order. The plain lane moves only for a
+ * `fair` claim, so that other claims of plain items write no extra event.
+ */
 async function recordTurns(
   ctx: CommandContext,
   claimed: readonly Item[],
@@ -149,7 +155,7 @@ async function recordTurns(
   await changes.record(ctx);
 }
 
-/** Frees the places of the leases that have run out under an item's limits. */
+/** Records the expiry of the leases that count against the item's limits, to free their slots. */
 async function recordExpiries(ctx: CommandContext, item: Item): Promise<void> {
   const lane = laneOf(item);
   for (const limit of await limitsOn(ctx.rows, lane)) {
@@ -234,7 +240,10 @@ export const claimMany = operation({
   run: (ctx, input): Promise<readonly ClaimedItem[]> => claimItems(ctx, input, input.limit),
 });
 
-/** Unlike the queue's own release, this one can put the item off, or free the slot of a lease that has ended. */
+/**
+ * Releases a claimed item. Unlike the generic `queue.release`, this operation can also delay the
+ * item, or free the slot that an ended lease still occupies.
+ */
 export const release = transition(
   "release",
   "hold",

@@ -1,19 +1,21 @@
-// Finds items in the ready order when either of several ranges could be far the larger.
+// Helpers for finding items in order when several index ranges could answer a query, and any of
+// them could be far larger than the others.
 
 import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
 import { comparePositions, edges, items } from "@foldwork/projections";
 import { passingOver } from "../../kernel/faults.ts";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
 
-/** One item looked at: its hit if it is wanted. */
+/** The result of examining one item: a hit if the item matches, or `undefined` for a miss. */
 export type Candidate = Hit<Item> | undefined;
 
-/** The ordered range gets so many misses before another range is tried. */
+/** The number of misses allowed in the ordered range before the other ranges are tried. */
 const headStart = 16;
 
 /**
- * Gives the wanted hits of `ordered`. Each of the `others` has the same hits in no useful order, and
- * is read a step for each miss. The first to end takes over, so the cost is that of the smallest.
+ * Yields the matching hits of `ordered`. Each of `others` has the same hits in no useful order, and
+ * advances one step for each miss in `ordered`. The first range to end supplies the remaining hits,
+ * so the cost is proportional to the smallest range.
  */
 export async function* fromSmallest(
   rows: Rows,
@@ -37,7 +39,7 @@ export async function* fromSmallest(
   }
 }
 
-/** Hits that wait to be sorted. Their rows are read again as they are needed, since they may be large. */
+/** Collects hits to be sorted. Rows may be large, so they are dropped and read again on output. */
 export class Found {
   readonly #places: Omit<Hit<Item>, "row">[] = [];
 
@@ -63,7 +65,10 @@ export class Found {
   }
 }
 
-/** The ancestor's descendants in each namespace that has it. The end of a namespace is a miss. */
+/**
+ * Yields the ancestor's descendants in each namespace within `reach`. Yields `undefined` after each
+ * namespace, which `fromSmallest` counts as a miss.
+ */
 export async function* descendants(
   rows: Rows,
   ancestor: string,
@@ -85,7 +90,10 @@ export async function* descendants(
   }
 }
 
-/** Walks up from the item. `outside` remembers the items already known not to lead to the ancestor. */
+/**
+ * Whether the item is a descendant of `ancestor`, found by walking up its parents. `outside` caches
+ * the items already known not to be descendants.
+ */
 export async function isUnder(
   rows: Rows,
   item: Item,

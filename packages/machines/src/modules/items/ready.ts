@@ -1,5 +1,11 @@
-// Ready items are those recorded as ready, lane by lane, merged with those that time has made
-// ready since, which are the due part of a wake-time index.
+// This file finds and counts the items that can be claimed. An item becomes ready either through a
+// write, which records `item.ready`, or through time alone, when a delay or a lease expires. A
+// search merges the two kinds: the recorded items, which it reads lane by lane (see
+// `lane-order.ts`), and the unrecorded ones, which are the due entries of the `wake` index. A
+// search never writes. It checks every item against the current time, so a clock that moves
+// backwards cannot release an item early, and it skips every lane that a limit holds. Items
+// assigned to the claimer come first. After that the order is priority, creation time and id,
+// except that with `fair` the groups and scopes take turns within a priority.
 
 import type { Scope } from "@foldwork/events";
 import { field, sameJson } from "@foldwork/events";
@@ -39,13 +45,16 @@ import { descendants, Found, fromSmallest, isUnder } from "./ranges.ts";
 
 /** Narrows what `ready` lists and `claimNext` takes. */
 export interface ReadyFilter extends ReachOptions {
-  /** Only items that have all of these. */
+  /** Only items that have all of these labels. */
   readonly labels?: readonly string[];
   /** Only descendants of this item, at any depth. */
   readonly under?: string;
-  /** What the claimer can do. An item that `requires` any other skill is left out. */
+  /** The claimer's skills. An item that `requires` any other skill is left out. */
   readonly skills?: readonly string[];
-  /** Who claims. The items assigned to it come first, and those assigned to others are left out. */
+  /**
+   * The claimer. Items assigned to this owner come first, and items assigned to others are left
+   * out.
+   */
   readonly owner?: string;
 }
 
@@ -56,9 +65,9 @@ export interface ClaimFilter extends ReadyFilter {
 }
 
 export interface Search extends ClaimFilter {
-  /** With this, a search finds those jobs and nothing else. Without, it finds no job. */
+  /** Find only jobs with these names. If absent, find only items that are not jobs. */
   readonly jobs?: readonly string[];
-  /** Asked about each item that a binding points at. */
+  /** Called for each item that has an attention binding. Return false to skip the item. */
   allowsBound?(rows: Rows, item: Item): Promise<boolean>;
 }
 
@@ -77,12 +86,18 @@ export const claimFilter = readyFilter.extend({
 
 type Paging = ReadyScanOptions & { readonly after?: string };
 
-/** Up to so many due items are sorted. With more, it is quicker to read the sleeping ones in order. */
+/**
+ * The maximum number of due items to sort in memory. With more, it is faster to read the `sleeping`
+ * index, which is already in ready order.
+ */
 const fewDue = 200;
-/** So many items of each lane are read at first, since other lanes may give the rest. */
+/** The size of the first read from each lane. It is small, since other lanes may fill the page. */
 const firstInLane = 4;
 
-/** Begins the position of an item that is assigned to the claimer. No encoded tuple does. */
+/**
+ * The prefix of the cursor position of an item that is assigned to the claimer. No encoded tuple
+ * begins with this character.
+ */
 const ownMark = "*";
 
 export async function* readyItems(
@@ -115,7 +130,10 @@ export async function countReady(
   return (await count()) + (filter.owner === undefined ? 0 : await count(filter.owner));
 }
 
-/** One read spares most claims the search of lanes that they do not have. */
+/**
+ * Whether any open or claimed item is assigned to the claimer. This one read lets most claims skip
+ * the search of assigned lanes.
+ */
 async function hasOwn(rows: Rows, { owner }: Search, reach: Reach): Promise<boolean> {
   if (owner === undefined) return false;
   const own = { index: "assigned", equals: [owner], reach, expected: 1, faults: [] };
@@ -133,8 +151,9 @@ class ReadySearch {
   readonly #reading: Paging;
   readonly #reach: Reach;
   readonly #wanted: Wanted;
+  /** The items known not to be descendants of `filter.under`. See `isUnder`. */
   readonly #outside = new Set<string>();
-  /** By lane, whether a limit held it when the log ended at `head`. */
+  /** Caches, by lane, whether a limit holds the lane. Valid while the log still ends at `head`. */
   readonly #verdicts = new Map<string, { head: number; held: boolean }>();
 
   constructor(rows: Rows, filter: Search, reading: Paging, reach: Reach, assignedTo?: string) {
@@ -150,11 +169,11 @@ class ReadySearch {
   hits(): AsyncIterable<Hit<Item>> {
     if (this.#reading.complete) return this.#recorded();
     const hits = merge([this.#recorded(), this.#unrecorded()]);
-    // A hit may have waited in the merge while other claims filled its limit.
+    // While a hit was buffered in the merge, earlier claims of the batch may have filled its limit.
     return this.#reading.claiming ? where(hits, ({ row }) => this.#mayTake(row)) : hits;
   }
 
-  /** Those for which `item.ready` has been recorded. */
+  /** Yields the items for which `item.ready` has been recorded. */
   #recorded(): AsyncGenerator<Hit<Item>, void> {
     const order = { fair: this.#wanted.fair, head: this.#rows.source.head };
     return acrossLanes(
@@ -165,7 +184,10 @@ class ReadySearch {
     );
   }
 
-  /** Those on record, plus those that time has made ready since, less those that it holds again. */
+  /**
+   * Counts the items recorded as ready, plus the items that time alone has made ready, minus the
+   * recorded items that are held again because the clock moved backwards.
+   */
   async count(): Promise<number> {
     const [rows, reach] = [this.#rows, this.#reach];
     await noteNextWake(rows, reach);
@@ -195,7 +217,10 @@ class ReadySearch {
     return merge(sources);
   }
 
-  /** A limit on the whole job holds all its lanes in a namespace, however many they are. */
+  /**
+   * Yields a job's open lanes. A search of one namespace stops early if a limit holds the whole
+   * job, since that limit holds every one of the job's lanes.
+   */
   async *#lanesOf(job: string | null): AsyncGenerator<Waiting, void> {
     for await (const source of openLanes(this.#rows, this.#wanted, job)) {
       const whole = { ...plainLane, job };
@@ -211,7 +236,8 @@ class ReadySearch {
     const isPlain = lane === plainLane;
     const rows = this.#rows.within(scope);
     const reach = isPlain && !this.#wanted.fair ? this.#reach : "namespace";
-    // A cursor ends with a scope, which the entries of one namespace do not.
+    // A cursor across namespaces ends with a scope. One namespace's index entries have none, so the
+    // scope is stripped for the scan, and the hits are compared with the full cursor below.
     const from = reach === this.#reach ? after : after?.slice(0, after.indexOf(tupleEnd));
     const range = (label?: string): AsyncGenerator<Candidate, void> => {
       const index = `${isPlain ? "ready" : "lane"}${label === undefined ? "" : "Label"}`;
@@ -241,7 +267,7 @@ class ReadySearch {
     const known = this.#verdicts.get(id);
     if (known?.head === head) return known.held;
     const restraints = await restraintsOn(rows, lane, await limitsOn(rows, lane));
-    // A lease that has run out can still be renewed, so a claim waits until its expiry is recorded.
+    // An expired lease can still be renewed, so a claim counts it until its expiry is recorded.
     const held = (this.#reading.claiming ? restraints : inForce(rows, restraints)).length > 0;
     this.#verdicts.set(id, { head, held });
     return held;
@@ -252,7 +278,9 @@ class ReadySearch {
     return isWanted(this.#wanted, lane) && !(await this.#isHeld(item, lane));
   }
 
-  /** Those that time has made ready since. */
+  /**
+   * Yields the items that time alone has made ready, for which `item.ready` is not yet recorded.
+   */
   async *#unrecorded(): AsyncGenerator<Hit<Item>, void> {
     const rows = this.#rows;
     const { after, faults } = this.#reading;
@@ -266,6 +294,7 @@ class ReadySearch {
     yield* few.inOrder(rows, after);
   }
 
+  /** Yields the items without a lease whose delay has ended, in ready order. */
   #awakened(): AsyncGenerator<Hit<Item>, void> {
     const due = dueRows(this.#rows, items, this.#reach, this.#reading.faults);
     const unleased = this.#looks(where(due, ({ row }) => !row.lease));
@@ -273,6 +302,7 @@ class ReadySearch {
     return fromSmallest(this.#rows, sleeping, [unleased], this.#reading.after);
   }
 
+  /** Yields the items that are ready because their lease has expired, in ready order. */
   async *#expired(): AsyncGenerator<Hit<Item>, void> {
     const { after, faults } = this.#reading;
     const held = { index: "status", equals: ["in_progress"], reach: this.#reach, faults };
@@ -301,6 +331,10 @@ class ReadySearch {
     return this.#rows.scan(items, { ...selection, ...this.#reading, reach: this.#reach });
   }
 
+  /**
+   * Yields a hit for each row that passes the filter, and `undefined` for each row that does not.
+   * `inOpenLane` skips the lane check, for a caller that has already made it.
+   */
   async *#looks(
     hits: AsyncIterable<Hit<Item>>,
     inOpenLane = false,
@@ -322,7 +356,7 @@ class ReadySearch {
 
   #passes(item: Item): boolean {
     if (!hasLabels(item, this.#filter.labels ?? [])) return false;
-    // One that was recorded as ready is held again by a clock that steps back.
+    // An item recorded as ready is held again if the clock moves backwards.
     noteChange(this.#rows, readyFrom(item));
     return isReady(item, this.#rows.now);
   }
@@ -334,6 +368,7 @@ class ReadySearch {
   }
 }
 
+/** Tells a live query or a worker when time alone will next make an item due. */
 async function noteNextWake(rows: Rows, reach: Reach): Promise<void> {
   if (!rows.source.changesAt) return;
   const coming = rows.scan(items, { index: "wake", gt: rows.now, reach, expected: 1, faults: [] });

@@ -1,4 +1,4 @@
-// What has changed lately, summed up from the log.
+// Summarizes recent changes to items, from the log.
 
 import type { LoggedEvent } from "@foldwork/events";
 import {
@@ -28,18 +28,21 @@ import { nodeSchema } from "./graph.ts";
 
 interface ChangedItems {
   readonly count: number;
-  /** The latest of them, newest first. */
+  /** The most recently changed items, newest first. */
   readonly items: readonly Pick<Item, "id" | "title" | "status" | "owner" | "reason">[];
 }
 
-/** What happened to items since some point, and still holds. */
+/**
+ * The changes to items since a `seq` or a time. An item is listed only if it is still in the listed
+ * state.
+ */
 export interface Changes {
-  /** Give it as `since` next time. */
+  /** The log's last `seq`. Pass it as `since` in the next call. */
   readonly seq: number;
   readonly made: ChangedItems;
-  /** Completed or cancelled. */
+  /** Items that were completed or cancelled. */
   readonly finished: ChangedItems;
-  /** Blocked, failed, or left by a failed attempt and not claimed again. */
+  /** Items that are blocked or failed, or that had a failed attempt and were not claimed again. */
   readonly stuck: ChangedItems;
   readonly ready: ChangedItems;
 }
@@ -63,7 +66,7 @@ export async function changesSince(
   since: number | string,
   limit: number,
 ): Promise<Changes> {
-  // So that a watch of this query wakes with the items.
+  // This read makes a watch of the query depend on `items`, so that it reruns when an item changes.
   await rows.count(items, { index: "status" });
   const { head } = rows.source;
   if (typeof since === "number" && since > head)
@@ -76,7 +79,7 @@ export async function changesSince(
       last && ItemCreated.is(last) && event.seq <= last.transactionEnd && last.stream;
     last = event;
     if (ItemCreated.is(event)) made.note(event.data.id);
-    // The status that an item is imported with follows its creation at once, and is no news.
+    // An import sets an item's status right after creating it. That does not count as a change.
     else if (justMade === event.stream && hasProperty(event.data, "updatedAt")) continue;
     else if (ItemReady.is(event)) readied.note(event.data.id);
     else if (ItemClosed.is(event))
@@ -106,7 +109,7 @@ export async function changesSince(
   };
 }
 
-/** In the order of the last time that each was noted. */
+/** A set of ids, ordered by when each was last passed to `note`. */
 class Ids extends Set<string> {
   note(id: string): void {
     this.delete(id);
@@ -114,7 +117,7 @@ class Ids extends Set<string> {
   }
 }
 
-/** A `seq` after which the scope's events are those from this time on. */
+/** Returns, by binary search, a `seq` after which the scope's events are at or after `time`. */
 async function lastBefore({ source, scope }: Rows, time: string): Promise<number> {
   let [low, high] = [0, source.head];
   while (low < high) {

@@ -1,6 +1,6 @@
-// Runs a job again, after a reopening, a rejection or a restart. No step leaves the journal before
-// it is undone, and a mutation that cannot be undone leaves it only if an operator names it. A
-// step's child job keeps its journal under the same rules, so the step takes that child up again.
+// Reruns a job after a reopening, a rejection or a restart. A step that has an undo stays in the
+// journal until it is undone. A mutation that cannot be undone is dropped only if an operator names
+// it. A step's child job keeps its journal under the same rules, so the step reuses that child.
 
 import { FoldworkError, itemStream } from "@foldwork/events";
 import type { Item, JobStep, Rerun } from "@foldwork/projections";
@@ -13,7 +13,10 @@ import { endJob } from "./ending-rules.ts";
 import * as rules from "./rules.ts";
 import { cancelChildren, type Make } from "./workflows.ts";
 
-/** Gives `opening`, the decision that makes the item open, and after it what starts any undoing. */
+/**
+ * Prepares a job to run again. Returns `opening`, the decision that makes the item open, followed
+ * by the events that start any undoing.
+ */
 export async function runAgain(
   ctx: CommandContext,
   item: Item,
@@ -37,7 +40,9 @@ export async function runAgain(
   return [...opening, ...endJob(item, outcome, { owes })];
 }
 
-/** Gives a job the outcome that it was waiting for, if it has undone all that it had to. */
+/**
+ * Returns the events for an unwinding job's pending outcome, or none if it still has steps to undo.
+ */
 export async function finishUnwinding(ctx: CommandContext, job: Item): Promise<Decision> {
   const { unwinding } = job;
   if (!unwinding || owedSteps(await stepsSince(ctx.rows, job.id), unwinding).length > 0) return [];
@@ -45,7 +50,7 @@ export async function finishUnwinding(ctx: CommandContext, job: Item): Promise<D
   return endJob(job, unwinding, { owes: false });
 }
 
-/** Has the child jobs of these steps undo what they did, at any depth, even if they completed. */
+/** Makes these steps' child jobs undo their work, at any depth, even if they completed. */
 export async function undoChildren(
   ctx: CommandContext,
   job: Item,
@@ -64,6 +69,10 @@ export async function undoChildren(
   }
 }
 
+/**
+ * Removes the steps that must run again from the journal. A step that can reuse its child job is
+ * reset to `retrying` instead.
+ */
 async function dropForRerun(ctx: CommandContext, job: Item, rerun: Rerun): Promise<void> {
   const dropped: JobStep[] = [];
   for (const step of stepsToRerun(await stepsSince(ctx.rows, job.id), rerun)) {

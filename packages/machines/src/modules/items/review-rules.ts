@@ -20,7 +20,10 @@ import { close, facts, name, release, requireStatus, submit } from "./rules.ts";
 
 type Vote = Pick<ValidEvidence, "text" | "refs" | "data"> & { owner: string };
 
-/** `counting` are the owners whose confirmations are for the present attempt. */
+/**
+ * Decides a confirmation. `counting` lists the owners whose confirmations count for the current
+ * attempt.
+ */
 export function confirm(
   item: Item,
   counting: readonly string[],
@@ -38,7 +41,7 @@ export function confirm(
     throw new FoldworkError("limit_exceeded", message);
   }
   const evidence = { id, kind: confirmationKind, author: owner, text, refs, data };
-  // An owner is listed once, so confirming a later attempt too is recorded as evidence alone.
+  // `confirmedBy` lists an owner once, so confirming a later attempt is recorded only as evidence.
   const record = isNew
     ? ItemConfirmed.of({ ...facts(item), evidence })
     : ItemEvidenceAdded.of({ id: item.id, evidence });
@@ -60,7 +63,11 @@ export function escalate(item: Item, { completion }: { completion: Completion })
   );
 }
 
-/** What a handler's return means. An item that got children or a blocker meanwhile goes back to wait for them, and its output is kept as evidence. */
+/**
+ * Decides what happens when a handler returns: usually the item is completed or submitted. An item
+ * that gained a child or a blocker meanwhile is released to wait for it, and the output is kept as
+ * evidence.
+ */
 export function finish(
   item: Item,
   holder: TokenOptions & { output?: Json },
@@ -69,7 +76,7 @@ export function finish(
   if (isUnwinding(item)) return release(item, holder);
   if (isWaiting(item))
     return [...release(item, holder), ...earlyOutput(item, holder.output, newId)];
-  // A confirmation that came after a rejection was for the work that was rejected.
+  // Reworked items always go to review: a confirmation after a rejection was for the rejected work.
   const isRework = item.rejection !== null && item.completion.kind !== "self";
   return isPolicyMet(item) && !isRework ? close(item, holder) : submit(item, holder);
 }

@@ -44,7 +44,10 @@ export function release(item: Item, holder: HolderOptions, retryAt?: string): De
   return [ItemReleased.of({ ...facts(item), forced, retryAt })];
 }
 
-/** An item whose lease has run out is announced only once its expiry is recorded. */
+/**
+ * Returns `item.ready` if the item is ready and not yet recorded as such. An item whose lease has
+ * expired is announced only once the expiry is recorded.
+ */
 export function announce(item: Item, now: string): Decision {
   const unannounced = item.readySince === null && isOnOffer(item, now);
   return unannounced ? [ItemReady.of(facts(item))] : [];
@@ -78,7 +81,7 @@ export function close(item: Item, input: CloseOptions): Decision {
   const { status = "completed", reason, output } = input;
   const forced = requireHolder(item, input);
   requireStatus(item, "close", ...liveStatuses);
-  // A job that is already ending is ended by its worker, once that has nothing left to undo.
+  // A job that is already unwinding is ended by its worker, once nothing is left to undo.
   if (status !== "completed")
     return endJob(
       item,
@@ -107,7 +110,7 @@ export function close(item: Item, input: CloseOptions): Decision {
   return [ItemClosed.of({ ...facts(item), status, reason, forced, output })];
 }
 
-/** Whether nothing but the outcome of its children stands between it and completing by itself. */
+/** Whether the item can close automatically, provided that all its children are completed. */
 export function mayAutoClose(item: Item): boolean {
   return item.autoClose && isLive(item) && !item.lease && !isWaiting(item) && isPolicyMet(item);
 }
@@ -156,7 +159,10 @@ function leaseOf(item: Item, token: number): Lease {
   return requireLease(`${name(item)} (${item.status})`, item.lease, token);
 }
 
-/** Returns the value of the event's `forced`. */
+/**
+ * Throws unless the caller has the lease's token, passes `force`, or passes no token for an
+ * unclaimed item. Returns the value for the event's `forced` field.
+ */
 function requireHolder(item: Item, { token, force }: HolderOptions): true | undefined {
   if (force) return true;
   if (token !== undefined) leaseOf(item, token);

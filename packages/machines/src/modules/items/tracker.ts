@@ -1,4 +1,4 @@
-// The operations for daily work on a backlog.
+// The issue-tracker operations: comments, search, and reports on a backlog.
 
 import { field, itemStatuses, limits } from "@foldwork/events";
 import type { Item, Positioned } from "@foldwork/projections";

@@ -6,15 +6,15 @@ import { sourcesOf } from "../edges/order.ts";
 import { loadItem } from "./change.ts";
 import { type ItemNode, nodeOf, nodeSchema } from "./graph.ts";
 
-/** An item and its descendants. One with two parents is listed and counted once. */
+/** An item and its descendants. A descendant with two parents is listed and counted once. */
 export interface Tree {
-  /** Of the descendants, at any depth. */
+  /** The number of descendants in each status, at any depth. */
   readonly counts: Readonly<Record<ItemStatus, number>>;
-  /** The item itself first, and each one before its children. */
+  /** The items in depth-first order: the root first, and each item before its children. */
   readonly nodes: readonly (ItemNode & {
     readonly depth: number;
     readonly descendants: number;
-    /** How many of those are finished. */
+    /** How many of the node's descendants are finished. */
     readonly finished: number;
   })[];
 }
@@ -60,6 +60,6 @@ export async function treeOf(rows: Rows, top: string, mostDepth: number): Promis
   return { counts, nodes: [...parentOf.keys()].filter(({ depth }) => depth <= mostDepth) };
 }
 
-/** Puts task-2 before task-10. */
+/** Compares ids in natural order, so that task-2 sorts before task-10. */
 const byNumber = (a: string, b: string): number => (padded(a) < padded(b) ? -1 : 1);
 const padded = (id: string): string => id.replace(/\d+/g, (digits) => digits.padStart(20, "0"));

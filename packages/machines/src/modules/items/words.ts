@@ -1,4 +1,5 @@
-// Finding items by their words. There is no index, so a search reads every item and writers pay nothing.
+// Text search over items. There is no index, so a search reads every item, and writes cost nothing
+// extra.
 
 import { FoldworkError, type ItemStatus, quote } from "@foldwork/events";
 import {
@@ -23,7 +24,7 @@ export interface SearchFilter {
 const mostWords = 30;
 /** The accents of Latin, Greek and Cyrillic, and the vowel points of Hebrew and Arabic. */
 const accents = /[\u0300-\u036f]|[\u0591-\u05bd]|[\u064b-\u0652]/g;
-/** Letters whose accent Unicode does not take apart. */
+/** Replacements for the letters that Unicode normalization does not decompose. */
 const plainLetters: Readonly<Record<string, string>> = {
   Ø: "O",
   Ł: "L",
@@ -33,13 +34,14 @@ const plainLetters: Readonly<Record<string, string>> = {
   Œ: "OE",
 };
 const letter = String.raw`[\p{L}\p{N}\p{M}]`;
-/** A letter of a script that is written without spaces, or that joins its particles on. */
+/** Matches a letter of a script that has no spaces between words, or that attaches particles. */
 const unspaced = `[${["Han", "Hira", "Kana", "Hang", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"]
   .map((script) => `\\p{scx=${script}}`)
   .join("")}]`;
 const word = new RegExp(`${letter}+|\\p{Extended_Pictographic}`, "gu");
 const needsNoSpace = new RegExp(`^(?:${unspaced}|(?!${letter}))`, "u");
 
+/** Normalizes text for matching, by removing accents and folding case. */
 function folded(text: string): string {
   const bare = text.normalize("NFKD").replace(accents, "").normalize("NFC");
   return bare
@@ -48,7 +50,10 @@ function folded(text: string): string {
     .replace(/[ØŁĐĦÆŒ]/g, (one) => plainLetters[one] ?? one);
 }
 
-/** A pattern for each word's beginning. A word holds nothing that a pattern reads as syntax. */
+/**
+ * Returns a pattern for each search term, which matches at the start of a word. A term holds no
+ * regular expression syntax, so it needs no escaping.
+ */
 function patternsOf(words: string): RegExp[] {
   const terms = [...new Set(folded(words).match(word))];
   if (terms.length === 0 || terms.length > mostWords)
@@ -57,7 +62,10 @@ function patternsOf(words: string): RegExp[] {
   return terms.map((term) => new RegExp(needsNoSpace.test(term) ? term : start + term, "u"));
 }
 
-/** Those with every word in the title come first, then live before finished, then the newest change. */
+/**
+ * Yields the items that match every word. Items with every word in the title come first, then live
+ * items before finished ones, then the most recently updated.
+ */
 export async function* itemsWithWords(
   rows: Rows,
   { words, status, labels = [] }: { words: string } & SearchFilter,
@@ -65,7 +73,7 @@ export async function* itemsWithWords(
 ): AsyncGenerator<Hit<Item>, void> {
   const patterns = patternsOf(words);
   const all = 2 ** patterns.length - 1;
-  /** A bit for each word that the text has. */
+  /** Returns a bitmask of the search terms that the text contains. */
   function bitsOf(text: string | null): number {
     const plain = folded(text ?? "");
     return patterns.reduce((bits, one, at) => (one.test(plain) ? bits | (1 << at) : bits), 0);
@@ -99,7 +107,10 @@ export async function* itemsWithWords(
 
 const mostListed = 10;
 
-/** The id itself if there is such an item, and otherwise the only one that ends so. */
+/**
+ * Returns `ending` if an item has exactly that id, and otherwise the only id with that suffix, if
+ * any. Throws `conflict` if several ids match.
+ */
 export async function idEndingIn(rows: Rows, ending: string): Promise<string | undefined> {
   if (await rows.get(items, ending)) return ending;
   const matches: string[] = [];

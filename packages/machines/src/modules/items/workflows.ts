@@ -1,4 +1,4 @@
-// What follows for a workflow when an item changes: the job itself, or a child of one of its steps.
+// Applies the effects on a workflow when its job, or the child item of one of its steps, changes.
 
 import { JobWoken } from "@foldwork/events";
 import type { Item, JobStep } from "@foldwork/projections";
@@ -18,7 +18,7 @@ import { loadStep, recordStep } from "../steps/journal.ts";
 import { endWithChild, waitingSteps } from "../steps/waits.ts";
 import * as rules from "./rules.ts";
 
-/** Emits a decision on an item, and follows it up. */
+/** A callback that emits a decision's events for an item and propagates the change. */
 export type Make = (item: Item, decision: Decision) => Promise<void>;
 
 export function wake(job: Item, now: string): Decision {
@@ -30,7 +30,10 @@ export function isOver(item: Item): boolean {
   return !isLive(item) || isEnding(item);
 }
 
-/** Tells a child's caller that the child has finished, and cancels the children of a job that no longer waits. */
+/**
+ * Notifies the calling job when its child finishes. Also cancels a job's children when the job
+ * stops waiting for them.
+ */
 export async function followWorkflow(
   ctx: CommandContext,
   before: Item,
@@ -44,7 +47,7 @@ export async function followWorkflow(
     await cancelChildren(ctx, after, await collect(waitingSteps(ctx.rows, after.id)), make);
 }
 
-/** What a step records of its child, which has finished. */
+/** Returns the outcome that a step records for its finished child. */
 export function outcomeOf(
   child: Item,
 ): Pick<JobStep, "output" | "reason" | "error"> & { status: "succeeded" | "failed" } {
@@ -60,14 +63,14 @@ async function tellCaller(ctx: CommandContext, child: Item, make: Make): Promise
   const step = await loadStep(ctx.rows, child.caller.id, child.caller.step);
   if (!job || isOver(job) || step?.status !== "waiting" || step.child !== child.id || step.endsAs)
     return;
-  // The child was only finishing with an earlier call, and the step can now begin.
+  // If the step reuses its child, the child was finishing an earlier call, so the step can begin.
   if (step.reuse) await recordStep(ctx, job.id, { ...step, status: "retrying" });
   else if (isUnwinding(job)) return;
   else await endWithChild(ctx, job.id, { ...step, ...outcomeOf(child) });
   await make(job, wake(job, ctx.now));
 }
 
-/** Cancels the live children of these steps, for which nobody waits any longer. */
+/** Cancels the live children of these steps, which the job no longer waits for. */
 export async function cancelChildren(
   { rows }: CommandContext,
   job: Item,
