@@ -84,8 +84,8 @@ async function findPath(
   to: Milestone,
   passable: Passable = () => true,
 ): Promise<Milestone[] | undefined> {
-  const ahead: Trail = new Map([[from, undefined]]);
-  const behind: Trail = new Map([[to, undefined]]);
+  const ahead: Visited = new Map([[from, undefined]]);
+  const behind: Visited = new Map([[to, undefined]]);
   const sides = [
     {
       steps: explore(ahead, (milestone) => where(milestonesAfter(rows, milestone), passable)),
@@ -107,24 +107,24 @@ async function findPath(
 }
 
 /** Maps each visited milestone to the milestone from which it was reached. */
-type Trail = Map<Milestone, Milestone | undefined>;
+type Visited = Map<Milestone, Milestone | undefined>;
 
 async function* explore(
-  trail: Trail,
+  visited: Visited,
   neighbours: (milestone: Milestone) => AsyncIterable<Milestone>,
 ): AsyncGenerator<Milestone, void> {
   // A Map's iterator visits entries added during iteration, so the map is also the queue.
-  for (const milestone of trail.keys()) {
+  for (const milestone of visited.keys()) {
     for await (const next of neighbours(milestone)) {
-      if (!trail.has(next)) trail.set(next, milestone);
+      if (!visited.has(next)) visited.set(next, milestone);
       yield next;
     }
   }
 }
 
-function trace(trail: Trail, last: Milestone): Milestone[] {
+function trace(visited: Visited, last: Milestone): Milestone[] {
   const path: Milestone[] = [];
-  for (let at: Milestone | undefined = last; at !== undefined; at = trail.get(at)) path.push(at);
+  for (let at: Milestone | undefined = last; at !== undefined; at = visited.get(at)) path.push(at);
   return path;
 }
 
@@ -133,7 +133,7 @@ function trace(trail: Trail, last: Milestone): Milestone[] {
  * deadlock in any order, so they need no check. `isNew` must be true only for items with no stored
  * edges.
  */
-export async function findSuspects(
+export async function findCycleCandidates(
   rows: Rows,
   links: readonly Link[],
   isNew: (id: string) => boolean,

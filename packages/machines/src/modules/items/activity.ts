@@ -48,8 +48,8 @@ export const activitySchema: z.ZodType<Activity> = titled("Activity", {
 
 const intervalCount = 30;
 const sampleSize = 9;
-const patienceMs = 5 * 60_000;
-const mostKinds = 100;
+const untakenAfterMs = 5 * 60_000;
+const maxKinds = 100;
 
 export async function activityOf(rows: Rows, windowMs: number): Promise<Activity> {
   const length = Math.ceil(windowMs / intervalCount);
@@ -79,7 +79,7 @@ function waitOf({ claimedAt, createdAt, notBefore, attempts, journal }: Item): n
 }
 
 async function untaken(rows: Rows): Promise<Activity["untaken"]> {
-  const before = timeAfter(rows.now, -patienceMs);
+  const before = timeAfter(rows.now, -untakenAfterMs);
   const oldest = new Map<string | null, string>();
   for await (const item of nextInLine(rows)) {
     const [job, since] = [item.job ?? null, item.readySince ?? wakeAt(item) ?? rows.now];
@@ -99,7 +99,7 @@ async function* nextInLine(rows: Rows): AsyncGenerator<Item, void> {
   yield* await some(rows, { index: "ready" }, 1);
   yield* await some(rows, { index: "wake", lte: rows.now }, sampleSize);
   let gt: string | null | undefined;
-  for (let kinds = 0; kinds < mostKinds; kinds++) {
+  for (let kinds = 0; kinds < maxKinds; kinds++) {
     const [item] = await some(rows, { index: "lane", gt }, 1);
     if (!item) return;
     yield item;
@@ -113,7 +113,7 @@ async function wasTaken(rows: Rows, job: string | null, since: string): Promise<
       job === null
         ? { index: "status", equals: [status] }
         : { index: "job", equals: [job, status] };
-    const recent = await some(rows, { ...range, gte: since, descending: true }, mostKinds);
+    const recent = await some(rows, { ...range, gte: since, descending: true }, maxKinds);
     if (recent.some((item) => (item.job ?? null) === job && item.claimedAt !== null)) return true;
   }
   return false;

@@ -8,8 +8,8 @@ import { stopBindings } from "../bindings/lapses.ts";
 import { requireNoLoop } from "../edges/deadlock.ts";
 import { sourcesOf } from "../edges/order.ts";
 import { DependencyPropagator } from "../edges/propagator.ts";
-import { asConfirmedNow } from "./confirmations.ts";
-import { followTwin } from "./dedupe.ts";
+import { withValidConfirmations } from "./confirmations.ts";
+import { updateDuplicate } from "./dedupe.ts";
 import type { HoldKind } from "./hold-rules.ts";
 import * as holds from "./hold-rules.ts";
 import { isPolicyMet } from "./policy.ts";
@@ -78,7 +78,8 @@ export class ItemChanges {
     const candidates = await this.#spread(before);
     for (const id of candidates) {
       const parent = await this.#propagator.item(id);
-      if (!rules.mayAutoClose(parent) || !isPolicyMet(await asConfirmedNow(rows, parent))) continue;
+      if (!rules.mayAutoClose(parent) || !isPolicyMet(await withValidConfirmations(rows, parent)))
+        continue;
       if (!(await allChildrenCompleted(rows, id))) continue;
       await emit(rules.autoClose(parent));
       candidates.push(...(await this.#spread(parent)));
@@ -113,7 +114,7 @@ export class ItemChanges {
   /** Applies the effects of one item's change. Returns the parents that may close automatically. */
   async #spread(before: Item): Promise<string[]> {
     const [ctx, propagator] = [this.#ctx, this.#propagator];
-    if (before.dedupeKey !== undefined) await followTwin(ctx, propagator, before);
+    if (before.dedupeKey !== undefined) await updateDuplicate(ctx, propagator, before);
     const after = await propagator.item(before.id);
     if (!isLive(after) && after.bindings > 0) await stopBindings(ctx, after.id);
     const parents = await propagator.changed(before, after);

@@ -20,9 +20,9 @@ import { operation, withInputArgument } from "../../kernel/operation.ts";
 import { addEdge } from "../edges/commands.ts";
 import { DependencyPropagator, rowsAlong } from "../edges/propagator.ts";
 import { signal } from "../mailboxes/rules.ts";
-import { cancelDescendants, holdDescendants, withSequel } from "./cascade.ts";
+import { cancelDescendants, holdDescendants, withAfterChange } from "./cascade.ts";
 import { loadItem, openAgain } from "./change.ts";
-import { asConfirmedNow } from "./confirmations.ts";
+import { withValidConfirmations } from "./confirmations.ts";
 import * as fieldRules from "./field-rules.ts";
 import * as inputs from "./inputs.ts";
 import { transition } from "./queue.ts";
@@ -84,9 +84,9 @@ export const update = withInputArgument(
       if (input.cascade && snoozedUntil === undefined) refuseCascade("update", "snoozedUntil");
       const decision = fieldRules.update(item, input);
       if (input.cascade && snoozedUntil)
-        return withSequel(ctx, item, decision, holdDescendants(snoozedUntil));
+        return withAfterChange(ctx, item, decision, holdDescendants(snoozedUntil));
       if (snoozedUntil === undefined || item.snoozedUntil === null) return decision;
-      return withSequel(ctx, item, decision, (changes) =>
+      return withAfterChange(ctx, item, decision, (changes) =>
         changes.moveHolds(item.id, "snooze", snoozedUntil ?? undefined),
       );
     },
@@ -111,7 +111,7 @@ export const block = transition(
   { ...inputs.holder, reason, cascade },
   (item, input, _, ctx) => {
     const decision = rules.block(item, input);
-    return input.cascade ? withSequel(ctx, item, decision, holdDescendants(null)) : decision;
+    return input.cascade ? withAfterChange(ctx, item, decision, holdDescendants(null)) : decision;
   },
   { binding: "block" },
 );
@@ -126,7 +126,7 @@ export const unblock = transition(
   (item, input, _, ctx) => {
     const decision = rules.unblock(item);
     if (input.cascade === false) return decision;
-    return withSequel(ctx, item, decision, (changes) => changes.moveHolds(item.id, "block"));
+    return withAfterChange(ctx, item, decision, (changes) => changes.moveHolds(item.id, "block"));
   },
 );
 
@@ -146,9 +146,10 @@ export const close = transition(
     if (input.cascade && status === "completed")
       refuseCascade("close", "the status cancelled or failed");
     // Closing an item in review is the reviewer's decision, so every recorded confirmation counts.
-    const judged = item.status === "in_review" ? item : await asConfirmedNow(ctx.rows, item);
+    const judged =
+      item.status === "in_review" ? item : await withValidConfirmations(ctx.rows, item);
     const decision = rules.close(judged, input);
-    return input.cascade ? withSequel(ctx, item, decision, cancelDescendants) : decision;
+    return input.cascade ? withAfterChange(ctx, item, decision, cancelDescendants) : decision;
   },
   { binding: "close" },
 );
@@ -171,7 +172,12 @@ export const confirm = withInputArgument(
       ...inputs.newEvidence.pick({ text: true, refs: true, data: true }).shape,
     },
     async (item, input, _, ctx) =>
-      review.confirm(item, (await asConfirmedNow(ctx.rows, item)).confirmedBy, input, newId(ctx)),
+      review.confirm(
+        item,
+        (await withValidConfirmations(ctx.rows, item)).confirmedBy,
+        input,
+        newId(ctx),
+      ),
     { binding: reviewingModes },
   ),
 );
@@ -184,7 +190,7 @@ export const reject = transition(
   async (item, input, _, ctx) => [
     // Rerun a workflow from its first step, or its recorded steps would replay the rejected output.
     ...(await openAgain(ctx, item, rules.reject(item, input), { from: 0 })),
-    ...(await tellOfRejection(ctx, item)),
+    ...(await signalRejection(ctx, item)),
   ],
   { binding: reviewingModes },
 );
@@ -193,13 +199,13 @@ export const reject = transition(
  * Signals the owner's mailbox that its work was rejected. The signal omits the reason, because
  * redacting the item would miss that copy. A job's worker needs no signal.
  */
-async function tellOfRejection(
+async function signalRejection(
   { rows }: CommandContext,
   { id, owner, job }: Item,
 ): Promise<Decision> {
   if (owner === null || job !== undefined) return [];
-  const news = { target: owner, reason: "rejected", ref: id, payload: null };
-  return signal(await rows.get(mailboxes, owner), news);
+  const message = { target: owner, reason: "rejected", ref: id, payload: null };
+  return signal(await rows.get(mailboxes, owner), message);
 }
 
 export const escalate = transition(

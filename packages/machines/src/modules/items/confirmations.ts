@@ -18,7 +18,7 @@ import { confirmationKind } from "./policy.ts";
  * or since the latest claim. A rejection, a reopening or a change of content starts the count
  * afresh.
  */
-export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
+export async function withValidConfirmations(rows: Rows, item: Item): Promise<Item> {
   if (item.confirmedBy.length === 0 || item.completion.kind === "self") return item;
   let beforehand: Set<string> | undefined;
   let counting = new Set<string>();
@@ -26,7 +26,7 @@ export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
     if (
       ItemRejected.is(event) ||
       ItemReopened.is(event) ||
-      (ItemUpdated.is(event) && rewords(event.data.changes))
+      (ItemUpdated.is(event) && changesContent(event.data.changes))
     ) {
       [beforehand, counting] = [undefined, new Set()];
     } else if (ItemClaimed.is(event)) {
@@ -41,6 +41,6 @@ export async function asConfirmedNow(rows: Rows, item: Item): Promise<Item> {
 }
 
 /** Whether the changes alter an item's content, rather than when or by whom it is worked on. */
-export function rewords(changes: object): boolean {
+export function changesContent(changes: object): boolean {
   return ["title", "description", "data", "refs", "input"].some((name) => name in changes);
 }

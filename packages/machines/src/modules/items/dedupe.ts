@@ -32,17 +32,17 @@ export async function requireFreeKey(rows: Rows, item: Item): Promise<void> {
  * Updates the other live job with the same dedupe key, when a job finishes or stops running. A job
  * that has a successor is cancelled instead of retried, and the successor may then start.
  */
-export async function followTwin(
+export async function updateDuplicate(
   ctx: CommandContext,
   propagator: DependencyPropagator,
   before: Item,
 ): Promise<void> {
   const after = await propagator.item(before.id);
   if (isLive(after) && (!hasStarted(before) || hasStarted(after))) return;
-  const twin = (await liveWithKey(ctx.rows, before)).find(({ id }) => id !== before.id);
-  if (!twin) return;
-  if (hasStarted(twin)) return propagator.wait(before.id, "blocker", twin.id, false);
-  const reason = `${rules.name(twin)} replaced it`;
+  const duplicate = (await liveWithKey(ctx.rows, before)).find(({ id }) => id !== before.id);
+  if (!duplicate) return;
+  if (hasStarted(duplicate)) return propagator.wait(before.id, "blocker", duplicate.id, false);
+  const reason = `${rules.name(duplicate)} replaced it`;
   if (isLive(after)) await ctx.emit(rules.close(after, { status: "cancelled", reason }));
-  await propagator.wait(twin.id, "blocker", before.id, false);
+  await propagator.wait(duplicate.id, "blocker", before.id, false);
 }

@@ -17,7 +17,7 @@ import { facts } from "./facts.ts";
 /** The status that a job will get. With `open`, the job runs again. */
 export type Outcome = Omit<NonNullable<Item["unwinding"]>, "seq">;
 
-interface Circumstances {
+interface EndOptions {
   /**
    * Whether the job must undo steps first. By default, true if any step has an undo or an unknown
    * outcome.
@@ -31,7 +31,7 @@ interface Circumstances {
 export function endJob(
   job: Item,
   outcome: Outcome,
-  { owes = Boolean(job.journal?.owed), forced, output }: Circumstances = {},
+  { owes = Boolean(job.journal?.owed), forced, output }: EndOptions = {},
 ): Decision {
   const { id, lease, unwinding } = job;
   const { status, reason, rerun = unwinding?.rerun } = outcome;

@@ -27,7 +27,7 @@ import type { Restraint } from "../limits/restraints.ts";
 import { describeRestraint, inForce, limitsOn, restraintsOn } from "../limits/restraints.ts";
 import { stepsSince } from "../steps/journal.ts";
 import { loadItem } from "./change.ts";
-import { asConfirmedNow } from "./confirmations.ts";
+import { withValidConfirmations } from "./confirmations.ts";
 import { describeUnmet, isPolicyMet } from "./policy.ts";
 import type { ReadyFilter } from "./ready.ts";
 
@@ -126,7 +126,7 @@ export async function explanationOf(
 ): Promise<Explanation> {
   const item = await loadItem(rows, { id });
   const reasons = await reasonsAgainst(rows, item, claim);
-  const strandedBy = await findStranders(rows, item);
+  const strandedBy = await findFailedBlockers(rows, item);
   for (const reason of reasons) if ("until" in reason) noteChange(rows, reason.until);
   const [roots, needs] = [await findRoots(rows, item, claim), await needsOf(rows, item)];
   return {
@@ -137,11 +137,11 @@ export async function explanationOf(
 }
 
 async function needsOf(rows: Rows, item: Item): Promise<string | undefined> {
-  const judged = item.status === "in_review" && (await asConfirmedNow(rows, item));
+  const judged = item.status === "in_review" && (await withValidConfirmations(rows, item));
   return judged && !isPolicyMet(judged) ? describeUnmet(judged) : undefined;
 }
 
-const mostRoots = 20;
+const maxRoots = 20;
 
 /**
  * Finds the items at the ends of an item's chains of waits. A child waits for its parent's start,
@@ -163,7 +163,7 @@ async function findRoots(rows: Rows, item: Item, claim: Claim): Promise<Root[]> 
       if (reason && "until" in reason) noteChange(rows, reason.until);
       const needs = await needsOf(rows, one);
       const message = `${reason?.message ?? "it can be worked now"}${needs ? `, and needs ${needs}` : ""}`;
-      if (roots.push({ id, title, status, owner, ready: !reason, message }) === mostRoots) break;
+      if (roots.push({ id, title, status, owner, ready: !reason, message }) === maxRoots) break;
     }
   }
   return roots;
@@ -276,22 +276,22 @@ function ownReasons({ status, lease, retry, reason }: Item, now: string): Reason
 }
 
 /** Returns the failed or cancelled items that gate this item, at any distance. */
-async function findStranders(rows: Rows, item: Item): Promise<string[]> {
+async function findFailedBlockers(rows: Rows, item: Item): Promise<string[]> {
   if (!isGated(item)) return [];
   // Status counts are stored and cheap to read, so skip the walk if nothing is failed or cancelled.
   const count = (status: ItemStatus): Promise<number> =>
     rows.count(items, { index: "status", equals: [status] });
   if ((await count("failed")) + (await count("cancelled")) === 0) return [];
 
-  const stranders: string[] = [];
+  const failedBlockers: string[] = [];
   const upstream = new Set([item.id]);
   for (const id of upstream) {
     const reached = await loadItem(rows, { id });
-    if (!isLive(reached)) stranders.push(id);
+    if (!isLive(reached)) failedBlockers.push(id);
     if (!isGated(reached)) continue;
     for (const as of ["blocker", "parent"]) {
       for await (const { key } of rows.scan(waits, { equals: [id, as] })) upstream.add(key[2]);
     }
   }
-  return stranders;
+  return failedBlockers;
 }

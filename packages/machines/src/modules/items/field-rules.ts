@@ -14,7 +14,7 @@ import {
 } from "@foldwork/events";
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
 import type { Decision } from "../../kernel/command-context.ts";
-import { rewords } from "./confirmations.ts";
+import { changesContent } from "./confirmations.ts";
 import type { Fields, ItemFields, JobSettings, ValidItem, ValidPatch } from "./inputs.ts";
 import { facts, name } from "./rules.ts";
 
@@ -101,7 +101,7 @@ export function update(item: Item, patch: ValidPatch, ofJob: Pick<Item, "input">
  * author saw. The confirmations' evidence stays as a record.
  */
 function voiding(item: Item, changes: object): Decision {
-  const isVoided = item.confirmedBy.length > 0 && rewords(changes);
+  const isVoided = item.confirmedBy.length > 0 && changesContent(changes);
   return isVoided ? [ItemConfirmationsVoided.of({ id: item.id })] : [];
 }
 

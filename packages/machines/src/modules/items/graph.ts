@@ -50,25 +50,25 @@ export const graphSchema: z.ZodType<Graph> = titled("Graph", {
   truncated: z.boolean(),
 });
 
-export const mostNodes = 200;
-const mostEdges = 1000;
+export const maxNodes = 200;
+const maxEdges = 1000;
 const expected = 8;
 
 export async function graphOf(rows: Rows, ids: readonly string[], depth: number): Promise<Graph> {
   const near = await within(rows, ids, depth);
-  const shown = new Set(near.slice(0, mostNodes));
+  const shown = new Set(near.slice(0, maxNodes));
   const nodes: ItemNode[] = [];
   const links: Link[] = [];
   for (const id of shown) {
     const item = await rows.get(items, id);
     if (!item) continue;
     nodes.push(nodeOf(item, rows.now));
-    if (links.length > mostEdges) continue;
+    if (links.length > maxEdges) continue;
     for await (const { row } of rows.scan(edges, { equals: [id], expected }))
       if (shown.has(row.to)) links.push({ kind: row.kind, from: id, to: row.to });
   }
-  const truncated = near.length > mostNodes || links.length > mostEdges;
-  return { nodes, edges: links.slice(0, mostEdges), truncated };
+  const truncated = near.length > maxNodes || links.length > maxEdges;
+  return { nodes, edges: links.slice(0, maxEdges), truncated };
 }
 
 /**
@@ -83,7 +83,7 @@ async function within(rows: Rows, ids: readonly string[], depth: number): Promis
       for await (const { row } of rows.scan(edges, { index, equals: [id], expected })) {
         const other = row.from === id ? row.to : row.from;
         if (!distances.has(other)) distances.set(other, distance + 1);
-        if (distances.size > mostNodes) return [...distances.keys()];
+        if (distances.size > maxNodes) return [...distances.keys()];
       }
     }
   }

@@ -8,8 +8,8 @@ import type { CommandContext } from "../../kernel/command-context.ts";
 import { linkInput } from "../edges/commands.ts";
 import { loadItem } from "./change.ts";
 import { linksOf } from "./import-differences.ts";
-import { History, recordedBases, type Said } from "./import-history.ts";
-import type { Given } from "./import-input.ts";
+import { History, type RecordedLine, recordedBases } from "./import-history.ts";
+import type { ImportLine } from "./import-input.ts";
 import { differing, digestsOf, fieldsFrom, partsOf, replaced } from "./import-parts.ts";
 
 /** What the last import recorded about an item. */
@@ -54,7 +54,11 @@ const inOrder = <Value>(map: Iterable<[string, Value]>): [string, Value][] =>
   [...map].sort(([a], [b]) => (a < b ? -1 : 1));
 
 /** Returns the record of a line that `recordBase` stores. */
-export function saidBy(id: string, given: Given, conflicts: Said["conflicts"] = []): Said {
+export function recordOfLine(
+  id: string,
+  given: ImportLine,
+  conflicts: RecordedLine["conflicts"] = [],
+): RecordedLine {
   return {
     id,
     updatedAt: given.updatedAt ?? null,
@@ -68,7 +72,7 @@ export function saidBy(id: string, given: Given, conflicts: Said["conflicts"] = 
 }
 
 /** Records a line as a merge base. Returns a warning instead if it is too large for an event. */
-export async function recordBase(ctx: CommandContext, said: Said): Promise<string[]> {
+export async function recordBase(ctx: CommandContext, said: RecordedLine): Promise<string[]> {
   const base = { ...said, revision: (await loadItem(ctx.rows, { id: said.id })).revision };
   if (Buffer.byteLength(JSON.stringify(base)) > limits.dataBytes)
     return [`the line of ${quote(said.id)} is too large to keep as it was written`];

@@ -15,16 +15,16 @@ import {
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
 import { edgesOf } from "./commands.ts";
-import type { Given } from "./import-input.ts";
+import type { ImportLine } from "./import-input.ts";
 import type { ValidEvidence } from "./inputs.ts";
 
-const mostNamed = 5;
+const maxNamed = 5;
 const fields = Object.keys(itemDefaults) as (keyof typeof itemDefaults)[];
 
 /** Returns one warning, or none. `addedLinks` holds the edges of the import's new items. */
 export async function describeDifferences(
   { rows, now }: CommandContext,
-  existing: ReadonlyMap<string, Given>,
+  existing: ReadonlyMap<string, ImportLine>,
   addedLinks: readonly Link[],
 ): Promise<string[]> {
   if (existing.size === 0) return [];
@@ -40,12 +40,12 @@ export async function describeDifferences(
   }
   const { length } = differing;
   if (length === 0) return [];
-  const named = differing.slice(0, mostNamed).join(", ") + (length > mostNamed ? ", …" : "");
+  const named = differing.slice(0, maxNamed).join(", ") + (length > maxNamed ? ", …" : "");
   const count = length === 1 ? "1 item differs" : `${length} items differ`;
   return [`${count} from what is already there, which was left as it is: ${named}`];
 }
 
-function changedField(item: Item, given: Given, now: string): string | undefined {
+function changedField(item: Item, given: ImportLine, now: string): string | undefined {
   const { title, status, reason, owner, completion = { kind: "self" } } = given;
   if (status !== item.status) return "status";
   if (title !== item.title) return "title";
@@ -65,7 +65,7 @@ function changedField(item: Item, given: Given, now: string): string | undefined
 async function haveEdgesChanged(
   rows: Rows,
   id: string,
-  given: Given,
+  given: ImportLine,
   stated: ReadonlySet<string>,
 ): Promise<boolean> {
   for (const link of linksOf(id, given)) if (await isMissing(rows, link)) return true;
@@ -92,7 +92,7 @@ export async function isAbsent(rows: Rows, link: Link): Promise<boolean> {
   return (await rows.get(items, from)) !== undefined && (await rows.get(items, to)) !== undefined;
 }
 
-async function hasNewEvidence(rows: Rows, id: string, given: Given): Promise<boolean> {
+async function hasNewEvidence(rows: Rows, id: string, given: ImportLine): Promise<boolean> {
   if (given.evidence.length === 0) return false;
   const contentOf = ({
     kind,
@@ -105,7 +105,7 @@ async function hasNewEvidence(rows: Rows, id: string, given: Given): Promise<boo
   return wanted.size > 0;
 }
 
-export function linksOf(id: string, given: Given): Link[] {
+export function linksOf(id: string, given: ImportLine): Link[] {
   return edgesOf(id, given).concat(given.edges);
 }
 
@@ -120,7 +120,7 @@ export function nameOf(link: Link): string {
  */
 export async function statedLinks(
   rows: Rows,
-  existing: Iterable<[string, Given]>,
+  existing: Iterable<[string, ImportLine]>,
   addedLinks: readonly Link[],
 ): Promise<Set<string>> {
   const stated = new Set(addedLinks.map(nameOf));

@@ -7,7 +7,7 @@ import { isLiveDeadlock } from "../edges/deadlock.ts";
 import { describe } from "../edges/rules.ts";
 import { isAbsent, linksOf, nameOf } from "./import-differences.ts";
 import type { Base, Content } from "./import-history.ts";
-import type { Given, MergeOptions } from "./import-input.ts";
+import type { ImportLine, MergeOptions } from "./import-input.ts";
 
 /**
  * Merges the line's edges against the ancestor, `common`. An edge that an earlier import added as
@@ -16,7 +16,7 @@ import type { Given, MergeOptions } from "./import-input.ts";
 export async function edgeChanges(
   rows: Rows,
   { id }: Item,
-  given: Given,
+  given: ImportLine,
   common: Content,
   base: Base,
   { stated, overwrite }: MergeOptions,
@@ -25,10 +25,10 @@ export async function edgeChanges(
   const [link, unlink]: [Link[], Link[]] = [[], []];
   for (const edge of linksOf(id, given)) {
     if (!(await isAbsent(rows, edge))) continue;
-    const standIn: Link = { ...edge, kind: "related" };
+    const downgraded: Link = { ...edge, kind: "related" };
     if (
       common.edges.has(nameOf(edge)) &&
-      (await rows.get(edges, edgeKey(standIn))) &&
+      (await rows.get(edges, edgeKey(downgraded))) &&
       !(await wasUnlinked(rows, edge))
     ) {
       if (await isLiveDeadlock(rows, edge))
@@ -37,7 +37,7 @@ export async function edgeChanges(
         );
       else {
         link.push(edge);
-        unlink.push(standIn);
+        unlink.push(downgraded);
       }
       continue;
     }

@@ -3,7 +3,7 @@
 import { completionSchema, sameJson } from "@foldwork/events";
 import type { Item } from "@foldwork/projections";
 import type { Base, Content, History } from "./import-history.ts";
-import type { Conflict, Given, MergeOptions } from "./import-input.ts";
+import type { Conflict, ImportLine, MergeOptions } from "./import-input.ts";
 import { digestsOf, ownFields, type Parts, replaced, sidesOf } from "./import-parts.ts";
 import { isPolicyMet, isTighter } from "./policy.ts";
 
@@ -13,7 +13,7 @@ export type Verdict = Pick<Conflict, "outcome" | "reason">;
  * Whether the line can express this part, so that a missing value means the default. An external
  * tracker's line has no `ownFields` unless it came from a Foldwork export.
  */
-export function canSay({ origin, versions }: Given, name: string): boolean {
+export function canExpress({ origin, versions }: ImportLine, name: string): boolean {
   return origin === undefined || versions !== undefined || !ownFields.some((one) => one === name);
 }
 
@@ -46,7 +46,7 @@ export function withOpenConflicts(
 }
 
 /** Resolves a part that both sides changed. `isLater` means that the file's change is newer. */
-export function settle(winner: MergeOptions["winner"], isLater: boolean): Verdict {
+export function resolveConflict(winner: MergeOptions["winner"], isLater: boolean): Verdict {
   if (winner)
     return { outcome: winner === "theirs" ? "replaced" : "kept", reason: "that was asked for" };
   return isLater
@@ -55,7 +55,7 @@ export function settle(winner: MergeOptions["winner"], isLater: boolean): Verdic
 }
 
 /** Returns a verdict if the import may not change this part, whichever side changed it last. */
-export function obstacleTo(
+export function vetoOf(
   name: string,
   item: Item,
   file: Parts,
@@ -84,7 +84,7 @@ export function obstacleTo(
 }
 
 /** Returns one conflict for each distinct verdict, listing the parts that share the verdict. */
-export function grouped(
+export function groupConflicts(
   id: string,
   verdicts: ReadonlyMap<string, Verdict>,
   ours: Parts,

@@ -32,7 +32,7 @@ import { nameOf } from "./import-differences.ts";
 import { type Digests, differing, digestOf, digestsOf, partsOf, replaced } from "./import-parts.ts";
 
 /** An imported line, as an `ItemImported` event records it. */
-export type Said = Omit<Parameters<typeof ItemImported.of>[0], "revision">;
+export type RecordedLine = Omit<Parameters<typeof ItemImported.of>[0], "revision">;
 
 /**
  * A version vector. For each store, it holds the stamp of the last event that a line includes: the
@@ -48,16 +48,16 @@ export interface Content {
 }
 
 /** The item as it was after an event, or a line as an import recorded it. */
-interface Moment extends Content {
+interface HistoryPoint extends Content {
   readonly seq: number;
   readonly at: string;
   readonly stamp: string;
 }
 
 /** A state that a merge can start from: the item as created, or a line that was imported. */
-export interface Base extends Moment {
+export interface Base extends HistoryPoint {
   /** The recorded line. Absent in the base that stands for the item's creation. */
-  readonly said?: Said;
+  readonly said?: RecordedLine;
   readonly updatedAt: string | null;
   readonly versions: Versions;
   readonly transactionEnd: number;
@@ -78,7 +78,7 @@ const byName = (links: readonly Link[]): Map<string, Link> =>
  * Returns the tolerance for comparing a timestamp. The Beads tracker stores whole seconds, so a
  * time with no milliseconds may be up to a second off.
  */
-export function slackMs(time: string): number {
+export function toleranceMs(time: string): number {
   return time.endsWith(".000Z") ? 999 : 0;
 }
 
@@ -86,7 +86,7 @@ export async function recordedBases(rows: Rows, id: string): Promise<Base[]> {
   const bases: Base[] = [];
   for await (const event of rows.source.stream(rows.scope, importStream(id), 0)) {
     if (!ItemImported.is(event)) continue;
-    const data: Said & { revision: number } = event.data;
+    const data: RecordedLine & { revision: number } = event.data;
     const { revision, ...said } = data;
     bases.push({
       said,
@@ -111,7 +111,7 @@ export class History {
   readonly bases: readonly Base[];
   /** Whether the item was imported with its own `createdAt`. */
   readonly hasOwnCreatedAt: boolean;
-  readonly #states: readonly Moment[];
+  readonly #states: readonly HistoryPoint[];
   readonly #claims: readonly LoggedEvent[];
 
   private constructor(id: string, events: readonly LoggedEvent[], recorded: readonly Base[]) {
@@ -154,7 +154,7 @@ export class History {
   }
 
   /** The item's current state. */
-  get latestState(): Moment {
+  get latestState(): HistoryPoint {
     return this.#states.at(-1) ?? this.made;
   }
 
@@ -164,7 +164,7 @@ export class History {
   }
 
   /** The last change to the item, or the last import if that is later. */
-  get latest(): Moment {
+  get latest(): HistoryPoint {
     return this.latestState.seq > this.last.seq ? this.latestState : this.last;
   }
 
@@ -173,7 +173,7 @@ export class History {
    * or edge did.
    */
   changedAt(name?: string): string {
-    const isChange = ({ digests }: Moment, at: number): boolean =>
+    const isChange = ({ digests }: HistoryPoint, at: number): boolean =>
       name === undefined || digests.get(name) !== this.#states[at - 1]?.digests.get(name);
     return (this.#states.findLast(isChange) ?? this.made).at;
   }
@@ -194,7 +194,7 @@ export class History {
    * every base.
    */
   baseFor(versions: Versions, updatedAt: string | null, before = Infinity): Base | undefined {
-    const latestMs = updatedAt ? Date.parse(updatedAt) + slackMs(updatedAt) : Infinity;
+    const latestMs = updatedAt ? Date.parse(updatedAt) + toleranceMs(updatedAt) : Infinity;
     const comesFrom = (base: Base): boolean => {
       const timeMs = Date.parse(base.updatedAt ?? "") || 0;
       const leads = [...new Set([...versions.keys(), ...base.versions.keys()])].map(
@@ -212,7 +212,7 @@ export class History {
   }
 
   /** Returns the state that this store exported, if the line's `versions` name such an export. */
-  exportFor(versions: Versions): Moment | undefined {
+  exportFor(versions: Versions): HistoryPoint | undefined {
     const stamp = versions.get(this.store);
     const moment = [...this.#states, ...this.bases].find((one) => one.stamp === stamp);
     const state = moment && this.#states.findLast(({ seq }) => seq <= moment.seq);
@@ -228,7 +228,7 @@ export class History {
    * Returns the common ancestor for a merge: the line's base, plus the changes that reached the
    * line through a later export from this store.
    */
-  ancestor(base: Base, exported: Moment | undefined): Content {
+  ancestor(base: Base, exported: HistoryPoint | undefined): Content {
     if (!exported || exported.seq <= seqIn(base.versions.get(this.store))) return base;
     if (exported.seq >= base.seq) return exported;
     // The export and the base are concurrent, and the line includes the changes of both.
@@ -269,9 +269,9 @@ async function eventsOf(rows: Rows, id: string, said: readonly Link[]): Promise<
 }
 
 /** Replays an item's events, and returns its state after each change to a part or an edge. */
-function statesOf(id: string, events: readonly LoggedEvent[]): Moment[] {
+function statesOf(id: string, events: readonly LoggedEvent[]): HistoryPoint[] {
   const definition = definitionOf(items);
-  const states: Moment[] = [];
+  const states: HistoryPoint[] = [];
   let row: Json | undefined;
   for (const event of events) {
     let { digests, edges }: Content = states.at(-1) ?? { digests: new Map(), edges: new Map() };

@@ -1,17 +1,17 @@
 // Decides whether an imported line and the stored item with the same id are the same item.
 
 import type { Item } from "@foldwork/projections";
-import { type History, slackMs } from "./import-history.ts";
-import type { Conflict, Given, MergeOptions } from "./import-input.ts";
+import { type History, toleranceMs } from "./import-history.ts";
+import type { Conflict, ImportLine, MergeOptions } from "./import-input.ts";
 import { digestOf, partsOf, sidesOf } from "./import-parts.ts";
 
 /**
  * Whether a line from an external tracker seems to be a different item with the same id: its
  * `createdAt` matches neither the item's nor that of any line imported before.
  */
-export function isMadeElsewhere(
+export function isCreatedElsewhere(
   item: Item,
-  { origin, createdAt }: Given,
+  { origin, createdAt }: ImportLine,
   history: History,
 ): boolean {
   if (origin === undefined || createdAt === undefined) return false;
@@ -22,7 +22,7 @@ export function isMadeElsewhere(
   return ![item.createdAt, ...lines.flatMap((one) => one.createdAt ?? [])].some(
     (known) =>
       Math.abs(Date.parse(known) - Date.parse(createdAt)) <=
-      Math.max(slackMs(createdAt), slackMs(known)),
+      Math.max(toleranceMs(createdAt), toleranceMs(known)),
   );
 }
 
@@ -30,12 +30,12 @@ export function isMadeElsewhere(
  * Whether the line has the item's current or original title. Two stores that were filled from one
  * plan have the same items with different creation times, so the title identifies them.
  */
-export function hasHadTitle(item: Item, { title }: Given, { made }: History): boolean {
+export function hasHadTitle(item: Item, { title }: ImportLine, { made }: History): boolean {
   return item.title === title || made.digests.get("title") === digestOf(title);
 }
 
 /** Returns the conflict to report when the file uses the item's id for a different item. */
-export function collision(item: Item, given: Given, winner: MergeOptions["winner"]): Conflict {
+export function collision(item: Item, given: ImportLine, winner: MergeOptions["winner"]): Conflict {
   return {
     id: item.id,
     outcome: winner === "ours" ? "kept" : "left",

@@ -106,7 +106,7 @@ export const importedItem = newItem.safeExtend({
   versions: z.record(field.id, field.id).optional(),
 });
 /** One validated item of an import. Comments call it a line, as in a JSON Lines file. */
-export type Given = z.output<typeof importedItem>;
+export type ImportLine = z.output<typeof importedItem>;
 
 export interface MergeOptions {
   /** The names (see `nameOf`) of the edges on every line of the file. */

@@ -12,25 +12,25 @@
 import { type Link, quote, sameJson } from "@foldwork/events";
 import { collect, evidence, type Rows } from "@foldwork/projections";
 import { loadItem } from "./change.ts";
-import { saidBy } from "./import-base.ts";
+import { recordOfLine } from "./import-base.ts";
 import { edgeChanges } from "./import-edges.ts";
 import {
-  canSay,
-  grouped,
-  obstacleTo,
-  settle,
+  canExpress,
+  groupConflicts,
+  resolveConflict,
   type Verdict,
+  vetoOf,
   withOpenConflicts,
 } from "./import-fields.ts";
-import { type Content, History, type Said } from "./import-history.ts";
-import { collision, hasHadTitle, isMadeElsewhere } from "./import-identity.ts";
-import type { Conflict, Differing, Given, MergeOptions } from "./import-input.ts";
+import { type Content, History, type RecordedLine } from "./import-history.ts";
+import { collision, hasHadTitle, isCreatedElsewhere } from "./import-identity.ts";
+import type { Conflict, Differing, ImportLine, MergeOptions } from "./import-input.ts";
 import { differing, digestsOf, type Parts, partsOf, sidesOf } from "./import-parts.ts";
 
 /** The changes that one imported line would make to its item. */
 export interface Update {
   readonly id: string;
-  readonly given: Given;
+  readonly given: ImportLine;
   /** The file's value of every part. */
   readonly file: Parts;
   /** The names of the parts to take from `file`. */
@@ -38,9 +38,9 @@ export interface Update {
   readonly values: Differing["values"];
   readonly link: readonly Link[];
   readonly unlink: readonly Link[];
-  readonly notes: Given["evidence"];
+  readonly notes: ImportLine["evidence"];
   /** The line to record as the next merge's base. Absent if the line adds nothing new. */
-  readonly said?: Said;
+  readonly said?: RecordedLine;
 }
 
 export interface Merge {
@@ -63,7 +63,7 @@ export function fieldsOf(update: Pick<Update, "parts" | "link" | "unlink" | "not
 export async function merge(
   rows: Rows,
   id: string,
-  given: Given,
+  given: ImportLine,
   { stated, winner, overwrite = false }: MergeOptions,
 ): Promise<Merge> {
   const item = await loadItem(rows, { id });
@@ -71,19 +71,19 @@ export async function merge(
   const ours = partsOf(item);
   const versions = new Map(Object.entries(given.versions ?? {}));
   const exported = history.exportFor(versions);
-  const isStranger = !exported && isMadeElsewhere(item, given, history);
-  if (isStranger && winner !== "theirs" && !hasHadTitle(item, given, history))
+  const isUnrelated = !exported && isCreatedElsewhere(item, given, history);
+  if (isUnrelated && winner !== "theirs" && !hasHadTitle(item, given, history))
     return { conflicts: [collision(item, given, winner)] };
 
   const base = history.baseFor(versions, given.updatedAt ?? null);
-  const isOlder = !base && !exported && !isStranger;
+  const isOlder = !base && !exported && !isUnrelated;
   if (isOlder && !overwrite) {
     const warning = `the line of ${quote(id)} is older than any that was imported, and was passed over`;
     const isSame = differing(digestsOf(ours), digestsOf(partsOf(given))).length === 0;
     return { conflicts: [], warnings: isSame ? [] : [warning] };
   }
-  const common = isStranger
-    ? nothingShared
+  const common = isUnrelated
+    ? emptyAncestor
     : isOlder
       ? history.latestState
       : history.ancestor(base ?? history.made, exported);
@@ -98,7 +98,7 @@ export async function merge(
   const changed = differing(here, there).filter(
     (name) =>
       (overwrite || there.get(name) !== ancestor.get(name)) &&
-      (file.has(name) || canSay(given, name)),
+      (file.has(name) || canExpress(given, name)),
   );
 
   const verdicts = new Map<string, Verdict>();
@@ -107,10 +107,10 @@ export async function merge(
     const wasOpen = history.last.said?.conflicts?.some(
       (one) => one.name === name && sameJson({ file: one.file }, { file: file.get(name) }),
     );
-    const isLater = !wasOpen && !isStranger && (given.updatedAt ?? "") > history.changedAt(name);
+    const isLater = !wasOpen && !isUnrelated && (given.updatedAt ?? "") > history.changedAt(name);
     const verdict =
-      obstacleTo(name, item, file, history, winner) ??
-      (isBoth ? settle(winner, isLater) : undefined);
+      vetoOf(name, item, file, history, winner) ??
+      (isBoth ? resolveConflict(winner, isLater) : undefined);
     if (verdict) verdicts.set(name, verdict);
   }
   const parts = changed.filter(
@@ -136,13 +136,13 @@ export async function merge(
       ancestor: ancestor.get(name) ?? null,
       ...(file.has(name) && { file: file.get(name) }),
     }));
-  const said = saidBy(id, given, open);
-  const bringsNews =
+  const said = recordOfLine(id, given, open);
+  const hasChanges =
     fieldsOf(changes).length > 0 || !sameJson(open, history.last.said?.conflicts ?? []);
   // A line from before the latest base is worth recording only if it has changes of its own.
   const isCurrent =
     base === history.last && (base.said !== undefined || given.origin !== undefined);
-  const isNew = bringsNews || isStranger || (isCurrent && !isSameLine(history.last.said, said));
+  const isNew = hasChanges || isUnrelated || (isCurrent && !isSameLine(history.last.said, said));
   const isPast =
     !isNew &&
     !exported &&
@@ -156,18 +156,18 @@ export async function merge(
   return {
     update: isNew ? { ...update, said } : update,
     warnings,
-    conflicts: grouped(id, verdicts, ours, file),
+    conflicts: groupConflicts(id, verdicts, ours, file),
   };
 }
 
 /** The ancestor to use when the line and the stored item have no common history. */
-const nothingShared: Content = {
+const emptyAncestor: Content = {
   digests: digestsOf(partsOf({ status: "open" })),
   edges: new Map(),
 };
 
 /** Compares two recorded lines, ignoring `createdAt`, which a base of log format 2 lacks. */
-function isSameLine(before: Said | undefined, now: Said): boolean {
+function isSameLine(before: RecordedLine | undefined, now: RecordedLine): boolean {
   return (
     before !== undefined && sameJson({ ...before, createdAt: null }, { ...now, createdAt: null })
   );
@@ -177,7 +177,11 @@ function isSameLine(before: Said | undefined, now: Said): boolean {
  * Returns the line's evidence that the item lacks. Entries are matched by author and text, because
  * a tracker may renumber them. Evidence is immutable, so an edited entry is added as a new one.
  */
-async function newNotes(rows: Rows, id: string, given: Given): Promise<Given["evidence"]> {
+async function newNotes(
+  rows: Rows,
+  id: string,
+  given: ImportLine,
+): Promise<ImportLine["evidence"]> {
   if (given.evidence.length === 0) return [];
   const unmatched = (await collect(rows.scan(evidence, { equals: [id] }))).map(({ row }) => row);
   const ids = new Set(unmatched.map((one) => one.id));

@@ -29,7 +29,7 @@ const plainFields = [
 /** An item's parts, by name. A part that has its default value is absent. */
 export type Parts = ReadonlyMap<string, Json>;
 export type Digests = ReadonlyMap<string, string>;
-export type Whole = {
+export type MergeableFields = {
   readonly [Name in
     | (typeof plainFields)[number]
     | "labels"
@@ -39,14 +39,14 @@ export type Whole = {
     | "owner"]?: Item[Name] | null;
 };
 
-const usual: Whole = { ...itemDefaults, requires: [], completion: { kind: "self" } };
+const defaults: MergeableFields = { ...itemDefaults, requires: [], completion: { kind: "self" } };
 
-export function partsOf(item: Whole): Parts {
+export function partsOf(item: MergeableFields): Parts {
   const { status = null, reason, owner, labels, data = null } = item;
   const parts = new Map<string, Json>();
   for (const name of plainFields) {
     const value: Json = JSON.parse(JSON.stringify(item[name] ?? null));
-    if (value !== null && !sameJson(value, usual[name])) parts.set(name, value);
+    if (value !== null && !sameJson(value, defaults[name])) parts.set(name, value);
   }
   for (const label of labels ?? []) parts.set(`labels.${label}`, true);
   if (isJsonObject(data))

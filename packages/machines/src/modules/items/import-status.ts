@@ -3,7 +3,7 @@ import { type Item, laneOf } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { useRates } from "../limits/restraints.ts";
 import { requireRoom } from "./explain.ts";
-import type { Given } from "./import-input.ts";
+import type { ImportLine } from "./import-input.ts";
 import * as rules from "./rules.ts";
 
 /**
@@ -13,7 +13,7 @@ import * as rules from "./rules.ts";
 export async function reachStatus(
   ctx: CommandContext,
   item: Item,
-  { status, reason, owner = "unknown", closedAt }: Given,
+  { status, reason, owner = "unknown", closedAt }: ImportLine,
   updatedAt: string,
 ): Promise<void> {
   const facts = { ...rules.facts(item), updatedAt };

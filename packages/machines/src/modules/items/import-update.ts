@@ -51,8 +51,8 @@ export async function applyUpdate(
   await changes.make(before, await toOpen(ctx, before));
   const open = await propagator.item(id);
   const { title, closedAt } = given;
-  const standing = { status, owner: owner ?? undefined, reason: reason ?? undefined };
-  const wanted = importedItem.parse({ title, closedAt, ...standing });
+  const statusFields = { status, owner: owner ?? undefined, reason: reason ?? undefined };
+  const wanted = importedItem.parse({ title, closedAt, ...statusFields });
   await reachStatus(ctx, open, wanted, given.updatedAt ?? ctx.now);
   await changes.follow(open);
 }

@@ -12,7 +12,7 @@ import { edgeKey, edges, encodeKey, items, type RowName } from "@foldwork/projec
 import { z } from "zod";
 import { bulkSize, type CommandContext, type Progress } from "../../kernel/command-context.ts";
 import { operation, query } from "../../kernel/operation.ts";
-import { findSuspects, isLiveDeadlock } from "../edges/deadlock.ts";
+import { findCycleCandidates, isLiveDeadlock } from "../edges/deadlock.ts";
 import { DependencyPropagator, rowsAlong } from "../edges/propagator.ts";
 import { describe } from "../edges/rules.ts";
 import { attachEvidence, idFor, rowsForNew } from "./commands.ts";
@@ -21,13 +21,13 @@ import {
   originOf,
   originSchema,
   recordBase,
-  saidBy,
+  recordOfLine,
   versionOf,
   versionSchema,
 } from "./import-base.ts";
 import { describeDifferences, linksOf, statedLinks } from "./import-differences.ts";
-import type { Said } from "./import-history.ts";
-import type { Given, ImportReport } from "./import-input.ts";
+import type { RecordedLine } from "./import-history.ts";
+import type { ImportLine, ImportReport } from "./import-input.ts";
 import { importedItem, reportSchema } from "./import-input.ts";
 import { fieldsOf, type Merge, merge } from "./import-merge.ts";
 import { reachStatus } from "./import-status.ts";
@@ -70,26 +70,26 @@ const importItems = operation({
     const [first = [], ...later] = isUpdate ? roundsOf(input.items) : [[...input.items.entries()]];
     let report = await importRound(ctx, input, first, isUpdate);
     for (const round of later)
-      report = together(report, await importRound(ctx, input, round, true));
+      report = combineReports(report, await importRound(ctx, input, round, true));
     await ctx.emit(input.otherLines.map((one) => LineKept.of(one)));
     return report;
   },
 });
 
 /** An imported item, with its index in the input for error messages. */
-type Entry = [index: number, item: Given];
+type Entry = [index: number, item: ImportLine];
 
 /**
  * The maximum number of lines merged for one id, counting from the newest. Each takes a round, and
  * each round reads every item.
  */
-const mostRounds = 10;
+const maxRounds = 10;
 
 /**
  * Splits the input into rounds in which each id appears once. An id with several lines, as after a
  * Git union merge, has them merged in successive rounds, oldest first.
  */
-function roundsOf(all: readonly Given[]): Entry[][] {
+function roundsOf(all: readonly ImportLine[]): Entry[][] {
   const byId = new Map<string | number, Entry[]>();
   for (const entry of all.entries()) {
     const key = entry[1].id ?? entry[0];
@@ -97,11 +97,11 @@ function roundsOf(all: readonly Given[]): Entry[][] {
   }
   const timeOf = ([, { updatedAt }]: Entry): number => Date.parse(updatedAt ?? "") || 0;
   const lines = [...byId.values()].map((own) =>
-    own.sort((a, b) => timeOf(a) - timeOf(b)).slice(-mostRounds),
+    own.sort((a, b) => timeOf(a) - timeOf(b)).slice(-maxRounds),
   );
-  const most = lines.reduce((count, own) => Math.max(count, own.length), 1);
+  const roundCount = lines.reduce((count, own) => Math.max(count, own.length), 1);
   // Every round has every item that has an id, since an edge may be stated on either end's line.
-  return Array.from({ length: most }, (_, round) =>
+  return Array.from({ length: roundCount }, (_, round) =>
     lines.flatMap((own) => {
       const entry = own[Math.min(round, own.length - 1)];
       return entry && (round === 0 || entry[1].id !== undefined) ? [entry] : [];
@@ -113,7 +113,7 @@ function roundsOf(all: readonly Given[]): Entry[][] {
  * Combines the reports of two rounds. Of the earlier round's conflicts, only the `replaced` ones
  * are kept, since the later round reports the unresolved ones again.
  */
-function together(before: ImportReport, after: ImportReport): ImportReport {
+function combineReports(before: ImportReport, after: ImportReport): ImportReport {
   const settled = before.conflicts?.filter(({ outcome }) => outcome === "replaced") ?? [];
   return {
     ...before,
@@ -134,10 +134,10 @@ async function importRound(
   const winner = overwrite ? "theirs" : input.resolve;
   const propagator = new DependencyPropagator(ctx);
   const added = new Set<string>();
-  const existing = new Map<string, Given>();
+  const existing = new Map<string, ImportLine>();
   const links: Link[] = [];
   /** The lines to keep as a base for the next import. */
-  const bases: Said[] = [];
+  const bases: RecordedLine[] = [];
   const total = round.length * 2;
   // Items without an id go last, so that a generated number cannot collide with an id in the file.
   const entries = round.toSorted(
@@ -155,7 +155,7 @@ async function importRound(
       throw atIndex(error, index);
     });
     added.add(id);
-    if (item.origin !== undefined) bases.push(saidBy(id, item));
+    if (item.origin !== undefined) bases.push(recordOfLine(id, item));
     for (const edge of linksOf(id, item)) links.push(edge);
   }
   const merges: Merge[] = [];
@@ -180,8 +180,8 @@ async function importRound(
   }
   await propagator.finish();
   const differences = isUpdate ? [] : await describeDifferences(ctx, existing, links);
-  const passedOver = merges.flatMap((one) => one.warnings ?? []);
-  const warnings = [...differences, ...passedOver, ...linked.warnings];
+  const mergeWarnings = merges.flatMap((one) => one.warnings ?? []);
+  const warnings = [...differences, ...mergeWarnings, ...linked.warnings];
   for (const said of bases) warnings.push(...(await recordBase(ctx, said)));
   input.onProgress?.({ done: total, total });
   const updated = changing.map((update) => ({
@@ -222,7 +222,7 @@ async function addImported(
   ctx: CommandContext,
   propagator: DependencyPropagator,
   id: string,
-  input: Given,
+  input: ImportLine,
 ): Promise<void> {
   const { createdAt, updatedAt } = input;
   await ctx.emit(fieldRules.create(id, input, undefined, { createdAt, updatedAt }));
@@ -252,11 +252,11 @@ async function addEdges(
     else usable.push(edge);
   }
 
-  const suspects = await findSuspects(ctx.rows, usable, (id) => added.has(id));
+  const cycleCandidates = await findCycleCandidates(ctx.rows, usable, (id) => added.has(id));
   let count = 0;
   for await (const [done, wanted] of ctx.rows.preloading(usable, rowsAlong)) {
     onProgress(done / usable.length);
-    const deadlocks = suspects.has(wanted) && (await isLiveDeadlock(ctx.rows, wanted));
+    const deadlocks = cycleCandidates.has(wanted) && (await isLiveDeadlock(ctx.rows, wanted));
     if (deadlocks) warnings.push(`${describe(wanted)} would deadlock, and was added as related`);
     const edge: Link = deadlocks ? { ...wanted, kind: "related" } : wanted;
     if (await ctx.rows.get(edges, edgeKey(edge))) continue;

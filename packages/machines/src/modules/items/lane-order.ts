@@ -38,7 +38,7 @@ export function laneId({ realm, namespace }: Scope, lane: Lane): string {
 }
 
 /** A pending lane, whose items have not been read. None of them sorts before `position`. */
-export interface Waiting {
+export interface PendingLane {
   readonly position: string;
   readonly scope: Scope;
   readonly lane: Lane;
@@ -46,7 +46,7 @@ export interface Waiting {
 }
 
 /** Which lanes a claim can take from, and in which order. */
-export interface Wanted {
+export interface LaneFilter {
   /** The job names of the lanes. `null` stands for the items that are not jobs. */
   readonly jobs: readonly (string | null)[];
   readonly skills: readonly string[];
@@ -57,7 +57,7 @@ export interface Wanted {
   readonly faults?: RowFault[];
 }
 
-export function isWanted(wanted: Wanted, lane: Lane): boolean {
+export function isWanted(wanted: LaneFilter, lane: Lane): boolean {
   const { assignedTo, skills } = demandsOf(lane);
   return (
     wanted.jobs.includes(lane.job) &&
@@ -69,12 +69,12 @@ export function isWanted(wanted: Wanted, lane: Lane): boolean {
 /** Yields, in order, the wanted lanes of one job that are recorded as not held by a limit. */
 export async function* openLanes(
   rows: Rows,
-  wanted: Wanted,
+  wanted: LaneFilter,
   job: string | null,
-): AsyncGenerator<Waiting, void> {
+): AsyncGenerator<PendingLane, void> {
   const { skills, assignedTo, fair, reach, faults } = wanted;
   const scan = { index: fair ? "fair" : "oldest", reach, faults, expected: 1 };
-  async function* under(...equals: Tuple): AsyncGenerator<Waiting, void> {
+  async function* under(...equals: Tuple): AsyncGenerator<PendingLane, void> {
     for await (const hit of rows.scan(lanes, { ...scan, equals })) {
       for (const head of hit.row.heads) if (head.job === job) yield waiting(hit, head, fair);
     }
@@ -98,11 +98,14 @@ export async function* openLanes(
 }
 
 /** Yields, in order, the wanted lanes that are recorded as held but whose hold may have expired. */
-export async function* liftedLanes(rows: Rows, wanted: Wanted): AsyncGenerator<Waiting, void> {
+export async function* liftedLanes(
+  rows: Rows,
+  wanted: LaneFilter,
+): AsyncGenerator<PendingLane, void> {
   const { reach, faults, fair } = wanted;
   // Called only for its side effect: it tells a live query or a worker when the first hold expires.
   await hasDue(rows, lanes, lanesWakeAt, { reach, faults });
-  const lifted: Waiting[] = [];
+  const lifted: PendingLane[] = [];
   for await (const hit of dueRows(rows, lanes, reach, faults)) {
     const held = hit.row.heads.filter(({ heldUntil }) => heldUntil !== null);
     lifted.push(...held.map((head) => waiting(hit, head, fair)));
@@ -118,8 +121,8 @@ export async function* liftedLanes(rows: Rows, wanted: Wanted): AsyncGenerator<W
  */
 export async function* plainLanes(
   rows: Rows,
-  { fair, reach }: Wanted,
-): AsyncGenerator<Waiting, void> {
+  { fair, reach }: LaneFilter,
+): AsyncGenerator<PendingLane, void> {
   const scopes =
     fair && reach !== "namespace" ? rows.scopes(items, reach, "namespace") : [rows.scope];
   for await (const scope of scopes) {
@@ -132,7 +135,7 @@ function waiting(
   { row, realm, namespace }: Hit<Frozen<Lanes>>,
   { job, rank, createdAt, id }: LaneHead,
   fair: boolean,
-): Waiting {
+): PendingLane {
   const { group, requires, turn } = row;
   const scope = { realm, namespace };
   const position = fair
@@ -142,8 +145,8 @@ function waiting(
 }
 
 /** A lane that is being read. */
-interface Opened {
-  readonly source: Waiting;
+interface LaneCursor {
+  readonly source: PendingLane;
   readonly rest: AsyncIterator<Hit<Item>, void>;
   /** The lane's next item. */
   readonly hit: Hit<Item>;
@@ -157,30 +160,30 @@ interface Opened {
  * the previous item may have filled a limit.
  */
 export async function* acrossLanes(
-  waiting: AsyncIterator<Waiting, void>,
+  waiting: AsyncIterator<PendingLane, void>,
   { fair, head }: { fair: boolean; head: number },
-  open: (lane: Waiting) => AsyncIterator<Hit<Item>, void>,
-  isHeld: (lane: Waiting) => Promise<boolean>,
+  open: (lane: PendingLane) => AsyncIterator<Hit<Item>, void>,
+  isHeld: (lane: PendingLane) => Promise<boolean>,
 ): AsyncGenerator<Hit<Item>, void> {
   /** The lanes being read, in descending order, so the last one has the next item. */
-  const opened: Opened[] = [];
+  const opened: LaneCursor[] = [];
   const seen = new Set<string>();
   const turns = new Map<string, number>();
-  const within = ({ scope }: Waiting, parts: Tuple): string =>
+  const within = ({ scope }: PendingLane, parts: Tuple): string =>
     encodeTuple([scope.realm, scope.namespace, ...parts]);
-  const sharing = (source: Waiting): string => within(source, lanesKey(source.lane));
-  const placeOf = (source: Waiting, { row, position }: Hit<Item>): string =>
+  const sharing = (source: PendingLane): string => within(source, lanesKey(source.lane));
+  const placeOf = (source: PendingLane, { row, position }: Hit<Item>): string =>
     fair
       ? encodeTuple([readyOrder(row)[0], turns.get(sharing(source)) ?? source.turn]) + position
       : position;
 
-  function insert(source: Waiting, rest: Opened["rest"], hit: Hit<Item>): void {
+  function insert(source: PendingLane, rest: LaneCursor["rest"], hit: Hit<Item>): void {
     const place = placeOf(source, hit);
     const at = opened.findLastIndex((other) => comparePositions(other.place, place) > 0) + 1;
     opened.splice(at, 0, { source, rest, hit, place });
   }
 
-  async function advance(source: Waiting, rest: Opened["rest"]): Promise<void> {
+  async function advance(source: PendingLane, rest: LaneCursor["rest"]): Promise<void> {
     const { done, value } = await rest.next();
     if (!done) insert(source, rest, value);
   }

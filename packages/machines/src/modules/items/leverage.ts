@@ -5,7 +5,7 @@ import { nextTurn } from "@foldwork/events";
 import { encodeKey, type Hit, type Item, isLive, type Rows } from "@foldwork/projections";
 import { end, itemOf, type Milestone, milestonesAfter } from "../edges/order.ts";
 import { loadItem } from "./change.ts";
-import { descendants, Found } from "./ranges.ts";
+import { descendants, HitSorter } from "./ranges.ts";
 import { type ReadyFilter, readyItems } from "./ready.ts";
 
 /**
@@ -56,7 +56,7 @@ export async function* byUnblocking(
   }
 
   const counts = new Map<string, number>();
-  const found = new Found();
+  const found = new HitSorter();
   for await (const hit of readyItems(rows, filter)) {
     const count = hit.row.dependents === 0 ? 0 : await countAfter(hit.row.id);
     counts.set(hit.row.id, count);

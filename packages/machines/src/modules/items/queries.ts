@@ -58,7 +58,7 @@ import { loadItem } from "./change.ts";
 import type { ItemContext } from "./context.ts";
 import { contextShape, gather, inputsOf, linesOf, notice } from "./context.ts";
 import { explanationOf, explanationSchema } from "./explain.ts";
-import { descendants, Found } from "./ranges.ts";
+import { descendants, HitSorter } from "./ranges.ts";
 import { claimer, countReady, hasLabels, readyFilter, readyItems } from "./ready.ts";
 
 const byId = z.strictObject({ id: field.id });
@@ -288,7 +288,7 @@ async function listUnder(
   const reach = reachOf(rows, options);
   const faults: RowFault[] | undefined = options.skipFaults ? [] : undefined;
   if (reach === "namespace") await loadItem(rows, { id });
-  const found = new Found();
+  const found = new HitSorter();
   for await (const row of descendants(rows, id, reach, faults)) {
     if (!row || !(await matches(row))) continue;
     const { id: key, realm, namespace } = row;

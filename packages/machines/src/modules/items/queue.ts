@@ -39,7 +39,7 @@ import { recordLapses } from "../bindings/lapses.ts";
 import { LaneChanges, recordLanes } from "../limits/lanes.ts";
 import { leasesUnder, limitsOn, useRates } from "../limits/restraints.ts";
 import { followUp, loadItem } from "./change.ts";
-import { asConfirmedNow } from "./confirmations.ts";
+import { withValidConfirmations } from "./confirmations.ts";
 import { exhausted } from "./ending-rules.ts";
 import { reasonsAgainst, refuseFor, requireRoom } from "./explain.ts";
 import { address, holder, output } from "./inputs.ts";
@@ -271,6 +271,6 @@ export const finish = transition(
   "Complete a claimed item, or hand it in if it needs review",
   { ...tokenInput, output },
   async (item, input, _, ctx) =>
-    review.finish(await asConfirmedNow(ctx.rows, item), input, () => newId(ctx)),
+    review.finish(await withValidConfirmations(ctx.rows, item), input, () => newId(ctx)),
   { binding: "finish", ifMayNotClose: submit },
 );

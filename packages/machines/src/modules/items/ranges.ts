@@ -10,7 +10,7 @@ import { sourcesOf, targetsOf } from "../edges/order.ts";
 export type Candidate = Hit<Item> | undefined;
 
 /** The number of misses allowed in the ordered range before the other ranges are tried. */
-const headStart = 16;
+const missesBeforeFallback = 16;
 
 /**
  * Yields the matching hits of `ordered`. Each of `others` has the same hits in no useful order, and
@@ -23,15 +23,15 @@ export async function* fromSmallest(
   others: readonly AsyncIterator<Candidate, void>[],
   after: string | undefined,
 ): AsyncGenerator<Hit<Item>, void> {
-  const rivals = others.map((looks) => ({ looks, found: new Found() }));
+  const alternatives = others.map((candidates) => ({ candidates, found: new HitSorter() }));
   let misses = 0;
   for await (const hit of ordered) {
     if (hit) {
       after = hit.position;
       yield hit;
-    } else if (++misses > headStart) {
-      for (const { looks, found } of rivals) {
-        const { done, value } = await looks.next();
+    } else if (++misses > missesBeforeFallback) {
+      for (const { candidates, found } of alternatives) {
+        const { done, value } = await candidates.next();
         if (done) return yield* found.inOrder(rows, after);
         found.add(value);
       }
@@ -40,12 +40,12 @@ export async function* fromSmallest(
 }
 
 /** Collects hits to be sorted. Rows may be large, so they are dropped and read again on output. */
-export class Found {
+export class HitSorter {
   readonly #places: Omit<Hit<Item>, "row">[] = [];
 
-  add(look: Candidate): void {
-    if (!look) return;
-    const { row, ...place } = look;
+  add(candidate: Candidate): void {
+    if (!candidate) return;
+    const { row, ...place } = candidate;
     this.#places.push(place);
   }
 

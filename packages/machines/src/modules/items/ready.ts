@@ -38,10 +38,10 @@ import { found } from "../../kernel/checks.ts";
 import type { ReadyScanOptions } from "../../kernel/define-queue.ts";
 import { dueRows, first, noteChange } from "../../kernel/due.ts";
 import { inForce, limitsOn, restraintsOn } from "../limits/restraints.ts";
-import type { Waiting, Wanted } from "./lane-order.ts";
+import type { LaneFilter, PendingLane } from "./lane-order.ts";
 import { acrossLanes, isWanted, laneId, liftedLanes, openLanes, plainLanes } from "./lane-order.ts";
 import type { Candidate } from "./ranges.ts";
-import { descendants, Found, fromSmallest, isUnder } from "./ranges.ts";
+import { descendants, fromSmallest, HitSorter, isUnder } from "./ranges.ts";
 
 /** Narrows what `ready` lists and `claimNext` takes. */
 export interface ReadyFilter extends ReachOptions {
@@ -90,15 +90,15 @@ type Paging = ReadyScanOptions & { readonly after?: string };
  * The maximum number of due items to sort in memory. With more, it is faster to read the `sleeping`
  * index, which is already in ready order.
  */
-const fewDue = 200;
+const maxSortedDue = 200;
 /** The size of the first read from each lane. It is small, since other lanes may fill the page. */
-const firstInLane = 4;
+const firstLanePage = 4;
 
 /**
  * The prefix of the cursor position of an item that is assigned to the claimer. No encoded tuple
  * begins with this character.
  */
-const ownMark = "*";
+const assignedPrefix = "*";
 
 export async function* readyItems(
   rows: Rows,
@@ -110,13 +110,13 @@ export async function* readyItems(
     found(await rows.get(items, filter.under), "item", filter.under);
   }
   const { after } = reading;
-  const isAmongOwn = after === undefined || after.startsWith(ownMark);
-  if (isAmongOwn && (await hasOwn(rows, filter, reach))) {
-    const from = { ...reading, after: after?.slice(ownMark.length) };
+  const isAmongAssigned = after === undefined || after.startsWith(assignedPrefix);
+  if (isAmongAssigned && (await hasAssigned(rows, filter, reach))) {
+    const from = { ...reading, after: after?.slice(assignedPrefix.length) };
     for await (const hit of new ReadySearch(rows, filter, from, reach, filter.owner).hits())
-      yield { ...hit, position: ownMark + hit.position };
+      yield { ...hit, position: assignedPrefix + hit.position };
   }
-  const rest = isAmongOwn ? { ...reading, after: undefined } : reading;
+  const rest = isAmongAssigned ? { ...reading, after: undefined } : reading;
   yield* new ReadySearch(rows, filter, rest, reach).hits();
 }
 
@@ -134,7 +134,7 @@ export async function countReady(
  * Whether any open or claimed item is assigned to the claimer. This one read lets most claims skip
  * the search of assigned lanes.
  */
-async function hasOwn(rows: Rows, { owner }: Search, reach: Reach): Promise<boolean> {
+async function hasAssigned(rows: Rows, { owner }: Search, reach: Reach): Promise<boolean> {
   if (owner === undefined) return false;
   const own = { index: "assigned", equals: [owner], reach, expected: 1, faults: [] };
   return (await first(rows.scan(items, own))) !== undefined;
@@ -150,11 +150,11 @@ class ReadySearch {
   readonly #filter: Search;
   readonly #reading: Paging;
   readonly #reach: Reach;
-  readonly #wanted: Wanted;
+  readonly #wanted: LaneFilter;
   /** The items known not to be descendants of `filter.under`. See `isUnder`. */
   readonly #outside = new Set<string>();
   /** Caches, by lane, whether a limit holds the lane. Valid while the log still ends at `head`. */
-  readonly #verdicts = new Map<string, { head: number; held: boolean }>();
+  readonly #heldCache = new Map<string, { head: number; held: boolean }>();
 
   constructor(rows: Rows, filter: Search, reading: Paging, reach: Reach, assignedTo?: string) {
     this.#rows = rows;
@@ -198,7 +198,8 @@ class ReadySearch {
       if (lane === plainLane || !isNew || (await this.#isHeld(scope, lane))) continue;
       count += await rows.within(scope).count(items, { index: "lane", equals: lanePrefix(lane) });
     }
-    for await (const look of this.#looks(dueRows(rows, items, reach))) if (look) count++;
+    for await (const candidate of this.#candidates(dueRows(rows, items, reach)))
+      if (candidate) count++;
     for await (const { row } of rows.scan(items, { index: "readyFrom", gt: rows.now, reach })) {
       if (await this.#mayTake(row)) count--;
     }
@@ -209,7 +210,7 @@ class ReadySearch {
     return isWanted(this.#wanted, plainLane);
   }
 
-  #lanes(): AsyncGenerator<Waiting, void> {
+  #lanes(): AsyncGenerator<PendingLane, void> {
     const [rows, wanted] = [this.#rows, this.#wanted];
     const sources = wanted.jobs.map((job) => this.#lanesOf(job));
     if (this.#takesPlain) sources.push(plainLanes(rows, wanted));
@@ -221,7 +222,7 @@ class ReadySearch {
    * Yields a job's open lanes. A search of one namespace stops early if a limit holds the whole
    * job, since that limit holds every one of the job's lanes.
    */
-  async *#lanesOf(job: string | null): AsyncGenerator<Waiting, void> {
+  async *#lanesOf(job: string | null): AsyncGenerator<PendingLane, void> {
     for await (const source of openLanes(this.#rows, this.#wanted, job)) {
       const whole = { ...plainLane, job };
       if (job !== null && this.#reach === "namespace" && (await this.#isHeld(source.scope, whole)))
@@ -230,7 +231,7 @@ class ReadySearch {
     }
   }
 
-  #inLane({ scope, lane }: Waiting): AsyncGenerator<Hit<Item>, void> {
+  #inLane({ scope, lane }: PendingLane): AsyncGenerator<Hit<Item>, void> {
     const { labels: [label, ...more] = [], under } = this.#filter;
     const { after, expected, faults } = this.#reading;
     const isPlain = lane === plainLane;
@@ -245,8 +246,8 @@ class ReadySearch {
         ...(isPlain ? [] : lanePrefix(lane)),
         ...(label === undefined ? [] : [label]),
       ];
-      const few = isPlain ? expected : Math.min(expected ?? firstInLane, firstInLane);
-      return this.#looks(
+      const few = isPlain ? expected : Math.min(expected ?? firstLanePage, firstLanePage);
+      return this.#candidates(
         rows.scan(items, { index, equals, reach, after: from, expected: few, faults }),
         true,
       );
@@ -264,12 +265,12 @@ class ReadySearch {
     const rows = this.#rows.within(scope);
     const { head } = rows.source;
     const id = laneId(scope, lane);
-    const known = this.#verdicts.get(id);
+    const known = this.#heldCache.get(id);
     if (known?.head === head) return known.held;
     const restraints = await restraintsOn(rows, lane, await limitsOn(rows, lane));
     // An expired lease can still be renewed, so a claim counts it until its expiry is recorded.
     const held = (this.#reading.claiming ? restraints : inForce(rows, restraints)).length > 0;
-    this.#verdicts.set(id, { head, held });
+    this.#heldCache.set(id, { head, held });
     return held;
   }
 
@@ -285,11 +286,11 @@ class ReadySearch {
     const rows = this.#rows;
     const { after, faults } = this.#reading;
     await noteNextWake(rows, this.#reach);
-    const few = new Found();
+    const few = new HitSorter();
     let count = 0;
-    for await (const look of this.#looks(dueRows(rows, items, this.#reach, faults))) {
-      if (++count > fewDue) return yield* merge([this.#awakened(), this.#expired()]);
-      few.add(look);
+    for await (const candidate of this.#candidates(dueRows(rows, items, this.#reach, faults))) {
+      if (++count > maxSortedDue) return yield* merge([this.#awakened(), this.#expired()]);
+      few.add(candidate);
     }
     yield* few.inOrder(rows, after);
   }
@@ -297,8 +298,8 @@ class ReadySearch {
   /** Yields the items without a lease whose delay has ended, in ready order. */
   #awakened(): AsyncGenerator<Hit<Item>, void> {
     const due = dueRows(this.#rows, items, this.#reach, this.#reading.faults);
-    const unleased = this.#looks(where(due, ({ row }) => !row.lease));
-    const sleeping = this.#looks(this.#scan({ index: "sleeping" }));
+    const unleased = this.#candidates(where(due, ({ row }) => !row.lease));
+    const sleeping = this.#candidates(this.#scan({ index: "sleeping" }));
     return fromSmallest(this.#rows, sleeping, [unleased], this.#reading.after);
   }
 
@@ -306,8 +307,9 @@ class ReadySearch {
   async *#expired(): AsyncGenerator<Hit<Item>, void> {
     const { after, faults } = this.#reading;
     const held = { index: "status", equals: ["in_progress"], reach: this.#reach, faults };
-    const all = new Found();
-    for await (const look of this.#looks(scanRealms(this.#rows, items, held))) all.add(look);
+    const all = new HitSorter();
+    for await (const candidate of this.#candidates(scanRealms(this.#rows, items, held)))
+      all.add(candidate);
     yield* all.inOrder(this.#rows, after);
   }
 
@@ -335,7 +337,7 @@ class ReadySearch {
    * Yields a hit for each row that passes the filter, and `undefined` for each row that does not.
    * `inOpenLane` skips the lane check, for a caller that has already made it.
    */
-  async *#looks(
+  async *#candidates(
     hits: AsyncIterable<Hit<Item>>,
     inOpenLane = false,
   ): AsyncGenerator<Candidate, void> {

@@ -88,7 +88,7 @@ export async function changesSince(
       troubled.note(event.data.id);
   }
 
-  async function those(ids: Ids, holds: (item: Item) => boolean): Promise<ChangedItems> {
+  async function summarize(ids: Ids, holds: (item: Item) => boolean): Promise<ChangedItems> {
     const shown: ChangedItems["items"][number][] = [];
     let count = 0;
     for (const id of [...ids].reverse()) {
@@ -102,10 +102,10 @@ export async function changesSince(
     status === "blocked" || status === "failed" || (status === "open" && attempts > 0);
   return {
     seq: head,
-    made: await those(made, () => true),
-    finished: await those(closed, ({ status }) => isDone(status)),
-    stuck: await those(troubled, isStuck),
-    ready: await those(readied, (item) => isOnOffer(item, rows.now)),
+    made: await summarize(made, () => true),
+    finished: await summarize(closed, ({ status }) => isDone(status)),
+    stuck: await summarize(troubled, isStuck),
+    ready: await summarize(readied, (item) => isOnOffer(item, rows.now)),
   };
 }
 

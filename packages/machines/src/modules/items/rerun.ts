@@ -11,7 +11,7 @@ import { isAskedFor, isIrreversible, owedSteps, stepsToRerun } from "../steps/ru
 import { requireFreeKey } from "./dedupe.ts";
 import { endJob } from "./ending-rules.ts";
 import * as rules from "./rules.ts";
-import { cancelChildren, type Make } from "./workflows.ts";
+import { type ApplyChange, cancelChildren } from "./workflows.ts";
 
 /**
  * Prepares a job to run again. Returns `opening`, the decision that makes the item open, followed
@@ -22,7 +22,7 @@ export async function runAgain(
   item: Item,
   opening: Decision,
   rerun: Rerun,
-  make: Make,
+  make: ApplyChange,
 ): Promise<Decision> {
   if (item.job === undefined) return opening;
   if (!isLive(item)) await requireReopenable(ctx, item);
@@ -55,7 +55,7 @@ export async function undoChildren(
   ctx: CommandContext,
   job: Item,
   steps: readonly Pick<JobStep, "child">[],
-  make: Make,
+  make: ApplyChange,
 ): Promise<void> {
   await cancelChildren(ctx, job, steps, make);
   for (const step of steps) {

@@ -9,7 +9,7 @@ import { pageOf, statusFilter } from "../../kernel/query.ts";
 import { activityOf, activitySchema } from "./activity.ts";
 import { loadItem } from "./change.ts";
 import { attachEvidence } from "./commands.ts";
-import { graphOf, graphSchema, mostNodes } from "./graph.ts";
+import { graphOf, graphSchema, maxNodes } from "./graph.ts";
 import { address } from "./inputs.ts";
 import { byUnblocking, longestChainUnder } from "./leverage.ts";
 import { claimer, readyFilter } from "./ready.ts";
@@ -83,7 +83,7 @@ export const around = query({
   summary: "Show some items, their neighbours and the edges among them",
   args: ["ids"],
   input: z.strictObject({
-    ids: field.listOf(field.id, mostNodes),
+    ids: field.listOf(field.id, maxNodes),
     depth: field.seq.optional().describe("add the items within so many edges; none by default"),
   }),
   output: graphSchema,

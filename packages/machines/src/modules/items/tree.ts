@@ -27,7 +27,7 @@ export const treeSchema: z.ZodType<Tree> = titled("Tree", {
 
 type Node = z.output<typeof node>;
 
-export async function treeOf(rows: Rows, top: string, mostDepth: number): Promise<Tree> {
+export async function treeOf(rows: Rows, top: string, maxDepth: number): Promise<Tree> {
   const counts = {
     open: 0,
     in_progress: 0,
@@ -57,7 +57,7 @@ export async function treeOf(rows: Rows, top: string, mostDepth: number): Promis
     parent.descendants += own.descendants + 1;
     parent.finished += own.finished + Number(!isLive(own));
   }
-  return { counts, nodes: [...parentOf.keys()].filter(({ depth }) => depth <= mostDepth) };
+  return { counts, nodes: [...parentOf.keys()].filter(({ depth }) => depth <= maxDepth) };
 }
 
 /** Compares ids in natural order, so that task-2 sorts before task-10. */

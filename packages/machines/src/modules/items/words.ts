@@ -11,7 +11,7 @@ import {
   items,
   type Rows,
 } from "@foldwork/projections";
-import { Found } from "./ranges.ts";
+import { HitSorter } from "./ranges.ts";
 import { hasLabels } from "./ready.ts";
 
 /** Narrows a search. */
@@ -21,7 +21,7 @@ export interface SearchFilter {
   readonly labels?: readonly string[];
 }
 
-const mostWords = 30;
+const maxWords = 30;
 /** The accents of Latin, Greek and Cyrillic, and the vowel points of Hebrew and Arabic. */
 const accents = /[\u0300-\u036f]|[\u0591-\u05bd]|[\u064b-\u0652]/g;
 /** Replacements for the letters that Unicode normalization does not decompose. */
@@ -56,8 +56,8 @@ function folded(text: string): string {
  */
 function patternsOf(words: string): RegExp[] {
   const terms = [...new Set(folded(words).match(word))];
-  if (terms.length === 0 || terms.length > mostWords)
-    throw new FoldworkError("invalid_input", `items.search: words: give 1 to ${mostWords} words`);
+  if (terms.length === 0 || terms.length > maxWords)
+    throw new FoldworkError("invalid_input", `items.search: words: give 1 to ${maxWords} words`);
   const start = `(?<!(?!${unspaced})${letter})`;
   return terms.map((term) => new RegExp(needsNoSpace.test(term) ? term : start + term, "u"));
 }
@@ -84,7 +84,7 @@ export async function* itemsWithWords(
     const bits = bitsOf(row.text);
     if (bits) inComments.set(row.itemId, bits | (inComments.get(row.itemId) ?? 0));
   }
-  const found = new Found();
+  const found = new HitSorter();
   for await (const hit of rows.scan(items)) {
     const { row: item } = hit;
     if (!hasLabels(item, labels) || ![status ?? item.status].flat().includes(item.status)) continue;
@@ -105,7 +105,7 @@ export async function* itemsWithWords(
   yield* found.inOrder(rows, after);
 }
 
-const mostListed = 10;
+const maxListed = 10;
 
 /**
  * Returns `ending` if an item has exactly that id, and otherwise the only id with that suffix, if
@@ -115,10 +115,10 @@ export async function idEndingIn(rows: Rows, ending: string): Promise<string | u
   if (await rows.get(items, ending)) return ending;
   const matches: string[] = [];
   for await (const { row } of rows.scan(items, { faults: [] }))
-    if (row.id.endsWith(ending) && matches.push(row.id) > mostListed) break;
+    if (row.id.endsWith(ending) && matches.push(row.id) > maxListed) break;
   if (matches.length < 2) return matches[0];
-  const listed = matches.map((id, at) => (at < mostListed ? quote(id) : "…")).join(", ");
+  const listed = matches.map((id, at) => (at < maxListed ? quote(id) : "…")).join(", ");
   throw new FoldworkError("conflict", `several ids end in ${quote(ending)}: ${listed}`, {
-    matches: matches.slice(0, mostListed),
+    matches: matches.slice(0, maxListed),
   });
 }

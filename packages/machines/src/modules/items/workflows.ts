@@ -19,7 +19,7 @@ import { endWithChild, waitingSteps } from "../steps/waits.ts";
 import * as rules from "./rules.ts";
 
 /** A callback that emits a decision's events for an item and propagates the change. */
-export type Make = (item: Item, decision: Decision) => Promise<void>;
+export type ApplyChange = (item: Item, decision: Decision) => Promise<void>;
 
 export function wake(job: Item, now: string): Decision {
   return isAsleep(job, now) ? [JobWoken.of({ id: job.id })] : [];
@@ -38,10 +38,10 @@ export async function followWorkflow(
   ctx: CommandContext,
   before: Item,
   after: Item,
-  make: Make,
+  make: ApplyChange,
 ): Promise<void> {
   if (!isLive(before)) return;
-  if (!isLive(after)) await tellCaller(ctx, after, make);
+  if (!isLive(after)) await notifyCaller(ctx, after, make);
   const waits = (job: Item): boolean => !isOver(job) && jobPhase(job) !== "in_review";
   if (hasSteps(after) && waits(before) && !waits(after))
     await cancelChildren(ctx, after, await collect(waitingSteps(ctx.rows, after.id)), make);
@@ -57,7 +57,7 @@ export function outcomeOf(
   return { status: "failed", reason: cut(failure), error };
 }
 
-async function tellCaller(ctx: CommandContext, child: Item, make: Make): Promise<void> {
+async function notifyCaller(ctx: CommandContext, child: Item, make: ApplyChange): Promise<void> {
   if (!child.caller) return;
   const job = await ctx.rows.get(items, child.caller.id);
   const step = await loadStep(ctx.rows, child.caller.id, child.caller.step);
@@ -75,7 +75,7 @@ export async function cancelChildren(
   { rows }: CommandContext,
   job: Item,
   steps: readonly Pick<JobStep, "child">[],
-  make: Make,
+  make: ApplyChange,
 ): Promise<void> {
   const reason = `${rules.name(job)}, which made it, no longer waits for it`;
   for (const step of steps) {
