@@ -1,4 +1,4 @@
-// What is done to the leases of every queue at once.
+// Commands that act on the leases of every queue at once.
 
 import { timeAfter } from "@foldwork/events";
 import type { Reach } from "@foldwork/projections";
@@ -19,7 +19,7 @@ const queues: readonly Pick<Queue<never, Held>, "expiring" | "held" | "renew" | 
   runQueue,
 ];
 
-/** Gives back all the work within reach that this owner holds, at no cost in attempts. */
+/** Releases every lease that `owner` holds within `reach`, without using up any attempts. */
 export async function releaseLeasesOf(
   ctx: CommandContext,
   owner: string,
@@ -33,8 +33,9 @@ export async function releaseLeasesOf(
 }
 
 /**
- * Nobody can renew a lease during maintenance. When that ends, each lease that has run out since it
- * began, or is about to, is made longer by the time that has passed.
+ * Extends leases when maintenance ends, since no worker could renew them while it lasted. A lease
+ * that has expired since maintenance began at `since`, or is about to expire, is extended by the
+ * time that has passed.
  */
 export async function spareLeases(ctx: CommandContext, since: string): Promise<void> {
   if (since >= ctx.now) return;
@@ -48,7 +49,7 @@ async function spare<Work extends Held>(
 ): Promise<void> {
   const { rows, now, faults } = ctx;
   const span = { gt: since, lte: timeAfter(now, Date.parse(now) - Date.parse(since)) };
-  // A lease that was made longer may be met again further on in the span.
+  // An extended lease moves along the index, so the scan may return it again.
   const spared = new Set<number>();
   for await (const work of queue.expiring(rows, span, faults)) {
     const { token, expiresAt } = work.lease;

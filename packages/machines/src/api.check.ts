@@ -1,4 +1,4 @@
-// Holds each documented interface equal to its module's operations: the same methods, with the
+// Checks that each documented interface matches its module's operations: the same methods, with the
 // same fields and results. Only `tsc` reads this file. An error here names a method that differs.
 
 import type { Modules } from "./api.ts";
@@ -10,17 +10,23 @@ import type { NamedJobs } from "./modules/jobs/api.ts";
 
 type Same<A, B> = [A, B] extends [B, A] ? true : false;
 
-/** The fields of the objects among these arguments, but for those that every command takes. */
+/** The fields of a method's object arguments, except the options that every command takes. */
 type Fields<Argument> = Argument extends string | number | readonly unknown[] | Date | undefined
   ? never
   : Exclude<keyof Argument, keyof CommandOptions>;
 
-/** A loose input takes any field, so only its result can be compared. */
+/**
+ * Whether a method and its operation take the same fields. A loose input accepts any field, so it
+ * always passes.
+ */
 type SameFields<Given, Input, Arg> = string extends keyof Input
   ? true
   : Same<Fields<Given>, Exclude<Fields<Input>, Arg>>;
 
-/** Arguments that are objects themselves. A method with one is compared by its result alone. */
+/**
+ * The arguments that are themselves objects. A method with such an argument is compared only by its
+ * result.
+ */
 type WholeArgument = "evidence" | "input" | "observation" | "payload" | "receipt";
 
 type Fits<Method, Operation> = [Method, Operation] extends [
@@ -49,12 +55,12 @@ export type Checked = [
   None<Differing<NamedJobs, Catalogue["jobs"]>>,
   None<In<"limits">>,
   None<In<"edges">>,
-  // `act` gives a handle, whose methods are the next line's.
+  // `act` returns a handle, whose methods the next line checks.
   None<Exclude<In<"attention">, "act">>,
   None<Differing<BindingHandle, Catalogue["attention.act"]>>,
   None<In<"mailboxes">>,
   None<In<"outbox">>,
-  // `preview` takes an id or a trigger in one place, so api.ts has it by hand.
+  // `preview` takes an id or a trigger as its first argument, so it is bound by hand in bind.ts.
   None<Exclude<In<"schedules">, "preview">>,
   None<In<"runs">>,
 ];

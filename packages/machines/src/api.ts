@@ -31,14 +31,17 @@ export interface View {
   projection<Row, Indexes, K extends Key>(
     projection: Projection<Row, Indexes, K>,
   ): ProjectionReader<Row, Indexes, K>;
-  /** One stream's events, oldest first. In a command or a transaction, those that it has emitted are among them. */
+  /**
+   * One stream's events, oldest first. In a command or a transaction, this includes the events
+   * emitted so far.
+   */
   events<const Types extends readonly EventType[] = readonly string[]>(options: {
     readonly stream: string;
     readonly types?: Types;
     /** The last `seq` already seen; 0 by default. */
     readonly after?: number;
   }): AsyncGenerator<EventsOf<Types>, void>;
-  /** What was recorded under a `requestId`, or `undefined`. */
+  /** The request that was recorded under a `requestId`, or `undefined`. */
   request(id: string): Promise<RecordedRequest | undefined>;
 }
 
@@ -53,7 +56,7 @@ export interface Modules extends View {
   readonly outbox: Outbox;
   readonly schedules: Schedules;
   readonly runs: Runs;
-  /** One of the families of records that were passed to `openEngine`. */
+  /** The commands and queries on a record family that was passed to `openEngine`. */
   records<Input, Data, Indexes>(
     family: RecordFamily<Input, Data, Indexes>,
   ): Records<Input, Data, Indexes>;

@@ -1,5 +1,5 @@
 // Turns operations into the methods that users call. The engine, a `tx`, a view and the client all
-// bind here, so this file may need neither Node nor a schema.
+// use this file, so it must not depend on Node or on any schema.
 
 import {
   enqueueingDefinitions,
@@ -18,7 +18,10 @@ export const nameOf = (named: Named): string => (typeof named === "object" ? nam
 
 /** Where operations come from, and how one is called. */
 export interface OperationSource<Op extends Signature & CallTraits = Signature & CallTraits> {
-  /** The operations of a module. `own` is the user's family or projection, for `records` and `projections`. */
+  /**
+   * The operations of a module. For `records` and `projections`, `own` is the user's family or
+   * projection.
+   */
   operationsOf(module: string, own?: Named): Iterable<Op>;
   /** The names of the input's fields, or `undefined` if the input has several shapes. */
   fieldsOf(operation: Op): readonly string[] | undefined;
@@ -28,7 +31,10 @@ export interface OperationSource<Op extends Signature & CallTraits = Signature &
 type Method = (...given: unknown[]) => Promise<unknown>;
 type Methods = Record<string, Method>;
 
-/** The methods of one module, as its documented interface `Api`. Each is called with the `bound` arguments before its own. */
+/**
+ * Builds the methods of one module, typed as its documented interface `Api`. The `bound` arguments
+ * are prepended to every call.
+ */
 export function bindModule<Api = Methods>(
   source: OperationSource,
   module: string,
@@ -41,7 +47,7 @@ export function bindModule<Api = Methods>(
       const fields = source.fieldsOf(operation);
       const { input, options } = readArguments(operation, fields, [...bound, ...given]);
       if (operation.waits !== "timeoutMs") return source.call(operation, input, options);
-      // A query that waits takes a signal, which is an option and no part of its input.
+      // A query that waits takes an abort signal, which is passed as an option, not as input.
       const { signal, ...rest } = propertiesOf(input);
       return source.call(operation, rest, { signal });
     };
@@ -50,8 +56,8 @@ export function bindModule<Api = Methods>(
 }
 
 /**
- * The methods of every module in `Modules`. `extras` adds those that are not operations. A module
- * is bound at its first use, since each transaction and each scope has methods of its own.
+ * Builds the methods of every module in `Modules`. `extras` adds the methods that are not
+ * operations. Modules are bound lazily, since each transaction and each scope has its own methods.
  */
 export function bindModules(
   source: OperationSource,
@@ -78,7 +84,7 @@ export function bindModules(
       return cached("edges");
     },
     get attention() {
-      // A view has no commands, and so no handle to act through.
+      // A view has no commands, so it gets no `act` handle.
       const act = (id: string): Methods => bindModule(source, "attention.act", { bound: [id] });
       return cached("attention", ({ bind }) => bind && { act });
     },
@@ -101,11 +107,11 @@ export function bindModules(
     projection: (own: Named) => bindModule(source, "projections", { own }),
     request: (id: string) => bindModule(source, "requests").get?.(id),
   };
-  // api.check.ts holds each documented interface equal to its module's operations.
+  // The cast is safe: api.check.ts checks each interface against its module's operations.
   return all as Omit<Modules, "events">;
 }
 
-/** The methods of `jobs` that take a job's definition where the operation takes its name. */
+/** Wraps the methods of `jobs` to accept a job's definition where the operation takes its name. */
 function takingDefinitions({ enqueue, enqueueMany, result }: Methods): object {
   return {
     ...(enqueue && enqueueMany && enqueueingDefinitions({ enqueue, enqueueMany })),

@@ -34,7 +34,7 @@ export const modules = {
 
 const byFamily = new WeakMap<Family, Record<string, Operation>>();
 
-/** Each family of records has operations of its own, as each projection has. */
+/** Returns the operations of one record family, which are built once and cached. */
 export function recordOperations(given: AnyFamily): Record<string, Operation> {
   const family = familyOf(given);
   const operations = byFamily.get(family) ?? {
@@ -45,7 +45,9 @@ export function recordOperations(given: AnyFamily): Record<string, Operation> {
   return operations;
 }
 
-/** The operations of one module. `own` is the user's definition, for `records` and `projections`. */
+/**
+ * The operations of one module. For `records` and `projections`, `own` is the user's definition.
+ */
 export function operationsOf(module: string, own?: unknown): Operation[] {
   if (module === "records") return Object.values(recordOperations(own as AnyFamily));
   if (module === "projections") return Object.values(projectionOperations(own as AnyProjection));

@@ -10,15 +10,15 @@ import {
 } from "@foldwork/events";
 import type { View } from "./api.ts";
 
-/** Where appended events ended. */
+/** The result of appending events. */
 export interface Appended {
-  /** The `seq` of the last of them. */
+  /** The `seq` of the last event appended. */
   readonly seq: number;
 }
 
-/** All that a command may await. */
+/** The context of a custom command. The command must not await anything else. */
 export interface Context {
-  /** Reads rows, with everything emitted so far in them. */
+  /** Reads rows, including the effects of the events emitted so far. */
   readonly view: View;
   /** Appends one event or several, and folds them at once. */
   emit(events: NewEvent | readonly NewEvent[]): Promise<Appended>;
@@ -30,7 +30,7 @@ export interface Context {
 export interface Command<Input = unknown, Valid = Input, Result = unknown> {
   readonly name: string;
   readonly input: Schema<Input, Valid>;
-  /** The role that a caller over HTTP needs, if it is exposed there; `admin` by default. */
+  /** The role that an HTTP caller needs, if the command is exposed; `admin` by default. */
   readonly right?: "work" | "review" | "admin";
   /** Throw to refuse: nothing is appended, and the error reaches the caller unchanged. */
   run(context: Context, input: Valid): Awaitable<Result>;

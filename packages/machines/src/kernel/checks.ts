@@ -1,4 +1,4 @@
-// Refusals that every module words the same way.
+// Checks that every module shares, so that their errors are worded alike.
 import { FoldworkError, isFoldworkError, quote } from "@foldwork/events";
 
 /** Lets a command refuse unless its subject is unchanged. */
@@ -38,7 +38,10 @@ export function requireStatus<Status extends string>(
   );
 }
 
-/** For a batch: throws a refusal again, with the place of the entry that it is about. */
+/**
+ * Returns an error handler that rethrows a refusal with the index of the batch entry that caused
+ * it.
+ */
 export function atEntry(index: number): (error: unknown) => never {
   return (error) => {
     if (

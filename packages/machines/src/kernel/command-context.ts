@@ -1,17 +1,20 @@
-// What a built-in command works with.
+// The context and options of built-in commands.
 import type { Event, JsonInput, NewEvent, Scope } from "@foldwork/events";
 import type { RowFault, Rows } from "@foldwork/projections";
 
-/** The events that a rule decides on. None means that nothing changes. */
+/** The events that a rule decides on. An empty list means that nothing changes. */
 export type Decision = readonly NewEvent[];
 
-/** How far long work has come. */
+/** The progress of a long-running operation. */
 export interface Progress {
   readonly done: number;
   readonly total: number;
 }
 
-/** A built-in command's context. It may emit built-in events, and follow a row into its namespace. */
+/**
+ * The context of a built-in command. Unlike a custom command, a built-in command may emit built-in
+ * events and act in another namespace.
+ */
 export interface CommandContext {
   readonly rows: Rows;
   readonly now: string;
@@ -24,35 +27,38 @@ export interface CommandContext {
     readonly through: number;
     readonly types?: readonly string[];
   }): AsyncIterable<Event>;
-  /** Does the work whole, or takes back all that it emitted. */
+  /** Runs `work` atomically: if it throws, every event that it emitted is rolled back. */
   attempt<T>(work: () => Promise<T>): Promise<T>;
 
   /**
-   * Set once events have been removed, since a caller's id may then have been used before. It goes
-   * into the keys that other systems are given, which must never repeat.
+   * A value mixed into the keys that external systems receive, which must never repeat. Defined
+   * only once events have been removed, since a caller's id may then have been used before.
    */
   readonly salt: number | undefined;
-  /** Whether an event of this stream that work depends on has lost its data. */
+  /** Whether an event that work depends on has been redacted in this stream. */
   wasRedacted(stream: string): Promise<boolean>;
 
-  /** The rows that a claim has passed over. */
+  /** The faults of the rows that this command has skipped. */
   readonly faults: RowFault[];
 }
 
-/** What a transaction takes, and every command in its last argument. */
+/** The options of a transaction, which every command also takes in its last argument. */
 export interface CommandOptions {
-  /** The same id with the same input returns the first result and appends nothing. */
+  /**
+   * An idempotency key. A repeat with the same id and input returns the first result and appends
+   * nothing.
+   */
   readonly requestId?: string;
   /** Refuse unless the log still ends at this `seq`. */
   readonly expectedHead?: number;
   readonly signal?: AbortSignal;
-  /** Who did it; stamped on each event. */
+  /** Who is acting. Stored on each event. */
   readonly actor?: string;
-  /** Stamped on each event. */
+  /** Your own metadata, stored on each event. */
   readonly meta?: JsonInput;
   /** How long your own callback or command may run; 5,000 by default. */
   readonly timeoutMs?: number;
 }
 
-/** A command that makes more things than this is bulk work. */
+/** A command that creates more things than this counts as bulk work. */
 export const bulkSize = 1000;

@@ -1,4 +1,12 @@
-// The one queue: how items, mailboxes and tasks are claimed, held, given back and timed out.
+// This file implements the queue that items, mailboxes and outbox tasks share. From a module's
+// declaration, `defineQueue` builds claiming, the `renew`, `release` and `fail` commands, lease
+// expiry, and the adapter for the worker loop. A row has at most one lease, whose token is the
+// `seq` of its claim event, and a holder's command must present that token unless it forces a
+// release. Time alone changes no row: an expired lease stays valid until its expiry is recorded,
+// and a claim records due changes before it takes a row. A failure or an expiry uses up an attempt,
+// but a release does not. When no attempt is left, the module's `exhausted` events are emitted with
+// the failure or expiry. A batch claim handles each row atomically, and skips a row that has a
+// fault, so one bad row cannot block the queue.
 
 import type { Lease, NewEvent, RetryPolicy, Scope } from "@foldwork/events";
 import { propertyOf } from "@foldwork/events";
@@ -45,13 +53,14 @@ interface Claimable extends Scope {
 
 type Maker<Data> = { readonly of: (data: Data) => NewEvent };
 
-/** How much of the ready work a reader expects to take. */
+/** Hints for a scan of the rows that are ready to claim. */
 export interface ReadyScanOptions {
+  /** How many rows the caller expects to read. */
   readonly expected?: number;
   readonly faults?: RowFault[];
   /** Everything due has just been recorded, so the wake-time index need not be read. */
   readonly complete?: boolean;
-  /** Each hit is claimed before the next is asked for. */
+  /** Each hit is claimed before the next is read. */
   readonly claiming?: boolean;
 }
 
@@ -67,7 +76,7 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
   ready(rows: Rows, filter: Filter, reading: ReadyScanOptions): AsyncIterable<Hit<Row>>;
   /** The statuses that a row has under a lease, if its projection has a `status` index. */
   readonly heldStatuses?: readonly string[];
-  /** The time under which a row is in its projection's `wake` index. */
+  /** The time at which a row next becomes due, as in its projection's `wake` index. */
   wakeAt(row: Row): string | null | undefined;
   readonly events: {
     readonly claimed: Maker<Facts & Omit<Lease, "token"> & Filter & { claimedAt: string }>;
@@ -75,20 +84,20 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
     readonly released: Maker<Facts>;
     readonly failed: Maker<Facts & ReturnType<typeof failure>>;
     readonly expired: { of(data: Facts & { attempt: number }, row: NoInfer<Row>): NewEvent };
-    /** For a row without a lease whose time has come, unless `after` records that. */
+    /** Emitted when a row without a lease becomes due. Omit it if `after` records that change. */
     readonly ready?: Maker<Facts>;
   };
-  /** What its events say of a row. Each event's schema drops what that one does not hold. */
+  /** The fields of a row to pass to every event. Each event's schema drops those it lacks. */
   facts(row: Row): Facts;
-  /** What follows the failure of the last attempt. */
+  /** The events to emit when a row has failed and will not be retried. */
   exhausted(row: Row, reason: string | undefined): NewEvent | Decision;
-  /** Follows up a change other than a claim, and gives the row as it then stands. */
+  /** Called after every change other than a claim. Returns the updated row. */
   after(ctx: CommandContext, before: Row): Promise<Row>;
-  /** Follows up a claim, before the next of its batch is chosen. */
+  /** Called after each claim, before the next row of the batch is chosen. */
   afterClaim?(ctx: CommandContext, before: Row, lease: Lease): Promise<void>;
-  /** What a worker does when its handler returns. */
+  /** The command that a worker runs when its handler returns. */
   complete(ctx: CommandContext, held: Address & TokenOptions): Promise<unknown>;
-  /** Anything else that a claim sees to first, and that an idle worker wakes for. */
+  /** Extra maintenance that runs before each batch claim. An idle worker wakes when it is due. */
   readonly chores?: {
     areDue(rows: Rows, reach: Reach, faults: RowFault[]): Promise<boolean>;
     run(ctx: CommandContext, reach: Reach): Promise<unknown>;
@@ -100,11 +109,11 @@ export interface DefinedQueue<Row, Work extends Held, Address, Arg extends strin
   readonly renew: CommandOperation<Address & RenewOptions, Row, Arg>;
   readonly release: CommandOperation<Address & ReleaseOptions, Row, Arg>;
   readonly fail: CommandOperation<Address & FailOptions, Row, Arg>;
-  /** Records what time has made due for one row. */
+  /** Records the change that is due for one row, if any, such as its lease's expiry. */
   catchUp(ctx: CommandContext, row: Row): Promise<Row>;
-  /** For a row that the caller has found ready. */
+  /** Claims one row. The caller must have checked that the row is ready. */
   claim(ctx: CommandContext, row: Row, options: Filter & ClaimOptions): Promise<Work>;
-  /** It stops before the first ready row that `admits` refuses. */
+  /** Claims up to `limit` ready rows, and stops at the first row that `admits` rejects. */
   claimMany(
     ctx: CommandContext,
     options: Filter & ClaimOptions,
@@ -112,7 +121,7 @@ export interface DefinedQueue<Row, Work extends Held, Address, Arg extends strin
     admits?: (row: Row) => boolean,
   ): Promise<Work[]>;
 
-  /** For the worker loop. */
+  /** The queue's interface to the worker loop. */
   readonly adapter: Queue<Filter, Work>;
 }
 
@@ -137,7 +146,7 @@ export function defineQueue<
     return declared.after(ctx, row);
   }
 
-  /** A lease that runs out uses up an attempt, but adds no delay. */
+  /** The events that are due for a row. An expiry uses up an attempt, but adds no retry delay. */
   function due(row: Row, now: string): Decision {
     const time = declared.wakeAt(row);
     if (!time || time > now) return [];

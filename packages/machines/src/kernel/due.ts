@@ -1,5 +1,5 @@
-// What time alone makes due. A module keeps such rows in its `wake` index, and the next claim or
-// worker records them.
+// Helpers for changes that become due with time alone, such as a lease's expiry. A module keeps the
+// affected rows in its `wake` index, and the next claim or worker records the changes.
 
 import type { Frozen } from "@foldwork/events";
 import { limits } from "@foldwork/events";
@@ -16,7 +16,9 @@ import {
 import type { CommandContext } from "./command-context.ts";
 import { isolated } from "./faults.ts";
 
-/** So many are recorded at a time, which bounds how long one claim holds the lock. */
+/**
+ * The maximum number of due rows recorded at a time, which bounds how long a claim holds the lock.
+ */
 export const mostDue = 1000;
 
 export function dueRows<Row, Indexes, K extends Key>(
@@ -29,7 +31,10 @@ export function dueRows<Row, Indexes, K extends Key>(
   return rows.scan(projection, { index: "wake", lte: rows.now, reach, faults, alongside });
 }
 
-/** Says whether that was all of them. `record` reads its row afresh, as an earlier call may change it. */
+/**
+ * Calls `record` for each due row, up to a maximum count and a page's bytes. Returns false if it
+ * stopped at a limit. `record` must reload its row, since an earlier call may have changed it.
+ */
 export async function recordDue<Row, Indexes, K extends Key>(
   ctx: CommandContext,
   projection: Projection<Row, Indexes, K>,
@@ -42,13 +47,16 @@ export async function recordDue<Row, Indexes, K extends Key>(
     if (left === 0 || bytes >= limits.pageBytes) return false;
     const { head } = ctx.rows.source;
     await isolated(ctx, hit, (scoped) => record(scoped, hit.key));
-    // Rows that were passed over stay due, and must not use up the turn of those behind them.
+    // Skipped rows stay due, so counting them toward the limits would starve the rows behind them.
     if (ctx.rows.source.head > head) [left, bytes] = [left - 1, bytes + hit.bytes];
   }
   return true;
 }
 
-/** Takes each of these in turn, up to the limit and a page's size. One that fails is passed over. */
+/**
+ * Calls `take` on each hit in order, up to `limit` results and a page's bytes. Skips a row that has
+ * a fault, and stops at the first row that `admits` rejects.
+ */
 export async function takeSome<Row, K, Work>(
   ctx: CommandContext,
   hits: AsyncIterable<Hit<Row, K>>,
@@ -68,7 +76,10 @@ export async function takeSome<Row, K, Work>(
   return taken;
 }
 
-/** Whether the first of these rows, which are in order of time, is due. If not, notes when it will be. */
+/**
+ * Whether the first of `hits`, which must be in time order, is due. If it is not due yet, reports
+ * its time through `noteChange`.
+ */
 export async function isFirstDue<Row>(
   rows: Rows,
   hits: AsyncIterable<{ row: Row }>,
@@ -90,7 +101,7 @@ export function hasDue<Row, Indexes, K extends Key>(
   return isFirstDue(rows, hits, wakeAt);
 }
 
-/** Tells a live query or a worker that the answer may change at this time without any write. */
+/** Tells a live query or a worker that its result may change at `time`, even without a write. */
 export function noteChange(rows: Rows, time: string | null | undefined): void {
   if (time && time > rows.now) rows.source.changesAt?.(time);
 }

@@ -3,7 +3,11 @@ import { hasCode, type Scope } from "@foldwork/events";
 import type { RowFault } from "@foldwork/projections";
 import type { CommandContext } from "./command-context.ts";
 
-/** Gives `undefined`, and notes the cause in `faults`, when the work fails over one row. */
+/**
+ * Runs `work`. If it fails because one row is corrupt or cannot be folded, adds the cause to
+ * `faults` and returns `undefined`. Work in a realm that is being erased is skipped too, without a
+ * fault. Any other error is thrown.
+ */
 export async function passingOver<T>(
   faults: RowFault[],
   work: () => Promise<T>,
@@ -21,7 +25,10 @@ export async function passingOver<T>(
   }
 }
 
-/** Does the work for one row of many, in that row's scope: whole, or not at all and passed over. */
+/**
+ * Runs the work for one row of many, atomically and in that row's scope. On a row fault, rolls the
+ * work back, adds the fault to `ctx.faults` and returns `undefined`.
+ */
 export function isolated<T>(
   ctx: CommandContext,
   scope: Scope,

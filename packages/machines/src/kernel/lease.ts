@@ -1,4 +1,4 @@
-// The one lease. Everything that is claimed is held under these rules.
+// The lease rules that every kind of claimed work shares.
 import {
   FoldworkError,
   field,
@@ -13,29 +13,29 @@ import type { Decision } from "./command-context.ts";
 /** Who takes a lease, and for how long. */
 export interface ClaimOptions {
   readonly owner: string;
-  /** Without it the lease never runs out. */
+  /** How long the lease lasts. By default it never expires. */
   readonly leaseMs?: number;
 }
 
 /** A claim of several pieces of work. */
 export interface BatchOptions extends ClaimOptions {
-  /** How many to take at most; 100 by default. */
+  /** The maximum number to claim; 100 by default. */
   readonly limit?: number;
 }
 
-/** Shows that the caller holds a lease. */
+/** Proves that the caller holds a lease. */
 export interface TokenOptions {
   readonly token: number;
 }
 
-/** What gives work back: its lease's token, or `force`. */
+/** The options of a release: either the lease's token or `force`. */
 export interface ReleaseOptions {
   readonly token?: number;
   /** End the lease, whoever holds it. */
   readonly force?: boolean;
 }
 
-/** What a renewal takes. */
+/** The options of a lease renewal. */
 export interface RenewOptions extends TokenOptions {
   /** The lease lasts at least this long from now. */
   readonly leaseMs: number;
@@ -44,7 +44,7 @@ export interface RenewOptions extends TokenOptions {
 /** What a failed attempt reports. */
 export interface FailOptions extends TokenOptions {
   readonly reason?: string;
-  /** Do not try again, whatever attempts are left. */
+  /** Do not retry, even if attempts are left. */
   readonly final?: boolean;
 }
 
@@ -63,7 +63,7 @@ export const releaseInput = {
   force: z.boolean().optional().describe("end the lease, whoever holds it"),
 };
 
-/** The token that a release acts under. With `force` it is that of whoever holds the work. */
+/** Returns the token for a release to use. With `force`, this is the current holder's token. */
 export function asHolder(
   { lease }: { readonly lease: Lease | null },
   { token, force }: ReleaseOptions,
@@ -89,7 +89,7 @@ export const renewSummary = "Make a lease last longer";
 export const releaseSummary = "Give claimed work back, at no cost in attempts";
 export const failSummary = "End an attempt, to be retried if any are left";
 
-/** What a claim event says of its lease. `attempts` are those used up before it. */
+/** Returns the lease fields of a claim event. `attempts` is the number already used up. */
 export function grant(
   { owner, leaseMs }: ClaimOptions,
   attempts: number,
@@ -103,7 +103,10 @@ export function hasRunOut({ expiresAt }: Pick<Lease, "expiresAt">, now: string):
   return expiresAt !== null && expiresAt <= now;
 }
 
-/** A renewal never shortens a lease, so one that already lasts that long gets no event. */
+/**
+ * Decides a renewal. A lease is never shortened, so no event is emitted if it already lasts long
+ * enough.
+ */
 export function renewal(
   lease: Lease,
   { leaseMs }: Pick<RenewOptions, "leaseMs">,
@@ -114,7 +117,10 @@ export function renewal(
   return lease.expiresAt !== null && expiresAt > lease.expiresAt ? [renewed(expiresAt)] : [];
 }
 
-/** A lease that has run out still counts, until its expiry is recorded. */
+/**
+ * Returns the lease if `token` holds it, and otherwise throws `lease_lost`. An expired lease stays
+ * valid until its expiry is recorded.
+ */
 export function requireLease(what: string, lease: Lease | null, token: number): Lease {
   if (lease?.token === token) return lease;
   const state = lease ? `is ${describeLease(lease)}` : "is not claimed";

@@ -1,4 +1,5 @@
-// An operation is declared once. Its method, subcommand, route and reference entry derive from that.
+// An operation is declared once. Its method, subcommand, route and reference entry derive from
+// that.
 
 import type { RowFault, RowName, Rows } from "@foldwork/projections";
 import type { z } from "zod";
@@ -6,14 +7,17 @@ import type { CommandContext } from "./command-context.ts";
 import type { Traits } from "./traits.ts";
 
 /**
- * The least that a caller must be allowed to do. Workers and reviewers may both `comment`. `hold`
- * is `work` on an item that the caller holds.
+ * The minimum right that a caller needs. Workers and reviewers may both `comment`. `hold` is `work`
+ * on an item that the caller holds.
  */
 export type OperationRight = "read" | "comment" | "work" | "hold" | "review" | "admin";
 
 /** Where an operation's subcommand differs from the one derived from its name and input. */
 export interface CliHints {
-  /** The subcommand's words. Operations with the same words share one, and its arguments choose among them. */
+  /**
+   * The subcommand's words. Operations with the same words share one, and its arguments choose
+   * among them.
+   */
   readonly words?: string;
   /** The fields that are arguments rather than flags; `args` by default. */
   readonly positionals?: readonly string[];
@@ -33,9 +37,14 @@ export interface Declaration<Valid = unknown, Result = unknown, Arg extends stri
   readonly kind: "command" | "query";
   readonly right: OperationRight;
   readonly summary: string;
-  /** The fields that the method takes as separate arguments. The other fields follow in an object. */
+  /**
+   * The fields that the method takes as separate arguments. The other fields follow in an object.
+   */
   readonly args?: readonly Arg[];
-  /** The method takes the input as one argument and the options as the next, so the input cannot name the actor. */
+  /**
+   * The method takes the input as one argument and the options as the next, so the input cannot set
+   * the actor.
+   */
   readonly hasInputArgument?: boolean;
   /** Describe each field, since the description is its help. */
   readonly input: z.ZodType<Valid>;
@@ -43,7 +52,7 @@ export interface Declaration<Valid = unknown, Result = unknown, Arg extends stri
   readonly cli?: CliHints;
   /** The rows that the input names. On PostgreSQL they are prefetched as the transaction begins. */
   reads?(input: NoInfer<Valid>): readonly RowName[];
-  /** For a query: a path beside `/operations/NAME`, in which `:id` is its first argument. */
+  /** For a query: an HTTP path in addition to `/operations/NAME`. `:id` is the first argument. */
   readonly route?: string;
 }
 
@@ -51,15 +60,19 @@ export interface Declaration<Valid = unknown, Result = unknown, Arg extends stri
 export interface CommandOperation<Valid = unknown, Result = unknown, Arg extends string = string>
   extends Declaration<Valid, Result, Arg> {
   readonly kind: "command";
-  /** Validates the input by a schema of the user's, after `input` and before any lock is taken. */
+  /** Validates the input with a user's schema, after `input` and before any lock is taken. */
   check?(input: Valid): Valid;
   /** Whether the command will emit so much that it needs a commit to itself, with no undo log. */
   isBulk?(input: Valid): boolean;
   /** For a claim that waits: whether running it now would take or record anything. */
   hasWork?(rows: Rows, input: NoInfer<Valid>, faults: RowFault[]): Promise<boolean>;
-  /** For a claim: an empty result is not recorded under the `requestId`, so a repeat claims again. */
+  /**
+   * For a claim: an empty result is not recorded under the `requestId`, so a repeat claims again.
+   */
   readonly retriesWhenEmpty?: boolean;
-  /** The command that runs in this one's place for a caller whose binding may not close the item. */
+  /**
+   * The command that runs in this one's place for a caller whose binding may not close the item.
+   */
   readonly ifMayNotClose?: Pick<CommandOperation, "run">;
   run(ctx: CommandContext, input: Valid): Promise<Result>;
 }

@@ -5,11 +5,11 @@ import type { CommandContext } from "./command-context.ts";
 
 /** Which ended rows to remove. */
 export interface PruneOptions {
-  /** Only those that ended before this time. By default, all of them. */
+  /** Only rows that ended before this time. By default, every ended row. */
   readonly before?: Date | string;
 }
 
-/** How many rows a command reached. */
+/** How many rows a command affected. */
 export interface Affected {
   readonly count: number;
 }
@@ -20,10 +20,12 @@ export const pruneInput = z.strictObject({
 
 export const affected: z.ZodType<Affected> = titled("Affected", { count: whole });
 
-/** Keys of 256 control characters each still fit an event at this many. */
+/**
+ * The maximum number of keys in one event. This many fit even if each is 256 control characters.
+ */
 export const keysPerEvent = 500;
 
-/** Removes every row of the range, with one event for many. */
+/** Removes every row in `hits`, with up to `keysPerEvent` keys in each event. */
 export async function pruneRows(
   ctx: CommandContext,
   hits: AsyncIterable<{ key: string }>,

@@ -1,4 +1,4 @@
-// What the queries of every built-in module share.
+// Schemas and helpers shared by the queries of every built-in module.
 
 import { type Awaitable, type Frozen, field, type LoggedEvent } from "@foldwork/events";
 import type { Positioned, ReachOptions } from "@foldwork/projections";
@@ -26,9 +26,9 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 
-/** What every built-in list takes. */
+/** The options of every built-in list query. */
 export interface ListOptions extends PageOptions, ReachOptions {
-  /** Pass over unreadable rows and report them in `faults`, instead of throwing. */
+  /** Skip unreadable rows and report them in `faults`, instead of throwing. */
   readonly skipFaults?: boolean;
 }
 
@@ -38,7 +38,7 @@ export const listOptions = z.strictObject({
   skipFaults: z.boolean().optional().describe("pass over unreadable rows, and report them"),
 });
 
-/** What a list that can run backwards takes. */
+/** The options of a list that can be read in reverse order. */
 export interface OrderOptions {
   readonly order?: "asc" | "desc";
 }
@@ -87,7 +87,7 @@ export const historySchema: z.ZodType<Page<LoggedEvent>> = pageOf(
   }),
 );
 
-/** A page of the rows in some ranges of one index, merged, that `keep` lets through. */
+/** Merges some ranges of one index, and returns a page of the rows that `keep` accepts. */
 export function listRows<Row, Indexes, K extends Key>(
   rows: Rows,
   projection: Projection<Row, Indexes, K>,
@@ -111,22 +111,22 @@ export function listRows<Row, Indexes, K extends Key>(
   );
 }
 
-/** One range of the index for each status, which follows `prefix` there. */
+/** Returns one index range per status, for an index in which the status follows `prefix`. */
 export function byStatus(index: string, statuses: readonly string[], ...prefix: Tuple): Scan[] {
   return [...new Set(statuses)].map((status) => ({ index, equals: [...prefix, status] }));
 }
 
-/** Which namespaces a figure covers. */
+/** Which namespaces a count covers. */
 export interface CountOptions extends ReachOptions {}
 
 export const countOptions = z.strictObject(field.reach);
 
-/** Whether a query looks beyond its own namespace, where most indexes do not serve it. */
+/** Whether a query spans several namespaces. Most indexes cannot serve such a query. */
 export function isWide({ allNamespaces, allRealms }: ReachOptions): boolean {
   return allNamespaces === true || allRealms === true;
 }
 
-/** The kept counts of a projection's `status` index. */
+/** Counts the rows in each status, from the stored counts of a projection's `status` index. */
 export async function countStatuses<Status extends string>(
   rows: Rows,
   projection: AnyProjection,

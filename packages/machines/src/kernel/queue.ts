@@ -18,44 +18,54 @@ export interface Held extends Scope {
   readonly lease: Lease;
 }
 
-/** The times after `gt`, up to `lte`. */
+/** A time range, from `gt` (exclusive) to `lte` (inclusive). */
 export interface Span {
   readonly gt: string;
   readonly lte: string;
 }
 
-/** One kind of work, as the worker loop sees it. Each step runs the module's public commands. */
+/**
+ * The worker loop's interface to one kind of work. The methods run the module's public commands.
+ */
 export interface Queue<Filter, Work extends Held> {
   readonly name: string;
   /** The options by which a worker chooses its work. */
   readonly filter: z.ZodObject & z.ZodType<Filter>;
-  /** Whether a claim would take or record anything now. If not, it notes when time changes that. */
+  /**
+   * Whether a claim would take or record anything now. If not, reports the time when that may
+   * change.
+   */
   hasWork(rows: Rows, filter: Filter, faults: RowFault[]): Promise<boolean>;
   claim(ctx: CommandContext, claim: Filter & ClaimOptions, limit: number): Promise<readonly Work[]>;
-  /** The work of every realm whose lease runs out in this span. */
+  /** The work, in every realm, whose lease expires in this span. */
   expiring(rows: Rows, span: Span, faults: RowFault[]): AsyncIterable<Work>;
-  /** All the work within reach that is under a lease. */
+  /** All the leased work within `reach`. */
   held(rows: Rows, reach: Reach, faults: RowFault[]): AsyncIterable<Work>;
   /** Names the work in a message. */
   describe(work: Work): string;
-  /** The rows that a holder's commands begin with. */
+  /** The rows that a lease holder's commands read first, for prefetching. */
   reads(work: Work): readonly RowName[];
-  /** The lease that is on this work now, whoever holds it. */
+  /** The current lease on this work, whoever holds it. */
   leaseOf(rows: Rows, work: Work): Promise<Lease | null | undefined>;
   renew(ctx: CommandContext, work: Work, leaseMs: number): Promise<unknown>;
   complete(ctx: CommandContext, work: Work): Promise<unknown>;
-  /** `error` is what was thrown, for a queue whose event holds that. */
+  /** Fails the attempt. `error` is the thrown value, for a queue whose event stores it. */
   fail(ctx: CommandContext, work: Work, failure: FailOptions & { error?: Json }): Promise<unknown>;
   release(ctx: CommandContext, work: Work): Promise<unknown>;
-  /** For work whose leases count under limits. A holder calls `keep` before it ends a lease while its code still runs. */
+  /**
+   * For work that counts against concurrency limits. A holder that ends a lease while its code is
+   * still running calls `keep` first, and `free` once the code has stopped.
+   */
   readonly slots?: Record<"keep" | "free", (ctx: CommandContext, work: Work) => Promise<unknown>>;
-  /** Sets aside work that is done but cannot be completed, so that it neither fails nor runs again. */
+  /**
+   * Sets aside work that is done but cannot be completed, so that it neither fails nor runs again.
+   */
   hold?(ctx: CommandContext, work: Work, reason: string): Promise<unknown>;
 }
 
 type Run<Input> = (ctx: CommandContext, input: Input) => Promise<unknown>;
 
-/** The part of a `Queue` that runs a holder's commands on its work, under its token. */
+/** Builds the `Queue` methods that run a lease holder's commands with the lease's token. */
 export function holderCommands<Work extends Held, Address>(
   addressOf: (work: Work) => Address,
   commands: {
@@ -77,7 +87,7 @@ export function holderCommands<Work extends Held, Address>(
   };
 }
 
-/** `Queue.expiring`, for a projection whose rows are in its `wake` index by their leases. */
+/** Builds `Queue.expiring` for a projection whose `wake` index lists leased rows by expiry time. */
 export function expiringIn<Work extends Held>(
   projection: AnyProjection,
 ): Queue<never, Work>["expiring"] {
@@ -87,7 +97,10 @@ export function expiringIn<Work extends Held>(
   };
 }
 
-/** `Queue.held`, from the rows with these statuses in a projection's `status` index, or without them from all. */
+/**
+ * Builds `Queue.held`, which scans these statuses in the projection's `status` index. Without
+ * `statuses`, every row is scanned.
+ */
 export function heldIn<Work extends Held>(
   projection: AnyProjection,
   statuses?: readonly string[],

@@ -1,4 +1,4 @@
-// The one retry policy.
+// The retry policy that every kind of work shares.
 import { type Lease, type RetryPolicy, timeAfter } from "@foldwork/events";
 import type { FailOptions } from "./lease.ts";
 
@@ -6,7 +6,7 @@ export function hasAttemptsLeft(policy: RetryPolicy, attempt: number): boolean {
   return attempt < policy.maxAttempts;
 }
 
-/** What the event of a failed attempt says. */
+/** Returns the data for a failed attempt's event. `retryAt` is `null` if no retry follows. */
 export function failure(
   policy: RetryPolicy,
   lease: Lease,
@@ -17,7 +17,7 @@ export function failure(
   return { attempt: lease.attempt, reason: reason ?? null, retryAt };
 }
 
-/** When to try again after this lease's attempt failed, or `null` when it was the last. */
+/** When to retry after this lease's attempt failed, or `null` if no attempts are left. */
 export function retryTime(
   policy: RetryPolicy,
   { attempt, token }: Pick<Lease, "attempt" | "token">,
@@ -29,8 +29,9 @@ export function retryTime(
 }
 
 /**
- * Jitter is drawn from `seed`, not from a random source: tokens differ, which is all that
- * spreading retries needs, and the same commands then give the same events on any store.
+ * The exponential backoff after an attempt, with jitter. The jitter is derived from `seed`, a lease
+ * token, instead of a random source. Tokens differ enough to spread retries, and the same commands
+ * then produce the same events on any store.
  */
 export function retryDelayMs(policy: RetryPolicy, attempt: number, seed: number): number {
   const { initialMs, multiplier, maxMs, jitter } = policy;

@@ -2,25 +2,29 @@
 
 import type { Mode } from "@foldwork/events";
 
-/** The rights of a binding that a command on an item can need. */
+/** The binding rights that a command on an item can require. */
 export type BindingRight =
   "addEvidence" | "update" | "escalate" | "block" | "close" | "renew" | "finish";
 
-/** How the client, the HTTP handler and the command call an operation. */
+/** How the client, the HTTP handler and the CLI call an operation. */
 export interface CallTraits {
   /** The operation takes a lease, and may find nothing to take. */
   readonly claims?: true;
-  /** The input field that limits how long a call may wait. Over HTTP it waits in slices. */
+  /**
+   * The input field that limits how long a call may wait. Over HTTP, a long wait is split into
+   * several requests.
+   */
   readonly waits?: "waitMs" | "timeoutMs";
   /** Running the command twice does no harm, so the client retries it without a request id. */
   readonly repeatable?: true;
 }
 
-/** What `authorize` checks for a caller from outside, beyond the operation's `right`. */
+/** What `authorize` checks for an external caller, in addition to the operation's `right`. */
 export interface AccessTraits {
   /**
-   * What the input names. An item or a run must be exposed to the caller, the caller's bindings
-   * apply to an item or to the ends of an edge, and a binding or a request must be its own.
+   * The kind of thing that the input names. An item or a run must be exposed to the caller. The
+   * caller's bindings apply to an item or to the ends of an edge. A binding or a request must be
+   * the caller's own.
    */
   readonly subject?: "item" | "edge" | "run" | "binding" | "request";
   /**
@@ -33,13 +37,16 @@ export interface AccessTraits {
   readonly holderMay?: true;
   /** While nobody holds the item, its creator may run this `hold` command. */
   readonly creatorMay?: true;
-  /** The command removes an edge, which the caller must have made or whose item is its own. */
+  /** The command removes an edge. The caller must have created the edge, or own its item. */
   readonly removesEdge?: true;
   /** The command creates items. A binding to their parent must have the right `createChild`. */
   readonly createsItems?: true;
   /** The operation searches ready items, and skips those that the caller's bindings forbid. */
   readonly searchesItems?: true;
-  /** Which of the application's own things the input uses. `engine/access/exposure.ts` checks each. */
+  /**
+   * Which of the application's definitions the input refers to. `engine/access/exposure.ts` checks
+   * each kind.
+   */
   readonly exposure?:
     | "newJobs"
     | "jobNames"
@@ -49,7 +56,7 @@ export interface AccessTraits {
     | "handlers"
     | "reportedItem"
     | "usersSchema";
-  /** The operation is not offered to callers from outside at all. */
+  /** The operation is never available to external callers. */
   readonly localOnly?: true;
 }
 

@@ -1,4 +1,4 @@
-// Most commands are one rule applied to one row: load it, decide, emit, and give it back.
+// Most commands apply one rule to one row: load the row, decide, emit, and return the updated row.
 
 import type { Awaitable } from "@foldwork/events";
 import type { RowName } from "@foldwork/projections";
@@ -7,10 +7,10 @@ import type { CommandContext, Decision } from "./command-context.ts";
 import { type CommandOperation, type OperationRight, operation } from "./operation.ts";
 import type { Traits } from "./traits.ts";
 
-/** A kind of row, as its module's commands take it. */
+/** How a module's commands address, load and change one kind of row. */
 export interface Subject<Row, Address, Arg extends string> {
   readonly module: string;
-  /** The `subject` trait of each of these commands. */
+  /** The `subject` trait of every command on this kind of row. */
   readonly subject?: Traits["subject"];
   /** The field of the address that is the method's first argument. */
   readonly key: Arg;
@@ -18,11 +18,13 @@ export interface Subject<Row, Address, Arg extends string> {
   readonly output: z.ZodType<Row>;
   reads(address: NoInfer<Address>): readonly RowName[];
   load(ctx: CommandContext, address: Address): Promise<Row>;
-  /** Emits the decision and all that follows from it, and gives the row as it then stands. */
+  /** Emits the decision and any follow-up events, and returns the updated row. */
   change(ctx: CommandContext, row: Row, decision: Decision): Promise<Row>;
 }
 
-/** Declares a command on one row. `fields` are what it takes beside the row's address. */
+/**
+ * Declares a command on one row. `fields` are the command's input, apart from the row's address.
+ */
 export type Transition<Row, Address, Arg extends string> = <Fields extends z.ZodRawShape>(
   method: string,
   right: OperationRight,

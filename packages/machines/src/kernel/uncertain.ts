@@ -1,17 +1,17 @@
-// What runs and workflows share about work whose outcome nobody knows.
+// Helpers that runs and workflows share for work whose outcome is unknown.
 
 import { type Effect, field, type Json } from "@foldwork/events";
 import { z } from "zod";
 
 /**
- * Whether work that gave no answer may simply be done again. If not, it needs repair: finding no
- * trace of a mutation is no proof, since the call may still be on its way.
+ * Whether work with an unknown outcome is safe to repeat. Other work needs repair: finding no trace
+ * of a mutation proves nothing, since the call may still be in flight.
  */
 export function mayRepeat(effect: Effect): boolean {
   return effect === "read_only";
 }
 
-/** An operator's word on work that needs repair. */
+/** An operator's decision about work that needs repair. */
 export type Repair = { readonly reason: string } & (
   | { readonly outcome: "succeeded"; readonly output?: Json }
   | { readonly outcome: "failed" | "cancelled" | "retry" }
@@ -19,11 +19,14 @@ export type Repair = { readonly reason: string } & (
 
 const reasonChars = 4096;
 
-/** A failure must be recorded however long its message is, so a reason is cut and not refused. */
+/**
+ * Truncates a reason. A failure must be recorded however long its message is, so a long reason is
+ * never rejected.
+ */
 export const cut = (text: string): string => text.slice(0, reasonChars).toWellFormed();
 export const cutReason = z.string().transform(cut).describe("why");
 
-/** The input of a repair: these fields, which say what it is for, and the operator's word. */
+/** The input schema of a repair: the `address` fields, which identify the work, and a `Repair`. */
 export function repairOf<Shape extends z.ZodRawShape>(
   address: Shape,
 ): z.ZodType<z.output<z.ZodObject<Shape>> & Repair> {

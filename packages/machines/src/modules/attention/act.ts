@@ -1,4 +1,5 @@
-// The handle through which a target acts. Each use is checked against the binding, under the lock.
+// The handle through which a target acts on its item. Each command is checked against the binding
+// under the write lock.
 
 import { field, type Link, propertiesOf, validateNow } from "@foldwork/events";
 import type { Binding, Edge, Evidence, Item } from "@foldwork/projections";
@@ -39,23 +40,31 @@ import {
 type Options = RevisionOptions & CommandOptions;
 type Token = { readonly token?: number };
 
-/** Acts on a binding's item as its target. What is beyond the binding's rights is `forbidden`. */
+/**
+ * Acts on a binding's item as its target. A call beyond the binding's rights throws `forbidden`.
+ */
 export interface BindingHandle {
   context(): Promise<BindingContext>;
-  /** Its author is the target. */
+  /** Adds evidence, with the target as its author. */
   addEvidence(evidence: Omit<NewEvidence, "author">, options?: Options): Promise<Evidence>;
   update(patch: Omit<ItemPatch, "cascade" | "group"> & Options, options?: Options): Promise<Item>;
   escalate(options: { completion: CompletionInput } & Options): Promise<Item>;
   release(options: Token & Options): Promise<Item>;
   renew(options: RenewOptions & Options): Promise<Item>;
-  /** Hands the claimed item in for review. With the right to `close`, it completes one that needs none. */
+  /**
+   * Submits the claimed item for review. If the binding may `close`, an item that needs no review
+   * is completed instead.
+   */
   finish(options: TokenOptions & Pick<CloseOptions, "output"> & Options): Promise<Item>;
   block(options?: { reason?: string } & Token & Options): Promise<Item>;
   createChild(
     item: Omit<NewItem, "parent" | "blockedBy"> & CommandOptions,
     options?: CommandOptions,
   ): Promise<Item>;
-  /** One end must be the bound item, and the kind neither `blocks` nor `supersedes`. */
+  /**
+   * Adds an edge. One end must be the bound item, and the kind must not be `blocks` or
+   * `supersedes`.
+   */
   link(edge: Link & CommandOptions, options?: CommandOptions): Promise<Edge>;
   /** Hands the item to another target, and returns the new binding. */
   reassign(options: { target: string } & Options): Promise<Binding>;
@@ -156,18 +165,18 @@ export const requestClosure = acting("requestClosure", items.addEvidence, {
 });
 
 interface Limits<Command> {
-  /** Another command with the same input, for a binding that may not run this one. */
+  /** Returns a substitute command with the same input, if the binding may not run the original. */
   instead?(binding: Binding): Command | undefined;
   readonly summary?: string;
-  /** Keys of the command's input that the binding decides, or that it may not use. */
+  /** Input keys that the caller may not pass, because the binding sets or forbids them. */
   readonly barred?: readonly string[];
-  /** What it takes, if that is not the rest of the command's input. */
+  /** The input fields. By default, the wrapped command's fields without the forbidden keys. */
   readonly fields?: z.ZodRawShape;
-  /** Completes the command's input; by default with the item's id. */
+  /** Builds the wrapped command's input. By default, adds the item's id. */
   aim?(binding: Binding, given: Given): Given;
 }
 
-/** The command, for a binding that has the right. */
+/** Wraps a command as a method of the handle, which only a binding with `right` may call. */
 function acting<Valid, Result>(
   right: Right,
   command: CommandOperation<Valid, Result>,
@@ -191,7 +200,7 @@ function acting<Valid, Result>(
     repeatable: command.repeatable,
     summary: `${summary}, as a binding's target`,
     args: ["bindingId"],
-    // It is loose so that a barred key gets as far as the binding, which refuses it as `forbidden`.
+    // The schema is loose so that `run` sees a forbidden key, and refuses it as `forbidden`.
     input: z.looseObject({ ...(fields ?? Object.fromEntries(allowed)), ...byBinding }),
     output: command.output,
     cli: { names: command.cli?.names },

@@ -16,7 +16,7 @@ export interface BindingFilter extends ListOptions {
   readonly status?: BindingStatus | readonly BindingStatus[];
 }
 
-/** The queries on attention. A timed pause that has run out shows as ended, recorded or not. */
+/** The queries on attention. An expired pause shows as ended, even before that is recorded. */
 export interface AttentionQueries {
   /** The binding, or `undefined`. */
   get(id: string): Promise<Binding | undefined>;
@@ -32,7 +32,7 @@ type Options = RevisionOptions & CommandOptions;
 export interface NewBinding {
   /** A UUIDv7 by default. */
   readonly id?: string;
-  /** As `kind:id`. It has at most one active binding in a namespace. */
+  /** The target, as `kind:id`. A target has at most one active binding in a namespace. */
   readonly target: string;
   /** `pursue` by default. */
   readonly mode?: Mode;
@@ -41,19 +41,19 @@ export interface NewBinding {
   readonly context?: Partial<ContextPolicy>;
 }
 
-/** Which target attends to which item. */
+/** The commands and queries on bindings, which say which target attends to which item. */
 export interface Attention extends AttentionQueries {
-  /** Makes an item and its binding, both or neither. */
+  /** Creates an item and its binding atomically. */
   createGoal(
     goal: NewBinding & { item: NewItem } & CommandOptions,
     options?: CommandOptions,
   ): Promise<{ readonly item: Item; readonly binding: Binding }>;
-  /** Points a target at a live item. */
+  /** Binds a target to a live item. */
   bind(
     binding: NewBinding & { itemId: string } & CommandOptions,
     options?: CommandOptions,
   ): Promise<Binding>;
-  /** Frees the target, for good or `until` a time. */
+  /** Pauses a binding, which frees its target, indefinitely or `until` a time. */
   pause(id: string, options?: { until?: Date | string | null } & Options): Promise<Binding>;
   /** Makes a paused binding active, if its target is free. */
   resume(id: string, options?: Options): Promise<Binding>;
@@ -63,7 +63,7 @@ export interface Attention extends AttentionQueries {
   stop(id: string, options?: Options): Promise<Binding>;
   /** Removes the rows of superseded and stopped bindings. */
   prune(options?: PruneOptions & CommandOptions): Promise<Affected>;
-  /** Records the timed pauses that have run out, as a worker of items does. */
+  /** Records the timed pauses that have expired. An item worker does this too. */
   tick(options?: CommandOptions): Promise<Affected>;
   /** A handle that can do only what the binding allows. */
   act(id: string): BindingHandle;

@@ -1,5 +1,5 @@
-// While an owner is bound to an item, the binding's rights limit what that owner may do to the
-// item from outside. An operation's traits say which rights it needs.
+// While an owner is bound to an item, the binding's rights limit what that owner may do to the item
+// as an external caller. An operation's traits say which rights it needs.
 
 import { propertyOf } from "@foldwork/events";
 import { type Binding, type Item, items, type Rows } from "@foldwork/projections";
@@ -11,7 +11,10 @@ import { claim } from "../items/queue.ts";
 import type { Search } from "../items/ready.ts";
 import { forbidden, requireLinkable, requireRight, requireUpdatable, rightsOf } from "./rights.ts";
 
-/** The owner's binding to an item. An active binding is preferred to a paused one, which has no rights. */
+/**
+ * The owner's binding to an item. An active binding is preferred to a paused one, which has no
+ * rights.
+ */
 export async function bindingOf(
   rows: Rows,
   owner: string,
@@ -27,7 +30,7 @@ export async function bindingOf(
 const hasModeFor = ({ status, mode }: Binding, { binding }: Traits): boolean =>
   status === "active" && typeof binding === "object" && binding.includes(mode);
 
-/** The operation, limited to what this owner's bindings allow. */
+/** Wraps an operation so that it does only what this owner's bindings allow. */
 export function withinBindings(operation: Operation, owner: string): Operation {
   if (operation.searchesItems) return searchingAs(operation, owner);
   const { subject, createsItems } = operation;
@@ -43,7 +46,10 @@ export function withinBindings(operation: Operation, owner: string): Operation {
   return { ...operation, run };
 }
 
-/** The search also finds the items assigned to the owner, and skips those that its bindings forbid it to claim. */
+/**
+ * Wraps a search so that it also finds the items assigned to the owner, and skips the items that
+ * the owner's bindings forbid claiming.
+ */
 function searchingAs(search: Operation, owner: string): Operation {
   async function allowsBound(rows: Rows, { id }: Item): Promise<boolean> {
     const binding = await bindingOf(rows, owner, id);
@@ -80,7 +86,10 @@ async function requireMayCreate(rows: Rows, owner: string, input: unknown): Prom
   }
 }
 
-/** Throws unless the owner's binding allows the command. Returns the command to run, which may be its `ifMayNotClose`. */
+/**
+ * Throws unless the owner's binding allows the command. Returns the command to run, which may be
+ * its `ifMayNotClose`.
+ */
 async function allowedOnItem(
   rows: Rows,
   owner: string,

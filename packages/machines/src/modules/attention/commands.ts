@@ -39,7 +39,7 @@ const settings = z.strictObject({
     .describe("how far it may go toward closing the item"),
   context: z
     .strictObject({
-      // The notice and the mark of a cut must fit.
+      // The minimum leaves room for the notice and the truncation marker.
       maxChars: z.int().min(64).default(4096).describe("the longest context text"),
       includeParents: z
         .boolean()

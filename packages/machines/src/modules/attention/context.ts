@@ -4,11 +4,13 @@ import type { ItemContext } from "../items/context.ts";
 import { contextShape, gather, linesOf, notice } from "../items/context.ts";
 import { type Right, rights, rightsOf } from "./rights.ts";
 
-/** What a target needs in order to act on its item. The binding's policy may leave the parents out. */
+/**
+ * What a target needs in order to act on its item. The binding's policy may leave the parents out.
+ */
 export interface BindingContext extends ItemContext {
   readonly binding: Binding;
   readonly rights: readonly Right[];
-  /** Whether the text was cut, to at most `maxChars` code points. */
+  /** Whether the text was truncated to `maxChars` code points. */
   readonly truncated: boolean;
 }
 
@@ -33,7 +35,7 @@ export async function contextOf(rows: Rows, binding: Binding): Promise<BindingCo
 }
 
 function cut(text: string, maxChars: number): { text: string; truncated: boolean } {
-  // A code point is at most two units, so this is enough to tell whether there are too many.
+  // A code point is at most two UTF-16 units, so this slice is enough to detect an overlong text.
   const points = [...text.slice(0, 2 * maxChars + 1)];
   if (points.length <= maxChars) return { text, truncated: false };
   return { text: points.slice(0, maxChars - cutMark.length).join("") + cutMark, truncated: true };

@@ -36,7 +36,7 @@ const byMode: Record<Mode, { may: readonly Right[]; closesWith?: Authority }> = 
   observe: { may: [] },
 };
 
-/** Only an active binding has rights. */
+/** Returns a binding's rights. Only an active binding has any. */
 export function rightsOf({ status, mode, authority }: Binding): Right[] {
   if (status !== "active") return [];
   const { may, closesWith } = byMode[mode];
@@ -57,13 +57,16 @@ export function requireRight(binding: Binding, right: Right): void {
   throw forbidden(binding, `may not use ${right}: ${why}`);
 }
 
-/** With `autoClose`, finishing a child would close the item. */
+/**
+ * Throws if a binding that may not close its item sets `autoClose`, since finishing a child would
+ * then close the item.
+ */
 export function requireUpdatable(binding: Binding, autoClose: unknown): void {
   if (autoClose === true && !rightsOf(binding).includes("close"))
     throw forbidden(binding, "may not set autoClose, since it may not close its item");
 }
 
-/** These kinds would hold another item up, or put it aside. */
+/** Throws for the edge kinds that would block or supersede another item. */
 export function requireLinkable(binding: Binding, kind: unknown): void {
   if (kind === "blocks" || kind === "supersedes")
     throw forbidden(binding, `may not make ${kind} edges`);

@@ -13,17 +13,17 @@ import type { JobOptions } from "./inputs.ts";
 export type JobEntry<Input> = JobOptions &
   (undefined extends Input ? { readonly input?: Input } : { readonly input: Input });
 
-/** The queries on jobs, beside those on items. */
+/** The queries on jobs. The queries on items apply to jobs too. */
 export interface JobQueries {
   /** A job's journal, in the order of each step's latest record. */
   steps(id: string, page?: PageOptions): Promise<Page<JobStep>>;
 }
 
-/** Jobs by their names, as the operations take them. */
+/** The commands that identify a job by name or id, as the underlying operations do. */
 export interface NamedJobs extends JobQueries {
-  /** Sends a live job a signal. It is kept until a `step.waitFor` takes it. */
+  /** Sends a signal to a live job. The signal is kept until a `step.waitFor` consumes it. */
   signal(id: string, name: string, payload?: JsonInput, options?: CommandOptions): Promise<Item>;
-  /** Says what became of a step or of its undo. For an undo, `cancelled` gives up on it. */
+  /** Records the outcome of a step or of its undo. For an undo, `cancelled` abandons it. */
   repair(
     id: string,
     step: string,
@@ -38,15 +38,18 @@ export interface NamedJobs extends JobQueries {
     id: string,
     options?: { readonly from?: string; readonly repeat?: readonly string[] } & CommandOptions,
   ): Promise<Item>;
-  /** Makes a job without its definition. Its input is first checked when a worker takes it, which for a bare name also chooses the version. */
+  /**
+   * Creates a job by name, without its definition. The input is not validated until a worker claims
+   * the job. If the name has no version, that worker also chooses the version.
+   */
   enqueue(job: string, input?: JsonInput, options?: JobOptions & CommandOptions): Promise<Item>;
-  /** The same for several. */
+  /** Creates several jobs by name, in order and in one transaction. */
   enqueueMany(
     job: string,
     jobs: readonly JobEntry<JsonInput | undefined>[],
     options?: CommandOptions,
   ): Promise<readonly Item[]>;
-  /** Takes the next jobs of these names, one by default, for a worker of your own. */
+  /** Claims the next jobs with these names, one by default, for a worker of your own. */
   claim(
     options: BatchOptions &
       ClaimFilter & { jobs: readonly string[] } & WaitOptions &
@@ -56,15 +59,15 @@ export interface NamedJobs extends JobQueries {
 }
 
 interface TypedJobs {
-  /** Makes a job, which is an item. */
+  /** Creates a job, which is an item. */
   enqueue<Input>(
     job: JobType<Input>,
     input: NoInfer<Input>,
     options?: JobOptions & CommandOptions,
   ): Promise<Item>;
-  /** The same for a job that takes no input. */
+  /** Creates a job that takes no input. */
   enqueue(job: JobType<undefined>): Promise<Item>;
-  /** Makes several, in order and in one transaction. */
+  /** Creates several jobs, in order and in one transaction. */
   enqueueMany<Input>(
     job: JobType<Input>,
     jobs: readonly JobEntry<NoInfer<Input>>[],

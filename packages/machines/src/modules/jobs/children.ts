@@ -1,5 +1,5 @@
-// The child of a `call` or an `item` step. A step that runs again takes up the child that it had,
-// as does one that names the id of an earlier child.
+// Starts the child of a `call` or `item` step. A step that runs again reuses its earlier child, as
+// does a step that names the id of a child that it created earlier.
 
 import type { Json } from "@foldwork/events";
 import { canonicalJson, EdgeLinked, FoldworkError, quote, sameJson } from "@foldwork/events";
@@ -17,13 +17,13 @@ import { dropSteps, loadStep, type StepRecord, stepsSince } from "../steps/journ
 import { asItem, replaceItem } from "./commands.ts";
 import type { ValidJob } from "./inputs.ts";
 
-/** The child of a step, with its input checked. */
+/** The child of a step, with its input already validated. */
 export type Child =
   { readonly job: string; readonly fields: ValidJob } | { readonly item: ValidItem };
 
 type Reuse = NonNullable<JobStep["reuse"]>;
 
-/** Gives what the step is to record of its child. */
+/** Creates or reuses a step's child, and returns the fields to store in the step's record. */
 export async function beginChild(
   ctx: CommandContext,
   job: Item,
@@ -61,7 +61,8 @@ export async function beginChild(
   }
   const made = await addItem(ctx, propagator, fresh);
   await propagator.finish();
-  // A `parent` edge would hold the job back until the child had finished, so this one is only for the eye.
+  // A `parent` edge would block the job until the child finished, so this edge is only
+  // informational.
   await ctx.emit([EdgeLinked.of({ kind: "derived_from", from: made, to: job.id })]);
   return { child: made, inputDigest };
 }
@@ -72,10 +73,14 @@ interface ChildCall {
   readonly job: Item;
   readonly fresh: ValidItem;
   readonly reuse: Reuse;
-  /** The digest of the input that the step gave its child before, if that is on record. */
+  /** The digest of the input that the step last passed to its child, if one was recorded. */
   readonly given: string | undefined;
 }
 
+/**
+ * Reuses a step's earlier child: keeps waiting for it, takes its result, or runs it again. If the
+ * child must first finish its undos, returns `reuse` for the step to try again later.
+ */
 async function takeUp(
   ctx: CommandContext,
   propagator: DependencyPropagator,
@@ -86,13 +91,14 @@ async function takeUp(
   const { job, fresh, given = earlier.journal?.round ? undefined : digestOf(earlier.input) } = call;
   const isSame = given === undefined || given === digestOf(fresh.input);
   const reuse = call.reuse === "resume" && !isSame ? "restart" : call.reuse;
-  // The journal of a child that has continued as new is that of a later round, which is no use for another input.
+  // A child that has continued as new has a later round's journal, which is useless for a different
+  // input.
   const isAfresh = reuse === "new" || (!isSame && given !== digestOf(earlier.input));
   const { make } = new ItemChanges(ctx, propagator);
   if (reuse === "restart") await undoChildren(ctx, job, [{ child: id }], make);
   if (reuse === "new") await cancelChildren(ctx, job, [{ child: id }], make);
   const child = await loadItem(ctx.rows, { id });
-  // Its undos need the input that it had.
+  // A child that is still ending needs its old input for its undos, so it cannot be reused yet.
   if (isEnding(child)) return { reuse };
   if (isLive(child)) return {};
   if (reuse === "resume" && child.status === "completed") return outcomeOf(child);

@@ -102,7 +102,10 @@ export function asItem(kind: string, { dedupe, ...fields }: Fields): ValidItem {
   return { ...fields, ...named, title: fields.title ?? named.job, dedupeKey: dedupe?.key };
 }
 
-/** Gives an item that is not running the fields of a new one. Its edges stay, and its policy only tightens. */
+/**
+ * Replaces the fields of an item that is not running with those of `fresh`. Existing edges are
+ * kept, and the completion policy can only become stricter.
+ */
 export async function replaceItem(
   ctx: CommandContext,
   propagator: DependencyPropagator,
@@ -124,7 +127,7 @@ export async function createJob(ctx: CommandContext, kind: string, fields: Field
   return propagator.item(id);
 }
 
-/** Gives the id of the job that stands for this one, which with `dedupe` may be an earlier one. */
+/** Adds a job and returns its id. With `dedupe`, the id may be that of an existing job. */
 async function addJob(
   ctx: CommandContext,
   propagator: DependencyPropagator,
@@ -137,7 +140,7 @@ async function addJob(
   const running = live.find(hasStarted);
   const waiting = live.find((one) => one !== running);
   const existing = waiting ?? (running && !isEnding(running) ? running : undefined);
-  // A job whose input no version accepts may never run, so it must not stand for one that can.
+  // A declined job may never run, so it must not absorb a duplicate that could.
   if (existing && mode !== "replace" && existing.declined === undefined) return existing.id;
 
   const latest = maxWaitMs && timeAfter(waiting?.createdAt ?? ctx.now, maxWaitMs);

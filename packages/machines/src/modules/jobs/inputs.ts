@@ -3,18 +3,27 @@ import { z } from "zod";
 import type { JobSettings } from "../items/inputs.ts";
 import { type NewItem, newItem } from "../items/inputs.ts";
 
-/** What `jobs.enqueue` takes beside the input: an item's fields. */
+/** The options of `jobs.enqueue`, which are mostly an item's fields. */
 export interface JobOptions extends Omit<NewItem, "title" | "autoClose"> {
   /** The job's name by default. */
   readonly title?: string;
-  /** How long one claim of this job may take, in place of its definition's and its worker's. */
+  /** How long one claim of this job may take. Overrides the definition's and worker's timeouts. */
   readonly timeoutMs?: number;
-  /** While a live job of this name has the key, no other is made. One that is being cancelled does not count. */
+  /**
+   * While a live job with this name has the key, no duplicate is created. A job that is being
+   * cancelled does not count.
+   */
   readonly dedupe?: {
     readonly key: string;
-    /** With `replace`, a waiting job starts afresh with the new input and options, and a running one gets a successor. */
+    /**
+     * With `replace`, a waiting job starts over with the new input and options, and a running job
+     * gets a successor.
+     */
     readonly mode?: "keep" | "replace";
-    /** With `replace`, `notBefore` and `snoozedUntil` are at most so long after the waiting job was first enqueued. */
+    /**
+     * With `replace`, caps `notBefore` and `snoozedUntil` at this long after the waiting job was
+     * first enqueued.
+     */
     readonly maxWaitMs?: number;
   };
 }

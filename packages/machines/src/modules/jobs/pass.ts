@@ -1,4 +1,12 @@
-// What a worker writes during one pass through a workflow. Each write is fenced by the lease.
+// This file holds the writes that a worker makes during a pass, which is one execution of a
+// workflow's function under one claim. Every write first checks the lease's token, so a worker that
+// has lost its lease changes nothing. The exception is `failParked`, which runs after the lease has
+// ended and checks the job's phase and journal instead. The worker is not the journal's only
+// writer, since a child that finishes ends its step. So each journal write returns the steps that
+// have changed since the worker last looked, and a waiting step is ended with a signal only once
+// the worker has seen every step that ended earlier. `park` keeps the lease if there are changes
+// that the worker has not seen. A job that is stopping begins no new step, and is released instead
+// of being parked or blocked, so that it can be claimed for its undos.
 
 import type { Awaitable, Json } from "@foldwork/events";
 import { ItemReleased, JobPrepared, quote, timeAfter } from "@foldwork/events";
@@ -21,28 +29,35 @@ import { beginChild, type Child } from "./children.ts";
 
 export type { Child, Listener };
 
-/** A worker's hold on a job. */
+/** A job's id, and the token of a worker's lease on it. */
 export interface Held {
   readonly id: string;
   readonly token: number;
 }
 
-/** A worker's hold on a job, and how much of its journal that worker has seen. */
+/** A worker's lease on a job, and how much of the job's journal that worker has seen. */
 export interface Holder extends Held {
+  /** The `seq` up to which the worker has seen the journal. */
   readonly seen: number;
-  /** Whether the function has asked for a signal. */
+  /** Whether the workflow's function has waited for a signal. */
   readonly listens: boolean;
 }
 
-/** What a worker learns with each write. Children end steps too, so not all of it is its own. */
+/**
+ * The journal changes that each write returns to the worker. Child jobs also end steps, so the
+ * changes may include more than the worker's own.
+ */
 export interface JournalDelta {
   readonly steps: readonly JobStep[];
   readonly journal: Journal | undefined;
   readonly head: number;
   readonly now: string;
-  /** Whether the job may have signals that it has not taken. Only a holder that listens is told no. */
+  /** Whether the job may have unconsumed signals. Always true unless the holder `listens`. */
   readonly mayHaveSignals: boolean;
-  /** The job was told to end while steps ran. The worker records those, and gives the job back. */
+  /**
+   * True if the job was told to end while steps were running. The worker records those steps, and
+   * then releases the job.
+   */
   readonly isStopping: boolean;
 }
 
@@ -52,7 +67,10 @@ export async function loadHeld({ rows }: CommandContext, { id, token }: Held): P
   return job;
 }
 
-/** Makes one change to the journal under the lease. `name` is the step that it changes, if it changes only one. */
+/**
+ * Applies one change to the journal under the lease, and returns what the worker has not yet seen.
+ * `name` is the changed step, if there is only one.
+ */
 async function writing(
   ctx: CommandContext,
   holder: Holder,
@@ -78,7 +96,10 @@ async function writing(
   };
 }
 
-/** Reads what is new, and ends the steps that are due unless a signal may have to go first. */
+/**
+ * Returns the journal's changes, after ending the steps that are due. Ends none if the job is
+ * unwinding, or if a signal may have to be delivered first.
+ */
 export function catchUp(ctx: CommandContext, holder: Holder): Promise<JournalDelta> {
   return writing(
     ctx,
@@ -87,7 +108,7 @@ export function catchUp(ctx: CommandContext, holder: Holder): Promise<JournalDel
   );
 }
 
-/** Ends the next step that waits, unless the function has yet to see one that ended before. */
+/** Ends the next waiting step, unless the function has yet to see a step that ended earlier. */
 export function endNextWait(
   ctx: CommandContext,
   holder: Holder,
@@ -99,7 +120,7 @@ export function endNextWait(
   });
 }
 
-/** A `delayMs` counts from the store's clock, and becomes the step's `wakeAt`. */
+/** A step record to write. `delayMs` is added to the store's time to become the step's `wakeAt`. */
 export type Entry = Omit<StepRecord, "wakeAt"> & { readonly delayMs?: number };
 
 const timed = <Own extends { delayMs?: number }>(
@@ -110,7 +131,10 @@ const timed = <Own extends { delayMs?: number }>(
   wakeAt: delayMs === undefined ? undefined : timeAfter(now, delayMs),
 });
 
-/** A job that was told to end begins no step, so such an entry is then left out. */
+/**
+ * Records a step, and starts its child if it has one. A job that is stopping begins no step, so a
+ * `running` or `waiting` entry is then ignored.
+ */
 export function record(
   ctx: CommandContext,
   holder: Holder,
@@ -126,7 +150,10 @@ export function record(
   return writing(ctx, holder, change, entry.name);
 }
 
-/** A step's next try within one claim counts against the rates as a claim does. If they have no room, the try waits for them. */
+/**
+ * Counts a step's retry within one claim against the rate limits, as a claim would be counted. If a
+ * rate is exhausted, postpones the retry until the rate allows it.
+ */
 export function payForRetry(
   ctx: CommandContext,
   holder: Holder,
@@ -147,7 +174,7 @@ export function payForRetry(
   return writing(ctx, holder, change, step.name);
 }
 
-/** Marks a step whose branch lost a `step.race`, and cancels its child. */
+/** Cancels a step whose branch lost a `step.race`, and cancels its child. */
 export function cancelStep(
   ctx: CommandContext,
   holder: Holder,
@@ -183,7 +210,10 @@ export function amend(
   );
 }
 
-/** Gives the job back until this time, unless one of its steps can end now or has meanwhile. Then it gives the news. */
+/**
+ * Releases the job until `parkedUntil`, and returns `undefined`. If a step can end now, or has
+ * changed since the worker last looked, keeps the lease and returns the changes instead.
+ */
 export async function park(
   ctx: CommandContext,
   holder: Holder,
@@ -196,6 +226,7 @@ export async function park(
   return undefined;
 }
 
+/** Releases the job until `parkedUntil`, without checking for journal changes. */
 export function parkAnyway(
   ctx: CommandContext,
   holder: Holder,
@@ -209,7 +240,10 @@ export function parkAnyway(
   ]);
 }
 
-/** Fails a job whose function went on after the job had parked, unless a later pass has it or has got further. */
+/**
+ * Fails a job whose function kept running after the job was parked, unless a later pass has claimed
+ * the job or written to its journal. Returns whether the job was failed.
+ */
 export async function failParked(
   ctx: CommandContext,
   { id, seen }: Holder,
@@ -243,7 +277,7 @@ export function endUnwinding(ctx: CommandContext, holder: Holder): Promise<void>
   });
 }
 
-/** The same job goes on with a new input and an empty journal. */
+/** Releases the job to run again under the same id, with a new input and an empty journal. */
 export async function continueAsNew(
   ctx: CommandContext,
   holder: Held,
@@ -264,6 +298,7 @@ export async function continueAsNew(
   await changes.finish(id);
 }
 
+/** Checks the lease, then emits a decision that ends it, and any follow-up events. */
 async function leave(
   ctx: CommandContext,
   holder: Held,

@@ -1,4 +1,4 @@
-// What callers and operators do with a workflow: signal it, read its journal, repair it, restart it.
+// The operations that signal a workflow, read its journal, repair it and restart it.
 
 import {
   FoldworkError,
@@ -46,7 +46,7 @@ import {
 } from "../steps/journal.ts";
 import { waitingSteps } from "../steps/waits.ts";
 
-/** So many signals of one name may wait for a job. */
+/** The maximum number of unconsumed signals that a job may have under one name. */
 const mostSignals = 10_000;
 
 async function loadJob(rows: Rows, id: string): Promise<Item> {
@@ -145,7 +145,8 @@ export const repair = operation({
     const job = await loadJob(ctx.rows, id);
     const step = await requireStep(ctx, id, name);
     rules.requireStatus(job, "repair it", "open", "blocked");
-    // With no worker to ask, an operator may settle all that a job still owes.
+    // While a job unwinds, an operator may settle any outstanding step or undo, since there may be
+    // no worker to do it.
     const mayRepair = needsRepair(step) || isUnwinding(job);
     if (mayRepair && awaitsUndo(step)) await amendStep(ctx, id, step, repairedUndo(word));
     else if (mayRepair && isUnresolved(step)) {
@@ -162,7 +163,10 @@ export const repair = operation({
   },
 });
 
-/** A step that did not succeed has had no effect, by the operator's word, and so has nothing to undo. */
+/**
+ * The changes that a repair makes to a step. Unless the step succeeded, the operator has declared
+ * that it had no effect, so it has nothing to undo.
+ */
 function repairedStep(word: Repair, now: string): Partial<StepRecord> {
   const { outcome, reason } = word;
   if (word.outcome === "succeeded")
@@ -183,6 +187,10 @@ function repairedUndo({ outcome, reason }: Repair): Amendment {
   return { undo: undos[outcome], attempts: 0, reason };
 }
 
+/**
+ * Decides how a job continues after a repair: it finishes unwinding if it can, and otherwise is
+ * woken and unblocked once no step needs repair.
+ */
 async function goOn(ctx: CommandContext, job: Item): Promise<Decision> {
   const { rows, now } = ctx;
   const ending = await finishUnwinding(ctx, job);

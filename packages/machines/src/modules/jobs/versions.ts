@@ -1,4 +1,5 @@
-// What a worker records of a job's input before it runs the job, and the jobs that no version has accepted.
+// Records which version of a job accepts its input, before a worker runs the job. Also handles
+// declined jobs, whose input no version has accepted.
 
 import type { NewEvent } from "@foldwork/events";
 import { ItemReleased, JobDeclined, JobPrepared, type Json } from "@foldwork/events";
@@ -13,7 +14,7 @@ import { type Held, loadHeld } from "./pass.ts";
 const prepared = ({ id }: Item, version: number, defaults?: Json): NewEvent =>
   JobPrepared.of({ id, jobVersion: version === 1 ? undefined : version, defaults });
 
-/** `defaults` is what the input's schema filled in. */
+/** Records the job's version, and the `defaults` that the input's schema filled in. */
 export async function prepare(
   ctx: CommandContext,
   holder: Held,
@@ -23,7 +24,7 @@ export async function prepare(
   await ctx.emit([prepared(await loadHeld(ctx, holder), version, defaults)]);
 }
 
-/** Parks a job that names no version, until a worker finds that one of its own accepts the input. */
+/** Parks a job that names no version, until some worker has a version that accepts the input. */
 export async function decline(ctx: CommandContext, holder: Held, reason: string): Promise<void> {
   const job = await loadHeld(ctx, holder);
   await ctx.emit([
@@ -33,7 +34,7 @@ export async function decline(ctx: CommandContext, holder: Held, reason: string)
   await followUp(ctx, job);
 }
 
-/** The jobs that were declined after this `seq`, in that order. */
+/** The jobs that were declined after this `seq`, in the order they were declined. */
 export function declinedJobs(
   rows: Rows,
   reach: Reach,
@@ -43,7 +44,10 @@ export function declinedJobs(
   return rows.scan(items, { index: "declined", gt: after, reach, faults, expected: 1 });
 }
 
-/** Cancels the declined jobs of a schedule whose target has changed, which would keep its next times from firing. */
+/**
+ * Cancels the declined jobs of a schedule whose target has changed. They would otherwise keep its
+ * next occurrences from firing.
+ */
 export async function cancelDeclined(ctx: CommandContext, scheduleId: string): Promise<void> {
   for (const { row } of await collect(declinedJobs(ctx.rows, "namespace", 0, ctx.faults))) {
     if (row.scheduleId !== scheduleId) continue;
@@ -57,7 +61,7 @@ export async function cancelDeclined(ctx: CommandContext, scheduleId: string): P
   }
 }
 
-/** Gives a declined job this version, unless it has changed since it was read. */
+/** Assigns a version to a declined job, unless the job has changed since it was read. */
 export async function accept(
   ctx: CommandContext,
   { id, declined }: Item,

@@ -1,4 +1,4 @@
-// Claiming wake-ups, and what a holder does with one.
+// The commands that claim a mailbox's wake-up, and the commands of a lease holder.
 import {
   defaultRetry,
   field,
@@ -70,7 +70,7 @@ const queue = defineQueue({
   },
   facts: rules.facts,
   exhausted: (mailbox) => MailboxParked.of(mailbox),
-  // One that was removed is given as it last stood.
+  // If the change removed the mailbox, return its last state.
   after: async (ctx, before) => (await ctx.rows.get(mailboxes, before.target)) ?? before,
   complete: (ctx, held): Promise<Mailbox> => complete.run(ctx, held),
 });

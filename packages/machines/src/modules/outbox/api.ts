@@ -11,7 +11,7 @@ import type {
 import type { Affected, PruneOptions } from "../../kernel/prune.ts";
 import type { CountOptions, ListOptions } from "../../kernel/query.ts";
 
-/** Chooses tasks by where they go and where they came from. */
+/** Selects tasks by target and source. */
 export interface TaskSelection {
   readonly backend?: string;
   readonly instance?: string;
@@ -29,7 +29,7 @@ export interface Backlog {
 /** The dead letters of one source and target. */
 export interface DeadLetters extends Backlog {
   readonly source: string;
-  /** That of the oldest. */
+  /** The last error of the oldest dead letter. */
   readonly lastError: string | null;
 }
 
@@ -45,9 +45,9 @@ export interface OutboxQueries {
   ): Promise<Page<Task>>;
   /** How many tasks have each status. */
   summary(options?: CountOptions): Promise<Record<TaskStatus, number>>;
-  /** How many of these tasks are neither completed nor discarded. An unknown key counts for none. */
+  /** How many of these tasks are neither completed nor discarded. Unknown keys are not counted. */
   unfinished(keys: readonly string[]): Promise<number>;
-  /** What waits for each target. */
+  /** The undelivered tasks, grouped by target. */
   backlog(options?: GroupOptions): Promise<Page<Backlog>>;
   /** The dead letters, grouped by source and target. */
   deadLetters(options?: GroupOptions): Promise<Page<DeadLetters>>;
@@ -58,12 +58,12 @@ export interface NewTask {
   /** Enqueuing a known key changes nothing. A UUIDv7 by default. */
   readonly key?: string;
   readonly target: TaskTarget;
-  /** Where it came from; "default" by default. */
+  /** Where the task came from; "default" by default. */
   readonly source?: string;
   /** "upsert" by default, or "delete", or a word of your own. */
   readonly operation?: string;
   readonly payload?: JsonInput;
-  /** Tasks that share it and their target run one at a time, in order. */
+  /** Tasks with the same ordering key and target run one at a time, in order. */
   readonly orderingKey?: string | null;
   readonly retry?: Partial<RetryPolicy>;
 }
@@ -75,26 +75,26 @@ export interface TaskFilter extends ReachOptions, Omit<TaskSelection, "source"> 
 export interface Outbox extends OutboxQueries {
   /** Adds a task, or returns the one that has its key. */
   enqueue(task: NewTask & CommandOptions, options?: CommandOptions): Promise<Task>;
-  /** The same, and says whether the task is new. */
+  /** Like `enqueue`, but also returns whether the task was created. */
   enqueueIfAbsent(
     task: NewTask & CommandOptions,
     options?: CommandOptions,
   ): Promise<{ readonly task: Task; readonly created: boolean }>;
-  /** Takes the oldest tasks that may be delivered now, each under a lease of its own. */
+  /** Claims the oldest tasks that may be delivered now, each under its own lease. */
   claim(options: BatchOptions & TaskFilter & CommandOptions): Promise<readonly ClaimedTask[]>;
   /** Makes a lease last at least `leaseMs` from now. */
   renew(key: string, options: RenewOptions & CommandOptions): Promise<Task>;
-  /** Gives a task back. It does not use up an attempt. */
+  /** Releases a claimed task without using up an attempt. */
   release(key: string, options: ReleaseOptions & CommandOptions): Promise<Task>;
   /** Records that a task was delivered. */
   complete(key: string, options: TokenOptions & CommandOptions): Promise<Task>;
   /** Schedules a retry, or makes the task a dead letter when no attempt is left. */
   fail(key: string, options: FailOptions & CommandOptions): Promise<Task>;
-  /** Gives dead letters, all by default, their attempts again. Each keeps its place in order. */
+  /** Resets the attempts of dead letters, all by default. Each keeps its place in the order. */
   requeue(
     filter?: { readonly key?: string } & TaskSelection & ReachOptions & CommandOptions,
   ): Promise<Affected>;
-  /** Gives up a dead letter, and lets the tasks behind it go. */
+  /** Discards a dead letter, which unblocks the tasks behind it. */
   discard(key: string, options?: { readonly reason?: string } & CommandOptions): Promise<Task>;
   /** Removes completed and discarded tasks. Their keys may then be used again. */
   prune(options?: PruneOptions & ReachOptions & CommandOptions): Promise<Affected>;

@@ -1,4 +1,4 @@
-// A lane is the tasks that share a target and an ordering key. Only its first is ever ready.
+// A lane is the tasks that share a target and an ordering key. Only its first task can be ready.
 
 import { OutboxReady, OutboxStalled } from "@foldwork/events";
 import type { Hit, Reach, RowFault, Rows, Task } from "@foldwork/projections";
@@ -7,7 +7,7 @@ import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { isolated } from "../../kernel/faults.ts";
 
-/** The key of the oldest unsettled task in this one's lane, even if its row cannot be read. */
+/** The key of the oldest unsettled task in this task's lane, even if its row cannot be read. */
 export async function headOfLane(
   rows: Rows,
   task: Pick<Task, "target" | "orderingKey">,
@@ -19,7 +19,10 @@ export async function headOfLane(
   return faults[0] ? String(faults[0].key) : readable?.key;
 }
 
-/** Lets the task behind a settled one go. If that fails, the settled one is not undone for it. */
+/**
+ * Makes the next task in a settled task's lane ready. If a fault prevents that, marks the next task
+ * as stalled instead of rolling back the settlement.
+ */
 export async function advanceLane(ctx: CommandContext, settled: Task): Promise<void> {
   const key = await headOfLane(ctx.rows, settled);
   if (key === undefined) return;
@@ -32,6 +35,7 @@ export function stalledIn(rows: Rows, reach: Reach): AsyncIterable<Hit<unknown, 
   return rows.scan(stalledTasks, { reach, expected: 1, faults: [] });
 }
 
+/** Tries again to make each stalled task ready. */
 export async function resumeStalled(ctx: CommandContext, reach: Reach): Promise<void> {
   for await (const { key, ...scope } of stalledIn(ctx.rows, reach)) {
     await isolated(ctx, scope, async ({ rows, emit }) => {

@@ -108,7 +108,9 @@ export const deadLetters = query({
     groupsOf(rows, "dead", input, ({ source, lastError }) => ({ source, lastError })),
 });
 
-/** Each group's kept count, with what its oldest task says. */
+/**
+ * Returns a page of an index's groups, each with its stored count and details of its oldest task.
+ */
 function groupsOf<More>(
   rows: Rows,
   index: string,

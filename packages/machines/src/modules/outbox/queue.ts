@@ -1,4 +1,4 @@
-// Claiming tasks, and what a holder does with one.
+// The commands that claim outbox tasks, and the commands of a lease holder.
 
 import {
   field,
@@ -116,7 +116,7 @@ export const complete = transition(
   rules.complete,
 );
 
-/** Discards a task that has not settled, whatever its status, and lets the tasks behind it go. */
+/** Discards an unsettled task, whatever its status, and unblocks the tasks behind it. */
 export async function abandonTask(ctx: CommandContext, key: string, reason: string): Promise<void> {
   const { lease } = await loadTask(ctx.rows, key);
   await ctx.emit([

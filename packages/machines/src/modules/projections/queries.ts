@@ -1,4 +1,4 @@
-// The queries on a projection of the user's.
+// The queries on a user-defined projection.
 
 import { field, type Json } from "@foldwork/events";
 import {

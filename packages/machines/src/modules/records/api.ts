@@ -11,14 +11,14 @@ import type {
 import type { RevisionOptions } from "../../kernel/checks.ts";
 import type { CommandOptions } from "../../kernel/command-context.ts";
 
-/** Says whose record is meant. Ids and their numbers count within a parent. */
+/** Names a record's parent. Ids are unique, and numbered, within one parent. */
 export interface ParentOptions {
   readonly parent?: string | null;
 }
 
 type Options = ParentOptions & RevisionOptions & CommandOptions;
 
-/** For a record that moves in from elsewhere. */
+/** The original timestamps of a record that is imported from another system. */
 interface Times {
   readonly createdAt?: Date | string;
   /** `createdAt` by default. */
@@ -36,29 +36,29 @@ export interface RecordQueries<Data, Indexes> {
   list<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
     filter?: Filter<Indexes, Name, Equals> & Order & { readonly skipFaults?: boolean },
   ): Promise<Page<StoredRecord<Data>>>;
-  /** How many there are: in all, of one parent, or in a range of an index. */
+  /** Counts records: all of them, those of one parent, or those in a range of an index. */
   count<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
     filter?: Filter<Indexes, Name, Equals>,
   ): Promise<number>;
-  /** The id that `create` would give next. */
+  /** The id that `create` would assign next. */
   peekId(options?: ParentOptions): Promise<string>;
-  /** A record's events, oldest first, also after it was removed. */
+  /** A record's events, oldest first, even after the record was removed. */
   history(id: string, options?: ParentOptions & PageOptions): Promise<Page<LoggedEvent>>;
 }
 
 /** One family of records. An `expectedRevision` of 0 means that the record must not exist. */
 export interface Records<Input, Data, Indexes> extends RecordQueries<Data, Indexes> {
-  /** Makes a record, under your id or the next numbered one. */
+  /** Creates a record, with your id or the next numbered id. */
   create(data: Input, options?: { id?: string } & Times & Options): Promise<StoredRecord<Data>>;
-  /** Makes a record, or leaves the one that is there. */
+  /** Creates a record, or returns the existing record unchanged. */
   createIfAbsent(
     id: string,
     data: Input,
     options?: Times & Options,
   ): Promise<{ readonly record: StoredRecord<Data>; readonly created: boolean }>;
-  /** Takes the next numbered id, for a record that you make later. */
+  /** Reserves the next numbered id, for a record that you create later. */
   reserveId(options?: ParentOptions & CommandOptions): Promise<string>;
-  /** Makes a record, or replaces its data. */
+  /** Creates a record, or replaces its data. */
   put(id: string, data: Input, options?: Options): Promise<StoredRecord<Data>>;
   /** Replaces some top-level fields. If nothing changes, nothing is appended. */
   patch(
@@ -66,6 +66,6 @@ export interface Records<Input, Data, Indexes> extends RecordQueries<Data, Index
     changes: Partial<Input>,
     options?: Options,
   ): Promise<{ readonly record: StoredRecord<Data>; readonly unchanged: boolean }>;
-  /** Removes a record that no other refers to, and returns it. Its number is not given again. */
+  /** Removes a record that no other refers to, and returns it. Its number is never reused. */
   remove(id: string, options?: Options): Promise<StoredRecord<Data>>;
 }

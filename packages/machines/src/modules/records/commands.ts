@@ -41,7 +41,7 @@ const times = {
   updatedAt: field.time.optional().describe("when it last changed there; createdAt by default"),
 };
 
-/** The family's own schema says what it must be, and whether it may be left out. */
+/** Accepts any data. The family's own schema validates it, and decides whether it is optional. */
 const data = z.unknown().optional() as z.ZodType<Json>;
 
 type Subject = RecordAddress & RevisionOptions;
@@ -181,7 +181,7 @@ const patchInput = subject.extend({
   changes: field.json.refine(isJsonObject, "must be an object"),
 });
 
-/** The revision of a record that does not exist is 0. */
+/** Loads a record and checks `expectedRevision`. A record that does not exist has revision 0. */
 async function load(rows: Rows, family: Family, input: Subject): Promise<StoredRecord | undefined> {
   requireParent(family, input.parent);
   const record = await rows.get(family.rows, recordKey(input));
@@ -221,7 +221,10 @@ async function write(
   return loadExisting(rows, family, { id, parent });
 }
 
-/** Requires what a record belongs to. If that is a record, it is referred to, and so cannot be removed. */
+/**
+ * Throws unless a record's parent exists. If the parent is a record, returns it as a reference,
+ * which prevents its removal.
+ */
 async function ownerOf(
   rows: Rows,
   { belongsTo }: Family,
@@ -234,7 +237,10 @@ async function ownerOf(
   return [];
 }
 
-/** A reference means a record of the same parent or, failing that, one without a parent. */
+/**
+ * Finds the records that `data` refers to, or throws. An id means a record with the same parent or,
+ * failing that, a record without a parent.
+ */
 async function resolve(
   rows: Rows,
   family: Family,

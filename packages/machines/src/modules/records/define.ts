@@ -24,35 +24,47 @@ import { z } from "zod";
 
 /** What `defineRecords` takes. */
 export interface FamilyOptions<Input, Data, Indexes> {
-  /** Its events are `record.NAME.created` and so on, and its projection is `records.NAME`. */
+  /**
+   * The family's name. Its events are `record.NAME.created` and so on, and its projection is
+   * `records.NAME`.
+   */
   readonly name: string;
-  /** Checks the data of each write. It must be synchronous, and for `patch` take its own output. */
+  /**
+   * Validates the data of each write. The schema must be synchronous, and for `patch` it must
+   * accept its own output.
+   */
   readonly schema: Schema<Input, Data>;
-  /** Raise it whenever the shape of the data or an index changes. */
+  /** Increase the version whenever the shape of the data or an index changes. */
   readonly version?: number;
-  /** One step from the data of each older version to the next. */
+  /** For each older version, a function that converts its data to the next version. */
   readonly upcast?: Upcasts;
   readonly indexes?: Indexes & Record<string, IndexOptions<StoredRecord<NoInfer<Data>>>>;
   /** What numbered ids start with; the name by default. */
   readonly idPrefix?: string;
-  /** Each record's `parent` must be the id of an item, or of a record of this family that has no parent itself. */
+  /**
+   * Requires each record's `parent` to be the id of an item, or of a record of the given family
+   * that has no parent itself.
+   */
   readonly belongsTo?: "item" | AnyFamily;
-  /** Fields that hold the id, or the ids, of existing records of another family. `a.b` is a field within `a`. */
+  /**
+   * Fields that hold the id, or the ids, of existing records of another family. `a.b` is a field
+   * within `a`.
+   */
   readonly references?: {
     readonly [Field in
       | keyof NoInfer<Data>
       | `${keyof NoInfer<Data> & string}.${string}`]?: AnyFamily;
   };
-  /** Its records are never changed or removed. */
+  /** If true, the family's records can never be changed or removed. */
   readonly immutable?: boolean;
-  /** What `engine.redact` leaves of a record's data. */
+  /** Returns what `engine.redact` keeps of a record's data. */
   redact?(data: NoInfer<Data>): NoInfer<Data>;
 }
 
 /** Any family of records, whatever its data. */
 export interface AnyFamily {
   readonly name: string;
-  /** For the engine. What is behind it is not public. */
+  /** The engine's internal definition of the family. Not part of the public API. */
   readonly "~family": unknown;
 }
 
@@ -64,7 +76,7 @@ export interface RecordFamily<Input = unknown, Data = Input, Indexes = unknown>
   readonly "~types"?: { readonly input: Input; readonly indexes: Indexes };
 }
 
-/** What the commands work with. */
+/** The internal definition of a record family, which the commands and queries use. */
 export interface Family extends RecordEvents, RecordTables {
   readonly name: string;
   readonly schema: Schema;

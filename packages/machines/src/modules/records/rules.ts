@@ -30,7 +30,7 @@ export function write(
   return [family.Updated.of({ id, parent, data })];
 }
 
-/** `referrer` is any record that refers to this one. */
+/** Removes a record, or throws if there is a `referrer`: a record that still refers to it. */
 export function remove(
   family: Family,
   record: StoredRecord,
@@ -45,7 +45,7 @@ export function remove(
   );
 }
 
-/** The events that take a record's references from what they were to what they are. */
+/** The events that change a record's references from `before` to `after`. */
 export function relink(
   from: RecordEnd,
   before: readonly RecordEnd[],
@@ -70,7 +70,10 @@ export function referencedIds(data: Json, field: string): string[] {
   });
 }
 
-/** A field of this very name, or else the path that its dots give, through any lists on the way. */
+/**
+ * Returns the values of the field with exactly this name. If there is none, treats the name as a
+ * dotted path, and follows it through any arrays.
+ */
 function valuesAt(data: Json | undefined, field: string): Json[] {
   if (Array.isArray(data)) return data.flatMap((one) => valuesAt(one, field));
   if (!isJsonObject(data)) return [];

@@ -1,4 +1,5 @@
-// The result of a call with a `requestId`, on its way into the log and out of it.
+// Writes the result of a call with a `requestId` to the log, and reads it back. A result that is
+// too large for one event is split into parts.
 
 import type { Json, JsonBounds } from "@foldwork/events";
 import {
@@ -15,12 +16,16 @@ import type { RecordedRequest, Rows } from "@foldwork/projections";
 import { requests, wideRequestScope } from "@foldwork/projections";
 import type { Decision } from "../../kernel/command-context.ts";
 
-/** Even if each character takes six bytes once escaped, a part fits an event. */
+/**
+ * The characters in one part of a result. A part fits an event even if each escapes to six bytes.
+ */
 const partChars = 170_000;
 
 const anySize: JsonBounds = { bytes: Number.POSITIVE_INFINITY, nesting: 4 * limits.nesting };
 
-/** Format 2 ended the digest of a result in parts with this. */
+/**
+ * The suffix that store format 2 appends to the input digest when the result is split into parts.
+ */
 const partsMark = /\+parts$/;
 
 type Request = Pick<RecordedRequest, "id" | "command" | "input"> & {
@@ -29,7 +34,7 @@ type Request = Pick<RecordedRequest, "id" | "command" | "input"> & {
   readonly sources?: readonly string[];
 };
 
-/** The events that record a result, and that result as a repeat will get it. */
+/** Returns the events that record a result, and the result as a repeated call will receive it. */
 export function recordRequest(
   request: Request,
   value: unknown,
@@ -50,7 +55,10 @@ export function recordRequest(
   };
 }
 
-/** What this caller recorded under the id, within its namespace or beyond it. */
+/**
+ * Loads the request that this caller recorded under `id`, whether the request stayed within the
+ * caller's namespace or reached beyond it.
+ */
 export async function loadRequest(rows: Rows, id: string): Promise<RecordedRequest | undefined> {
   return (await loadFrom(rows, id)) ?? loadFrom(rows.within(wideRequestScope(rows)), id);
 }

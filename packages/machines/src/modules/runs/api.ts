@@ -21,7 +21,7 @@ import type * as commands from "./commands.ts";
 import type { NewRun, Observation, RunEdit, StepRequest } from "./inputs.ts";
 import type { RunFilter } from "./queue.ts";
 
-/** What a step is to do, and how it stands. */
+/** A step's definition and current state. */
 export interface Step extends StepState, StepDefinition {}
 
 /** An attempt that has not settled, and does not need repair. */
@@ -55,12 +55,12 @@ export interface RunQueries {
   output(id: string, step: string): Promise<Json>;
   /** The attempt, or `undefined`. */
   attempt(dispatchId: string): Promise<Attempt | undefined>;
-  /** A run's attempts by step, member and number; or only those of one step, or those to repair. */
+  /** A run's attempts by step, member and number. Filter by step, or by need of repair. */
   attempts(
     id: string,
     filter?: { readonly step?: string; readonly needRepair?: boolean } & PageOptions,
   ): Promise<Page<Attempt>>;
-  /** The attempts that an executor must still answer for, as after a crash. */
+  /** The attempts whose outcome an executor has yet to report, for example after a crash. */
   unsettled(id: string, page?: PageOptions): Promise<Page<Unsettled>>;
   /** A run's events, oldest first. */
   history(id: string, page?: PageOptions): Promise<Page<LoggedEvent>>;
@@ -68,51 +68,54 @@ export interface RunQueries {
 
 type WithReason = { readonly reason?: string } & CommandOptions;
 
-/** What a coordinator passes with an observation. An executor that pushes one needs none of it. */
+/**
+ * The options that a coordinator passes with an observation. An executor that pushes an observation
+ * needs none of them.
+ */
 export interface ObserveOptions extends Partial<TokenOptions> {
   /** The observation is discarded unless the graph is still at this revision. */
   readonly graphRevision?: number;
-  /** Commits together with the observation. */
+  /** A receipt to commit together with the observation. */
   readonly receipt?: JsonInput;
 }
 
-/** Graphs of steps that an outside executor does. */
+/** The commands and queries on runs: graphs of steps that an external executor performs. */
 export interface Runs extends RunQueries {
   /** Creates a run. A `workers.runs` worker then drives it. */
   start(run: NewRun & CommandOptions, options?: CommandOptions): Promise<Run>;
   /** Adds steps, and removes or rewires those that have not finished. */
   edit(id: string, edit: RunEdit & CommandOptions, options?: CommandOptions): Promise<Run>;
-  /** Dispatches nothing new until `resume`. Attempts in flight go on. */
+  /** Dispatches nothing new until `resume`. Attempts in flight continue. */
   pause(id: string, options?: WithReason): Promise<Run>;
-  /** Lifts a pause. */
+  /** Resumes a paused run. */
   resume(id: string, options?: CommandOptions): Promise<Run>;
   /** Asks every attempt to cancel. The run is `cancelled` once they have all settled. */
   cancel(id: string, options?: WithReason): Promise<Run>;
-  /** Settles an attempt whose outcome is unknown, by an operator's word. */
+  /** Settles an attempt whose outcome is unknown, with the outcome that an operator reports. */
   repair(
     dispatchId: string,
     repair: Repair & CommandOptions,
     options?: CommandOptions,
   ): Promise<Attempt>;
-  /** Records that the executor took the work. The same receipt again changes nothing. */
+  /** Records that the executor accepted the work. Repeating the same receipt changes nothing. */
   recordReceipt(
     dispatchId: string,
     receipt: JsonInput,
     options?: Partial<TokenOptions> & CommandOptions,
   ): Promise<Attempt>;
-  /** Records what the executor says of an attempt. */
+  /** Records the executor's report on an attempt. */
   observe(
     dispatchId: string,
     observation: Observation,
     options?: ObserveOptions & CommandOptions,
   ): Promise<commands.Observed>;
-  /** Takes a run, for a coordinator of your own. */
+  /** Claims a run, for a coordinator of your own. */
   claim(id: string, options: ClaimOptions & CommandOptions): Promise<ClaimedRun>;
-  /** Takes the run that has had work the longest, or gives `undefined`. */
+  /** Claims the run that has been ready the longest, or returns `undefined`. */
   claimNext(options: ClaimOptions & RunFilter & CommandOptions): Promise<ClaimedRun | undefined>;
   /** Makes a lease last at least `leaseMs` from now. */
   renew(id: string, options: RenewOptions & CommandOptions): Promise<Run>;
-  /** Gives a run back. */
+  /** Releases the lease on a run. */
   release(id: string, options: ReleaseOptions & CommandOptions): Promise<Run>;
   /** Commits an attempt for each step that can start. Dispatch each request once, afterwards. */
   prepare(

@@ -1,4 +1,4 @@
-// The rules for one attempt: its receipt, what is observed of it, and what becomes of its step.
+// The rules for one attempt: its receipt, its observations, and its effect on its step.
 
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
@@ -30,13 +30,16 @@ export interface AttemptEnding {
   readonly output: Json;
   readonly reason: string | null;
   readonly repaired: boolean;
-  /** Whether its step is tried again: as its policy allows, or now in any case. */
+  /** Whether the step is retried: as its retry policy allows, immediately, or never. */
   readonly again: "policy" | "now" | "never";
 }
 
 export const unitOf = ({ run, step, member }: Unit): Unit => ({ run, step, member });
 
-/** Lower-case hex, so that it can name a file or be a command's argument anywhere. */
+/**
+ * Derives an attempt's dispatch id. The id is lower-case hex, so that it is safe as a file name or
+ * a command-line argument anywhere.
+ */
 export function dispatchIdOf(
   { realm, namespace }: Scope,
   unit: Unit,
@@ -55,13 +58,13 @@ export function dispatchIdOf(
   return hash("sha256", JSON.stringify(parts), "hex").slice(0, 32);
 }
 
-/** What a worker adds to the attempts that it prepares. */
+/** The settings that a worker applies to the attempts that it prepares. */
 export interface Terms {
-  /** Its executor has `validate`. */
+  /** Set if the worker's executor has a `validate` function. */
   readonly validated?: true;
-  /** The run's own. */
+  /** The run's salt, which is mixed into dispatch ids. */
   readonly salt?: number;
-  /** For the steps that have none of their own. */
+  /** The timeout for steps that have none of their own. */
   readonly timeoutMs?: number;
 }
 
@@ -89,7 +92,10 @@ export function prepare(
   ];
 }
 
-/** What a timeout says of an attempt. Work that may have had an effect is not repeated on a guess. */
+/**
+ * The observation to record when an attempt times out. Work that may have had an effect is reported
+ * as `unknown`, so that it is not retried automatically.
+ */
 export function timedOut({ effect, deadline }: Attempt): Observation {
   const reason = `it timed out at ${deadline}`;
   return mayRepeat(effect)
@@ -106,7 +112,10 @@ export function recordReceipt(attempt: Attempt, receipt: Json): Decision {
   });
 }
 
-/** Holds a pushed output back for `validate`. `pushed` is one that was pushed before. */
+/**
+ * Stores a pushed output until `validate` has checked it. `pushed` is the output that was pushed
+ * earlier, if any, and the new result must agree with it.
+ */
 export function push(
   attempt: Attempt,
   ending: AttemptEnding,
@@ -125,7 +134,7 @@ export function isNews(attempt: Attempt, seen: Observation): boolean {
   return endingOf(attempt, seen) !== undefined || progress(attempt, seen).length > 0;
 }
 
-/** What an observation that does not end the attempt changes. */
+/** The events for an observation that does not end the attempt. */
 export function progress(attempt: Attempt, seen: Observation): Decision {
   const { run, dispatchId, status, settledAt } = attempt;
   if (settledAt || status === "repair_required") return [];
@@ -192,7 +201,10 @@ export function repair(attempt: Attempt, word: Repair): AttemptEnding {
 export type Fate =
   { readonly close: StepEnd; readonly reason: string | null } | { readonly retryAt: string | null };
 
-/** What becomes of a step or a member once its attempt has settled. `state` has counted that. */
+/**
+ * Decides whether a step or member closes or retries once its attempt has settled. `state` must
+ * already include that settlement.
+ */
 export function fateOf(
   attempt: Attempt,
   { status, reason, again }: AttemptEnding,
@@ -214,7 +226,10 @@ function name({ attempt, step, member, dispatchId }: Attempt): string {
   return `attempt ${attempt} of ${of}step ${quote(step)} (${dispatchId})`;
 }
 
-/** Whether an attempt that may or may not have reached the executor can be sent again under its id. */
+/**
+ * Whether an attempt that may not have reached the executor can be dispatched again under the same
+ * id.
+ */
 export function mayDispatchAgain({ receipt, effect, cancelRequested }: Attempt): boolean {
   return receipt === undefined && mayRepeat(effect) && !cancelRequested;
 }

@@ -1,4 +1,4 @@
-// What an operator or an executor may do to a run. None of it needs the run's lease.
+// The commands that an operator or an executor runs on a run. None needs the run's lease.
 
 import { hash } from "node:crypto";
 import { FoldworkError, field, RunEdited, RunStarted } from "@foldwork/events";
@@ -127,7 +127,10 @@ export const repair = operation({
   },
 });
 
-/** A coordinator passes its token. An executor that pushes a result has none. */
+/**
+ * The input of a report on an attempt. A coordinator passes its token, but an executor that pushes
+ * a result has none.
+ */
 const answer = inputs.byDispatchId.extend({ token: tokenInput.token.optional() });
 
 export const recordReceipt = operation({
@@ -149,9 +152,9 @@ export const recordReceipt = operation({
   },
 });
 
-/** What came of an observation. */
+/** The result of recording an observation. */
 export interface Observed {
-  /** It was `discarded` if the graph had changed, and leaves the attempt `unchanged` if it held no news. */
+  /** `discarded` if the graph had changed, and `unchanged` if the observation held nothing new. */
   readonly outcome: "recorded" | "unchanged" | "discarded";
   readonly attempt: Attempt;
 }
@@ -179,7 +182,10 @@ export const observe = operation({
     recordObservation(ctx, input, input.token === undefined ? "pushed" : "checked"),
 });
 
-/** A coordinator has `checked` its output with the executor's `validate`. Whoever pushes one has not. */
+/**
+ * Records an observation. `source` is `checked` if a coordinator has run the executor's `validate`
+ * on the output, and `pushed` if the output arrived without that check.
+ */
 export async function recordObservation(
   ctx: CommandContext,
   { dispatchId, token, graphRevision, receipt, observation }: z.output<typeof observeInput>,
@@ -220,8 +226,9 @@ async function settle(
 }
 
 /**
- * A caller's id may have been used for another run, one that was removed or that the store lost in a
- * failover. The salt sets this run's dispatch ids apart, unless it is that lost run begun again.
+ * Derives the salt for a run with a caller's id. That id may have belonged to another run, which
+ * was removed or lost in a failover. The salt gives this run different dispatch ids, unless it is
+ * the lost run started again with the same steps.
  */
 function saltOf({ salt }: CommandContext, steps: unknown): number {
   return Number.parseInt(hash("sha256", JSON.stringify([salt, steps])).slice(0, 12), 16);

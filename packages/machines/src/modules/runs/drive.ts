@@ -1,4 +1,11 @@
-// A coordinator's work on its run: starting what can start, and choosing what to ask about.
+// This file holds the work of a run's coordinator: it prepares attempts for the steps that can
+// start, chooses which attempts to poll the executor about, times out overdue attempts, and works
+// out what the run is waiting for. Nothing here calls the executor, so an attempt is committed
+// before its request is dispatched. A run never has more attempts in flight than its concurrency
+// allows. An attempt takes all of its step's resources or none, and blocked steps are tried before
+// ready steps. Polling rotates through the open attempts with a stored cursor, so no attempt is
+// starved. An attempt that times out is retried only if it is read-only, and otherwise needs
+// repair.
 
 import {
   type Resource,
@@ -56,7 +63,10 @@ export async function prepareAttempts(
   return requests;
 }
 
-/** Each is read afresh, since starting or blocking the one before takes that out of its index. */
+/**
+ * Yields the steps to try to start. Each step is read with a new scan, since starting or blocking
+ * the previous step changes the indexes.
+ */
 async function* candidates(rows: Rows, run: Run): AsyncGenerator<StepState, void> {
   for await (const { key } of linesOf(rows, run)) {
     for (;;) {
@@ -91,7 +101,10 @@ async function start(
   );
 }
 
-/** The cursor moves before the executor is asked, so an attempt that kills its coordinator starves none. */
+/**
+ * Returns the next page of open attempts to poll, wrapping around at the end. The cursor moves
+ * before the executor is polled, so an attempt that crashes its coordinator cannot starve the rest.
+ */
 export async function nextPage(
   { rows, emit }: CommandContext,
   run: Run,
@@ -109,7 +122,7 @@ export async function nextPage(
   return taken;
 }
 
-/** What a run waits for, beside its attempts. */
+/** What a run is waiting for, apart from its attempts' results. */
 export interface Outlook {
   /** A step can start now. */
   readonly ready: boolean;
@@ -117,12 +130,12 @@ export interface Outlook {
   readonly waitsFor: readonly Resource[];
 }
 
-/** How long a run rests when nothing would tell it that it can go on. */
+/** How long a run waits before it is tried again, when no event would wake it. */
 export const restMs = 5000;
 
 export const noOutlook: Outlook = { ready: false, wakeAt: null, waitsFor: [] };
 
-/** Ends the attempts whose time is up, and gives them. */
+/** Times out the attempts whose deadline has passed, and returns them. */
 export async function endOverdue(ctx: CommandContext, run: string): Promise<Attempt[]> {
   const { rows, now } = ctx;
   const overdue: Attempt[] = [];
@@ -163,7 +176,7 @@ async function stepsOutlook(rows: Rows, run: Run): Promise<Outlook> {
     waitsFor.push(step.blockedOn);
   }
   if (waitsFor.length <= runLimits.resources) return { ready: false, wakeAt, waitsFor };
-  // Only the resources that a run lists can wake it, so it comes back to look at the others.
+  // Only the resources in `waitsFor` can wake a run, so set a timer to check the rest.
   const soon = timeAfter(rows.now, restMs);
   return {
     ready: false,
@@ -172,7 +185,7 @@ async function stepsOutlook(rows: Rows, run: Run): Promise<Outlook> {
   };
 }
 
-/** Whether there is an attempt to ask the executor about. */
+/** Whether the run has an attempt to poll the executor about, or a pushed output to validate. */
 export async function isObserving(rows: Rows, { id, inFlight }: Run): Promise<boolean> {
   if (inFlight === 0) return false;
   if (await first(openAttempts(rows, id, { needRepair: false, expected: 1 }))) return true;
@@ -185,7 +198,10 @@ export async function isWaitOver(rows: Rows, run: string, resource: Resource): P
   return !step || !(await mustWait(rows, step, resource));
 }
 
-/** The resources that its steps wait for. Counts come from the store, so the index is asked first. */
+/**
+ * Yields one key for each resource and mode that the run's steps are blocked on. Grouping reads
+ * counts from the store, so a cheaper index scan first checks that any step is blocked.
+ */
 async function* linesOf(rows: Rows, { id }: Run): AsyncGenerator<{ key: unknown }, void> {
   if (await firstIn(rows, "blocked", id))
     yield* rows.groups(stepStates, { index: "blocked", equals: [id] });

@@ -1,4 +1,4 @@
-// What follows from an attempt or a step that ends: retries, dependents, fan-outs and the run's end.
+// Propagates the end of an attempt or a step to retries, dependents, fan-outs and the run itself.
 import {
   type Json,
   quote,
@@ -45,7 +45,10 @@ import { closeIfDone } from "./rules.ts";
 
 const waiting = ["pending", "retrying"] as const;
 
-/** One command's changes to one run. Steps that end are queued, so a long chain needs no deep stack. */
+/**
+ * One command's changes to one run. Steps that end are queued for `finish`, so a long chain of
+ * dependents needs no recursion.
+ */
 export class Flow {
   readonly #ctx: CommandContext;
   readonly #rows: Rows;
@@ -82,7 +85,7 @@ export class Flow {
     }
   }
 
-  /** Skips all that waits, and asks all that is in flight to cancel. */
+  /** Stops the run: skips every waiting step, and asks every attempt in flight to cancel. */
   async stop(status: "failed" | "cancelled", reason: string | null): Promise<void> {
     const run = await this.#run();
     if (run.stopping) return;
@@ -96,7 +99,7 @@ export class Flow {
     }
   }
 
-  /** Its attempts are cancelled, and however they end they fail nothing. */
+  /** Removes a step and asks its attempts to cancel. Their outcomes cannot fail the run. */
   async remove(state: StepState): Promise<void> {
     await this.#close(state, "removed", null);
     await this.#cancelAttempts(state.step);
@@ -113,7 +116,7 @@ export class Flow {
     );
   }
 
-  /** Gives a fan-out whose needs are met its members. One that has none succeeds at once. */
+  /** Creates a fan-out's members once its needs are met. An empty fan-out succeeds at once. */
   async open(step: string): Promise<void> {
     const state = await loadState(this.#rows, stepOf(this.#id, step));
     const { fanOut } = state;
@@ -130,9 +133,9 @@ export class Flow {
     return items.length > 0 ? this.addMembers(step, items) : this.#close(state, "succeeded", null);
   }
 
-  /** Follows up every step that has ended, and closes the run if nothing is left. */
+  /** Propagates the end of every queued step, and closes the run if nothing is left to do. */
   async finish(): Promise<Run> {
-    // The loop also meets those that are added while it runs.
+    // The loop also visits the steps that are queued while it runs.
     for (const state of this.#closed) await this.#passOn(state);
     await this.#ctx.emit(closeIfDone(await this.#run()));
     return this.#run();
@@ -157,7 +160,7 @@ export class Flow {
     await this.#closeFanOut(step);
   }
 
-  /** A fan-out that has begun starts no more members. */
+  /** Skips a running fan-out's waiting members, and closes the fan-out if none is in flight. */
   async #halt(step: StepState): Promise<void> {
     if (!step.fanOut) return;
     await this.#skipMembers(step);

@@ -8,7 +8,7 @@ import { Flow, unmet } from "./flow.ts";
 import { type GraphChange, runLimits, sizeOf } from "./inputs.ts";
 import { dependentsOf, loadDefinition, loadState, stepOf } from "./load.ts";
 
-/** The needs that each added or rewired step is to have. */
+/** The new needs of each added or rewired step, by step id. */
 type Wiring = ReadonlyMap<string, readonly string[]>;
 
 export async function changeGraph(
@@ -69,7 +69,10 @@ function requireRoom({ steps, members }: Run, { add }: GraphChange): void {
   );
 }
 
-/** A fan-out always needs the step that it takes its array from. */
+/**
+ * Collects the needs of the added and rewired steps. A fan-out always needs the step that supplies
+ * its array.
+ */
 async function wiringOf(rows: Rows, run: Run, change: GraphChange): Promise<Wiring> {
   const wiring = new Map<string, readonly string[]>();
   const removed = new Set(change.remove);
@@ -92,7 +95,9 @@ async function wiringOf(rows: Rows, run: Run, change: GraphChange): Promise<Wiri
   return wiring;
 }
 
-/** How the needed steps stand that the run has already. */
+/**
+ * Loads the state of each needed step that the run already has. Throws if a need does not exist.
+ */
 async function knownNeeds(
   rows: Rows,
   run: Run,
@@ -115,7 +120,10 @@ async function knownNeeds(
   return known;
 }
 
-/** Without rewiring, no old step can need a new one, so old steps need not be read. */
+/**
+ * Throws if the change would create a cycle. Without rewiring, no existing step can need a new
+ * step, so existing steps are read only if `deep` is set.
+ */
 async function requireAcyclic(rows: Rows, run: Run, wiring: Wiring, deep: boolean): Promise<void> {
   const storedNeeds = async (step: string): Promise<readonly string[]> => {
     if (!deep) return [];

@@ -22,7 +22,7 @@ import { z } from "zod";
 import { cut, cutReason, repairOf } from "../../kernel/uncertain.ts";
 
 export const runLimits = {
-  /** Steps and members together, so that one transaction can always close them all. */
+  /** The maximum number of steps and members together, so one transaction can close them all. */
   size: 200_000,
   concurrency: 1000,
   resources: 100,
@@ -33,15 +33,18 @@ export const runLimits = {
 /** A step, as `runs.start` and `runs.edit` take it. */
 export interface NewStep {
   readonly id: string;
-  /** A `mutating` step is never dispatched again on a guess. */
+  /** A `mutating` step is never dispatched again automatically while its outcome is unknown. */
   readonly effect: Effect;
-  /** The steps that must succeed first. Its request carries their outputs. */
+  /** The steps that must succeed first. This step's request carries their outputs. */
   readonly needs?: readonly string[];
   readonly input?: JsonInput;
   readonly retry?: Partial<RetryPolicy>;
-  /** How long an attempt may take. Then a `read_only` one fails, and a `mutating` one needs repair. */
+  /**
+   * How long an attempt may take. On a timeout, a `read_only` attempt fails, and a `mutating`
+   * attempt needs repair.
+   */
   readonly timeoutMs?: number;
-  /** It takes all of them or none, for each attempt. */
+  /** The resources that each attempt holds. An attempt acquires all of them or none. */
   readonly resources?: readonly Resource[];
   /** One member for each of these `items`, or for each element of the output of the step `from`. */
   readonly fanOut?: ({ readonly items: readonly JsonInput[] } | { readonly from: string }) & {
@@ -71,27 +74,27 @@ export interface RunEdit {
   readonly expectedGraphRevision: number;
   readonly add?: readonly NewStep[];
   readonly remove?: readonly string[];
-  /** Each replaces the needs of a step. */
+  /** Each entry replaces the needs of one step. */
   readonly rewire?: readonly { readonly id: string; readonly needs: readonly string[] }[];
 }
 
 /** What an executor is asked to do. */
 export interface StepRequest extends Unit, Scope {
-  /** Names this attempt for good. */
+  /** The attempt's permanent, unique id. */
   readonly dispatchId: string;
   readonly attempt: number;
   readonly effect: Effect;
   readonly input: Json;
   /** A member's element of the array; `null` for a plain step. */
   readonly item: Json;
-  /** The output of each step that it needs, but for the one that it fans out over. */
+  /** The output of each needed step, except the step that supplies the fan-out's array. */
   readonly needs: Readonly<Record<string, Json>>;
 }
 
 const waits = ["admitted", "running", "deferred"] as const;
 const others = ["retryable_failure", "failed", "paused", "cancelled", "unknown"] as const;
 
-/** What an executor says of an attempt. */
+/** An executor's report on an attempt. */
 export type Observation =
   | { readonly kind: (typeof waits)[number] }
   | { readonly kind: "succeeded"; readonly output?: JsonInput }
@@ -126,7 +129,7 @@ const newStep = z.strictObject({
 });
 export type ValidStep = z.output<typeof newStep>;
 
-/** How many steps and members these are, before any fan-out over an output. */
+/** Counts steps and members, except the members of fan-outs over another step's output. */
 export function sizeOf(steps: readonly ValidStep[]): number {
   return steps.reduce((sum, { fanOut }) => sum + 1 + (fanOut?.items?.length ?? 0), 0);
 }
@@ -169,7 +172,7 @@ export const checkReceipt = (receipt: unknown): Json =>
 export const checkOutput = (output: unknown): Json =>
   bounded(output, "the output", runLimits.outputBytes);
 
-/** An output that cannot be stored makes the observation a failure. */
+/** The schema of an observation. A success whose output cannot be stored becomes a failure. */
 export const observation: z.ZodType<Observation> = z
   .discriminatedUnion("kind", [
     z.strictObject({ kind: z.enum(waits) }),

@@ -1,4 +1,4 @@
-// Reads the rows of a run. Each of these costs what it returns, not the size of the run.
+// Reads the rows of a run. The cost of each read depends on its result, not on the run's size.
 
 import type { Json, StepStatus } from "@foldwork/events";
 import { effectSchema, field } from "@foldwork/events";
@@ -92,13 +92,16 @@ export async function* openAttempts(
   for await (const { row } of rows.scan(attempts, { index: "open", equals, expected })) yield row;
 }
 
-/** The dispatch ids of the attempts whose pushed output waits for `validate`. */
+/** The dispatch ids of the attempts whose pushed output awaits `validate`. */
 export async function awaitingValidation(rows: Rows, run: string): Promise<string[]> {
   const hits = rows.scan(pushedOutputs, { index: "waiting", equals: [run] });
   return (await collect(whileRoom(hits))).map(({ key }) => key);
 }
 
-/** Of a step that has succeeded. A fan-out's is gathered here, so it need not fit one event. */
+/**
+ * Returns the output of a step that has succeeded. A fan-out's output is assembled here from its
+ * members, so it need not fit in one event.
+ */
 export async function outputOf(rows: Rows, state: StepState): Promise<Json> {
   if (!state.fanOut) return (await loadAttempt(rows, state.dispatchId ?? "")).output;
   const outputs: Json[] = [];

@@ -205,7 +205,10 @@ export const history = query({
   run: (rows, input) => historyOf(rows, `run/${input.id}`, input),
 });
 
-/** A step's size is in its definition, which its index does not know. */
+/**
+ * Yields steps with their definitions. Each step's size is measured here, since the index does not
+ * know the definition's size.
+ */
 async function* stepsAfter(
   rows: Rows,
   { id, status = [...stepStatuses] }: z.output<typeof stepsQuery>,

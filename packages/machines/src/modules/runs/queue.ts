@@ -1,4 +1,5 @@
-// A run's lease, and the commands that need it. A run that only waits has no coordinator.
+// The commands that claim a run, and those that need its lease. The lease holder is the run's
+// coordinator. A run that is only waiting has no coordinator.
 
 import { field, limits, RunCancelRequested, RunReleased, timeAfter } from "@foldwork/events";
 import type { Hit, Scan } from "@foldwork/projections";
@@ -95,7 +96,7 @@ export const claimNext = operation({
   async run(ctx, input): Promise<ClaimedRun | undefined> {
     const [ready] = await runQueue.claim(ctx, input, 1);
     if (ready) return ready;
-    // A worker polls these without a lease. A coordinator of the user's own needs one.
+    // A worker polls executing runs without a lease, but a user's own coordinator must claim them.
     const executing = executingRuns(ctx.rows, input, { faults: ctx.faults, expected: 1 });
     const taken = await takeSome(ctx, executing, 1, async (scoped, run) =>
       (await isObserving(scoped.rows, run)) ? take(scoped, run, input) : undefined,
@@ -140,7 +141,9 @@ export const prepare = operation({
   },
 });
 
-/** Attempts to ask the executor about, and the graph that the answers are for. */
+/**
+ * A page of attempts to poll the executor about, and the graph revision that the answers apply to.
+ */
 export interface AttemptPage {
   readonly attempts: readonly Attempt[];
   readonly graphRevision: number;
@@ -159,7 +162,7 @@ export async function takePage(
 /** What a coordinator is to do next. */
 export interface Turn extends AttemptPage, Outlook {
   readonly requests: readonly StepRequest[];
-  /** The dispatch ids whose pushed output waits for `validate`. */
+  /** The dispatch ids of the attempts whose pushed output awaits `validate`. */
   readonly pushed: readonly string[];
   /** The attempts that have just timed out, which the executor is asked to cancel. */
   readonly overdue: readonly Attempt[];
@@ -167,7 +170,10 @@ export interface Turn extends AttemptPage, Outlook {
   readonly head: number;
 }
 
-/** One turn of a worker's coordinator, or `undefined` once the run has closed. */
+/**
+ * Runs one turn of a worker's coordinator: times out overdue attempts, picks attempts to poll, and
+ * prepares new attempts. Returns `undefined` once the run has closed.
+ */
 export async function takeTurn(
   ctx: CommandContext,
   { pageSize, validated, timeoutMs, ...input }: Holding & Terms & { pageSize: number },
@@ -199,8 +205,9 @@ export async function takeTurn(
 }
 
 /**
- * Gives back a run whose executor has taken all its attempts, if nothing else is to do, and says
- * whether it did. `polledAt` is the head at which the executor was last asked about them.
+ * Releases a run if its executor has accepted all its attempts and the coordinator has nothing else
+ * to do. Returns whether the run was released. `polledAt` is the log's head when the executor was
+ * last polled.
  */
 export async function leaveToExecutor(
   { rows, emit }: CommandContext,
@@ -223,7 +230,7 @@ export async function leaveToExecutor(
   return true;
 }
 
-/** The runs that were left to their executor, oldest first. */
+/** The runs that `leaveToExecutor` released, oldest first. */
 export function executingRuns(
   rows: Rows,
   input: RunFilter,
@@ -252,7 +259,7 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
   held: heldIn(runs, ["running", "paused", "repair_required"]),
   describe: rules.name,
   reads: ({ id }) => [[runs, id]],
-  // Closing a run ends its lease, and that is no loss to its coordinator.
+  // Closing a run ends its lease, which the coordinator must not see as a lost lease.
   async leaseOf(rows, { id, lease }) {
     const run = await rows.get(runs, id);
     return run?.closedAt ? lease : run?.lease;
@@ -261,7 +268,7 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
     renew: unlessClosed(renew.run),
     complete: unlessClosed(release.run),
     release: unlessClosed(release.run),
-    // Its coordinator gave up on it, over an unreadable row for example.
+    // The coordinator failed, for example on an unreadable row. Retry the run after a delay.
     fail: unlessClosed(async (ctx, held) => {
       await loadHeld(ctx.rows, held);
       const wakeAt = timeAfter(ctx.now, restMs);
@@ -270,7 +277,10 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
   }),
 };
 
-/** Those with work, then for each resource that has come free the run that waited longest. */
+/**
+ * Yields the runs that are ready and then, for each resource that has become free, the run that has
+ * waited longest for it.
+ */
 async function* readyRuns(
   rows: Rows,
   input: RunFilter,
@@ -297,7 +307,8 @@ async function* readyRuns(
         faults,
         async () => resource !== undefined && isWaitOver(rows.within(hit), hit.row.id, resource),
       );
-      // If it only yields to a writer, that one's run may be further down this line.
+      // Stop at a run that must keep waiting, unless it is a writer that only yields to an earlier
+      // writer, whose run may come later in this scan.
       if (
         over === false &&
         (!resource || resource.mode === "read" || (await isHeld(rows.within(hit), resource)))
@@ -305,7 +316,7 @@ async function* readyRuns(
         break;
       const passedOver = faults.length;
       if (over) yield hit;
-      // The next in line gets its turn only if this one could not be taken.
+      // Move on to the next waiting run only if a fault kept this run from being claimed.
       if (over && faults.length === passedOver) break;
     }
   }

@@ -1,4 +1,5 @@
-// Who may take a resource: any number of readers or one writer, and nobody ahead of a waiting writer.
+// A resource is a readers-writer lock: any number of readers or one writer may hold it, and no step
+// may overtake a waiting writer.
 
 import type { Resource } from "@foldwork/events";
 import type { Rows, Unit } from "@foldwork/projections";
@@ -15,7 +16,7 @@ import { passingOver } from "../../kernel/faults.ts";
 import { loadRun } from "./load.ts";
 import { freeSlots } from "./rules.ts";
 
-/** Whether this step cannot have the resource now. */
+/** Whether this step must wait for the resource. */
 export async function mustWait(rows: Rows, step: Unit, resource: Resource): Promise<boolean> {
   return (await isHeld(rows, resource)) || isWriterAhead(rows, step, resource.name);
 }
@@ -25,7 +26,7 @@ export async function isHeld(rows: Rows, { name, mode }: Resource): Promise<bool
   return (await first(rows.scan(attempts, { index: "holds", equals, expected: 1 }))) !== undefined;
 }
 
-/** The step that a run tries next, of those that wait for this use of a resource. */
+/** The first of a run's steps that are blocked on this resource in this mode. */
 export async function firstBlocked(
   rows: Rows,
   run: string,
@@ -35,7 +36,10 @@ export async function firstBlocked(
   return (await first(rows.scan(stepStates, line)))?.row;
 }
 
-/** A writer that would not be started anyway, as in a paused run or behind another of its run, holds nobody back. */
+/**
+ * Whether a writer has waited for the resource longer than `unit`. Ignores a writer that could not
+ * start anyway, because its run has no free slot or another writer of its run comes first.
+ */
 async function isWriterAhead(rows: Rows, unit: Unit, name: string): Promise<boolean> {
   const since = (await rows.get(resourceWaits, unitKey(unit)))?.since;
   const writers = rows.scan(resourceWaits, {

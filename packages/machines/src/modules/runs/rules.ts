@@ -51,7 +51,10 @@ export function renew(run: Run, input: RenewOptions, now: string): Decision {
   );
 }
 
-/** Records a wait that is over, or a lease that has run out. A run has no attempts of its own to use up. */
+/**
+ * Records that a run's wake time has come or its lease has expired. A run has no attempt limit of
+ * its own, so an expiry costs nothing.
+ */
 export function catchUp({ id, lease, wakeAt }: Run, now: string): Decision {
   if (lease) return hasRunOut(lease, now) ? [RunLeaseExpired.of({ run: id })] : [];
   return wakeAt !== null && wakeAt <= now ? [RunReady.of({ run: id })] : [];
@@ -63,7 +66,7 @@ export function closeIfDone({ id, steps, inFlight, stopping, closedAt }: Run): D
   return [RunClosed.of({ run: id, status })];
 }
 
-/** How many more attempts it may start now. */
+/** How many more attempts the run may start now. */
 export function freeSlots({ status, stopping, concurrency, inFlight }: Run): number {
   return status === "running" && !stopping ? concurrency - inFlight : 0;
 }

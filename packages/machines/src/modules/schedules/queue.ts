@@ -1,4 +1,4 @@
-// The commands of a driver: tick, claim, and what a holder does with its occurrence.
+// The commands that drive schedules: tick, claim, and the commands of an occurrence's lease holder.
 
 import { field, type Json, type Lease, leaseSchema, limits } from "@foldwork/events";
 import {
@@ -57,9 +57,9 @@ export interface ClaimedOccurrence extends Occurrence {
 
 /** What a tick did. */
 export interface TickReport extends Readonly<Moved> {
-  /** It stopped at its bound, and more is due. */
+  /** True if the tick stopped at its limit while more was due. */
   readonly more: boolean;
-  /** Schedules that it passed over because a row of theirs cannot be read. */
+  /** The schedules that the tick skipped because one of their rows cannot be read. */
   readonly faults: readonly RowFault[];
 }
 
@@ -77,14 +77,15 @@ const transition = transitionsOn({
   reads: ({ key }) => rowsOfOccurrence(key),
   load: (ctx, { key }) => loadOccurrence(ctx.rows, ...partsOfKey(key)),
   async change(ctx, { scheduleId, ordinal }, decision) {
-    // Times that came while this one was in flight overlap it, even if no driver looked meanwhile.
+    // Advance the schedule first, so that times that fell due while this occurrence was in flight
+    // count as overlapping it, even if no tick ran meanwhile.
     await new Drive().advance(ctx, scheduleId, (kind) => kind !== "start" && kind !== "expire");
     await ctx.emit(decision);
     return loadOccurrence(ctx.rows, scheduleId, ordinal);
   },
 });
 
-/** Gives a rule the occurrence's schedule. */
+/** Wraps a rule so that it also receives the occurrence's schedule. */
 function withSchedule<Input>(
   rule: (occurrence: Occurrence, input: Input, setting: rules.Setting) => Decision,
 ): (occurrence: Occurrence, input: Input, now: string, ctx: CommandContext) => Promise<Decision> {
@@ -218,7 +219,7 @@ export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
   },
   held,
   async *expiring(rows, span, faults) {
-    // A paused schedule is in no index of times, yet its occurrences may still be held.
+    // A paused schedule is in no time index, but its occurrences may still be leased.
     for await (const one of held(rows, "store", faults)) {
       const { expiresAt } = one.lease;
       if (expiresAt && expiresAt > span.gt && expiresAt <= span.lte) yield one;
@@ -242,7 +243,7 @@ export async function nextActionOf(rows: Rows, input: ReachOptions): Promise<str
   return times.filter((time) => typeof time === "string").sort()[0] ?? null;
 }
 
-/** The schedules that have something for these handlers, by its time. */
+/** The agendas of the schedules that have work for these handlers, in order of due time. */
 function forHandlers(
   rows: Rows,
   input: Filter,
