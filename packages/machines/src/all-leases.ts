@@ -39,10 +39,10 @@ export async function releaseLeasesOf(
  */
 export async function spareLeases(ctx: CommandContext, since: string): Promise<void> {
   if (since >= ctx.now) return;
-  for (const queue of queues) await spare(ctx, queue, since);
+  for (const queue of queues) await extendLeases(ctx, queue, since);
 }
 
-async function spare<Work extends Held>(
+async function extendLeases<Work extends Held>(
   ctx: CommandContext,
   queue: Pick<Queue<never, Work>, "expiring" | "renew">,
   since: string,
@@ -50,11 +50,11 @@ async function spare<Work extends Held>(
   const { rows, now, faults } = ctx;
   const span = { gt: since, lte: timeAfter(now, Date.parse(now) - Date.parse(since)) };
   // An extended lease moves along the index, so the scan may return it again.
-  const spared = new Set<number>();
+  const extended = new Set<number>();
   for await (const work of queue.expiring(rows, span, faults)) {
     const { token, expiresAt } = work.lease;
-    if (expiresAt === null || spared.has(token)) continue;
-    spared.add(token);
+    if (expiresAt === null || extended.has(token)) continue;
+    extended.add(token);
     const leftMs = Date.parse(expiresAt) - Date.parse(since);
     await isolated(ctx, work, (scoped) => queue.renew(scoped, work, leftMs));
   }

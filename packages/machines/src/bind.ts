@@ -75,7 +75,7 @@ export function bindModules(
       return cached("items");
     },
     get jobs() {
-      return cached("jobs", takingDefinitions);
+      return cached("jobs", acceptingDefinitions);
     },
     get limits() {
       return cached("limits");
@@ -112,7 +112,7 @@ export function bindModules(
 }
 
 /** Wraps the methods of `jobs` to accept a job's definition where the operation takes its name. */
-function takingDefinitions({ enqueue, enqueueMany, result }: Methods): object {
+function acceptingDefinitions({ enqueue, enqueueMany, result }: Methods): object {
   return {
     ...(enqueue && enqueueMany && enqueueingDefinitions({ enqueue, enqueueMany })),
     ...(result && {

@@ -51,7 +51,7 @@ interface Claimable extends Scope {
   readonly attempts: number;
 }
 
-type Maker<Data> = { readonly of: (data: Data) => NewEvent };
+type EventFactory<Data> = { readonly of: (data: Data) => NewEvent };
 
 /** Hints for a scan of the rows that are ready to claim. */
 export interface ReadyScanOptions {
@@ -79,13 +79,13 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
   /** The time at which a row next becomes due, as in its projection's `wake` index. */
   wakeAt(row: Row): string | null | undefined;
   readonly events: {
-    readonly claimed: Maker<Facts & Omit<Lease, "token"> & Filter & { claimedAt: string }>;
-    readonly renewed: Maker<Facts & { expiresAt: string }>;
-    readonly released: Maker<Facts>;
-    readonly failed: Maker<Facts & ReturnType<typeof failure>>;
+    readonly claimed: EventFactory<Facts & Omit<Lease, "token"> & Filter & { claimedAt: string }>;
+    readonly renewed: EventFactory<Facts & { expiresAt: string }>;
+    readonly released: EventFactory<Facts>;
+    readonly failed: EventFactory<Facts & ReturnType<typeof failure>>;
     readonly expired: { of(data: Facts & { attempt: number }, row: NoInfer<Row>): NewEvent };
     /** Emitted when a row without a lease becomes due. Omit it if `after` records that change. */
-    readonly ready?: Maker<Facts>;
+    readonly ready?: EventFactory<Facts>;
   };
   /** The fields of a row to pass to every event. Each event's schema drops those it lacks. */
   facts(row: Row): Facts;

@@ -19,7 +19,7 @@ import { isolated } from "./faults.ts";
 /**
  * The maximum number of due rows recorded at a time, which bounds how long a claim holds the lock.
  */
-export const mostDue = 1000;
+export const maxDue = 1000;
 
 export function dueRows<Row, Indexes, K extends Key>(
   rows: Rows,
@@ -40,7 +40,7 @@ export async function recordDue<Row, Indexes, K extends Key>(
   projection: Projection<Row, Indexes, K>,
   reach: Reach,
   record: (ctx: CommandContext, key: K) => Promise<unknown>,
-  { most = mostDue, alongside }: { most?: number } & Pick<Scan, "alongside"> = {},
+  { most = maxDue, alongside }: { most?: number } & Pick<Scan, "alongside"> = {},
 ): Promise<boolean> {
   let [left, bytes] = [most, 0];
   for await (const hit of dueRows(ctx.rows, projection, reach, ctx.faults, alongside)) {

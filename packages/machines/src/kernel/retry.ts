@@ -37,7 +37,7 @@ export function retryDelayMs(policy: RetryPolicy, attempt: number, seed: number)
   const { initialMs, multiplier, maxMs, jitter } = policy;
   const baseMs = initialMs === 0 ? 0 : Math.min(initialMs * multiplier ** (attempt - 1), maxMs);
   const draw = (Math.imul(seed, 0x9e3779b1) >>> 0) / 2 ** 32;
-  const leastMs = baseMs * (1 - jitter);
-  const mostMs = Math.min(baseMs * (1 + jitter), maxMs);
-  return Math.round(leastMs + draw * (mostMs - leastMs));
+  const lowerMs = baseMs * (1 - jitter);
+  const upperMs = Math.min(baseMs * (1 + jitter), maxMs);
+  return Math.round(lowerMs + draw * (upperMs - lowerMs));
 }

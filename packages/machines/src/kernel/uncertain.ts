@@ -17,14 +17,14 @@ export type Repair = { readonly reason: string } & (
   | { readonly outcome: "failed" | "cancelled" | "retry" }
 );
 
-const reasonChars = 4096;
+const maxReasonChars = 4096;
 
 /**
  * Truncates a reason. A failure must be recorded however long its message is, so a long reason is
  * never rejected.
  */
-export const cut = (text: string): string => text.slice(0, reasonChars).toWellFormed();
-export const cutReason = z.string().transform(cut).describe("why");
+export const cut = (text: string): string => text.slice(0, maxReasonChars).toWellFormed();
+export const truncatedReason = z.string().transform(cut).describe("why");
 
 /** The input schema of a repair: the `address` fields, which identify the work, and a `Repair`. */
 export function repairOf<Shape extends z.ZodRawShape>(
@@ -32,7 +32,7 @@ export function repairOf<Shape extends z.ZodRawShape>(
 ): z.ZodType<z.output<z.ZodObject<Shape>> & Repair> {
   const repairing = z.strictObject({
     ...address,
-    reason: z.string().min(1).pipe(cutReason).describe("how you know"),
+    reason: z.string().min(1).pipe(truncatedReason).describe("how you know"),
   });
   const outcomes: z.ZodType = z.discriminatedUnion("outcome", [
     repairing.extend({

@@ -94,9 +94,9 @@ export const context = query({
 });
 
 export const addEvidence = {
-  ...acting("addEvidence", items.addEvidence, {
+  ...handleCommand("addEvidence", items.addEvidence, {
     fields: { expectedRevision, evidence: newEvidence.omit({ author: true }).loose().prefault({}) },
-    aim: (binding, given) =>
+    buildInput: (binding, given) =>
       onItem(binding, {
         ...given,
         evidence: { ...propertiesOf(given.evidence), author: binding.target },
@@ -106,46 +106,50 @@ export const addEvidence = {
 };
 
 export const update = withInputArgument(
-  acting("update", items.update, {
-    barred: ["id", "cascade", "group"],
-    aim(binding, given) {
+  handleCommand("update", items.update, {
+    forbiddenKeys: ["id", "cascade", "group"],
+    buildInput(binding, given) {
       requireUpdatable(binding, given.autoClose);
       return onItem(binding, given);
     },
   }),
 );
-export const escalate = acting("escalate", items.escalate, { barred: ["id"] });
-export const release = acting("release", releaseItem, { barred: ["id", "force"] });
-export const renew = acting("renew", itemQueue.renew, { barred: ["id"] });
-export const finish = acting("finish", itemQueue.finish, {
-  barred: ["id"],
-  instead: (binding) => (rightsOf(binding).includes("close") ? undefined : itemQueue.submit),
+export const escalate = handleCommand("escalate", items.escalate, { forbiddenKeys: ["id"] });
+export const release = handleCommand("release", releaseItem, { forbiddenKeys: ["id", "force"] });
+export const renew = handleCommand("renew", itemQueue.renew, { forbiddenKeys: ["id"] });
+export const finish = handleCommand("finish", itemQueue.finish, {
+  forbiddenKeys: ["id"],
+  substitute: (binding) => (rightsOf(binding).includes("close") ? undefined : itemQueue.submit),
 });
-export const block = acting("block", items.block, { barred: ["id", "force", "cascade"] });
-export const close = acting("close", items.close, { barred: ["id", "force", "cascade"] });
+export const block = handleCommand("block", items.block, {
+  forbiddenKeys: ["id", "force", "cascade"],
+});
+export const close = handleCommand("close", items.close, {
+  forbiddenKeys: ["id", "force", "cascade"],
+});
 
-export const reassign = acting("reassign", reassignBinding, {
-  barred: ["id"],
-  aim: ({ id }, given) => ({ ...given, id }),
+export const reassign = handleCommand("reassign", reassignBinding, {
+  forbiddenKeys: ["id"],
+  buildInput: ({ id }, given) => ({ ...given, id }),
 });
 
 export const createChild = withInputArgument(
-  acting("createChild", items.create, {
+  handleCommand("createChild", items.create, {
     summary: "Make a child of the item",
-    barred: ["parent", "blockedBy"],
-    aim: ({ itemId }, given) => ({ ...given, parent: itemId }),
+    forbiddenKeys: ["parent", "blockedBy"],
+    buildInput: ({ itemId }, given) => ({ ...given, parent: itemId }),
   }),
 );
 
 export const link = withInputArgument(
-  acting("link", linkItems, {
+  handleCommand("link", linkItems, {
     summary: "Link the item to another",
     fields: {
       ...linkInput.shape,
       from: field.id.describe("one end"),
       to: field.id.describe("the other"),
     },
-    aim(binding, given) {
+    buildInput(binding, given) {
       requireLinkable(binding, given.kind);
       if (given.from === binding.itemId || given.to === binding.itemId) return given;
       throw forbidden(binding, "may link only its own item");
@@ -153,45 +157,45 @@ export const link = withInputArgument(
   }),
 );
 
-export const requestClosure = acting("requestClosure", items.addEvidence, {
+export const requestClosure = handleCommand("requestClosure", items.addEvidence, {
   summary: "Ask for the item to be closed",
   fields: { expectedRevision, reason: field.reason.nullish() },
-  barred: ["id"],
-  aim: (binding, { reason, ...given }) =>
+  forbiddenKeys: ["id"],
+  buildInput: (binding, { reason, ...given }) =>
     onItem(binding, {
       ...given,
       evidence: { kind: "closure_request", text: reason, author: binding.target },
     }),
 });
 
-interface Limits<Command> {
+interface HandleCommandOptions<Command> {
   /** Returns a substitute command with the same input, if the binding may not run the original. */
-  instead?(binding: Binding): Command | undefined;
+  substitute?(binding: Binding): Command | undefined;
   readonly summary?: string;
   /** Input keys that the caller may not pass, because the binding sets or forbids them. */
-  readonly barred?: readonly string[];
+  readonly forbiddenKeys?: readonly string[];
   /** The input fields. By default, the wrapped command's fields without the forbidden keys. */
   readonly fields?: z.ZodRawShape;
   /** Builds the wrapped command's input. By default, adds the item's id. */
-  aim?(binding: Binding, given: Given): Given;
+  buildInput?(binding: Binding, given: Given): Given;
 }
 
 /** Wraps a command as a method of the handle, which only a binding with `right` may call. */
-function acting<Valid, Result>(
+function handleCommand<Valid, Result>(
   right: Right,
   command: CommandOperation<Valid, Result>,
   {
     summary = command.summary,
-    barred = [],
+    forbiddenKeys = [],
     fields,
-    aim = onItem,
-    instead,
-  }: Limits<CommandOperation<Valid, Result>>,
+    buildInput = onItem,
+    substitute,
+  }: HandleCommandOptions<CommandOperation<Valid, Result>>,
 ): CommandOperation<{ bindingId: string } & Given, Result> {
   const name = `attention.act.${right}`;
   const allowed = Object.entries(
     command.input instanceof z.ZodObject ? command.input.shape : {},
-  ).filter(([key]) => !barred.includes(key));
+  ).filter(([key]) => !forbiddenKeys.includes(key));
   return operation({
     name,
     kind: "command",
@@ -208,11 +212,11 @@ function acting<Valid, Result>(
       await recordLapses(ctx);
       const binding = await loadBinding(ctx.rows, { id: bindingId });
       requireRight(binding, right);
-      const key = barred.find((one) => given[one] !== undefined);
+      const key = forbiddenKeys.find((one) => given[one] !== undefined);
       if (key) throw forbidden(binding, `may not give ${key} to ${right}`);
-      return (instead?.(binding) ?? command).run(
+      return (substitute?.(binding) ?? command).run(
         ctx,
-        validateNow(command.input, aim(binding, given), name),
+        validateNow(command.input, buildInput(binding, given), name),
       );
     },
   });

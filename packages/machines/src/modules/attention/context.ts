@@ -21,7 +21,7 @@ export const contextSchema: z.ZodType<BindingContext> = titled("BindingContext",
   truncated: z.boolean(),
 });
 
-const cutMark = "\n[text was cut]";
+const truncationMarker = "\n[text was cut]";
 
 export async function contextOf(rows: Rows, binding: Binding): Promise<BindingContext> {
   const parts = await gather(rows, binding.itemId, binding.context.includeParents);
@@ -31,12 +31,15 @@ export async function contextOf(rows: Rows, binding: Binding): Promise<BindingCo
     `Mode: ${binding.mode}. You may use: ${rights.join(", ") || "nothing"}.`,
     ...linesOf(parts),
   ];
-  return { binding, ...parts, rights, ...cut(lines.join("\n"), binding.context.maxChars) };
+  return { binding, ...parts, rights, ...truncate(lines.join("\n"), binding.context.maxChars) };
 }
 
-function cut(text: string, maxChars: number): { text: string; truncated: boolean } {
+function truncate(text: string, maxChars: number): { text: string; truncated: boolean } {
   // A code point is at most two UTF-16 units, so this slice is enough to detect an overlong text.
   const points = [...text.slice(0, 2 * maxChars + 1)];
   if (points.length <= maxChars) return { text, truncated: false };
-  return { text: points.slice(0, maxChars - cutMark.length).join("") + cutMark, truncated: true };
+  return {
+    text: points.slice(0, maxChars - truncationMarker.length).join("") + truncationMarker,
+    truncated: true,
+  };
 }

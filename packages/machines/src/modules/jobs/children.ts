@@ -46,7 +46,7 @@ export async function beginChild(
   const inputDigest = "job" in child ? digestOf(fresh.input) : undefined;
   if (earlier && sameJson(earlier.caller ?? null, caller) && earlier.job === fresh.job) {
     const reuse = known?.reuse ?? (job.journal?.round ? "new" : "resume");
-    const record = await takeUp(
+    const record = await reuseChild(
       ctx,
       propagator,
       { job, fresh, reuse, given: known?.inputDigest },
@@ -59,12 +59,12 @@ export async function beginChild(
       inputDigest: record.reuse ? known?.inputDigest : inputDigest,
     };
   }
-  const made = await addItem(ctx, propagator, fresh);
+  const childId = await addItem(ctx, propagator, fresh);
   await propagator.finish();
   // A `parent` edge would block the job until the child finished, so this edge is only
   // informational.
-  await ctx.emit([EdgeLinked.of({ kind: "derived_from", from: made, to: job.id })]);
-  return { child: made, inputDigest };
+  await ctx.emit([EdgeLinked.of({ kind: "derived_from", from: childId, to: job.id })]);
+  return { child: childId, inputDigest };
 }
 
 const digestOf = (input: Json | undefined): string => digest([canonicalJson({ input })]);
@@ -81,7 +81,7 @@ interface ChildCall {
  * Reuses a step's earlier child: keeps waiting for it, takes its result, or runs it again. If the
  * child must first finish its undos, returns `reuse` for the step to try again later.
  */
-async function takeUp(
+async function reuseChild(
   ctx: CommandContext,
   propagator: DependencyPropagator,
   call: ChildCall,
@@ -93,7 +93,7 @@ async function takeUp(
   const reuse = call.reuse === "resume" && !isSame ? "restart" : call.reuse;
   // A child that has continued as new has a later round's journal, which is useless for a different
   // input.
-  const isAfresh = reuse === "new" || (!isSame && given !== digestOf(earlier.input));
+  const startsOver = reuse === "new" || (!isSame && given !== digestOf(earlier.input));
   const { make } = new ItemChanges(ctx, propagator);
   if (reuse === "restart") await undoChildren(ctx, job, [{ child: id }], make);
   if (reuse === "new") await cancelChildren(ctx, job, [{ child: id }], make);
@@ -103,10 +103,10 @@ async function takeUp(
   if (isLive(child)) return {};
   if (reuse === "resume" && child.status === "completed") return outcomeOf(child);
 
-  if (isAfresh && child.journal) await dropSteps(ctx, id, await stepsSince(ctx.rows, id), true);
+  if (startsOver && child.journal) await dropSteps(ctx, id, await stepsSince(ctx.rows, id), true);
   const rerun = reuse === "restart" ? { from: 0 } : {};
   await make(child, await runAgain(ctx, child, rules.reopen(child), rerun, make));
-  const input = isSame && !isAfresh ? child.input : fresh.input;
+  const input = isSame && !startsOver ? child.input : fresh.input;
   if (reuse !== "resume" || child.job === undefined)
     await replaceItem(ctx, propagator, await loadItem(ctx.rows, { id }), { ...fresh, input });
   return {};

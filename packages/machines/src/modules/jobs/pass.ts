@@ -71,7 +71,7 @@ export async function loadHeld({ rows }: CommandContext, { id, token }: Held): P
  * Applies one change to the journal under the lease, and returns what the worker has not yet seen.
  * `name` is the changed step, if there is only one.
  */
-async function writing(
+async function writeJournal(
   ctx: CommandContext,
   holder: Holder,
   change: (job: Item) => Promise<unknown>,
@@ -101,7 +101,7 @@ async function writing(
  * unwinding, or if a signal may have to be delivered first.
  */
 export function catchUp(ctx: CommandContext, holder: Holder): Promise<JournalDelta> {
-  return writing(
+  return writeJournal(
     ctx,
     { ...holder, listens: true },
     async (job) => isUnwinding(job) || endDueSteps(ctx, job.id),
@@ -114,7 +114,7 @@ export function endNextWait(
   holder: Holder,
   listeners: readonly Listener[],
 ): Promise<JournalDelta> {
-  return writing(ctx, holder, async (job) => {
+  return writeJournal(ctx, holder, async (job) => {
     const isBehind = (await stepsSince(ctx.rows, job.id, holder.seen)).some(hasEnded);
     if (!isBehind && !isUnwinding(job)) await endNextStep(ctx, job.id, listeners);
   });
@@ -123,7 +123,7 @@ export function endNextWait(
 /** A step record to write. `delayMs` is added to the store's time to become the step's `wakeAt`. */
 export type Entry = Omit<StepRecord, "wakeAt"> & { readonly delayMs?: number };
 
-const timed = <Own extends { delayMs?: number }>(
+const withWakeAt = <Own extends { delayMs?: number }>(
   { delayMs, ...rest }: Own,
   now: string,
 ): Omit<Own, "delayMs"> & { wakeAt?: string } => ({
@@ -145,9 +145,9 @@ export function record(
     const begins = entry.status === "running" || entry.status === "waiting";
     if (begins && jobPhase(job) === "stopping") return;
     const ofChild = child && (await beginChild(ctx, job, entry.name, child));
-    await recordStep(ctx, job.id, { ...timed(entry, ctx.now), ...ofChild });
+    await recordStep(ctx, job.id, { ...withWakeAt(entry, ctx.now), ...ofChild });
   };
-  return writing(ctx, holder, change, entry.name);
+  return writeJournal(ctx, holder, change, entry.name);
 }
 
 /**
@@ -171,7 +171,7 @@ export function payForRetry(
     changes.touch(job, lane);
     await changes.record(ctx);
   };
-  return writing(ctx, holder, change, step.name);
+  return writeJournal(ctx, holder, change, step.name);
 }
 
 /** Cancels a step whose branch lost a `step.race`, and cancels its child. */
@@ -193,7 +193,7 @@ export function cancelStep(
     await cancelChildren(ctx, job, [step], changes.make);
     await changes.finish(job.id);
   };
-  return writing(ctx, holder, change, name);
+  return writeJournal(ctx, holder, change, name);
 }
 
 export function amend(
@@ -202,10 +202,10 @@ export function amend(
   step: JobStep,
   amendment: Omit<Amendment, "wakeAt"> & { delayMs?: number },
 ): Promise<JournalDelta> {
-  return writing(
+  return writeJournal(
     ctx,
     holder,
-    () => amendStep(ctx, holder.id, step, timed(amendment, ctx.now)),
+    () => amendStep(ctx, holder.id, step, withWakeAt(amendment, ctx.now)),
     step.name,
   );
 }
@@ -220,8 +220,8 @@ export async function park(
   listeners: readonly Listener[],
   parkedUntil: string | null,
 ): Promise<JournalDelta | undefined> {
-  const news = await endNextWait(ctx, holder, listeners);
-  if (news.steps.length > 0) return news;
+  const delta = await endNextWait(ctx, holder, listeners);
+  if (delta.steps.length > 0) return delta;
   await parkAnyway(ctx, holder, parkedUntil);
   return undefined;
 }
@@ -232,7 +232,7 @@ export function parkAnyway(
   holder: Holder,
   parkedUntil: string | null,
 ): Promise<void> {
-  return leave(ctx, holder, (job) => [
+  return endLease(ctx, holder, (job) => [
     ItemReleased.of({
       ...rules.facts(job),
       parkedUntil: jobPhase(job) === "stopping" ? undefined : parkedUntil,
@@ -262,7 +262,7 @@ export function blockForRepair(
   { name, status, reason }: JobStep,
 ): Promise<void> {
   const what = `${status === "repair_required" ? "" : "the undo of "}step ${quote(name)}`;
-  return leave(ctx, holder, (job) =>
+  return endLease(ctx, holder, (job) =>
     // A job that was told to end must still be claimed for its undos.
     jobPhase(job) === "stopping"
       ? rules.release(job, holder)
@@ -271,7 +271,7 @@ export function blockForRepair(
 }
 
 export function endUnwinding(ctx: CommandContext, holder: Holder): Promise<void> {
-  return leave(ctx, holder, async (job) => {
+  return endLease(ctx, holder, async (job) => {
     const decision = await finishUnwinding(ctx, job);
     return decision.length > 0 ? decision : rules.release(job, holder);
   });
@@ -285,7 +285,7 @@ export async function continueAsNew(
 ): Promise<void> {
   const job = await loadHeld(ctx, holder);
   const { id, jobVersion } = job;
-  if (isUnwinding(job)) return leave(ctx, holder, () => rules.release(job, holder));
+  if (isUnwinding(job)) return endLease(ctx, holder, () => rules.release(job, holder));
   const waiting = await collect(waitingSteps(ctx.rows, id));
   const changes = new ItemChanges(ctx);
   await dropSteps(ctx, id, await stepsSince(ctx.rows, id), true);
@@ -299,7 +299,7 @@ export async function continueAsNew(
 }
 
 /** Checks the lease, then emits a decision that ends it, and any follow-up events. */
-async function leave(
+async function endLease(
   ctx: CommandContext,
   holder: Held,
   decide: (job: Item) => Awaitable<Decision>,

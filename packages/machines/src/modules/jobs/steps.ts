@@ -47,7 +47,7 @@ import {
 import { waitingSteps } from "../steps/waits.ts";
 
 /** The maximum number of unconsumed signals that a job may have under one name. */
-const mostSignals = 10_000;
+const maxSignals = 10_000;
 
 async function loadJob(rows: Rows, id: string): Promise<Item> {
   const item = await rows.get(items, id);
@@ -71,10 +71,10 @@ export const signal = operation({
   async run(ctx, { id, name: signal, payload }): Promise<Item> {
     const job = await loadJob(ctx.rows, id);
     rules.requireStatus(job, "signal", ...liveStatuses);
-    if ((await ctx.rows.count(jobSignals, { equals: [id, signal] })) >= mostSignals) {
+    if ((await ctx.rows.count(jobSignals, { equals: [id, signal] })) >= maxSignals) {
       throw new FoldworkError(
         "limit_exceeded",
-        `${rules.name(job)} has ${mostSignals} signals ${quote(signal)} that it has not taken`,
+        `${rules.name(job)} has ${maxSignals} signals ${quote(signal)} that it has not taken`,
       );
     }
     await ctx.emit([JobSignalled.of({ id, signal, payload })]);
@@ -141,16 +141,16 @@ export const repair = operation({
   input: repairOf({ id: field.id, step: field.id }),
   output: itemSchema,
   cli: { examples: ["order-1 charge --outcome retry --reason 'the bank has no such charge'"] },
-  async run(ctx, { id, step: name, ...word }): Promise<Item> {
+  async run(ctx, { id, step: name, ...resolution }): Promise<Item> {
     const job = await loadJob(ctx.rows, id);
     const step = await requireStep(ctx, id, name);
     rules.requireStatus(job, "repair it", "open", "blocked");
     // While a job unwinds, an operator may settle any outstanding step or undo, since there may be
     // no worker to do it.
     const mayRepair = needsRepair(step) || isUnwinding(job);
-    if (mayRepair && awaitsUndo(step)) await amendStep(ctx, id, step, repairedUndo(word));
+    if (mayRepair && awaitsUndo(step)) await amendStep(ctx, id, step, repairedUndo(resolution));
     else if (mayRepair && isUnresolved(step)) {
-      await recordStep(ctx, id, { ...step, ...repairedStep(word, ctx.now) });
+      await recordStep(ctx, id, { ...step, ...repairedStep(resolution, ctx.now) });
     } else {
       throw new FoldworkError(
         "illegal_transition",
@@ -158,7 +158,7 @@ export const repair = operation({
         { status: step.status },
       );
     }
-    await ctx.emit(await goOn(ctx, await loadJob(ctx.rows, id)));
+    await ctx.emit(await continueAfterRepair(ctx, await loadJob(ctx.rows, id)));
     return followUp(ctx, job);
   },
 });
@@ -167,10 +167,10 @@ export const repair = operation({
  * The changes that a repair makes to a step. Unless the step succeeded, the operator has declared
  * that it had no effect, so it has nothing to undo.
  */
-function repairedStep(word: Repair, now: string): Partial<StepRecord> {
-  const { outcome, reason } = word;
-  if (word.outcome === "succeeded")
-    return { status: "succeeded", output: word.output, attempts: 0, reason };
+function repairedStep(resolution: Repair, now: string): Partial<StepRecord> {
+  const { outcome, reason } = resolution;
+  if (resolution.outcome === "succeeded")
+    return { status: "succeeded", output: resolution.output, attempts: 0, reason };
   const noEffect = { reason, undo: undefined, uncertain: undefined };
   return outcome === "retry"
     ? { ...noEffect, status: "retrying", wakeAt: now }
@@ -191,7 +191,7 @@ function repairedUndo({ outcome, reason }: Repair): Amendment {
  * Decides how a job continues after a repair: it finishes unwinding if it can, and otherwise is
  * woken and unblocked once no step needs repair.
  */
-async function goOn(ctx: CommandContext, job: Item): Promise<Decision> {
+async function continueAfterRepair(ctx: CommandContext, job: Item): Promise<Decision> {
   const { rows, now } = ctx;
   const ending = await finishUnwinding(ctx, job);
   if (ending.length > 0) return ending;

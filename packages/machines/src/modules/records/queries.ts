@@ -18,11 +18,11 @@ import { addressInput, nextId, parentInput, requireParent } from "./commands.ts"
 import type { Family } from "./define.ts";
 
 const parent = field.id.nullish().describe("only those of this parent");
-const oneWay =
+const oneSelectorMessage =
   "select by parent, or by an index with equals and bounds; an index can hold the parent";
 const historyQuery = addressInput.extend(field.page);
-const recordsQuery = listQuery.extend({ parent }).refine(isOneWay, oneWay);
-const countQuery = selection.extend({ parent }).refine(isOneWay, oneWay);
+const recordsQuery = listQuery.extend({ parent }).refine(hasOneSelector, oneSelectorMessage);
+const countQuery = selection.extend({ parent }).refine(hasOneSelector, oneSelectorMessage);
 
 export function recordQueries(family: Family): Record<string, Operation> {
   const named = (method: string): string => `records.${family.name}.${method}`;
@@ -86,7 +86,7 @@ function rangeOf(filter: Selection & ParentOptions): Selection {
   return { index: naturalOrder, equals: filter.parent === undefined ? [] : [filter.parent] };
 }
 
-function isOneWay(filter: Selection & ParentOptions): boolean {
+function hasOneSelector(filter: Selection & ParentOptions): boolean {
   if (filter.index !== undefined) return filter.parent === undefined;
   return filter.equals === undefined && !isBounded(filter);
 }

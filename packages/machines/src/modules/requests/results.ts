@@ -26,7 +26,7 @@ const anySize: JsonBounds = { bytes: Number.POSITIVE_INFINITY, nesting: 4 * limi
 /**
  * The suffix that store format 2 appends to the input digest when the result is split into parts.
  */
-const partsMark = /\+parts$/;
+const partsSuffix = /\+parts$/;
 
 type Request = Pick<RecordedRequest, "id" | "command" | "input"> & {
   readonly realms?: readonly string[];
@@ -75,7 +75,7 @@ async function loadFrom(rows: Rows, id: string): Promise<RecordedRequest | undef
   )) {
     if (RequestPart.is(event)) text += event.data.text;
   }
-  const digest = input?.replace(partsMark, "") || null;
+  const digest = input?.replace(partsSuffix, "") || null;
   return Object.freeze({ ...request, input: digest, result: parseFrozen(text) });
 }
 

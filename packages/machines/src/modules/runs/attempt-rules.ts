@@ -44,7 +44,7 @@ export function dispatchIdOf(
   { realm, namespace }: Scope,
   unit: Unit,
   attempt: number,
-  { salt }: Terms,
+  { salt }: AttemptSettings,
 ): string {
   const parts = [
     realm,
@@ -59,7 +59,7 @@ export function dispatchIdOf(
 }
 
 /** The settings that a worker applies to the attempts that it prepares. */
-export interface Terms {
+export interface AttemptSettings {
   /** Set if the worker's executor has a `validate` function. */
   readonly validated?: true;
   /** The run's salt, which is mixed into dispatch ids. */
@@ -72,13 +72,13 @@ export function prepare(
   state: StepState,
   definition: StepDefinition,
   { scope, now }: Rows,
-  terms: Terms,
+  settings: AttemptSettings,
 ): Decision {
-  const { effect, resources, timeoutMs = terms.timeoutMs } = definition;
+  const { effect, resources, timeoutMs = settings.timeoutMs } = definition;
   const attempt = state.attempts + 1;
-  const dispatchId = dispatchIdOf(scope, state, attempt, terms);
+  const dispatchId = dispatchIdOf(scope, state, attempt, settings);
   const deadline = timeoutMs === undefined ? undefined : timeAfter(now, timeoutMs);
-  const { validated } = terms;
+  const { validated } = settings;
   return [
     RunAttemptPrepared.of({
       ...unitOf(state),
@@ -183,13 +183,18 @@ export function requireAgreement(settled: Attempt, { status, output }: AttemptEn
   );
 }
 
-export function repair(attempt: Attempt, word: Repair): AttemptEnding {
+export function repair(attempt: Attempt, resolution: Repair): AttemptEnding {
   requireStatus(name(attempt), attempt.status, "repair it", "repair_required");
-  const ending = { output: null, reason: word.reason, repaired: true, again: "never" } as const;
-  if (word.outcome === "succeeded") {
-    return { ...ending, status: "succeeded", output: word.output ?? null };
+  const ending = {
+    output: null,
+    reason: resolution.reason,
+    repaired: true,
+    again: "never",
+  } as const;
+  if (resolution.outcome === "succeeded") {
+    return { ...ending, status: "succeeded", output: resolution.output ?? null };
   }
-  if (word.outcome !== "retry") return { ...ending, status: word.outcome };
+  if (resolution.outcome !== "retry") return { ...ending, status: resolution.outcome };
   if (!attempt.cancelRequested) return { ...ending, status: "failed", again: "now" };
   throw new FoldworkError(
     "illegal_transition",
@@ -198,18 +203,18 @@ export function repair(attempt: Attempt, word: Repair): AttemptEnding {
   );
 }
 
-export type Fate =
+export type StepOutcome =
   { readonly close: StepEnd; readonly reason: string | null } | { readonly retryAt: string | null };
 
 /**
  * Decides whether a step or member closes or retries once its attempt has settled. `state` must
  * already include that settlement.
  */
-export function fateOf(
+export function stepOutcomeOf(
   attempt: Attempt,
   { status, reason, again }: AttemptEnding,
   of: { run: Run; state: StepState; definition: StepDefinition; now: string },
-): Fate {
+): StepOutcome {
   if (status === "succeeded") return { close: status, reason: null };
   if (attempt.cancelRequested) return { close: status === "failed" ? status : "cancelled", reason };
   if (again === "now") return { retryAt: null };

@@ -119,11 +119,11 @@ export const repair = operation({
       `DISPATCH_ID --outcome succeeded --output '{"version":7}' --reason "it is live"`,
     ],
   },
-  async run(ctx, word): Promise<Attempt> {
-    const attempt = await loadAttempt(ctx.rows, word.dispatchId);
-    if (word.outcome === "succeeded") inputs.checkOutput(word.output);
-    await settle(ctx, attempt, attemptRules.repair(attempt, word));
-    return loadAttempt(ctx.rows, word.dispatchId);
+  async run(ctx, resolution): Promise<Attempt> {
+    const attempt = await loadAttempt(ctx.rows, resolution.dispatchId);
+    if (resolution.outcome === "succeeded") inputs.checkOutput(resolution.output);
+    await settle(ctx, attempt, attemptRules.repair(attempt, resolution));
+    return loadAttempt(ctx.rows, resolution.dispatchId);
   },
 });
 

@@ -25,8 +25,8 @@ import {
   stepStates,
 } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
-import { first, mostDue } from "../../kernel/due.ts";
-import type { Terms } from "./attempt-rules.ts";
+import { first, maxDue } from "../../kernel/due.ts";
+import type { AttemptSettings } from "./attempt-rules.ts";
 import { dispatchIdOf, endingOf, prepare, progress, timedOut, unitOf } from "./attempt-rules.ts";
 import { Flow } from "./flow.ts";
 import { runLimits, type StepRequest } from "./inputs.ts";
@@ -46,19 +46,19 @@ export async function prepareAttempts(
   ctx: CommandContext,
   run: Run,
   limit: number,
-  terms: Terms = {},
+  settings: AttemptSettings = {},
 ): Promise<StepRequest[]> {
   const { rows, now } = ctx;
-  const most = Math.min(limit, freeSlots(run));
+  const maxRequests = Math.min(limit, freeSlots(run));
   const requests: StepRequest[] = [];
-  if (most <= 0) return requests;
+  if (maxRequests <= 0) return requests;
   const retries = rows.scan(stepStates, { index: "retry", equals: [run.id], lte: now });
   await ctx.emit(
-    (await collect(retries, mostDue)).map(({ row }) => RunStepRequeued.of(unitOf(row))),
+    (await collect(retries, maxDue)).map(({ row }) => RunStepRequeued.of(unitOf(row))),
   );
   for await (const step of candidates(rows, run)) {
-    const request = await start(ctx, step, { ...terms, salt: run.salt });
-    if (request && requests.push(request) === most) break;
+    const request = await start(ctx, step, { ...settings, salt: run.salt });
+    if (request && requests.push(request) === maxRequests) break;
   }
   return requests;
 }
@@ -68,7 +68,7 @@ export async function prepareAttempts(
  * the previous step changes the indexes.
  */
 async function* candidates(rows: Rows, run: Run): AsyncGenerator<StepState, void> {
-  for await (const { key } of linesOf(rows, run)) {
+  for await (const { key } of blockedGroupsOf(rows, run)) {
     for (;;) {
       const step = await firstIn(rows, "blocked", run.id, String(key));
       if (!step?.blockedOn || (await mustWait(rows, step, step.blockedOn))) break;
@@ -85,7 +85,7 @@ async function* candidates(rows: Rows, run: Run): AsyncGenerator<StepState, void
 async function start(
   { rows, emit }: CommandContext,
   step: StepState,
-  terms: Terms,
+  settings: AttemptSettings,
 ): Promise<StepRequest | undefined> {
   const definition = await loadDefinition(rows, step);
   for (const resource of definition.resources) {
@@ -94,10 +94,10 @@ async function start(
     return undefined;
   }
   const unit = (step.fanOut && (await first(statesOf(rows, step, ["pending"], 1)))) || step;
-  await emit(prepare(unit, definition, rows, terms));
+  await emit(prepare(unit, definition, rows, settings));
   return requestOf(
     rows,
-    await loadAttempt(rows, dispatchIdOf(rows.scope, unit, unit.attempts + 1, terms)),
+    await loadAttempt(rows, dispatchIdOf(rows.scope, unit, unit.attempts + 1, settings)),
   );
 }
 
@@ -123,7 +123,7 @@ export async function nextPage(
 }
 
 /** What a run is waiting for, apart from its attempts' results. */
-export interface Outlook {
+export interface WaitState {
   /** A step can start now. */
   readonly ready: boolean;
   readonly wakeAt: string | null;
@@ -131,9 +131,9 @@ export interface Outlook {
 }
 
 /** How long a run waits before it is tried again, when no event would wake it. */
-export const restMs = 5000;
+export const recheckMs = 5000;
 
-export const noOutlook: Outlook = { ready: false, wakeAt: null, waitsFor: [] };
+export const noWaits: WaitState = { ready: false, wakeAt: null, waitsFor: [] };
 
 /** Times out the attempts whose deadline has passed, and returns them. */
 export async function endOverdue(ctx: CommandContext, run: string): Promise<Attempt[]> {
@@ -154,22 +154,22 @@ export async function endOverdue(ctx: CommandContext, run: string): Promise<Atte
   return overdue;
 }
 
-export async function outlookOf(rows: Rows, run: Run): Promise<Outlook> {
-  const outlook = await stepsOutlook(rows, run);
-  if (run.inFlight === 0) return outlook;
+export async function waitStateOf(rows: Rows, run: Run): Promise<WaitState> {
+  const waitState = await stepsWaitState(rows, run);
+  if (run.inFlight === 0) return waitState;
   const next = await first(rows.scan(deadlines, { index: "run", equals: [run.id], expected: 1 }));
-  const sooner = next && (outlook.wakeAt === null || next.row.deadline < outlook.wakeAt);
-  return sooner ? { ...outlook, wakeAt: next.row.deadline } : outlook;
+  const sooner = next && (waitState.wakeAt === null || next.row.deadline < waitState.wakeAt);
+  return sooner ? { ...waitState, wakeAt: next.row.deadline } : waitState;
 }
 
-async function stepsOutlook(rows: Rows, run: Run): Promise<Outlook> {
-  if (freeSlots(run) <= 0) return noOutlook;
-  const ready = { ...noOutlook, ready: true };
+async function stepsWaitState(rows: Rows, run: Run): Promise<WaitState> {
+  if (freeSlots(run) <= 0) return noWaits;
+  const ready = { ...noWaits, ready: true };
   const wakeAt = (await firstIn(rows, "retry", run.id))?.retryAt ?? null;
   if ((wakeAt !== null && wakeAt <= rows.now) || (await firstIn(rows, "ready", run.id)))
     return ready;
   const waitsFor: Resource[] = [];
-  for await (const { key } of linesOf(rows, run)) {
+  for await (const { key } of blockedGroupsOf(rows, run)) {
     const step = await firstIn(rows, "blocked", run.id, String(key));
     if (!step?.blockedOn) continue;
     if (!(await mustWait(rows, step, step.blockedOn))) return ready;
@@ -177,7 +177,7 @@ async function stepsOutlook(rows: Rows, run: Run): Promise<Outlook> {
   }
   if (waitsFor.length <= runLimits.resources) return { ready: false, wakeAt, waitsFor };
   // Only the resources in `waitsFor` can wake a run, so set a timer to check the rest.
-  const soon = timeAfter(rows.now, restMs);
+  const soon = timeAfter(rows.now, recheckMs);
   return {
     ready: false,
     wakeAt: wakeAt !== null && wakeAt < soon ? wakeAt : soon,
@@ -202,7 +202,7 @@ export async function isWaitOver(rows: Rows, run: string, resource: Resource): P
  * Yields one key for each resource and mode that the run's steps are blocked on. Grouping reads
  * counts from the store, so a cheaper index scan first checks that any step is blocked.
  */
-async function* linesOf(rows: Rows, { id }: Run): AsyncGenerator<{ key: unknown }, void> {
+async function* blockedGroupsOf(rows: Rows, { id }: Run): AsyncGenerator<{ key: unknown }, void> {
   if (await firstIn(rows, "blocked", id))
     yield* rows.groups(stepStates, { index: "blocked", equals: [id] });
 }

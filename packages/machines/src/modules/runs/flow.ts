@@ -29,7 +29,7 @@ import {
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
 import { keysPerEvent } from "../../kernel/prune.ts";
-import { type AttemptEnding, fateOf, unitOf } from "./attempt-rules.ts";
+import { type AttemptEnding, stepOutcomeOf, unitOf } from "./attempt-rules.ts";
 import { runLimits } from "./inputs.ts";
 import {
   dependentsOf,
@@ -63,9 +63,9 @@ export class Flow {
 
   async settle(attempt: Attempt, ending: AttemptEnding): Promise<void> {
     const { emit, now } = this.#ctx;
-    const { again, ...told } = ending;
+    const { again, ...settlement } = ending;
     const unit = unitOf(attempt);
-    await emit([RunAttemptSettled.of({ ...unit, dispatchId: attempt.dispatchId, ...told })]);
+    await emit([RunAttemptSettled.of({ ...unit, dispatchId: attempt.dispatchId, ...settlement })]);
     if (attempt.status === "repair_required") {
       const next = await first(
         openAttempts(this.#rows, this.#id, { needRepair: true, expected: 1 }),
@@ -76,9 +76,9 @@ export class Flow {
     if (isFinished(state)) return;
     const run = await this.#run();
     const definition = await loadDefinition(this.#rows, unit);
-    const fate = fateOf(attempt, ending, { run, state, definition, now });
-    if ("close" in fate) return this.#close(state, fate.close, fate.reason);
-    const { retryAt } = fate;
+    const outcome = stepOutcomeOf(attempt, ending, { run, state, definition, now });
+    if ("close" in outcome) return this.#close(state, outcome.close, outcome.reason);
+    const { retryAt } = outcome;
     await emit([retryAt ? RunRetryScheduled.of({ ...unit, retryAt }) : RunStepRequeued.of(unit)]);
     if (ending.status === "paused" && !run.pause) {
       await emit([RunPaused.of({ run: this.#id, reason: ending.reason })]);
@@ -136,7 +136,7 @@ export class Flow {
   /** Propagates the end of every queued step, and closes the run if nothing is left to do. */
   async finish(): Promise<Run> {
     // The loop also visits the steps that are queued while it runs.
-    for (const state of this.#closed) await this.#passOn(state);
+    for (const state of this.#closed) await this.#propagate(state);
     await this.#ctx.emit(closeIfDone(await this.#run()));
     return this.#run();
   }
@@ -181,7 +181,7 @@ export class Flow {
     await this.#close(step, status, failed ? memberFailed(failed, failed.reason) : null);
   }
 
-  async #passOn(ended: StepState): Promise<void> {
+  async #propagate(ended: StepState): Promise<void> {
     const { run, step, status, reason } = ended;
     const { stopping, onFailure } = await this.#run();
     if (stopping) return;

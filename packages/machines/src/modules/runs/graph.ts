@@ -54,8 +54,8 @@ export async function changeGraph(
     await flow.remove(await unfinished(rows, run, step, "remove it"));
   for (const step of change.remove) await requireUnneeded(rows, run, step);
   for (const [step, needs] of wiring) {
-    const lost = needs.map((id) => known.get(id)).find(isLost);
-    if (lost) await flow.skip(await loadState(rows, stepOf(run.id, step)), unmet(lost));
+    const unmetNeed = needs.map((id) => known.get(id)).find(endedWithoutSuccess);
+    if (unmetNeed) await flow.skip(await loadState(rows, stepOf(run.id, step)), unmet(unmetNeed));
     else await flow.open(step);
   }
   return flow.finish();
@@ -167,7 +167,7 @@ async function requireUnneeded(rows: Rows, run: Run, step: string): Promise<void
   }
 }
 
-function isLost(need: StepState | undefined): need is StepState {
+function endedWithoutSuccess(need: StepState | undefined): need is StepState {
   return need !== undefined && isFinished(need) && need.status !== "succeeded";
 }
 

@@ -19,7 +19,7 @@ import {
 } from "@foldwork/events";
 import type { Unit } from "@foldwork/projections";
 import { z } from "zod";
-import { cut, cutReason, repairOf } from "../../kernel/uncertain.ts";
+import { cut, repairOf, truncatedReason } from "../../kernel/uncertain.ts";
 
 export const runLimits = {
   /** The maximum number of steps and members together, so one transaction can close them all. */
@@ -100,7 +100,7 @@ export type Observation =
   | { readonly kind: "succeeded"; readonly output?: JsonInput }
   | { readonly kind: (typeof others)[number]; readonly reason?: string };
 
-export const reason = cutReason;
+export const reason = truncatedReason;
 
 const ids = field.listOf(field.id, runLimits.size).transform((given) => [...new Set(given)]);
 const concurrency = z.int().min(1).max(runLimits.concurrency);

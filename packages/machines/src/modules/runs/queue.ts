@@ -33,17 +33,17 @@ import {
 } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
 import { expiringIn, heldIn, holderCommands, type Queue } from "../../kernel/queue.ts";
-import type { Terms } from "./attempt-rules.ts";
+import type { AttemptSettings } from "./attempt-rules.ts";
 import {
   endOverdue,
   isObserving,
   isWaitOver,
   nextPage,
-  noOutlook,
-  type Outlook,
-  outlookOf,
+  noWaits,
   prepareAttempts,
-  restMs,
+  recheckMs,
+  type WaitState,
+  waitStateOf,
 } from "./drive.ts";
 import { address, runLimits, type StepRequest } from "./inputs.ts";
 import { awaitingValidation, loadRun, openAttempts, requestSchema, transition } from "./load.ts";
@@ -116,10 +116,10 @@ export const release = transition(
   releaseInput,
   async (run, input, _, { rows }) => {
     rules.leaseOf(run, asHolder(run, input));
-    const outlook = (await isObserving(rows, run))
-      ? { ...noOutlook, ready: true }
-      : await outlookOf(rows, run);
-    return [RunReleased.of({ run: run.id, ...outlook })];
+    const waitState = (await isObserving(rows, run))
+      ? { ...noWaits, ready: true }
+      : await waitStateOf(rows, run);
+    return [RunReleased.of({ run: run.id, ...waitState })];
   },
 );
 
@@ -160,7 +160,7 @@ export async function takePage(
 }
 
 /** What a coordinator is to do next. */
-export interface Turn extends AttemptPage, Outlook {
+export interface Turn extends AttemptPage, WaitState {
   readonly requests: readonly StepRequest[];
   /** The dispatch ids of the attempts whose pushed output awaits `validate`. */
   readonly pushed: readonly string[];
@@ -176,7 +176,7 @@ export interface Turn extends AttemptPage, Outlook {
  */
 export async function takeTurn(
   ctx: CommandContext,
-  { pageSize, validated, timeoutMs, ...input }: Holding & Terms & { pageSize: number },
+  { pageSize, validated, timeoutMs, ...input }: Holding & AttemptSettings & { pageSize: number },
 ): Promise<Turn | undefined> {
   const { rows } = ctx;
   if ((await loadRun(rows, input.id)).closedAt) return undefined;
@@ -191,9 +191,9 @@ export async function takeTurn(
   const run = await loadRun(rows, input.id);
   const observing = requests.length > 0 || (await isObserving(rows, run));
   const { graphRevision } = run;
-  const outlook = await outlookOf(rows, run);
+  const waitState = await waitStateOf(rows, run);
   return {
-    ...outlook,
+    ...waitState,
     attempts,
     graphRevision,
     requests,
@@ -216,8 +216,8 @@ export async function leaveToExecutor(
 ): Promise<boolean> {
   if ((await loadRun(rows, input.id)).closedAt) return false;
   const run = await loadHeld(rows, input);
-  const outlook = await outlookOf(rows, run);
-  if (outlook.ready || !(await isObserving(rows, run))) return false;
+  const waitState = await waitStateOf(rows, run);
+  if (waitState.ready || !(await isObserving(rows, run))) return false;
   if ((await awaitingValidation(rows, run.id)).length > 0) return false;
   for await (const { receipt } of openAttempts(rows, run.id, { needRepair: false })) {
     if (receipt === undefined) return false;
@@ -226,7 +226,7 @@ export async function leaveToExecutor(
     if (RunCancelRequested.is(event)) return false;
   }
 
-  await emit([RunReleased.of({ run: run.id, ...outlook, ready: false, forExecutor: true })]);
+  await emit([RunReleased.of({ run: run.id, ...waitState, ready: false, forExecutor: true })]);
   return true;
 }
 
@@ -237,10 +237,10 @@ export function executingRuns(
   scan: Pick<Scan, "after" | "expected" | "faults">,
 ): AsyncIterable<Hit<Run>> {
   const hits = rows.scan(runs, { ...scan, index: "executing", reach: reachOf(rows, input) });
-  return where(hits, ({ row }) => isWanted(row, input));
+  return where(hits, ({ row }) => matchesNames(row, input));
 }
 
-function isWanted({ name }: Run, { names }: RunFilter): boolean {
+function matchesNames({ name }: Run, { names }: RunFilter): boolean {
   return !names || (name !== null && names.includes(name));
 }
 
@@ -271,8 +271,8 @@ export const runQueue: Queue<RunFilter, ClaimedRun> = {
     // The coordinator failed, for example on an unreadable row. Retry the run after a delay.
     fail: unlessClosed(async (ctx, held) => {
       await loadHeld(ctx.rows, held);
-      const wakeAt = timeAfter(ctx.now, restMs);
-      await ctx.emit([RunReleased.of({ run: held.id, ...noOutlook, wakeAt })]);
+      const wakeAt = timeAfter(ctx.now, recheckMs);
+      await ctx.emit([RunReleased.of({ run: held.id, ...noWaits, wakeAt })]);
     }),
   }),
 };
@@ -301,7 +301,7 @@ async function* readyRuns(
       equals: [key],
       expected: 1,
     })) {
-      if (!isWanted(hit.row, input)) continue;
+      if (!matchesNames(hit.row, input)) continue;
       const resource = hit.row.waitsFor.find((one) => waitOf(hit, one) === key);
       const over = await passingOver(
         faults,
@@ -314,10 +314,10 @@ async function* readyRuns(
         (!resource || resource.mode === "read" || (await isHeld(rows.within(hit), resource)))
       )
         break;
-      const passedOver = faults.length;
+      const faultsBefore = faults.length;
       if (over) yield hit;
       // Move on to the next waiting run only if a fault kept this run from being claimed.
-      if (over && faults.length === passedOver) break;
+      if (over && faults.length === faultsBefore) break;
     }
   }
 }
