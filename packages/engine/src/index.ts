@@ -1,5 +1,5 @@
-// The public API. Whatever is exported here is promised for good.
-// Each result has its type here, or a user's function that returns it could not be declared.
+// The public API. Everything exported here must stay compatible in later releases. Every result's
+// type is exported, or a user could not emit declarations for a function that returns it.
 export {
   type AttemptStatus,
   AttentionBound,

@@ -16,10 +16,13 @@ import type { Connection } from "./store/port.ts";
 /** The parts of one open engine, which all its scopes share. */
 export interface Runtime {
   readonly connection: Connection;
-  /** True for the `foldwork` command, which works beside an application and may have code that is not deployed. */
+  /**
+   * True for the `foldwork` CLI, which runs beside an application and may have code that is not
+   * deployed.
+   */
   readonly isTool: boolean;
   readonly known: ProjectionRegistry;
-  /** The user's own, as they were passed to `openEngine`. */
+  /** The user's record families, as they were passed to `openEngine`. */
   readonly families: readonly AnyFamily[];
   readonly projections: readonly AnyProjection[];
   readonly eventRegistry: EventRegistry;
@@ -29,18 +32,24 @@ export interface Runtime {
   readonly scopes: SeenScopes;
   readonly outages: Outages;
   readonly issued: IssuedTokens;
-  /** Takes the errors that no caller or subscriber gets. */
+  /** Reports the errors that no caller or subscriber receives. */
   readonly report: Report;
   readonly tracing: Tracing | undefined;
   /** Aborts, with a `closed` error, when the engine closes. */
   readonly closing: AbortSignal;
-  /** Told whenever the store is found to have a scrub or a redaction that waits. */
+  /** Called whenever the store is found to have a pending scrub or redaction. */
   onUnfinished?: () => void;
-  /** What runs by itself, and is stopped before the engine closes. */
+  /**
+   * The workers, consumers and other background services, which are stopped before the engine
+   * closes.
+   */
   readonly services: Set<{ stop(): Promise<void> }>;
 }
 
-/** Every call on the engine starts here. */
+/**
+ * Throws if the engine is closed, or is called from inside one of its own transactions. Every call
+ * on the engine starts with this check.
+ */
 export function admit(runtime: Runtime): void {
   runtime.closing.throwIfAborted();
   Guard.requireOutside(runtime);

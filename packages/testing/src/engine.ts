@@ -6,17 +6,17 @@ import { sqlite } from "@foldwork/store-sqlite";
 import { z } from "zod";
 import { type ManualClock, manualClock } from "./clock.ts";
 
-/** What `openEngine` takes, without the store. */
+/** The options of `testEngine`: those of `openEngine`, without the store. */
 export interface TestOptions extends Omit<EngineOptions, "store" | "clock"> {
   readonly clock?: ManualClock;
 }
 
-/** An engine in memory, with the clock that it runs on. */
+/** An in-memory engine, with the manual clock that it runs on. */
 export interface TestEngine extends Engine {
   readonly clock: ManualClock;
   /**
    * Fires the schedules and runs the jobs that are due, in every scope, until none is left. With
-   * `forMs` it moves the clock on by so much, and stops at each time at which something falls due.
+   * `forMs`, also advances the clock by that much, pausing whenever something falls due.
    */
   runJobs(jobs: readonly Job[], options?: RunOptions): Promise<void>;
 }
@@ -24,7 +24,7 @@ export interface TestEngine extends Engine {
 interface RunOptions {
   readonly forMs?: number;
   readonly skills?: readonly string[];
-  /** How long, in real time, code that was aborted has to return; 1,000 by default. */
+  /** How long, in real time, an aborted handler has to return; 1,000 by default. */
   readonly graceMs?: number;
 }
 

@@ -1,11 +1,11 @@
-// Where the rights of a caller from outside are checked: over HTTP, or as an agent over MCP. A call
-// on the engine itself is trusted, and does not come here.
+// Checks the rights of an outside caller: an HTTP client, or an agent over MCP. A call on the
+// engine itself is trusted, and is not checked.
 //
-// `authorize` first checks what needs no lock: that the operation is offered, that the caller's role
-// has its `right`, that the input is within bounds, and that what it uses is exposed. It returns
-// the operation wrapped in the checks that read rows: the lease's holder, the exposure of what the
-// command changes, the token's expiry and the caller's bindings. Those run under the write lock,
-// in the command's own transaction. Each check is chosen by the operation's traits.
+// `authorize` first checks what needs no lock: that the operation is offered, that the caller's
+// role has its `right`, that the input is within bounds, and that the work it uses is exposed. It
+// returns the operation wrapped in the checks that read rows: the lease's holder, the exposure of
+// what the command changes, the token's expiry and the caller's bindings. Those checks run under
+// the write lock, in the command's own transaction. The operation's traits select each check.
 
 import { FoldworkError, isJsonObject, propertiesOf, quote, refuseStamp } from "@foldwork/events";
 import type { Command, CommandContext } from "@foldwork/machines";
@@ -20,7 +20,7 @@ import { noSuchOperation, operationNamed } from "./registry.ts";
 import type { Caller } from "./rights.ts";
 import { requireHolder, requireRight, withCaller, withinTokensLife } from "./rights.ts";
 
-/** A call that the caller may make, ready for `invoke`. */
+/** An authorized call, ready for `invoke`. */
 export interface Authorized {
   readonly operation: AnyOperation;
   readonly input: Record<string, unknown>;
@@ -61,7 +61,10 @@ export async function authorize(
   return { operation: { ...command, run, retriesWhenEmpty: command.claims }, input };
 }
 
-/** Authorizes an exposed command of the user's. Returns `undefined` if the name is not that of one. */
+/**
+ * Authorizes a call of one of the user's exposed commands. Returns `undefined` if no exposed
+ * command has this name.
+ */
 export function authorizeCommand(
   caller: Caller,
   exposed: Exposed,

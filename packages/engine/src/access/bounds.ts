@@ -1,14 +1,27 @@
-// The library takes larger inputs than one caller from outside may have the others wait for.
+// Limits the inputs of outside callers. The limits are lower than the library's, so that one caller
+// cannot keep the others waiting.
 import { FoldworkError } from "@foldwork/events";
 
-/** A batch is one transaction, and its whole result is held until it has been sent. */
+/**
+ * The maximum number of entries in a request's top-level lists. A batch is one transaction, and its
+ * whole result stays in memory until it has been sent.
+ */
 const mostEntries = 10_000;
-/** The entries of all its lists, such as the edges and the labels of a batch's items. */
+/**
+ * The maximum number of entries in all of a request's lists, including nested ones such as the
+ * edges and labels of a batch's items.
+ */
 const mostEntriesInAll = 50_000;
-/** A schema of the user's may make an error of each value, and those must fit in memory. */
+/**
+ * The maximum number of values passed to a user's schema. The schema may create an error for each
+ * value, and those errors must fit in memory.
+ */
 const mostValues = 50_000;
 
-/** The fields that hold the user's own JSON, which is bounded in bytes. */
+/**
+ * The fields that hold the user's own JSON. They are limited in bytes, so their lists are not
+ * counted.
+ */
 const ownJson = new Set([
   "data",
   "mergeData",
@@ -28,7 +41,7 @@ function tooMany(what: string, most: number, noun: string): FoldworkError {
   );
 }
 
-/** Refuses the inputs of one request if their lists are too long. */
+/** Throws if the lists in one request's inputs are too long. */
 export function requireFewEntries(inputs: readonly unknown[], what: string): void {
   const counts = { top: 0, all: 0 };
   const visit = (value: unknown, depth: number): void => {
@@ -39,14 +52,14 @@ export function requireFewEntries(inputs: readonly unknown[], what: string): voi
       if (counts.all > mostEntriesInAll)
         throw tooMany(what, mostEntriesInAll, "entries in all its lists");
     }
-    // No input has a list deeper than this, and its schema refuses one that does.
+    // No valid input has a list deeper than this, and the schema rejects any input that does.
     if (typeof value !== "object" || value === null || depth > 6) return;
     for (const key in value) if (!ownJson.has(key)) visit(Reflect.get(value, key), depth + 1);
   };
   for (const input of inputs) visit(input, 0);
 }
 
-/** Refuses an input that is too large to give to a schema of the user's. */
+/** Throws if an input is too large to pass to a user's schema. */
 export function requireCheckable(input: unknown, what: string): void {
   const unvisited = [input];
   for (let count = 1; unvisited.length > 0; ) {

@@ -1,4 +1,5 @@
-// The application's own work is closed to callers with the role `work`, but for what `expose` lists.
+// Keeps callers with the role `work` away from the application's own work, except for what `expose`
+// lists.
 
 import type { Awaitable, JobType, Role } from "@foldwork/events";
 import {
@@ -20,17 +21,25 @@ import { attempts, bindings, isLive, items, runs as runRows } from "@foldwork/pr
 import { requireCheckable } from "./bounds.ts";
 import type { Caller } from "./rights.ts";
 
-/** What of the user's own is offered to callers. An admin may also use any job, task, handler and projection. */
+/**
+ * The parts of your application that outside callers may use. An admin may also use any job, task,
+ * handler and projection.
+ */
 export interface Exposed {
-  /** Each is `commands.NAME`, for the role in its `right`. */
+  /** Your commands. Each is offered as `commands.NAME`, to the roles that have its `right`. */
   readonly commands?: readonly Command[];
-  /** The jobs that may be enqueued, claimed, signalled and linked. The input of one that is given by its definition is checked. A bare name stands for every version. */
+  /**
+   * The jobs that may be enqueued, claimed, signalled and linked. If a job is listed by its
+   * definition, its input is validated. A name without a version stands for every version.
+   */
   readonly jobs?: readonly (string | JobType)[];
   /** The backends whose outbox tasks may be enqueued and claimed. */
   readonly outbox?: readonly string[];
-  /** The names of the runs that may be claimed, prepared and answered for. */
+  /**
+   * The names of the runs that callers may claim, and whose attempts they may prepare and settle.
+   */
   readonly runs?: readonly string[];
-  /** Whether a caller may use `attention.act` for a binding whose target it is. */
+  /** Whether a caller may use `attention.act` on a binding that targets that caller. */
   readonly attention?: boolean;
   /** The schedules' handlers whose occurrences may be claimed. */
   readonly handlers?: readonly string[];
@@ -51,7 +60,10 @@ export class Exposure {
     this.#role = role;
   }
 
-  /** Before the lock: refuses a claim or an enqueue of what is not exposed, and applies a job's definition. */
+  /**
+   * Runs before the lock is taken. Rejects a claim or an enqueue of work that is not exposed, and
+   * applies a job's definition. Returns the input to use.
+   */
   async admit({ name, kind, exposure }: Declaration, input: Input): Promise<Input> {
     if (kind === "query" || !exposure) return input;
     if (exposure === "newJobs") return this.#enqueued(input);
@@ -81,7 +93,10 @@ export class Exposure {
     }
   }
 
-  /** Under the lock: runs a command, unless it changes a job that is not exposed. */
+  /**
+   * Runs a command under the lock, and throws if it changes a job, run or binding that the caller
+   * may not use.
+   */
   async guard<T>(
     { rows, events }: CommandContext,
     { subject }: Declaration,
@@ -99,7 +114,7 @@ export class Exposure {
     for await (const event of events({ types, after, through: rows.source.head })) {
       if (!EdgeLinked.is(event) && !EdgeUnlinked.is(event)) continue;
       await this.#requireOpen(rows, event.data.to);
-      // What holds an item up holds its descendants up too.
+      // Blocking an item also blocks its descendants, so they must be exposed too.
       const { kind, from, to } = event.data;
       if (kind === "blocks" || kind === "parent")
         for await (const item of descendants(
@@ -109,13 +124,13 @@ export class Exposure {
           undefined,
         ))
           if (item && isLive(item)) this.#requireExposed(item);
-      // Waiting for a job changes nothing for that job.
+      // Being a blocker does not change a job, so the blocker need not be exposed.
       if (kind !== "blocks") await this.#requireOpen(rows, from);
     }
     return result;
   }
 
-  /** Refuses a report on a job that is not exposed. */
+  /** Rejects a telemetry report on a job that is not exposed. */
   async admitReport(rows: Rows, { subject }: Input): Promise<void> {
     if (this.#role === "work") await this.#requireOpen(rows, subject);
   }
@@ -149,7 +164,10 @@ export class Exposure {
     this.#versions(job, anyVersion ? undefined : jobVersion);
   }
 
-  /** The exposed jobs that a name stands for. A bare name stands for the version `bare`, or else for all. */
+  /**
+   * Returns the exposed jobs that match a name, and throws if none does, unless the caller is an
+   * admin. A name without a version means version `bare`, or every version if that is undefined.
+   */
   #versions(kind: unknown, bare?: number): (string | JobType)[] {
     if (typeof kind !== "string") return [];
     const { name, version = bare } = parseKind(kind);
@@ -164,7 +182,11 @@ export class Exposure {
     throw new FoldworkError("forbidden", `the job ${quote(shown)} is not exposed to callers`);
   }
 
-  /** A bare name gets the lowest exposed version that accepts the input, or of a batch the first input. */
+  /**
+   * Resolves an enqueue's job version, validates its input and applies the job's retry policy. A
+   * name without a version gets the lowest exposed version that accepts the input, or a batch's
+   * first input.
+   */
   async #enqueued(input: Input): Promise<Input> {
     const matches = this.#versions(input.job);
     const definitions = matches.filter((one) => typeof one !== "string");

@@ -1,4 +1,5 @@
-// The calls of one caller from outside. Each is authorized, stamped with the caller's name, and invoked.
+// Handles the calls of one outside caller, such as an HTTP client. Each call is authorized, stamped
+// with the caller's name, and invoked.
 
 import { FoldworkError, field, validateNow } from "@foldwork/events";
 import type { CommandOptions } from "@foldwork/machines";
@@ -39,7 +40,10 @@ export class OutsideCaller {
     this.#exposed = exposed;
   }
 
-  /** `maxWaitMs` cuts a wait short. The caller can take it up again under the same request id. */
+  /**
+   * Runs one operation or exposed command. `maxWaitMs` limits a wait, which the caller can resume
+   * under the same request id.
+   */
   async call(
     name: string,
     given: unknown,
@@ -55,7 +59,7 @@ export class OutsideCaller {
     return invoke(target, operation, input, this.#optionsFor(operation, options));
   }
 
-  /** Runs several operations, all or none. */
+  /** Runs several operations atomically. */
   async transaction(given: unknown, options?: CommandOptions): Promise<unknown[]> {
     const { runtime, access } = this.#host;
     admit(runtime);
@@ -86,7 +90,7 @@ export class OutsideCaller {
     });
   }
 
-  /** Authorizes a query on the past, and returns the input to ask it with. */
+  /** Authorizes a query on the past, and returns the input to run it with. */
   async inputForPast(name: string, given: unknown): Promise<unknown> {
     const { operation, input } = await this.#authorize(name, given);
     if ("onEngine" in operation || operation.kind === "command")
@@ -114,12 +118,13 @@ export class OutsideCaller {
       : { query: (rows) => invoke({ query: async (read) => read(rows) }, operation, input) };
   }
 
-  /** The part of the caller's options that this operation takes. */
+  /** Returns those of the caller's options that this operation takes. */
   #optionsFor(operation: AnyOperation, options: CommandOptions = {}): CommandOptions | undefined {
     const { outsideLog, inBatches } = "onEngine" in operation ? operation : notOnEngine;
     if (operation.kind === "command" && !outsideLog)
       return this.#stamped(inBatches ? { ...options, requestId: undefined } : options);
-    // A request id is harmless here, since a repeat does the same.
+    // A request id is ignored rather than rejected, since repeating such an operation has the same
+    // effect.
     const unused = (["meta", "expectedHead"] as const).find((key) => options[key] !== undefined);
     if (unused)
       throw new FoldworkError(
@@ -129,7 +134,10 @@ export class OutsideCaller {
     return outsideLog ? undefined : { signal: options.signal };
   }
 
-  /** The options with the caller as the actor, and with a request id that is the caller's alone. */
+  /**
+   * Returns the options with the caller as the actor, and with the request id prefixed by the
+   * caller's name.
+   */
   #stamped({ requestId, ...options }: CommandOptions = {}): CommandOptions {
     const own = requestId === undefined ? undefined : ownRequestId(this.#caller, requestId);
     return Object.assign(options, { actor: this.#caller.name, requestId: own });

@@ -1,5 +1,5 @@
-// The one registry of operations: those of the modules, those that need an engine, and those that
-// each family of records and each projection of the user's has.
+// The one registry of operations: the modules' operations, the operations that need an engine, and
+// the operations of each of the user's record families and projections.
 
 import { FoldworkError, quote } from "@foldwork/events";
 import { defineRecords, modules, operationsOf } from "@foldwork/machines";
@@ -75,7 +75,10 @@ export function noSuchOperation(name: string): FoldworkError {
   return new FoldworkError("not_found", `there is no operation ${quote(name)} here`);
 }
 
-/** Of several versions of a projection, this returns the one that was passed last. */
+/**
+ * Finds a record family or a projection by name. Of several versions of a projection, returns the
+ * one that was passed last.
+ */
 function definitionNamed<Own extends { readonly name: string }>(
   all: readonly Own[],
   noun: string,

@@ -21,19 +21,24 @@ import { bindingOf, first } from "@foldwork/machines";
 import { items, type Rows, tokens } from "@foldwork/projections";
 import { hasRight } from "./roles.ts";
 
-// The checks of `authorize` that go by the caller's name and role.
+// The checks of `authorize` that depend on the caller's name and role.
 
-/** Who calls from outside. One without a name may only read. */
+/** An outside caller, such as an HTTP client. A caller without a name may only read. */
 export interface Caller {
   readonly name?: string;
   readonly role?: Role;
-  /** Set for the holder of one of the store's tokens: when that was made. */
+  /**
+   * When the caller's access token was created. Set only if the caller uses one of the store's
+   * tokens.
+   */
   readonly issuedAt?: string;
 }
 
 type Input = Record<string, unknown>;
 
-/** These options reach beyond what the caller holds. */
+/**
+ * The options that only an admin may use, because they affect work that the caller does not hold.
+ */
 const forAdmins = ["force", "cascade"];
 
 export function requireRight(
@@ -53,7 +58,10 @@ export function requireRight(
   if (option && role !== "admin") refuse(`${operation.name} with ${option}`);
 }
 
-/** The input with the caller's name wherever it would say who acts, or whose request is meant. */
+/**
+ * Returns the input with the caller's name as its owner or author, or as the prefix of the request
+ * id that it looks up.
+ */
 export function withCaller(caller: Caller, operation: Declaration, input: Input): Input {
   const { name } = caller;
   if (operation.subject === "request") return { ...input, id: ownRequestId(caller, input.id) };
@@ -68,12 +76,19 @@ export function withCaller(caller: Caller, operation: Declaration, input: Input)
     : input;
 }
 
-/** Request ids are kept apart by caller, since a repeat gets the first answer. */
+/**
+ * Prefixes a request id with the caller's name. A repeat returns the first call's result, so
+ * callers must not share ids.
+ */
 export function ownRequestId({ name = "" }: Caller, id: unknown): string {
   return `@${name.length}:${name}:${checkId(id, "a request id", 128)}`;
 }
 
-/** Any reader can see a lease's token, so it counts only together with the name on its claim. */
+/**
+ * Throws unless the caller holds the work that the command changes, or has another right to it. Any
+ * reader can see a lease's token, so a token counts only if the caller is also the owner named in
+ * its claim.
+ */
 export async function requireHolder(
   { rows, events }: CommandContext,
   { name, role }: Caller,
@@ -102,7 +117,7 @@ export async function requireHolder(
   if (creatorMay && !item.lease && (await isMadeBy(rows, name, item.id))) return;
   // The token of a lease that has ended can still free the slot that it kept, and do nothing else.
   if (token !== undefined && item.slot?.token === token) return;
-  // A holder that has lost its lease is told so, as it would be by the library.
+  // A holder that has lost its lease gets `lease_lost`, as it would from the library.
   const code = token === undefined ? "forbidden" : "lease_lost";
   throw new FoldworkError(code, `${quote(name)} does not hold item ${quote(id)}; claim it first`, {
     id,
@@ -113,7 +128,10 @@ async function isMadeBy(rows: Rows, name: string, id: string): Promise<boolean> 
   return (await first(rows.source.stream(rows.scope, itemStream(id), 0)))?.actor === name;
 }
 
-/** A caller may remove an edge that it made, or one that holds up or describes an item of its own. */
+/**
+ * Throws unless the caller created the edge, or holds, is bound to or created the edge's item. That
+ * item is the blocked one for a `blocks` edge, and `from` for any other.
+ */
 async function requireOwnEdge(rows: Rows, name: string, { kind, from, to }: Input): Promise<void> {
   const id = String(kind === "blocks" ? to : from);
   const item = await rows.get(items, id);
@@ -128,7 +146,10 @@ async function requireOwnEdge(rows: Rows, name: string, { kind, from, to }: Inpu
   }
 }
 
-/** A command that takes or renews a lease, changed so that the lease ends no later than the caller's token. */
+/**
+ * Wraps a command that takes or renews a lease, so that the lease expires no later than the
+ * caller's access token.
+ */
 export function withinTokensLife(
   operation: CommandOperation,
   { name = "", issuedAt }: Caller,
@@ -142,7 +163,8 @@ export function withinTokensLife(
       const leftMs = token?.expiresAt
         ? Date.parse(token.expiresAt) - Date.parse(ctx.now)
         : undefined;
-      // The token was good when the request came, which for a claim that waits may be long ago.
+      // The access token was valid when the request arrived, but for a waiting claim that may be
+      // long ago.
       if (token?.createdAt !== issuedAt || (leftMs ?? 1) <= 0)
         throw new FoldworkError(
           "forbidden",

@@ -24,11 +24,12 @@ export function schemasOf(
 
   const builtIn = operations.map(({ name, kind, right, summary, waits, input, output }) => {
     const fields = z.toJSONSchema(input, { io: "input" });
-    // The server gives the owner, and no JSON is a function.
+    // The server fills in `owner`, and the callback `onProgress` cannot be sent as JSON.
     if (kind === "command") delete fields.properties?.owner;
     delete fields.properties?.onProgress;
     fields.required &&= fields.required.filter((field) => fields.properties?.[field]);
-    // A client must take the fields that a later release adds.
+    // Leave the output schema open, since a client must accept the fields that a later release
+    // adds.
     const result = z.toJSONSchema(
       output.safeParse(undefined).success ? output.nullable() : output,
       {
@@ -51,7 +52,10 @@ export function schemasOf(
   return [...builtIn, ...own];
 }
 
-/** Any JSON, for a schema that cannot be written as JSON Schema. */
+/**
+ * Converts a user's schema to JSON Schema. If that is not possible, returns a schema that accepts
+ * any JSON.
+ */
 function jsonSchemaOf(schema: Schema): object {
   // Standard JSON Schema is an addition to Standard Schema, which only some libraries have.
   const standard: { version: 1; jsonSchema?: { input(options: { target: string }): object } } =

@@ -1,4 +1,5 @@
-// Tokens for callers over HTTP. They belong to the whole store, so they are kept in a realm of their own.
+// Access tokens for callers over HTTP. Tokens belong to the whole store, so they are kept in a
+// reserved realm.
 
 import { hash, randomBytes } from "node:crypto";
 import type { Role, Scope } from "@foldwork/events";
@@ -40,39 +41,44 @@ import type { Options } from "../write/options.ts";
 
 const revocations = [TokenRevoked];
 
-/** What `tokens.add` takes. */
+/** The options of `tokens.add`. */
 export interface NewToken {
   readonly role: Role;
-  /** Narrows it to one realm. With only a namespace, that is the default one. */
+  /**
+   * Restricts the token to one realm. If only `namespace` is given, the realm is the default one.
+   */
   readonly realm?: string;
   readonly namespace?: string;
   readonly expiresAt?: Date | string;
 }
 
-/** The grant of a token, to return from `authorize`. */
+/** The access that a token grants. Return it from `authorize`. */
 export interface TokenGrant extends Partial<Scope> {
   readonly name: string;
   readonly role: Role;
   readonly allNamespaces?: boolean;
   readonly allRealms?: boolean;
-  /** When the token was made. With it, no lease that the caller takes outlasts the token. */
+  /**
+   * When the token was created. This field ensures that no lease the caller takes outlasts the
+   * token.
+   */
   readonly issuedAt: string;
   /** Resolves when the token is revoked or expires, or the signal aborts. */
   ended(signal: AbortSignal): Promise<void>;
 }
 
-/** The store's tokens. They are on the root engine, and not offered over HTTP. */
+/** The store's access tokens. Only the root engine manages them, and never over HTTP. */
 export interface Tokens {
-  /** Makes a token. Its secret, `token`, is given only this once. */
+  /** Creates a token. Its secret, `token`, is returned only this once. */
   add(
     name: string,
     options: NewToken & { readonly actor?: string },
   ): Promise<Token & { readonly token: string }>;
-  /** Tokens by name, expired ones too. */
+  /** Lists the tokens in order of name, including expired ones. */
   list(page?: PageOptions): Promise<Page<Token>>;
-  /** Removes a token, ends its open streams and waits, and gives back the work that it holds. */
+  /** Removes a token, ends its open streams and waits, and releases the work that it holds. */
   revoke(name: string, options?: { readonly actor?: string }): Promise<Token>;
-  /** The grant that a secret gives now, or `undefined`. */
+  /** Returns the grant for a secret, or `undefined` if its token is unknown, revoked or expired. */
   verify(secret: string): Promise<TokenGrant | undefined>;
 }
 
@@ -181,7 +187,10 @@ async function endLeases(
   await releaseLeasesOf(ctx.within(home), name, reach);
 }
 
-/** An export up to a point ends with the later revocations of its tokens, which may hold leases at that point. */
+/**
+ * Releases the leases of the tokens that are revoked at the end of a restored log. An export up to
+ * a `seq` ends with the later revocations of its tokens, which may still hold leases at that `seq`.
+ */
 export async function endLeasesOfRevoked(host: Host, head: number): Promise<void> {
   const { connection } = host.runtime;
   for (let seq = head; seq > 0; seq--) {
@@ -213,7 +222,7 @@ export async function verifyToken(
   const ended = (signal: AbortSignal): Promise<void> =>
     firstOf(
       signal,
-      // If the store cannot say, the token is not trusted any longer.
+      // If the store cannot confirm the token, treat the token as revoked.
       (race) =>
         Waiters.on(runtime, revocations)
           .wait(access.scope, `token/${name}`, isGone, { signal: race })

@@ -1,4 +1,5 @@
-// Several operations from a caller outside, all or none. Others wait meanwhile, so the time and the result are bounded.
+// Runs several operations from an outside caller atomically. Other writers wait meanwhile, so the
+// duration and the size of the results are limited.
 
 import { FoldworkError, limits } from "@foldwork/events";
 import { atEntry } from "@foldwork/machines";
@@ -9,10 +10,15 @@ import type { Work } from "../write/work.ts";
 /** One operation of a transaction. */
 export type Part = { readonly command: Work<unknown> } | { query(rows: Rows): Promise<unknown> };
 
-/** Well within the time for which another process waits for the write lock by default. */
+/**
+ * The maximum duration of a transaction, well within the default time for which another process
+ * waits for the write lock.
+ */
 const mostMs = 2000;
 
-/** Runs the parts in order. `perform` runs a command, and is absent where there are only queries. */
+/**
+ * Runs the parts in order. `perform` runs a command, and is absent where there are only queries.
+ */
 export async function runParts(
   parts: readonly Part[],
   source: Source,
@@ -28,7 +34,7 @@ export async function runParts(
     get head() {
       return source.head;
     },
-    // A long query asks for its table again at each page.
+    // A long query asks for its table again at each page, so check the deadline here.
     table(...which) {
       requireTime();
       return source.table(...which);

@@ -27,9 +27,9 @@ import { submitWithRetry } from "../write/submit-with-retry.ts";
 import type { Work } from "../write/work.ts";
 import type { Writer } from "../write/writer.ts";
 
-/** What `maintenance` takes. */
+/** The options of `maintenance`. */
 export interface MaintenanceOptions {
-  /** How long the fence outlives a holder that dies; 10,000 by default. */
+  /** How long the fence keeps blocking writes after its holder dies; 10,000 by default. */
   readonly leaseMs?: number;
 }
 
@@ -53,13 +53,14 @@ export async function maintenance<T>(
   const life = childOf();
   const raised = writer.caughtUp().then(() => raise(runtime, pass.holder, leaseMs));
   let lowered: Promise<unknown> | undefined;
-  // It is registered before the fence is up, so that closing the engine cannot leave that behind.
+  // Register the service before the fence is up, so that closing the engine cannot leave the fence
+  // behind.
   const service = {
     async stop(
       reason: unknown = new FoldworkError("closed", "the engine was closed"),
     ): Promise<void> {
       life.abort(reason);
-      // If this fails, the fence soon lapses.
+      // If lowering the fence fails, it soon expires anyway.
       lowered ??= raised
         .catch(() => {})
         .then(() =>
@@ -92,7 +93,10 @@ export async function endMaintenance(runtime: Runtime, writer: Writer): Promise<
   return writer.submit(lowering());
 }
 
-/** A fence that lapsed with no write after it still owes leases its time, so this one takes that over. */
+/**
+ * Raises or renews the fence. An expired fence that no write has lowered has yet to extend the
+ * leases that it blocked, so the new fence keeps its start time.
+ */
 function raise(runtime: Runtime, holder: string, leaseMs: number): Promise<void> {
   return writeOutsideLog(runtime, (transaction) => {
     const now = runtime.time.of(transaction.state);
@@ -101,7 +105,7 @@ function raise(runtime: Runtime, holder: string, leaseMs: number): Promise<void>
   });
 }
 
-/** Gives a signal that aborts when the fence is lost. */
+/** Keeps renewing the fence, and returns a signal that aborts when the fence is lost. */
 function keepUp(
   runtime: Runtime,
   { holder }: Pass,
@@ -124,12 +128,15 @@ function keepUp(
   return signal;
 }
 
-/** A store whose file was deleted has no fence left to wait for. */
+/** Stops the retries if the store's file was deleted, since no fence is left to lower. */
 function stopIfGone(failure: unknown): void {
   if (hasCode(failure, "storage") && failure.details.gone) throw failure;
 }
 
-/** Lowers the fence, or with a `holder` only that one's. Says whether it did. */
+/**
+ * Creates the work that lowers the fence, and returns whether it did. With a `holder`, only that
+ * holder's fence is lowered.
+ */
 function lowering(holder?: string): Work<boolean> {
   return {
     name: "maintenance",

@@ -35,11 +35,11 @@ import { invoke, viewOf } from "../write/invoke.ts";
 /** A point in the log's history. */
 export type Moment = { readonly seq: number } | { readonly time: Date | string };
 
-/** Every query, as of a moment in the past. Close it to free its tables. */
+/** A view with every query, as of a moment in the past. Close it to free its tables. */
 export interface Past extends View, AsyncDisposable {
-  /** The end of the last whole transaction at or before that moment. */
+  /** The last `seq` of the last complete transaction at or before the requested moment. */
   readonly seq: number;
-  /** That moment's clock. */
+  /** The time that queries on this view take as the current time. */
   readonly now: string;
   close(): Promise<void>;
 }
@@ -51,7 +51,7 @@ export const moment = z
     "give either seq or time",
   );
 
-/** The last event of the last whole transaction at or before that moment. */
+/** Returns the last event of the last complete transaction at or before the given moment. */
 export async function lastAt(
   log: Log,
   { seq, time = "" }: z.output<typeof moment>,
@@ -63,7 +63,7 @@ export async function lastAt(
   return event && lastWhole(log, event.transactionEnd);
 }
 
-/** `find` looks an operation up by its name. */
+/** Opens a view of the past. `find` looks up an operation by its name. */
 export async function openPast(
   { runtime, access }: Host,
   given: unknown,
@@ -75,7 +75,7 @@ export async function openPast(
   const head = await connection.head();
   const last = await lastAt(connection, point, head);
   const seq = last?.transactionEnd ?? 0;
-  // The moment may lie anywhere among the removed events that follow.
+  // If the events after `seq` were removed, a requested time may fall anywhere among them.
   const [next] = await connection.events({ after: seq, through: head, limit: 1 });
   const source = new PastSource(
     runtime,
@@ -123,9 +123,11 @@ class PastSource implements Source {
   #sealed = 0;
 
   readonly #scope: Scope;
-  /** The point that was asked for, which is beyond `head` if the events between were removed. */
+  /** The requested `seq`, which is beyond `head` if the events in between were removed. */
   readonly #asked: number;
-  /** Whether any row may have outlived its events. */
+  /**
+   * Whether a compaction ran after the requested `seq`, so that a row may have outlived its events.
+   */
   #wasCompacted = false;
 
   constructor(
@@ -143,7 +145,10 @@ class PastSource implements Source {
     runtime.services.add(this);
   }
 
-  /** Drops its tables if something was forgotten since they were folded, and says whether it was. */
+  /**
+   * Drops the scratch tables if a redaction, compaction or erasure has happened since they were
+   * folded, and returns whether one has.
+   */
   async refresh(): Promise<boolean> {
     const { connection } = this.#runtime;
     this.#life.signal.throwIfAborted();

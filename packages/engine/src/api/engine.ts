@@ -62,21 +62,30 @@ import { Recorder, type TelemetryOptions, telemetryOptions } from "../write/repo
 import { Writer } from "../write/writer.ts";
 import { createHandle, type ScopedEngine } from "./handle.ts";
 
-/** What `openEngine` takes. */
+/** The options of `openEngine`. */
 export interface EngineOptions {
   readonly store: Store;
-  /** Your own. The built-in ones are always there. */
+  /** Your own projections. The built-in ones are always included. */
   readonly projections?: readonly AnyProjection[];
   /** Your families of records. */
   readonly records?: readonly AnyFamily[];
   readonly telemetry?: TelemetryOptions;
-  /** Definitions that feeds should upcast by, beyond those that the projections handle. */
+  /**
+   * Event definitions whose upcasts feeds should apply, in addition to those that the projections
+   * handle.
+   */
   readonly events?: readonly EventDefinition[];
-  /** In place of the store's clock. */
+  /** A clock to use instead of the store's. */
   readonly clock?: Clock;
-  /** Makes OpenTelemetry spans and metrics, and keeps a trace's context in `meta`. It needs `@opentelemetry/api`. */
+  /**
+   * Emits OpenTelemetry spans and metrics, and stores the trace context in each event's `meta`.
+   * Requires `@opentelemetry/api`.
+   */
   readonly tracing?: boolean;
-  /** Gets each error of a worker, consumer or background projection that has no subscriber. By default they are printed. */
+  /**
+   * Called with each error of a worker, consumer or background projection that has no subscriber.
+   * By default, such errors are printed.
+   */
   onError?(error: unknown, source: ErrorSource): void;
 }
 
@@ -85,38 +94,59 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
   /** The credentials of callers over HTTP. */
   readonly tokens: Tokens;
 
-  /** Replays projections, all by default, into new tables and swaps them in. Readers and writers carry on. */
+  /**
+   * Replays projections, all by default, into new tables and swaps them in. Readers and writers
+   * carry on.
+   */
   rebuild(names?: readonly string[], options?: RebuildOptions): Promise<RebuildReport>;
-  /** Checks the hash chain, and that a replay gives the stored rows. It changes nothing. */
+  /** Checks the hash chain, and that a replay produces the stored rows. Changes nothing. */
   verify(options?: LongOptions): Promise<VerifyReport>;
-  /** The head, the size, and where each projection and consumer stands. */
+  /** Returns the log's head, the store's size, and the progress of each projection and consumer. */
   status(): Promise<Status>;
-  /** Hands a projection's typed table to this engine's version now, as the engine's first command would. */
+  /**
+   * Hands a projection's typed table to this engine's version now, as the engine's first command
+   * would.
+   */
   promote(name: string): Promise<void>;
   /** Drops every table of a projection that this engine no longer defines. */
   dropProjection(name: string): Promise<void>;
-  /** Refuses every write but those made from inside the callback, in any process, while it runs. */
+  /**
+   * While the callback runs, raises a fence that rejects every write, from any process, except
+   * those made inside the callback.
+   */
   maintenance<T>(
     callback: (fence: { readonly signal: AbortSignal }) => Awaitable<T>,
     options?: MaintenanceOptions,
   ): Promise<T>;
-  /** Lowers the fence, whoever raised it, and says whether there was one. A live holder's signal aborts. */
+  /**
+   * Lowers the maintenance fence, whoever raised it, and returns whether there was one. If its
+   * holder is still running, the holder's signal aborts.
+   */
   endMaintenance(): Promise<boolean>;
   /** Copies a live SQLite store to a new file. */
   backup(path: string): Promise<void>;
-  /** The log and the consumers' checkpoints as JSON Lines, one line at a time. */
+  /** Yields the log and the consumers' checkpoints as JSON Lines, one line at a time. */
   export(options?: ExportOptions): AsyncGenerator<string, void>;
-  /** Removes what finished before a time, rows and events. Live things and your own events stay. */
+  /**
+   * Removes the rows and events of work that finished before a given time. Unfinished work and your
+   * own events stay.
+   */
   compact(options: CompactOptions): Promise<CompactReport>;
-  /** Checks the archives of compactions against the stubs that those left. */
+  /** Checks compaction archives against the stubs that the compactions left in the log. */
   verifyArchive(paths: string | readonly string[], options?: LongOptions): Promise<ArchiveReport>;
   /** Removes all of a realm's events, rows, consumers and telemetry. */
   eraseRealm(realm: string, options?: EraseOptions): Promise<EraseReport>;
-  /** Rewrites a SQLite file, so that nothing forgotten is left in it. It blocks this thread and every writer. */
+  /**
+   * Rewrites a SQLite file, so that no removed or redacted data is left in it. Blocks this thread
+   * and every writer.
+   */
   scrub(): Promise<void>;
-  /** Fills an empty store from an export, whole or not at all. */
+  /** Fills an empty store from an export, atomically. */
   restore(source: TextSource, options?: LongOptions): Promise<RestoreReport>;
-  /** Stops workers, consumers and feeds, finishes the commands already made, and closes the store. */
+  /**
+   * Stops workers, consumers and feeds, finishes the commands already submitted, and closes the
+   * store.
+   */
   close(): Promise<void>;
 }
 
@@ -141,24 +171,30 @@ const engineOptions = z.strictObject({
   onError: field.callback<Report>().optional(),
 });
 
-/** Opens a store. It creates one that is new, and migrates one of an older release. */
+/**
+ * Opens an engine on a store. Creates the store if it is new, and migrates it if it is from an
+ * older release.
+ */
 export function openEngine(options: EngineOptions): Promise<Engine> {
   return open(options, "application");
 }
 
-/** How the `foldwork` command opens a store, beside the application that uses it. */
+/** The options with which the `foldwork` CLI opens a store, beside the application that uses it. */
 export interface ToolOptions {
   readonly migration: MigrationPolicy;
-  /** Told the format in which the store was found. */
+  /** Called with the store's format version from before any migration. */
   onOpened?(foundFormat: number): void;
 }
 
-/** Opens a store for the `foldwork` command. It is not public. */
+/** Opens a store for the `foldwork` CLI. Not part of the public API. */
 export function openAsTool(options: EngineOptions, tool: ToolOptions): Promise<Engine> {
   return open(options, "tool", tool);
 }
 
-/** Opens a store for `foldwork/testing`, and creates its typed tables. One of another dialect is left out. It is not public. */
+/**
+ * Opens a store for `foldwork/testing`, and creates its typed tables, skipping any of another SQL
+ * dialect. Not part of the public API.
+ */
 export function openForTest(options: EngineOptions): Promise<Engine> {
   return open(options, "test");
 }
@@ -274,7 +310,10 @@ async function open(
   return Object.assign(createHandle(host), own);
 }
 
-/** Handlers that are still running may use the engine, so it refuses calls only once they have ended. */
+/**
+ * Closes the engine. Running handlers may still use it, so it rejects calls only after the services
+ * have stopped.
+ */
 async function shutDown(
   runtime: Runtime,
   writers: readonly { idle(): Promise<void> }[],

@@ -76,29 +76,44 @@ import { type Workers, workersApi } from "./workers.ts";
 
 /** The engine within one realm and namespace. */
 export interface ScopedEngine extends Commands, Scope {
-  /** The same engine in another scope. A scoped handle cannot leave its realm. */
+  /** Returns a handle on this engine in another scope. A scoped handle cannot leave its realm. */
   scope(scope: Partial<Scope>): ScopedEngine;
-  /** The realms and namespaces that have events: all of them, or on a scoped handle those of its realm. */
+  /**
+   * Lists the realms and namespaces that have events. A scoped handle lists only those of its
+   * realm.
+   */
   scopes(): Promise<{ readonly rows: readonly Scope[] }>;
-  /** Drizzle, for reading your own tables and typed ones. To write, use `tx.db`. */
+  /**
+   * A Drizzle database for reading your own tables and projections' typed tables. To write, use
+   * `tx.db`.
+   */
   readonly db: Database;
-  /** The queries on one of your projections, and how far its table is behind. */
+  /** Returns the queries on one of your projections, and methods to follow its table's progress. */
   projection<Row, Indexes, K extends Key>(
     projection: Projection<Row, Indexes, K>,
   ): ProjectionReader<Row, Indexes, K> & ProjectionProgress;
-  /** Runs the callback once, and commits all that it did or nothing. Use `tx` inside it, not the engine. */
+  /**
+   * Runs the callback once, and commits all its changes or none. Inside the callback, use `tx` and
+   * not the engine.
+   */
   transaction<T>(callback: (tx: Tx) => Awaitable<T>, options?: CommandOptions): Promise<T>;
-  /** The log's last `seq`, or with a filter that of the last matching event; 0 for none. */
+  /**
+   * Returns the log's last `seq`, or with a filter the last matching event's. Returns 0 if there is
+   * none.
+   */
   head(filter?: FeedFilter): Promise<number>;
-  /** Pulls events in order, a page at a time. It ends at the head, unless told to `follow`. */
+  /** Yields events in order, reading a page at a time. Ends at the head, unless `follow` is set. */
   events<const Types extends readonly EventType[] = readonly string[]>(
     options?: EventsOptions<Types>,
   ): AsyncGenerator<EventsOf<Types>, void>;
-  /** History, then live events. It has no backpressure: give slow handlers `events` or `consume`. */
+  /**
+   * Emits past events and then live ones. A feed has no backpressure, so use `events` or `consume`
+   * for a slow handler.
+   */
   feed<const Types extends readonly EventType[] = readonly string[]>(
     options?: FeedOptions<Types>,
   ): Observable<EventsOf<Types>>;
-  /** Emits the query's answer now, and again whenever it changes. */
+  /** Emits the query's result at once, and again whenever it changes. */
   watch<T>(query: (view: View) => Awaitable<T>): Observable<T>;
   readonly consume: Consume;
   readonly consumers: Consumers;
@@ -110,26 +125,31 @@ export interface ScopedEngine extends Commands, Scope {
   readonly telemetry: Telemetry;
   /** Replaces the free text and JSON of some events, and of every copy that the store has. */
   redact(options: RedactOptions): Promise<RedactReport>;
-  /** This realm's events as JSON Lines, one line at a time, for its owner to keep. */
+  /**
+   * Yields this realm's events as JSON Lines, one line at a time, for the realm's owner to keep.
+   */
   export(options?: LongOptions): AsyncGenerator<string, void>;
-  /** A read-only view of the past. */
+  /** Opens a read-only view of the past. */
   at(moment: Moment): Promise<Past>;
 }
 
-/** What the command and the HTTP handler need of a handle, beyond its public methods. */
+/** The methods of a handle that the CLI and the HTTP handler need, beyond its public ones. */
 export interface EngineInternals {
   readonly call: CallByName;
-  /** The same operations for a caller from outside, whose every call is authorized. */
+  /** Returns this handle's operations for an outside caller, whose every call is authorized. */
   as(caller: Caller, exposed?: Exposed): OutsideCaller;
-  /** The JSON Schemas of the operations that such a caller is offered. */
+  /** Returns the JSON Schemas of the operations that outside callers are offered. */
   schemas(exposed?: Exposed): OperationSchemas[];
   /** Answers a request in the trace that its headers name. */
   traced<T>(headers: Headers, answer: () => T): T;
-  /** The cursor after which the last `count` matches up to `through` come. */
+  /** Returns the cursor just before the last `count` matching events up to `through`. */
   cursorOfLast(filter: object, range: { count: number; through: number }): Promise<number>;
   /** Throws what `events` would throw for a gap after its cursor, without reading any event. */
   requireNoGaps(options: object): Promise<void>;
-  /** The chain's hash at a `seq`, unless that lies within a gap. */
+  /**
+   * Returns the hash chain's value at a `seq`, or `undefined` if that lies within a gap of removed
+   * events.
+   */
   hashAt(seq: number): Promise<string | undefined>;
 }
 

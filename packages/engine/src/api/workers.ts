@@ -34,17 +34,28 @@ import { firing, type ScheduleHandlers } from "../workers/schedules.ts";
 import { type Handler, type Worker, type WorkerOptions, workerOptions } from "../workers/worker.ts";
 import type { Host } from "../write/host.ts";
 
-/** Starts workers. Each claims work, renews its leases, and settles it when the handler ends. */
+/**
+ * Starts workers. Each worker claims work, renews its leases, and settles the work when the handler
+ * ends.
+ */
 export interface Workers {
-  /** An item is completed, or submitted if its policy needs confirming. */
+  /**
+   * Handles items. When the handler returns, the item is completed, or submitted if its policy
+   * requires confirmation.
+   */
   items(options: WorkerOptions & ClaimFilter, handler: Handler<ClaimedItem>): Worker;
   /** Runs these jobs, and nothing else. Groups and scopes take turns unless `fair` is false. */
   jobs(options: WorkerOptions & ClaimFilter, jobs: readonly Job[]): Worker;
-  /** The handler gets a mailbox whose `processing` batch is its wake-up. */
+  /**
+   * Handles mailboxes. The mailbox's `processing` field holds the batch of signals that woke it.
+   */
   mailboxes(options: WorkerOptions & MailboxFilter, handler: Handler<ClaimedMailbox>): Worker;
-  /** The handler delivers a task. It may get the same one again after a crash. */
+  /** Delivers outbox tasks through the handler, which may get the same task again after a crash. */
   outbox(options: WorkerOptions & TaskFilter, handler: Handler<ClaimedTask>): Worker;
-  /** Delivers item and mailbox targets, and the occurrences of the handlers that it is given. */
+  /**
+   * Delivers due occurrences: those that target an item or a mailbox, and those of the given
+   * handlers.
+   */
   schedules(options: WorkerOptions & HandlerFilter, handlers?: ScheduleHandlers): Worker;
   /** Coordinates runs, 100 at once by default, and has the executor do their steps. */
   runs(options: WorkerOptions & CoordinatorOptions, executor: Executor): Worker;

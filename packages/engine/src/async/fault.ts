@@ -5,7 +5,7 @@ import { parseRow } from "@foldwork/projections";
 export interface Fault {
   readonly code: string;
   readonly message: string;
-  /** The event that it could not get past. */
+  /** The `seq` of the event at which the projection or consumer stopped. */
   readonly seq?: number;
   readonly key?: unknown;
 }
@@ -14,7 +14,10 @@ export function faultOf({ code, message, details: { seq, key } }: FoldworkError)
   return { code, message, key, seq: typeof seq === "number" ? seq : undefined };
 }
 
-/** One that is damaged must not take the whole status with it. */
+/**
+ * Parses a stored fault. A malformed one yields a placeholder, so that it cannot make the whole
+ * status fail.
+ */
 export function storedFault(text: string | null): Fault | null {
   if (text === null) return null;
   const fault = parseRow(text);

@@ -1,4 +1,11 @@
-// Users' code runs while the write lock is held, so it is kept to a time limit and off the engine.
+// A guard supervises user code that runs while the engine holds the write lock or a read
+// connection. The guard abandons the code when its time limit passes or its signal aborts.
+// Abandoned code cannot be stopped, so the guard is then dead, and every later call through it
+// throws. A guard's death extends to the guards nested in it. Calls through a guard run one at a
+// time, in the order they were made, and the guard finishes normally only after all of them have,
+// even those that the code did not await. A call that would deadlock, such as one on the engine
+// from inside its own transaction, throws instead.
+
 import { AsyncLocalStorage } from "node:async_hooks";
 import { type Awaitable, abortedBy, FoldworkError } from "@foldwork/events";
 import { defer } from "./defer.ts";
@@ -6,14 +13,14 @@ import { defer } from "./defer.ts";
 export const defaultTimeoutMs = 5000;
 
 export interface GuardOptions {
-  /** The engine that the code must not call. */
+  /** The engine that the guarded code must not call. */
   readonly engine: object;
-  /** Such as "the transaction". */
+  /** Names the guarded code in error messages, such as "the transaction". */
   readonly what: string;
-  /** What the code was handed to use instead, such as "tx". */
+  /** Names the handle that the code should use instead of the engine, such as "tx". */
   readonly handle: string;
   readonly timeoutMs?: number;
-  /** What to do about code that takes too long, where `timeoutMs` is not the caller's to raise. */
+  /** The advice in the timeout error, for cases where the caller cannot raise `timeoutMs`. */
   readonly remedy?: string;
   readonly signal?: AbortSignal;
   readonly parent?: Guard;
@@ -29,7 +36,7 @@ export class Guard {
   readonly #ended = defer<never>();
   #error: FoldworkError | undefined;
   #finished = false;
-  /** Calls take turns, so only the last can still be running. */
+  /** The newest nested guard. Calls run one at a time, so no earlier one can still be running. */
   #child: Guard | undefined;
   #tail: Promise<unknown> | undefined;
 
@@ -39,7 +46,7 @@ export class Guard {
     if (options.parent) options.parent.#child = this;
   }
 
-  /** Runs the code, and gives up on it when its time is over or its signal aborts. */
+  /** Runs the code, and rejects without waiting for it if it times out or its signal aborts. */
   static async run<T>(options: GuardOptions, code: (guard: Guard) => Awaitable<T>): Promise<T> {
     const guard = new Guard(options);
     const { signal, timeoutMs = defaultTimeoutMs } = options;
@@ -56,23 +63,30 @@ export class Guard {
       guard.#finished = true;
       clearTimeout(timer);
       signal?.removeEventListener("abort", abort);
-      // On Node 20 an enabled store slows every promise in the process.
+      // On Node 20, an enabled AsyncLocalStorage slows every promise in the process.
       if (--running === 0) current.disable();
     }
   }
 
-  /** Waiting for the engine from inside its own transaction would never end. */
+  /**
+   * Throws if called from code that this engine is guarding, where waiting for the engine would
+   * deadlock.
+   */
   static requireOutside(engine: object): void {
     for (let guard = current.getStore(); guard; guard = guard.#outer) {
       if (guard.#options.engine === engine && !guard.dead) throw guard.#misused("the engine");
     }
   }
 
-  /** Whoever ended it takes back its changes, so what still runs under it must change nothing. */
+  /**
+   * True once this guard or a parent has finished, timed out or been aborted. Its changes are by
+   * then kept or undone, so code that still runs under it must change nothing.
+   */
   get dead(): boolean {
     return this.#finished || this.#error !== undefined || (this.#options.parent?.dead ?? false);
   }
 
+  /** Throws if the guard is dead or its time limit has passed. */
   check(): void {
     this.#options.parent?.check();
     if (!this.dead && performance.now() > this.#deadline) this.#end(this.#timedOut());
@@ -82,9 +96,13 @@ export class Guard {
       throw new FoldworkError("closed", `${what} has ended, and its ${handle} with it`);
   }
 
-  /** Calls take turns in the order they were made, whether or not the code awaits each. */
+  /**
+   * Queues a call. Calls run one at a time in the order they were made, whether or not the code
+   * awaits each.
+   */
   inTurn<T>(call: () => Awaitable<T>): Promise<T> {
-    // A command that this code runs has the turn, so it would wait here for itself.
+    // The caller is nested in the call that is currently running, so queueing behind that call
+    // would deadlock.
     const caller = current.getStore();
     if (caller && caller.#options.parent === this && !caller.dead)
       return Promise.reject(caller.#misused(this.#options.handle));

@@ -1,11 +1,11 @@
-// Knows whether a call comes from inside a handler, which must not be made to wait for its own end.
+// Tracks whether a call comes from inside a handler, so that a handler never waits for its own end.
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout } from "node:timers/promises";
 import type { Awaitable } from "@foldwork/events";
 
 interface RunningHandler {
-  /** The engine, and the worker or consumer, that wait for it when they stop. */
+  /** The engine, and the worker or consumer, that wait for this handler when they stop. */
   readonly awaitedBy: readonly object[];
   readonly isJob: boolean;
   ended: boolean;
@@ -13,19 +13,22 @@ interface RunningHandler {
 
 interface Within {
   readonly handler: RunningHandler;
-  /** The step of a workflow whose code this is. */
+  /** The workflow step that the current code runs in. */
   readonly step?: string;
-  /** The branch of a `step.race` whose code this is. */
+  /** The branch of a `step.race` that the current code runs in. */
   readonly branch?: Branch;
 }
 
 /** One branch of a `step.race`. */
 export interface Branch {
-  /** Whether it has lost, or a branch around it has. */
+  /** Whether this branch, or one that encloses it, has lost its race. */
   isLost(): boolean;
 }
 
-/** A handler that is still running so long after it asked for a stop is taken to be awaiting it. */
+/**
+ * A handler that is still running this long after it asked for a stop is assumed to be awaiting the
+ * stop.
+ */
 const returnMs = 100;
 
 const current = new AsyncLocalStorage<Within>();
@@ -46,7 +49,7 @@ export async function asHandler<T>(
   } finally {
     handler.ended = true;
     stopping.delete(handler);
-    // On Node 20 an enabled store slows every promise in the process.
+    // On Node 20, an enabled AsyncLocalStorage slows every promise in the process.
     if (--running === 0) current.disable();
   }
 }
@@ -75,8 +78,9 @@ export function isInsideJob(): boolean {
 }
 
 /**
- * Waits until `service` has stopped. A handler does not wait for a service that is itself waiting
- * for a handler in the same position, be that the caller or another.
+ * Waits until `service` has stopped. To avoid a deadlock, a call from a handler returns early if
+ * the service is waiting for a handler that has itself asked for a stop, whether that is the caller
+ * or another.
  */
 export async function untilStopped(service: object, stopped: Promise<void>): Promise<void> {
   const caller = current.getStore()?.handler;

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 
-/** Tells an operator which process it is, and is never the same twice. */
+/** Returns a unique id for a lease's holder. It includes the host and process id, for operators. */
 export function newHolder(): string {
   return `${hostname()}:${process.pid}:${randomUUID().slice(0, 8)}`;
 }

@@ -1,32 +1,47 @@
+// This file keeps a lease alive by renewing it at half its duration, and retrying a renewal that
+// fails. The lease's duration is counted from just before the renewal is sent, so the holder never
+// assumes a later expiry than the store recorded. The signal aborts as soon as a renewal shows that
+// the lease is lost. If a renewal does not succeed, the holder gives up only when the lease has
+// expired and the store has also been silent for a while. A read that finds the lease still held
+// ends the silence, unless the last renewal failed with a storage error.
+
 import { FoldworkError, hasCode } from "@foldwork/events";
 import { childOf } from "./signals.ts";
 import type { Time } from "./time.ts";
 import { sleep } from "./time.ts";
 
-/** How often a holder reads whether its lease is still its own. */
+/** How often a holder checks that it still has its lease. */
 export const leaseCheckMs = 250;
 
-/** A holder whose lease has run out gives up after so long without word from the store. */
+/** How long the store must have been silent before a holder gives up an expired lease. */
 const mostSilentMs = 2 * leaseCheckMs;
 const silenceStepMs = 50;
 
 export interface Renewal {
   readonly leaseMs: number;
-  /** Throws `lease_lost` when another holds the lease. */
+  /** Renews the lease. Throws `lease_lost` if another holder has it. */
   renew(): Promise<unknown>;
-  /** Told of any other failure. The renewal is tried again. */
+  /**
+   * Called when a renewal fails with an error that does not end the lease. The renewal is retried.
+   */
   onError?(error: unknown): void;
-  /** Told when the lease has run out and the store cannot say whose it is. By default it is let go. */
+  /**
+   * Called when the lease has expired and the store cannot confirm its holder. By default, the
+   * `KeepAlive` aborts its signal.
+   */
   onCutOff?(error: FoldworkError): void;
 }
 
-/** Renews a lease at each half of its length. */
+/** Renews a lease each time half of its duration has passed. */
 export class KeepAlive {
   readonly #time: Time;
   readonly #renewal: Renewal;
   readonly #held: AbortController;
   #silentMs = 0;
-  /** The last renewal failed in the store, so what it lets us read may be a stale copy. */
+  /**
+   * True if the last renewal failed with a storage error. Reads may then come from a stale copy of
+   * the store.
+   */
   #storeFailing = false;
 
   constructor(time: Time, renewal: Renewal, parent?: AbortSignal) {
@@ -36,7 +51,7 @@ export class KeepAlive {
     void this.#run();
   }
 
-  /** Aborts when the lease is lost or let go. */
+  /** Aborts when the lease is lost or released. */
   get signal(): AbortSignal {
     return this.#held.signal;
   }
@@ -45,7 +60,10 @@ export class KeepAlive {
     this.#held.abort(reason);
   }
 
-  /** A read has shown that nobody took the lease. So a holder that only waits for a lock carries on. */
+  /**
+   * Records that a read found the lease still held. This lets a holder carry on while its renewal
+   * is only waiting for the write lock.
+   */
   confirm(): void {
     if (!this.#storeFailing) this.#silentMs = 0;
   }
@@ -81,7 +99,10 @@ export class KeepAlive {
     }
   }
 
-  /** Silence is counted in steps, so time in which this process stood still is not held against the store. */
+  /**
+   * Gives up the lease once it has expired and the store has been silent for long enough. Silence
+   * is counted in timer steps, so that a pause of this process is not blamed on the store.
+   */
   async #watchDeadline(deadlineMs: number, renewing: AbortSignal): Promise<void> {
     this.#silentMs = 0;
     while (this.#silentMs < mostSilentMs || this.#time.steadyMs < deadlineMs) {

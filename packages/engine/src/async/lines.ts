@@ -1,9 +1,12 @@
 import { FoldworkError } from "@foldwork/events";
 
-/** Text or UTF-8 bytes in pieces of any size, such as a file's stream. */
+/** Text or UTF-8 bytes in chunks of any size, such as a file's stream. */
 export type TextSource = AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array>;
 
-/** The lines that are not blank. `readline` would gather a line of any length, and hide bad UTF-8. */
+/**
+ * Yields the lines that are not blank, with their line numbers. `readline` is not used, because it
+ * buffers a line of any length and hides invalid UTF-8.
+ */
 export async function* linesOf(
   source: TextSource,
   mostChars: number,

@@ -1,4 +1,4 @@
-// Failures of the store that pass: waiting them out, and not charging them to users' code.
+// Handles temporary failures of the store: retries them, and avoids blaming them on user code.
 
 import type { Awaitable } from "@foldwork/events";
 import { causesOf, hasCode, isFoldworkError, isTransient } from "@foldwork/events";
@@ -7,15 +7,18 @@ import { unlessAborted } from "./signals.ts";
 import { sleep } from "./time.ts";
 import { withTimeout } from "./timeout.ts";
 
-/** A follower, or a write under a lease, tries again at least this often. */
+/** The maximum delay before a feed that follows the log, or a write under a lease, retries. */
 export const reconnectMs = 250;
 
-/** A write is worth trying again after any failure of the store, since even a full disk gets cleared. */
+/**
+ * Whether an error is a store failure. A write is worth retrying after any of these, since even a
+ * full disk gets cleared.
+ */
 export function isStoreFailure(error: unknown): boolean {
   return isTransient(error) || hasCode(error, "storage");
 }
 
-/** Reads again after each transient failure. The signal ends even a read that hangs. */
+/** Retries a read after each transient failure. The signal ends the wait even if the read hangs. */
 export function untilReachable<T>(read: () => Promise<T>, signal: AbortSignal): Promise<T> {
   return retry(
     () => unlessAborted(read(), signal),
@@ -26,10 +29,11 @@ export function untilReachable<T>(read: () => Promise<T>, signal: AbortSignal): 
   );
 }
 
-/** The transient errors that one engine has given its callers. */
+/** Remembers the transient errors that one engine has thrown to its callers. */
 export class Outages {
   readonly #given = new WeakSet<object>();
 
+  /** Awaits a call on the engine, and remembers its error if that is transient. */
   async watch<T>(call: Awaitable<T>): Promise<T> {
     try {
       return await call;
@@ -39,16 +43,24 @@ export class Outages {
     }
   }
 
-  /** Whether a handler only passed one of them on. Another store's failure is the handler's own. */
+  /**
+   * Whether a handler's error is, or was caused by, one of this engine's transient errors. A
+   * failure of another store counts as the handler's own.
+   */
   caused(thrown: unknown): boolean {
     return causesOf(thrown).some((error) => isFoldworkError(error) && this.#given.has(error));
   }
 }
 
-/** Something that is ending waits so long at most for a failing store to take its last writes. */
+/**
+ * The maximum time for which a stopping service waits for a failing store to accept its last
+ * writes.
+ */
 const lastWritesMs = 3000;
 
-/** Runs the last writes of something that is ending. The signal ends their waiting. */
+/**
+ * Runs a stopping service's last writes, with a signal that aborts when they should stop retrying.
+ */
 export function beforeEnding<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
   return withTimeout({ ms: lastWritesMs }, write);
 }

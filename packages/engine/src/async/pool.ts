@@ -1,7 +1,10 @@
 import { FoldworkError } from "@foldwork/events";
 import { type Deferred, defer } from "./defer.ts";
 
-/** Lends up to `most` things, first come first served. With one, it is a lock. */
+/**
+ * A pool of resources that are created on demand, up to a maximum, and lent in order of request. A
+ * pool of one is a lock.
+ */
 export class Pool<Thing extends object> {
   readonly #create: () => Thing;
   readonly #most: number;
@@ -29,7 +32,7 @@ export class Pool<Thing extends object> {
     }
   }
 
-  /** Refuses new work, waits for the rest, and hands over every thing that was made. */
+  /** Rejects new work, waits for the accepted work, and returns every resource that was created. */
   async drain(): Promise<Thing[]> {
     this.#drained ??= defer();
     if (this.#idle.length < this.#all.length) await this.#drained.promise;

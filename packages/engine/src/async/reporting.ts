@@ -1,23 +1,29 @@
-// Where the errors of work that runs by itself go. Nothing here may need Node.
+// Reports the errors of background work. The client shares this file, so it must not need Node.
 
 import { messageOf, quote, shorten } from "@foldwork/events";
 import { type Observable, Subject } from "rxjs";
 
-/** What met an error. */
+/** The background task in which an error occurred. */
 export interface ErrorSource {
   readonly kind: "worker" | "consumer" | "projection" | "forgetting";
   /** The worker's queue, such as `jobs`, or the name of the consumer or the projection. */
   readonly name: string;
-  /** The work or the event that it was busy with, such as `item "a"`. */
+  /** The work or event that was being handled, such as `item "a"`. */
   readonly subject?: string;
 }
 
 export type Report = (error: unknown, source: ErrorSource) => void;
 
-/** The default printer shows at most so many errors a minute, and a repeat of one only once. */
+/**
+ * The maximum number of errors that the default printer shows in a minute. Repeats within that
+ * minute are not shown.
+ */
 const linesPerMinute = 10;
 
-/** Gives errors to the user's `onError`, or prints them. It never throws. */
+/**
+ * Returns a reporter that passes errors to the user's `onError`, or prints them if there is none.
+ * The reporter never throws.
+ */
 export function reporterOf(onError: Report | undefined): Report {
   const print = printer();
   if (!onError) return print;
@@ -43,7 +49,8 @@ function printer(): Report {
     if (!shown.has(key) && shown.size < linesPerMinute) {
       shown.add(key);
       const line = `foldwork: ${kind} ${quote(name)}${subject ? `, ${subject}` : ""}: ${message}`;
-      // A message may quote a user's text, which must not drive the terminal.
+      // A message may quote a user's text, so remove control characters that a terminal would act
+      // on.
       console.error(line.replace(/\p{Cc}+/gu, " "));
     } else if (held++ === 0) {
       console.error(
@@ -53,7 +60,10 @@ function printer(): Report {
   };
 }
 
-/** The `errors` of a worker or a consumer. One that finds no subscriber goes to the engine's reporter. */
+/**
+ * The `errors` of a worker or a consumer. With no subscriber, an error goes to the engine's
+ * reporter.
+ */
 export class ErrorChannel {
   readonly #subject = new Subject<unknown>();
   readonly errors: Observable<unknown> = this.#subject.asObservable();

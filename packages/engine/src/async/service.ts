@@ -3,7 +3,9 @@ import type { ErrorSource, Report } from "./reporting.ts";
 import { ErrorChannel } from "./reporting.ts";
 import { childOf } from "./signals.ts";
 
-/** What workers and consumers share: they run by themselves, report errors, and can be stopped. */
+/**
+ * The base of workers and consumers, which run in the background, report errors and can be stopped.
+ */
 export abstract class Service {
   readonly errors: Observable<unknown>;
   /** Aborts when the service has ended, or at the latest when the parent signal does. */

@@ -1,7 +1,10 @@
-// The client runs in browsers too, so this cannot be imported.
+// The client runs in browsers too, so `node:events` cannot be imported statically.
 const nodeEvents = globalThis.process?.getBuiltinModule?.("node:events");
 
-/** An abort controller that also follows its parents, until it is aborted itself. */
+/**
+ * Returns an abort controller that also aborts when any parent signal does. Aborting it removes its
+ * listeners from the parents.
+ */
 export function childOf(...parents: readonly (AbortSignal | undefined)[]): AbortController {
   const controller = new AbortController();
   nodeEvents?.setMaxListeners(0, controller.signal);
@@ -15,7 +18,7 @@ export function childOf(...parents: readonly (AbortSignal | undefined)[]): Abort
   return controller;
 }
 
-/** Waits for the first of several waits, and calls off the others. */
+/** Waits for the first of several waits to end, and cancels the others. */
 export async function firstOf(
   signal: AbortSignal,
   ...waits: readonly ((signal: AbortSignal) => Promise<unknown>)[]
@@ -28,7 +31,10 @@ export async function firstOf(
   }
 }
 
-/** Throws the signal's reason once it aborts, even while the source has stalled. */
+/**
+ * Yields the source's values. Throws the signal's reason once it aborts, even if the source has
+ * stalled.
+ */
 export async function* untilAborted<T>(
   source: AsyncGenerator<T, void>,
   signal: AbortSignal,
@@ -41,12 +47,15 @@ export async function* untilAborted<T>(
       yield next.value;
     }
   } finally {
-    // A stalled source would answer this only when it moves again.
+    // Do not await this, since a stalled source would respond only when it resumes.
     source.return().catch(() => {});
   }
 }
 
-/** Rejects with the signal's reason once it aborts, and leaves the promise to end by itself. */
+/**
+ * Settles as the promise does, but rejects with the signal's reason once it aborts. The promise's
+ * work is not cancelled.
+ */
 export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason);

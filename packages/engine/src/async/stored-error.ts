@@ -1,12 +1,15 @@
-// What the log keeps of an error, so that a workflow can branch on it in every pass.
+// Serializes errors for the log, so that a workflow can branch on the same error in every replay.
 
 import { isJsonObject, type Json, limits, messageOf, toJson } from "@foldwork/events";
 
-/** The fields of one error have so much room together. */
+/** The maximum total size of one error's fields. */
 const mostBytes = 16_384;
 const deepestCause = 3;
 
-/** The name, the message and the cause of anything thrown, and each field that is JSON and fits. */
+/**
+ * Converts any thrown value to JSON: its name, message and cause, and each other field that is JSON
+ * and fits.
+ */
 export function storedError(thrown: unknown, depth = deepestCause): Json {
   const read = <T>(get: (source: object) => T): T | undefined => {
     try {
@@ -35,7 +38,7 @@ export function storedError(thrown: unknown, depth = deepestCause): Json {
   return Object.fromEntries(fields);
 }
 
-/** An `Error` with what `storedError` kept. */
+/** Rebuilds an `Error` from the output of `storedError`. */
 export function revivedError(stored: Json | undefined): Error | undefined {
   if (!isJsonObject(stored)) return undefined;
   const { message, cause, ...fields } = structuredClone(stored);

@@ -1,13 +1,19 @@
 import { FoldworkError, isStorableTime, quote } from "@foldwork/events";
 
-/** Gives milliseconds since 1970, like `Date.now`. */
+/** Returns milliseconds since 1970, like `Date.now`. */
 export interface Clock {
   (): number;
-  /** For a clock that is set by hand: lets whatever sleeps on it wake at once when it moves. */
+  /**
+   * For a manual clock: registers a listener to call when the clock moves, so that timers wake at
+   * once. Returns a function that unsubscribes.
+   */
   subscribe?(moved: () => void): () => void;
 }
 
-/** No sleep is longer, so a timer never overflows and a clock that jumps is soon noticed. */
+/**
+ * The maximum length of one sleep, so that a timer never overflows and a clock jump is soon
+ * noticed.
+ */
 const longestSleepMs = 1000;
 
 /** The store's clock, or the one injected in its place. */
@@ -20,7 +26,9 @@ export class Time {
     this.#clock = clock;
   }
 
-  /** The time of a snapshot or a transaction. */
+  /**
+   * Returns the time of a snapshot or a transaction, and records that reading of the store's clock.
+   */
   of(state: { readonly nowMs: number }): string {
     this.#read = { storeMs: state.nowMs, wallMs: Date.now(), steadyMs: performance.now() };
     const ms = this.#clock ? this.#clock() : state.nowMs;
@@ -32,14 +40,15 @@ export class Time {
     );
   }
 
-  /** For measuring how long something takes. Setting this machine's clock does not move it. */
+  /** A monotonic time, for measuring durations. Setting this machine's clock does not change it. */
   get steadyMs(): number {
     return this.#clock ? this.#clock() : performance.now();
   }
 
   /**
-   * Close to the store's clock, without asking the store. Good for timers, not for decisions. A
-   * step forward of this machine's clock counts, since it may be the store's; a step back does not.
+   * An estimate of the store's clock that needs no read. Use it for timers, not for decisions. A
+   * forward jump of this machine's clock counts, since the store may share that clock; a backward
+   * jump does not.
    */
   get roughMs(): number {
     if (this.#clock) return this.#clock();
@@ -52,14 +61,20 @@ export class Time {
     return this.#wait(() => ms - this.roughMs, signal);
   }
 
-  /** Starts a timer. It ends early if the store's clock jumps ahead, and is never late. */
+  /**
+   * Starts a timer, and returns a function that waits for it. The timer ends early if the store's
+   * clock jumps ahead, and is not delayed if that clock goes back.
+   */
   timer(ms: number): (signal: AbortSignal) => Promise<void> {
     const [steadyEnd, roughEnd] = [this.steadyMs + ms, this.roughMs + ms];
     const leftMs = (): number => Math.min(steadyEnd - this.steadyMs, roughEnd - this.roughMs);
     return (signal) => this.#wait(leftMs, signal);
   }
 
-  /** Resolves when so long has passed, in real time or on an injected clock. No jump of the store's clock ends it. */
+  /**
+   * Resolves when `ms` have passed, in real time or on an injected clock, or the signal aborts. A
+   * jump of the store's clock has no effect.
+   */
   lapse(ms: number, signal: AbortSignal): Promise<void> {
     const [realEnd, steadyEnd] = [performance.now() + ms, this.steadyMs + ms];
     return this.#wait(
@@ -76,7 +91,9 @@ export class Time {
   }
 }
 
-/** Real time. It ends early, without an error, when the signal aborts. */
+/**
+ * Sleeps in real time. Resolves early, without an error, when the signal aborts or `wakeOn` fires.
+ */
 export function sleep(ms: number, signal: AbortSignal, wakeOn?: Clock["subscribe"]): Promise<void> {
   if (signal.aborted) return Promise.resolve();
   return new Promise((resolve) => {

@@ -1,4 +1,5 @@
-// OpenTelemetry. Its API is loaded only when tracing is switched on, and nothing here needs Node.
+// OpenTelemetry support. The API package is loaded only when tracing is on. This file must not need
+// Node.
 
 import {
   type Awaitable,
@@ -13,14 +14,17 @@ import type * as OpenTelemetry from "@opentelemetry/api";
 /** A trace's context, as it travels in an event's `meta` and in HTTP headers. */
 export type TraceContext = Readonly<Record<string, string>>;
 
-/** Something that a handler is about to be given. */
+/** The work or event that is about to be passed to a handler. */
 export interface Message extends Scope {
-  /** The kind of work, a job's name or a consumer's. Metrics are kept by it, so it is never an id. */
+  /**
+   * The kind of work, or a job's or consumer's name. Metrics are grouped by this, so it is never an
+   * id.
+   */
   readonly destination: string;
   readonly id: string;
-  /** That of the event which caused it. */
+  /** The `meta` of the event that caused the message. */
   readonly meta: Json | undefined;
-  /** Left out when this is not its first try. */
+  /** How long the message waited to be handled. Undefined on a retry. */
   readonly waitedMs: number | undefined;
 }
 
@@ -45,7 +49,7 @@ export class Tracing {
   }
 
   static async load(): Promise<Tracing> {
-    // A bundler lets an import be missing only inside a `try`.
+    // Bundlers tolerate a missing module only if it is imported inside a `try`.
     try {
       return new Tracing(await import("@opentelemetry/api"));
     } catch (cause) {
@@ -58,7 +62,10 @@ export class Tracing {
     }
   }
 
-  /** That of the active span, if there is one. Baggage may hold anything, so it is left out. */
+  /**
+   * Returns the active span's context, if there is one. Baggage may hold anything, so it is left
+   * out.
+   */
   current(): TraceContext | undefined {
     const { propagation, context } = this.#api;
     const carrier: Record<string, string> = {};
@@ -66,12 +73,18 @@ export class Tracing {
     return Object.keys(carrier).length > 0 ? carrier : undefined;
   }
 
-  /** The same, inside a handler. A worker's other writes run in the context of whoever started it. */
+  /**
+   * Like `current`, but returns `undefined` outside a handler. A worker's other writes run in the
+   * context of whoever started the worker, and do not belong to that trace.
+   */
   inHandler(): TraceContext | undefined {
     return this.#api.context.active().getValue(handling) ? this.current() : undefined;
   }
 
-  /** A server that is instrumented itself has a span already, and that one stays the parent. */
+  /**
+   * Runs the code in the trace that the headers name. If the server is instrumented and already has
+   * an active span, that span stays the parent.
+   */
   continuing<T>(headers: Headers, code: () => T): T {
     const { trace, context } = this.#api;
     return trace.getActiveSpan()
@@ -93,7 +106,10 @@ export class Tracing {
     return this.#span(`step ${name}`, {}, run);
   }
 
-  /** The span is a child of the message's cause, and links to it. It owes nothing to whoever started the worker. */
+  /**
+   * Runs a handler in a span, and records its metrics. The span is a child of the span that caused
+   * the message, and links to it. The context of whoever started the worker is ignored.
+   */
   async process<T>(message: Message, handle: () => Awaitable<T>): Promise<T> {
     const { trace, metrics, SpanKind } = this.#api;
     const { destination, id, meta, waitedMs } = message;
@@ -110,7 +126,7 @@ export class Tracing {
       links: context ? [{ context }] : [],
       attributes: { ...common, ...attributesOf(message), "messaging.message.id": id },
     };
-    // A meter that is taken before the SDK starts stays mute, so none is kept.
+    // A meter obtained before the SDK starts never records anything, so do not cache one.
     const record = (name: string, ms: number): void =>
       metrics
         .getMeter("foldwork")
@@ -165,7 +181,10 @@ function attributesOf({ realm, namespace }: Scope): OpenTelemetry.Attributes {
   return { "foldwork.realm": realm, "foldwork.namespace": namespace };
 }
 
-/** An error's message may quote a payload, so a span gets only its kind. */
+/**
+ * Returns an error's code or name, for a span. The message is left out, since it may quote a
+ * payload.
+ */
 function typeOf(error: unknown): string {
   try {
     return isFoldworkError(error)

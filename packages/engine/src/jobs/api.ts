@@ -1,4 +1,4 @@
-// What jobs offer on an engine only, since it outlasts a transaction.
+// `jobs.result`, which an engine has but a `tx` does not, since its wait outlasts a transaction.
 
 import type { Json } from "@foldwork/events";
 import { FoldworkError, field, ItemClosed, itemStream, quote } from "@foldwork/events";
@@ -15,23 +15,29 @@ import { engineOperation } from "../write/host.ts";
 import type { Job } from "./define.ts";
 import type { Stored } from "./workflow/step.ts";
 
-/** What `jobs.result` takes. */
+/** The options of `jobs.result`. */
 export interface ResultOptions {
-  /** Ends the waiting with `aborted`. The job carries on. */
+  /** Stops the wait with an `aborted` error. The job keeps running. */
   readonly signal?: AbortSignal;
-  /** The same after so long. By default it waits for ever. */
+  /** Stops the wait with an `aborted` error after this long. By default there is no limit. */
   readonly timeoutMs?: number;
 }
 
 /** The commands on jobs, and the wait for a result. */
 export type EngineJobs = Jobs & {
-  /** Waits until the job has finished. One that failed or was cancelled throws `job_failed`, with its reason. */
+  /**
+   * Waits until the job has finished, and returns its result. Throws `job_failed`, with the reason,
+   * if the job failed or was cancelled.
+   */
   result<Result>(
     job: Job<unknown, Result>,
     id: string,
     options?: ResultOptions,
   ): Promise<Stored<Result>>;
-  /** The same by the job's name. */
+  /**
+   * Waits until the job with this name and id has finished, and returns its result. Throws
+   * `job_failed` if the job failed or was cancelled.
+   */
   result(job: string, id: string, options?: ResultOptions): Promise<Json | undefined>;
 };
 

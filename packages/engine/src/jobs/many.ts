@@ -1,4 +1,5 @@
-// Retrying and cancelling many items. These take several transactions, so they are not on a `tx`.
+// Retries or cancels many items. These commands take several transactions, so a `tx` does not have
+// them.
 
 import type { ItemStatus } from "@foldwork/events";
 import { FoldworkError, liveStatuses, throwIfAborted } from "@foldwork/events";
@@ -25,11 +26,11 @@ export interface ManyFilter
   /** Only descendants of this item, at any depth. */
   readonly under?: string;
   readonly status?: ItemStatus | readonly ItemStatus[];
-  /** Only count them. */
+  /** Count the matching items, and change nothing. */
   readonly dryRun?: boolean;
 }
 
-/** The items, with the commands that work through many in batches. */
+/** The item operations, plus the commands that change many items in batches. */
 export interface EngineItems extends Items {
   /** Reopens the failed items that match, or with `status` the cancelled ones. */
   retryMany(filter?: ManyFilter): Promise<Affected>;
@@ -92,7 +93,8 @@ async function inBatches(
 
   let count = 0;
   let after: string | undefined;
-  // Each is taken once, even if it fails again meanwhile. Those made meanwhile are left alone.
+  // Each item is processed once, even if it fails again meanwhile. Items created meanwhile are
+  // skipped.
   const seen = new Set<string>();
   let through: string | undefined;
   do {

@@ -7,9 +7,12 @@ import { admit, type Runtime } from "../runtime.ts";
 import type { State } from "../store/port.ts";
 import { readCurrent } from "./reads.ts";
 
-/** How far a projection's table is behind the log. Reads catch it up first, so they never see that. */
+/**
+ * How far a projection's table is behind the log. Queries catch the table up first, so they never
+ * see the lag.
+ */
 export interface ProjectionProgress {
-  /** How many events it has yet to fold. */
+  /** Returns the number of events that the table has yet to fold. */
   lag(): Promise<number>;
   /** Resolves once the log has reached `seq` and the table has folded it. */
   waitFor(seq: number, options?: { readonly signal?: AbortSignal }): Promise<void>;
@@ -17,14 +20,20 @@ export interface ProjectionProgress {
 
 /** Commits within this time share one catch-up. */
 const gatherMs = 20;
-/** How often other processes' commits are looked for. */
+/** How often to poll for other processes' commits. */
 const pollMs = 500;
 
-/** No read of Foldwork's may come to catch a typed table up, since SQL reads it. */
+/**
+ * Whether the engine catches this projection up in the background. That includes a typed table,
+ * since plain SQL may read it without any Foldwork query to trigger a catch-up.
+ */
 const isUnattended = ({ background, options }: Definition): boolean =>
   background || options.table !== undefined;
 
-/** Whether one of those that the engine keeps up by itself is behind, and could move. */
+/**
+ * Whether a background projection or a typed table is behind and able to advance. With "typed",
+ * only typed tables count.
+ */
 export function hasUnattended({ known, tables }: Runtime, state: State, only?: "typed"): boolean {
   return known.all.some(
     (definition) =>
@@ -40,7 +49,10 @@ export function catchUpUnattended({ tables, closing }: Runtime): Promise<void> {
   );
 }
 
-/** Keeps background projections and typed tables caught up. Its timers do not keep the process alive. */
+/**
+ * Keeps background projections and typed tables caught up. Its timers do not keep the process
+ * alive.
+ */
 export function foldInBackground(runtime: Runtime): void {
   const { known, connection, tail, closing } = runtime;
   if (!known.all.some(isUnattended)) return;
@@ -50,7 +62,8 @@ export function foldInBackground(runtime: Runtime): void {
       if (await connection.read(async ({ state }) => hasUnattended(runtime, state)))
         await catchUpUnattended(runtime);
     } catch (error) {
-      // A reducer's failure is reported as its table halts. After any other, the poll tries again.
+      // A reducer's failure is reported when its table halts. After any other error, the next poll
+      // retries.
       const name = known.all
         .filter(isUnattended)
         .map((one) => one.name)

@@ -1,4 +1,4 @@
-// Drizzle on the application's own tables.
+// Provides the Drizzle databases `tx.db` and `engine.db`, for the application's own tables.
 
 import { type Awaitable, FoldworkError, hasCode, quote } from "@foldwork/events";
 import { first } from "@foldwork/machines";
@@ -24,7 +24,7 @@ export interface Register {}
 /** Your Drizzle database, as you have declared it in `Register`. */
 export type Database = Register extends { db: infer Db } ? Db : DeclareItsTypeInRegister;
 
-/** What `db` is until you have said which dialect and schema it has. See `Register`. */
+/** The type of `db` until you declare its dialect and schema. See `Register`. */
 interface DeclareItsTypeInRegister {
   readonly _: unknown;
 }
@@ -46,21 +46,27 @@ export function databaseOf(
   }) as Database;
 }
 
-/** An engine that has a typed table's projection catches it up well within this time. */
+/**
+ * How long to wait for another process to catch a typed table up. An engine that has the table's
+ * projection does so well within this time.
+ */
 const otherWriterMs = 2000;
 
-/** For `engine.db`. Each statement, or each `db.transaction`, reads a snapshot of its own. */
+/** Creates `engine.db`. Each statement, or each `db.transaction`, reads its own snapshot. */
 export function readingDatabase(runtime: Runtime): Database {
   const { connection, outages, tables, closing } = runtime;
 
-  /** A typed table that only another process can catch up is waited for, briefly. `use` may then run again. */
+  /**
+   * Runs `use` on a snapshot. Waits up to `waitMs` for a typed table that only another process can
+   * catch up, so `use` may run more than once.
+   */
   async function read<T>(
     use: (snapshot: StoreSnapshot, through: number) => Promise<T>,
     waitMs: number,
   ): Promise<T> {
     admit(runtime);
     const deadline = performance.now() + waitMs;
-    // What is committed after the call began need not be shown.
+    // The head when the call began. Later commits need not be visible.
     let through: number | undefined;
     for (let hasCaughtUp = false; ; ) {
       const outcome = await connection
@@ -96,7 +102,8 @@ export function readingDatabase(runtime: Runtime): Database {
       (text, use) => statement(snapshot, through, text, use),
       (use) => use(on(snapshot, through)),
     );
-  // It holds one of a few connections, so a read through the engine might wait for itself.
+  // `db.transaction` holds one of a few pooled connections, so a read through the engine inside it
+  // could deadlock.
   const guarding = {
     engine: runtime,
     what: "engine.db.transaction",
@@ -116,7 +123,10 @@ export function readingDatabase(runtime: Runtime): Database {
   );
 }
 
-/** As any query on a halted projection, a statement that names its table is refused. */
+/**
+ * Throws if a statement names the typed table of a halted projection, as any query on that
+ * projection would.
+ */
 function requireKeptUp({ tables }: Runtime, { catalog }: State, text: string): void {
   for (const { definition, name } of tables.targets.values()) {
     const entry = liveEntry(catalog, definition);
@@ -125,7 +135,7 @@ function requireKeptUp({ tables }: Runtime, { catalog }: State, text: string): v
   }
 }
 
-/** Refuses a statement that names a typed table which lacks an event up to `through`. */
+/** Throws if a statement names a typed table that has not folded every event up to `through`. */
 async function requireCurrent(
   snapshot: StoreSnapshot,
   through: number,
@@ -159,9 +169,11 @@ function lagging(table: string, problem: string): FoldworkError {
 const isLagging = (error: unknown): boolean =>
   hasCode(error, "busy") && error.details.lagging === true;
 
-/** For the test kit, whose store has no migrations of the application's. */
+/**
+ * Creates the typed tables for the test kit, whose store does not run the application's migrations.
+ */
 export async function createTypedTables(connection: Connection, targets: Targets): Promise<void> {
-  // Of several versions, the highest says what the table is.
+  // If a projection has several versions, the highest defines the table.
   const definitions = [...targets.keys()].sort((a, b) => b.version - a.version);
   const statements = definitions.flatMap(
     ({ options }) => connection.application.creationOf?.(options.table?.target) ?? [],

@@ -1,4 +1,5 @@
-// The one way that subscribers read the log: events, feeds, live queries and consumers.
+// Reads the log in pages, for every kind of subscriber: `events`, feeds, live queries and
+// consumers.
 
 import { FoldworkError, type LoggedEvent, lifter, nextTurn } from "@foldwork/events";
 import type { Access } from "@foldwork/projections";
@@ -18,11 +19,14 @@ import { type FeedFilter, storeFilter } from "./filter.ts";
 
 export interface FeedPage {
   readonly events: readonly LoggedEvent[];
-  /** Every match up to this `seq` has now been given. */
+  /** Every matching event up to this `seq` has been yielded. */
   readonly through: number;
-  /** It reaches what was the head when reading began, or later. */
+  /** Whether the page reaches at least the head as it was when reading began. */
   readonly caughtUp: boolean;
-  /** Something was forgotten since the page before, so any row may have changed. */
+  /**
+   * True if a redaction, compaction or erasure happened since the previous page, so any row may
+   * have changed.
+   */
   readonly forgot?: boolean;
 }
 
@@ -30,16 +34,22 @@ export interface Subscription extends FeedFilter {
   readonly after?: number;
   /** The hash that the log must have at `after`. */
   readonly afterHash?: string;
-  /** The history that `after` belongs to, if the caller read it before. */
+  /**
+   * The log history that `after` belongs to, if the caller read it earlier. It aborts if the log
+   * loses events.
+   */
   readonly history?: AbortSignal;
-  /** A head that the caller has just read, which spares a read. */
+  /** A head that the caller has just read, which saves a read. */
   readonly head?: number;
   readonly follow?: boolean;
-  /** Give an empty page now and then while the log goes on without a match. */
+  /** Yield an empty page occasionally while the log grows without a matching event. */
   readonly progress?: boolean;
-  /** Fail if events may have been removed that it has yet to give. From 0, only those removed meanwhile count. */
+  /**
+   * Throw if events that have yet to be yielded may have been removed. When reading from 0, only
+   * removals during the read count.
+   */
   readonly refuseGaps?: boolean;
-  /** Ends the pages, without an error. So does closing the engine. */
+  /** Ends the iteration without an error, as closing the engine also does. */
   readonly signal?: AbortSignal;
 }
 
@@ -70,7 +80,8 @@ export async function* feedPages(
       return head;
     };
     let firstHead = await readStart();
-    // A cursor that can be checked may be good on a new history too, but what was read may be of the old one.
+    // If the log lost events meanwhile, the head just read may be from the old history. A cursor
+    // that is 0 or has a hash may still be valid in the new history, so read and check again.
     while (history.aborted && !subscription.history && (after === 0 || afterHash !== undefined)) {
       history = lineage.history;
       firstHead = await readStart();
@@ -78,8 +89,12 @@ export async function* feedPages(
     history.throwIfAborted();
     history.addEventListener("abort", end);
     requireCursor(after, firstHead);
-    /** The horizon that the last forgetting left, and the one that a reader from 0 takes as given. */
+    /**
+     * The horizon (the highest removed `seq` that matches the filter), cached for the seal at
+     * `sealed`.
+     */
     let known = { sealed: 0, horizon: 0 };
+    /** The horizon when a read from 0 began. Removals up to it do not count as gaps. */
     let accepted = 0;
     const horizonAfter = async (forgotten: Forgotten): Promise<number> => {
       if (!subscription.refuseGaps || forgotten.seq <= after) return 0;
@@ -95,7 +110,7 @@ export async function* feedPages(
       accepted = await patiently(() => readForgotten(connection).then(horizonAfter));
     const readStored = async (through: number): Promise<LogPage & { forgot: boolean }> => {
       const page = await readPage(connection, { ...filter, after, through, hashes: true });
-      // Reading the state also shows whether the page is of the same history as those before it.
+      // Reading the state also detects whether the log has lost events since the earlier pages.
       const forgotten = forgottenIn(await stateOf(connection));
       history.throwIfAborted();
       const horizon = await horizonAfter(forgotten);
@@ -103,7 +118,7 @@ export async function* feedPages(
       const events = page.events.filter(
         (event) => isForgettingRecord(event) || !forgotten.erasing.includes(event.realm),
       );
-      // What an erasure has yet to remove is gone already for a reader.
+      // Readers treat the events that a running erasure has yet to remove as already removed.
       if (events.length < page.events.length && subscription.refuseGaps && !isFromStart)
         throw gapsAfter(after, page.through);
       return { ...page, events, forgot: forgotten.seq > after };
@@ -125,7 +140,7 @@ export async function* feedPages(
       const page = shared ? { ...shared, forgot: false } : await patiently(() => readStored(head));
       const { events, failure } = readable(page.events, lift, isShown);
       after = failure ? failure.seq - 1 : page.through;
-      // At the head, a page of others' events is no news.
+      // Once the subscriber has caught up, skip pages that have no matching events.
       if (events.length > 0 || page.forgot || failure || told < firstHead) {
         told = after;
         yield { events, through: after, caughtUp: after >= firstHead, forgot: page.forgot };
@@ -161,7 +176,10 @@ export function requireCursor(after: number, head: number): void {
   );
 }
 
-/** The events before the first that cannot be read, so that a subscriber gets all it can. */
+/**
+ * Decodes and upcasts a page up to the first event that fails, so that a subscriber gets every
+ * event before the error.
+ */
 function readable(
   page: LogPage["events"] | readonly LoggedEvent[],
   lift: (event: LoggedEvent) => LoggedEvent,
@@ -179,7 +197,7 @@ function readable(
   return { events };
 }
 
-/** Decoding freezes an event. */
+/** Whether an event is already decoded. Only decoded events are frozen. */
 function isDecoded(event: StoredEvent | LoggedEvent): event is LoggedEvent {
   return Object.isFrozen(event);
 }

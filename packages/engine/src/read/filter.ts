@@ -9,7 +9,7 @@ import { type Access, type ReachOptions, reachOf } from "@foldwork/projections";
 import { z } from "zod";
 import type { EventFilter } from "../store/port.ts";
 
-/** Which events to take. Without any, all those of this namespace. */
+/** Selects events. An empty filter selects every event in this namespace. */
 export interface FeedFilter<Types extends readonly EventType[] = readonly EventType[]>
   extends ReachOptions {
   readonly types?: Types;

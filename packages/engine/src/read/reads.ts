@@ -1,4 +1,5 @@
-// Reads outside a transaction: one snapshot, with each projection first caught up.
+// Runs reads outside a transaction. Each read sees one snapshot, in which every projection that it
+// uses has caught up.
 import type { LoggedEvent, Scope } from "@foldwork/events";
 import {
   type Access,
@@ -18,14 +19,15 @@ import { pastHead } from "../projections/table-set.ts";
 import type { Runtime } from "../runtime.ts";
 import type { StoreSnapshot, TableReader } from "../store/port.ts";
 
-/** What an answer was worked out from, for `watch`. */
+/** The data that a query's result depends on, so that `watch` knows when to run it again. */
 export interface Dependencies {
   readonly projections: Set<Definition>;
   readonly streams: Set<string>;
+  /** The earliest time at which the result may change without any write. */
   changesAt: string | undefined;
-  /** It looked beyond its own namespace. */
+  /** Whether the query read beyond its own namespace. */
   wide: boolean;
-  /** The history of the log that it was read from. */
+  /** The log history that the query read. It aborts if the log loses events. */
   history?: AbortSignal;
 }
 
@@ -33,7 +35,10 @@ export function noDependencies(): Dependencies {
   return { projections: new Set(), streams: new Set(), changesAt: undefined, wide: false };
 }
 
-/** Stops a read that has met a projection which must catch up first, or a row that was not fetched. */
+/**
+ * Thrown to stop a read that needs a projection that must catch up first, or a row that was not
+ * prefetched.
+ */
 class Behind extends Error {}
 
 class SnapshotSource implements Source {
@@ -108,7 +113,10 @@ class SnapshotSource implements Source {
   }
 }
 
-/** A read of the rows that it names takes one round trip. If it needs more, it is run again. */
+/**
+ * Runs a read. If the store supports it, a read of only the rows in `names` takes one round trip. A
+ * read that needs more is run again on a snapshot.
+ */
 export async function readRows<T>(
   runtime: Runtime,
   access: Access,
@@ -161,8 +169,9 @@ export async function readCurrent<T>(
       return source.behind ? { behind: source.behind } : { error };
     }
   };
-  // Behind again after catching up means that another process keeps appending without knowing
-  // the projection. Only a read under the write lock is then sure to find it at the head.
+  // If a projection is behind again after catching up, another process that does not know the
+  // projection keeps appending. Only a read under the write lock is then sure to find the
+  // projection at the head.
   for (let locked = false; ; ) {
     const outcome: ReadResult<T> = locked
       ? await runtime.tables.write(options, (transaction) => attempt(transaction, true))
@@ -185,7 +194,10 @@ export function sourceOf(table: TableReader): TableSource {
   };
 }
 
-/** Reading an empty log creates nothing. */
+/**
+ * Backs `emptyTable`, which stands in for every table of an empty log, so that a read creates
+ * nothing.
+ */
 const nothing = async (): Promise<never[]> => [];
 export const emptyTable: TableSource = {
   get: () => undefined,
@@ -193,7 +205,7 @@ export const emptyTable: TableSource = {
   ranges: async () => ({ rows: nothing, indexed: nothing, counts: nothing, size: async () => 0 }),
 };
 
-/** A state of the store that has nothing but one table, as that stands. */
+/** Returns a source that serves this one table for every projection, and has no events. */
 export function sourceWith(table: TableSource): Source {
   return { now: "", head: 0, table: () => table, async *stream() {} };
 }

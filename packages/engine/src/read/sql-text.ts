@@ -1,6 +1,6 @@
-// What Foldwork needs to know of the text of an application's statement. Each look takes linear time.
+// Inspects the text of an application's SQL statement. Each check takes linear time.
 
-/** The statement from its first word on, without the spaces, semicolons and comments before that. */
+/** Returns the statement without its leading whitespace, semicolons and comments. */
 function fromFirstWord(text: string, nestsComments: boolean): string {
   // PostgreSQL, which nests comments, also ends a line at a carriage return.
   const blank = nestsComments ? /[\s;]+|--[^\n\r]*/y : /[\s;]+|--[^\n]*/y;

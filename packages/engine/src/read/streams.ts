@@ -13,13 +13,16 @@ const streamOptions = feedFilter
 
 const eventsPerPage = 128;
 
-/** Each page is a read of its own, so the loop's body may use the view or the `tx` too. */
+/**
+ * Creates the `events` method of a view or a `tx`. Each page is a separate read, so the caller's
+ * loop body may use the view or the `tx` too.
+ */
 export function streamReader(query: Query): View["events"] {
   async function* events(given: unknown): AsyncGenerator<LoggedEvent, void> {
     const options = validateNow(streamOptions, given, "events");
     const lift = lifter((event) => event, options.types);
     let { after } = options;
-    // What the loop itself appends is left out, or it might never end.
+    // Stop at the head as of the first page. Otherwise a loop that appends events might never end.
     let through: number | undefined;
     const nextPage = async (rows: Rows): Promise<{ page: LoggedEvent[]; reached: number }> => {
       through ??= rows.source.head;

@@ -1,4 +1,4 @@
-// Waits until an earlier read may give another answer.
+// Waits until an earlier read may return a different result.
 
 import type { Access } from "@foldwork/projections";
 import { firstOf } from "../async/signals.ts";
@@ -7,7 +7,10 @@ import { isHistoryLost } from "../store/lineage.ts";
 import { feedPages } from "./feed-pages.ts";
 import type { Dependencies } from "./reads.ts";
 
-/** Resolves when an answer that was worked out at `head` may have changed, by a write or by time. */
+/**
+ * Resolves when a result that was computed at `head` may have changed, through a write or the
+ * passage of time.
+ */
 export function untilChanged(
   runtime: Runtime,
   access: Access,
@@ -39,7 +42,7 @@ async function untilTouched(
         return;
     }
   } catch (error) {
-    // A log that went backwards may have changed any answer.
+    // If the log has lost events, any result may have changed, so resolve.
     if (!isHistoryLost(error)) throw error;
   }
 }

@@ -1,4 +1,11 @@
-// One redaction, compaction or erasure. It goes in slices, each a transaction that leaves the store sound.
+// A forgetting is one redaction, compaction or erasure, and this file has the steps that the three
+// share. The work runs in slices. Each slice is one short transaction that leaves the store
+// consistent, so other writers can run between slices and a crash loses only the current one. A
+// slice that rewrites the log ends with a seal: a `LogSealed` event that holds the digest of the
+// stubs that stand in for forgotten events. A seal is written only if the stored digest matches the
+// previous seal, so that tampering is never approved. The first seal is preceded by the
+// forgetting's one `Forgot` event, and no seal names an actor. A projection that cannot be rebuilt
+// does not stop the forgetting, and its error is thrown at the end.
 
 import { setTimeout } from "node:timers/promises";
 import {
@@ -31,13 +38,13 @@ import type { WriteScope } from "../write/write-scope.ts";
 import { tryScrub } from "./scrub.ts";
 import { refoldStale } from "./stale.ts";
 
-/** What every kind of forgetting takes. */
+/** The options that redaction, compaction and erasure share. */
 export interface ForgetOptions extends LongOptions {
-  /** Why. It is logged, so keep what is to be forgotten out of it. */
+  /** Why the data is being removed. The reason is logged, so keep that data out of it. */
   readonly reason?: string;
-  /** Who asked for it. */
+  /** Who asked for the removal. */
   readonly actor?: string;
-  /** Report what would go, and change nothing. */
+  /** Report what would be removed, and change nothing. */
   readonly dryRun?: boolean;
 }
 
@@ -47,14 +54,19 @@ export const forgetOptions = longOptions.extend({
   dryRun: z.boolean().default(false),
 });
 
-/** A slice takes no more work on once it has so much, which keeps the lock short. */
+/**
+ * A slice takes on no more work once it reaches one of these limits, so that it holds the lock
+ * briefly.
+ */
 export const sliceBounds = { events: 1000, bytes: 4 * 1024 * 1024, ms: 30 };
 
 export interface Sealing {
   readonly rewrite: Rewrite;
-  /** The tables that this leaves out of date. */
+  /** The tables that the rewrite leaves out of date. */
   readonly stale: readonly CatalogEntry[];
-  /** What the seal says otherwise than the last. It is given its own `seq`. */
+  /**
+   * Returns the fields in which this seal differs from the previous one. `seq` is the new seal's.
+   */
   changes?(before: Forgotten, seq: number): Partial<EventOf<typeof LogSealed>["data"]>;
 }
 
@@ -67,7 +79,7 @@ export class Forgetting {
   readonly #actor: string | undefined;
   readonly #signal: AbortSignal;
   readonly #isDryRun: boolean;
-  /** Whether the log has its `Forgot` event. */
+  /** Whether this forgetting's `Forgot` event has been emitted. */
   #isRecorded: boolean;
   #failure: FoldworkError | undefined;
 
@@ -90,7 +102,9 @@ export class Forgetting {
     this.#signal = signal;
   }
 
-  /** If the work fails, the store takes all of it back. */
+  /**
+   * Runs one slice in its own transaction. If `run` throws, the store rolls the whole slice back.
+   */
   async slice<T>(run: (writeScope: WriteScope) => Promise<T>): Promise<T> {
     this.#signal.throwIfAborted();
     const result = await this.#host.writer.submit({
@@ -101,12 +115,15 @@ export class Forgetting {
       purpose: this.#isDryRun ? "dry run" : undefined,
       run,
     });
-    // Another process gets the lock only if it is free for a moment.
+    // Leave the lock free for a moment, so that another process can take it.
     await setTimeout(2);
     return result;
   }
 
-  /** The last step of a slice that changes anything. */
+  /**
+   * Applies the rewrite and emits a seal. This is the last step of every slice that changes
+   * anything.
+   */
   async seal(writeScope: WriteScope, { rewrite, stale, changes }: Sealing): Promise<void> {
     const { transaction } = writeScope.batch;
     const { seq: _, stale: staleBefore, ...before } = forgottenIn(transaction.state);
@@ -145,7 +162,10 @@ export class Forgetting {
     this.#isRecorded = true;
   }
 
-  /** A projection that cannot be folded keeps nothing else from being forgotten. Its error comes last. */
+  /**
+   * Throws the deferred error of a projection that could not be rebuilt, if there is one. Deferring
+   * it lets everything else be forgotten first.
+   */
   end(): void {
     const cause = this.#failure;
     if (!cause) return;
@@ -153,7 +173,10 @@ export class Forgetting {
     throw new FoldworkError(cause.code, message, cause.details, { cause });
   }
 
-  /** Ends a redaction or an erasure. A typed table that this or an earlier one could not correct gets another try. */
+  /**
+   * Ends a redaction or an erasure, and scrubs the file if asked. First retries each typed table
+   * that this or an earlier forgetting could not correct.
+   */
   async endErasing({ scrub }: { scrub: boolean }): Promise<Leftovers> {
     const { runtime } = this;
     for (const target of runtime.tables.targets.values()) {
@@ -177,8 +200,9 @@ export class Forgetting {
   };
 
   /**
-   * Folds the stale tables again, and gives the names of those that this engine cannot. If they
-   * may not be kept, they are dropped, and the process that has the code folds them afresh.
+   * Rebuilds the stale tables, and returns the names of the user's projections that this engine
+   * cannot rebuild. With "drop", their tables are dropped, and a process that has their code
+   * rebuilds them.
    */
   async refold(others: "keep" | "drop"): Promise<string[]> {
     const { runtime } = this;
@@ -194,7 +218,7 @@ export class Forgetting {
       left.some(({ id }) => id === entry.id) &&
       (others === "drop" || entry.shadow || isBuiltInName(entry.name));
     await writeOutsideLog(runtime, (transaction) => dropTables(runtime, transaction, goes));
-    // It wakes the watches, which a rebuild does not.
+    // An empty seal wakes the live queries, which a rebuild does not.
     if (refolded && this.#isRecorded)
       await this.slice((writeScope) => this.seal(writeScope, { rewrite: noRewrite, stale: [] }));
     const own = left.filter(
@@ -204,7 +228,10 @@ export class Forgetting {
   }
 }
 
-/** Sealing stubs that were changed by hand would make them good. */
+/**
+ * Throws unless the stubs' digest matches the last seal. A new seal would otherwise approve stubs
+ * that were changed by hand.
+ */
 async function requireSealed(transaction: Transaction, stubs: StubDigest): Promise<void> {
   const { seq } = forgottenIn(transaction.state);
   const [last] = seq === 0 ? [] : await transaction.events({ ...only(seq), large: true });
@@ -232,12 +259,15 @@ async function dropTables(
   await dropWhere(transaction, goes);
 }
 
-/** The projections whose rows a slice keeps right itself: the built-in ones, and the families of records. */
+/**
+ * Returns the projections whose rows a slice updates directly: the built-in ones and the record
+ * families.
+ */
 export function keptInStep({ known }: Runtime): Definition[] {
   return known.all.filter(({ name }) => isBuiltInName(name));
 }
 
-/** Every other table that is folded from the log. */
+/** Returns the tables that are folded from the log, except the live tables of `keptInStep`. */
 export function otherTables(runtime: Runtime, { state }: Transaction): CatalogEntry[] {
   const own = keptInStep(runtime);
   return state.catalog.filter(
@@ -260,8 +290,9 @@ export async function setRows(
 }
 
 /**
- * A consumer that has yet to pass `through` may have read ahead. It loses its lease, and reads again.
- * A fault loses its text, unless it was met in another realm than that which forgets.
+ * Revokes the lease of each consumer whose checkpoint is before `through`, since it may have read
+ * ahead and must read again. Also redacts the message of each consumer fault that occurred in one
+ * of `realms`, and revokes that consumer's lease.
  */
 export async function restartConsumers(
   transaction: Transaction,
@@ -283,10 +314,15 @@ export async function restartConsumers(
   }
 }
 
-/** Where a redaction or an erasure had to leave old data for now. */
+/** The places where a redaction or an erasure could not yet remove old data. */
 export interface Leftovers {
-  /** Set if a reader keeps the old bytes in a SQLite file for now. An engine scrubs them when it can. */
+  /**
+   * Set if an open reader keeps the old bytes in a SQLite file. An engine scrubs them when it can.
+   */
   readonly scrubPending?: true;
-  /** The typed tables that keep the old data, since this engine lacks the version that writes them. Absent if none does. */
+  /**
+   * The typed tables that still hold the old data, because this engine lacks the projection version
+   * that writes them. Absent if there are none.
+   */
   readonly staleTables?: readonly string[];
 }

@@ -1,3 +1,11 @@
+// A batch holds the changes of the commands that share one store commit. It numbers each emitted
+// event and folds it into the cached rows at once, so later commands see earlier commands' writes.
+// Events stay in memory until `end` appends them together. Every change is recorded in an undo log
+// before it is made, so a failed command, or a failed attempt nested in one, is rolled back without
+// affecting the others. Each command's events form one transaction in the log, and `seal` hashes
+// them and makes them final within the batch. Bulk work is the exception: it keeps no undo log for
+// the command as a whole, so its failure must roll back the store's transaction.
+
 import {
   type Awaitable,
   FoldworkError,
@@ -22,30 +30,38 @@ import type { Footprint } from "./footprint.ts";
 import type { Stamp } from "./options.ts";
 import { Savepoints } from "./savepoints.ts";
 
-/** Stops a command that has changed more rows than can stay in memory. It is run again as bulk work. */
+/**
+ * Thrown to stop a command that has changed more rows than fit in memory. The writer rolls the
+ * command back and runs it again as bulk work.
+ */
 export class RetryAsBulk extends Error {}
 
 /**
- * The transactions that share one commit. Their events wait in memory until it ends, since the
- * log would not let a refused one be taken out again.
+ * The commands that share one store commit. Their events stay in memory until `end`, because the
+ * append-only log could not take back the events of a command that fails.
  */
 export class Batch implements Log {
   readonly transaction: Transaction;
   readonly now: string;
-  /** The fence that `transaction.state` shows is gone. */
+  /**
+   * True once this batch has lowered the maintenance fence that `transaction.state` still shows.
+   */
   fenceLowered = false;
-  /** No code of the user's is running, so what is could be stopped and begun again. */
+  /**
+   * True while only built-in code has run in this command. Such a command can be rolled back and
+   * run again.
+   */
   restartable = false;
-  /** One for each command with a `requestId` that is running, the outermost first. */
+  /** The footprint of each running command that has a `requestId`, outermost first. */
   readonly footprints: Footprint[] = [];
   readonly #tables: TableSet;
   readonly #pending: Mutable<StoredEvent>[] = [];
-  /** How many of the pending events belong to transactions that have ended. */
+  /** The number of pending events that belong to sealed transactions. */
   #sealed = 0;
   readonly #undo: (() => void)[] = [];
   readonly #savepoints: Savepoints;
   #bulk = false;
-  /** How many attempts are open. The first is the command's own. */
+  /** The number of open, nested attempts. The outermost attempt is the command itself. */
   #depth = 0;
 
   readonly #forgotten: Forgotten;
@@ -69,7 +85,7 @@ export class Batch implements Log {
     return this.transaction.state.head + this.#pending.length;
   }
 
-  /** The newest event of this batch. It gets its hash when its transaction ends. */
+  /** The newest event of this batch. Its hash is empty until its transaction is sealed. */
   get lastEvent(): StoredEvent | undefined {
     return this.#pending.at(-1);
   }
@@ -80,12 +96,15 @@ export class Batch implements Log {
     return (await this.transaction.events(query))[0]?.hash === hash;
   }
 
-  /** Bulk work can take back one of its parts, but not itself. */
+  /**
+   * Whether changes are recorded for undo. Bulk work can undo a nested attempt, but not the whole
+   * command.
+   */
   get #undoable(): boolean {
     return !this.#bulk || this.#depth > 1;
   }
 
-  /** Opens an attempt, and gives the mark to roll back to. */
+  /** Opens an attempt, and returns the mark to pass to `rollBackTo`. */
   begin(): Awaitable<number> {
     const mark = (): number => {
       this.#depth++;
@@ -98,14 +117,17 @@ export class Batch implements Log {
     return this.#depth;
   }
 
-  /** Ends the attempt at this depth, and any within it that were given up on. */
+  /** Ends the attempt at this depth, and any abandoned attempts nested in it. */
   leave(depth: number): void {
     this.#depth = depth - 1;
     this.#savepoints.leave(depth, this.#undoable);
     if (!this.#undoable) this.#undo.length = 0;
   }
 
-  /** Comes before each statement on the application's tables. */
+  /**
+   * Makes sure that the current attempt has a savepoint, if it can be undone. Call this before each
+   * SQL statement on the application's tables.
+   */
   cover(journal: UndoLog): void {
     if (this.#undoable) this.#savepoints.cover(this.#depth, journal);
   }
@@ -115,11 +137,15 @@ export class Batch implements Log {
     for (const table of this.#folding) await table.flush();
   }
 
+  /** Adds an entry to the undo log, unless the current attempt cannot be undone. */
   note(undo: () => void): void {
     if (this.#undoable) this.#undo.push(undo);
   }
 
-  /** From here on a command that fails takes the whole batch with it, and the tables' caches stay bounded. */
+  /**
+   * Switches to bulk mode, which keeps the tables' caches bounded. From then on, a command that
+   * fails aborts the whole batch.
+   */
   forgoUndo(): void {
     this.#bulk = true;
   }
@@ -128,7 +154,7 @@ export class Batch implements Log {
     while (this.#undo.length > mark) this.#undo.pop()?.();
   }
 
-  /** Adds one event and folds it. After a throw, the caller rolls back. */
+  /** Adds one event and folds it into the tables. If this throws, the caller must roll back. */
   async emit(scope: Scope, stamp: Stamp, prepared: Prepared, journal: UndoLog): Promise<void> {
     if (this.#pending.length - this.#sealed >= limits.transactionEvents) throw tooManyEvents();
     const { type, version, stream } = prepared;
@@ -172,13 +198,16 @@ export class Batch implements Log {
     }
   }
 
-  /** The table, if it follows every event as it is emitted. */
+  /** Returns the projection's table if each event is folded into it as the event is emitted. */
   following(definition: Definition): Table | undefined {
     const table = this.#tables.table(definition);
     return !definition.background || this.#folding.includes(table) ? table : undefined;
   }
 
-  /** Catches a background table up, and has it follow for the rest of this transaction. */
+  /**
+   * Catches a background table up, and folds each new event into it for the rest of this
+   * transaction.
+   */
   async join(definition: Definition, journal: UndoLog): Promise<Table> {
     const table = this.#tables.table(definition);
     if (table.mirror) this.cover(journal);
@@ -190,7 +219,10 @@ export class Batch implements Log {
     return table;
   }
 
-  /** Ends the current transaction. Only now is it known where it ends, which its hashes cover. */
+  /**
+   * Ends the current transaction and hashes its events. Each hash covers the transaction's last
+   * `seq`, so it cannot be computed earlier.
+   */
   seal(): void {
     const { head } = this;
     let hash = this.#pending[this.#sealed - 1]?.hash ?? this.transaction.state.hash;
@@ -205,7 +237,7 @@ export class Batch implements Log {
     this.#undo.length = 0;
   }
 
-  /** Gives the events that it has appended. */
+  /** Appends the pending events to the store, and returns them. */
   async end(): Promise<readonly StoredEvent[]> {
     if (this.#pending.length > 0) await this.transaction.append(this.#pending);
 
@@ -245,7 +277,7 @@ export class Batch implements Log {
   };
 }
 
-/** These start finished work again. */
+/** The event types that restart finished work. */
 const revivals = new Set<string>([ItemReopened.type, OutboxRequeued.type]);
 
 function beingRedacted(stream: string): FoldworkError {

@@ -1,4 +1,5 @@
-// Turns a built-in command into work for the writer. Its input is validated before any lock is taken.
+// Turns a built-in command into work for the writer. Its input is validated before any lock is
+// taken.
 
 import { andThen, propertiesOf, propertyOf, type Scope, validateNow } from "@foldwork/events";
 import type { CommandContext, CommandOperation } from "@foldwork/machines";
@@ -12,11 +13,11 @@ import { builtInOptions, readOptions } from "./options.ts";
 import { digestOf, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
-/** Whether a claim found nothing. */
+/** Whether a claim's result is empty, meaning that it found no work. */
 export const isEmpty = (result: unknown): boolean =>
   result === undefined || (Array.isArray(result) && result.length === 0);
 
-/** Work that the engine submits for itself, and that needs only a command's context. */
+/** Creates work that the engine submits for itself, and that needs only a `CommandContext`. */
 export function internalWork<T>(
   name: string,
   access: Access,

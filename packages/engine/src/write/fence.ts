@@ -1,4 +1,4 @@
-// The maintenance fence, as each write meets it.
+// Enforces the maintenance fence, which blocks every write except those made inside `maintenance`.
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { FoldworkError, hasCode } from "@foldwork/events";
@@ -9,10 +9,10 @@ import { requireFormat, type State, type Transaction } from "../store/port.ts";
 import { commandContextOf } from "./built-in-work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
-/** Carried by whatever is called from inside `maintenance`. */
+/** Lets a write through the fence. Code inside `maintenance` carries one in its async context. */
 export interface Pass {
   readonly holder: string;
-  /** The store that it is for, while the fence is meant to stand. */
+  /** The id of the fenced store. It is cleared when the maintenance ends. */
   storeId: string | undefined;
 }
 
@@ -43,12 +43,12 @@ export function requireUnfenced({ fence }: State, now: string, pass: Pass | unde
   });
 }
 
-/** Takes the fence down, and gives leases back the time for which it stood. */
+/** Lowers the fence, and extends leases by the time for which the fence blocked their renewal. */
 export async function lowerFence(writeScope: WriteScope): Promise<void> {
   const { transaction } = writeScope.batch;
   const since = transaction.state.fence?.since;
   const ctx = commandContextOf(writeScope, rootAccess);
-  // Maintenance may be what mends a halted table, so one must not keep the fence up.
+  // Maintenance may be the way to fix a halted table, so a halted table must not keep the fence up.
   if (since)
     await spareLeases(ctx, since).catch((error: unknown) => {
       if (!hasCode(error, "corrupt", "projection_failed", "unsupported_version")) throw error;
@@ -57,7 +57,10 @@ export async function lowerFence(writeScope: WriteScope): Promise<void> {
   writeScope.batch.fenceLowered = true;
 }
 
-/** The checks that the caller's writes must pass under the lock. */
+/**
+ * Returns the check of the store's format and fence that the caller's writes must pass under the
+ * lock.
+ */
 export function gateOf({ connection, time }: Runtime): (transaction: Transaction) => void {
   const pass = currentPass(connection.id);
   return ({ state }) => {
@@ -66,7 +69,7 @@ export function gateOf({ connection, time }: Runtime): (transaction: Transaction
   };
 }
 
-/** A write that folds nothing, and so needs no projection. */
+/** Runs a write that appends no event, and so needs no projection to be caught up. */
 export function writeOutsideLog<T>(
   runtime: Runtime,
   work: (transaction: Transaction) => Promise<T>,

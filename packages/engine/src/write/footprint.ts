@@ -3,15 +3,21 @@ import { isReservedRealm } from "@foldwork/events";
 import type { Reach } from "@foldwork/projections";
 import type { Sources } from "./sources.ts";
 
-/** Where a command has read and written. That decides who may see the result that its `requestId` records. */
+/**
+ * The scopes that a command has read and written. They decide who may see the result that is
+ * recorded under its `requestId`.
+ */
 export class Footprint {
-  /** Whether it went beyond its caller's namespace. */
+  /** Whether the command went beyond its caller's namespace. */
   isWide = false;
-  /** The realms that it named or wrote to. */
+  /** The realms that the command named or wrote to. */
   readonly realms = new Set<string>();
-  /** Whether it read across realms, so that what it made of that may be of any. */
+  /** Whether the command read across realms, so that its result may hold data from any realm. */
   spansStore = false;
-  /** Kept for the user's code, whose result may have any shape. */
+  /**
+   * The entities that the command read or wrote. Tracked only for user code, whose result may have
+   * any shape.
+   */
   readonly sources: Sources | undefined;
   readonly #home: Scope;
 
@@ -26,7 +32,10 @@ export class Footprint {
     if (reach === "realm") this.realms.add(this.#home.realm);
   }
 
-  /** A transaction begins with a handle on its caller's scope, so only a write counts there. */
+  /**
+   * Records a use of a scope. Every transaction starts with a handle on its caller's scope, so in
+   * that scope only a write counts.
+   */
   add({ realm, namespace }: Scope, how: "handle" | "write"): void {
     const isHome = realm === this.#home.realm && namespace === this.#home.namespace;
     if (isReservedRealm(realm) || (isHome && how === "handle")) return;

@@ -1,4 +1,5 @@
-// Operations that need more than the log and its rows. They are on an engine, and not on a `tx`.
+// Defines operations that need more than the log and its rows. An engine has them, but a `tx` does
+// not.
 
 import type { Declaration } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
@@ -9,7 +10,7 @@ import type { Recorder } from "./report-recorder.ts";
 import type { Work } from "./work.ts";
 import type { Writer } from "./writer.ts";
 
-/** An open engine, as one handle on it sees it. */
+/** An open engine, together with the access of one handle on it. */
 export interface Host {
   readonly runtime: Runtime;
   readonly writer: Writer;

@@ -26,7 +26,9 @@ import type { Work } from "./work.ts";
 
 export type AnyOperation = Operation | EngineOperation;
 
-/** Runs the work that `prepare` returns. `prepare` validates the input, before any lock is taken. */
+/**
+ * Runs the work that `prepare` returns. `prepare` validates the input, before any lock is taken.
+ */
 export type Submit = <T>(prepare: (access: Access) => Awaitable<Work<T>>) => Promise<T>;
 
 /** Where operations run: on the engine, in a transaction, or on a view. */
@@ -36,7 +38,10 @@ export interface InvokeTarget {
   readonly submit?: Submit;
   /** Present only on the engine itself, where a call may wait or take several transactions. */
   readonly host?: Host;
-  /** Cuts a wait short. The caller can take it up again under the same request id. */
+  /**
+   * The maximum time for which a call waits. The caller can resume the wait under the same request
+   * id.
+   */
   readonly maxWaitMs?: number;
 }
 
@@ -84,7 +89,7 @@ export function engineTarget(host: Host): InvokeTarget & { readonly submit: Subm
   };
 }
 
-/** What `bindModules` needs to bind methods that run on this target. */
+/** Returns the source that `bindModules` needs to bind methods that run on this target. */
 export function sourceOn(
   target: InvokeTarget,
   onEngine: Readonly<Record<string, readonly EngineOperation[]>> = {},
@@ -99,7 +104,7 @@ export function sourceOn(
   };
 }
 
-/** Every query, each answered through `query`. */
+/** Returns a view with every query, each of which reads through `query`. */
 export function viewOf(query: Query): View {
   return Object.assign(bindModules(sourceOn({ query })), { events: streamReader(query) });
 }
@@ -112,7 +117,8 @@ function runOnEngine(
 ): Promise<unknown> {
   const { name, outsideLog } = operation;
   admit(host.runtime);
-  // A command outside the log takes no options, so its schema gets to refuse them.
+  // A command outside the log takes no options. Merge any into its input, so that its schema
+  // rejects them.
   const given = outsideLog && options ? { ...propertiesOf(input), ...options } : input;
   const valid = validateNow(operation.input, given, name);
   return host.runtime.outages.watch(

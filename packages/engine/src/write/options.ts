@@ -3,13 +3,18 @@ import { encodeJson, field, isJsonObject, type Json, limits, validateNow } from 
 import { z } from "zod";
 import type { TraceContext } from "../async/tracing.ts";
 
+/** The actor, metadata and trace context that a command's events are stored with. */
 export interface Stamp {
   readonly actor: string | null;
   readonly meta: { readonly value: Json; readonly text: string } | undefined;
   readonly trace?: TraceContext;
 }
 
-/** A `meta` that is no object has no room for the trace, and one that names a trace keeps its own. */
+/**
+ * Applies a command's options to the enclosing stamp, and merges the trace context into `meta`. A
+ * `meta` that is not an object gets no trace context, and one that already has a trace context
+ * keeps it.
+ */
 export function stampWith(outer: Stamp, own: Options): Stamp {
   const { actor = outer.actor, meta = outer.meta, trace = outer.trace } = own;
   const given = meta?.value ?? {};
@@ -27,7 +32,7 @@ export interface Options {
   readonly actor?: string;
   readonly meta?: Stamp["meta"];
   readonly timeoutMs?: number;
-  /** Not an option of the caller's: the engine sets it when it traces. */
+  /** Set by the engine when tracing is on. Callers cannot pass this option. */
   readonly trace?: TraceContext;
 }
 
@@ -39,14 +44,17 @@ const schema = z.strictObject({
   meta: z.unknown().optional(),
   timeoutMs: field.durationMs.optional(),
 });
-/** A built-in command runs no code of the user's, so it has none to time. */
+/** The options of a built-in command. It runs no user code, so `timeoutMs` is rejected. */
 export const builtInOptions = schema.extend({
   timeoutMs: z
     .undefined("limits only a transaction or a command of your own; to stop waiting, pass a signal")
     .optional(),
 });
 
-/** The lease already makes it happen once, and a repeat under a `requestId` would settle nothing. */
+/**
+ * The options for settling leased work. There is no `requestId`: the lease already makes the
+ * command happen once, and a deduplicated repeat would settle nothing.
+ */
 export const settleOptions = schema.pick({ actor: true, meta: true, timeoutMs: true });
 
 const metaBounds = { bytes: limits.metaBytes, nesting: limits.nesting };

@@ -23,11 +23,11 @@ import type { Runtime } from "../runtime.ts";
 import type { Transaction } from "../store/port.ts";
 import { gateOf } from "./fence.ts";
 
-/** How many of the newest rows of telemetry are kept. */
+/** How many of the newest telemetry reports are kept. */
 export interface TelemetryOptions {
-  /** 200 by default. */
+  /** The maximum for each generation of a subject; 200 by default. */
   readonly perGeneration?: number;
-  /** 50,000 by default. */
+  /** The maximum for each subject; 50,000 by default. */
   readonly perSubject?: number;
 }
 
@@ -46,7 +46,9 @@ interface Waiting extends Deferred<{ stored: boolean }> {
 
 const mostPerCommit = 1000;
 
-/** Writes the reports that wait, many to a commit, and trims what they overfill. */
+/**
+ * Writes queued telemetry reports, many to a commit, and removes the oldest ones beyond the limits.
+ */
 export class Recorder {
   readonly #runtime: Runtime;
   readonly #bounds: Required<TelemetryOptions>;
@@ -65,7 +67,7 @@ export class Recorder {
     return waiting.promise;
   }
 
-  /** Resolves when nothing is waiting. */
+  /** Resolves when the queue is empty. */
   async idle(): Promise<void> {
     await this.#loop;
   }
@@ -141,7 +143,7 @@ export async function dropReports(
   await table.flush();
 }
 
-/** Removes some of a realm's reports, and says whether there were any. */
+/** Removes one batch of a realm's reports, and returns whether there were any. */
 export async function dropSomeReports(transaction: Transaction, realm: string): Promise<boolean> {
   if (!liveEntry(transaction.state.catalog, reports)) return false;
   const table = await openTable(transaction);

@@ -1,14 +1,18 @@
-// A refused command is taken back in memory, which cannot reach the application's tables. So an
-// attempt opens a savepoint before its first statement on them, and one that has none costs nothing.
+// A failed command is undone in memory, which cannot undo SQL on the application's tables. So an
+// attempt opens a savepoint before its first statement on those tables. An attempt with no such
+// statement needs no savepoint.
 
 import type { UndoLog } from "../projections/table.ts";
 import type { TableSet } from "../projections/table-set.ts";
 import type { Transaction } from "../store/port.ts";
 
 interface Savepoint {
-  /** How deep the attempt is that it serves. */
+  /** The nesting depth of the attempt that the savepoint belongs to. */
   depth: number;
-  /** Rolling back also undoes the rows that were flushed since, and these tell their caches so. */
+  /**
+   * Callbacks that tell the row caches of a rollback, which also undoes the rows flushed since the
+   * savepoint.
+   */
   readonly unflush: (() => void)[];
 }
 
@@ -22,7 +26,10 @@ export class Savepoints {
     this.#tables = tables;
   }
 
-  /** From here on, taking back the attempt at this depth takes back its statements too. */
+  /**
+   * Opens a savepoint for the attempt at this depth, unless it has one, so that undoing the attempt
+   * also undoes its SQL statements.
+   */
   cover(depth: number, journal: UndoLog): void {
     if (this.#open.at(-1)?.depth === depth) return;
     const point: Savepoint = { depth, unflush: [] };
@@ -32,7 +39,10 @@ export class Savepoints {
     this.#transaction.savepoint("open");
   }
 
-  /** An attempt has ended. Its savepoint passes to the one around it, if that needs one. */
+  /**
+   * Called when an attempt ends. Its savepoint passes to the enclosing attempt if that needs one,
+   * and is otherwise released.
+   */
   leave(depth: number, isOuterUndoable: boolean): void {
     const [point, outer] = [this.#open.at(-1), this.#open.at(-2)];
     if (point?.depth !== depth) return;

@@ -1,5 +1,6 @@
-// Which things the user's code read or wrote under a `requestId`. A redaction of any other thing
-// then does not take a number or a short word in its result for a copy.
+// Tracks the entities that user code read or wrote under a `requestId`. A redaction of any other
+// entity then does not mistake a number or a short word in the recorded result for a copy of the
+// redacted data.
 
 import type { Scope } from "@foldwork/events";
 import {
@@ -12,7 +13,10 @@ import {
 
 const mostSources = 32;
 
-/** A built-in row's key begins with the id of the thing that it is about, which also ends that thing's stream. */
+/**
+ * Returns a short digest of the entity that a built-in row belongs to. The row's key begins with
+ * the entity's id, which is also the last part of the entity's stream name.
+ */
 const sourceOfRow = (id: string): string => digest(id.split("\u0001", 3)).slice(0, 8);
 
 export function sourceOfStream(scope: Scope, stream: string): string {
@@ -20,14 +24,17 @@ export function sourceOfStream(scope: Scope, stream: string): string {
 }
 
 export class Sources {
-  /** Undefined once they are too many, or cannot be told. */
+  /**
+   * The digests of the entities seen so far. Undefined once there are too many, or they cannot be
+   * determined.
+   */
   #noted: Set<string> | undefined = new Set();
 
   get noted(): string[] | undefined {
     return this.#noted && [...this.#noted];
   }
 
-  /** The code read something that may be made of any stream, such as a table of the user's. */
+  /** Records a read of data that may derive from any stream, such as one of the user's tables. */
   addUnknown(): void {
     this.#noted = undefined;
   }
@@ -36,7 +43,7 @@ export class Sources {
     if (this.#noted) this.#add(sourceOfStream(scope, stream));
   }
 
-  /** Wraps a table, so that each row that is read from it is noted. */
+  /** Wraps a table, so that each row read from it is recorded as a source. */
   watching({ name }: Definition, table: TableSource): TableSource {
     if (!isBuiltInName(name) || /^(runs|records)\./.test(name)) this.addUnknown();
     if (!this.#noted) return table;

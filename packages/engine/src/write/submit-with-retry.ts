@@ -1,4 +1,5 @@
-// The engine's own writes, which wait out a failing store and take effect once.
+// Submits the engine's own writes, which are retried while the store fails and take effect only
+// once.
 
 import { isStoreFailure, reconnectMs } from "../async/outages.ts";
 import { backOff, retry } from "../async/retry.ts";
@@ -8,23 +9,26 @@ import type { WriteScope } from "./write-scope.ts";
 import type { Writer } from "./writer.ts";
 
 export interface RetryOptions<T> {
-  /** Ends the waiting, with the last failure. */
+  /** Stops the retries. The call then rejects with the last failure. */
   readonly signal: AbortSignal;
-  /** Told of each failure that is waited out. It may throw to end the waiting. */
+  /** Called with each failure that will be retried. Throw from it to stop the retries. */
   report(error: unknown): void;
-  /** The longest wait between two tries. */
+  /** The maximum delay between two tries. */
   readonly maxMs?: number;
-  /** Brings a result up to date, when its commit turns out to have landed some time ago. */
+  /** Updates the result of an earlier try whose commit turns out to have succeeded. */
   refresh?(writeScope: WriteScope, result: T): Promise<T>;
 }
 
-/** A try that got as far as its commit. */
+/** A try that reached its commit, which may or may not have succeeded. */
 interface Sent<T> {
   readonly result: T;
   readonly lastEvent: StoredEvent;
 }
 
-/** Submits the work until the store takes it. A commit whose answer was lost is not made twice. */
+/**
+ * Submits the work until the store accepts it. A commit whose acknowledgement was lost is not
+ * repeated.
+ */
 export async function submitWithRetry<T>(
   writer: Writer,
   work: Work<T>,
@@ -43,7 +47,8 @@ export async function submitWithRetry<T>(
     return result;
   };
 
-  // A user's callback may throw what looks like a failure of the store. A real one fails the commit too.
+  // A user's callback may throw an error that looks like a store failure, so return its errors as
+  // values and do not retry them. A real store failure also fails the commit, and is retried.
   const run = async (writeScope: WriteScope): Promise<{ result: T } | { refusal: unknown }> => {
     if (!work.runsUserCode) return { result: await runOnce(writeScope) };
     return writeScope

@@ -19,13 +19,13 @@ import { appendWork, commandWork, inTurnOnceReady, queryIn } from "./users-work.
 import { perform, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
-/** What `append` takes. */
+/** The options of `append`. */
 export interface AppendOptions extends CommandOptions {
-  /** Refuse unless the events' stream ends at this `seq`; 0 for a stream with no events. */
+  /** Fail unless the events' stream ends at this `seq`. Use 0 for a stream with no events. */
   readonly expectedSeq?: number;
 }
 
-/** Every command and query. The engine has them, and so has the `tx` of a transaction. */
+/** Every command and query. Both the engine and a transaction's `tx` have them. */
 export interface Commands extends Modules {
   /** Appends one event of your own, or several together. */
   append(events: NewEvent | readonly NewEvent[], options?: AppendOptions): Promise<Appended>;
@@ -37,21 +37,25 @@ export interface Commands extends Modules {
   ): Promise<Result>;
 }
 
-/** An open transaction. It sees its own writes, and stays usable after a refusal that is caught. */
+/**
+ * An open transaction. It sees its own writes, and stays usable after you catch a command's error.
+ */
 export interface Tx extends Commands, Scope {
-  /** Drizzle, on your own tables. What it writes commits with the events. */
+  /** A Drizzle database for your own tables. Its writes commit together with the events. */
   readonly db: Database;
-  /** The same transaction in another scope, as far as its handle may go. */
+  /**
+   * Returns a handle on this transaction in another scope. A scoped handle cannot leave its realm.
+   */
   scope(scope: Partial<Scope>): Tx;
-  /** A part of the transaction. If the callback throws, only what it did is undone. */
+  /** Runs a nested transaction. If the callback throws, only the callback's changes are undone. */
   transaction<T>(callback: (tx: Tx) => Awaitable<T>, options?: CommandOptions): Promise<T>;
-  /** The time that all its events get. */
+  /** The timestamp that every event of this transaction gets. */
   readonly now: string;
-  /** The last `seq`, counting its own events. */
+  /** Returns the log's last `seq`, including this transaction's events. */
   head(): Promise<number>;
 }
 
-/** The methods of `Commands` that are no operations. */
+/** Returns the methods of `Commands` that are not declared as operations. */
 export function usersCommands({
   query,
   submit,
@@ -77,7 +81,10 @@ export function transactionWork<T>(
   return { name, access, options, runsUserCode: true, batching: "alone", run };
 }
 
-/** Without a time limit of its own, it has that of the transaction around it. */
+/**
+ * Creates the work for a nested transaction. Without its own `timeoutMs`, only the enclosing
+ * transaction's time limit applies.
+ */
 function nestedWork<T>(access: Access, code: (tx: Tx) => Awaitable<T>, given: unknown): Work<T> {
   const work = transactionWork(access, code, given);
   const { timeoutMs = Number.POSITIVE_INFINITY } = work.options;
@@ -130,7 +137,7 @@ function txOf(writeScope: WriteScope, guard: Guard, access: Access): Tx {
   return tx;
 }
 
-/** Gives a handle the property `db`, which is created at its first use. */
+/** Adds the property `db` to a handle. The database is created on first use. */
 export function withLazyDb<Handle extends object>(
   handle: Handle,
   create: () => Database,
@@ -145,10 +152,16 @@ export function withLazyDb<Handle extends object>(
   };
 }
 
-/** Kept beside each `tx`, not on it, since these check no rights. */
+/**
+ * For each `tx`, a function that moves it to any scope. These functions check no rights, so they
+ * are not properties of the `tx`.
+ */
 const rescopers = new WeakMap<Tx, (scope: Scope) => Tx>();
 
-/** Moves a transaction's handle to the scope of an event, with the reach that it had. Foldwork's own realms take no work. */
+/**
+ * Moves a transaction's handle to an event's scope, keeping the handle's root access if it has any.
+ * For one of Foldwork's reserved realms, which accept no work, returns the handle unchanged.
+ */
 export function within(tx: Tx, { realm, namespace }: Scope): Tx {
   if (isReservedRealm(realm) || (realm === tx.realm && namespace === tx.namespace)) return tx;
   return rescopers.get(tx)?.({ realm, namespace }) ?? tx;

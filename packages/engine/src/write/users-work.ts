@@ -1,5 +1,5 @@
-// Turns a command or an append of the user's into work for the writer. Its input is validated before
-// any lock is taken.
+// Turns a user's command or append into work for the writer. The input is validated before any lock
+// is taken.
 
 import {
   type Awaitable,
@@ -85,7 +85,11 @@ export function appendWork(
   });
 }
 
-/** A guess, since the events have no `seq` or time yet. A key that fails does so again in the fold. */
+/**
+ * Predicts the rows that these events will change, for prefetching. This is only a guess, since the
+ * events have no `seq` or time yet. Errors are ignored, because a key function that throws will
+ * throw again in the fold.
+ */
 function reachedBy(
   { all }: ProjectionRegistry,
   scope: Scope,
@@ -107,7 +111,10 @@ export function queryIn(writeScope: WriteScope, guard: Guard, access: Access): Q
   return (read) => guard.inTurn(() => read(new Rows(writeScope, access)));
 }
 
-/** Starts the checks at once, so that later changes to the input do not count, and keeps its turn. */
+/**
+ * Runs `check` at once, so that later changes to the input have no effect. Queues `use` on the
+ * guard at once too, so that calls keep their order even if `check` is asynchronous.
+ */
 export function inTurnOnceReady<Ready, Result>(
   guard: Guard,
   check: () => Awaitable<Ready>,

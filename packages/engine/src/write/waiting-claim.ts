@@ -1,4 +1,4 @@
-// A claim that waits for work. It sleeps on reads, as an idle worker does, and writes nothing.
+// A claim that waits for work. Like an idle worker, it only reads while it waits.
 
 import { propertyOf, throwIfAborted, validateNow } from "@foldwork/events";
 import type { CommandOperation } from "@foldwork/machines";
@@ -14,7 +14,10 @@ import { isEmpty } from "./built-in-work.ts";
 import type { Host } from "./host.ts";
 import type { Work } from "./work.ts";
 
-/** `work` is the claim as work for the writer. It is submitted again whenever there may be something to take. */
+/**
+ * Submits the claim, `work`, whenever there may be something to claim, until it succeeds or
+ * `waitMs` has passed.
+ */
 export async function untilClaimed(
   { runtime, writer, access }: Host,
   claim: CommandOperation,
@@ -40,7 +43,8 @@ export async function untilClaimed(
     for (let tries = 0; ; tries++) {
       const result = await writer.submit(work);
       if (!isEmpty(result)) return result;
-      // Work that is there and cannot be claimed, such as a poisoned row, must not make this spin.
+      // Back off, so that work that exists but cannot be claimed, such as a poisoned row, does not
+      // cause a busy loop.
       if (tries > 0) await backOff(tries, signal, leaseCheckMs);
       await untilWork(signal);
       throwIfAborted(work.options.signal);
@@ -52,12 +56,13 @@ export async function untilClaimed(
 
 export interface PollResult {
   readonly hasWork: boolean;
-  /** When time alone changes that. */
+  /** The time at which `hasWork` may change without any write. */
   readonly changesAt: string | undefined;
-  /** Resolves when it is worth looking again. */
+  /** Resolves when the answer may have changed, so that it is worth polling again. */
   changed(signal: AbortSignal): Promise<void>;
 }
 
+/** Polls for work once, by running `ask` on a current snapshot. */
 export async function look(
   { runtime, access }: Pick<Host, "runtime" | "access">,
   ask: (rows: Rows) => Promise<boolean>,
@@ -74,7 +79,8 @@ export async function look(
     hasWork,
     changesAt: seen.changesAt,
     async changed(signal) {
-      // Beside a busy log, looking never takes over half the time.
+      // Pause for as long as the poll took, up to a second, so that on a busy log polling takes at
+      // most about half the time.
       if (tookMs > 1) await sleep(Math.min(tookMs, 1000), signal);
       await untilChanged(runtime, access, seen, head, signal);
     },

@@ -1,4 +1,5 @@
-// Runs one command or callback under the common options.
+// Runs one command or callback, and applies the options that all commands share, such as
+// `requestId` and `expectedHead`.
 
 import { type Awaitable, canonicalJson, FoldworkError, quote, toJson } from "@foldwork/events";
 import { loadRequest, recordRequest } from "@foldwork/machines";
@@ -12,13 +13,17 @@ import type { Options } from "./options.ts";
 import { Sources } from "./sources.ts";
 import type { WriteScope } from "./write-scope.ts";
 
+/** A command or a transaction's callback, ready for the writer to run. */
 export interface Work<T> {
   readonly name: string;
   readonly access: Access;
   readonly options: Options;
-  /** What a `requestId` compares; `null` for a callback. Worked out only when there is an id. */
+  /**
+   * The input's digest, which a repeat under the same `requestId` must match. Computed only when
+   * there is a `requestId`. A callback has none, which is recorded as `null`.
+   */
   readonly digest?: string | null;
-  /** It runs a user's code, which may read any projection. */
+  /** Whether the work runs user code, which may read any projection. */
   readonly runsUserCode?: boolean;
   /**
    * How the work shares a commit; by default with whatever else is waiting.
@@ -28,14 +33,16 @@ export interface Work<T> {
    *   stay in memory.
    */
   readonly batching?: "last" | "alone" | "bulk";
-  /** Whether a result is left out of what a `requestId` records. */
+  /**
+   * Whether this result must not be recorded under the `requestId`, so that a repeat runs again.
+   */
   isUnrecorded?(result: unknown): boolean;
   /**
    * Set for work that is not the application's own, and so does not show that this engine's code is
    * deployed. Lowering the maintenance fence is also the only work that the fence lets through.
    */
   readonly purpose?: "dry run" | "lower fence";
-  /** The rows that it will read, as far as they are known beforehand. */
+  /** Returns the rows that the work will read, as far as they are known, for prefetching. */
   reads?(known: ProjectionRegistry): readonly RowName[];
   run(writeScope: WriteScope): Awaitable<T>;
 }
@@ -60,7 +67,10 @@ export function perform<T>(outer: WriteScope, work: Work<T>): Promise<T> {
   );
 }
 
-/** The input as it was given, since a schema may fill in a fresh default each time. */
+/**
+ * Returns the input's digest, if there is a `requestId`. Pass the input as the caller gave it,
+ * since a schema may fill in a different default each time.
+ */
 export function digestOf({ requestId }: Options, input: () => unknown): string | undefined {
   if (requestId === undefined) return undefined;
   const bounds = { bytes: Number.POSITIVE_INFINITY, nesting: 256, dates: true };
@@ -82,7 +92,10 @@ function run<T>(writeScope: WriteScope, work: Work<T>): Awaitable<T> {
   return work.run(writeScope);
 }
 
-/** Erasing a realm beyond these finds the request by the rows in its result. */
+/**
+ * The maximum number of realms recorded with a request. The erasure of any further realm finds the
+ * request by the rows in its result.
+ */
 const mostRealmsNoted = 100;
 
 async function runOnce<T>(writeScope: WriteScope, work: Work<T>, id: string): Promise<T> {

@@ -1,3 +1,11 @@
+// A write scope is the interface through which one command or callback reads from and writes to a
+// batch. It stamps each event with the command's actor and metadata, and records what the command
+// touches in the footprints of the running requests. Every change is entered in the undo log before
+// it is made, so `attempt` can undo all the changes of work that throws. User code gets a write
+// scope with a guard. Once that guard is dead, the write scope can no longer change the batch or
+// roll it back, because the abandoned code may still be running while the batch serves other
+// commands.
+
 import {
   type Awaitable,
   type LoggedEvent,
@@ -17,10 +25,10 @@ import type { Runtime } from "../runtime.ts";
 import type { Batch } from "./batch.ts";
 import { noStamp, type Options, type Stamp, stampWith } from "./options.ts";
 
-/** A long transaction lets the event loop turn after so many events. */
+/** A long transaction yields to the event loop each time it has emitted this many events. */
 const eventsPerTurn = 1024;
 
-/** One command's or callback's hold on a batch: what it reads, emits and is stamped with. */
+/** One command's or callback's access to a batch, for reading rows and emitting events. */
 export class WriteScope implements Source {
   readonly batch: Batch;
   readonly runtime: Runtime;
@@ -50,7 +58,10 @@ export class WriteScope implements Source {
     return this.batch.head;
   }
 
-  /** The write scope for a command with these options, which inherits what they leave out. */
+  /**
+   * Returns the write scope for a command with these options. Options that are left out are
+   * inherited.
+   */
   with(options: Options): WriteScope {
     const { actor, meta, trace, signal } = options;
     if (actor === undefined && meta === undefined && !trace && !signal) return this;
@@ -63,12 +74,15 @@ export class WriteScope implements Source {
     );
   }
 
-  /** The write scope for an event that outlives whoever caused it. */
+  /**
+   * Returns a write scope whose events have no actor or `meta`, for events that must outlive the
+   * erasure of whoever caused them.
+   */
   unstamped(): WriteScope {
     return new WriteScope(this.runtime, this.batch, noStamp, this.#guard, this.#signal);
   }
 
-  /** Does the work whole, or takes back all that it did. */
+  /** Runs the work atomically: if it throws, all its changes are undone. */
   async attempt<T>(work: () => Awaitable<T>): Promise<T> {
     const begun = this.batch.begin();
     const mark = typeof begun === "number" ? begun : await begun;
@@ -83,7 +97,10 @@ export class WriteScope implements Source {
     }
   }
 
-  /** Runs a user's code with a write scope that goes dead when the code ends or is given up on. */
+  /**
+   * Runs user code with a write scope that becomes unusable when the code ends, times out or is
+   * aborted.
+   */
   guarded<T>(
     options: Pick<GuardOptions, "what" | "handle" | "timeoutMs">,
     code: (writeScope: WriteScope, guard: Guard) => Awaitable<T>,
@@ -100,7 +117,8 @@ export class WriteScope implements Source {
     for (const event of events) {
       if (this.head % eventsPerTurn === eventsPerTurn - 1) await nextTurn();
       this.check();
-      // The holder of a lost token may still be at work, so no other claim gets its number.
+      // A lease's token is its claim's `seq`. The holder of a token that the log has lost may still
+      // be working, so fill that `seq` with another event rather than give it to a new claim.
       while (this.runtime.issued.isLost(this.head + 1) && isClaim(event.type))
         await this.batch.emit(
           storeScope,
@@ -113,12 +131,15 @@ export class WriteScope implements Source {
     }
   }
 
-  /** Notes that the running command reads or writes in this scope. */
+  /** Records that the running command has a handle on this scope, or writes to it. */
   visit(scope: Scope, how: "handle" | "write"): void {
     for (const footprint of this.batch.footprints) footprint.add(scope, how);
   }
 
-  /** Runs a statement of the application's, which sees this transaction's rows and goes with them. */
+  /**
+   * Runs one of the application's SQL statements. The statement sees this transaction's rows, and
+   * commits or rolls back with them.
+   */
   async statement<T>(use: (client: never) => Awaitable<T>): Promise<T> {
     await this.batch.flush();
     this.check();
@@ -160,12 +181,16 @@ export class WriteScope implements Source {
     );
   }
 
+  /** Throws if the guarded code has ended or timed out, or the signal has aborted. */
   check(): void {
     this.#guard?.check();
     throwIfAborted(this.#signal);
   }
 
-  /** Every change is noted before it is made, so this is also where a dead write scope is stopped. */
+  /**
+   * Adds an entry to the undo log. Every change is recorded here before it is made, so this is also
+   * where a write scope with a dead guard is stopped.
+   */
   readonly #journal: UndoLog = (undo) => {
     if (this.#guard?.dead) this.#guard.check();
     this.batch.note(undo);

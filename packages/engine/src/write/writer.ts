@@ -1,3 +1,12 @@
+// The writer queues an engine's commands, and runs them in batches under the store's write lock.
+// Only one batch runs at a time. Its commands run one after another in the order of submission,
+// except that work marked `last` moves to the back of the queue once. A command that throws is
+// undone in memory, and the rest of its batch still commits. A command's result or error reaches
+// its caller only after the commit, and if the commit fails then every command in the batch fails.
+// Work marked `alone` or `bulk` starts a new batch and ends it. An aborted signal withdraws a
+// command that is still queued. If the command has already started, its caller waits briefly for
+// the outcome, and is then told that the outcome is unknown.
+
 import { AsyncResource } from "node:async_hooks";
 import { abortedBy, FoldworkError, nextTurn, throwIfAborted } from "@foldwork/events";
 import { defer } from "../async/defer.ts";
@@ -12,25 +21,33 @@ import { currentPass, lowerFence, requireUnfenced } from "./fence.ts";
 import { perform, type Work, wantedBy } from "./work.ts";
 import { WriteScope } from "./write-scope.ts";
 
-/** A batch ends at either bound, so that the event loop keeps turning. */
+/** A batch ends when it reaches either limit, so that it does not block the event loop for long. */
 const batchBounds = { commands: 512, ms: 50 };
-/** A background projection further behind is caught up in slices before a user's code may read it. */
+/**
+ * The maximum number of events that a background projection may have to fold inside a batch. One
+ * that lags further is caught up in slices before user code runs.
+ */
 const mostLagUnderLock = 1000;
 
-/** A caller whose signal aborts while its batch is under way waits so long to learn the outcome. */
+/** How long a caller whose signal aborts during its batch still waits to learn the outcome. */
 const commitGraceMs = 1000;
 
 interface Waiting {
   readonly work: Work<unknown>;
   readonly runsUserCode: boolean;
+  /** Whether the work needs a commit to itself. */
   alone: boolean;
+  /** Whether the work moves to the back of the queue, once, when it reaches the front. */
   givesWay: boolean;
-  /** Runs it, and returns what tells its caller once the batch has committed; or nothing, to be run again alone. */
+  /**
+   * Runs the work, and returns a function that settles the caller's promise once the batch has
+   * committed. Returns `undefined` if the work must run again alone, as bulk work.
+   */
   run(writeScope: WriteScope): Promise<(() => void) | undefined>;
   fail(error: unknown): void;
 }
 
-/** The one writer loop: it takes the waiting commands, runs them in order and commits them together. */
+/** The engine's one writer loop. It runs the queued commands in order and commits them together. */
 export class Writer {
   readonly #runtime: Runtime;
   #queue = new Set<Waiting>();
@@ -47,7 +64,7 @@ export class Writer {
     if (!work.purpose) this.#promote();
     const { promise, resolve, reject } = defer<T>();
     const pass = currentPass(this.#runtime.connection.id);
-    // A user's code keeps its caller's AsyncLocalStorage, not that of whoever started the loop.
+    // User code runs in its caller's async context, not in that of whoever started the loop.
     const context = work.runsUserCode ? new AsyncResource("foldwork") : undefined;
     let giveUp: NodeJS.Timeout | undefined;
     const withdraw = (): void => {
@@ -94,18 +111,19 @@ export class Writer {
     return promise;
   }
 
-  /** Resolves when everything submitted so far has been answered. */
+  /** Resolves when the most recently submitted work has settled. */
   async caughtUp(): Promise<void> {
     await this.#last?.catch(() => {});
   }
 
-  /** Resolves when nothing is waiting. */
+  /** Resolves when the queue is empty. */
   async idle(): Promise<void> {
     await this.#loop;
   }
 
   async #drain(): Promise<void> {
-    // Each turn of the event loop lets the callers just answered join the next batch.
+    // Yield to the event loop before each batch, so that callers that were just answered can join
+    // it.
     for (await nextTurn(); this.#queue.size > 0; await nextTurn()) await this.#commitBatch();
     this.#loop = undefined;
   }
@@ -127,7 +145,8 @@ export class Writer {
       for (const answer of answers) answer();
       tail.committed(events);
     } catch (error) {
-      // If the lock was never had, those that waited all that time fail, and latecomers get their own try.
+      // If the batch took no command, as when the lock timed out, fail the commands that waited
+      // from the start. Commands that were queued later get their own try.
       for (const waiting of taken.length > 0 ? taken : [...this.#queue].slice(0, present)) {
         this.#queue.delete(waiting);
         waiting.fail(error);
@@ -171,7 +190,10 @@ export class Writer {
     return { answers, events: await batch.end() };
   }
 
-  /** The first command of an application shows that its code is deployed, so its versions take over their typed tables. */
+  /**
+   * Lets this engine's projection versions take over their typed tables. An application's first
+   * command triggers this, since it shows that the code is deployed.
+   */
   #promote(): void {
     const { tables, isTool } = this.#runtime;
     if (isTool || tables.promoted.size === tables.targets.size) return;
@@ -187,7 +209,10 @@ function isFarBehind(table: Table, head: number): boolean {
   return head - table.checkpoint > mostLagUnderLock;
 }
 
-/** The first write after a fence has lapsed takes it down, in a transaction of its own. */
+/**
+ * Throws if the maintenance fence blocks this write. The first write after a fence has expired
+ * lowers it, in a separate log transaction.
+ */
 async function passFence(writeScope: WriteScope, pass: Pass | undefined): Promise<void> {
   const { batch, now } = writeScope;
   const { state } = batch.transaction;

@@ -8,13 +8,18 @@ const optionKeys = new Set(["requestId", "expectedHead", "signal", "actor", "met
 export interface Signature {
   readonly name: string;
   readonly kind: "command" | "query";
-  /** The fields that are arguments of their own. */
+  /** The input fields that the method takes as positional arguments. */
   readonly args?: readonly string[];
-  /** The object after those is the input, and the options follow it. */
+  /**
+   * True if the argument after the positional ones is the input, and the options come after that.
+   */
   readonly hasInputArgument?: boolean;
 }
 
-/** `fields` names those of the input, unless that has several shapes. */
+/**
+ * Converts a method's arguments to an input and options. `fields` lists the input's fields, and is
+ * undefined if the input has several shapes.
+ */
 export function readArguments(
   { name, kind, args = [], hasInputArgument }: Signature,
   fields: readonly string[] | undefined,
@@ -25,7 +30,7 @@ export function readArguments(
   if (hasInputArgument) refuseStamp(rest[0], name);
   if (kind === "command") return splitArguments([...rest, named], name, fields);
   const own = !fields || fields.length > args.length ? rest.shift() : undefined;
-  // What `map` passes beyond the query's own arguments, an index and a list, is no part of its input.
+  // Ignore the extra index and array that `Array.map` passes, but reject an extra object with keys.
   const [stray] = rest.filter(isJsonObject).flatMap(Object.keys);
   if (stray !== undefined)
     throw new FoldworkError("invalid_input", `${name}: unexpected key ${quote(stray)}`);
@@ -33,7 +38,10 @@ export function readArguments(
   return { input: args.length === 0 ? own : { ...own, ...named } };
 }
 
-/** An input may have come from a request as it is, and its sender must not choose what the log says of who acted. */
+/**
+ * Rejects `actor` and `meta` in an input. An input may come straight from a request, whose sender
+ * must not choose the actor that the log records.
+ */
 export function refuseStamp(input: unknown, what: string): void {
   const key = ["actor", "meta"].find((one) => propertyOf(input, one) !== undefined);
   if (key === undefined) return;
@@ -43,14 +51,17 @@ export function refuseStamp(input: unknown, what: string): void {
   );
 }
 
-/** Refuses a key of a definition or of options that nothing would read. */
+/** Throws if a definition or an options object has an unknown key. */
 export function refuseUnknownKeys(given: object, known: readonly string[], what: string): void {
   const unknown = Object.keys(given).find((key) => !known.includes(key));
   if (unknown !== undefined)
     throw new FoldworkError("invalid_input", `${what} has no option ${quote(unknown)}`);
 }
 
-/** Joins a command's arguments, and parts its own input from the options that every command takes. Its own `fields` come first. */
+/**
+ * Merges a command's arguments, and separates its input from the options that every command takes.
+ * A key in `fields` is input even if an option has the same name.
+ */
 export function splitArguments(
   parts: readonly unknown[],
   what: string,
@@ -76,19 +87,25 @@ export function splitArguments(
   return { input, options };
 }
 
-/** Whether a value of any type has this key. A function may too, since some libraries' schemas are functions. */
+/**
+ * Whether a value of any type has this key. A function may too, since some libraries' schemas are
+ * functions.
+ */
 export function hasProperty(value: unknown, key: PropertyKey): boolean {
   return (
     (typeof value === "function" || (typeof value === "object" && value !== null)) && key in value
   );
 }
 
-/** A copy of a value's own fields, for taking apart. A value that is no object has none. */
+/**
+ * Returns a shallow copy of a value's own fields, for destructuring. A value that is not an object
+ * has none.
+ */
 export function propertiesOf(value: unknown): Record<string, unknown> {
   return typeof value === "object" ? { ...value } : {};
 }
 
-/** One property of a value of any type. */
+/** Returns one property of a value of any type, or `undefined` if the value is not an object. */
 export function propertyOf(value: unknown, key: string): unknown {
   return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
 }

@@ -1,11 +1,11 @@
-// What a job's definition adds to an enqueue, on an engine and through the client alike.
+// Applies a job's definition to an enqueue, for the engine and the client alike.
 
 import { type FoldworkError, hasCode, quote } from "./errors.ts";
 import type { RetryPolicy } from "./leases.ts";
 import type { Awaitable, Schema } from "./validate.ts";
 import { andThen, validate } from "./validate.ts";
 
-/** What a producer needs to know of a job. `defineJob` gives one. */
+/** The part of a job's definition that is needed to enqueue it. `defineJob` returns one. */
 export interface JobType<Input = unknown> {
   readonly name: string;
   readonly version: number;
@@ -13,7 +13,7 @@ export interface JobType<Input = unknown> {
   readonly retry?: Partial<RetryPolicy>;
 }
 
-/** The fields of a job that its definition has a say in. */
+/** The fields of an enqueued job that its definition validates or supplies defaults for. */
 interface Entry {
   readonly input?: unknown;
   readonly retry?: Partial<RetryPolicy> | null;
@@ -25,7 +25,10 @@ interface ByName<Result, Results> {
   enqueueMany(job: string, jobs: readonly Entry[], options?: object): Promise<Results>;
 }
 
-/** Wraps the methods that enqueue by name, so that they also take a definition, check the input by it and apply its policy. */
+/**
+ * Wraps the methods that enqueue by name, so that they also accept a definition. They validate the
+ * input against its schema, and apply its retry policy.
+ */
 export function enqueueingDefinitions<Result, Results>(
   named: ByName<Result, Results>,
 ): {
@@ -61,7 +64,10 @@ function isDefinition(job: unknown): job is JobType {
   return typeof job === "object" && job !== null && "version" in job;
 }
 
-/** A definition's name with its version, as in `checkout@2`. A name without one stands for any version. */
+/**
+ * Returns a definition's name and version, as in `checkout@2`. A string is returned unchanged, and
+ * stands for any version if it names none.
+ */
 export function kindOfJob(job: string | JobType): string {
   return isDefinition(job) ? `${job.name}@${job.version}` : job;
 }
@@ -71,7 +77,10 @@ export function parseKind(kind: string): { name: string; version: number | undef
   return { name, version: version === undefined ? undefined : Number(version) };
 }
 
-/** The lowest of these versions whose schema accepts the input, and why each below it refuses. */
+/**
+ * Returns the lowest of these versions whose schema accepts the input, and the errors of the lower
+ * versions that rejected it.
+ */
 export async function lowestAccepting<Job extends JobType>(
   versions: readonly Job[],
   input: unknown,
@@ -87,12 +96,14 @@ export async function lowestAccepting<Job extends JobType>(
       else faults.push(error);
     }
   }
-  // A schema that throws has not refused the input, and may take it at another try.
+  // A schema that throws has not rejected the input, and may accept it on a retry.
   if (faults.length > 0) throw faults[0];
   return { refusals };
 }
 
-/** A job's input is stored as it was given, and parsed again for each attempt. */
+/**
+ * Validates a job's input. The input is stored as it was given, and parsed again for each attempt.
+ */
 export function checkInput(
   { name, input: schema }: JobType,
   input: unknown,

@@ -2,7 +2,10 @@ import { FoldworkError, quote } from "./errors.ts";
 
 export const limits = {
   dataBytes: 1024 * 1024,
-  /** An input or an output. It leaves room in its event for ids, labels and a reason. */
+  /**
+   * The maximum size of an input or an output. It leaves room in the event for ids, labels and a
+   * reason.
+   */
   valueBytes: 1_000_000,
   metaBytes: 16 * 1024,
   nesting: 64,
@@ -10,24 +13,35 @@ export const limits = {
   keyBytes: 1024,
   defaultPage: 100,
   page: 1000,
-  /** A page or a claim ends with the row that takes it past this. */
+  /** A page or a claim ends with the row that takes its size past this limit. */
   pageBytes: 16 * 1024 * 1024,
-  /** So does one read of a store. A query may have several open at once. */
+  /**
+   * One read from a store ends with the row that takes its size past this limit. A query may have
+   * several reads open at once.
+   */
   readBytes: 2 * 1024 * 1024,
   labels: 100,
   confirmations: 1000,
-  /** The blockers, parents, edges or pieces of evidence that one input may give an item. */
+  /**
+   * The maximum number of blockers, parents, edges or pieces of evidence that one input may give an
+   * item.
+   */
   links: 100_000,
   typeFilters: 100,
   transactionEvents: 1_000_000,
 } as const;
 
-/** Whether the text takes more than `bytes` in UTF-8. Short text, the usual case, is not measured. */
+/**
+ * Whether the text takes more than `bytes` in UTF-8. Short text, the usual case, is not measured.
+ */
 export function exceeds(text: string, bytes: number): boolean {
   return text.length * 3 > bytes && (text.length > bytes || Buffer.byteLength(text) > bytes);
 }
 
-/** Ids are stored as text, and not every store can hold a NUL or half a surrogate pair there. */
+/**
+ * Whether every store can hold this text, such as an id. Some cannot hold a NUL or half a surrogate
+ * pair.
+ */
 export function isStorableText(text: string): boolean {
   return !text.includes("\0") && text.isWellFormed();
 }

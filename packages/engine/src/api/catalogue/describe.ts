@@ -1,4 +1,5 @@
-// Reads the catalogue's JSON Schemas. The build runs this, and writes the result to data.js.
+// Describes each operation as plain data, from its JSON Schemas. The build runs this, and writes
+// the result to data.js.
 
 import type { Json } from "@foldwork/events";
 import { z } from "zod";
@@ -34,7 +35,10 @@ export function describeOperations(): OperationDescription[] {
   });
 }
 
-/** JSON Schema also allows a boolean or a list in these places, which no operation has. */
+/**
+ * Narrows a nested schema to an object. JSON Schema also allows a boolean or a list there, but no
+ * operation uses either.
+ */
 function schemaIn(place: JsonSchema["items"]): JsonSchema {
   return typeof place === "object" && !Array.isArray(place) ? place : {};
 }
@@ -48,7 +52,10 @@ function resultOf(output: z.ZodType): OperationDescription["gives"] {
   return { title: schema.title, as: "one", optional };
 }
 
-/** The fields of an object, or those of any object in a union. A function is none, as no text gives one. */
+/**
+ * Describes the fields of an object, or of every object in a union. Callback fields are skipped,
+ * since they cannot be written as text.
+ */
 function fieldsOf(schema: JsonSchema): FieldDescription[] {
   const variants = variantsOf(schema);
   const names = new Set(variants.flatMap(({ properties = {} }) => Object.keys(properties)));
@@ -96,7 +103,7 @@ function formOf(name: string, values: readonly JsonSchema[]): Form {
   return some("boolean") ? "switch" : "json";
 }
 
-/** The members of a union, but for `null`. */
+/** Returns the members of a union, except `null`. */
 function variantsOf(schema: JsonSchema): JsonSchema[] {
   const members = schema.anyOf ?? schema.oneOf;
   if (members) return members.flatMap(variantsOf);

@@ -1,8 +1,11 @@
-// The catalogue as plain data, from which the command and the HTTP handler derive their parts.
+// The catalogue of operations as plain data, from which the CLI and the HTTP handler are derived.
 import type { Json } from "@foldwork/events";
 import type { CallTraits, Declaration } from "@foldwork/machines";
 
-/** How a value is written as text. `textOr…` is text, unless it looks like the other thing. */
+/**
+ * How a value is written as text. A `textOr…` value is read as text, unless it looks like a whole
+ * number or a list respectively.
+ */
 export type Form =
   | "switch"
   | "whole"
@@ -19,11 +22,11 @@ export interface FieldDescription {
   readonly description?: string;
   readonly form: Form;
   readonly choices?: readonly string[];
-  /** It is a list of values of that form. */
+  /** Whether the field is a list of values in that `form`. */
   readonly many: boolean;
   readonly required: boolean;
   readonly default?: Json;
-  /** An object's own fields. */
+  /** The nested fields, if the field is an object. */
   readonly parts?: readonly FieldDescription[];
 }
 
@@ -43,9 +46,11 @@ export interface OperationDescription
   > {
   readonly args: readonly string[];
   readonly fields: readonly FieldDescription[];
-  /** A command that takes the `CommandOptions`, or a query that can read the past. */
+  /** True for a command that takes the `CommandOptions`, or a query that can read the past. */
   readonly onLog: boolean;
-  /** What it gives: the title of the schema, if that has one, and whether it may give nothing. */
+  /**
+   * The operation's result: its schema's title, if any, its shape, and whether it may be absent.
+   */
   readonly gives: {
     readonly title?: string;
     readonly as: "one" | "list" | "page";

@@ -1,4 +1,5 @@
-// What the command and the HTTP handler know of the operations. It loads nothing of the engine.
+// The operations' descriptions, for the CLI and the HTTP handler. Importing this file does not load
+// the engine.
 import type { Form } from "./description.ts";
 
 export { hasRight } from "../../access/roles.ts";
@@ -14,7 +15,9 @@ export type { Exposed } from "../../access/exposure.ts";
 export type * from "./description.ts";
 export { operations };
 
-/** Reads text or JSON, as the form says. It throws a SyntaxError for what should be JSON and is not. */
+/**
+ * Parses a value as text or JSON, according to its form. Throws a SyntaxError for malformed JSON.
+ */
 export function readText(form: Form, text: string): unknown {
   if (form === "textOrWhole" && /^\d{1,15}$/.test(text)) return Number(text);
   return form === "json" || (form === "textOrList" && text.startsWith("["))
@@ -32,7 +35,10 @@ export {
 
 const byName = /* @__PURE__ */ new Map(operations.map((one) => [one.name, one]));
 
-/** The description of an operation. The name may be that of a user's family of records or projection. */
+/**
+ * Returns an operation's description. The operation may belong to a user's record family or
+ * projection.
+ */
 export function descriptionOf(name: string): OperationDescription | undefined {
   return byName.get(name.replace(/^(records|projections)\..+(?=\.\w+$)/, "$1.{name}"));
 }
@@ -41,7 +47,7 @@ export function internalsOf(engine: ScopedEngine): EngineInternals {
   return Reflect.get(engine, internals);
 }
 
-/** Resolves when a worker has nothing to do, with the time at which it next will. */
+/** Resolves when a worker is idle, with the time at which its next work is due, if any. */
 export function untilIdle(worker: Worker): Promise<string | undefined> {
   return (worker as Worker & Pick<WorkerLoop<never>, "untilIdle">).untilIdle();
 }
