@@ -18,7 +18,7 @@ import type { Exposed } from "./exposure.ts";
 import { Exposure } from "./exposure.ts";
 import { noSuchOperation, operationNamed } from "./registry.ts";
 import type { Caller } from "./rights.ts";
-import { requireHolder, requireRight, withCaller, withinTokensLife } from "./rights.ts";
+import { capLeaseAtTokenExpiry, requireHolder, requireRight, withCaller } from "./rights.ts";
 
 /** An authorized call, ready for `invoke`. */
 export interface Authorized {
@@ -52,7 +52,7 @@ export async function authorize(
 
   const bound = caller.name === undefined ? found : withinBindings(found, caller.name);
   if (bound.kind === "query") return { operation: bound, input };
-  const command = withinTokensLife(bound, caller);
+  const command = capLeaseAtTokenExpiry(bound, caller);
   const run = async (ctx: CommandContext, valid: unknown): Promise<unknown> => {
     const fields = propertiesOf(valid);
     await requireHolder(ctx, caller, command, fields);

@@ -6,23 +6,23 @@ import { FoldworkError } from "@foldwork/events";
  * The maximum number of entries in a request's top-level lists. A batch is one transaction, and its
  * whole result stays in memory until it has been sent.
  */
-const mostEntries = 10_000;
+const maxEntries = 10_000;
 /**
  * The maximum number of entries in all of a request's lists, including nested ones such as the
  * edges and labels of a batch's items.
  */
-const mostEntriesInAll = 50_000;
+const maxTotalEntries = 50_000;
 /**
  * The maximum number of values passed to a user's schema. The schema may create an error for each
  * value, and those errors must fit in memory.
  */
-const mostValues = 50_000;
+const maxValues = 50_000;
 
 /**
  * The fields that hold the user's own JSON. They are limited in bytes, so their lists are not
  * counted.
  */
-const ownJson = new Set([
+const userJsonFields = new Set([
   "data",
   "mergeData",
   "input",
@@ -34,10 +34,10 @@ const ownJson = new Set([
   "changes",
 ]);
 
-function tooMany(what: string, most: number, noun: string): FoldworkError {
+function tooMany(what: string, max: number, noun: string): FoldworkError {
   return new FoldworkError(
     "limit_exceeded",
-    `${what} may hold at most ${most.toLocaleString("en")} ${noun} over HTTP; split it`,
+    `${what} may hold at most ${max.toLocaleString("en")} ${noun} over HTTP; split it`,
   );
 }
 
@@ -48,13 +48,14 @@ export function requireFewEntries(inputs: readonly unknown[], what: string): voi
     if (Array.isArray(value)) {
       counts.all += value.length;
       if (depth === 1) counts.top += value.length;
-      if (counts.top > mostEntries) throw tooMany(what, mostEntries, "entries");
-      if (counts.all > mostEntriesInAll)
-        throw tooMany(what, mostEntriesInAll, "entries in all its lists");
+      if (counts.top > maxEntries) throw tooMany(what, maxEntries, "entries");
+      if (counts.all > maxTotalEntries)
+        throw tooMany(what, maxTotalEntries, "entries in all its lists");
     }
     // No valid input has a list deeper than this, and the schema rejects any input that does.
     if (typeof value !== "object" || value === null || depth > 6) return;
-    for (const key in value) if (!ownJson.has(key)) visit(Reflect.get(value, key), depth + 1);
+    for (const key in value)
+      if (!userJsonFields.has(key)) visit(Reflect.get(value, key), depth + 1);
   };
   for (const input of inputs) visit(input, 0);
 }
@@ -66,7 +67,7 @@ export function requireCheckable(input: unknown, what: string): void {
     const value = unvisited.pop();
     const parts = typeof value === "object" && value !== null ? Object.values(value) : [];
     count += parts.length;
-    if (count > mostValues) throw tooMany(what, mostValues, "values");
+    if (count > maxValues) throw tooMany(what, maxValues, "values");
     for (const part of parts) unvisited.push(part);
   }
 }

@@ -73,20 +73,23 @@ export class Exposure {
     switch (exposure) {
       case "newTask":
         requireCheckable(input, name);
-        chosen([propertyOf(input.target, "backend")], outbox, "backend", "outbox");
+        requireListed([propertyOf(input.target, "backend")], outbox, "backend", "outbox");
         return input;
       case "jobNames":
         for (const job of [input.jobs].flat()) this.#versions(job, 1);
         return input;
       case "backend": {
         const { backend = outbox.length === 1 ? outbox[0] : undefined } = input;
-        return { ...input, backend: chosen([backend], outbox, "backend", "outbox")[0] };
+        return { ...input, backend: requireListed([backend], outbox, "backend", "outbox")[0] };
       }
       case "runNames":
-        return { ...input, names: chosen([input.names ?? runs].flat(), runs, "run", "runs") };
+        return {
+          ...input,
+          names: requireListed([input.names ?? runs].flat(), runs, "run", "runs"),
+        };
       case "handlers": {
         const wanted = [input.handlers ?? handlers].flat();
-        return { ...input, handlers: chosen(wanted, handlers, "handler", "handlers") };
+        return { ...input, handlers: requireListed(wanted, handlers, "handler", "handlers") };
       }
       default:
         return input;
@@ -139,7 +142,7 @@ export class Exposure {
     const attempt = typeof dispatchId === "string" && (await rows.get(attempts, dispatchId));
     const runId = attempt ? attempt.run : id;
     const run = typeof runId === "string" && (await rows.get(runRows, runId));
-    if (run) chosen([run.name], this.#exposed.runs ?? [], "run", "runs");
+    if (run) requireListed([run.name], this.#exposed.runs ?? [], "run", "runs");
   }
 
   async #requireOwnBinding(rows: Rows, { bindingId }: Input): Promise<void> {
@@ -213,7 +216,7 @@ export class Exposure {
   }
 }
 
-function chosen(
+function requireListed(
   wanted: readonly unknown[],
   exposed: readonly string[],
   noun: string,

@@ -14,7 +14,7 @@ import type { AnyOperation } from "../write/invoke.ts";
 import { engineTarget, invoke } from "../write/invoke.ts";
 import { readOptions } from "../write/options.ts";
 import { commandWork } from "../write/users-work.ts";
-import { digestOf, perform, requireUnmoved } from "../write/work.ts";
+import { digestOf, perform, requireExpectedSeq } from "../write/work.ts";
 import type { Authorized } from "./authorize.ts";
 import { authorize, authorizeCommand, exposedCommand } from "./authorize.ts";
 import { requireFewEntries } from "./bounds.ts";
@@ -77,7 +77,7 @@ export class OutsideCaller {
     const commands = parts.flatMap((one) => ("command" in one ? one.command : []));
     if (commands.length === 0)
       return readCurrent(runtime, async (source) => {
-        requireUnmoved("the log", own.expectedHead, source.head);
+        requireExpectedSeq("the log", own.expectedHead, source.head);
         return runParts(parts, source, access);
       });
     return submitTraced(this.#host, {

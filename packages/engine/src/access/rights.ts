@@ -39,7 +39,7 @@ type Input = Record<string, unknown>;
 /**
  * The options that only an admin may use, because they affect work that the caller does not hold.
  */
-const forAdmins = ["force", "cascade"];
+const adminOnlyOptions = ["force", "cascade"];
 
 export function requireRight(
   { name, role = "read" }: Caller,
@@ -54,7 +54,7 @@ export function requireRight(
     );
   };
   if (!hasRight(role, operation.right)) refuse(operation.name);
-  const option = forAdmins.find((one) => input[one]);
+  const option = adminOnlyOptions.find((one) => input[one]);
   if (option && role !== "admin") refuse(`${operation.name} with ${option}`);
 }
 
@@ -114,7 +114,7 @@ export async function requireHolder(
   if (!item || item.lease?.owner === name) return;
   // A binding's own rights are checked as the command runs.
   if (binding !== "ignored" && (await bindingOf(rows, name, id))) return;
-  if (creatorMay && !item.lease && (await isMadeBy(rows, name, item.id))) return;
+  if (creatorMay && !item.lease && (await isCreatedBy(rows, name, item.id))) return;
   // The token of a lease that has ended can still free the slot that it kept, and do nothing else.
   if (token !== undefined && item.slot?.token === token) return;
   // A holder that has lost its lease gets `lease_lost`, as it would from the library.
@@ -124,7 +124,7 @@ export async function requireHolder(
   });
 }
 
-async function isMadeBy(rows: Rows, name: string, id: string): Promise<boolean> {
+async function isCreatedBy(rows: Rows, name: string, id: string): Promise<boolean> {
   return (await first(rows.source.stream(rows.scope, itemStream(id), 0)))?.actor === name;
 }
 
@@ -136,7 +136,7 @@ async function requireOwnEdge(rows: Rows, name: string, { kind, from, to }: Inpu
   const id = String(kind === "blocks" ? to : from);
   const item = await rows.get(items, id);
   if (!item || item.lease?.owner === name || (await bindingOf(rows, name, id))) return;
-  let isOwn = await isMadeBy(rows, name, id);
+  let isOwn = await isCreatedBy(rows, name, id);
   for await (const event of isOwn ? [] : rows.source.stream(rows.scope, itemStream(id), 0))
     if (EdgeLinked.is(event) && sameJson(event.data, { kind, from, to }))
       isOwn = event.actor === name;
@@ -150,7 +150,7 @@ async function requireOwnEdge(rows: Rows, name: string, { kind, from, to }: Inpu
  * Wraps a command that takes or renews a lease, so that the lease expires no later than the
  * caller's access token.
  */
-export function withinTokensLife(
+export function capLeaseAtTokenExpiry(
   operation: CommandOperation,
   { name = "", issuedAt }: Caller,
 ): CommandOperation {

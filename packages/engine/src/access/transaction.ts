@@ -14,7 +14,7 @@ export type Part = { readonly command: Work<unknown> } | { query(rows: Rows): Pr
  * The maximum duration of a transaction, well within the default time for which another process
  * waits for the write lock.
  */
-const mostMs = 2000;
+const maxDurationMs = 2000;
 
 /**
  * Runs the parts in order. `perform` runs a command, and is absent where there are only queries.
@@ -25,9 +25,9 @@ export async function runParts(
   access: Access,
   perform?: (work: Work<unknown>) => Promise<unknown>,
 ): Promise<unknown[]> {
-  const deadline = performance.now() + mostMs;
+  const deadline = performance.now() + maxDurationMs;
   const requireTime = (): void => {
-    if (performance.now() > deadline) throw overLimit(`take at most ${mostMs} ms`);
+    if (performance.now() > deadline) throw overLimit(`take at most ${maxDurationMs} ms`);
   };
   const timed: Source = {
     now: source.now,

@@ -79,7 +79,7 @@ export async function maintenance<T>(
     await raised;
     life.signal.throwIfAborted();
     return await passes.run(pass, () =>
-      work({ signal: keepUp(runtime, pass, leaseMs, life.signal) }),
+      work({ signal: keepFenceAlive(runtime, pass, leaseMs, life.signal) }),
     );
   } finally {
     await service.stop(null);
@@ -106,7 +106,7 @@ function raise(runtime: Runtime, holder: string, leaseMs: number): Promise<void>
 }
 
 /** Keeps renewing the fence, and returns a signal that aborts when the fence is lost. */
-function keepUp(
+function keepFenceAlive(
   runtime: Runtime,
   { holder }: Pass,
   leaseMs: number,
@@ -115,14 +115,16 @@ function keepUp(
   const renew = (): Promise<void> => raise(runtime, holder, leaseMs);
   const fence = new KeepAlive(runtime.time, { leaseMs, renew }, life);
   const { signal } = fence;
-  const look = async (): Promise<void> => {
+  const checkFence = async (): Promise<void> => {
     const state = await runtime.connection.read(async (snapshot) => snapshot.state);
     requireUnfenced(state, runtime.time.of(state), currentPass(runtime.connection.id));
     fence.confirm();
   };
   void (async () => {
     for (await sleep(leaseCheckMs, signal); !signal.aborted; await sleep(leaseCheckMs, signal)) {
-      await look().catch((error: unknown) => hasCode(error, "lease_lost") && fence.abort(error));
+      await checkFence().catch(
+        (error: unknown) => hasCode(error, "lease_lost") && fence.abort(error),
+      );
     }
   })();
   return signal;

@@ -11,7 +11,7 @@ interface RunningHandler {
   ended: boolean;
 }
 
-interface Within {
+interface HandlerContext {
   readonly handler: RunningHandler;
   /** The workflow step that the current code runs in. */
   readonly step?: string;
@@ -29,9 +29,9 @@ export interface Branch {
  * A handler that is still running this long after it asked for a stop is assumed to be awaiting the
  * stop.
  */
-const returnMs = 100;
+const stopGraceMs = 100;
 
-const current = new AsyncLocalStorage<Within>();
+const current = new AsyncLocalStorage<HandlerContext>();
 let running = 0;
 
 /** The handlers that have asked for a stop, and have not ended since. */
@@ -89,7 +89,7 @@ export async function untilStopped(service: object, stopped: Promise<void>): Pro
     () => true,
     () => true,
   );
-  while (caller && !caller.ended && !(await Promise.race([over, setTimeout(returnMs, false)]))) {
+  while (caller && !caller.ended && !(await Promise.race([over, setTimeout(stopGraceMs, false)]))) {
     if (!caller.ended && [...stopping].some(({ awaitedBy }) => awaitedBy.includes(service))) return;
   }
   return stopped;

@@ -14,7 +14,7 @@ import { sleep } from "./time.ts";
 export const leaseCheckMs = 250;
 
 /** How long the store must have been silent before a holder gives up an expired lease. */
-const mostSilentMs = 2 * leaseCheckMs;
+const maxSilentMs = 2 * leaseCheckMs;
 const silenceStepMs = 50;
 
 export interface Renewal {
@@ -72,13 +72,13 @@ export class KeepAlive {
     const { signal } = this;
     const { leaseMs } = this.#renewal;
     let grantedMs = this.#time.steadyMs;
-    let halfOver = this.#time.timer(leaseMs / 2);
-    for (await halfOver(signal); !signal.aborted; await halfOver(signal)) {
+    let untilRenewalDue = this.#time.timer(leaseMs / 2);
+    for (await untilRenewalDue(signal); !signal.aborted; await untilRenewalDue(signal)) {
       const renewing = childOf(signal);
       void this.#watchDeadline(grantedMs + leaseMs, renewing.signal);
       do {
         grantedMs = this.#time.steadyMs;
-        halfOver = this.#time.timer(leaseMs / 2);
+        untilRenewalDue = this.#time.timer(leaseMs / 2);
       } while (!signal.aborted && !(await this.#tryRenewal()));
       renewing.abort(null);
     }
@@ -105,7 +105,7 @@ export class KeepAlive {
    */
   async #watchDeadline(deadlineMs: number, renewing: AbortSignal): Promise<void> {
     this.#silentMs = 0;
-    while (this.#silentMs < mostSilentMs || this.#time.steadyMs < deadlineMs) {
+    while (this.#silentMs < maxSilentMs || this.#time.steadyMs < deadlineMs) {
       await sleep(silenceStepMs, renewing);
       if (renewing.aborted) return;
       this.#silentMs += silenceStepMs;

@@ -9,7 +9,7 @@ export type TextSource = AsyncIterable<string | Uint8Array> | Iterable<string | 
  */
 export async function* linesOf(
   source: TextSource,
-  mostChars: number,
+  maxChars: number,
 ): AsyncGenerator<{ text: string; number: number }, void> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let open = "";
@@ -32,10 +32,10 @@ export async function* linesOf(
     const texts = (typeof piece === "string" ? piece : decode(piece)).split("\n");
     for (const [index, part] of texts.entries()) {
       open += part;
-      if (open.length > mostChars) {
+      if (open.length > maxChars) {
         throw new FoldworkError(
           "limit_exceeded",
-          `line ${number + 1} is over ${mostChars.toLocaleString("en")} characters`,
+          `line ${number + 1} is over ${maxChars.toLocaleString("en")} characters`,
         );
       }
       if (index === texts.length - 1) break;

@@ -3,14 +3,14 @@
 import { isJsonObject, type Json, limits, messageOf, toJson } from "@foldwork/events";
 
 /** The maximum total size of one error's fields. */
-const mostBytes = 16_384;
-const deepestCause = 3;
+const maxBytes = 16_384;
+const maxCauseDepth = 3;
 
 /**
  * Converts any thrown value to JSON: its name, message and cause, and each other field that is JSON
  * and fits.
  */
-export function storedError(thrown: unknown, depth = deepestCause): Json {
+export function storedError(thrown: unknown, depth = maxCauseDepth): Json {
   const read = <T>(get: (source: object) => T): T | undefined => {
     try {
       return typeof thrown === "object" && thrown !== null ? get(thrown) : undefined;
@@ -24,7 +24,7 @@ export function storedError(thrown: unknown, depth = deepestCause): Json {
     ["name", "Error"],
     ["message", messageOf(thrown)],
   ]);
-  let left = mostBytes;
+  let left = maxBytes;
   for (const name of names) {
     if (name === "stack" || name === "cause") continue;
     const bounds = { bytes: left, nesting: limits.nesting / 2 };

@@ -14,7 +14,7 @@ export interface Clock {
  * The maximum length of one sleep, so that a timer never overflows and a clock jump is soon
  * noticed.
  */
-const longestSleepMs = 1000;
+const maxSleepMs = 1000;
 
 /** The store's clock, or the one injected in its place. */
 export class Time {
@@ -84,9 +84,9 @@ export class Time {
     );
   }
 
-  async #wait(leftMs: () => number, signal: AbortSignal, mostMs = longestSleepMs): Promise<void> {
+  async #wait(leftMs: () => number, signal: AbortSignal, maxMs = maxSleepMs): Promise<void> {
     while (!signal.aborted && leftMs() > 0) {
-      await sleep(Math.min(Math.ceil(leftMs()), mostMs), signal, this.#clock?.subscribe);
+      await sleep(Math.min(Math.ceil(leftMs()), maxMs), signal, this.#clock?.subscribe);
     }
   }
 }

@@ -19,7 +19,7 @@ export interface ProjectionProgress {
 }
 
 /** Commits within this time share one catch-up. */
-const gatherMs = 20;
+const debounceMs = 20;
 /** How often to poll for other processes' commits. */
 const pollMs = 500;
 
@@ -74,7 +74,7 @@ export function foldInBackground(runtime: Runtime): void {
     }
   };
   const schedule = (): void => {
-    soon ??= setTimeout(catchUp, gatherMs).unref();
+    soon ??= setTimeout(catchUp, debounceMs).unref();
   };
   const poll = setInterval(schedule, pollMs).unref();
   tail.onCommit.add(schedule);

@@ -92,7 +92,7 @@ export function readingDatabase(runtime: Runtime): Database {
     text: string,
     use: (client: never) => Awaitable<T>,
   ): Promise<T> {
-    requireKeptUp(runtime, snapshot.state, text);
+    requireNotHalted(runtime, snapshot.state, text);
     await requireCurrent(snapshot, through, text);
     return snapshot.withClient(use);
   }
@@ -127,7 +127,7 @@ export function readingDatabase(runtime: Runtime): Database {
  * Throws if a statement names the typed table of a halted projection, as any query on that
  * projection would.
  */
-function requireKeptUp({ tables }: Runtime, { catalog }: State, text: string): void {
+function requireNotHalted({ tables }: Runtime, { catalog }: State, text: string): void {
   for (const { definition, name } of tables.targets.values()) {
     const entry = liveEntry(catalog, definition);
     const halt = entry && tables.haltOf(definition, entry.id, entry.checkpoint);

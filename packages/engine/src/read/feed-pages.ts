@@ -68,15 +68,15 @@ export async function* feedPages(
   const { lineage } = connection;
   let history = subscription.history ?? lineage.history;
   const end = (): void => life.abort(null);
-  const patiently = <T>(read: () => Promise<T>): Promise<T> =>
+  const readWithRetry = <T>(read: () => Promise<T>): Promise<T> =>
     subscription.follow ? untilReachable(read, signal) : unlessAborted(read(), signal);
   try {
     let after = subscription.after ?? 0;
     const { afterHash } = subscription;
     const readStart = async (): Promise<number> => {
-      const head = subscription.head ?? (await patiently(() => connection.head()));
+      const head = subscription.head ?? (await readWithRetry(() => connection.head()));
       if (afterHash !== undefined)
-        await patiently(() => requireSameHistory(connection, after, afterHash, head));
+        await readWithRetry(() => requireSameHistory(connection, after, afterHash, head));
       return head;
     };
     let firstHead = await readStart();
@@ -107,7 +107,7 @@ export async function* feedPages(
     };
     const isFromStart = after === 0;
     if (isFromStart && subscription.refuseGaps)
-      accepted = await patiently(() => readForgotten(connection).then(horizonAfter));
+      accepted = await readWithRetry(() => readForgotten(connection).then(horizonAfter));
     const readStored = async (through: number): Promise<LogPage & { forgot: boolean }> => {
       const page = await readPage(connection, { ...filter, after, through, hashes: true });
       // Reading the state also detects whether the log has lost events since the earlier pages.
@@ -125,24 +125,26 @@ export async function* feedPages(
     };
     if (after === firstHead) yield { events: [], through: after, caughtUp: true };
     if (subscription.follow) tail.follow(signal);
-    for (let [head, told] = [firstHead, after]; !signal.aborted; ) {
+    for (let [head, lastYielded] = [firstHead, after]; !signal.aborted; ) {
       if (after >= head) {
         if (!subscription.follow) return;
-        const toldThrough = subscription.progress ? told : undefined;
+        const toldThrough = subscription.progress ? lastYielded : undefined;
         ({ from: after, head } = await tail.beyond(after, signal, { ...filter, toldThrough }));
-        if (after === head && after > told) {
-          told = after;
+        if (after === head && after > lastYielded) {
+          lastYielded = after;
           yield { events: [], through: after, caughtUp: true };
         }
         continue;
       }
       const shared = subscription.follow ? tail.since(after, firstHead, matches) : undefined;
-      const page = shared ? { ...shared, forgot: false } : await patiently(() => readStored(head));
+      const page = shared
+        ? { ...shared, forgot: false }
+        : await readWithRetry(() => readStored(head));
       const { events, failure } = readable(page.events, lift, isShown);
       after = failure ? failure.seq - 1 : page.through;
       // Once the subscriber has caught up, skip pages that have no matching events.
-      if (events.length > 0 || page.forgot || failure || told < firstHead) {
-        told = after;
+      if (events.length > 0 || page.forgot || failure || lastYielded < firstHead) {
+        lastYielded = after;
         yield { events, through: after, caughtUp: after >= firstHead, forgot: page.forgot };
       }
       if (failure) throw failure.error;

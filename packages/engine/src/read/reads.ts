@@ -130,20 +130,20 @@ export async function readRows<T>(
   if (!readInOneTrip) return readCurrent(runtime, ask);
 
   const { state, prefetched } = readInOneTrip;
-  const unforeseen = (): never => {
+  const notPrefetched = (): never => {
     throw new Behind();
   };
   const table = (projection: Definition): TableSource => ({
     get(id) {
       const entry = liveEntry(state.catalog, runtime.known.resolve(projection));
       const place = wanted.findIndex((one) => one.definition === projection && one.look === id);
-      const [next] = (entry?.checkpoint === state.head && prefetched[place]) || unforeseen();
+      const [next] = (entry?.checkpoint === state.head && prefetched[place]) || notPrefetched();
       return next?.id === id ? parseRow(next.found?.row) : undefined;
     },
-    page: unforeseen,
-    ranges: unforeseen,
+    page: notPrefetched,
+    ranges: notPrefetched,
   });
-  const source = { now: runtime.time.of(state), head: state.head, table, stream: unforeseen };
+  const source = { now: runtime.time.of(state), head: state.head, table, stream: notPrefetched };
   return ask(source).catch((error: unknown) => {
     if (error instanceof Behind) return readCurrent(runtime, ask);
     throw error;

@@ -182,7 +182,9 @@ export class Forgetting {
     for (const target of runtime.tables.targets.values()) {
       if (!(await runtime.connection.read(async ({ state }) => isOrphaned(target, state))))
         continue;
-      await refold(runtime, [target.definition], { signal: this.#signal }).catch(this.#putOff);
+      await refold(runtime, [target.definition], { signal: this.#signal }).catch(
+        this.#deferFailure,
+      );
     }
     const isPending = scrub && !(await tryScrub(runtime));
     this.end();
@@ -193,7 +195,7 @@ export class Forgetting {
     };
   }
 
-  readonly #putOff = (error: unknown): true => {
+  readonly #deferFailure = (error: unknown): true => {
     if (!hasCode(error, "projection_failed", "unsupported_version")) throw error;
     this.#failure ??= error;
     return true;
@@ -211,13 +213,13 @@ export class Forgetting {
     const stale = await runtime.connection.read(async (snapshot) => staleIn(snapshot));
     if (stale.length === 0) return [];
     const refolded = await refoldStale(runtime, runtime.known.all, this.#signal).catch(
-      this.#putOff,
+      this.#deferFailure,
     );
     const left = await runtime.connection.read(async (snapshot) => staleIn(snapshot));
-    const goes = (entry: CatalogEntry): boolean =>
+    const shouldDrop = (entry: CatalogEntry): boolean =>
       left.some(({ id }) => id === entry.id) &&
       (others === "drop" || entry.shadow || isBuiltInName(entry.name));
-    await writeOutsideLog(runtime, (transaction) => dropTables(runtime, transaction, goes));
+    await writeOutsideLog(runtime, (transaction) => dropTables(runtime, transaction, shouldDrop));
     // An empty seal wakes the live queries, which a rebuild does not.
     if (refolded && this.#isRecorded)
       await this.slice((writeScope) => this.seal(writeScope, { rewrite: noRewrite, stale: [] }));
@@ -245,18 +247,18 @@ async function requireSealed(transaction: Transaction, stubs: StubDigest): Promi
 async function dropTables(
   { known }: Runtime,
   transaction: Transaction,
-  goes: (entry: CatalogEntry) => boolean,
+  shouldDrop: (entry: CatalogEntry) => boolean,
 ): Promise<void> {
-  const rest = transaction.state.catalog.filter((entry) => !goes(entry));
+  const rest = transaction.state.catalog.filter((entry) => !shouldDrop(entry));
   for (const { name } of transaction.state.catalog.filter(
-    (entry) => goes(entry) && !entry.shadow,
+    (entry) => shouldDrop(entry) && !entry.shadow,
   )) {
     const definition = known.all.findLast((one) => one.name === name);
     await (definition
       ? updateView(transaction, rest, definition)
       : transaction.setView(name, undefined));
   }
-  await dropWhere(transaction, goes);
+  await dropWhere(transaction, shouldDrop);
 }
 
 /**

@@ -128,8 +128,8 @@ export class Batch implements Log {
    * Makes sure that the current attempt has a savepoint, if it can be undone. Call this before each
    * SQL statement on the application's tables.
    */
-  cover(journal: UndoLog): void {
-    if (this.#undoable) this.#savepoints.cover(this.#depth, journal);
+  ensureSavepoint(journal: UndoLog): void {
+    if (this.#undoable) this.#savepoints.ensureSavepoint(this.#depth, journal);
   }
 
   /** Writes the cached rows, so that SQL sees them. */
@@ -146,7 +146,7 @@ export class Batch implements Log {
    * Switches to bulk mode, which keeps the tables' caches bounded. From then on, a command that
    * fails aborts the whole batch.
    */
-  forgoUndo(): void {
+  enterBulkMode(): void {
     this.#bulk = true;
   }
 
@@ -159,7 +159,7 @@ export class Batch implements Log {
     if (this.#pending.length - this.#sealed >= limits.transactionEvents) throw tooManyEvents();
     const { type, version, stream } = prepared;
     if (this.#forgotten.erasing.includes(scope.realm)) throw beingErased(scope);
-    if (revivals.has(type) && awaitsRedaction(this.#forgotten, scope, stream))
+    if (restartEventTypes.has(type) && awaitsRedaction(this.#forgotten, scope, stream))
       throw beingRedacted(stream);
     const stored = {
       seq: this.head + 1,
@@ -177,7 +177,7 @@ export class Batch implements Log {
     };
     const event = eventOf(stored, prepared.data, stamp.meta?.value);
     const work: [Table, RowStep[]][] = [];
-    for (const table of this.#reachedBy(type)) {
+    for (const table of this.#tablesReducing(type)) {
       const steps = stepsOf(table.definition, event);
       if (!this.#undoable) await table.trim();
       else if (table.cache.overfull && this.restartable && !this.#bulk) throw new RetryAsBulk();
@@ -190,7 +190,7 @@ export class Batch implements Log {
     this.#pending.push(stored);
     for (const [table, steps] of work) {
       for (const step of steps) {
-        if (table.mirror) this.cover(journal);
+        if (table.mirror) this.ensureSavepoint(journal);
         const mirroring = table.apply(step, journal);
         if (mirroring) await mirroring;
       }
@@ -210,7 +210,7 @@ export class Batch implements Log {
    */
   async join(definition: Definition, journal: UndoLog): Promise<Table> {
     const table = this.#tables.table(definition);
-    if (table.mirror) this.cover(journal);
+    if (table.mirror) this.ensureSavepoint(journal);
     await replay(this, [table], this.head, { journal }).catch((error: unknown) => {
       throw error instanceof Halt ? error.error : error;
     });
@@ -263,7 +263,7 @@ export class Batch implements Log {
     for (const table of this.#folding) await table.trim();
   }
 
-  #reachedBy(type: string): readonly Table[] {
+  #tablesReducing(type: string): readonly Table[] {
     const inline = this.#folding.length === this.#inlineCount;
     const known = inline ? this.#inlineByType.get(type) : undefined;
     if (known) return known;
@@ -278,7 +278,7 @@ export class Batch implements Log {
 }
 
 /** The event types that restart finished work. */
-const revivals = new Set<string>([ItemReopened.type, OutboxRequeued.type]);
+const restartEventTypes = new Set<string>([ItemReopened.type, OutboxRequeued.type]);
 
 function beingRedacted(stream: string): FoldworkError {
   return new FoldworkError(

@@ -38,13 +38,13 @@ export const telemetryOptions = z
   })
   .prefault({});
 
-interface Waiting extends Deferred<{ stored: boolean }> {
+interface QueuedReport extends Deferred<{ stored: boolean }> {
   readonly scope: Scope;
   readonly report: Omit<Report, "at" | "ordinal">;
   admit(transaction: Transaction): void;
 }
 
-const mostPerCommit = 1000;
+const maxReportsPerCommit = 1000;
 
 /**
  * Writes queued telemetry reports, many to a commit, and removes the oldest ones beyond the limits.
@@ -52,7 +52,7 @@ const mostPerCommit = 1000;
 export class Recorder {
   readonly #runtime: Runtime;
   readonly #bounds: Required<TelemetryOptions>;
-  readonly #waiting: Waiting[] = [];
+  readonly #waiting: QueuedReport[] = [];
   #loop: Promise<void> | undefined;
 
   constructor(runtime: Runtime, bounds: Required<TelemetryOptions>) {
@@ -60,8 +60,8 @@ export class Recorder {
     this.#bounds = bounds;
   }
 
-  add(scope: Scope, report: Waiting["report"]): Promise<{ stored: boolean }> {
-    const waiting: Waiting = { ...defer(), scope, report, admit: gateOf(this.#runtime) };
+  add(scope: Scope, report: QueuedReport["report"]): Promise<{ stored: boolean }> {
+    const waiting: QueuedReport = { ...defer(), scope, report, admit: gateOf(this.#runtime) };
     this.#waiting.push(waiting);
     this.#loop ??= this.#drain();
     return waiting.promise;
@@ -74,7 +74,7 @@ export class Recorder {
 
   async #drain(): Promise<void> {
     for (await nextTurn(); this.#waiting.length > 0; await nextTurn()) {
-      const taken = this.#waiting.splice(0, mostPerCommit);
+      const taken = this.#waiting.splice(0, maxReportsPerCommit);
       try {
         const stored = await this.#runtime.connection.write((transaction) =>
           this.#write(transaction, taken),
@@ -87,8 +87,11 @@ export class Recorder {
     this.#loop = undefined;
   }
 
-  async #write(transaction: Transaction, taken: readonly Waiting[]): Promise<Set<Waiting>> {
-    const stored = new Set<Waiting>();
+  async #write(
+    transaction: Transaction,
+    taken: readonly QueuedReport[],
+  ): Promise<Set<QueuedReport>> {
+    const stored = new Set<QueuedReport>();
     const admitted = taken.filter((waiting) => admits(waiting, transaction));
     if (admitted.length === 0) return stored;
     const table = await openTable(transaction);
@@ -149,15 +152,15 @@ export async function dropSomeReports(transaction: Transaction, realm: string): 
   const table = await openTable(transaction);
   const rows = new Rows(sourceWith(table), { scope: { realm, namespace: "default" }, root: false });
   const hits = await collect(
-    rows.scan(reports, { reach: "realm", expected: mostPerCommit }),
-    mostPerCommit,
+    rows.scan(reports, { reach: "realm", expected: maxReportsPerCommit }),
+    maxReportsPerCommit,
   );
   for (const { namespace, row } of hits) await fold(table, { realm, namespace }, Trimmed, [row]);
   await table.flush();
   return hits.length > 0;
 }
 
-function admits(waiting: Waiting, transaction: Transaction): boolean {
+function admits(waiting: QueuedReport, transaction: Transaction): boolean {
   try {
     waiting.admit(transaction);
     return true;
@@ -178,8 +181,8 @@ async function openTable(transaction: Transaction): Promise<Table> {
   return new Table(definitionOf(reports), 0, () => store);
 }
 
-function bySubject(all: readonly Waiting[]): Iterable<[Waiting, ...Waiting[]]> {
-  const groups = new Map<string, [Waiting, ...Waiting[]]>();
+function bySubject(all: readonly QueuedReport[]): Iterable<[QueuedReport, ...QueuedReport[]]> {
+  const groups = new Map<string, [QueuedReport, ...QueuedReport[]]>();
   for (const waiting of all) {
     const key = rowId(waiting.scope, waiting.report.subject);
     if (!groups.get(key)?.push(waiting)) groups.set(key, [waiting]);
@@ -187,8 +190,8 @@ function bySubject(all: readonly Waiting[]): Iterable<[Waiting, ...Waiting[]]> {
   return groups.values();
 }
 
-async function trim(table: Table, rows: Rows, range: Selection, most: number): Promise<void> {
-  const excess = (await rows.count(reports, range)) - most;
+async function trim(table: Table, rows: Rows, range: Selection, max: number): Promise<void> {
+  const excess = (await rows.count(reports, range)) - max;
   if (excess <= 0) return;
   const oldest = await collect(
     rows.scan(reports, { ...range, expected: Math.min(excess, 1000) }),

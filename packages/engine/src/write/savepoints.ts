@@ -30,7 +30,7 @@ export class Savepoints {
    * Opens a savepoint for the attempt at this depth, unless it has one, so that undoing the attempt
    * also undoes its SQL statements.
    */
-  cover(depth: number, journal: UndoLog): void {
+  ensureSavepoint(depth: number, journal: UndoLog): void {
     if (this.#open.at(-1)?.depth === depth) return;
     const point: Savepoint = { depth, unflush: [] };
     journal(() => this.#rollBack(point));

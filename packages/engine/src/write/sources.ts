@@ -11,7 +11,7 @@ import {
   type TableSource,
 } from "@foldwork/projections";
 
-const mostSources = 32;
+const maxSources = 32;
 
 /**
  * Returns a short digest of the entity that a built-in row belongs to. The row's key begins with
@@ -44,7 +44,7 @@ export class Sources {
   }
 
   /** Wraps a table, so that each row read from it is recorded as a source. */
-  watching({ name }: Definition, table: TableSource): TableSource {
+  tracking({ name }: Definition, table: TableSource): TableSource {
     if (!isBuiltInName(name) || /^(runs|records)\./.test(name)) this.addUnknown();
     if (!this.#noted) return table;
     return {
@@ -67,6 +67,6 @@ export class Sources {
   }
 
   #add(source: string): void {
-    if (this.#noted && this.#noted.add(source).size > mostSources) this.addUnknown();
+    if (this.#noted && this.#noted.add(source).size > maxSources) this.addUnknown();
   }
 }

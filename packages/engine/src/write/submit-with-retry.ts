@@ -20,7 +20,7 @@ export interface RetryOptions<T> {
 }
 
 /** A try that reached its commit, which may or may not have succeeded. */
-interface Sent<T> {
+interface CommitAttempt<T> {
   readonly result: T;
   readonly lastEvent: StoredEvent;
 }
@@ -34,7 +34,7 @@ export async function submitWithRetry<T>(
   work: Work<T>,
   { signal, report, refresh, maxMs = reconnectMs }: RetryOptions<T>,
 ): Promise<T> {
-  let sent: Sent<T> | undefined;
+  let sent: CommitAttempt<T> | undefined;
 
   const runOnce = async (writeScope: WriteScope): Promise<T> => {
     if (sent && (await writeScope.batch.isCommitted(sent.lastEvent))) {

@@ -23,7 +23,7 @@ import { findLast } from "../log/read.ts";
 import type { ProjectionRegistry } from "../projections/registry.ts";
 import { viewOf } from "./invoke.ts";
 import { builtInOptions, readOptions } from "./options.ts";
-import { digestOf, requireUnmoved, type Work } from "./work.ts";
+import { digestOf, requireExpectedSeq, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
 export function commandWork<Input, Valid, Result>(
@@ -74,13 +74,13 @@ export function appendWork(
     const run = async (writeScope: WriteScope): Promise<Appended> => {
       if (stream !== undefined) {
         const last = await findLast(writeScope.batch, { ...access.scope, stream }, writeScope.head);
-        requireUnmoved(`stream ${quote(stream)}`, expectedSeq, last?.seq ?? 0);
+        requireExpectedSeq(`stream ${quote(stream)}`, expectedSeq, last?.seq ?? 0);
       }
       await writeScope.emit(access.scope, prepared);
       return { seq: writeScope.head };
     };
     const reads = (known: ProjectionRegistry): RowName[] =>
-      reachedBy(known, access.scope, prepared);
+      predictedRows(known, access.scope, prepared);
     return { name, access, options, digest, reads, run };
   });
 }
@@ -90,7 +90,7 @@ export function appendWork(
  * events have no `seq` or time yet. Errors are ignored, because a key function that throws will
  * throw again in the fold.
  */
-function reachedBy(
+function predictedRows(
   { all }: ProjectionRegistry,
   scope: Scope,
   events: readonly Prepared[],

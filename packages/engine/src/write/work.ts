@@ -77,7 +77,11 @@ export function digestOf({ requestId }: Options, input: () => unknown): string |
   return sha256(canonicalJson(toJson(input() ?? null, "an input with a requestId", bounds)));
 }
 
-export function requireUnmoved(what: string, expected: number | undefined, actual: number): void {
+export function requireExpectedSeq(
+  what: string,
+  expected: number | undefined,
+  actual: number,
+): void {
   if (expected === undefined || expected === actual) return;
   throw new FoldworkError(
     "stale_revision",
@@ -88,7 +92,7 @@ export function requireUnmoved(what: string, expected: number | undefined, actua
 
 function run<T>(writeScope: WriteScope, work: Work<T>): Awaitable<T> {
   writeScope.check();
-  requireUnmoved("the log", work.options.expectedHead, writeScope.head);
+  requireExpectedSeq("the log", work.options.expectedHead, writeScope.head);
   return work.run(writeScope);
 }
 
@@ -96,7 +100,7 @@ function run<T>(writeScope: WriteScope, work: Work<T>): Awaitable<T> {
  * The maximum number of realms recorded with a request. The erasure of any further realm finds the
  * request by the rows in its result.
  */
-const mostRealmsNoted = 100;
+const maxRecordedRealms = 100;
 
 async function runOnce<T>(writeScope: WriteScope, work: Work<T>, id: string): Promise<T> {
   const { name: command, digest: input = null } = work;
@@ -128,10 +132,10 @@ async function runOnce<T>(writeScope: WriteScope, work: Work<T>, id: string): Pr
     throw new FoldworkError("conflict", message, { requestId: id });
   }
   if (!work.access.root) footprint.realms.add(work.access.scope.realm);
-  const realms = footprint.isWide ? [...footprint.realms].slice(0, mostRealmsNoted) : undefined;
+  const realms = footprint.isWide ? [...footprint.realms].slice(0, maxRecordedRealms) : undefined;
   // The rows in a built-in command's result name their realms.
   const anyRealm =
-    work.runsUserCode && (footprint.spansStore || footprint.realms.size > mostRealmsNoted)
+    work.runsUserCode && (footprint.spansStore || footprint.realms.size > maxRecordedRealms)
       ? true
       : undefined;
   const sources = value === undefined ? undefined : footprint.sources?.noted;

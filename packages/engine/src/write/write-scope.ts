@@ -143,7 +143,7 @@ export class WriteScope implements Source {
   async statement<T>(use: (client: never) => Awaitable<T>): Promise<T> {
     await this.batch.flush();
     this.check();
-    this.batch.cover(this.#journal);
+    this.batch.ensureSavepoint(this.#journal);
     for (const { sources } of this.batch.footprints) sources?.addUnknown();
     return this.batch.transaction.withClient(use);
   }
@@ -159,7 +159,7 @@ export class WriteScope implements Source {
     if (!footprints.some(({ sources }) => sources)) return table;
     return Promise.resolve(table).then((ready) =>
       footprints.reduce<TableSource>(
-        (inner, { sources }) => sources?.watching(definition, inner) ?? inner,
+        (inner, { sources }) => sources?.tracking(definition, inner) ?? inner,
         ready,
       ),
     );

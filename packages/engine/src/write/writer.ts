@@ -27,18 +27,18 @@ const batchBounds = { commands: 512, ms: 50 };
  * The maximum number of events that a background projection may have to fold inside a batch. One
  * that lags further is caught up in slices before user code runs.
  */
-const mostLagUnderLock = 1000;
+const maxLagUnderLock = 1000;
 
 /** How long a caller whose signal aborts during its batch still waits to learn the outcome. */
 const commitGraceMs = 1000;
 
-interface Waiting {
+interface QueuedWork {
   readonly work: Work<unknown>;
   readonly runsUserCode: boolean;
   /** Whether the work needs a commit to itself. */
   alone: boolean;
   /** Whether the work moves to the back of the queue, once, when it reaches the front. */
-  givesWay: boolean;
+  runsLast: boolean;
   /**
    * Runs the work, and returns a function that settles the caller's promise once the batch has
    * committed. Returns `undefined` if the work must run again alone, as bulk work.
@@ -50,7 +50,7 @@ interface Waiting {
 /** The engine's one writer loop. It runs the queued commands in order and commits them together. */
 export class Writer {
   readonly #runtime: Runtime;
-  #queue = new Set<Waiting>();
+  #queue = new Set<QueuedWork>();
   #loop: Promise<void> | undefined;
   #last: Promise<unknown> | undefined;
 
@@ -70,22 +70,22 @@ export class Writer {
     const withdraw = (): void => {
       if (!signal) return;
       if (this.#queue.delete(waiting)) reject(abortedBy(signal));
-      else giveUp = setTimeout(() => reject(unanswered(signal)), commitGraceMs);
+      else giveUp = setTimeout(() => reject(outcomeUnknownError(signal)), commitGraceMs);
     };
     const answered = (): void => {
       signal?.removeEventListener("abort", withdraw);
       clearTimeout(giveUp);
     };
     let bulk = work.batching === "bulk";
-    const waiting: Waiting = {
+    const waiting: QueuedWork = {
       work,
       runsUserCode: work.runsUserCode ?? false,
-      givesWay: work.batching === "last",
+      runsLast: work.batching === "last",
       alone: work.batching === "alone" || bulk,
       async run(writeScope) {
         const { batch } = writeScope;
         try {
-          if (bulk) batch.forgoUndo();
+          if (bulk) batch.enterBulkMode();
           batch.restartable = true;
           if ((batch.transaction.state.fence || pass) && work.purpose !== "lower fence")
             await passFence(writeScope, pass);
@@ -131,7 +131,7 @@ export class Writer {
   async #commitBatch(): Promise<void> {
     const { tables, tail, known, issued } = this.#runtime;
     const present = this.#queue.size;
-    const taken: Waiting[] = [];
+    const taken: QueuedWork[] = [];
     const needs = (table: Table, head: number): boolean =>
       !table.definition.background ||
       (isFarBehind(table, head) && (this.#first()?.runsUserCode ?? false));
@@ -156,7 +156,7 @@ export class Writer {
 
   async #runBatch(
     transaction: Transaction,
-    taken: Waiting[],
+    taken: QueuedWork[],
   ): Promise<{ answers: (() => void)[]; events: readonly StoredEvent[] }> {
     const { tables, time, issued } = this.#runtime;
     const refreshing = issued.refresh(transaction);
@@ -171,8 +171,8 @@ export class Writer {
     for (const waiting of this.#queue) {
       if ((waiting.alone && taken.length > 0) || (waiting.runsUserCode && lagging)) break;
       this.#queue.delete(waiting);
-      if (waiting.givesWay) {
-        waiting.givesWay = false;
+      if (waiting.runsLast) {
+        waiting.runsLast = false;
         this.#queue.add(waiting);
         continue;
       }
@@ -200,13 +200,13 @@ export class Writer {
     for (const { name } of tables.targets.keys()) tables.promoted.add(name);
   }
 
-  #first(): Waiting | undefined {
+  #first(): QueuedWork | undefined {
     return this.#queue.values().next().value;
   }
 }
 
 function isFarBehind(table: Table, head: number): boolean {
-  return head - table.checkpoint > mostLagUnderLock;
+  return head - table.checkpoint > maxLagUnderLock;
 }
 
 /**
@@ -222,7 +222,7 @@ async function passFence(writeScope: WriteScope, pass: Pass | undefined): Promis
   batch.seal();
 }
 
-function unanswered({ reason }: AbortSignal): FoldworkError {
+function outcomeUnknownError({ reason }: AbortSignal): FoldworkError {
   return new FoldworkError(
     "aborted",
     "the signal was aborted while the store did not answer, so the outcome is unknown; try again with the same requestId",
