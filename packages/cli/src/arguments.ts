@@ -1,4 +1,4 @@
-// Reads the values of flags. What the library checks is left to the library.
+// Shared flags, and parsers for flag values. Validation that the library does is not repeated.
 
 import type { Json, Page } from "@foldwork/engine";
 import { type Command, InvalidArgumentError } from "commander";
@@ -19,14 +19,14 @@ export function subcommand(
     .addHelpText("after", `\n${examples.length > 1 ? "Examples" : "Example"}:\n${lines}`);
 }
 
-/** A command that appends to the log. */
+/** Adds the flags of a command that appends to the log. */
 export function writing(command: Command): Command {
   return command
     .option("--actor <who>", "who did it; stamped on its events")
     .option("--request-id <id>", "makes a repeat return the first result and change nothing");
 }
 
-/** A command that can look at the past. */
+/** Adds `--at` to a command that can read the past. */
 export function reading(command: Command): Command {
   return command.option("--at <seq|time>", "as of this seq or time", (text) =>
     /^\d+$/.test(text) ? { seq: wholeNumber(text) } : { time: time(text) },
@@ -55,7 +55,7 @@ export async function* everyRow<Row>(
   }
 }
 
-/** The same, as an array. */
+/** Collects the rows of `everyRow` into an array. */
 export async function allRows<Row>(
   list: (page: { limit: number; after?: string }) => Promise<Page<Row>>,
   limit?: number,
@@ -70,7 +70,10 @@ export function wholeNumber(text: string): number {
   throw new InvalidArgumentError("It must be a whole number.");
 }
 
-/** A bare number is refused: whoever types `--lease 30` seldom means milliseconds. */
+/**
+ * Parses a duration with a unit. A bare number is refused, since `--lease 30` seldom means
+ * milliseconds.
+ */
 export function durationMs(text: string): number {
   const span = text.trim();
   const value = /[a-z]$/i.test(span) ? Math.round(ms(span as StringValue)) : Number.NaN;
@@ -78,7 +81,7 @@ export function durationMs(text: string): number {
   throw new InvalidArgumentError("It must be a duration with a unit, such as 500ms, 30s or 7d.");
 }
 
-/** An ISO time is passed on as it is; `+2h` and `-2h` count from now. */
+/** Parses a time. An ISO time is returned unchanged; `+2h` and `-2h` are relative to now. */
 export function time(text: string): string {
   const [, sign, span] = /^([+-])(.*)$/.exec(text) ?? [];
   if (span === undefined) {
@@ -100,7 +103,7 @@ export function json(text: string): Json | typeof parsedNull {
   }
 }
 
-/** For a flag that may be given several times. */
+/** Collects the values of a flag that may be repeated. */
 export function each(value: string, before: readonly string[] = []): string[] {
   return [...before, value];
 }

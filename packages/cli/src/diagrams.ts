@@ -1,4 +1,5 @@
-// Nodes are numbered and labels escaped, so no id or title can be read as a diagram's syntax.
+// Renders the item graph as Mermaid or DOT. Nodes are numbered and labels escaped, so no id or
+// title can be read as diagram syntax.
 import type { Item, ItemStatus, Snapshot } from "@foldwork/engine";
 import { plain, shorten } from "./text.ts";
 

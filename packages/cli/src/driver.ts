@@ -1,4 +1,4 @@
-// The commands that stay running also deliver what schedules make.
+// Runs a schedule worker inside the long-running commands, so that due occurrences are delivered.
 
 import type { ScopedEngine, Worker } from "@foldwork/engine";
 import { untilIdle } from "@foldwork/engine/catalogue";
@@ -10,7 +10,10 @@ export interface ReachFlags {
   readonly allRealms?: boolean;
 }
 
-/** Resolves once what is due now has been delivered. */
+/**
+ * Starts a schedule worker. Resolves once everything that is already due has been delivered, or the
+ * worker reports an error.
+ */
 export async function driveSchedules(engine: ScopedEngine, reach: ReachFlags): Promise<Worker> {
   const worker = engine.workers.schedules({ owner: "cli", ...reach });
   worker.errors.subscribe((error) => warn(messageOf(error)));

@@ -1,4 +1,4 @@
-// Imported only when a command opens a store, which makes the engine a chunk of its own.
+// Imported only when a command opens a store, so that the bundler puts the engine in its own chunk.
 export {
   EdgeUnlinked,
   LineKept,

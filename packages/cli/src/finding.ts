@@ -5,7 +5,10 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 
 const storeName = "foldwork.db";
 
-/** The store's path, from any folder or worktree. Where there is none yet, the path at which it belongs. */
+/**
+ * Returns the store's path, from any folder or worktree. If there is no store yet, returns the path
+ * at which to create one.
+ */
 export function findStore(from = process.cwd()): string {
   const root = repositoryOf(from);
   if (root === undefined) return storeName;
@@ -19,13 +22,16 @@ export function repositoryOf(from: string): string | undefined {
   return upTo("", from).find((folder) => existsSync(join(folder, ".git")));
 }
 
-/** The folder and those above it, as far as `top`. */
+/** Returns the folder and its ancestors, up to `top`. */
 function upTo(top: string, folder: string): string[] {
   const above = dirname(folder);
   return folder === top || above === folder ? [folder] : [folder, ...upTo(top, above)];
 }
 
-/** In a worktree, `.git` is a file that names a folder, whose `commondir` leads to the repository. */
+/**
+ * Finds a repository's main checkout. In a worktree, `.git` is a file that names a folder, whose
+ * `commondir` file leads to the repository.
+ */
 function mainCheckoutOf(root: string): string {
   const mark = join(root, ".git");
   if (!statSync(mark).isFile()) return root;
@@ -37,6 +43,6 @@ function mainCheckoutOf(root: string): string {
   );
   if (!existsSync(join(own, "commondir"))) return root;
   const common = resolve(own, readFileSync(join(own, "commondir"), "utf8").trim());
-  // A bare repository has no checkout, so its own folder stands for one.
+  // A bare repository has no checkout, so use its own folder.
   return basename(common) === ".git" ? dirname(common) : common;
 }

@@ -2,7 +2,7 @@
 import type { Command } from "commander";
 import { adviceFor } from "./help.ts";
 
-/** Stands for a parsed `null` until the command runs, since Commander turns that into "". */
+/** Stands for a parsed `null` until the command runs, since Commander turns `null` into "". */
 export const parsedNull = Symbol("null");
 
 export function restoreNulls(command: Command): void {
@@ -12,8 +12,8 @@ export function restoreNulls(command: Command): void {
 }
 
 /**
- * Commander looks for the global flags among all the words, before it knows which are the values
- * of a subcommand's flags. So a value that starts with a dash is joined to its flag by `=`.
+ * Joins each value that starts with a dash to its flag with `=`. Commander looks for global flags
+ * among all the words, before it knows which words are the values of a subcommand's flags.
  */
 export function joinValues(program: Command, words: readonly string[]): string[] {
   const joined: string[] = [];

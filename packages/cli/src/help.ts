@@ -1,8 +1,8 @@
-// The first screen of help has the daily work and the groups. `help --all` has the rest.
+// The top-level help lists only the everyday commands and the groups. `help --all` lists the rest.
 
 import { type Command, Help } from "commander";
 
-/** In the order of a day's work. */
+/** The everyday commands, in the order in which they are typically used. */
 const daily =
   "init add ready claim show comment finish close update assign link list search explain".split(
     " ",
@@ -17,7 +17,7 @@ Examples:
 
 Exit codes: 0 done, 1 refused or different, 2 bad usage, 3 nothing ready to claim.`;
 
-/** What people type first, by the command so far and the next word. */
+/** Advice for common mistakes, keyed by the command so far and the next word. */
 const slips: Readonly<Record<string, string>> = {
   "foldwork create": "there is no create; use foldwork add TITLE",
   "foldwork done":
@@ -36,7 +36,7 @@ export function adviceFor(command: Command, word: string): string | undefined {
 const subcommandTerm = (command: Command): string =>
   new Help().subcommandTerm(command).replace(" [options]", "");
 
-/** Call it last, when the program has its commands. */
+/** Sets up the help. Call this last, after every command has been added. */
 export function addHelp(program: Command): void {
   let all = false;
   const placeOf = (command: Command): number => daily.indexOf(command.name()) + 1 || 99;

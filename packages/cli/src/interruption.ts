@@ -1,6 +1,6 @@
-// How a command that runs until it is stopped learns that it should.
+// Tells a long-running command when to stop.
 
-/** Each of these would otherwise end the process on the spot. */
+/** The signals to handle. Each would otherwise end the process immediately. */
 const signals = [
   "SIGINT",
   "SIGTERM",
@@ -11,16 +11,22 @@ const signals = [
   "SIGABRT",
   "SIGXCPU",
 ];
-/** One Ctrl-C arrives twice under npm, from the terminal and from npm. */
+/**
+ * Signals within this time of the first count as one. Under npm, one Ctrl-C arrives twice: from the
+ * terminal and from npm.
+ */
 const echoMs = 1000;
 
 let stopping: AbortController | undefined;
 
-/** Aborts at the first signal, or when nobody reads the output any more. A later signal calls `insist`. */
+/**
+ * Returns an `AbortSignal` that aborts at the first process signal, or when standard output is
+ * closed. A later process signal calls the callback, which exits by default.
+ */
 export function interruption(insist: () => void = () => process.exit(1)): AbortSignal {
   const controller = new AbortController();
   let firstAtMs: number | undefined;
-  // A profiler, or Node's own reports, may have given SIGUSR2 a meaning already.
+  // A profiler or Node's diagnostic reports may already be using SIGUSR2.
   for (const signal of signals.filter(
     (one) => one !== "SIGUSR2" || process.listenerCount(one) === 0,
   )) {
@@ -34,7 +40,10 @@ export function interruption(insist: () => void = () => process.exit(1)): AbortS
   return controller.signal;
 }
 
-/** A command that has something to give back does so first. Any other ends here. */
+/**
+ * Called when standard output is closed. A long-running command shuts down cleanly, so that it can
+ * release its work. Any other command exits at once.
+ */
 export function stopForLostOutput(): void {
   if (stopping) stopping.abort();
   else process.exit();

@@ -9,7 +9,7 @@ import { createProgram } from "./program.ts";
 import { serverUrl } from "./session.ts";
 import { messageOf, plain, withoutUrls } from "./text.ts";
 
-// From Node 22 on, this spares later runs the compiling of the engine.
+// On Node 22 and later, the compile cache saves later runs from compiling the engine again.
 (module as { enableCompileCache?(): unknown }).enableCompileCache?.();
 
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
@@ -17,7 +17,7 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   Output.isLost = true;
   stopForLostOutput();
 });
-// A closed terminal takes standard error with it, and there is nowhere to say so.
+// Standard error fails when the terminal closes, and there is nowhere to report that.
 process.stderr.on("error", () => {});
 
 try {

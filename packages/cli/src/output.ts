@@ -5,7 +5,7 @@ import { cell, plain, shorten } from "./text.ts";
 /** A table's columns, each under its heading. */
 export type Columns<Row> = Readonly<Record<string, (row: Row) => unknown>>;
 
-/** Long enough for any id. */
+/** The maximum width of a table cell, which is enough for any id. */
 const widestCell = 256;
 
 /** Standard output: the library's values with `--json`, and otherwise text for people. */
@@ -18,23 +18,23 @@ export class Output {
     this.json = json;
   }
 
-  /** Waits for a slow reader, so memory stays bounded. */
+  /** Writes text, and waits for a slow reader so that memory stays bounded. */
   async write(text: string): Promise<void> {
     if (Output.isLost || process.stdout.write(text)) return;
     await once(process.stdout, "drain").catch(() => {});
   }
 
-  /** One value, or the lines that say it to a person. */
+  /** Prints the value with `--json`, and otherwise the lines. */
   value(value: unknown, ...lines: readonly string[]): Promise<void> {
     return this.json ? this.write(`${JSON.stringify(value)}\n`) : this.say(...lines);
   }
 
-  /** Lines for people only. */
+  /** Prints lines of text, or nothing with `--json`. */
   async say(...lines: readonly string[]): Promise<void> {
     if (!this.json) await this.write(lines.map((line) => `${plain(line)}\n`).join(""));
   }
 
-  /** A column with nothing in it is left out. */
+  /** Prints rows as a table without its empty columns, or as one JSON line each with `--json`. */
   async table<Row extends object>(
     rows: AsyncIterable<Row> | Iterable<Row>,
     columns: Columns<Row>,
@@ -49,12 +49,12 @@ export class Output {
     const used = Object.keys(columns).map((_, at) => body.some((cells) => cells[at] !== ""));
     const lines = [Object.keys(columns).map((heading) => heading.toUpperCase()), ...body];
     const laidOut = await layOut(lines.map((cells) => cells.filter((_, at) => used[at])));
-    // A title comes last, and can be had from `show`.
+    // A title in the last column may be cut to the terminal's width, since `show` prints it whole.
     const isCut = Object.keys(columns).at(-1) === "title";
     await this.write(isCut ? laidOut.split("\n").map(fitted).join("\n") : laidOut);
   }
 
-  /** One value, shown to a person as its fields that are set. */
+  /** Prints the value with `--json`, and otherwise the non-empty `fields`, one to a line. */
   fields(value: object, fields: Readonly<Record<string, unknown>>): Promise<void> {
     const set = Object.entries(fields).filter(([, field]) => cell(field) !== "");
     const width = Math.max(...set.map(([name]) => name.length)) + 2;
@@ -62,12 +62,12 @@ export class Output {
   }
 }
 
-/** Cut to the terminal's width, if there is one. */
+/** Truncates a line to the terminal's width, if the output is a terminal. */
 export function fitted(line: string): string {
   return shorten(line, process.stdout.columns || Number.POSITIVE_INFINITY);
 }
 
-/** Broken between words to the terminal's width, if there is one. */
+/** Wraps a line between words at the terminal's width, if the output is a terminal. */
 export function wrapped(line: string): string[] {
   const { columns } = process.stdout;
   if (!columns) return [line];

@@ -1,4 +1,5 @@
-// The primer of `foldwork prime`. Its commands are looked up, so it cannot name one that is not there.
+// The instructions that `foldwork prime` prints for an agent. Each command in them is looked up in
+// the program, so they cannot name a command that does not exist.
 
 import type { Role } from "@foldwork/engine";
 import type { Command } from "commander";

@@ -1,4 +1,5 @@
-// The server of `foldwork serve`: the library's handler behind a token and a check of the host's name.
+// The server of `foldwork serve`: the library's handler, behind a token and a check of the Host
+// header.
 
 import { hash, randomBytes, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
@@ -31,9 +32,14 @@ export interface ServeFlags {
   readonly namespace?: string;
 }
 
-/** Calls and streams each have the cap, and as much again for the realms that have few. */
+/**
+ * Sockets per `maxConnections`. Calls and streams each have that limit, and each has a reserve of
+ * the same size for realms that are using little.
+ */
 const allowances = 4;
-/** Sockets beyond those, so that a client who is turned away is told so. */
+/**
+ * Extra sockets, so that a client over the limit gets an error response and is not just dropped.
+ */
 const spareSockets = 100;
 
 export async function serve(session: Session, flags: ServeFlags): Promise<void> {
@@ -114,13 +120,13 @@ function givenToken(): string | undefined {
   throw new FoldworkError("invalid_input", "FOLDWORK_TOKEN must be ASCII without spaces");
 }
 
-/** The flags narrow what the token opens. */
+/** Returns the grant of the server's own token, which `--realm` and `--namespace` narrow. */
 function grantOf({ realm, namespace }: ServeFlags): Grant {
   if (namespace !== undefined) return { realm, namespace };
   return realm === undefined ? { allRealms: true } : { realm, allNamespaces: true };
 }
 
-/** A token of the store opens no more than the server does. */
+/** Limits a stored token's grant to the scope that the server serves. */
 function narrowed(own: Grant | undefined, served: Grant): Grant | undefined {
   if (!own || served.allRealms) return own;
   const { name, role, issuedAt, ended } = own;
@@ -133,7 +139,10 @@ function isSame(given: string, token: string): boolean {
   return timingSafeEqual(hash("sha256", given, "buffer"), hash("sha256", token, "buffer"));
 }
 
-/** A web page can point a name of its own at this machine, but it cannot do so with an address. */
+/**
+ * Checks the Host header against DNS rebinding. A web page can point its own domain at this
+ * machine, but cannot do that with an IP address, so any address is allowed.
+ */
 function isOurs({ headers }: Request, names: readonly string[]): boolean {
   const name = (headers.get("host") ?? "").toLowerCase().replace(/:\d+$/, "");
   return names.includes(name) || isIP(name.replace(/^\[(.*)\]$/, "$1")) !== 0;

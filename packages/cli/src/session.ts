@@ -20,7 +20,7 @@ import { findStore } from "./finding.ts";
 import { Output } from "./output.ts";
 import { messageOf, plain, shellWord } from "./text.ts";
 
-/** What a command can do both on a store and through a server. */
+/** The API that a command can use both on a local store and through a server. */
 export interface Reached
   extends Pick<Client, "items" | "schedules" | "events" | "head">,
     Omit<View, "items" | "schedules" | "events"> {
@@ -28,14 +28,14 @@ export interface Reached
 }
 
 export interface Session {
-  /** In the scope that the flags name. */
+  /** The engine or client, in the scope that the flags name. */
   readonly engine: Reached;
-  /** The same as what it is: an engine on a store, or a client of a server. */
+  /** `engine` with its concrete type: an engine on a store, or a client of a server. */
   readonly backend: { readonly local: ScopedEngine } | { readonly remote: Client };
-  /** It throws if `--db` is a server's URL. */
+  /** The root engine. Reading this property throws if `--db` is a server's URL. */
   readonly root: Engine;
   readonly out: Output;
-  /** What the config offers over HTTP. */
+  /** What the config file exposes over HTTP. */
   readonly expose?: HandlerOptions["expose"];
 }
 
@@ -56,7 +56,10 @@ export const addressOf = (command: Command): string =>
 
 export const isOnPostgres = (command: Command): boolean => postgresUrl.test(addressOf(command));
 
-/** What to do where there is no store yet. `init` is to create one without saying so. */
+/**
+ * What to do if the store does not exist. `init` is like `create` but prints no notice, and
+ * `pretend` uses an empty in-memory store.
+ */
 export type WhenMissing = "refuse" | "create" | "init" | "pretend";
 
 export async function withEngine(
@@ -96,7 +99,7 @@ async function remoteSession(options: ClientOptions, out: Output): Promise<Sessi
       "invalid_input",
       "with a URL as --db, put a token's secret in FOLDWORK_CLIENT_TOKEN",
     );
-  // Someone who has mistyped the URL should not wait long to hear of it.
+  // Retry only briefly, so that a mistyped URL is reported quickly.
   const remote = connect({ ...options, token, retryMs: 3000 });
   return {
     engine: { ...remote, at: async (moment) => remote.at(moment as Parameters<Client["at"]>[0]) },
@@ -111,12 +114,12 @@ async function remoteSession(options: ClientOptions, out: Output): Promise<Sessi
   };
 }
 
-/** For what only works on the store itself. */
+/** Returns the local engine, for commands that need the store itself. Throws for a server's URL. */
 export function localOf(session: Session): ScopedEngine {
   return "local" in session.backend ? session.backend.local : session.root;
 }
 
-/** The present, or the moment that `--at` names. */
+/** Calls `work` with a view of the current state, or of the past state that `--at` names. */
 export function withView(
   command: Command,
   work: (view: View, out: Output) => Promise<unknown>,
@@ -127,7 +130,10 @@ export function withView(
   );
 }
 
-/** The flags that take another command to the same store and scope. A URL may hold a password. */
+/**
+ * Returns the flags that point another command at the same store and scope. A PostgreSQL URL is
+ * replaced by a placeholder, since it may hold a password.
+ */
 export function sameStore(command: Command): { flags: string[]; note?: string } {
   const { db, realm, namespace, config } = command.optsWithGlobals<GlobalFlags>();
   const hidden = db !== undefined && postgresUrl.test(db);
@@ -137,7 +143,7 @@ export function sameStore(command: Command): { flags: string[]; note?: string } 
   return hidden ? { flags, note: "For URL, put what you gave to --db." } : { flags };
 }
 
-/** What a query found, where finding nothing is a refusal. */
+/** Returns the row that a query found, or throws `not_found`. */
 export function existing<Row>(row: Row | undefined, noun: string, id: string): Row {
   if (row !== undefined) return row;
   throw new FoldworkError(
@@ -173,7 +179,7 @@ async function storeAt(address: string, create: boolean, shared: boolean): Promi
   }
   const isHostAndPort = /^[\w.-]+:\d{2,5}(\/|$)/.test(address) && !existsSync(address);
   if (isHostAndPort || /^[a-z][\w+]+:\/\//i.test(address)) {
-    // Not quoted, since a URL may hold a password.
+    // The error does not quote the address, since a URL may hold a password.
     throw new FoldworkError(
       "invalid_input",
       "--db takes a file's path, a postgres:// URL or a server's URL that begins with http:// or https://",
@@ -201,7 +207,10 @@ async function loadConfig(
   return options;
 }
 
-/** A command that failed leaves no file behind. The fence keeps another process's first write out. */
+/**
+ * Deletes a new store that is still empty, so that a failed command leaves no file behind.
+ * Maintenance mode keeps another process from writing to it meanwhile.
+ */
 function removeIfEmpty(engine: Engine, path: string): Promise<void> {
   return engine.maintenance(async () => {
     if ((await engine.head()) > 0) return;

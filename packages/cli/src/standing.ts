@@ -1,17 +1,17 @@
-// Where an owner stands: what it holds, what it is bound to, and what has come for it.
+// Summarizes an owner's state: its leases, its active binding and its unread signals.
 
 import type { BindingContext, Item, View } from "@foldwork/engine";
 
 export interface Standing {
   readonly held: readonly Item[];
-  /** Its leases that have run out, which anyone may now claim. */
+  /** The items whose leases have expired, which anyone may claim. */
   readonly lapsed: readonly Item[];
   readonly binding?: BindingContext;
-  /** How many signals it has not read. */
+  /** The number of signals that the owner has not read. */
   readonly mail: number;
 }
 
-/** The owner's leases on items that are no jobs, whether or not they have run out. */
+/** Returns the items leased to the owner, except jobs, whether or not the leases have expired. */
 export async function leasesOf({ items }: Pick<View, "items">, owner: string): Promise<Item[]> {
   const { rows } = await items.list({ owner, status: "in_progress" });
   return rows.filter(({ job }) => job === undefined);

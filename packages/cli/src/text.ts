@@ -1,11 +1,11 @@
-// Users' text on its way to a terminal.
+// Formats and escapes users' text for a terminal.
 import type { Lease } from "@foldwork/engine";
 
 /** Control characters, line separators, and the marks that reorder text. */
 const unsafe = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const named: Readonly<Record<string, string>> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
-/** One line that a terminal shows as it is. */
+/** Escapes unsafe characters, so that a terminal shows the text literally and on one line. */
 export function plain(text: string): string {
   return text.replace(
     unsafe,
@@ -13,7 +13,7 @@ export function plain(text: string): string {
   );
 }
 
-/** One word of a command that is printed for a person to copy into a shell. */
+/** Quotes one word of a command that is printed for a person to copy into a shell. */
 export function shellWord(text: string): string {
   if (/^[\w./:@-]+$/.test(text)) return text;
   if (plain(text) === text) return `'${text.replaceAll("'", "'\\''")}'`;
@@ -21,12 +21,17 @@ export function shellWord(text: string): string {
   return `$'${bytes.replace(/../g, "\\x$&")}'`;
 }
 
-/** A URL typed in the wrong place is quoted back in an error, and may hold a password. */
+/**
+ * Hides PostgreSQL URLs. A URL typed in the wrong place is quoted back in an error, and may hold a
+ * password.
+ */
 export function withoutUrls(text: string): string {
   return text.replace(/(postgres(?:ql)?:\/\/)\S*[^\s"':]/gi, "$1…");
 }
 
-/** Whole, unlike the library's own, which cuts a message to fit in an event. */
+/**
+ * Returns an error's whole message. The library's own `messageOf` truncates it to fit in an event.
+ */
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -29,30 +29,39 @@ import { type RemoteHandler, RemoteWorker, type RemoteWorkerOptions } from "./wo
 
 export type { ClientOptions };
 
-/** An engine that is somewhere else. The owner, author and actor of all that it does are its token's name. */
+/**
+ * A client for a remote engine. The token's name is the owner, author and actor of all its
+ * commands.
+ */
 export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed"> {
-  /** The same client in another scope. */
+  /** Returns a client with the same options in another scope. */
   scope(scope: Partial<Scope>): Client;
-  /** Who the server takes this client for. */
+  /** Returns this client's name, role and scope, as the server sees them. */
   caller(): Promise<Scope & { readonly name: string | null; readonly role: Role }>;
   /** The log's last `seq`. */
   head(): Promise<number>;
   /** The queries as of a `seq`. */
   at(moment: { readonly seq: number }): View & { readonly seq: number };
-  /** Runs these operations, all or none, and gives their results. */
+  /** Runs these operations atomically, and returns their results. */
   transaction(
     operations: readonly { readonly name: string; readonly input?: unknown }[],
     options?: CommandOptions,
   ): Promise<readonly Json[]>;
   readonly workers: {
-    /** Claims items and renews their leases. Returning finishes one, and throwing fails its attempt. */
+    /**
+     * Claims items and renews their leases. If the handler returns, the item is finished. If it
+     * throws, the attempt fails.
+     */
     items(options: RemoteWorkerOptions, handler: RemoteHandler): Worker;
   };
 }
 
 const anySize = { bytes: Number.POSITIVE_INFINITY, nesting: 256, dates: true };
 
-/** A client for a server. It needs only `fetch`, and makes no request until it is used. */
+/**
+ * Creates a client for a server. The client needs only `fetch`, and makes no request until it is
+ * used.
+ */
 export function connect(options: ClientOptions): Client {
   const transport = new Transport(options);
   const call = callOver(transport);
@@ -99,7 +108,7 @@ export function connect(options: ClientOptions): Client {
         events: events as View["events"],
       });
     },
-    // The filter lets through only the types that it names, which the compiler cannot follow.
+    // The filter passes only the event types that it names, which the compiler cannot infer.
     events: ((reading: RemoteFeedOptions = {}) =>
       readEvents(transport, reading)) as Client["events"],
     feed: feed as Client["feed"],
@@ -122,7 +131,7 @@ export function connect(options: ClientOptions): Client {
 function callOver(transport: Transport, at?: number): CallByName {
   return async (name, input, options) => {
     const known = descriptionOf(name);
-    // A command that can be repeated is spared the event that a request id costs.
+    // A command that is safe to repeat gets no request id, which would cost an extra event.
     const needsKey = known?.kind !== "query" && !known?.repeatable;
     // A callback cannot be sent.
     const hasCallback = known && typeof propertyOf(input, "onProgress") === "function";

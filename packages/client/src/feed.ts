@@ -1,4 +1,4 @@
-// The log over HTTP, from a cursor that outlasts any connection.
+// Reads the log over HTTP, and resumes from its cursor whenever a connection is lost.
 
 import type { LoggedEvent, Page } from "@foldwork/engine";
 import { childOf } from "@foldwork/engine/portable";
@@ -42,13 +42,14 @@ export async function* readEvents(
     types: types?.map((type) => (typeof type === "string" ? type : type.type)),
   };
   const lift = lifter((event) => event, types);
-  // The server refuses the cursor if its log has gone backwards, or it was started on another store.
+  // The hash lets the server refuse the cursor if its log has gone backwards, or if it was
+  // restarted on another store.
   let [after, afterHash] = [first, firstHash];
   for (let more = true; more; ) {
     const retryMs = follow ? Number.POSITIVE_INFINITY : undefined;
     const page = await transport.json<EventPage>({
       path: "events",
-      // A reading from 0 is of what remains, on every page.
+      // A read that started at 0 wants whatever events remain, so its later pages accept gaps.
       query: {
         ...filter,
         after,
@@ -117,7 +118,7 @@ async function* messagesOf(
   }
 }
 
-/** What `GET /events` answers. */
+/** The response body of `GET /events`. */
 interface EventPage extends Page<LoggedEvent> {
   readonly through: number;
   readonly throughHash?: string;

@@ -1,4 +1,4 @@
-// The public API of `foldwork/client`. Whatever is exported here is promised for good.
+// The public API of `foldwork/client`. Everything exported here must stay backward compatible.
 
 export { FoldworkError } from "@foldwork/events";
 export { type Client, type ClientOptions, connect } from "./client.ts";

@@ -1,4 +1,5 @@
-// Binds the modules' methods from the catalogue's data, over any way of calling an operation by name.
+// Builds the modules' methods from the catalogue, on top of a function that calls an operation by
+// name.
 
 import type { CommandOptions, ScopedEngine, Tx } from "@foldwork/engine";
 import type { OperationDescription } from "@foldwork/engine/catalogue";
@@ -12,7 +13,7 @@ import {
 } from "@foldwork/engine/portable";
 import type { CallByName } from "@foldwork/events";
 
-/** The engine's modules, without what needs code of yours beside the store. */
+/** The engine's modules, without the methods that must run your code in the engine's process. */
 export interface Modules
   extends Pick<
     ScopedEngine,
@@ -29,9 +30,9 @@ export interface Modules
   > {
   readonly outbox: Omit<ScopedEngine["outbox"], "sink">;
   readonly runs: Tx["runs"];
-  /** A family of records, or its name. */
+  /** Returns the methods for a family of records, given its definition or its name. */
   readonly records: Tx["records"] & ((name: string) => ReturnType<Tx["records"]>);
-  /** An exposed projection, or its name. */
+  /** Returns the queries of an exposed projection, given its definition or its name. */
   readonly projection: Tx["projection"] & ((name: string) => ReturnType<Tx["projection"]>);
   /** Runs an exposed command. */
   readonly execute: Tx["execute"] &
@@ -57,6 +58,6 @@ export function modulesOver(call: CallByName): Modules {
     execute: (command: Named, input: unknown, options?: object) =>
       call(`commands.${nameOf(command)}`, input, options),
   });
-  // The catalogue also has the operations that need an engine, which `bindModules` does not promise.
+  // The catalogue also has the engine-only operations, which the type of `bindModules` omits.
   return all as Modules;
 }

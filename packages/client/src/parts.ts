@@ -1,4 +1,4 @@
-// What the command and the console share with the client. It is not public.
+// The parts of the client that the CLI and the console also use. Not part of the public API.
 
 export { modulesOver } from "./modules.ts";
 export { Transport } from "./transport.ts";

@@ -1,4 +1,4 @@
-// Requests to one server, which are made again while that is safe and may help.
+// Sends requests to one server, and retries them when that is safe and may help.
 
 import {
   backOff,
@@ -22,22 +22,28 @@ import {
 } from "@foldwork/events";
 import { Slices } from "./waiting.ts";
 
-/** What `connect` takes. */
+/** The options of `connect`. */
 export interface ClientOptions {
-  /** Where `foldwork serve` or your handler is. */
+  /** The URL of `foldwork serve`, or of your own handler. */
   readonly url: string;
   /** The secret that `foldwork token add` printed. */
   readonly token?: string;
-  /** Those of the token by default. */
+  /** The realm to work in. Both `realm` and `namespace` default to the token's. */
   readonly realm?: string;
   readonly namespace?: string;
-  /** How long a call is tried again while the server is busy or out of reach; 30,000 by default. */
+  /** How long a call is retried while the server is busy or unreachable; 30,000 by default. */
   readonly retryMs?: number;
-  /** Sends the active OpenTelemetry context with each call, and gives a worker's handlers spans. It needs `@opentelemetry/api`. */
+  /**
+   * Sends the active OpenTelemetry context with each call, and creates spans for a worker's
+   * handlers. Requires `@opentelemetry/api`.
+   */
   readonly tracing?: boolean;
-  /** Gets each error of a worker whose `errors` has no subscriber. By default they are printed. */
+  /**
+   * Called with each error of a worker whose `errors` has no subscriber. By default such errors are
+   * printed.
+   */
   onError?(error: unknown, source: ErrorSource): void;
-  /** In place of the global one. */
+  /** Replaces the global `fetch`. */
   fetch?(request: Request): Promise<Response>;
 }
 
@@ -47,17 +53,18 @@ export interface Outgoing {
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: string;
   readonly signal?: AbortSignal;
-  /** How long the call may wait. One request waits for a slice of that. */
+  /** How long the call may wait in total. Each request waits for one slice of that time. */
   readonly waitMs?: number;
   readonly retryMs?: number;
 }
 
-/** A request with no answer after so long is given up, and made again. */
+/** A request that gets no response for this long, beyond its wait, is aborted and retried. */
 const silenceMs = 60_000;
 const noAnswer = new Error("it did not answer");
-/** `isOurs` says that Foldwork gave the answer, and not a proxy. */
+/** Whether a status is worth a retry. `isOurs` is true if Foldwork responded, and not a proxy. */
 function isTransient(status: number, isOurs: boolean, hasDetails: boolean): boolean {
-  // Foldwork's own 408 has details if it was the call that ran out of time, and not its body.
+  // Foldwork's 408 has details if the call itself timed out, and none if the body was slow to
+  // arrive.
   if (status === 408) return !hasDetails;
   if (status === 500) return !isOurs;
   return [429, 502, 503, 504].includes(status) || (status >= 520 && status <= 530);
@@ -70,7 +77,10 @@ function retryAfterMs({ headers }: Response): number | undefined {
   return ms > 0 ? ms : undefined;
 }
 
-/** Waits before a request that failed so many times is made again, and for as long as the server asked. */
+/**
+ * Waits before a retry: a backoff that grows with `failures`, and at least the server's
+ * `Retry-After`.
+ */
 export async function beforeRetry(
   { details }: Pick<FoldworkError, "details">,
   failures: number,
@@ -81,9 +91,12 @@ export async function beforeRetry(
     sleep(Number(details.retryAfterMs ?? 0), signal),
   ]);
 }
-/** In Node, a request that was collected as garbage no longer hands its signal on to `fetch`. */
+/**
+ * Keeps each request reachable for as long as its signal is. In Node, a request that has been
+ * garbage collected no longer forwards an abort to `fetch`.
+ */
 const keptAlive = new WeakMap<AbortSignal, Request>();
-/** The transient errors that callers were given, and the server of each. */
+/** The transient errors that were thrown to callers, each with the URL of its server. */
 const outages = new WeakMap<object, string>();
 
 export class Transport {
@@ -93,7 +106,7 @@ export class Transport {
 
   constructor(options: ClientOptions) {
     const { url, token = "" } = options ?? {};
-    // Neither is quoted, since either may hold a secret.
+    // The errors quote neither the URL nor the token, since either may hold a secret.
     if (!/^https?:\/\/[^@/]+(\/|$)/i.test(url) || !URL.canParse(url)) {
       throw new FoldworkError(
         "invalid_input",
@@ -112,7 +125,7 @@ export class Transport {
     this.#base.pathname = this.#base.pathname.replace(/\/?$/, "/");
   }
 
-  /** `Answer` is what the server's route promises. Nothing here checks it. */
+  /** Sends a request, with retries, and parses the response. The `Answer` type is not checked. */
   json<Answer = unknown>(outgoing: Outgoing): Promise<Answer> {
     return this.#json(outgoing) as Promise<Answer>;
   }
@@ -148,12 +161,15 @@ export class Transport {
     });
   }
 
-  /** Whether a handler only passed on an outage of this server. Another server's is the handler's own failure. */
+  /**
+   * Whether a handler only rethrew an outage of this server. An outage of another server counts as
+   * the handler's own failure.
+   */
   caused(thrown: unknown): boolean {
     return causesOf(thrown).some((error) => outages.get(error as object) === this.#base.href);
   }
 
-  /** One try. It throws the server's refusal. */
+  /** Sends a request once, without retrying. Throws a `FoldworkError` for an error response. */
   async open({ path, query, headers, body, signal }: Outgoing): Promise<Response> {
     const {
       token,
@@ -203,7 +219,10 @@ export class Transport {
     );
   }
 
-  /** Whatever is not the server's own refusal means that it may or may not have heard. */
+  /**
+   * Converts a thrown value to a `FoldworkError`. Anything but an error response means that the
+   * server may or may not have received the request.
+   */
   asOurs(cause: unknown): FoldworkError {
     if (cause instanceof FoldworkError) return cause;
     const details = { transient: true, unreachable: true, outcomeUnknown: true };

@@ -1,17 +1,20 @@
-// A long wait is made of short requests, since a proxy cuts off one that is silent for long.
+// Splits a long wait into short requests, called slices, because proxies close idle connections.
 
 import { retry } from "@foldwork/engine/portable";
 import { FoldworkError, hasCode } from "@foldwork/events";
 
-/** Short enough for the idle timeouts of most proxies. */
+/** The initial length of a slice, which is below the idle timeout of most proxies. */
 const longestSliceMs = 25_000;
 const shortestSliceMs = 250;
 
-/** The length of one transport's slices. It shrinks if a proxy cuts a slice short. */
+/** The length of one transport's slices, which shrinks if a proxy cuts a slice short. */
 export class Slices {
   ms = longestSliceMs;
 
-  /** A request that was to wait for `waitMs` failed after `elapsedMs`. Says whether a proxy's impatience explains that. */
+  /**
+   * Called when a request that was to wait for `waitMs` failed after `elapsedMs`. Returns whether a
+   * proxy's idle timeout could explain that, and if so shortens the slices.
+   */
   wasCut(waitMs: number, elapsedMs: number): boolean {
     if (elapsedMs >= waitMs || elapsedMs < 2 * shortestSliceMs) return false;
     this.ms = Math.min(this.ms, Math.floor(elapsedMs / 2));
@@ -19,7 +22,7 @@ export class Slices {
   }
 }
 
-/** Repeats a claim until it takes something or its time is over. */
+/** Repeats a claim until it returns some work or `waitMs` has passed. */
 export async function claimWithin(
   waitMs: number,
   claim: (leftMs: number) => Promise<unknown>,
@@ -33,7 +36,7 @@ export async function claimWithin(
   }
 }
 
-/** Asks for a result again each time that only a slice has timed out. */
+/** Repeats a wait for a result each time that a slice times out, until `timeoutMs` has passed. */
 export async function resultWithin(
   timeoutMs: number,
   ask: (leftMs: number) => Promise<unknown>,

@@ -26,15 +26,21 @@ import type { Modules } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";
 import type { ClientOptions, Transport } from "./transport.ts";
 
-/** What the handler of a remote worker gets beside its item. */
+/** The second argument of a remote worker's handler. */
 export interface RemoteContext {
-  /** Aborts at `timeoutMs`, when the lease is lost, and when the worker stops and its grace time is over. */
+  /**
+   * Aborts at `timeoutMs`, when the lease is lost, or when the worker stops and its grace period is
+   * over.
+   */
   readonly signal: AbortSignal;
-  /** Finishes the item now, with this result. Otherwise that happens, with none, when the handler returns. */
+  /**
+   * Finishes the item immediately, with this output. If the handler returns without calling this,
+   * the item is finished with no output.
+   */
   finish(output?: JsonInput): Promise<Item>;
 }
 
-/** The owner is the token's name. */
+/** The options of a remote worker. `owner` is ignored, since the owner is the token's name. */
 export type RemoteWorkerOptions = Partial<WorkerOptions> &
   Omit<
     Parameters<Modules["items"]["claimMany"]>[0],
@@ -42,7 +48,7 @@ export type RemoteWorkerOptions = Partial<WorkerOptions> &
   >;
 export type RemoteHandler = (item: ClaimedItem, context: RemoteContext) => unknown;
 
-/** The modules in a scope, with a retry time of their own. */
+/** Returns the modules with some client options overridden, such as the scope or `retryMs`. */
 export type ModulesIn = (options: Partial<ClientOptions>) => Modules;
 
 type RemoteSite = Site & { readonly transport: Transport };
@@ -136,7 +142,7 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
     await Promise.all(held.map((one) => one.check()));
   }
 
-  /** What a claim took just as it was called off, so that it can be given back. */
+  /** Returns the items that a claim took just as it was cancelled, so that they can be released. */
   async #answerTo(requestId: string): Promise<readonly ClaimedItem[]> {
     const asked = {
       path: "operations/requests.get",
@@ -150,7 +156,9 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
   }
 }
 
-/** An item's first event has the context of the trace that made it. */
+/**
+ * Runs a handler in a span. The item's first event holds the context of the trace that created it.
+ */
 function traced(reach: ModulesIn, handler: RemoteHandler): RemoteHandler {
   return async (item, context) => {
     const { realm, namespace, id, job = "items" } = item;

@@ -54,7 +54,9 @@ export function Header({ address, caller }: Props): JSX.Element {
   );
 }
 
-/** Listing them reads the log, so it waits until the menu is opened. */
+/**
+ * The menu of realms and namespaces. Listing them reads the log, so they load when the menu opens.
+ */
 function Scopes({ address }: Pick<Props, "address">): JSX.Element {
   const [scopes, setScopes] = useState<readonly Scope[] | string>("Loading…");
   const load = (): void => {
@@ -62,7 +64,7 @@ function Scopes({ address }: Pick<Props, "address">): JSX.Element {
       (
         (await callerOf(serverOf(address).client)("scopes.list", reach)) as { rows: Scope[] }
       ).rows.filter(({ realm }: Scope) => !realm.startsWith("foldwork."));
-    // A caller is not told how far it may look, except by a refusal.
+    // The server does not say how far a caller may see, so try the widest reach first.
     within({ allRealms: true })
       .catch(() => within({ allNamespaces: true }))
       .catch(() => within({}))

@@ -1,27 +1,41 @@
-// What a caller may see, and the part of that which a request asks for.
+// Grants, which say what a caller may see, and the check of a request's scope against its grant.
 import type { LoggedEvent, Role } from "@foldwork/engine";
 import { type Engine, FoldworkError, type Scope, type ScopedEngine } from "@foldwork/engine";
 import { propertiesOf } from "@foldwork/engine/catalogue";
 import { z } from "zod";
 import type { Parameters } from "./parameters.ts";
 
-/** What a caller may see: one namespace, `default` unless it is named, or more. */
+/**
+ * What a caller may see and do. By default a grant covers one namespace, `default` unless named.
+ */
 export interface Grant extends Partial<Scope> {
   /** Every namespace of the realm. */
   readonly allNamespaces?: boolean;
   /** The whole store, with the details of its faults. */
   readonly allRealms?: boolean;
-  /** The owner, author and actor of what it does. It goes with a `role`; without them it may only read. */
+  /**
+   * The owner, author and actor of the caller's commands. Requires a `role`. A caller with neither
+   * may only read.
+   */
   readonly name?: string;
-  /** What it may do. It goes with a `name`. */
+  /** What the caller may do. Requires a `name`. */
   readonly role?: Role;
-  /** Narrows it to the events of these streams, where `*` stands for anything. It then gets only the feed. */
+  /**
+   * Limits the caller to the events of these streams, where `*` matches anything. The caller can
+   * then use only the feed.
+   */
   readonly streams?: readonly string[];
-  /** The same by the events' types. */
+  /** Limits the caller to events of these types, in the same way as `streams`. */
   readonly types?: readonly string[];
-  /** From `tokens.verify`: when the token was made. With it, no lease that the caller takes outlasts the token. */
+  /**
+   * When the token was issued, as `tokens.verify` returns it. If set, no lease that the caller
+   * takes outlasts the token.
+   */
   readonly issuedAt?: string;
-  /** Resolves when the grant no longer holds, which ends its streams and waits. The signal calls that off. */
+  /**
+   * Resolves when the grant is no longer valid, which ends the caller's streams and waits. The
+   * signal aborts when the notification is no longer needed.
+   */
   ended?(signal: AbortSignal): Promise<unknown>;
 }
 
@@ -49,7 +63,7 @@ const grantSchema = z
 export class Caller {
   readonly #grant: z.output<typeof grantSchema>;
 
-  /** A grant that is not understood is the server's fault, and opens nothing. */
+  /** Throws on a malformed grant, which is a server error and grants no access. */
   constructor(grant: Grant) {
     const { data, error } = grantSchema.safeParse(grant);
     if (error) throw new TypeError(`authorize must return a grant: ${z.prettifyError(error)}`);
@@ -61,7 +75,10 @@ export class Caller {
     return { name, role, issuedAt };
   }
 
-  /** Whose share of the server it uses: its realm's, or that of the callers who see the whole store. */
+  /**
+   * The key under which the caller's use of the server is counted: its realm, or "" for callers who
+   * see the whole store.
+   */
   get tenant(): string {
     return this.seesAll ? "" : this.#grant.realm;
   }
@@ -70,7 +87,7 @@ export class Caller {
     return this.#grant.streams !== undefined || this.#grant.types !== undefined;
   }
 
-  /** Whether an event within its scope is also within its streams and types. */
+  /** Whether an event in the caller's scope also matches the grant's streams and types. */
   follows({ stream, type }: LoggedEvent): boolean {
     const isAmong = (patterns: readonly string[] | undefined, text: string): boolean =>
       patterns?.some((one) => fits(one, text)) ?? true;
@@ -93,7 +110,10 @@ export class Caller {
     return realm === grant.realm && (grant.allNamespaces || namespace === grant.namespace);
   }
 
-  /** Takes `realm` and `namespace` out of the parameters, and refuses what reaches beyond the grant. */
+  /**
+   * Takes `realm` and `namespace` out of the parameters, and returns the engine for that scope.
+   * Throws `forbidden` if the request reaches beyond the grant.
+   */
   enter(engine: Engine, parameters: Parameters): ScopedEngine {
     const grant = this.#grant;
     const realm = parameters.text("realm") ?? grant.realm;
@@ -107,7 +127,10 @@ export class Caller {
     );
   }
 
-  /** The handle for an input, which may ask to reach further. */
+  /**
+   * Returns the engine to run an input on: the root for `allRealms`, and otherwise `scoped`. Throws
+   * `forbidden` if the input's `allRealms` or `allNamespaces` exceeds the grant.
+   */
   reaching(root: Engine, scoped: ScopedEngine, input: unknown): ScopedEngine {
     const grant = this.#grant;
     const { allNamespaces, allRealms } = propertiesOf(input);

@@ -1,19 +1,24 @@
-// Reads the JSON bodies of requests, within bounds on each and on all together.
+// Reads the JSON bodies of requests, with limits on the size of each and on their total size.
 
 import { Allowance, FairSemaphore } from "./capacity.ts";
 import { Refused } from "./errors.ts";
 
-/** A body must have arrived whole after so long. */
+/** The maximum time for a whole body to arrive. */
 const mostMs = 5000;
-/** The bodies that are arriving or waiting may together be so many times the size of the largest. */
+/** The limit on the total size of unparsed bodies, as a multiple of the maximum body size. */
 const mostAtOnce = 16;
-/** A body up to this size is bounded well enough by the number of connections. */
+/**
+ * A body up to this size is not counted, since the connection limit bounds such bodies well enough.
+ */
 const smallBytes = 4096;
 
 export class Bodies {
   readonly #mostBytes: number;
   readonly #unparsed: Allowance;
-  /** Parsed JSON can take twenty times its size, so one largest body's worth is worked on at a time. */
+  /**
+   * Limits the bodies that are parsed and in use to one maximum body size in total, because parsed
+   * JSON can take twenty times the memory of its text.
+   */
   readonly #parsed: FairSemaphore;
 
   constructor(mostBytes: number) {
@@ -22,13 +27,17 @@ export class Bodies {
     this.#parsed = new FairSemaphore(mostBytes);
   }
 
-  /** Gives `use` the body, or `undefined` for an empty one. If it is going to wait for long, it calls `leave` first. */
+  /**
+   * Calls `use` with the parsed body, or `undefined` for an empty one. Before a long wait, `use`
+   * should call its second argument, which releases the body's share of the limits.
+   */
   async read<T>(
     { headers, body }: Request,
     realm: string,
     use: (body: unknown, leave: () => void) => Promise<T>,
   ): Promise<T> {
-    // A page on another site can send a form with the user's cookies, but neither of these.
+    // Prevents CSRF: a form on another site can send the user's cookies, but neither of these
+    // headers.
     const isJson = /^application\/json\s*(;|$)/i.test(headers.get("content-type") ?? "");
     if (!isJson && !/^bearer /i.test(headers.get("authorization") ?? "")) {
       throw new Refused(415, "invalid_input", "the Content-Type must be application/json");
@@ -89,10 +98,13 @@ export class Bodies {
   }
 }
 
-/** Each takes about 60 bytes of heap for the 3 of its text. The largest value that an event can hold has fewer. */
+/**
+ * The maximum number of objects and arrays in a body. Each takes about 60 bytes of heap for 3 bytes
+ * of text. The largest value that an event can hold has fewer.
+ */
 const mostContainers = 400_000;
 
-/** Counts the objects and lists in JSON text, without making them. */
+/** Counts the objects and arrays in JSON text, without parsing it. */
 function containersIn(bytes: Uint8Array): number {
   const [quote, backslash, brace, bracket] = Buffer.from('"\\{[');
   let count = 0;

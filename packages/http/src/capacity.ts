@@ -1,6 +1,8 @@
-// Shares what the server has among realms, so that none can use up another's part.
+// Shares the server's capacity among realms, so that no realm can starve another.
 
-/** Something that is refused when there is no more of it, such as connections. */
+/**
+ * A limit on a resource, such as connections. A request beyond the limit is refused, not queued.
+ */
 export class Allowance {
   readonly #most: number;
   readonly #byRealm = new Map<string, number>();
@@ -11,8 +13,8 @@ export class Allowance {
   }
 
   /**
-   * Takes an amount, and gives what puts it back; or nothing if there is no room. Once `most` is in
-   * use, as much again is kept for the realms that have little.
+   * Takes an amount and returns a function that releases it, or `undefined` if there is no room.
+   * Once the limit is reached, a reserve of the same size is open to realms that are using little.
    */
   take(realm: string, amount = 1): (() => void) | undefined {
     const own = this.#byRealm.get(realm) ?? 0;
@@ -30,17 +32,20 @@ export class Allowance {
   }
 }
 
-/** Something that is waited for when there is no more of it. The realms that wait take turns. */
+/** A semaphore that serves the waiting realms round-robin. */
 export class FairSemaphore {
   #free: number;
-  /** In the order of their turns. */
+  /** Each realm's queue of waiters, in the order in which the realms will be served. */
   readonly #waiting = new Map<string, { readonly amount: number; admit(): void }[]>();
 
   constructor(most: number) {
     this.#free = most;
   }
 
-  /** Waits for an amount, which is no more than `most`, and gives what puts it back. That may be called twice. */
+  /**
+   * Waits for an amount, which must not exceed the capacity. Returns a function that releases it,
+   * and that is safe to call twice.
+   */
   async take(realm: string, amount: number): Promise<() => void> {
     await new Promise<void>((admit) => {
       this.#waiting.set(realm, [...(this.#waiting.get(realm) ?? []), { amount, admit }]);

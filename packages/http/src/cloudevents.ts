@@ -1,14 +1,18 @@
 import type { LoggedEvent } from "@foldwork/engine";
 
-/** An attribute may hold neither control characters nor noncharacters. */
+/** The characters that a CloudEvents attribute may not hold: controls and noncharacters. */
 const unlawful = /[\p{Cc}\p{Noncharacter_Code_Point}]/gu;
 
-/** The event as CloudEvents 1.0 in JSON. Its integers have 32 bits, so a `seq` is given as text. */
+/**
+ * Converts an event to CloudEvents 1.0 JSON. CloudEvents integers have 32 bits, so `seq` is a
+ * string.
+ */
 export function cloudEvent(event: LoggedEvent, storeId: string): object {
   const { seq, actor, meta } = event;
   return {
     specversion: "1.0",
-    // After a failover a `seq` may be another event's, and a receiver drops an id that it has seen.
+    // The id includes the hash because after a failover a `seq` may belong to a different event,
+    // and a receiver drops an id that it has seen.
     id: `${seq}-${event.hash}`,
     source: `urn:uuid:${storeId}`,
     type: event.type,

@@ -27,7 +27,9 @@ export interface Failure {
   readonly error: { readonly code: string; readonly message: string; readonly details?: object };
 }
 
-/** A refusal of the server's own, with a status that its code alone would not give. */
+/**
+ * An error of the HTTP layer itself, with an explicit status that its code alone would not imply.
+ */
 export class Refused extends Error {
   readonly failure: Failure;
 
@@ -43,7 +45,10 @@ export const unauthorized = new Refused(
   "this request needs credentials that the server accepts",
 );
 
-/** A fault of the store may name a path, or a row of another scope, so few are told its details. */
+/**
+ * Converts a thrown value to an HTTP status and error body. A store fault may name a path or a row
+ * of another scope, so only a caller who sees the whole store gets its details.
+ */
 export function failureOf(error: unknown, seesAll: boolean): Failure {
   // `authorize` may throw anything, even a proxy on which `instanceof` throws.
   const known = types.isNativeError(error) ? error : undefined;
@@ -58,7 +63,10 @@ export function failureOf(error: unknown, seesAll: boolean): Failure {
   return { status, error: { code, message: plain } };
 }
 
-/** The command carries its own copy of the library, and a config's commands throw that of another. */
+/**
+ * Recognizes a `FoldworkError`, also by its name. The CLI bundles its own copy of the library, and
+ * the commands in a config file throw errors from another copy.
+ */
 function isRefusal(error: Error | undefined): error is FoldworkError {
   return (
     error instanceof FoldworkError ||

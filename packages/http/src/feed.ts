@@ -6,11 +6,14 @@ import { cloudEvent } from "./cloudevents.ts";
 import { type Parameters, refuse, wholeNumber } from "./parameters.ts";
 
 const pageBounds = { rows: 100, mostRows: 1000, chars: 4 * 1024 * 1024 };
-/** Events that are at hand go out together, up to this much. */
+/** Events that are already available are sent in one chunk, up to about this size. */
 const chunkChars = 64 * 1024;
 const encoder = new TextEncoder();
 
-/** A stretch of the log that has been checked, so a refusal comes before the first byte. */
+/**
+ * A validated request for a range of the log. Validating first lets an error be sent before the
+ * first byte of the response.
+ */
 export interface FeedRequest {
   readonly head: number;
   hashAt(seq: number): Promise<string | undefined>;
@@ -18,7 +21,7 @@ export interface FeedRequest {
   text(event: LoggedEvent): string;
 }
 
-/** Where a page ends, and how many matches before that it begins. */
+/** Selects a page from its end: the `last` matching events up to the `seq` in `through`. */
 export interface FeedEnd {
   readonly last?: number;
   readonly through?: number;
@@ -48,19 +51,19 @@ export async function readingOf(
     throw new FoldworkError("conflict", message, { storeId });
   }
   const first = wholeNumber("after", parameters.text("after") ?? "0");
-  // A client that reconnects sends the URL that it began with, so the header wins.
+  // A client that reconnects sends its original URL, so the header takes precedence.
   const given = lastEventId ? wholeNumber("Last-Event-ID", lastEventId) : first;
   const afterHash = parameters.text("afterHash");
   const { types, stream, allNamespaces, allRealms, acceptGaps, ...unknown } = parameters.rest;
   const [stray] = Object.keys(unknown);
   if (stray !== undefined) throw refuse(stray, "is not a parameter of this route");
   const matching: object = { types, stream, allNamespaces, allRealms };
-  // The last events are those that remain.
+  // `last` asks for the last events that remain, so it accepts gaps.
   const filter: object = { ...matching, acceptGaps: last === undefined ? acceptGaps : true };
   const head = await engine.head();
   if (afterHash !== undefined)
     await engine.events({ ...filter, types: [], after: first, afterHash, acceptGaps: true }).next();
-  // From the head, or past it, this reads next to nothing but has the library check it all.
+  // A read from the head or beyond costs almost nothing, but makes the engine validate the options.
   const check = engine.events({ ...filter, after: Math.max(given, head) });
   await check.next();
   await check.return();
@@ -88,7 +91,10 @@ export async function readingOf(
   };
 }
 
-/** `through` is where to carry on from, also when nothing matched. */
+/**
+ * Responds with one page of events. Its `through` is the cursor to continue from, even if nothing
+ * matched.
+ */
 export async function eventPage(reading: FeedRequest, limit = pageBounds.rows): Promise<Response> {
   if (limit === 0) throw refuse("limit", "must be at least 1");
   if (limit > pageBounds.mostRows) {
@@ -121,7 +127,10 @@ interface Streaming {
   describe(error: unknown): object;
 }
 
-/** Nothing is read from the log until the socket asks for more, so a client that stalls costs one page. */
+/**
+ * Responds with server-sent events. The log is read only when the socket asks for more, so a
+ * stalled client holds just one page in memory.
+ */
 export function eventStream(
   reading: FeedRequest,
   { keepAliveMs, life, describe }: Streaming,
@@ -177,8 +186,9 @@ export function eventStream(
 }
 
 /**
- * Gives the next value, or `undefined` if the wait is over first; that value then goes to the next
- * call. `Promise.race` would leave every wait hanging on a value that may take days to come.
+ * Wraps an iterator in a function that returns the next value, or `undefined` if `waited` resolves
+ * first. The pending value then goes to the next call. `Promise.race` would leak memory, by
+ * attaching every wait to a promise that may take days to settle.
  */
 function impatient<T>(
   values: AsyncIterator<T, void>,

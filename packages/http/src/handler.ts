@@ -21,29 +21,41 @@ import { Quotas } from "./quotas.ts";
 import { statusFor } from "./status.ts";
 import type { Exposed, Visit } from "./visit.ts";
 
-/** What `createHandler` takes. */
+/** The options of `createHandler`. */
 export interface HandlerOptions {
   /** The root engine. */
   readonly engine: Engine;
-  /** What this request may see and do. Without a grant it gets 401. A stream is asked about once, as it opens. */
+  /**
+   * Returns what this request may see and do. A request without a grant gets 401. For a stream,
+   * this is called once, when the stream opens.
+   */
   authorize(request: Request): Grant | undefined | null | Promise<Grant | undefined | null>;
-  /** Where it is mounted, such as `/foldwork`, unless your server cuts that off the URL. */
+  /**
+   * The path at which the handler is mounted, such as `/foldwork`. Omit it if your server strips
+   * that prefix from the URL.
+   */
   readonly basePath?: string;
-  /** The origins of other sites whose pages may read it. None by default. */
+  /** The origins of other sites whose pages may call the handler (CORS). None by default. */
   readonly origins?: readonly string[];
-  /** The requests being answered, and apart from those the open streams and waits; 1,000 of each by default. More get 503, unless their realm has few. */
+  /**
+   * The maximum number of requests in progress and, separately, of open streams and waits; 1,000 of
+   * each by default. Further requests get 503, unless their realm has few open.
+   */
   readonly maxConnections?: number;
-  /** Your commands, jobs, outbox backends, schedule handlers and projections that callers may use. None by default. */
+  /**
+   * Your commands, jobs, outbox backends, schedule handlers and projections that callers may use.
+   * None by default.
+   */
   readonly expose?: Exposed;
-  /** The largest body; 4 MiB by default. */
+  /** The maximum size of a request body; 4 MiB by default. */
   readonly maxBodyBytes?: number;
-  /** For each named caller; 2,000 by default. More get 429. */
+  /** The rate limit for each named caller; 2,000 by default. Further requests get 429. */
   readonly maxRequestsPerSecond?: number;
-  /** The streams and waiting calls that each named caller may have open; 500 by default. */
+  /** The maximum number of open streams and waiting calls for each named caller; 500 by default. */
   readonly maxWaits?: number;
   /** An idle stream sends a comment this often; 15,000 by default. */
   readonly keepAliveMs?: number;
-  /** Told of each failure that is not the caller's; `console.error` by default. */
+  /** Called with each error that gets status 500; `console.error` by default. */
   onError?(error: unknown): void;
 }
 
@@ -95,9 +107,9 @@ const optionsSchema = z.strictObject({
 });
 
 interface Extras {
-  /** A grant that is narrowed to streams or types gets this route, and no other. */
+  /** Marks the only route that a grant limited to streams or types may use. */
   readonly isFeed?: boolean;
-  /** The answer to a caller without a grant. */
+  /** The response for a caller without a grant. */
   refused?(): Response;
   /** The query that the route answers, whose fields say how its parameters are read. */
   query?(context: Context): OperationDescription;
@@ -113,7 +125,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   const basePath = data.basePath.replace(/\/$/, "");
   let openApi: string | undefined;
   const [calls, streams] = [new Allowance(maxConnections), new Allowance(maxConnections)];
-  /** Requests whose caller is not known yet. */
+  /** The number of requests that are waiting for `authorize`. */
   let unauthorised = 0;
   const full = (what: string): Refused =>
     new Refused(503, "busy", `the server has ${maxConnections} ${what}; try again`);
@@ -130,11 +142,15 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
 
   const failed = (error: unknown, caller?: Caller): Failure => {
     const failure = failureOf(error, caller?.seesAll ?? false);
-    // A reporter that fails has nobody to tell, and the caller must still be answered.
+    // Ignore a failure of `onError`: there is nowhere to report it, and the caller needs a
+    // response.
     if (failure.status === 500) (async () => onError(error))().catch(() => {});
     return failure;
   };
-  /** Counts a stream or a wait until it ends. Those have an allowance of their own, so that they keep no call out. */
+  /**
+   * Counts a stream or a wait until it ends. Streams and waits have their own limit, so that they
+   * cannot crowd out ordinary calls.
+   */
   const hold = (request: Request, caller: Caller): AbortController => {
     const life = new AbortController();
     const { name } = caller.identity;
@@ -150,7 +166,8 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     else caller.watch(life);
     return life;
   };
-  // Each route is wrapped in this, so that no quirk of path matching can go round it.
+  // Authorizes a request and applies the limits. Each route is wrapped in this, instead of using
+  // middleware, so that no quirk of path matching can bypass it.
   const guarded =
     (
       answer: (visit: Visit) => Promise<Response>,
@@ -213,7 +230,8 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       "content-type": "text/html; charset=utf-8",
       "content-security-policy": policy,
     };
-    // A browser cannot send a token with a link. The page holds no data, so it is the body of the 401.
+    // A browser cannot send a token when it follows a link. The console's page holds no data, so it
+    // is safe to serve as the body of the 401.
     const asking = (): Response =>
       new Response(html, { status: 401, headers: { ...headers, "www-authenticate": "Bearer" } });
     return guarded(async () => new Response(html, { headers }), { refused: asking })(context);

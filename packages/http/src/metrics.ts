@@ -54,7 +54,7 @@ export async function metrics(
   return new Response(`${lines.join("\n")}\n`, { headers });
 }
 
-/** Prometheus keeps the label `instance` for the server that it scraped. */
+/** Renames `instance`, because Prometheus reserves that label for the server that it scraped. */
 function ofTarget({ backend, instance }: TaskTarget): Sample[0] {
   return { backend, target_instance: instance };
 }

@@ -79,7 +79,10 @@ const calls = {
 export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): object {
   const schemas: Record<string, unknown> = { Failure: failure };
 
-  /** A schema with a title becomes a component. One that differs from the first of its title stays in place. */
+  /**
+   * Moves each titled object schema into the components, and returns a reference to it. A schema
+   * that differs from the first one with its title stays inline.
+   */
   function shared(schema: unknown): unknown {
     if (Array.isArray(schema)) return schema.map(shared);
     if (typeof schema !== "object" || schema === null) return schema;
@@ -94,7 +97,10 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
       : untitled;
   }
 
-  /** A schema's references are from its own root, so one that has any becomes a component, and so does each of its `$defs`. */
+  /**
+   * Makes a schema safe to embed in the document. A `$ref` is relative to its schema's root, so a
+   * schema that has any becomes a component, and so does each of its `$defs`.
+   */
   function selfContained(id: string, schema: object): object {
     const text = JSON.stringify(schema);
     if (!text.includes('"$ref":"#')) return shared(schema) as object;
@@ -203,7 +209,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
   return {
     openapi: "3.1.0",
     info: { title: "Foldwork", version: manifest.version },
-    // Relative to the document, unless the path is known.
+    // The URL is relative to this document, unless `basePath` is set.
     servers: [{ url: basePath || "." }],
     security: [{ token: [] }],
     paths,

@@ -16,7 +16,9 @@ import { unauthorized } from "./errors.ts";
 import { Pasts } from "./pasts.ts";
 import type { Exposed, Visit } from "./visit.ts";
 
-/** In one transaction. */
+/**
+ * The maximum number of operations in one transaction, and in all running transactions together.
+ */
 const mostOperations = 1000;
 
 /** The query that `GET /operations/NAME` names. */
@@ -31,7 +33,7 @@ export class Operations {
   readonly #exposed: Exposed;
   readonly #bodies: Bodies;
   readonly #pasts = new Pasts();
-  /** The operations of the transactions that are under way. */
+  /** Limits the total number of operations in the transactions that are running. */
   readonly #transacting = new FairSemaphore(mostOperations);
 
   constructor(engine: Engine, exposed: Exposed, mostBodyBytes: number) {
@@ -40,12 +42,12 @@ export class Operations {
     this.#bodies = new Bodies(mostBodyBytes);
   }
 
-  /** A query by GET, where finding nothing is `not_found`. */
+  /** Answers a query sent by GET. A query that finds nothing throws `not_found`. */
   async get(visit: Visit, { name, args, gives }: OperationDescription): Promise<unknown> {
     const { context, parameters } = visit;
     const at = parameters.number("at");
     const named = context.req.param("id");
-    // A URL cannot carry the ids . and .. in its path.
+    // A URL cannot carry the ids "." and ".." in its path, so an `id` parameter overrides the path.
     const id = named === undefined ? {} : { [args[0] ?? ""]: parameters.text("id") ?? named };
     const input = { ...parameters.rest, ...id };
     const value = await this.#call(visit, name, input, { at });
@@ -146,7 +148,8 @@ export class Operations {
       return outside.call(name, input, options);
 
     const life = visit.hold();
-    // What is valid of a waiting call's body is small.
+    // A call that is still waiting after 100 ms has a valid body, and such a body is small. So stop
+    // counting it against the limits on bodies.
     const leaving = setTimeout(() => onWait?.(), 100);
     try {
       return await outside.call(name, input, { ...options, signal: life.signal }, maxWaitMs);

@@ -1,4 +1,4 @@
-// Turns a query string into the library's options. What the library checks is left to the library.
+// Turns a query string into the engine's options. Validation that the engine does is not repeated.
 
 import type { Json } from "@foldwork/engine";
 import { FoldworkError } from "@foldwork/engine";
@@ -6,7 +6,9 @@ import { type FieldDescription, readText } from "@foldwork/engine/catalogue";
 
 type Kind = Pick<FieldDescription, "name" | "form" | "many">;
 
-/** What the routes take that are no query of the catalogue, and what every route takes. */
+/**
+ * The parameters that every route takes, and those of the routes that are not catalogue queries.
+ */
 const general: readonly Kind[] = [
   { name: "at", form: "whole", many: false },
   { name: "limit", form: "whole", many: false },
@@ -31,7 +33,7 @@ export class Parameters {
       throw new FoldworkError("limit_exceeded", `a query may be at most ${longestQuery} bytes`);
     }
     for (const name of new Set(searchParams.keys())) {
-      // That one is for `authorize`.
+      // `access_token` is only for `authorize` to read.
       if (name === "access_token") continue;
       const kind = [...fields, ...general].find((one) => one.name === name);
       this.#values.set(
@@ -41,7 +43,7 @@ export class Parameters {
     }
   }
 
-  /** Those that nothing has taken. The library refuses any that it does not know. */
+  /** The parameters that have not been taken yet. The engine rejects any that it does not know. */
   get rest(): Record<string, unknown> {
     return Object.fromEntries(this.#values);
   }
@@ -60,7 +62,7 @@ export class Parameters {
     return this.#take(name) as Json | undefined;
   }
 
-  /** For a route that takes no more. */
+  /** Throws if any parameter has not been taken. */
   end(): void {
     const [name] = this.#values.keys();
     if (name !== undefined) throw refuse(name, "is not a parameter of this route");
@@ -83,7 +85,7 @@ export function refuse(name: string, problem: string): FoldworkError {
 }
 
 function read({ name, form, many }: Kind, texts: readonly string[]): unknown {
-  // Choices may also be joined by commas. Other text, such as a label, may itself hold one.
+  // Choices may also be joined by commas. Other text, such as a label, may contain a comma.
   if (many) return form === "choice" ? texts.flatMap((text) => text.split(",")) : texts;
   const [text = "", again] = texts;
   if (again !== undefined) throw refuse(name, "is given twice");

@@ -1,4 +1,5 @@
-// A view of the past costs a replay, so the last few are kept for the requests that follow.
+// A cache of views of the past. Each view costs a replay, so the last few are kept for later
+// requests.
 import { once } from "node:events";
 import { FoldworkError, type Past, type ScopedEngine } from "@foldwork/engine";
 
@@ -13,17 +14,20 @@ interface Kept {
 }
 
 export class Pasts {
-  /** The one that was used longest ago first. */
+  /** The cached views, least recently used first. */
   readonly #kept = new Map<string, Kept>();
 
-  /** A replay that nobody is waiting for any more is cancelled. */
+  /**
+   * Calls `read` with the view at `seq`. A replay is cancelled once no request is waiting for it.
+   */
   async use<T>(
     engine: ScopedEngine,
     seq: number,
     signal: AbortSignal,
     read: (past: Past) => Promise<T>,
   ): Promise<T> {
-    // The root engine sees more than a handle on its scope does.
+    // The root engine sees more than a scoped engine in the same scope, so the key tells them
+    // apart.
     const key = JSON.stringify(["status" in engine, engine.realm, engine.namespace, seq]);
     const kept = this.#kept.get(key) ?? this.#open(key, engine, seq);
     this.#kept.delete(key);
@@ -51,7 +55,7 @@ export class Pasts {
 
   #open(key: string, engine: ScopedEngine, seq: number): Kept {
     for (const old of this.#kept.keys()) if (this.#kept.size >= mostKept) this.#drop(old);
-    // A realm that is reading none has room kept for it.
+    // A realm with no cached view may use a reserve beyond the limit.
     const hasOne = [...this.#kept.values()].some(({ realm }) => realm === engine.realm);
     if (this.#kept.size >= (hasOne ? 1 : 2) * mostKept) {
       throw new FoldworkError("busy", `${mostKept} moments of the past are being read; try again`);
@@ -65,7 +69,7 @@ export class Pasts {
     if (!kept || kept.readers > 0) return false;
     this.#kept.delete(key);
     clearTimeout(kept.expiry);
-    // One that never opened has told its readers why.
+    // If the view failed to open, its readers already have the error.
     kept.past.then((past) => past.close()).catch(() => {});
     return true;
   }

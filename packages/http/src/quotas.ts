@@ -1,11 +1,11 @@
-// Bounds what each named caller may ask for, so that one cannot crowd out the others.
+// Per-caller limits on requests and waits, so that one named caller cannot crowd out the others.
 
 import { Refused } from "./errors.ts";
 
 export class Quotas {
   readonly #perSecond: number;
   readonly #mostWaits: number;
-  /** By name, the requests in the present second. */
+  /** The number of requests in the current second, by caller. */
   readonly #requests = new Map<string, number>();
   #second = 0;
   readonly #waits = new Map<string, number>();

@@ -1,7 +1,7 @@
 import type { Engine, Status } from "@foldwork/engine";
 import type { Caller } from "./access.ts";
 
-/** The store's status, without what would tell a caller of scopes that it may not see. */
+/** The store's status, without anything that would reveal scopes that the caller may not see. */
 export type CallerStatus = Pick<Status, "storeId" | "now" | "head" | "projections" | "consumers">;
 
 export async function statusFor(engine: Engine, caller: Caller): Promise<CallerStatus> {
@@ -12,7 +12,7 @@ export async function statusFor(engine: Engine, caller: Caller): Promise<CallerS
     ...projection,
     fault: fault && { code: fault.code, message: "the projection is halted" },
   }));
-  // A consumer may follow more than its own namespace, and its fault may quote what it met there.
+  // A consumer may follow other namespaces, and its fault message may quote an event from one.
   const consumers = status.consumers
     .filter((consumer) => caller.sees(consumer))
     .map(({ fault, ...consumer }) => ({

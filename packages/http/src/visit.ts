@@ -5,12 +5,15 @@ import type { Parameters } from "./parameters.ts";
 
 export type { Exposed } from "@foldwork/engine/catalogue";
 
-/** One request, from a caller who has been let in. */
+/** One request from an authorized caller. */
 export interface Visit {
   readonly context: Context;
   readonly caller: Caller;
   readonly scoped: ScopedEngine;
   readonly parameters: Parameters;
-  /** Makes it a stream or a wait, until the result is aborted. That happens when the caller leaves or its grant ends. */
+  /**
+   * Counts the request as a stream or a wait, until the returned controller aborts. It aborts by
+   * itself when the caller disconnects or the grant ends.
+   */
   hold(): AbortController;
 }

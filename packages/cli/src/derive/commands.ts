@@ -1,4 +1,4 @@
-// Makes a subcommand of each operation in the catalogue.
+// Creates a subcommand for each operation in the catalogue.
 import { type OperationDescription, operations } from "@foldwork/engine/catalogue";
 import type { Command } from "commander";
 import { limiting, reading, subcommand, writing } from "../arguments.ts";
@@ -8,15 +8,20 @@ import { type Presentation, run } from "./run.ts";
 type Variant = { readonly operation: OperationDescription } & ReturnType<typeof slotsOf>;
 
 export interface Layout extends Presentation {
-  /** What each noun's subcommands are for, by its words. */
+  /**
+   * The description of each group of subcommands, by the group's words, such as "attention act".
+   */
   readonly groups: Readonly<Record<string, string>>;
-  /** Subcommands that do more than one call, by the words of the operation that each stands for. */
+  /**
+   * Hand-written subcommands that do more than one call, by the words of the operation that each
+   * replaces.
+   */
   readonly byHand: Readonly<Record<string, (parent: Command) => void>>;
 }
 
 export function addOperations(program: Command, layout: Layout): void {
   const byWords = new Map<string, OperationDescription[]>();
-  // `add` is what a newcomer looks for first.
+  // List `add` first, since a newcomer looks for it first.
   for (const operation of operations.toSorted(
     (a, b) => Number(b.name === "items.create") - Number(a.name === "items.create"),
   )) {
@@ -72,7 +77,10 @@ function derive(
   });
 }
 
-/** The first of the variants has every argument. They are optional if another does without them. */
+/**
+ * Adds the arguments and flags of the operations that share a subcommand. The first variant has
+ * every argument. If there is a second variant, the arguments are optional.
+ */
 function addSlots(command: Command, variants: readonly Variant[]): void {
   for (const slot of variants[0]?.positionals ?? []) {
     const required = slot.required && variants.length === 1;
@@ -126,7 +134,9 @@ function readCommand(
   return { operation: variant.operation, input };
 }
 
-/** What must be given, in capitals. */
+/**
+ * Builds a default example from the arguments and required flags, with placeholders in capitals.
+ */
 function exampleOf({ positionals, flags }: Variant): string {
   const upper = (word: string): string => word.toUpperCase().replaceAll("-", "_");
   const needed = flags

@@ -4,7 +4,10 @@ import { FoldworkError, type View } from "@foldwork/engine";
 
 const naming = ["id", "itemId", "under", "parent", "blockedBy", "from", "to"];
 
-/** An ending that matches nothing stays, so that the operation gives its own error. */
+/**
+ * Replaces each id suffix in `input` with the full id. A suffix that matches nothing is left as it
+ * is, so that the operation reports its own error.
+ */
 export async function completeIds(
   view: Pick<View, "items">,
   operation: string,

@@ -1,4 +1,4 @@
-// An operation's fields as a subcommand's arguments and flags.
+// Maps an operation's fields to a subcommand's arguments and flags.
 import {
   type FieldDescription,
   type Form,
@@ -16,7 +16,7 @@ import { priorities } from "../words.ts";
 export interface Slot extends FieldDescription {
   readonly path: readonly [field: string, part?: string];
   readonly word: string;
-  /** What the command takes it to be, where that is not the library's default. */
+  /** The CLI's default for the value, where it differs from the library's default. */
   readonly usual?: string | readonly string[];
 }
 
@@ -47,7 +47,9 @@ const nouns: Readonly<Record<string, string>> = {
 export const kebab = (name: string): string =>
   name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 
-/** `mailboxes.get` is `mailbox show`. Items need no noun. */
+/**
+ * Returns an operation's subcommand words: `mailboxes.get` is `mailbox show`. Items need no noun.
+ */
 export function wordsOf({ name, cli }: OperationDescription): string[] {
   const [module = "", ...rest] = name.split(".").filter((part) => part !== "{name}");
   const verbs = rest.map((verb) => (verb === "get" ? "show" : kebab(verb)));
@@ -62,7 +64,8 @@ export function slotsOf(operation: OperationDescription): { positionals: Slot[];
     gives,
   } = operation;
   const slotOf = (field: FieldDescription, ...path: Slot["path"]): Slot => {
-    // A flag holds one of a list, and a duration brings its own unit.
+    // A list's flag takes one value, so its name is singular. A duration has its own unit, so drop
+    // `Ms`.
     const plain = field.name.replace(field.many ? /(?<!statu)s$/ : /Ms$/, "");
     const usual = defaults[path.join(".")];
     const word = names[path.join(".")] ?? kebab(plain);
@@ -92,7 +95,7 @@ const placeholders: Partial<Record<Form, string>> = {
   json: "json",
 };
 
-/** What the value of a flag for text is called in the help, where that is not the flag's last word. */
+/** The placeholder for a text flag's value in the help, where it is not the flag's last word. */
 const textsByName: Readonly<Record<string, string>> = {
   blockedBy: "id",
   parent: "id",
@@ -109,7 +112,7 @@ const textsByName: Readonly<Record<string, string>> = {
 
 export function optionOf(slot: Slot): Option {
   const { word, form, many, choices, description = "", usual = slot.default } = slot;
-  // Commander itself shows a default that is one word.
+  // Commander already shows a default that is a single string.
   const listed = typeof slot.usual === "string" ? [] : [usual ?? []].flat();
   if (form === "switch") return new Option(`--${word}`, description);
   const own = ownForms[slot.name];
@@ -148,12 +151,15 @@ export function parserOf({ form, choices = [] }: FieldDescription): (text: strin
     form === "textOrList" && text.startsWith("[") ? json(text) : readText(form, text);
 }
 
-/** Also by its number in Beads, as in `1` or `P1`. */
+/** Parses a priority by its name, or by its number in Beads, such as `1` or `P1`. */
 function priority(text: string): string {
   return priorities[Number(/^p?(\d)$/i.exec(text)?.[1])] ?? oneOf(...priorities)(text);
 }
 
-/** Sets a slot's value in an input. A part goes on top of what its field's own flag gave. */
+/**
+ * Sets a slot's value in an input. A part of a field is merged over the value of the field's own
+ * flag.
+ */
 export function put(
   input: Record<string, unknown>,
   { path: [field, part] }: Slot,

@@ -1,4 +1,4 @@
-// Lets whoever holds an item give its name in place of its token.
+// Lets the holder of an item pass `--owner` instead of the lease's token.
 
 import { FoldworkError } from "@foldwork/engine";
 import { everyRow } from "../arguments.ts";
@@ -23,7 +23,10 @@ export const byOwner: Special = {
   },
 };
 
-/** The token of the owner's last claim, so that a repeat under a request id is the same call. */
+/**
+ * Returns the token of the owner's last claim, even if that lease has ended, so that a repeat with
+ * the same request id has the same input.
+ */
 async function tokenOf({ view }: Invocation, id: string, owner: string): Promise<number> {
   const { lease } = existing(await view.items.get(id), "item", id);
   if (lease?.owner === owner) return lease.token;

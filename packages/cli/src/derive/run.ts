@@ -1,4 +1,4 @@
-// Calls the operation behind a derived subcommand, and prints what it gives.
+// Calls the operation behind a derived subcommand, and prints its result.
 
 import type { Page, View } from "@foldwork/engine";
 import { callerOf, type OperationDescription, propertyOf } from "@foldwork/engine/catalogue";
@@ -9,9 +9,9 @@ import { existing, type Session, type WhenMissing, withEngine } from "../session
 import { cell } from "../text.ts";
 import { completeIds } from "./endings.ts";
 
-/** What an operation's subcommand does beyond the usual. */
+/** Custom behavior for one operation's subcommand. */
 export interface Special<Result = never> {
-  /** Adds flags of its own. */
+  /** Adds extra flags to the subcommand. */
   extend?(command: Command): void;
   /** Changes or checks the input, just before the call. */
   prepare?(call: Invocation): Promise<void> | void;
@@ -21,28 +21,28 @@ export interface Special<Result = never> {
   readonly whenMissing?: WhenMissing;
 }
 
-/** How one kind of result reads, whichever operation gives it. */
+/** How to print one type of result, whichever operation returns it. */
 export interface Printer<Row = never> {
   readonly noun: string;
-  /** For a list. */
+  /** The table columns for a list of rows. */
   readonly columns?: Columns<Row>;
-  /** For a query of one. */
+  /** Prints the result of a query for a single row. */
   show?(row: Row, call: Invocation): Promise<unknown>;
-  /** For the command that changed it. */
+  /** Returns a one-line summary, such as for the command that changed the row. */
   line?(row: Row): string;
 }
 
 export interface Presentation {
-  /** By the title of the result's schema. */
+  /** The printers, by the title of the result's schema. */
   readonly printers: Readonly<Record<string, Printer>>;
-  /** By the operation's name. */
+  /** Custom behavior, by the operation's name. */
   readonly specials: Readonly<Record<string, Special>>;
 }
 
 export interface Invocation {
   readonly command: Command;
   readonly input: Record<string, unknown>;
-  /** The present, or the moment that `--at` names. */
+  /** The current state, or the past state that `--at` names. */
   readonly view: View;
   readonly out: Output;
   readonly backend: Session["backend"];
@@ -56,7 +56,7 @@ export function run(
 ): Promise<void> {
   const { kind, gives, onLog } = operation;
   const special: Special<unknown> = specials[operation.name] ?? {};
-  // The title of the operation's output vouches that its rows are the printer's.
+  // The title of the operation's output schema guarantees that its rows have the printer's type.
   const printer = printers[gives.title ?? ""] as Printer<unknown> | undefined;
   const { at, limit, actor, requestId } = command.opts();
   const options = kind === "command" && onLog ? { actor, requestId } : undefined;
@@ -80,7 +80,7 @@ export function run(
     const none = special.none ?? `No ${printer ? plural(printer.noun) : "rows"}.`;
     if (gives.as === "page") {
       const paged = operation.fields.some(({ name }) => name === "limit");
-      // The catalogue vouches that this operation gives a page.
+      // The catalogue guarantees that this operation returns a page.
       const list = (page: object): Promise<Page<object>> =>
         ask(paged ? page : {}) as Promise<Page<object>>;
       return out.table(everyRow(list, limit), columnsOf(printer, input), none);
@@ -132,7 +132,7 @@ function plural(noun: string): string {
   return noun.endsWith("x") ? `${noun}es` : `${noun}s`;
 }
 
-/** For an operation whose result a person is told in one line. */
+/** Creates a `Special` that prints an operation's result as one line. */
 export function saying<Result>(line: (result: Result) => string): Special<Result> {
   return { print: (result, { out }) => out.value(result, line(result)) };
 }

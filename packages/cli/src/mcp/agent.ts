@@ -1,14 +1,17 @@
-// Who an MCP server serves, and what a tool is.
+// The types for the agent that an MCP server serves, and for the server's tools.
 
 import type { Client } from "@foldwork/client";
 import type { Item, Role } from "@foldwork/engine";
 import type { z } from "zod";
 
-/** What an agent has been told of others' notes. */
+/** Tracks which comments by others an agent has been shown. */
 export interface Shown {
-  /** By the token of each lease that it holds, the `seq` of the last note. */
+  /** The `seq` of the last comment seen, by the token of each lease that the agent holds. */
   readonly seen: Map<number, number>;
-  /** The last `finish` that was turned back. Its answer may have been lost, so a repeat gets it again. */
+  /**
+   * The last `finish` that was refused because of unread comments. Its reply may have been lost, so
+   * a repeat with the same key gets the same reply.
+   */
   turnedBack?: { readonly key: string; readonly answer: string };
 }
 
@@ -18,13 +21,13 @@ export interface Agent {
   readonly api: Pick<Client, "items" | "edges" | "mailboxes" | "attention" | "request">;
   readonly leaseMs: number;
   readonly shown: Shown;
-  /** Told of each claim, if leases are renewed for the agent. */
+  /** Called after each claim. Set only if the server renews the agent's leases. */
   onClaim?(item: Item): void;
 }
 
 export interface Tool<Input = unknown> {
   readonly description: string;
-  /** Beside `admin`. A tool without any only reads. */
+  /** The roles that may use the tool, besides `admin`. A tool without `roles` is read-only. */
   readonly roles?: readonly Role[];
   readonly input: z.ZodType<Input> & Pick<z.ZodObject, "shape">;
   run(agent: Agent, input: Input): Promise<string>;

@@ -1,4 +1,5 @@
-// Ends an agent's work on an item. Whatever comes of that, the text that it gave is stored.
+// The `finish` tool, which ends an agent's work on an item. If the item cannot be finished, the
+// agent's text is stored as a comment, so that it is not lost.
 
 import { hash } from "node:crypto";
 import { FoldworkError, type Item } from "@foldwork/engine";

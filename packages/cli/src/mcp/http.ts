@@ -1,4 +1,5 @@
-// `/mcp` of `foldwork serve`. Each tool goes through the same handler as any other caller, under the agent's token.
+// The `/mcp` endpoint of `foldwork serve`. Each tool goes through the same HTTP handler as any
+// other caller, with the agent's token.
 
 import { connect } from "@foldwork/client";
 import { createMcpHandler } from "@modelcontextprotocol/server";
@@ -7,18 +8,18 @@ import { cors } from "hono/cors";
 import type { Agent } from "./agent.ts";
 import { serverFor } from "./server.ts";
 
-/** Nothing renews for an agent over HTTP, so its leases are long. */
+/** Nothing renews an agent's leases over HTTP, so they are long. */
 const leaseMs = 30 * 60_000;
 
 export function mcpOver(
   handler: (request: Request) => Promise<Response>,
   origins: readonly string[] = [],
 ): (request: Request) => Promise<Response> {
-  // `answer` below puts the agent there.
+  // `answer` below puts the agent in `authInfo.extra`.
   const mcp = createMcpHandler(({ authInfo }) => serverFor(authInfo?.extra?.agent as Agent), {
     maxSubscriptions: 0,
   });
-  /** By agent, since each request gets a server of its own. */
+  /** The comments shown to each agent. Kept here because each request gets a new MCP server. */
   const shownTo = new Map<string, Agent["shown"]>();
   const answer = async (request: Request): Promise<Response> => {
     const { origin, searchParams } = new URL(request.url);
@@ -41,7 +42,8 @@ export function mcpOver(
       authInfo: { token, clientId: agent.name, scopes: [role], extra: { agent } },
     });
   };
-  // Without `allowHeaders`, a preflight is granted those that it asks for, which differ by the protocol's version.
+  // Without `allowHeaders`, a preflight is granted the headers that it asks for, which vary with
+  // the protocol version.
   const allowed = {
     origin: [...origins],
     allowMethods: ["GET", "POST", "DELETE"],

@@ -4,7 +4,9 @@ import { z } from "zod";
 import { isObject } from "../import/fields.ts";
 import type { Tool } from "./agent.ts";
 
-/** `null` and "" stand for an argument that is absent, and any type may come as a string. */
+/**
+ * Wraps a tool's schema to accept `null` or "" for an absent argument, and any type as a string.
+ */
 export function lenient(input: Tool["input"]): z.ZodType {
   return z.preprocess((given) => {
     if (!isObject(given)) return given ?? {};

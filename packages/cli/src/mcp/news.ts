@@ -1,4 +1,4 @@
-// The notes that others have put on an item since an agent claimed it.
+// Finds the comments that others have added to an item since an agent claimed it.
 
 import type { Item } from "@foldwork/engine";
 import { leasesOf } from "../standing.ts";
@@ -6,10 +6,10 @@ import { shorten } from "../text.ts";
 import type { Agent } from "./agent.ts";
 import { fitting, quoted } from "./replies.ts";
 
-/** With a whole reply beside them, they stay under 16 kB. */
+/** The size limit for the comments in one reply, which keeps the whole reply under 16 kB. */
 const mostBytes = 3000;
 
-/** On all that it holds. */
+/** Returns the unread comments on all the items that the agent holds. */
 export async function unread(agent: Agent): Promise<string[]> {
   const held = await leasesOf(agent.api, agent.name);
   for (const token of agent.shown.seen.keys())
@@ -17,7 +17,10 @@ export async function unread(agent: Agent): Promise<string[]> {
   return unreadOn(agent, held);
 }
 
-/** Those that it gives count as read. What does not fit comes with the next reply. */
+/**
+ * Returns the unread comments on these items, and marks them as read. Comments that do not fit come
+ * with the next reply.
+ */
 export async function unreadOn(
   { api, name, shown: { seen } }: Agent,
   held: readonly Item[],

@@ -39,7 +39,7 @@ export function serverFor(agent: Agent): McpServer {
   for (const [name, one] of Object.entries(tools)) {
     const { description, roles, input } = one;
     if (roles && agent.role !== "admin" && !roles.includes(agent.role)) continue;
-    // The log keeps whatever a tool changes, and no tool reaches beyond the store.
+    // No tool is destructive, since the log keeps every change, and none reaches beyond the store.
     const effect = roles ? { destructiveHint: false } : { readOnlyHint: true };
     server.registerTool(
       name,
@@ -50,7 +50,8 @@ export function serverFor(agent: Agent): McpServer {
       },
       async (given: unknown) => {
         const { text, isError } = await answer(agent, one, given);
-        // The call has had its effect, so a failure here must not hide its answer.
+        // The call has already taken effect, so a failure to read comments must not hide its
+        // result.
         const news = works(agent) ? await unread(agent).catch(() => []) : [];
         const content = [{ type: "text" as const, text: [text, ...news].join("\n") }];
         return isError ? { isError, content } : { content };
@@ -67,7 +68,7 @@ async function answer(
 ): Promise<{ text: string; isError?: true }> {
   try {
     const input = isObject(given) ? { ...given } : {};
-    // `from` is also the number of a signal.
+    // A numeric `from` is a signal's number in the `mailbox` tool, not an item's id.
     if (typeof input.from !== "number") await completeIds(agent.api, "items.", input);
     return { text: await run(agent, input) };
   } catch (error) {

@@ -1,4 +1,5 @@
-// `foldwork mcp`: one agent on standard input and output. Its leases are renewed while it lives.
+// `foldwork mcp`: serves one agent on standard input and output. The agent's leases are renewed
+// while this process runs.
 
 import { once } from "node:events";
 import { modulesOver } from "@foldwork/client/parts";
@@ -21,7 +22,7 @@ export interface McpFlags {
 
 export async function serveAgent({ backend, expose }: Session, flags: McpFlags): Promise<void> {
   const { lease: leaseMs } = flags;
-  // No tool forces anything, so with the store at hand an agent gets them all.
+  // No tool forces anything, so an agent with direct access to the store gets every tool.
   const caller =
     "local" in backend
       ? { name: flags.owner, role: "admin" as const }
@@ -30,7 +31,7 @@ export async function serveAgent({ backend, expose }: Session, flags: McpFlags):
   const role = caller.role === "admin" ? (flags.role ?? "admin") : caller.role;
   const api = "local" in backend ? onStore(backend.local, name, expose) : backend.remote;
 
-  /** By item, the token of each lease that this process took. */
+  /** The token of each lease that this process took, by item id. */
   const taken = new Map<string, number>();
   const agent: Agent = {
     name,
@@ -43,7 +44,9 @@ export async function serveAgent({ backend, expose }: Session, flags: McpFlags):
   function report(error: unknown): void {
     if (!(error instanceof FoldworkError && error.code === "lease_lost")) warn(messageOf(error));
   }
-  /** All of the owner's, so that a server that was restarted keeps what the last one took. */
+  /**
+   * Renews all of the owner's leases, so that a restarted server keeps its predecessor's claims.
+   */
   async function renew(): Promise<void> {
     for (const { id, lease } of works(agent) ? await leasesOf(api, name) : [])
       if (lease?.expiresAt)
@@ -56,13 +59,17 @@ export async function serveAgent({ backend, expose }: Session, flags: McpFlags):
   await Promise.race([once(process.stdin, "end"), once(interruption(), "abort")]);
   clearInterval(renewing);
   await server.close();
-  // Another process of this owner may be at work on the others, which run out if none is.
+  // Release only the leases that this process took. Another process with the same owner may be
+  // working on the others, and if none is, they expire.
   const held = new Set((await leasesOf(api, name)).map(({ lease }) => lease?.token));
   for (const [id, token] of taken)
     if (held.has(token)) await api.items.release(id, { token }).catch(report);
 }
 
-/** What changes another's work is asked for as a worker, who may change only its own. */
+/**
+ * The agent's API on a local store. Operations that could change someone else's work run with the
+ * `work` role, which may change only its own.
+ */
 function onStore(engine: ScopedEngine, name: string, expose: Session["expose"]): Agent["api"] {
   const admin = internalsOf(engine).as({ name, role: "admin" });
   const worker = internalsOf(engine).as({ name, role: "work" }, expose);

@@ -1,4 +1,4 @@
-// The tools that an agent gets. They are shaped for its day, and each may call several operations.
+// The MCP tools. Each matches a step in an agent's workflow, and may call several operations.
 
 import { FoldworkError } from "@foldwork/engine";
 import { z } from "zod";
@@ -82,7 +82,7 @@ export const tools: Readonly<Record<string, Tool>> = {
           ? api.items.renew(id, { token: lease.token, leaseMs })
           : api.items.claim(id, { skills: filter.skills, ...claim }));
       if (!item) return "Nothing is ready. Stop, or try again later.";
-      // A key's first answer is kept for good, and so outlasts its lease.
+      // A repeated key returns its first result forever, even after that claim's lease has ended.
       if (
         requestId !== undefined &&
         (await api.items.get(item.id))?.lease?.token !== item.lease?.token

@@ -1,10 +1,10 @@
-// A program together with all that it has started.
+// Tracks a program and all of its descendant processes, so that they can be signalled together.
 
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** A process that is still there so long after SIGTERM is killed. */
+/** A process that is still running this long after SIGTERM gets SIGKILL. */
 const killMs = 2000;
 const pollMs = 20;
 
@@ -13,7 +13,10 @@ const signalAll = (signal: NodeJS.Signals): void => {
   for (const family of living) family.send(signal);
 };
 
-/** Programs do not outlive this process, nor run on while Ctrl-Z keeps it from renewing their leases. */
+/**
+ * Kills the programs when this process exits, and suspends them with it on Ctrl-Z, when it cannot
+ * renew their leases.
+ */
 export function tieProgramsToProcess(): void {
   process.on("exit", () => signalAll("SIGKILL"));
   process.on("SIGCONT", () => signalAll("SIGCONT"));
@@ -24,10 +27,16 @@ export function tieProgramsToProcess(): void {
 }
 
 export class Family {
-  /** A variable for the program's environment, which tells a descendant that has left its session. */
+  /**
+   * The name of a variable in the program's environment. It identifies descendants that have left
+   * the program's session.
+   */
   readonly mark = `FOLDWORK_PROGRAM_${randomBytes(8).toString("hex")}`;
   #leader: number | undefined;
-  /** Those of the last search, which may have lost their parents since. */
+  /**
+   * The pids found by the last search. They are remembered because they may since have been
+   * orphaned.
+   */
   #found: ReadonlySet<number> = new Set();
   #ending: Promise<void> | undefined;
 
@@ -36,12 +45,12 @@ export class Family {
     living.add(this);
   }
 
-  /** Says whether anyone was there to get it. */
+  /** Sends a signal to every process. Returns whether any process received it. */
   send(signal: NodeJS.Signals | 0): boolean {
     return this.#members().filter((pid) => kill(pid, signal)).length > 0;
   }
 
-  /** Resolves when all of them are gone. */
+  /** Terminates every process. Resolves when all have exited or been sent SIGKILL. */
   end(): Promise<void> {
     this.#ending ??= this.#end().finally(() => living.delete(this));
     return this.#ending;
@@ -55,7 +64,10 @@ export class Family {
     }
   }
 
-  /** Without `/proc` there is only the process group, which a negative number names. */
+  /**
+   * Returns the pids to signal. Without `/proc`, returns only the process group, as a negative pid,
+   * or on Windows only the program itself.
+   */
   #members(): number[] {
     const leader = this.#leader;
     if (leader === undefined) return [];
@@ -80,7 +92,7 @@ export class Family {
   }
 }
 
-/** Empty for a process that has just gone, or is another user's. */
+/** Reads a `/proc` file. Returns "" if the process has just exited or belongs to another user. */
 function read(path: string): string {
   try {
     return readFileSync(path, "latin1");

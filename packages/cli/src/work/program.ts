@@ -16,24 +16,24 @@ import { Family } from "./family.ts";
 
 export const mostOutputBytes = 1_000_000;
 const reasonChars = 2000;
-/** How long its output is waited for, if a process that cannot be found holds the pipe open. */
+/** How long to wait for the rest of the output, in case an untracked process holds a pipe open. */
 const drainMs = 500;
 
 export class Unstartable extends FoldworkError {}
 
-/** How a program ended. Neither it nor anything that it started is still running. */
+/** How a program ended. Neither the program nor anything that it started is still running. */
 export interface ProgramExit {
-  /** The signal aborted before the program had exited. */
+  /** True if the signal aborted before the program exited. */
   readonly wasStopped: boolean;
-  /** Absent if it exited with 0. */
+  /** Why the program failed. Absent if it exited with 0. */
   readonly failure?: string;
-  /** Its standard output, unless that was too long. */
+  /** The program's standard output. Absent if it was too long. */
   readonly text?: string;
 }
 
 type Started = { child: ChildProcess; stdout: Readable; stderr: Readable };
 
-/** No shell is involved. */
+/** Runs a program, without a shell, and passes it `input` as JSON on standard input. */
 export async function runProgram(
   words: readonly string[],
   input: object,
@@ -77,8 +77,9 @@ export async function runProgram(
 }
 
 /**
- * Node's own pipes are sockets, which Linux cannot open as /dev/stdin or /dev/stderr. So the input
- * is a file, and the outputs are named pipes. None of the three has a name once the program runs.
+ * Spawns the program. Node's own pipes are sockets, which Linux cannot open as /dev/stdin or
+ * /dev/stderr. So the input is a file, and the outputs are named pipes. All three are unlinked once
+ * the program has started.
  */
 async function start(
   [program = "", ...args]: readonly string[],
@@ -99,7 +100,8 @@ async function start(
       ours.push(new Socket({ fd, writable: false }));
       theirs.push(openSync(pipe, "w"));
     }
-    // In a session of its own, so that Ctrl-C leaves it its grace time.
+    // `detached` puts the program in its own session, so Ctrl-C does not cut its grace period
+    // short.
     const env = { ...process.env, [family.mark]: "1" };
     const child = spawn(program, args, { detached: true, stdio: [...theirs], env });
     await once(child, "spawn");
@@ -116,11 +118,11 @@ async function start(
   }
 }
 
-/** Standard output as a result: as JSON if it is that, and otherwise as text. */
+/** Converts standard output to a result: parsed if it is JSON, and otherwise as text. */
 export function resultOf(text: string): Json | undefined {
   try {
     const value: Json = JSON.parse(text);
-    // A long id, or a version such as 1.10, is not the number that it would be read as.
+    // Keep as text a number that parsing would alter, such as a long id or the version 1.10.
     return typeof value === "number" && String(value) !== text.trim() ? text : value;
   } catch {
     return text === "" ? undefined : text;

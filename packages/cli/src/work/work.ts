@@ -39,7 +39,10 @@ const endings: Partial<Record<ItemStatus, string>> = {
 const aborted = async (signal: AbortSignal): Promise<unknown> =>
   signal.aborted || once(signal, "abort");
 
-/** The grace time and the timeout are kept here, so that a program has gone before its lease ends. */
+/**
+ * Runs `foldwork work`. The grace period and the timeout are enforced here and not by the worker,
+ * so that a program has exited before its lease ends.
+ */
 export async function work(
   { backend, out }: Session,
   words: readonly string[],
@@ -65,7 +68,7 @@ export async function work(
   const [broken, halted] = [new AbortController(), new AbortController()];
   setMaxListeners(0, halted.signal);
   const told = new WeakSet<Error>();
-  /** By item, the results that are on their way to the store. */
+  /** The outputs that are being written to the store, by item id. */
   const unstored = new Map<string, string>();
   const interrupted = interruption(() => {
     if (!halted.signal.aborted) return halted.abort();
@@ -74,7 +77,10 @@ export async function work(
   });
   tieProgramsToProcess();
 
-  /** Says whether it has settled the item, or is to leave it for the worker to give back. */
+  /**
+   * Runs the program for an item. Returns true if the item was settled, or false if the program was
+   * stopped and the worker should release the item.
+   */
   async function perform(
     item: ClaimedItem,
     signal: AbortSignal,
@@ -129,7 +135,8 @@ export async function work(
       if (await performing) return;
     } catch (error) {
       if (error instanceof Error) told.add(error);
-      // A program that cannot be started is no fault of the item, which goes back as the worker stops.
+      // A program that cannot start is not the item's fault. Stop the worker, which releases the
+      // item.
       if (error instanceof Unstartable) broken.abort(error);
       else {
         warn(`${item.id} failed in attempt ${item.lease.attempt}: ${messageOf(error)}`);
@@ -175,7 +182,7 @@ export async function work(
   while (programs.size > 0) await Promise.all(programs);
   clearTimeout(halting);
   halted.abort();
-  // What a handler has thrown is recorded before the rest is given back.
+  // Let handlers' failures be recorded before the remaining work is released.
   await new Promise(setImmediate);
   await Promise.all([stopped, worker.stop({ graceMs: 0 }), driver?.stop()]);
   broken.signal.throwIfAborted();

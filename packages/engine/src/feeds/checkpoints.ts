@@ -1,4 +1,5 @@
-// Consumers' checkpoints and leases. They live outside the log, so these writes append nothing.
+// Consumers' checkpoints and leases. Both are stored outside the log, so these writes append no
+// events.
 
 import { FoldworkError, field, propertyOf, quote, type Scope, timeAfter } from "@foldwork/events";
 import { found, hasRunOut, pageOf } from "@foldwork/machines";
@@ -25,28 +26,34 @@ import { engineOperation, type Host, nothing } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
 
-/** Where a consumer stands. */
+/** A consumer's progress, its current holder and its last error. */
 export interface ConsumerStatus extends Scope {
   readonly name: string;
-  /** It has handled every matching event up to this `seq`. */
+  /** The consumer has handled every matching event up to this `seq`. */
   readonly checkpoint: number;
   readonly lag: number;
-  /** The process that runs it, if one does. */
+  /** The process that is running the consumer, or `null` if none is. */
   readonly holder: string | null;
-  /** The error that stopped it, or after which it is trying an event again. Passing that event, or a new start, clears this. */
+  /**
+   * The error that stopped the consumer, or that made it retry an event. The fault is cleared when
+   * the checkpoint passes that event, or when the consumer starts again.
+   */
   readonly fault: Fault | null;
 }
 
 /** The durable consumers of a namespace. */
 export interface Consumers {
-  /** All of them, by name. Each partition is a row of its own, named `NAME#INDEX/COUNT`. */
+  /** Lists the consumers by name. Each partition has its own row, named `NAME#INDEX/COUNT`. */
   list(options?: ReachOptions): Promise<{ readonly rows: readonly ConsumerStatus[] }>;
-  /** Moves a checkpoint, or those of all its partitions, to the start by default. A running consumer carries on from there. */
+  /**
+   * Moves a consumer's checkpoint, or the checkpoints of all its partitions, to the start by
+   * default. A running consumer continues from the new position.
+   */
   reset(
     name: string,
     options?: { readonly to?: "start" | "head" | number },
   ): Promise<ConsumerStatus>;
-  /** Forgets a consumer. One that is running stops with `not_found`. */
+  /** Deletes a consumer's checkpoints. If the consumer is running, it stops with `not_found`. */
   remove(name: string): Promise<void>;
 }
 
@@ -139,7 +146,10 @@ export const consumerOperations = {
   }),
 };
 
-/** A consumer may follow more than its own namespace, and its fault may quote the event that it met there. */
+/**
+ * Whether the event that caused a fault matches the caller's filter. A consumer may follow other
+ * namespaces than its own, and its fault message may quote an event from one of them.
+ */
 async function isFaultWithin(log: Log, fault: Fault | null, filter: EventFilter): Promise<boolean> {
   if (fault?.seq === undefined) return fault === null;
   return (await log.events({ ...filter, ...only(fault.seq) })).length > 0;
@@ -177,7 +187,10 @@ function change<T>(
   });
 }
 
-/** Holds the filter that a consumer last ran with, which all its partitions share. */
+/**
+ * The key of the store fact that holds the filter that a consumer last ran with. All of a
+ * consumer's partitions share one.
+ */
 export function filterFact({ realm, namespace, name }: Scope & { readonly name: string }): string {
   return `filter:${digest([realm, namespace, name.replace(/#\d+\/\d+$/, "")])}`;
 }
@@ -190,7 +203,10 @@ export async function followsAllRealms(
   return filter !== undefined && propertyOf(JSON.parse(filter), "realm") === undefined;
 }
 
-/** A run that holds the consumer loses its lease, and takes it again from there. */
+/**
+ * Sets a consumer's checkpoint, and clears its holder and fault. A running consumer loses its
+ * lease, takes it again, and continues from the new checkpoint.
+ */
 export async function moveCheckpoint(
   writeScope: WriteScope,
   row: StoredConsumer,
@@ -200,7 +216,8 @@ export async function moveCheckpoint(
   requireCursor(checkpoint, head);
   const { transaction } = writeScope.batch;
   const goesBack = checkpoint > 0 && checkpoint < row.checkpoint;
-  // A consumer that has not run since its store was migrated or restored may follow anything.
+  // No filter is stored for a consumer that has not run since its store was migrated or restored,
+  // so assume that it follows every event.
   const filter = JSON.parse((goesBack && (await transaction.fact(filterFact(row)))) || "{}");
   const horizon = goesBack
     ? await horizonOf(transaction, forgottenIn(transaction.state), filter, checkpoint)
@@ -226,13 +243,19 @@ export function isHeld(row: StoredConsumer, now: string): boolean {
   return row.holder !== null && !hasRunOut(row, now);
 }
 
-/** Where a run begins, and the checkpoints that other numbers of partitions have left. */
+/**
+ * The result of taking a consumer's lease: the checkpoint to start from, and the checkpoints left
+ * by other partition counts.
+ */
 export interface Taken {
   readonly checkpoint: number;
   readonly others: readonly PartitionRow[];
 }
 
-/** One run's claim on a consumer's name. Each method is the last step of the work it is called in. */
+/**
+ * One running consumer's lease on its name. A method that writes must be the last step of the write
+ * that calls it.
+ */
 export class ConsumerLease {
   readonly name: string;
   readonly #scope: Scope;
@@ -240,9 +263,9 @@ export class ConsumerLease {
   readonly #count: number;
   readonly #holder = newHolder();
   readonly #leaseMs: number;
-  /** The history of the log on which it was taken. */
+  /** Aborts if the log loses history, as in a failover, after the lease was taken. */
   #history: AbortSignal | undefined;
-  /** Why the event after the checkpoint is being tried again. */
+  /** The error for which the event after the checkpoint is being retried. */
   #fault: Fault | undefined;
 
   constructor(scope: Scope, consumer: string, partition: Partition | undefined, leaseMs: number) {
@@ -253,7 +276,10 @@ export class ConsumerLease {
     this.#leaseMs = leaseMs;
   }
 
-  /** Gives nothing while another holds it. Without `from` it must exist. */
+  /**
+   * Takes the lease, or returns `undefined` if another process holds it. Without `from`, the
+   * checkpoint must already exist.
+   */
   async take(
     writeScope: WriteScope,
     from: "start" | "head" | undefined,
@@ -271,7 +297,7 @@ export class ConsumerLease {
       );
     }
     if (!from) found(stored, "consumer", this.name);
-    // A holder whose lease has run out could still save, so it is put out.
+    // A holder whose lease has expired could still save its checkpoint, so evict it.
     for (const row of others) if (row.holder) await moveCheckpoint(writeScope, row, row.checkpoint);
     const checkpoint = stored?.checkpoint ?? (from === "head" ? writeScope.head : 0);
     this.#history = writeScope.runtime.connection.lineage.history;
@@ -284,21 +310,21 @@ export class ConsumerLease {
     return { checkpoint, others };
   }
 
-  /** Nobody else holds it, and no other number of partitions is running. */
+  /** True if no one else holds this lease, and no partition with a different count is running. */
   isFree(rows: readonly PartitionRow[], now: string): boolean {
     const isRival = ({ name, count }: PartitionRow): boolean =>
       name === this.name || (this.#count > 0 && count !== this.#count);
     return !rows.some((row) => isRival(row) && row.holder !== this.#holder && isHeld(row, now));
   }
 
-  /** Returns the checkpoint, if the lease is still this run's. */
+  /** Returns the stored checkpoint. Throws if the lease has been lost or the consumer removed. */
   async require(writeScope: WriteScope): Promise<number> {
-    // A position that was reached on lost history would skip the events that took its place.
+    // A position reached on lost history would skip the events that replaced the lost ones.
     this.#history?.throwIfAborted();
     return this.check(await writeScope.batch.transaction.consumer(this.#scope, this.name));
   }
 
-  /** The same, for a row that has been read already. */
+  /** Like `require`, for a row that has already been read. */
   check(stored: StoredConsumer | undefined): number {
     const row = found(stored, "consumer", this.name);
     if (row.holder === this.#holder) return row.checkpoint;
@@ -312,7 +338,7 @@ export class ConsumerLease {
     await this.save(writeScope, checkpoint);
   }
 
-  /** Also renews the lease. */
+  /** Stores the checkpoint and renews the lease. */
   save(writeScope: WriteScope, checkpoint: number): Promise<void> {
     const lease = { holder: this.#holder, expiresAt: timeAfter(writeScope.now, this.#leaseMs) };
     return writeScope.batch.transaction.putConsumer({

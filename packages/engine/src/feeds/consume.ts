@@ -1,4 +1,4 @@
-// What users see of a durable consumer.
+// The public types and the options schema of a durable consumer.
 import {
   type Awaitable,
   type EventsOf,
@@ -13,48 +13,62 @@ import { z } from "zod";
 import { type FeedFilter, feedFilter } from "../read/filter.ts";
 import type { Tx } from "../write/transaction.ts";
 
-/** What `consume` takes. */
+/** The options of `consume`. */
 export interface ConsumeOptions<Types extends readonly EventType[] = readonly EventType[]>
   extends FeedFilter<Types> {
-  /** Its checkpoint is kept under this name, and one process at a time runs it, or each of its partitions. */
+  /**
+   * The name under which the checkpoint is stored. One process at a time runs the consumer, or each
+   * of its partitions.
+   */
   readonly name: string;
-  /** Where it begins the first time; "start" by default. */
+  /** Where the consumer starts the first time it runs; "start" by default. */
   readonly from?: "start" | "head";
-  /** Hand the handler a `tx` that commits with the checkpoint, for exactly once. */
+  /**
+   * Pass the handler a `tx` that commits with the checkpoint, so its writes happen exactly once.
+   */
   readonly transactional?: boolean;
-  /** Put that `tx` in each event's realm and namespace, and not in the consumer's own. */
+  /** Scope the handler's `tx` to each event's realm and namespace, instead of the consumer's. */
   readonly inEventScope?: boolean;
-  /** Spread the events over so many partitions, 64 at most, which the processes that run it share. */
+  /**
+   * The number of partitions to spread the events over, 64 at most. The processes that run the
+   * consumer divide the partitions among themselves.
+   */
   readonly partitions?: number;
-  /** Events with the same key are in one partition, and so in order. It is the stream by default. */
+  /**
+   * Returns an event's partition key; the event's stream by default. Events with the same key go to
+   * one partition, and so are handled in order.
+   */
   key?(event: EventsOf<Types>): string;
-  /** How an event whose handler throws is tried again. With neither this nor `onFailure`, that goes on until it works. */
+  /**
+   * How to retry an event whose handler throws. Without `retry` or `onFailure`, the event is
+   * retried until it succeeds.
+   */
   readonly retry?: Partial<RetryPolicy>;
-  /** What to do when its attempts are used up; "stop" by default. */
+  /** What to do when an event has no attempts left; "stop" by default. */
   readonly onFailure?: "stop" | "skip";
   /** How long after a process dies another takes over; 10,000 by default. */
   readonly leaseMs?: number;
-  /** How long a transactional handler may take over one event; 5,000 by default. */
+  /** How long a transactional handler may spend on one event; 5,000 by default. */
   readonly timeoutMs?: number;
 }
 
-/** What a plain consumer's handler gets beside the event. */
+/** The second argument of a non-transactional consumer's handler. */
 export interface Delivery {
   /** Aborts when the consumer is stopped or taken over. */
   readonly signal: AbortSignal;
-  /** 1 for the first try. */
+  /** The attempt number for this event, starting at 1. */
   readonly attempt: number;
 }
 
 /** A running consumer. */
 export interface Consumer extends AsyncDisposable {
-  /** Each failure of the handler or the store, also those that are then retried. */
+  /** Emits each failure of the handler or the store, including failures that are then retried. */
   readonly errors: Observable<unknown>;
-  /** Resolves once it is stopped, and rejects with the error that stopped it. */
+  /** Resolves when the consumer is stopped, or rejects with the error that stopped it. */
   readonly done: Promise<void>;
-  /** Resolves when the stored checkpoint reaches `seq`, by default the head as it is now. */
+  /** Resolves when the stored checkpoint reaches `seq`, by default the current head. */
   waitFor(seq?: number): Promise<void>;
-  /** Lets the handler finish its event, saves the checkpoint and frees the name. */
+  /** Lets the handler finish its current event, saves the checkpoint and releases the lease. */
   stop(): Promise<void>;
 }
 

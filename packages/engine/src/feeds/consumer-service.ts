@@ -8,7 +8,7 @@ import type { Work } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { Consumer } from "./consume.ts";
 
-/** What a single consumer and a partitioned one share: starting, stopping and `waitFor`. */
+/** The base class of single and partitioned consumers: starting, stopping and `waitFor`. */
 export abstract class ConsumerService extends Service implements Consumer {
   abstract readonly done: Promise<void>;
   protected readonly host: Host;
@@ -41,7 +41,7 @@ export abstract class ConsumerService extends Service implements Consumer {
     return runtime.tail.hurrying(() => this.until(target));
   }
 
-  /** Registers with the engine for as long as `run` takes. Returns the promise for `done`. */
+  /** Calls `run`, and registers this service with the engine until it ends. Returns `done`. */
   protected start(run: () => Promise<void>): Promise<void> {
     const { services } = this.host.runtime;
     services.add(this);
@@ -49,7 +49,8 @@ export abstract class ConsumerService extends Service implements Consumer {
       services.delete(this);
       this.end(this.stopped());
     });
-    // The error is also on `errors` and in `status`, so an unawaited `done` must not end the process.
+    // The error also appears on `errors` and in `status`, so a `done` that nobody awaits must not
+    // crash the process with an unhandled rejection.
     done.catch(() => {});
     return done;
   }

@@ -1,3 +1,12 @@
+// This file runs one durable consumer, or one partition of a consumer. The consumer takes the lease
+// on its name, delivers the matching events after its checkpoint in log order, and releases the
+// lease when it stops. While another process holds the lease, the consumer stands by. Every write
+// of the checkpoint checks the lease in the same transaction, so a consumer that was taken over or
+// reset cannot move the checkpoint. After a lost lease, a store failure or a loss of log history,
+// the consumer starts again from the stored checkpoint, so it may repeat an event but does not miss
+// one. Any other error ends the consumer and rejects `done`. If that error arose during delivery,
+// it is also stored as the consumer's fault.
+
 import { hasCode, isTransient, type LoggedEvent } from "@foldwork/events";
 import type { Fault } from "../async/fault.ts";
 import { KeepAlive } from "../async/keep-alive.ts";
@@ -16,7 +25,9 @@ import { Deliverer, faultAt, GaveUp } from "./deliverer.ts";
 import { watchHold } from "./holds.ts";
 import { checkpointsOf, dueIn, type Partition } from "./partitions.ts";
 
-/** How often a runner looks who holds its name, and how long a failed store is left alone. */
+/**
+ * The interval for polling the stored lease and checkpoint, and the delay after a store failure.
+ */
 const pollMs = 250;
 /** The partition that a consumer runs for its group. */
 export interface Share extends Partition {
@@ -24,14 +35,16 @@ export interface Share extends Partition {
   keyOf(event: LoggedEvent): string;
 }
 
-/** A durable consumer: it takes the lease on its name, and then follows the log from its checkpoint. */
+/**
+ * A durable consumer, which takes the lease on its name and follows the log from its checkpoint.
+ */
 export class RunningConsumer extends ConsumerService {
   readonly done: Promise<void>;
   readonly #settings: ConsumerSettings;
   readonly #hold: ConsumerLease;
   readonly #share: Share | undefined;
   readonly #deliverer: Deliverer;
-  /** Ends the current sleep of `waitFor`. */
+  /** Aborted and replaced each time the checkpoint is saved, which wakes `waitFor`. */
   #moved = childOf();
 
   constructor(host: Host, settings: ConsumerSettings, handler: ConsumerHandler, share?: Share) {
@@ -74,7 +87,8 @@ export class RunningConsumer extends ConsumerService {
 
   async #run(): Promise<void> {
     const { signal } = this.life;
-    // A partition's checkpoint is made by its group.
+    // `from` allows `take` to create the checkpoint, so it is passed only until a `take` succeeds.
+    // A partition's checkpoint is created by its group.
     for (let from = this.#share ? undefined : this.#settings.from; !signal.aborted; ) {
       try {
         const begin: typeof from = from;
@@ -93,6 +107,7 @@ export class RunningConsumer extends ConsumerService {
     }
   }
 
+  /** Waits until the lease is free, or the consumer is stopped. */
   async #standBy(): Promise<void> {
     const { signal } = this.life;
     const { connection, time } = this.host.runtime;
@@ -142,7 +157,7 @@ export class RunningConsumer extends ConsumerService {
       throw thrown;
     } finally {
       lease.abort(null);
-      // If this fails, the lease is another's already or soon runs out.
+      // If the release fails, another process already holds the lease or it will soon expire.
       await this.write(async (writeScope) =>
         hold.release(writeScope, await hold.require(writeScope), fault),
       ).catch(() => {});

@@ -1,4 +1,5 @@
-// Hands pages of events to a consumer's handler, retries the one that fails, and saves the checkpoint.
+// Delivers pages of events to a consumer's handler, retries an event that fails, and saves the
+// checkpoint.
 
 import type { RetryPolicy } from "@foldwork/events";
 import {
@@ -23,10 +24,16 @@ import type { ConsumerLease } from "./checkpoints.ts";
 import type { ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { consumerWork } from "./consumer-service.ts";
 
-/** A checkpoint is saved at least this often, which bounds what a crash repeats. */
+/**
+ * The checkpoint is saved after the first event that ends past this interval, which bounds the work
+ * that is repeated after a crash.
+ */
 const runMs = 50;
 
-/** With neither `retry` nor `onFailure`, a consumer outlasts any outage of what it calls. */
+/**
+ * The policy used without `retry` or `onFailure`. It lets a consumer survive any outage of a
+ * service that its handler calls.
+ */
 const untilItWorks: RetryPolicy = {
   ...defaultRetry,
   maxAttempts: Number.POSITIVE_INFINITY,
@@ -41,16 +48,19 @@ export function faultAt(seq: number | undefined, error: unknown): Fault {
   };
 }
 
-/** How far a run of events got, and the handler's error if that is what ended it. */
+/** How many events of a batch were handled, and the handler's error if one ended the batch. */
 interface Handled {
   readonly handled: number;
   readonly failure?: { readonly error: unknown };
 }
 
-/** Moves the checkpoint from `stored` past so many of a run's events. */
+/** Moves the checkpoint from `stored` past the first `handled` events of a batch. */
 type Save = (writeScope: WriteScope, handled: number, stored: number) => Promise<void>;
 
-/** Ends the consumer for good, whatever the error inside it says. */
+/**
+ * Thrown to stop the consumer permanently. It wraps the handler's error, so that the error is not
+ * mistaken for a store failure or a lost lease.
+ */
 export class GaveUp {
   readonly error: unknown;
   readonly seq: number;
@@ -61,7 +71,7 @@ export class GaveUp {
   }
 }
 
-/** What delivery needs of the consumer that it works for. */
+/** The parts of a consumer that its `Deliverer` needs. */
 export interface DeliveringFor {
   readonly settings: ConsumerSettings;
   readonly handler: ConsumerHandler;
@@ -118,7 +128,7 @@ export class Deliverer {
     } while (rest.length > 0 && !signal.aborted);
   }
 
-  /** Handles events until one fails or the run's time is over, and saves the checkpoint they reach. */
+  /** Handles events until one fails or the save interval has passed, then saves the checkpoint. */
   async #handleSome(
     events: readonly LoggedEvent[],
     through: number,
@@ -138,7 +148,10 @@ export class Deliverer {
     return run;
   }
 
-  /** The handler's writes and the checkpoint commit together, so after a failure both are done again. */
+  /**
+   * Runs a transactional handler. Its writes and the checkpoint commit together, so a failed commit
+   * repeats both.
+   */
   #handleInside(
     events: readonly LoggedEvent[],
     attempt: number,
@@ -170,7 +183,10 @@ export class Deliverer {
     });
   }
 
-  /** The checkpoint waits for a failing store, so that what was handled is not handled again. */
+  /**
+   * Runs a non-transactional handler, then saves the checkpoint. The save is retried while the
+   * store fails, so that handled events are not delivered again.
+   */
   async #handleOutside(
     events: readonly LoggedEvent[],
     attempt: number,

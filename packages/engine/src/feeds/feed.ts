@@ -16,29 +16,35 @@ import { feedPages } from "../read/feed-pages.ts";
 import { type FeedFilter, feedFilter, storeFilter } from "../read/filter.ts";
 import { admit, type Runtime } from "../runtime.ts";
 
-/** What `events` takes. */
+/** The options of `events`. */
 export interface EventsOptions<Types extends readonly EventType[] = readonly EventType[]>
   extends FeedFilter<Types> {
   /** The last `seq` already seen; 0 by default. */
   readonly after?: number;
-  /** The `hash` of that event. If the log has gone backwards and no longer has it, that is a `conflict`. */
+  /**
+   * The `hash` of the event at `after`. If the log has gone backwards and no longer has that event,
+   * the read fails with `conflict`.
+   */
   readonly afterHash?: string;
-  /** Go on from `after` even if events since then were removed. */
+  /** Continue from `after` even if later events have been removed. */
   readonly acceptGaps?: boolean;
-  /** Wait at the head for more, until the engine closes or the signal aborts. */
+  /** Wait at the head for new events, until the engine closes or the signal aborts. */
   readonly follow?: boolean;
   /** Ends the loop with an `aborted` error. */
   readonly signal?: AbortSignal;
 }
 
-/** What `feed` takes. */
+/** The options of `feed`. */
 export interface FeedOptions<Types extends readonly EventType[] = readonly EventType[]>
   extends FeedFilter<Types> {
   /** The last `seq` already seen; 0 by default. */
   readonly after?: number;
-  /** The `hash` of that event. If the log has gone backwards and no longer has it, that is a `conflict`. */
+  /**
+   * The `hash` of the event at `after`. If the log has gone backwards and no longer has that event,
+   * the feed fails with `conflict`.
+   */
   readonly afterHash?: string;
-  /** Go on from `after` even if events since then were removed. */
+  /** Continue from `after` even if later events have been removed. */
   readonly acceptGaps?: boolean;
   /** Called once, when the history has been delivered, with the `seq` it reached. */
   onCaughtUp?(seq: number): void;
@@ -79,7 +85,8 @@ export async function* events(
     complete = page.caughtUp;
   }
   throwIfAborted(options.signal);
-  // A loop that was to end at the head must not take a closed engine for the end of the log.
+  // If the engine closed before the read reached the head, throw, so that the caller does not
+  // mistake the early end for the end of the log.
   if (!options.follow && !complete) runtime.closing.throwIfAborted();
 }
 
@@ -124,7 +131,7 @@ export async function requireNoGaps(
   if (horizon > after) throw gapsAfter(after, horizon);
 }
 
-/** The cursor after which the last `count` matches up to `through` come. */
+/** Returns the cursor just before the last `count` matching events up to `through`. */
 export async function cursorOfLast(
   runtime: Runtime,
   access: Access,

@@ -1,4 +1,5 @@
-// One process's part in a partitioned consumer: it keeps its place among the members, and runs its share.
+// One process's part in a partitioned consumer. The process keeps its membership of the group
+// alive, and runs the partitions that are assigned to it.
 
 import {
   FoldworkError,
@@ -41,9 +42,12 @@ export class ConsumerGroup extends ConsumerService {
   readonly #fact: string;
 
   readonly #running = new Map<number, Consumer>();
-  /** What each partition that gave up here gave up on. It starts again once a reset has cleared its fault. */
+  /**
+   * By partition index, the error that stopped the partition in this process. The partition
+   * restarts once a reset has cleared its stored fault.
+   */
   readonly #failed = new Map<number, unknown>();
-  /** Set once it has joined. */
+  /** This process's rank among the members. Set once it has joined the group. */
   #rank: number | undefined;
 
   constructor(
@@ -111,7 +115,10 @@ export class ConsumerGroup extends ConsumerService {
     );
   }
 
-  /** Joins or renews, makes the checkpoints that are missing, and drops those that are outgrown. */
+  /**
+   * Joins the group or renews the membership, creates missing checkpoints, and deletes the obsolete
+   * checkpoints of other partition counts.
+   */
   async #attend({ batch, head, now }: WriteScope): Promise<Standing> {
     const { transaction } = batch;
     const { name, from, leaseMs, partitions: count } = this.#settings;
@@ -150,7 +157,7 @@ export class ConsumerGroup extends ConsumerService {
 
   #runShare({ members, rows }: Standing): void {
     const share = shareOf(this.#holder, members);
-    // It may be in a long handler, which must not keep this process from renewing its place.
+    // Do not await `stop`: a long handler must not keep this process from renewing its membership.
     for (const [index, partition] of this.#running)
       if (!share.includes(index)) void partition.stop();
     for (const row of rows) {
@@ -169,7 +176,8 @@ export class ConsumerGroup extends ConsumerService {
         `the key of event ${event.seq} must be a string, not ${quote(key)}`,
       );
     };
-    // An event without a key goes to one partition, and fails there as its handler would.
+    // An event whose `key` function fails is routed by the empty key. The wrapped handler below
+    // then throws the error in that partition, like any other handler failure.
     const keyOrNone = (event: LoggedEvent): string => {
       try {
         return keyOf(event);
@@ -185,7 +193,8 @@ export class ConsumerGroup extends ConsumerService {
     const partition = new RunningConsumer(this.host, this.#settings, handler, share);
     this.#failed.delete(index);
     this.#running.set(index, partition);
-    // A checkpoint that is gone was outgrown or removed, and the next look tells which.
+    // Do not report a partition's missing checkpoint. Either the checkpoint became obsolete or the
+    // consumer was removed, and the group's next poll finds out which.
     partition.errors.subscribe((error) =>
       hasCode(error, "not_found") && error.details.id === partitionName(this.#settings.name, share)
         ? undefined
@@ -219,6 +228,7 @@ export class ConsumerGroup extends ConsumerService {
   }
 }
 
+/** The partitions of the current count that have no checkpoint yet. */
 function missingIn({ members, rows }: Standing): { index: number; count: number }[] {
   const count = members.at(-1)?.count ?? 0;
   return Array.from({ length: count }, (_, index) => ({ index, count })).filter(
@@ -226,7 +236,10 @@ function missingIn({ members, rows }: Standing): { index: number; count: number 
   );
 }
 
-/** The checkpoints of another number of partitions, once today's have passed them all. */
+/**
+ * Returns the checkpoints of other partition counts, once none is leased and every current
+ * partition has caught up with all of them. Until then it returns none.
+ */
 function outgrownIn({ members, rows, now }: Standing): PartitionRow[] {
   const count = members.at(-1)?.count;
   const [current, others] = [

@@ -1,5 +1,5 @@
-// While a consumer is idle or in a long handler, no write would tell it of a reset, a removal or a
-// takeover. So the consumers of an engine look at their checkpoints, with one read for all of them.
+// A consumer that is idle or in a long handler makes no write that would reveal a reset, a removal
+// or a takeover. So an engine polls its consumers' rows, with one read for all of them.
 
 import type { Scope } from "@foldwork/events";
 import { rowId } from "@foldwork/projections";
@@ -15,7 +15,7 @@ interface Watcher {
 
 const watching = new WeakMap<Connection, { all: Set<Watcher>; life: AbortController }>();
 
-/** Shows `see` the consumer's row again and again, until the signal aborts. */
+/** Calls the callback with the consumer's stored row at each poll, until the signal aborts. */
 export function watchHold(
   connection: Connection,
   { name, ...scope }: Scope & { readonly name: string },
@@ -37,7 +37,8 @@ export function watchHold(
 
 async function poll(connection: Connection, all: Set<Watcher>, signal: AbortSignal): Promise<void> {
   for (await sleep(leaseCheckMs, signal); !signal.aborted; await sleep(leaseCheckMs, signal)) {
-    // One that joins during the read may have taken its lease after the snapshot.
+    // Copy the watchers first: one added during the read may have taken its lease after the
+    // snapshot.
     const asking = [...all];
     const rows = await connection.read((snapshot) => snapshot.consumers()).catch(() => undefined);
     if (!rows) continue;

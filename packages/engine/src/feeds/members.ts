@@ -1,4 +1,4 @@
-// The processes that run a partitioned consumer. Each renews its place in a list that the store keeps.
+// The processes that run a partitioned consumer. Each renews its entry in a list in the store.
 
 import type { Scope } from "@foldwork/events";
 import { hasRunOut } from "@foldwork/machines";
@@ -7,9 +7,9 @@ import type { StoreSnapshot } from "../store/port.ts";
 export interface Member {
   readonly holder: string;
   readonly expiresAt: string;
-  /** A process that started later has a higher one. */
+  /** The order of joining: a process that joined later has a higher rank. */
   readonly rank: number;
-  /** How many partitions it was started with. */
+  /** The number of partitions that the process was configured with. */
   readonly count: number;
 }
 
@@ -17,7 +17,7 @@ export function membersFact({ realm, namespace }: Scope, name: string): string {
   return `members:${JSON.stringify([realm, namespace, name])}`;
 }
 
-/** Those whose time has not run out, oldest first. */
+/** Returns the members whose entries have not expired, oldest first. */
 export async function liveMembers(
   snapshot: StoreSnapshot,
   fact: string,
@@ -27,7 +27,10 @@ export async function liveMembers(
   return members.filter((member) => !hasRunOut(member, now)).sort((a, b) => a.rank - b.rank);
 }
 
-/** The newest member says how many partitions there are, and those that agree take them in turn. */
+/**
+ * Returns the indexes of the partitions assigned to `holder`. The newest member sets the partition
+ * count, and the partitions go round-robin to the members that have that count.
+ */
 export function shareOf(holder: string, members: readonly Member[]): number[] {
   const count = members.at(-1)?.count ?? 0;
   const agreeing = members.filter((member) => member.count === count);

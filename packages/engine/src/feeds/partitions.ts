@@ -1,8 +1,7 @@
-// A consumer with partitions has a checkpoint for each, under the name `NAME#INDEX/COUNT`.
-//
-// While their number changes there are two sets of checkpoints, and only one set runs at a time.
-// An event has been handled if its key's partition has passed it in either set, so the new set
-// starts where the old one was slowest and passes over what that had done.
+// A partitioned consumer has one checkpoint for each partition, named `NAME#INDEX/COUNT`. While the
+// partition count is changing there are two sets of checkpoints, and only one set runs at a time.
+// An event has been handled if its key's partition has passed it in either set. So the new set
+// starts at the old set's lowest checkpoint, and skips the events that the old set handled.
 
 import type { LoggedEvent, Scope } from "@foldwork/events";
 import { sha256 } from "../log/chain.ts";
@@ -10,7 +9,7 @@ import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 
 export interface Partition {
   readonly index: number;
-  /** 0 stands for the consumer as it was before it had partitions. */
+  /** The number of partitions, or 0 for the checkpoint of an unpartitioned consumer. */
   readonly count: number;
 }
 
@@ -39,14 +38,17 @@ export async function checkpointsOf(
   });
 }
 
-/** Every event up to this `seq` has been handled. */
+/** Returns the `seq` up to which every event has been handled, across all partitions. */
 export function passedByAll(rows: readonly PartitionRow[]): number {
   const slowestOf = ({ count }: Partition): number =>
     Math.min(...rows.filter((row) => row.count === count).map((row) => row.checkpoint));
   return Math.max(...rows.map(slowestOf));
 }
 
-/** Whether an event is this partition's, and was not handled under another number of partitions. */
+/**
+ * Returns a predicate: whether an event belongs to the partition `own`, and was not already handled
+ * under another partition count.
+ */
 export function dueIn(
   own: Partition,
   others: readonly PartitionRow[],

@@ -10,12 +10,12 @@ import { feedPages } from "../read/feed-pages.ts";
 import type { Runtime } from "../runtime.ts";
 import { isHistoryLost } from "../store/lineage.ts";
 
-// Callers that each wait for an event about one thing. They share one feed, so a commit costs the
-// same however many they are.
+// Lets many callers each wait for an event in one stream. The callers share one feed, so the cost
+// of a commit does not grow with their number.
 
 type Types = readonly EventDefinition[];
 
-/** What ends a wait early, besides the engine's closing. */
+/** The limits that end a wait early. Closing the engine also ends it. */
 interface WaitLimits {
   readonly signal: AbortSignal | undefined;
   readonly deadline?: { readonly ms: number; readonly error: Error };
@@ -34,7 +34,10 @@ export class Waiters {
     this.#types = types;
   }
 
-  /** Those who pass the same list share one. */
+  /**
+   * Returns the engine's `Waiters` for these event types. Callers share one instance only if they
+   * pass the same array object.
+   */
   static on(runtime: Runtime, types: Types): Waiters {
     const byTypes = shared.get(runtime) ?? new Map<Types, Waiters>();
     const waiters = byTypes.get(types) ?? new Waiters(runtime, types);
@@ -42,7 +45,10 @@ export class Waiters {
     return waiters;
   }
 
-  /** Calls `read` now and after each event in this stream, until it gives something or throws. */
+  /**
+   * Calls `read` at once and after each matching event in the stream, until it returns a value or
+   * throws.
+   */
   async wait<T>(
     scope: Scope,
     stream: string,
@@ -72,7 +78,7 @@ export class Waiters {
       const waiters = this.#waiting.get(key) ?? new Set();
       this.#waiting.set(key, waiters.add(closed));
       try {
-        // The feed begins before the read, so no ending falls between them.
+        // Start the feed before the read, so that no event is missed between the two.
         await unlessAborted(this.#follow(), signal);
         const value = await untilReachable(read, signal);
         if (value !== undefined) return value;
@@ -92,7 +98,7 @@ export class Waiters {
     this.#read(following.life.signal, following.started).catch((error: unknown) => {
       if (following.life.signal.aborted) return;
       this.#stop();
-      // On a log that went backwards each waiter reads again, and so begins a new feed.
+      // If the log went backwards, wake every waiter. Each reads again, which starts a new feed.
       const tell = (one: Deferred<void>): void =>
         isHistoryLost(error) ? one.resolve() : one.reject(error);
       tell(following.started);
@@ -117,7 +123,7 @@ export class Waiters {
       { scope: defaultScope, root: true },
       subscription,
     )) {
-      // What was waited for may be gone.
+      // A compaction or redaction may have removed the awaited event or row, so wake every waiter.
       if (forgot) for (const all of this.#waiting.values()) for (const one of all) one.resolve();
       for (const event of events) {
         for (const one of this.#waiting.get(rowId(event, event.stream)) ?? []) one.resolve();

@@ -32,13 +32,17 @@ export function watch<T>(
       if (!last || !isDeepStrictEqual(last.value, value)) next(value);
       last = { value };
       await untilChanged(runtime, access, seen, head, signal);
-      // Changes that come meanwhile share one rerun, and a query never takes over half the time.
+      // Pause for as long as the query took, up to a second, so that a fast query runs at most half
+      // the time. Changes that arrive during the pause share one rerun.
       await sleep(Math.min(tookMs, 1000), signal);
     }
   });
 }
 
-/** A query that ran out of time while one read took this long was held up by the store. */
+/**
+ * If one read takes this long and the query then times out, the store is to blame, and the query is
+ * retried with twice the timeout.
+ */
 const stallMs = 1000;
 
 async function answer<T>(

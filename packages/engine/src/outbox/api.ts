@@ -1,4 +1,4 @@
-// What the outbox offers on an engine only, since it outlasts a transaction.
+// The outbox methods that exist only on an engine, because they outlive a transaction.
 
 import type { EventType } from "@foldwork/events";
 import {
@@ -25,9 +25,12 @@ import { engineOperation, nothing } from "../write/host.ts";
 import { digestOf } from "../write/work.ts";
 import { consumerOf, defineSink, enqueueFor, resend, type Sink } from "./sink.ts";
 
-/** The outbox, with its read fence and its sinks. */
+/** The outbox on an engine, which can also wait for tasks and run sinks. */
 export interface EngineOutbox extends Outbox {
-  /** Resolves when all these tasks are completed. A dead letter or a discarded one is a `conflict`. */
+  /**
+   * Resolves when all the tasks with these keys are completed. Rejects with `conflict` if one is a
+   * dead letter or was discarded.
+   */
   settled(
     keys: readonly string[],
     options?: { readonly signal?: AbortSignal; readonly timeoutMs?: number },
@@ -37,7 +40,7 @@ export interface EngineOutbox extends Outbox {
     sink: Sink<Types>,
     options?: Pick<ConsumeOptions, "retry" | "onFailure" | "leaseMs" | "timeoutMs">,
   ): Consumer;
-  /** Has a sink send the events `after` a `seq`, by default all, again under new keys. */
+  /** Makes a sink send the events `after` a `seq` again, under new keys; all events by default. */
   resend(sink: string, options?: { readonly after?: number } & CommandOptions): Promise<void>;
 }
 
@@ -101,7 +104,10 @@ export function startSink(consume: Consume, given: Sink, options?: object): Cons
   );
 }
 
-/** This follows events rather than rows, so a task that completes and is pruned at once still counts. */
+/**
+ * Waits for tasks to complete. It follows events rather than rows, so a task that completes and is
+ * pruned at once still counts.
+ */
 async function untilSettled(
   { runtime, access }: Host,
   { keys, timeoutMs }: z.output<typeof fence>,

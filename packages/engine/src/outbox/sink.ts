@@ -18,16 +18,21 @@ import { commandContextOf } from "../write/built-in-work.ts";
 import { type Tx, within } from "../write/transaction.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 
-/** A task as a sink gives it. Its key is made for it, and its source is the sink's name by default. */
+/**
+ * A task that a sink returns. Its key is generated, and its source is the sink's name by default.
+ */
 export type SinkTask = Omit<NewTask, "key">;
 
 /** A projection into another system. */
 export interface Sink<Types extends readonly EventType[] = readonly EventType[]>
   extends FeedFilter<Types> {
   readonly name: string;
-  /** Where it begins the first time it runs; "start" by default. */
+  /** Where the sink starts the first time it runs; "start" by default. */
   readonly from?: "start" | "head";
-  /** The tasks for one event, in its namespace. The view shows the rows there as they are now. */
+  /**
+   * Returns the tasks for one event, which are enqueued in the event's namespace. The view shows
+   * that namespace's current rows.
+   */
   tasks(event: EventsOf<Types>, view: View): Awaitable<SinkTask | readonly SinkTask[] | undefined>;
 }
 
@@ -55,7 +60,8 @@ export async function enqueueFor(sink: Sink, event: LoggedEvent<unknown>, tx: Tx
   const resent = await tx.projection(sinkRounds).get(sink.name);
   const round = resent ? `/again-${resent.round}` : "";
   for (const [place, task] of tasks.entries()) {
-    // After a failover a `seq` may be another event's, and the receiver must not take its task for a repeat.
+    // The key includes the hash because after a failover a `seq` may belong to a different event,
+    // and the receiver must not mistake that event's task for a duplicate.
     const key = `${sink.name}/${event.seq}/${place}/${event.hash}${round}`;
     await scoped.outbox.enqueue({ ...task, source: task.source ?? sink.name, key });
   }
@@ -69,7 +75,7 @@ export async function resend(
   const stored = await writeScope.batch.transaction.consumer(access.scope, consumerOf(sink));
   const consumer = found(stored, "sink", sink);
   requireCursor(after, writeScope.head);
-  // It only ever goes back, or the events between would never be sent.
+  // Never move the checkpoint forward, or the events in between would never be sent.
   const from = Math.min(after, consumer.checkpoint);
   await commandContextOf(writeScope, access).emit([OutboxResent.of({ sink, after: from })]);
   await moveCheckpoint(writeScope, consumer, from, writeScope.head - 1);

@@ -1,4 +1,4 @@
-// What runs offer on an engine only, since it outlasts a transaction.
+// The run methods that exist only on an engine, because they outlive a transaction.
 
 import {
   field,
@@ -26,19 +26,22 @@ import {
   type RunAccess,
 } from "./executor.ts";
 
-/** What a page of reconciliation did. */
+/** The result of reconciling one page of attempts. */
 export interface Reconciled {
-  /** Dispatch ids, by the status that they were moved to, or as `unchanged` or `discarded`. */
+  /** Dispatch ids, grouped by their attempt's new status, or under `unchanged` or `discarded`. */
   readonly outcomes: Partial<Record<Outcome, readonly string[]>>;
-  /** What the executor threw. Such an attempt is asked about again on a later page. */
+  /** The errors that the executor threw. These attempts are checked again on a later page. */
   readonly errors: readonly { readonly dispatchId: string; readonly error: unknown }[];
 }
 
-/** Runs, with what a program needs to wait for one or to coordinate it itself. */
+/** Runs on an engine, with the methods to wait for a run or to coordinate one without a worker. */
 export interface EngineRuns extends Runs {
   /** Resolves when the run is no longer `running`: it has closed, is paused or needs repair. */
   settled(id: string, options?: { readonly signal?: AbortSignal }): Promise<Run>;
-  /** Asks the executor about the next page of attempts. Not while a dispatch of yours awaits its receipt. */
+  /**
+   * Asks the executor about the next page of attempts. Do not call this while one of your
+   * dispatches is still waiting for its receipt.
+   */
   reconcile(
     id: string,
     executor: Executor,
@@ -50,7 +53,7 @@ export interface EngineRuns extends Runs {
 const halts = [RunClosed, RunPaused, RunRepairRequired, RunRepaired];
 const fence = z.strictObject({ id: field.id, signal: field.signal.optional() });
 
-/** The methods of `EngineRuns` that are no operations. */
+/** Builds the methods of `EngineRuns` that are not operations in the catalogue. */
 export function runExtras(host: Host): Pick<EngineRuns, "settled" | "reconcile"> {
   const { runtime, access } = host;
   const { query, submit } = engineTarget(host);

@@ -1,4 +1,13 @@
-// What a worker does with a run, from its claim until it closes or only waits.
+// This file coordinates a run that a worker has claimed. The coordinator works in turns. Each turn
+// is one write under the run's lease, which times out overdue attempts, prepares new ones and picks
+// the attempts to poll. The executor is called only after that write has committed, so every
+// attempt is stored before it is dispatched. An attempt has at most one dispatch or poll in flight,
+// so a dispatch that has not returned is never mistaken for a lost one; a call is forgotten only
+// when its attempt times out. Between turns the coordinator sleeps until an event, an executor's
+// answer, the next poll or the run's next deadline. A run that is only waiting for its executor is
+// released to the poller, once the worker's slots are full or a third of the lease has passed. A
+// coordinator that ends with attempts in flight waits for its pending calls, unless it has been
+// aborted, so that their receipts are stored under the lease.
 
 import {
   field,
@@ -28,13 +37,16 @@ import type { Assignment } from "../workers/assignment.ts";
 import { AttemptDriver, type Executor, isLeaseLost, type RunAccess } from "./executor.ts";
 import type { PollFailures } from "./poll-failures.ts";
 
-/** What a worker for runs takes beside what every worker does. */
+/** The options of a worker for runs, in addition to those of every worker. */
 export interface CoordinatorOptions extends RunFilter {
   /** How often the executor is asked about attempts in flight, in real time; 1,000 by default. */
   readonly pollMs?: number;
-  /** How many attempts of a run it is asked about each time; 100 by default. */
+  /** How many of a run's attempts each poll asks about; 100 by default. */
   readonly pageSize?: number;
-  /** After so many calls of `observe` or `recover` in a row that throw, an attempt needs repair; 60 by default. */
+  /**
+   * The number of consecutive `observe` or `recover` calls that may throw before the attempt needs
+   * repair; 60 by default.
+   */
   readonly maxPollFailures?: number;
 }
 
@@ -44,7 +56,7 @@ export const coordinatorOptions = z.object({
   maxPollFailures: z.int().positive().default(60),
 });
 
-/** What the coordinators of one worker share. */
+/** The settings and services that the coordinators of one worker share. */
 export interface Coordination extends z.output<typeof coordinatorOptions> {
   readonly runtime: Runtime;
   readonly executor: Executor;
@@ -54,6 +66,7 @@ export interface Coordination extends z.output<typeof coordinatorOptions> {
   readonly timeoutMs: number | undefined;
 }
 
+/** The events that may give a sleeping coordinator something to do. */
 const news = [
   RunAttemptSettled,
   RunRepairRequired,
@@ -65,7 +78,10 @@ const news = [
   RunStopping,
 ];
 
-/** The handler of a worker. Its coordinators share one feed, to hear of pushed results and operators. */
+/**
+ * Creates the handler of a worker for runs. Its coordinators share one feed, which notifies them of
+ * pushed results and operators' commands.
+ */
 export function coordinating(
   setting: Coordination,
   access: Access,
@@ -78,7 +94,7 @@ export function coordinating(
   const active = new Set<Coordinator>();
   return async (assignment) => {
     const coordinator = new Coordinator(setting, assignment);
-    // With every slot taken, runs that only wait make room for any that could start.
+    // When every slot is taken, release the runs that are only waiting, so that others can start.
     if (active.add(coordinator).size >= setting.concurrency)
       for (const one of active) one.leaveWhenQuiet();
     after = assignment.work.lease.token;
@@ -97,12 +113,18 @@ class Coordinator {
   readonly #setting: Coordination;
   readonly #assignment: Assignment<ClaimedRun>;
   readonly #hold: RunAccess;
-  /** By dispatch id. No attempt has two at once, so one being dispatched is not taken for lost. */
+  /**
+   * The executor calls in flight, by dispatch id. An attempt never has two at once, so one that is
+   * still being dispatched is not mistaken for lost.
+   */
   readonly #pendingCalls = new Map<string, Promise<void>>();
-  /** Cancellations that arrived while an executor call was in flight. They are sent when it returns. */
+  /**
+   * The dispatch ids whose cancellation arrived while an executor call was in flight. The
+   * cancellation is sent when that call returns.
+   */
   readonly #untold = new Set<string>();
   #ended = false;
-  /** It is to give the run back as soon as that only waits for its executor. */
+  /** True if the run should be released as soon as it is only waiting for its executor. */
   #leaving = false;
   #woken = defer<void>();
   #pollAtMs = 0;
@@ -128,7 +150,7 @@ class Coordinator {
     const { signal, stopping } = this.#assignment;
     const life = childOf(signal, stopping);
     const { runtime, leaseMs } = this.#setting;
-    // Holding on any longer would cost a renewal.
+    // Ask to release the run before its lease needs a renewal, which would cost a write.
     void runtime.time
       .timer(leaseMs / 3)(life.signal)
       .then(() => this.leaveWhenQuiet());
@@ -136,7 +158,7 @@ class Coordinator {
       while (!life.signal.aborted && (await this.#takeTurn())) {
         if (await this.#leave()) break;
         await this.#rest(life.signal);
-        // The next turn may ask again, and then there would be a call in flight once more.
+        // Try again before the next turn, which may poll and so put another call in flight.
         if (!life.signal.aborted && (await this.#leave())) break;
       }
     } catch (error) {
@@ -145,8 +167,8 @@ class Coordinator {
       this.#turn = undefined;
     } finally {
       life.abort(null);
-      // A receipt that is on its way must be stored while the lease is still held. Other calls are
-      // not waited for: their answers would change nothing, and they may never return.
+      // A pending dispatch's receipt must be stored while the lease is still held. If no attempt is
+      // being observed, do not wait: the answers would change nothing, and may never come.
       if (this.#turn?.observing && !signal.aborted) await Promise.all(this.#pendingCalls.values());
       this.#ended = true;
     }
@@ -169,7 +191,10 @@ class Coordinator {
     if (hurry || unseen) this.#woken.resolve();
   }
 
-  /** Says whether the run still needs a coordinator. */
+  /**
+   * Takes one turn and starts its executor calls. Returns whether the run still needs a
+   * coordinator.
+   */
   async #takeTurn(): Promise<boolean> {
     const { executor, pollMs, pageSize, timeoutMs } = this.#setting;
     const polling = performance.now() >= this.#pollAtMs;
@@ -184,14 +209,14 @@ class Coordinator {
     if (polling) this.#polledHead = turn.head;
     const driver = new AttemptDriver(executor, this.#hold, turn.graphRevision);
     for (const attempt of turn.overdue) {
-      // Its call may never return, so it is no longer waited for.
+      // The call for a timed-out attempt may never return, so stop waiting for it.
       this.#pendingCalls.delete(attempt.dispatchId);
       driver.abandon(attempt).catch(this.#assignment.report);
     }
     for (const request of turn.requests) this.#send(request, () => driver.dispatch(request));
     for (const attempt of turn.attempts)
       this.#send(attempt, () => driver.follow(attempt.dispatchId));
-    // A call about the same attempt may hang, and a pushed result must not wait for it.
+    // Use a separate key, since a pushed result must not wait for a hung call on the same attempt.
     for (const dispatchId of turn.pushed)
       this.#send({ dispatchId: `pushed ${dispatchId}` }, () => driver.follow(dispatchId));
     return turn.observing || turn.ready;
@@ -202,7 +227,9 @@ class Coordinator {
     return { id, token: lease.token };
   }
 
-  /** Says whether it has given the run back. */
+  /**
+   * Releases the run if that was requested and the run is idle. Returns whether it was released.
+   */
   async #leave(): Promise<boolean> {
     const quiet = this.#pendingCalls.size === 0 && this.#pollAtMs > 0 && !this.#turn?.ready;
     if (!this.#leaving || !quiet) return false;
@@ -212,6 +239,7 @@ class Coordinator {
     );
   }
 
+  /** Starts an executor call for an attempt, unless one is already in flight. */
   #send({ dispatchId }: { dispatchId: string }, go: () => Promise<string>): void {
     if (this.#pendingCalls.has(dispatchId)) return;
     const done = go().then(

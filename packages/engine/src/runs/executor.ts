@@ -31,15 +31,18 @@ import type { PollFailures } from "./poll-failures.ts";
 
 /** Does the steps of runs: an agent, a process or a remote service. */
 export interface Executor {
-  /** Starts the work and gives a receipt. Throw `FinalError` only if it surely did not start. */
+  /**
+   * Starts the work and returns a receipt. Throw `FinalError` only if the work certainly did not
+   * start.
+   */
   dispatch(request: StepRequest): Awaitable<Json>;
-  /** Says how the work stands. */
+  /** Returns the current state of the work. */
   observe(request: StepRequest, receipt: Json): Awaitable<Observation>;
-  /** Asks the work to stop. It is called before each `observe` until that reports an end. */
+  /** Asks the work to stop. Called before each `observe`, until `observe` reports an end. */
   cancel?(request: StepRequest, receipt: Json): Awaitable<void>;
-  /** The receipt for this dispatch id, if it did take the work. */
+  /** Returns the receipt for the request's dispatch id, if the executor did accept the work. */
   recover?(request: StepRequest): Awaitable<Json | undefined>;
-  /** Throws if an output, observed or pushed, is not acceptable, which fails the step. */
+  /** Checks an observed or pushed output. Throwing rejects the output and fails the step. */
   validate?(request: StepRequest, output: Json): Awaitable<void>;
 }
 
@@ -52,7 +55,10 @@ export function checkExecutor(executor: Executor): void {
   }
 }
 
-/** The same executor, whose methods may await the stop of what is `awaitedBy`, as a handler may. */
+/**
+ * Wraps an executor so that its methods count as handlers. A method can then await the `stop` of a
+ * service in `awaitedBy` without a deadlock.
+ */
 export function handling(executor: Executor, awaitedBy: readonly object[]): Executor {
   const { cancel, recover, validate } = executor;
   const wrap =
@@ -71,22 +77,30 @@ export function handling(executor: Executor, awaitedBy: readonly object[]): Exec
 /** The status that an attempt was moved to, or why it was not moved. */
 export type Outcome = Exclude<AttemptStatus, "prepared"> | "unchanged" | "discarded";
 
-/** A coordinator's hold on its run. */
+/** The means by which an `AttemptDriver` reads and writes its run. */
 export interface RunAccess {
-  /** Absent for a run that was left to its executor, which nobody holds. */
+  /**
+   * The token of the run's lease. Absent for a run that was left to its executor and has no lease.
+   */
   readonly token?: number;
   readonly pollFailures?: PollFailures;
-  /** What an executor only passes on from these is asked again, and fails nothing. */
+  /**
+   * Recognizes the engine's transient errors. If an executor only rethrows one, the call is retried
+   * later and the attempt does not fail.
+   */
   readonly outages: Outages;
   readonly query: Query;
-  /** Why a dispatch gave no receipt, by dispatch id, until its attempt has been followed up. */
+  /**
+   * By dispatch id, the error message of a dispatch that returned no receipt. An entry is kept
+   * until its attempt goes through recovery.
+   */
   readonly mishaps?: Map<string, string>;
   write<T>(command: (ctx: CommandContext) => Promise<T>): Promise<T>;
-  /** Told of a failure that does not keep the attempt from going on. */
+  /** Called with an error that does not stop the attempt. */
   report(error: unknown): void;
 }
 
-/** Takes one attempt as far as the executor's answers allow. */
+/** Advances one attempt as far as the executor's answers allow. */
 export class AttemptDriver {
   readonly #executor: Executor;
   readonly #hold: RunAccess;
@@ -98,21 +112,25 @@ export class AttemptDriver {
     this.#graphRevision = graphRevision;
   }
 
-  /** Only for a request that was just prepared, or a read-only one. */
+  /**
+   * Sends a request to the executor and records the receipt. Call this only for a request that was
+   * just prepared, or for a read-only one.
+   */
   async dispatch(request: StepRequest, again = false): Promise<Outcome> {
     const { token, write, report } = this.#hold;
     let receipt: Json;
     try {
       receipt = checkReceipt(await this.#executor.dispatch(request));
     } catch (error) {
-      // The executor may have taken the work all the same, so this is left as a crash would leave it.
+      // The executor may have accepted the work anyway, so leave the attempt as a crash would.
       if (!isFinal(error) && (!again || this.#hold.outages.caused(error))) {
         this.#hold.mishaps?.set(request.dispatchId, messageOf(error));
         throw error;
       }
       report(error);
       const kind = isFinal(error) ? "failed" : "retryable_failure";
-      // Like a receipt, this cannot be asked for again, so a changed graph does not discard it.
+      // Like a receipt, this failure cannot be fetched again, so store it even if the graph has
+      // changed.
       return this.#store(request, { kind, reason: messageOf(error) }, { graphRevision: undefined });
     }
     const input = { dispatchId: request.dispatchId, token, receipt };
@@ -122,7 +140,10 @@ export class AttemptDriver {
     return outcome === "unchanged" ? "admitted" : outcome;
   }
 
-  /** The attempt is read again, since a receipt may have been stored since its page was chosen. */
+  /**
+   * Polls the executor about an attempt and stores the result. The attempt is read again first,
+   * because a receipt may have been stored since its page was chosen.
+   */
   async follow(dispatchId: string): Promise<Outcome> {
     const { attempt, request, pushed } = await this.#hold.query(async (rows) => {
       const attempt = await loadAttempt(rows, dispatchId);
@@ -149,7 +170,7 @@ export class AttemptDriver {
     await this.#executor.cancel?.(request, attempt.receipt);
   }
 
-  /** An attempt without a receipt may or may not have reached the executor. */
+  /** Resolves an attempt that has no receipt, and so may or may not have reached the executor. */
   async #recover(attempt: Attempt, request: StepRequest): Promise<Outcome> {
     const { dispatchId } = attempt;
     let receipt: Json | undefined;

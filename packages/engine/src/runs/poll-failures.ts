@@ -2,10 +2,13 @@ import { messageOf } from "@foldwork/events";
 import type { Observation } from "@foldwork/machines";
 import type { Outages } from "../async/outages.ts";
 
-/** An attempt may end while its count stands, so the counts that were raised longest ago are dropped. */
+/**
+ * The maximum number of counts kept. An attempt may end without its count being cleared, so the
+ * least recently raised counts are evicted.
+ */
 const maxCounted = 100_000;
 
-/** Counts how often in a row the executor has failed to answer each question. */
+/** Counts the executor's consecutive failures for each `observe` or `recover` of an attempt. */
 export class PollFailures {
   readonly #most: number;
   readonly #counts = new Map<string, number>();
@@ -17,7 +20,10 @@ export class PollFailures {
     this.#most = most;
   }
 
-  /** Gives the answer. After too many failures it gives `unknown`, in place of throwing once more. */
+  /**
+   * Calls `ask` and returns its observation. Rethrows a failure, except that the failure that
+   * reaches the maximum returns an `unknown` observation instead.
+   */
   async ask(question: string, ask: () => Promise<Observation>): Promise<Observation> {
     try {
       const seen = await ask();

@@ -1,4 +1,5 @@
-// Asks the executor about the runs that were left to it. That takes no lease, and writes only news.
+// Polls the executor about the runs that were left to it. Polling takes no lease, and writes only
+// when an attempt's state has changed.
 
 import { executingRuns, type RunFilter } from "@foldwork/machines";
 import type { ClaimedRun, Run } from "@foldwork/projections";
@@ -13,9 +14,9 @@ import type { Coordination } from "./coordinator.ts";
 import type { RunAccess } from "./executor.ts";
 import { AttemptDriver } from "./executor.ts";
 
-/** So many runs are read at a time, and their attempts asked about together. */
+/** The number of runs read per page. Their attempts are polled concurrently. */
 const runsAtOnce = 100;
-/** Calls that hang do not hold up the others, until there are this many. */
+/** The maximum number of calls in flight. Below it, calls that hang do not block the others. */
 const mostCalls = 10_000;
 
 interface Question {
@@ -28,7 +29,7 @@ export class Poller {
   readonly #place: WorkerContext<ClaimedRun>;
   readonly #filter: RunFilter;
   readonly #asking = new Set<string>();
-  /** For each run with more attempts than a page, by its `seq`: where its next page begins. */
+  /** For each run with more than a page of attempts, by its `seq`: the cursor of its next page. */
   #cursors = new Map<number, string>();
 
   constructor(setting: Coordination, place: WorkerContext<ClaimedRun>, filter: RunFilter) {
@@ -37,7 +38,9 @@ export class Poller {
     this.#filter = filter;
   }
 
-  /** Until the worker stops. However many runs there are, it takes at most half the time. */
+  /**
+   * Polls until the worker stops. However many runs there are, polling takes at most half the time.
+   */
   async run(): Promise<void> {
     const { stopping, report } = this.#place;
     while (!stopping.aborted) {
@@ -49,12 +52,15 @@ export class Poller {
     }
   }
 
-  /** Asks about each run once. If there is none, it gives a wait that ends when there may be. */
+  /**
+   * Polls each run once. If there are no runs, returns a function that waits until there may be
+   * one.
+   */
   async #sweep(): Promise<(() => Promise<void>) | undefined> {
     const { runtime, access, stopping } = this.#place;
     const { pollMs } = this.#setting;
     const seen = noDependencies();
-    // A run that this sweep does not meet is no longer executing, so its cursor is dropped.
+    // A run that this sweep does not find is no longer executing, so its cursor is dropped.
     const lastCursors = this.#cursors;
     this.#cursors = new Map();
     for (let after: string | undefined; !stopping.aborted; ) {

@@ -1,11 +1,14 @@
 import { childOf } from "../async/signals.ts";
 import type { Time } from "../async/time.ts";
 
-/** The code of one piece of work that was aborted and has not returned. Each part counts until its grace time is over. */
+/**
+ * Tracks the code of one piece of work that was aborted but has not returned. Each promise counts
+ * as running until it settles or its grace period ends.
+ */
 export class AbortedCode {
   readonly #time: Time;
   readonly #graceMs: number;
-  /** Each part's end, and what calls off its timer. */
+  /** For each tracked promise: a promise for its end, and the controller that cancels its timer. */
   readonly #running = new Map<Promise<void>, AbortController>();
   #hasTimers = true;
 
@@ -18,7 +21,7 @@ export class AbortedCode {
     return this.#running.size > 0;
   }
 
-  /** Resolves when the code has returned, or has had its grace time. */
+  /** Tracks aborted code. Resolves when the code has returned or its grace period has ended. */
   add(code: Promise<unknown>): Promise<void> {
     if (this.#graceMs === 0) return Promise.resolve();
     const timer = childOf();
@@ -39,7 +42,10 @@ export class AbortedCode {
     while (this.isRunning) await Promise.all(this.#running.keys());
   }
 
-  /** No timer may keep a process alive once its worker has stopped. The store then counts the grace time. */
+  /**
+   * Cancels the grace timers, which must not keep the process alive after the worker has stopped.
+   * The store then enforces the grace period.
+   */
   stopTimers(): void {
     this.#hasTimers = false;
     for (const timer of this.#running.values()) timer.abort(null);

@@ -21,31 +21,31 @@ import type { LeaseEnding, Site } from "./leased-execution.ts";
 import { LeasedExecution } from "./leased-execution.ts";
 import type { HandlerContext, Worker } from "./worker.ts";
 
-/** What the assignments of one worker share. */
+/** The state and services that the assignments of one worker share. */
 export interface WorkerContext<Work extends Held> extends Site, Host {
   readonly worker: Worker;
   readonly queue: Omit<Queue<never, Work>, "filter" | "hasWork" | "claim">;
   /** Aborts when the worker is told to stop. */
   readonly stopping: AbortSignal;
-  /** Told when a handler has ended, and its last write is on its way. */
+  /** Called when a handler has ended and its final write has been submitted. */
   handOver(): void;
 }
 
 type Command<T> = (ctx: CommandContext) => Promise<T>;
 
-/** A piece of work that an engine's own worker holds. */
+/** A piece of work that is leased to a worker in the engine's own process. */
 export class Assignment<Work extends Held> extends LeasedExecution<Work> {
-  /** The scope of the work, which may be another than the worker's. */
+  /** Access in the scope of the work, which may differ from the worker's scope. */
   readonly access: Access;
   readonly runtime: Runtime;
   readonly stopping: AbortSignal;
   readonly #place: WorkerContext<Work>;
   #checkedHead = 0;
-  /** When its lease runs out, as far as this worker has renewed it. */
+  /** When the lease expires, according to this worker's last renewal. */
   #expiresAt: string | null;
-  /** If it is set, a failure is recorded with what this keeps of the error. */
+  /** If set, converts a thrown value to the JSON that is recorded with the failure. */
   errorOf: ((thrown: unknown) => Json) | undefined;
-  /** The batch in which its last write was made. */
+  /** The batch that holds this assignment's final write. */
   #endedIn: Batch | undefined;
 
   constructor(place: WorkerContext<Work>, work: Work) {
@@ -60,7 +60,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     };
   }
 
-  /** Calls a user's handler with its context, and gives up on it at its timeout. */
+  /** Calls a user's handler with its context, and aborts the handler at its timeout. */
   call<More extends object, Result = unknown>(
     handle: (context: HandlerContext & More) => Awaitable<Result>,
     more: More,
@@ -83,8 +83,8 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   }
 
   /**
-   * Runs one of the module's commands in the work's scope, and waits out a failing store. If `ends`
-   * says that the result has ended the lease, the worker has no more to do with this work.
+   * Runs one of the module's commands in the work's scope, and retries while the store fails. If
+   * `ends` returns true for the result, the lease has ended and the worker is done with this work.
    */
   write<T>(command: Command<T>, ends?: (result: T) => boolean): Promise<T> {
     const writing = this.untimed(
@@ -93,19 +93,25 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     return ends ? this.ending(writing, ends) : writing;
   }
 
-  /** A write that ends the lease, unless `ends` says no. It gives nothing if the lease is already gone. */
+  /**
+   * Runs a command that ends the lease, unless `ends` returns false for its result. Returns
+   * `undefined` if the lease is already gone.
+   */
   finish<T>(command: Command<T>, ends?: (result: T) => boolean): Promise<T | undefined> {
     return this.unlessLost(() => this.write(this.#keepingSlot(command)), ends);
   }
 
-  /** A write that needs no lease, for after the lease has ended. */
+  /** Runs a command that needs no lease, for use after the lease has ended. */
   writeAfterwards<T>(command: Command<T>, signal = this.runtime.closing): Promise<T> {
     return this.#persist((writeScope) => command(commandContextOf(writeScope, this.access)), {
       signal,
     });
   }
 
-  /** Renews a lease that has run out while this process stood still, before a claim of the same engine can record its expiry. */
+  /**
+   * Renews a lease that expired while this process was stalled, before a claim by the same engine
+   * can record the expiry.
+   */
   async renewIfRunOut(writeScope: WriteScope): Promise<void> {
     const { queue, leaseMs } = this.#place;
     const { work } = this;
@@ -120,12 +126,12 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     return hasRunOut({ expiresAt: this.#expiresAt }, now) && !this.lease.signal.aborted;
   }
 
-  /** The same for a write that says that the work is done. */
+  /** Runs a command that completes the work. Returns `undefined` if the lease is already gone. */
   complete(command: Command<unknown>): Promise<unknown> {
     return this.unlessLost(() => this.#completing(command));
   }
 
-  /** A write that runs a transaction of the user's within it, and leaves the lease as it is. */
+  /** Runs a command that can call user code in a transaction. The lease does not end. */
   transact<T>(
     command: (
       ctx: CommandContext,
@@ -140,7 +146,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     return this.untimed(this.#persist(run, { runsUserCode: true }));
   }
 
-  /** Aborts the handler if this state of the store shows that the lease is gone. */
+  /** Aborts the handler if `source` shows that the lease is gone. */
   check(source: Source): Promise<void> {
     return this.confirm(async () => {
       this.runtime.issued.requireKept(this.work.lease.token);
@@ -149,12 +155,12 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     });
   }
 
-  /** Whether its slot is free if this batch commits. */
+  /** Whether this assignment's slot will be free once `batch` commits. */
   hasEndedBy(batch: Batch): boolean {
     return this.#endedIn === batch;
   }
 
-  /** Close to the store's clock. It is for showing, not for deciding. */
+  /** An estimate of the store's clock. Use it for display, never for decisions. */
   timeNow(): string {
     return new Date(this.runtime.time.roughMs).toISOString();
   }
@@ -185,7 +191,10 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     return this.#writeLast((ctx) => queue.fail(ctx, work, failure), signal);
   }
 
-  /** For a command that ends the lease. Code that was aborted keeps the lease's slot until it returns. */
+  /**
+   * Wraps a command that ends the lease, so that aborted code that is still running keeps the
+   * lease's slot until it returns.
+   */
   #keepingSlot<T>(command: Command<T>): Command<T> {
     return async (ctx) => {
       if (this.aborted.isRunning && this.work.lease.graceMs !== undefined) {
@@ -214,7 +223,10 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     return this.#place.queue.describe(this.work);
   }
 
-  /** Completing reaches other rows too, and one that cannot be read is no fault of this work. */
+  /**
+   * Runs a command that completes the work. Completing touches other rows too. If one of them is
+   * corrupt, this work is not at fault, so it is put on hold where the queue supports that.
+   */
   #completing(command: Command<unknown>): Promise<unknown> {
     const { hold } = this.#place.queue;
     return this.#writeLast(command).catch((error: unknown) => {

@@ -1,3 +1,12 @@
+// This file runs one piece of claimed work, from its claim until its lease ends. It renews the
+// lease, runs the handler, and records the outcome: complete, release or fail. A subclass supplies
+// the calls to the store, so the engine and the HTTP client share this logic. The handler's signal
+// aborts on a timeout, on the loss of the lease, or when a stopping worker abandons the work, but
+// never because the work was settled. A lease that ends through this execution's own write is not
+// treated as lost. A handler that was interrupted, or that only rethrew a store outage, has its
+// work released and not failed, so it uses up no attempt. Aborted code keeps its worker's slot
+// until it returns or its grace period ends. `run` never rejects.
+
 import { FoldworkError, hasCode, isFinal, messageOf } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
 import { KeepAlive } from "../async/keep-alive.ts";
@@ -8,49 +17,52 @@ import { sleep } from "../async/time.ts";
 import { AbortedCode } from "./aborted-code.ts";
 import { TimeLimit } from "./time-limit.ts";
 
-// One piece of work, from its claim until its lease ends. A subclass says how the store is reached.
-
 /** How a lease is to end. */
 export type LeaseEnding =
   | "complete"
   | "release"
   | { readonly reason: string; readonly final: boolean; readonly thrown: unknown };
 
-/** A worker that stops gives an aborted handler so long to return before it gives the work back. */
+/**
+ * How long a stopping worker waits for an aborted handler to return before it releases the work.
+ */
 const returnMs = 50;
 
-/** What the work of one worker shares. */
+/** The settings and services that all the executions of one worker share. */
 export interface Site {
   readonly time: Time;
   readonly leaseMs: number;
   readonly graceMs: number;
   readonly timeoutMs: number | undefined;
-  /** `subject` names the work. */
+  /** Reports an error. `subject` names the work that the error concerns. */
   report(error: unknown, subject?: string): void;
 }
 
 export abstract class LeasedExecution<Work extends Held> {
   readonly work: Work;
-  /** On `performance.now`. */
+  /** When this execution began, by `performance.now`. */
   readonly begunMs = performance.now();
   readonly report: (error: unknown) => void;
   protected readonly lease: KeepAlive;
-  /** Set when the handler has been given up on. */
+  /** The timeout error, set if the timeout is what aborted the handler. */
   protected timeout: FoldworkError | undefined;
-  /** Set when the lease has ended before the handler's code did, so that limits may still count it. */
+  /**
+   * True if the lease ended while the handler's code was still running. Concurrency limits may then
+   * still count the work, until `freeSlot` is called.
+   */
   protected keepsSlot = false;
   protected readonly aborted: AbortedCode;
   readonly #site: Site;
-  /** For the handler. Unlike `lease` it does not abort when the work ends well. */
+  /** Controls the handler's signal. Unlike `lease`, it does not abort when the work is settled. */
   readonly #handler = new AbortController();
-  /** A handler that never took its signal cannot have been cut short by it. */
+  /** True once the handler has read its signal. Otherwise an abort cannot have interrupted it. */
   #signalTaken = false;
-  /** The writes in flight that may end the lease, whose success is then no loss. */
+  /** The writes in flight that may end the lease. If one succeeds, the lease was not lost. */
   readonly #settling = new Set<Promise<unknown>>();
   #settled = false;
   #released: Promise<void> | undefined;
   #limit: TimeLimit | undefined;
-  /** Stops waiting for the handler that is running, once it has had its grace time. */
+  /** Starts the running handler's grace period, after which the handler is no longer awaited. */
   #giveUp: ((reason: unknown) => void) | undefined;
 
   constructor(site: Site, work: Work) {
@@ -64,7 +76,7 @@ export abstract class LeasedExecution<Work extends Held> {
       try {
         await this.renew();
       } catch (error) {
-        // Settling ends the lease too, and that is no loss.
+        // A write in flight may have ended the lease. Wait for it, so as not to report a loss.
         if (hasCode(error, "lease_lost", "not_found")) await Promise.allSettled(this.#settling);
         throw error;
       }
@@ -80,16 +92,16 @@ export abstract class LeasedExecution<Work extends Held> {
     });
   }
 
-  /** One try. */
+  /** Renews the lease once, without retrying. */
   protected abstract renew(): Promise<unknown>;
 
-  /** Ends the lease, and waits out a failing store until the signal aborts. */
+  /** Ends the lease, and retries while the store fails, until the signal aborts. */
   protected abstract send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown>;
 
   /** Tells the store that the handler no longer needs the slot that it kept. */
   protected abstract freeSlot(signal: AbortSignal): Promise<unknown>;
 
-  /** Whether a handler only passed on a failure of the store. */
+  /** Whether the handler only rethrew a transient failure of the store. */
   protected abstract isOutage(thrown: unknown): boolean;
 
   /** Names the work in a message. */
@@ -100,12 +112,14 @@ export abstract class LeasedExecution<Work extends Held> {
     return this.#handler.signal;
   }
 
-  /** The handler was told to stop, through no fault of its own. */
+  /**
+   * True if the handler read its signal, and the signal aborted for a reason other than a timeout.
+   */
   get interrupted(): boolean {
     return this.#signalTaken && this.#handler.signal.aborted && !this.timeout;
   }
 
-  /** Calls the handler, records how it ended, and waits for the code that was aborted. It never rejects. */
+  /** Calls the handler, records how it ended, and waits for any aborted code. Never rejects. */
   async run(handle: () => unknown): Promise<void> {
     try {
       await handle();
@@ -117,21 +131,21 @@ export abstract class LeasedExecution<Work extends Held> {
     }
     if (this.aborted.isRunning) await this.aborted.ended();
     if (this.#released) await this.#released;
-    // A slot that cannot be freed runs out by itself.
+    // If this write fails, the slot expires by itself.
     if (this.keepsSlot && this.work.lease.graceMs !== undefined)
       await beforeEnding((signal) => this.freeSlot(signal)).catch(() => {});
   }
 
-  /** Resolves when code that was aborted has returned, or has had its grace time. */
+  /** Resolves when aborted code has returned, or its grace period has ended. */
   afterGrace(code: Promise<unknown>): Promise<void> {
     return this.aborted.add(code);
   }
 
-  /** Aborts the handler, and gives the work back. */
+  /** Aborts the handler and releases the work. */
   abandon(): Promise<void> {
     this.aborted.stopTimers();
     this.#released ??= beforeEnding(async (signal) => {
-      // A handler that has ended is only waiting for the store to record that.
+      // If the handler has ended and its result is being written, let that write finish first.
       if (this.#settling.size > 0)
         await unlessAborted(Promise.allSettled(this.#settling), signal).catch(() => {});
       if (this.lease.signal.aborted) return;
@@ -149,7 +163,7 @@ export abstract class LeasedExecution<Work extends Held> {
     return this.#released;
   }
 
-  /** Aborts the handler if `require` throws that the lease is gone. */
+  /** Calls `require`, and aborts the handler if it throws `lease_lost`. */
   async confirm(require: () => Promise<unknown> | undefined): Promise<void> {
     try {
       await require();
@@ -160,7 +174,10 @@ export abstract class LeasedExecution<Work extends Held> {
     }
   }
 
-  /** Aborts a user's handler at its timeout. After that, or the loss of the lease, it has its grace time to return. */
+  /**
+   * Awaits a user's handler, and aborts it at its timeout. After a timeout or the loss of the
+   * lease, the handler has the grace period to return before this promise rejects.
+   */
   protected timed<Result>(
     handling: Promise<Result>,
     timeoutMs = this.#site.timeoutMs,
@@ -197,12 +214,18 @@ export abstract class LeasedExecution<Work extends Held> {
     });
   }
 
-  /** For a write that a handler waits for, so that an outage does not time it out. */
+  /**
+   * Excludes the wait for a write from the handler's timeout, so that a store outage does not time
+   * the handler out.
+   */
   protected untimed<T>(writing: Promise<T>): Promise<T> {
     return this.#limit?.excuse(writing) ?? writing;
   }
 
-  /** Follows a write that ends the lease, unless `ends` says that its result does not. */
+  /**
+   * Awaits a write that ends the lease, and then marks the work as settled, unless `ends` returns
+   * false for the result.
+   */
   protected async ending<T>(writing: Promise<T>, ends?: (result: T) => boolean): Promise<T> {
     const ended = writing.then((result) => {
       if (ends?.(result) ?? true) this.#end();
@@ -212,7 +235,7 @@ export abstract class LeasedExecution<Work extends Held> {
     return ended.finally(() => this.#settling.delete(ended));
   }
 
-  /** The same, but it gives nothing if the lease is already gone. */
+  /** Like `ending`, but returns `undefined` if the lease is already gone. */
   protected async unlessLost<T>(
     write: () => Promise<T>,
     ends?: (result: T) => boolean,
@@ -231,7 +254,10 @@ export abstract class LeasedExecution<Work extends Held> {
     return this.unlessLost(() => this.send(ending, this.lease.signal));
   }
 
-  /** What the store did to a handler costs it no attempt. */
+  /**
+   * Fails the attempt. An interruption or a store outage releases the work instead, so that it
+   * costs no attempt.
+   */
   async #recordFailure(error: unknown): Promise<void> {
     const lost = this.lease.signal.aborted && !this.#settled;
     if (!lost && !this.interrupted) this.report(error);

@@ -1,4 +1,5 @@
-// What tracing needs to know of claimed work: the event that caused it, and how long it waited.
+// Finds what tracing needs to know about claimed work: the event that caused it, and how long it
+// waited.
 
 import {
   ItemCreated,
@@ -14,11 +15,11 @@ import type { Log, StoredEvent } from "../store/port.ts";
 
 const causes = [ItemCreated, MailboxSignalled, OutboxEnqueued, RunStarted].map(({ type }) => type);
 
-/** What the rows of some queues have. */
+/** Claimed work, with the optional fields that only some queues' rows have. */
 interface Described extends Held {
   readonly job?: string;
   readonly notBefore?: string | null;
-  /** An occurrence has no cause in the log, and waits from its time. */
+  /** Set for a schedule's occurrence, which has no causing event. Its wait counts from `dueAt`. */
   readonly scheduleId?: string;
   readonly dueAt?: string | null;
 }

@@ -1,5 +1,5 @@
-// What the client shares with the engine: the worker loop and the binding of methods. Nothing
-// that this file reaches may need Node.
+// The code that the client shares with the engine: the worker loop and method binding. Nothing that
+// this file imports, directly or not, may depend on Node.
 
 export {
   bindModule,

@@ -1,4 +1,4 @@
-// The worker loop on an engine. Each module gives it a queue.
+// The worker loop on an engine. Each module supplies its own queue.
 
 import { FoldworkError, hasCode, validateNow } from "@foldwork/events";
 import type { CommandContext, Held, Queue } from "@foldwork/machines";
@@ -21,9 +21,15 @@ import { asMessage } from "./origin.ts";
 import { graceMs, type Worker, type WorkerSettings } from "./worker.ts";
 import { WorkerLoop } from "./worker-loop.ts";
 
-/** Commits and due times wake a worker. This poll is for what neither shows, such as a mended row. */
+/**
+ * The interval of the fallback poll. Commits and due times wake a worker; the poll catches changes
+ * that neither signals, such as a repaired row.
+ */
 const backstopMs = 5000;
-/** After an outage, a worker waits so long at most for holders to renew. They try every second. */
+/**
+ * The maximum time that a worker waits after an outage for lease holders to renew. Holders retry at
+ * least once a second.
+ */
 const longestGiveWayMs = 1500;
 const mostFaultsRemembered = 10_000;
 
@@ -31,18 +37,21 @@ const stopOptions = z.strictObject({ graceMs: graceMs.optional() }).default({});
 
 interface Claimed<Work> {
   readonly works: readonly Work[];
-  /** Whether it is worth looking again at once. */
+  /** True if the claim wrote events or was deferred, so the worker should look again at once. */
   readonly wrote: boolean;
   readonly gaveWay?: boolean;
 }
 
-/** Decides when a worker may claim, for work that has to take turns with other workers'. */
+/** Decides when a worker may claim, for work that must take turns with other workers' work. */
 export interface ClaimGate {
   /** Resolves when the worker may claim, or the signal aborts. */
   enter(signal: AbortSignal): Promise<void>;
-  /** Takes the ends of what the claim started, and says whether the worker should claim again at once. */
+  /**
+   * Called after a claim, with a promise for the end of each piece of work that it started. Returns
+   * whether the worker should claim again at once.
+   */
   leave(started: readonly Promise<unknown>[]): boolean;
-  /** The worker has found nothing to claim, or claims no more. */
+  /** Called when the worker has found nothing to claim, or has stopped claiming. */
   rest(): void;
   close(): void;
 }
@@ -57,7 +66,7 @@ export class RunningWorker<Filter, Work extends Held>
   readonly #handle: (assignment: Assignment<Work>) => unknown;
   readonly #gate: ClaimGate | undefined;
   readonly #reported = new Set<string>();
-  /** When it began to ask the store for what it is still waiting for, on `performance.now`. */
+  /** When the pending look or claim began, by `performance.now`. */
   #askingSince: number | undefined;
   #gaveWay = false;
 
@@ -96,7 +105,10 @@ export class RunningWorker<Filter, Work extends Held>
     this.begin(leaseCheckMs);
   }
 
-  /** Runs something of the module's own beside the loop. It must end when the worker is told to stop. */
+  /**
+   * Runs a module's background task beside the loop. The task must end when the worker is told to
+   * stop.
+   */
   alongside(task: (place: WorkerContext<Work>) => Promise<void>): this {
     task(this.#place).catch(this.report);
     return this;
@@ -133,7 +145,10 @@ export class RunningWorker<Filter, Work extends Held>
     return false;
   }
 
-  /** They were listed before the snapshot, so it holds the claim of each. */
+  /**
+   * Aborts the assignments whose leases are gone. They were listed before the snapshot is taken, so
+   * the snapshot includes each one's claim.
+   */
   protected async check(assignments: readonly Assignment<Work>[]): Promise<void> {
     const { issued, connection } = this.#place.runtime;
     await issued.refresh(connection);
@@ -142,7 +157,7 @@ export class RunningWorker<Filter, Work extends Held>
       this.#reportOnce(error);
     };
     return readCurrent(this.#place.runtime, async (source) => {
-      // Together, so that a remote store is asked in one round trip.
+      // Run the checks concurrently, so that a remote store needs only one round trip.
       const checks = assignments.map((assignment) => assignment.check(source).catch(passOver));
       await Promise.allSettled(checks);
       await Promise.all(checks);
@@ -165,7 +180,7 @@ export class RunningWorker<Filter, Work extends Held>
     }
   }
 
-  /** Adds the end of each piece of work that it starts to `started`. */
+  /** Claims work and starts it. Adds a promise for the end of each piece of work to `started`. */
   async #claimNow(started: Promise<unknown>[]): Promise<{ filled: boolean; wrote: boolean }> {
     const { writer, access, report, leaseMs } = this.#place;
     const { signal } = this.claiming;
@@ -173,12 +188,13 @@ export class RunningWorker<Filter, Work extends Held>
     const faults: RowFault[] = [];
     let free = 1;
     const run = async (writeScope: WriteScope): Promise<Claimed<Work>> => {
-      // What held this claim up has held renewals up too. They go first, or their leases would expire.
+      // Whatever delayed this claim has delayed renewals too. Let them go first, or this claim
+      // would expire their leases.
       const waitedMs = performance.now() - (this.#askingSince ?? 0);
       if (!this.#gaveWay && waitedMs > Math.max(leaseMs / 4, leaseCheckMs))
         return { works: [], wrote: true, gaveWay: true };
       const { head } = writeScope;
-      // The slots of work that ends in this commit are filled in it too.
+      // Slots that are freed in this commit are refilled in the same commit.
       free = this.free;
       for (const one of this.held.keys()) if (one.hasEndedBy(writeScope.batch)) free++;
       for (const one of this.#runOutAt(writeScope.now)) await one.renewIfRunOut(writeScope);
@@ -195,7 +211,7 @@ export class RunningWorker<Filter, Work extends Held>
       wrote: true,
     });
     const work = { name: this.#queue.name, access, options: {}, batching: "last" as const, run };
-    // A try whose answer was lost may hold leases, so it is repeated well before they run out.
+    // A claim whose response was lost may hold leases, so retry well before they expire.
     const patience = { signal, report, refresh, maxMs: Math.min(backstopMs, leaseMs / 10) };
     const { works, wrote, gaveWay = false } = await submitWithRetry(writer, work, patience);
     this.#gaveWay = gaveWay;
@@ -207,7 +223,9 @@ export class RunningWorker<Filter, Work extends Held>
     return { filled: works.length >= free, wrote };
   }
 
-  /** The work of all this engine's workers whose leases may have run out. */
+  /**
+   * Returns the assignments, across all of this engine's workers, whose leases may have expired.
+   */
   #runOutAt(now: string): Assignment<Held>[] {
     const runOut: Assignment<Held>[] = [];
     for (const service of this.#place.runtime.services) {
@@ -229,7 +247,7 @@ export class RunningWorker<Filter, Work extends Held>
     );
   };
 
-  /** Of a claim whose answer was lost, the work that nobody has taken since, renewed. */
+  /** For a claim whose response was lost: renews and returns the work that still has its lease. */
   async #stillHeld(ctx: CommandContext, works: readonly Work[]): Promise<Work[]> {
     const held: Work[] = [];
     for (const work of works) {
@@ -250,7 +268,7 @@ export class RunningWorker<Filter, Work extends Held>
   }
 
   #reportOnce(error: FoldworkError): void {
-    // An event that was refused would get another number at each try.
+    // Ignore the event's `seq` in the message, since a refused event gets a new one at each try.
     const fault = error.message.replace(/ on event \d+/, "");
     if (this.#reported.has(fault)) return;
     if (this.#reported.size === mostFaultsRemembered) this.#reported.clear();

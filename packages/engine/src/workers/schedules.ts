@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Assignment } from "./assignment.ts";
 import type { Handler, HandlerContext } from "./worker.ts";
 
-/** What the handler of an occurrence gets beside it. */
+/** The second argument of a schedule's handler. */
 export interface ScheduleContext extends HandlerContext {
   /** Hands the work to something that will call `schedules.complete` or `fail` within `leaseMs`. */
   accept(options: { readonly leaseMs: number }): Promise<void>;
@@ -14,10 +14,10 @@ export interface ScheduleContext extends HandlerContext {
 type Run = Handler<ClaimedOccurrence, ScheduleContext>;
 type Probe = (occurrence: ClaimedOccurrence) => Awaitable<TargetState>;
 
-/** A handler, alone or with a probe that is asked first whether its target can take the work. */
+/** A handler, optionally with a probe that first checks whether the target can take the work. */
 export type ScheduleHandler = Run | { readonly run: Run; readonly probe?: Probe };
 
-/** One handler for every name, or one for each. */
+/** One handler for every occurrence, or a handler for each name. */
 export type ScheduleHandlers = Run | Readonly<Record<string, ScheduleHandler>>;
 
 const handler = z.preprocess(

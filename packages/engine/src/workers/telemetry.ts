@@ -17,15 +17,15 @@ import { liveEntry } from "../projections/registry.ts";
 import { emptyTable, sourceOf, sourceWith } from "../read/reads.ts";
 import { engineOperation, type Host } from "../write/host.ts";
 
-/** What `telemetry.report` takes. */
+/** The input of `telemetry.report`. */
 export interface NewReport {
-  /** An item's id, a run's, or any other. */
+  /** What the report is about: an item's id, a run's id, or any other id. */
   readonly subject: string;
-  /** Such as the attempt or the execution that reports. */
+  /** The source of the report, such as an attempt or an execution. */
   readonly generation: string | number;
   /** Reports with the same subject, generation and id share one row. */
   readonly id: string;
-  /** A lower one never overwrites a higher one. */
+  /** Orders the reports that share a row: a lower sequence never overwrites a higher one. */
   readonly sequence?: number;
   readonly payload: JsonInput;
 }
@@ -34,11 +34,14 @@ interface GenerationOptions {
   readonly generation?: string | number;
 }
 
-/** Progress reports. They stay outside the log: no `seq` moves, no feed wakes, and no export holds them. */
+/**
+ * Progress reports. Reports are stored outside the log, so they advance no `seq`, wake no feed, and
+ * are not exported.
+ */
 export interface Telemetry {
-  /** Writes one row. `stored` is false when a higher `sequence` was there. */
+  /** Writes one row. `stored` is false if the row already had a higher `sequence`. */
   report(report: NewReport): Promise<{ readonly stored: boolean }>;
-  /** A subject's rows, by when each was last written. */
+  /** Lists a subject's rows, ordered by when each was last written. */
   list(
     subject: string,
     options?: GenerationOptions & PageOptions & { readonly order?: "asc" | "desc" },
@@ -72,7 +75,8 @@ export const telemetryOperations = {
     output: z.object({ stored: z.boolean() }),
     cli: { positionals: ["subject"] },
     run({ recorder, access }, report) {
-      // Reports share a commit, so one that would not fit its key or an index must not get there.
+      // Reports share a commit, so reject one that is too large for its key or an index here,
+      // before it can fail the others.
       checkTuple([...reportKey(report), 0], "a report's subject, generation and id together");
       return recorder.add(access.scope, report);
     },

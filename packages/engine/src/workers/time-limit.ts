@@ -4,7 +4,7 @@ import type { Time } from "../async/time.ts";
 export class TimeLimit {
   readonly #time: Time;
   readonly #waits = new Set<Promise<unknown>>();
-  /** On both clocks that `Time.lapse` goes by. */
+  /** When the current wait for the store began, on both of the clocks that `Time.lapse` uses. */
   #waitingSince = { realMs: 0, steadyMs: 0 };
   #owedMs: number;
 
@@ -23,6 +23,9 @@ export class TimeLimit {
     }
   }
 
+  /**
+   * Extends the timeout by the time spent waiting for this promise. Overlapping waits count once.
+   */
   excuse<T>(waiting: Promise<T>): Promise<T> {
     if (this.#waits.size === 0)
       this.#waitingSince = { realMs: performance.now(), steadyMs: this.#time.steadyMs };

@@ -1,4 +1,11 @@
-// The one worker loop: it fills free slots, and drains them when it stops. A subclass says how work is claimed.
+// This file is the loop that every worker runs, on an engine or over HTTP. The loop claims work for
+// its free slots, starts each piece, and periodically checks that long-running work still has its
+// lease. A subclass says how work is claimed and how leases are checked. Only one claim is in
+// flight at a time. A piece of work occupies its slot until its execution has ended, though a claim
+// may refill a slot in the commit that frees it. An error never ends the loop: it is reported, and
+// the loop backs off and tries again. Stopping ends the claims first, then waits for running work
+// until the grace period is over, and then aborts and releases the rest. Work that is claimed after
+// the stop began is released without being started.
 
 import type { Held } from "@foldwork/machines";
 import type { Deferred } from "../async/defer.ts";
@@ -13,7 +20,9 @@ import type { LeasedExecution } from "./leased-execution.ts";
 
 export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Service {
   protected readonly held = new Map<Work, Promise<void>>();
-  /** Aborts when it is to claim no more; `life` when its last work has ended too. */
+  /**
+   * Aborts when the worker must stop claiming. `life` aborts later, once the worker has drained.
+   */
   protected readonly claiming = childOf();
 
   readonly #settings: { readonly concurrency: number; readonly graceMs: number };
@@ -35,14 +44,17 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
     this.#settings = settings;
   }
 
-  /** Claims or sleeps. While work is `flowing` it may claim without looking first. Says whether it is. */
+  /**
+   * Claims work, or sleeps until there may be some. Returns true if more work is likely to be
+   * ready. The next call receives that result, and may then claim without checking first.
+   */
   protected abstract step(flowing: boolean): Promise<boolean>;
 
-  /** Finds out whether each of these is still held. */
+  /** Checks that each piece of work still has its lease, and aborts the work that does not. */
   protected abstract check(held: readonly Work[]): Promise<void>;
 
   stop(options?: { readonly graceMs?: number }): Promise<void> {
-    // A later call can end the grace time sooner, if it names one.
+    // A later call with an explicit `graceMs` can shorten the grace period.
     if (!this.#stopped || options?.graceMs !== undefined) {
       void sleep(options?.graceMs ?? this.#settings.graceMs, this.life.signal).then(
         this.#graceOver.resolve,
@@ -52,7 +64,10 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
     return this.#stopped;
   }
 
-  /** Resolves when the worker has nothing to do, with the time at which it next will. It is not public. */
+  /**
+   * Resolves when the worker has nothing to do, with the time at which work is next due, if known.
+   * Not part of the public API.
+   */
   untilIdle(): Promise<string | undefined> {
     this.#rested ??= defer();
     return this.#rested.promise;
@@ -63,7 +78,10 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
     void this.#watchLeases(checkMs);
   }
 
-  /** A commit that fails does so for each write in it, and is reported once. */
+  /**
+   * Reports an error. A failed commit rejects each of its writes with the same error, which is
+   * reported only once.
+   */
   protected readonly report = (error: unknown, subject?: string): void => {
     if (error === this.#lastFailure && isStoreFailure(error)) return;
     this.#lastFailure = error;
@@ -74,17 +92,26 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
     return this.#settings.concurrency - this.held.size;
   }
 
-  /** Some work is about to end, so a claim that goes behind that may find its slot free. */
+  /**
+   * Wakes the loop when some work has submitted its final write, because a claim queued behind that
+   * write may find the slot free.
+   */
   protected handOver(): void {
     this.#isHandingOver = true;
     this.#wake();
   }
 
+  /** Whether `untilIdle` has been called. */
   protected get awaitsRest(): boolean {
     return this.#rested !== undefined;
   }
 
-  /** Call it before looking for work, and its result if there is none. That gives a wait for one more look to be due. */
+  /**
+   * Supports `untilIdle`. Call this before looking for work, and call the returned function if
+   * there is none. That function resolves `untilIdle` if no work was running. If `untilIdle` has
+   * been called, it also returns a promise that resolves when a slot is freed and the worker should
+   * look again.
+   */
   protected resting(): (until?: string) => Promise<void> | undefined {
     const [wasIdle, freed] = [this.held.size === 0, this.#slotFreed.promise];
     return (until) => {
@@ -93,9 +120,9 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
     };
   }
 
-  /** Resolves when the work's slot is free again. */
+  /** Starts a piece of work in a slot. Resolves when the slot is free again. */
   protected start(work: Work, handle: (work: Work) => unknown): Promise<void> {
-    // Work that was claimed as the worker was told to stop goes back unstarted.
+    // Work that was claimed just as the worker was told to stop is released without being started.
     const ended = this.claiming.signal.aborted ? work.abandon() : work.run(() => handle(work));
     const freed = (): void => {
       this.held.delete(work);
@@ -130,7 +157,8 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
   async #watchLeases(everyMs: number): Promise<void> {
     const { signal } = this.life;
     for (await sleep(everyMs, signal); !signal.aborted; await sleep(everyMs, signal)) {
-      // Most work is over within moments, and its ending shows whether it was still held.
+      // Skip work that has just begun. Most work ends quickly, and its final write checks the
+      // lease.
       const begunBy = performance.now() - everyMs / 2;
       const lasting = [...this.held.keys()].filter(({ begunMs }) => begunMs <= begunBy);
       if (lasting.length > 0) await this.check(lasting).catch(this.report);

@@ -1,43 +1,58 @@
-// What users see of a worker.
+// The public types and the options schema of a worker.
 import { type Awaitable, field } from "@foldwork/events";
 import type { CommandOptions } from "@foldwork/machines";
 import type { Observable } from "rxjs";
 import { z } from "zod";
 import type { Tx } from "../write/transaction.ts";
 
-/** What every worker takes. */
+/** The options of every worker. */
 export interface WorkerOptions {
-  /** Whose leases they are, such as `agent:a`. */
+  /** The owner of the worker's leases, such as `agent:a`. */
   readonly owner: string;
-  /** How many pieces of work it handles at once; 1 by default, 1,000 at most. */
+  /** How many pieces of work the worker handles at once; 1 by default, 1,000 at most. */
   readonly concurrency?: number;
-  /** 60,000 by default. Leases are renewed at half of it. */
+  /** The length of each lease; 60,000 by default. A lease is renewed when half of it has passed. */
   readonly leaseMs?: number;
-  /** How long `stop`, and closing the engine, wait for handlers, and how long an aborted handler keeps its slot; 5,000 by default. */
+  /**
+   * How long `stop` and closing the engine wait for handlers, and how long an aborted handler keeps
+   * its slot; 5,000 by default.
+   */
   readonly graceMs?: number;
-  /** How long a handler may take. After that its signal aborts, and the attempt fails once it has returned or `graceMs` has passed. */
+  /**
+   * How long a handler may take. Then its signal aborts, and the attempt fails once the handler has
+   * returned or `graceMs` has passed.
+   */
   readonly timeoutMs?: number;
 }
 
-/** What a handler gets beside its work. */
+/** The second argument of a worker's handler. */
 export interface HandlerContext {
-  /** Aborts at `timeoutMs`, when the lease is lost, when it runs out with the store out of reach, or when the worker stops and its grace time is over. */
+  /**
+   * Aborts at `timeoutMs`, when the lease is lost, when the lease expires while the store is
+   * unreachable, or when the worker stops and its grace period is over.
+   */
   readonly signal: AbortSignal;
-  /** Settles the work now, and commits the callback's writes with that. The callback may also settle it itself. */
+  /**
+   * Settles the work immediately, in one commit with the callback's writes. The callback may also
+   * settle the work itself.
+   */
   settle<T = void>(
     callback?: (tx: Tx) => Awaitable<T>,
     options?: Pick<CommandOptions, "actor" | "meta" | "timeoutMs">,
   ): Promise<T>;
 }
 
-/** Returning settles the work. Throwing fails the attempt. */
+/** A worker's handler. Returning settles the work, and throwing fails the attempt. */
 export type Handler<Work, Context = HandlerContext> = (work: Work, context: Context) => unknown;
 
 /** A running worker. */
 export interface Worker extends AsyncDisposable {
-  /** Failures of handlers and of the store, lost leases, and unreadable rows. None of them ends it. */
+  /**
+   * Emits failures of handlers and of the store, lost leases, and unreadable rows. None of these
+   * stops the worker.
+   */
   readonly errors: Observable<unknown>;
-  /** Claims no more, waits for handlers up to the grace time, and releases the rest. */
+  /** Stops claiming, waits for handlers until the grace period ends, and releases the rest. */
   stop(options?: { readonly graceMs?: number }): Promise<void>;
 }
 
