@@ -39,8 +39,8 @@ export function joinValues(program: Command, words: readonly string[]): string[]
   return joined;
 }
 
-export function waiveOwner(command: Command): void {
+export function makeOwnerOptional(command: Command): void {
   for (const option of command.options)
     if (option.long === "--owner") option.makeOptionMandatory(false);
-  for (const below of command.commands) waiveOwner(below);
+  for (const below of command.commands) makeOwnerOptional(below);
 }

@@ -18,7 +18,7 @@ Examples:
 Exit codes: 0 done, 1 refused or different, 2 bad usage, 3 nothing ready to claim.`;
 
 /** Advice for common mistakes, keyed by the command so far and the next word. */
-const slips: Readonly<Record<string, string>> = {
+const commonMistakes: Readonly<Record<string, string>> = {
   "foldwork create": "there is no create; use foldwork add TITLE",
   "foldwork done":
     "there is no done; use foldwork finish ID for an item that you hold, or else foldwork close ID",
@@ -30,7 +30,7 @@ const slips: Readonly<Record<string, string>> = {
 
 export function adviceFor(command: Command, word: string): string | undefined {
   const isTop = !command.parent?.parent;
-  return isTop ? slips[`${command.name()} ${word.split("=")[0]}`] : undefined;
+  return isTop ? commonMistakes[`${command.name()} ${word.split("=")[0]}`] : undefined;
 }
 
 const subcommandTerm = (command: Command): string =>

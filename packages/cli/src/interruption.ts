@@ -15,7 +15,7 @@ const signals = [
  * Signals within this time of the first count as one. Under npm, one Ctrl-C arrives twice: from the
  * terminal and from npm.
  */
-const echoMs = 1000;
+const debounceMs = 1000;
 
 let stopping: AbortController | undefined;
 
@@ -23,7 +23,7 @@ let stopping: AbortController | undefined;
  * Returns an `AbortSignal` that aborts at the first process signal, or when standard output is
  * closed. A later process signal calls the callback, which exits by default.
  */
-export function interruption(insist: () => void = () => process.exit(1)): AbortSignal {
+export function interruption(onRepeat: () => void = () => process.exit(1)): AbortSignal {
   const controller = new AbortController();
   let firstAtMs: number | undefined;
   // A profiler or Node's diagnostic reports may already be using SIGUSR2.
@@ -33,7 +33,7 @@ export function interruption(insist: () => void = () => process.exit(1)): AbortS
     process.on(signal, () => {
       firstAtMs ??= performance.now();
       controller.abort();
-      if (performance.now() - firstAtMs > echoMs) insist();
+      if (performance.now() - firstAtMs > debounceMs) onRepeat();
     });
   }
   stopping = controller;

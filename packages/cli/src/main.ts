@@ -2,7 +2,7 @@
 import module from "node:module";
 import { FoldworkError } from "@foldwork/engine";
 import { CommanderError } from "commander";
-import { joinValues, waiveOwner } from "./flag-values.ts";
+import { joinValues, makeOwnerOptional } from "./flag-values.ts";
 import { stopForLostOutput } from "./interruption.ts";
 import { Output } from "./output.ts";
 import { createProgram } from "./program.ts";
@@ -24,7 +24,8 @@ try {
   const program = createProgram();
   // Over HTTP the owner is the token's name.
   program.hook("preSubcommand", () => {
-    if (serverUrl.test(program.opts().db ?? process.env.FOLDWORK_DB ?? "")) waiveOwner(program);
+    if (serverUrl.test(program.opts().db ?? process.env.FOLDWORK_DB ?? ""))
+      makeOwnerOptional(program);
   });
   await program.parseAsync(joinValues(program, process.argv.slice(2)), { from: "user" });
 } catch (error) {

@@ -6,7 +6,7 @@ import { cell, plain, shorten } from "./text.ts";
 export type Columns<Row> = Readonly<Record<string, (row: Row) => unknown>>;
 
 /** The maximum width of a table cell, which is enough for any id. */
-const widestCell = 256;
+const maxCellWidth = 256;
 
 /** Standard output: the library's values with `--json`, and otherwise text for people. */
 export class Output {
@@ -43,7 +43,7 @@ export class Output {
     const body: string[][] = [];
     for await (const row of rows) {
       if (this.json) await this.value(row);
-      else body.push(Object.values(columns).map((of) => shorten(cell(of(row)), widestCell)));
+      else body.push(Object.values(columns).map((of) => shorten(cell(of(row)), maxCellWidth)));
     }
     if (body.length === 0) return whenEmpty === undefined ? undefined : this.say(whenEmpty);
     const used = Object.keys(columns).map((_, at) => body.some((cells) => cells[at] !== ""));

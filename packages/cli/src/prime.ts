@@ -5,7 +5,7 @@ import type { Role } from "@foldwork/engine";
 import type { Command } from "commander";
 import type { Session } from "./session.ts";
 import { sameStore } from "./session.ts";
-import { standingOf } from "./standing.ts";
+import { ownerStateOf } from "./standing.ts";
 import { counted, describeLease, shellWord, shorten } from "./text.ts";
 
 export async function prime(
@@ -23,7 +23,7 @@ export async function prime(
       command.parent?.commands.find((one) => one.name() === name)?.description() ??
       command.error(`there is no command ${name}`),
   }));
-  const { held, lapsed, binding, mail } = await standingOf(engine, owner);
+  const { held, lapsed, binding, mail } = await ownerStateOf(engine, owner);
   const ready = await engine.items.readyCount({ owner });
   const { flags } = sameStore(command);
   await out.value(

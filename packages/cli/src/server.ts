@@ -36,7 +36,7 @@ export interface ServeFlags {
  * Sockets per `maxConnections`. Calls and streams each have that limit, and each has a reserve of
  * the same size for realms that are using little.
  */
-const allowances = 4;
+const socketsPerConnection = 4;
 /**
  * Extra sockets, so that a client over the limit gets an error response and is not just dropped.
  */
@@ -73,7 +73,7 @@ export async function serve(session: Session, flags: ServeFlags): Promise<void> 
   );
   let mcp: Promise<typeof handler> | undefined;
   async function answer(request: Request): Promise<Response> {
-    if (!isOurs(request, names))
+    if (!isAllowedHost(request, names))
       return refuse("this server does not answer to that Host; start it with --allow-host");
     const { pathname, origin: own } = new URL(request.url);
     if (pathname !== "/mcp") return handler(request);
@@ -90,7 +90,7 @@ export async function serve(session: Session, flags: ServeFlags): Promise<void> 
   const server = createServer(
     getRequestListener(answer, { overrideGlobalObjects: false, errorHandler }),
   );
-  server.maxConnections = allowances * flags.maxConnections + spareSockets;
+  server.maxConnections = socketsPerConnection * flags.maxConnections + spareSockets;
   const stopped = once(interruption(), "abort");
   await once(server.listen(flags.port, flags.host), "listening").catch((error: Error) => {
     throw new FoldworkError("invalid_input", `${error.message}; choose another --port or --host`);
@@ -143,7 +143,7 @@ function isSame(given: string, token: string): boolean {
  * Checks the Host header against DNS rebinding. A web page can point its own domain at this
  * machine, but cannot do that with an IP address, so any address is allowed.
  */
-function isOurs({ headers }: Request, names: readonly string[]): boolean {
+function isAllowedHost({ headers }: Request, names: readonly string[]): boolean {
   const name = (headers.get("host") ?? "").toLowerCase().replace(/:\d+$/, "");
   return names.includes(name) || isIP(name.replace(/^\[(.*)\]$/, "$1")) !== 0;
 }

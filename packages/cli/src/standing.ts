@@ -2,7 +2,7 @@
 
 import type { BindingContext, Item, View } from "@foldwork/engine";
 
-export interface Standing {
+export interface OwnerState {
   readonly held: readonly Item[];
   /** The items whose leases have expired, which anyone may claim. */
   readonly lapsed: readonly Item[];
@@ -17,10 +17,10 @@ export async function leasesOf({ items }: Pick<View, "items">, owner: string): P
   return rows.filter(({ job }) => job === undefined);
 }
 
-export async function standingOf(
+export async function ownerStateOf(
   view: Pick<View, "items" | "attention" | "mailboxes">,
   owner: string,
-): Promise<Standing> {
+): Promise<OwnerState> {
   const [leased, bindings, mailbox] = await Promise.all([
     leasesOf(view, owner),
     view.attention.list({ target: owner, status: "active", limit: 1 }),

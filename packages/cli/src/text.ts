@@ -36,8 +36,10 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-export function shorten(text: string, most: number): string {
-  return text.length > most ? `${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
+export function shorten(text: string, maxLength: number): string {
+  return text.length > maxLength
+    ? `${text.slice(0, maxLength - 1).replace(/[\ud800-\udbff]$/, "")}…`
+    : text;
 }
 
 export function counted(count: number, noun: string): string {

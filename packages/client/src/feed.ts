@@ -84,7 +84,7 @@ export async function* readEvents(
       }
     } catch (cause) {
       throwIfAborted(signal);
-      const error = transport.asOurs(cause);
+      const error = transport.toFoldworkError(cause);
       if (!error.details.transient) throw error;
       failure = error;
     } finally {

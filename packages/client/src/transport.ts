@@ -147,7 +147,7 @@ export class Transport {
     };
     return retry(attempt, (cause, failures) => {
       throwIfAborted(signal);
-      const failure = this.asOurs(cause);
+      const failure = this.toFoldworkError(cause);
       if (!failure.details.transient) throw failure;
       const now = performance.now();
       if (!this.#slices.wasCut(waitMs, now - began)) {
@@ -223,7 +223,7 @@ export class Transport {
    * Converts a thrown value to a `FoldworkError`. Anything but an error response means that the
    * server may or may not have received the request.
    */
-  asOurs(cause: unknown): FoldworkError {
+  toFoldworkError(cause: unknown): FoldworkError {
     if (cause instanceof FoldworkError) return cause;
     const details = { transient: true, unreachable: true, outcomeUnknown: true };
     return new FoldworkError(

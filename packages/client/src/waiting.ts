@@ -4,19 +4,19 @@ import { retry } from "@foldwork/engine/portable";
 import { FoldworkError, hasCode } from "@foldwork/events";
 
 /** The initial length of a slice, which is below the idle timeout of most proxies. */
-const longestSliceMs = 25_000;
-const shortestSliceMs = 250;
+const maxSliceMs = 25_000;
+const minSliceMs = 250;
 
 /** The length of one transport's slices, which shrinks if a proxy cuts a slice short. */
 export class Slices {
-  ms = longestSliceMs;
+  ms = maxSliceMs;
 
   /**
    * Called when a request that was to wait for `waitMs` failed after `elapsedMs`. Returns whether a
    * proxy's idle timeout could explain that, and if so shortens the slices.
    */
   wasCut(waitMs: number, elapsedMs: number): boolean {
-    if (elapsedMs >= waitMs || elapsedMs < 2 * shortestSliceMs) return false;
+    if (elapsedMs >= waitMs || elapsedMs < 2 * minSliceMs) return false;
     this.ms = Math.min(this.ms, Math.floor(elapsedMs / 2));
     return true;
   }

@@ -11,11 +11,11 @@ import type {
 import { operations } from "@foldwork/engine/catalogue";
 import {
   beforeEnding,
+  type ExecutionContext,
   firstOf,
   LeasedExecution,
   type LeaseEnding,
   reporterOf,
-  type Site,
   sleep,
   Time,
   Tracing,
@@ -51,21 +51,21 @@ export type RemoteHandler = (item: ClaimedItem, context: RemoteContext) => unkno
 /** Returns the modules with some client options overridden, such as the scope or `retryMs`. */
 export type ModulesIn = (options: Partial<ClientOptions>) => Modules;
 
-type RemoteSite = Site & { readonly transport: Transport };
+type RemoteExecutionContext = ExecutionContext & { readonly transport: Transport };
 
 /** How long one claim waits. */
 const waitMs = 25_000;
 const checkMs = 2000;
-const forEver = Number.POSITIVE_INFINITY;
+const forever = Number.POSITIVE_INFINITY;
 
 export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker {
-  readonly #reach: ModulesIn;
-  readonly #site: RemoteSite;
+  readonly #modulesIn: ModulesIn;
+  readonly #context: RemoteExecutionContext;
   readonly #filter: object;
   readonly #handler: RemoteHandler;
 
   constructor(
-    reach: ModulesIn,
+    modulesIn: ModulesIn,
     options: RemoteWorkerOptions,
     handler: RemoteHandler,
     transport: Transport,
@@ -92,8 +92,8 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
         "workers.items: concurrency: must be a whole number from 1 to 1,000",
       );
     }
-    this.#reach = reach;
-    this.#site = {
+    this.#modulesIn = modulesIn;
+    this.#context = {
       time: new Time(undefined),
       leaseMs,
       graceMs,
@@ -102,30 +102,30 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
       transport,
     };
     this.#filter = filter;
-    this.#handler = transport.options.tracing ? traced(reach, handler) : handler;
+    this.#handler = transport.options.tracing ? traced(modulesIn, handler) : handler;
     queueMicrotask(() => this.begin(Math.min(checkMs, leaseMs / 2)));
   }
 
   protected async step(): Promise<boolean> {
     const limit = this.free;
     const { signal } = this.claiming;
-    const rest = this.resting();
+    const rest = this.beginIdleCheck();
     const claim = {
       ...this.#filter,
       owner: "",
       limit,
-      leaseMs: this.#site.leaseMs,
-      graceMs: this.#site.graceMs,
+      leaseMs: this.#context.leaseMs,
+      graceMs: this.#context.graceMs,
       requestId: newRequestId(),
       signal,
     };
-    const claimed = await this.#reach({ retryMs: forEver })
-      .items.claimMany(this.awaitsRest ? claim : { ...claim, waitMs })
+    const claimed = await this.#modulesIn({ retryMs: forever })
+      .items.claimMany(this.awaitsIdle ? claim : { ...claim, waitMs })
       .catch((error: unknown) =>
-        signal.aborted ? this.#answerTo(claim.requestId) : Promise.reject(error),
+        signal.aborted ? this.#resultOf(claim.requestId) : Promise.reject(error),
       );
     for (const item of claimed)
-      this.start(new RemoteExecution(this.#site, this.#reach, item), (held) =>
+      this.start(new RemoteExecution(this.#context, this.#modulesIn, item), (held) =>
         held.call(this.#handler),
       );
     const freed = claimed.length === 0 && rest();
@@ -143,14 +143,17 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
   }
 
   /** Returns the items that a claim took just as it was cancelled, so that they can be released. */
-  async #answerTo(requestId: string): Promise<readonly ClaimedItem[]> {
+  async #resultOf(requestId: string): Promise<readonly ClaimedItem[]> {
     const asked = {
       path: "operations/requests.get",
       body: JSON.stringify({ id: requestId }),
       retryMs: 0,
     };
     const request = await beforeEnding((signal) =>
-      this.#site.transport.json<{ result?: readonly ClaimedItem[] } | null>({ ...asked, signal }),
+      this.#context.transport.json<{ result?: readonly ClaimedItem[] } | null>({
+        ...asked,
+        signal,
+      }),
     ).catch(() => undefined);
     return request?.result ?? [];
   }
@@ -159,10 +162,10 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
 /**
  * Runs a handler in a span. The item's first event holds the context of the trace that created it.
  */
-function traced(reach: ModulesIn, handler: RemoteHandler): RemoteHandler {
+function traced(modulesIn: ModulesIn, handler: RemoteHandler): RemoteHandler {
   return async (item, context) => {
     const { realm, namespace, id, job = "items" } = item;
-    const { rows } = await reach({ realm, namespace }).items.history(id, { limit: 1 });
+    const { rows } = await modulesIn({ realm, namespace }).items.history(id, { limit: 1 });
     const message = {
       realm,
       namespace,
@@ -177,26 +180,26 @@ function traced(reach: ModulesIn, handler: RemoteHandler): RemoteHandler {
 
 class RemoteExecution extends LeasedExecution<ClaimedItem> {
   readonly #items: (retryMs: number) => Modules["items"];
-  readonly #site: RemoteSite;
+  readonly #context: RemoteExecutionContext;
 
-  constructor(site: RemoteSite, reach: ModulesIn, item: ClaimedItem) {
-    super(site, item);
+  constructor(shared: RemoteExecutionContext, modulesIn: ModulesIn, item: ClaimedItem) {
+    super(shared, item);
     this.#items = (retryMs) =>
-      reach({ realm: item.realm, namespace: item.namespace, retryMs }).items;
-    this.#site = site;
+      modulesIn({ realm: item.realm, namespace: item.namespace, retryMs }).items;
+    this.#context = shared;
   }
 
   call(handler: RemoteHandler): Promise<unknown> {
     const { id, lease } = this.work;
-    const tenure = this;
+    const execution = this;
     const context: RemoteContext = {
       get signal() {
-        return tenure.signal;
+        return execution.signal;
       },
       finish: async (output) => {
         if (this.timeout) throw this.timeout;
         return this.ending(
-          this.#items(forEver).finish(id, {
+          this.#items(forever).finish(id, {
             token: lease.token,
             output,
             signal: this.lease.signal,
@@ -223,13 +226,13 @@ class RemoteExecution extends LeasedExecution<ClaimedItem> {
   protected renew(): Promise<unknown> {
     return this.#items(0).renew(this.work.id, {
       token: this.work.lease.token,
-      leaseMs: this.#site.leaseMs,
+      leaseMs: this.#context.leaseMs,
       signal: this.lease.signal,
     });
   }
 
   protected send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown> {
-    const [items, { id, lease }] = [this.#items(forEver), this.work];
+    const [items, { id, lease }] = [this.#items(forever), this.work];
     const held = { token: lease.token, signal };
     if (ending === "complete") return items.finish(id, held);
     if (ending === "release") return items.release(id, held);
@@ -241,7 +244,7 @@ class RemoteExecution extends LeasedExecution<ClaimedItem> {
   }
 
   protected isOutage(thrown: unknown): boolean {
-    return this.#site.transport.caused(thrown);
+    return this.#context.transport.caused(thrown);
   }
 
   protected describe(): string {

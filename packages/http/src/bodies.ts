@@ -1,30 +1,30 @@
 // Reads the JSON bodies of requests, with limits on the size of each and on their total size.
 
-import { Allowance, FairSemaphore } from "./capacity.ts";
+import { FairLimit, FairSemaphore } from "./capacity.ts";
 import { Refused } from "./errors.ts";
 
 /** The maximum time for a whole body to arrive. */
-const mostMs = 5000;
+const bodyTimeoutMs = 5000;
 /** The limit on the total size of unparsed bodies, as a multiple of the maximum body size. */
-const mostAtOnce = 16;
+const maxBufferedBodies = 16;
 /**
  * A body up to this size is not counted, since the connection limit bounds such bodies well enough.
  */
 const smallBytes = 4096;
 
 export class Bodies {
-  readonly #mostBytes: number;
-  readonly #unparsed: Allowance;
+  readonly #maxBytes: number;
+  readonly #unparsed: FairLimit;
   /**
    * Limits the bodies that are parsed and in use to one maximum body size in total, because parsed
    * JSON can take twenty times the memory of its text.
    */
   readonly #parsed: FairSemaphore;
 
-  constructor(mostBytes: number) {
-    this.#mostBytes = mostBytes;
-    this.#unparsed = new Allowance(mostAtOnce * mostBytes);
-    this.#parsed = new FairSemaphore(mostBytes);
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+    this.#unparsed = new FairLimit(maxBufferedBodies * maxBytes);
+    this.#parsed = new FairSemaphore(maxBytes);
   }
 
   /**
@@ -34,7 +34,7 @@ export class Bodies {
   async read<T>(
     { headers, body }: Request,
     realm: string,
-    use: (body: unknown, leave: () => void) => Promise<T>,
+    use: (body: unknown, releaseAll: () => void) => Promise<T>,
   ): Promise<T> {
     // Prevents CSRF: a form on another site can send the user's cookies, but neither of these
     // headers.
@@ -42,29 +42,28 @@ export class Bodies {
     if (!isJson && !/^bearer /i.test(headers.get("authorization") ?? "")) {
       throw new Refused(415, "invalid_input", "the Content-Type must be application/json");
     }
-    if (Number(headers.get("content-length")) > this.#mostBytes) throw this.#tooLarge();
+    if (Number(headers.get("content-length")) > this.#maxBytes) throw this.#tooLarge();
     const taken: (() => void)[] = [];
-    const leave = (): void => {
-      for (const giveBack of taken.splice(0)) giveBack();
+    const releaseAll = (): void => {
+      for (const release of taken.splice(0)) release();
     };
-    const makeRoom = (bytes: number): void => {
-      const giveBack = this.#unparsed.take(realm, bytes);
-      if (!giveBack)
-        throw new Refused(503, "busy", "too many large bodies are arriving; try again");
-      taken.push(giveBack);
+    const reserve = (bytes: number): void => {
+      const release = this.#unparsed.take(realm, bytes);
+      if (!release) throw new Refused(503, "busy", "too many large bodies are arriving; try again");
+      taken.push(release);
     };
     try {
-      const bytes = body ? await this.#gather(body.getReader(), makeRoom) : new Uint8Array();
+      const bytes = body ? await this.#gather(body.getReader(), reserve) : new Uint8Array();
       if (bytes.length > smallBytes) taken.push(await this.#parsed.take(realm, bytes.length));
-      return await use(parse(bytes), leave);
+      return await use(parse(bytes), releaseAll);
     } finally {
-      leave();
+      releaseAll();
     }
   }
 
   async #gather(
     reader: ReadableStreamDefaultReader<Uint8Array>,
-    makeRoom: (bytes: number) => void,
+    reserve: (bytes: number) => void,
   ): Promise<Uint8Array> {
     const chunks: Uint8Array[] = [];
     let size = 0;
@@ -72,10 +71,10 @@ export class Bodies {
     const timer = setTimeout(() => {
       isLate = true;
       reader.releaseLock();
-    }, mostMs);
+    }, bodyTimeoutMs);
     const cutShort = (): never => {
       throw isLate
-        ? new Refused(408, "aborted", `the body took over ${mostMs} ms to arrive`)
+        ? new Refused(408, "aborted", `the body took over ${bodyTimeoutMs} ms to arrive`)
         : new Refused(400, "invalid_input", "the body was cut short");
     };
     try {
@@ -85,8 +84,8 @@ export class Bodies {
         chunks.push(value);
         size += value.length;
 
-        if (size > this.#mostBytes) throw this.#tooLarge();
-        if (size > smallBytes) makeRoom(value.length);
+        if (size > this.#maxBytes) throw this.#tooLarge();
+        if (size > smallBytes) reserve(value.length);
       }
     } finally {
       clearTimeout(timer);
@@ -94,7 +93,7 @@ export class Bodies {
   }
 
   #tooLarge(): Refused {
-    return new Refused(413, "limit_exceeded", `a body may have at most ${this.#mostBytes} bytes`);
+    return new Refused(413, "limit_exceeded", `a body may have at most ${this.#maxBytes} bytes`);
   }
 }
 
@@ -102,7 +101,7 @@ export class Bodies {
  * The maximum number of objects and arrays in a body. Each takes about 60 bytes of heap for 3 bytes
  * of text. The largest value that an event can hold has fewer.
  */
-const mostContainers = 400_000;
+const maxContainers = 400_000;
 
 /** Counts the objects and arrays in JSON text, without parsing it. */
 function containersIn(bytes: Uint8Array): number {
@@ -118,11 +117,11 @@ function containersIn(bytes: Uint8Array): number {
 }
 
 function parse(bytes: Uint8Array): unknown {
-  if (bytes.length > mostContainers && containersIn(bytes) > mostContainers)
+  if (bytes.length > maxContainers && containersIn(bytes) > maxContainers)
     throw new Refused(
       413,
       "limit_exceeded",
-      `a body may hold at most ${mostContainers.toLocaleString("en")} objects and lists`,
+      `a body may hold at most ${maxContainers.toLocaleString("en")} objects and lists`,
     );
   try {
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);

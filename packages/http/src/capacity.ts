@@ -3,13 +3,13 @@
 /**
  * A limit on a resource, such as connections. A request beyond the limit is refused, not queued.
  */
-export class Allowance {
-  readonly #most: number;
+export class FairLimit {
+  readonly #capacity: number;
   readonly #byRealm = new Map<string, number>();
   #total = 0;
 
-  constructor(most: number) {
-    this.#most = most;
+  constructor(capacity: number) {
+    this.#capacity = capacity;
   }
 
   /**
@@ -18,8 +18,8 @@ export class Allowance {
    */
   take(realm: string, amount = 1): (() => void) | undefined {
     const own = this.#byRealm.get(realm) ?? 0;
-    const hasLittle = own === 0 || own + amount <= this.#most / 10;
-    if (this.#total + amount > (hasLittle ? 2 : 1) * this.#most) return undefined;
+    const hasLittle = own === 0 || own + amount <= this.#capacity / 10;
+    if (this.#total + amount > (hasLittle ? 2 : 1) * this.#capacity) return undefined;
     this.#add(realm, amount);
     return () => this.#add(realm, -amount);
   }
@@ -38,8 +38,8 @@ export class FairSemaphore {
   /** Each realm's queue of waiters, in the order in which the realms will be served. */
   readonly #waiting = new Map<string, { readonly amount: number; admit(): void }[]>();
 
-  constructor(most: number) {
-    this.#free = most;
+  constructor(capacity: number) {
+    this.#free = capacity;
   }
 
   /**

@@ -1,7 +1,7 @@
 import type { LoggedEvent } from "@foldwork/engine";
 
 /** The characters that a CloudEvents attribute may not hold: controls and noncharacters. */
-const unlawful = /[\p{Cc}\p{Noncharacter_Code_Point}]/gu;
+const disallowed = /[\p{Cc}\p{Noncharacter_Code_Point}]/gu;
 
 /**
  * Converts an event to CloudEvents 1.0 JSON. CloudEvents integers have 32 bits, so `seq` is a
@@ -25,13 +25,13 @@ export function cloudEvent(event: LoggedEvent, storeId: string): object {
     realm: attribute(event.realm),
     namespace: attribute(event.namespace),
     actor: actor === undefined ? undefined : attribute(actor),
-    meta: meta === undefined ? undefined : JSON.stringify(meta).replace(unlawful, jsonEscape),
+    meta: meta === undefined ? undefined : JSON.stringify(meta).replace(disallowed, jsonEscape),
     data: event.data,
   };
 }
 
 function attribute(text: string): string {
-  return text.replace(unlawful, encodeURIComponent);
+  return text.replace(disallowed, encodeURIComponent);
 }
 
 function jsonEscape(character: string): string {

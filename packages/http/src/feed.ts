@@ -5,7 +5,7 @@ import { internalsOf } from "@foldwork/engine/catalogue";
 import { cloudEvent } from "./cloudevents.ts";
 import { type Parameters, refuse, wholeNumber } from "./parameters.ts";
 
-const pageBounds = { rows: 100, mostRows: 1000, chars: 4 * 1024 * 1024 };
+const pageBounds = { rows: 100, maxRows: 1000, chars: 4 * 1024 * 1024 };
 /** Events that are already available are sent in one chunk, up to about this size. */
 const chunkChars = 64 * 1024;
 const encoder = new TextEncoder();
@@ -27,14 +27,14 @@ export interface FeedEnd {
   readonly through?: number;
 }
 
-export function endingOf(parameters: Parameters): FeedEnd {
+export function parseFeedEnd(parameters: Parameters): FeedEnd {
   const last = parameters.number("last");
-  if (last === 0 || (last ?? 0) > pageBounds.mostRows)
-    throw refuse("last", `must be from 1 to ${pageBounds.mostRows}`);
+  if (last === 0 || (last ?? 0) > pageBounds.maxRows)
+    throw refuse("last", `must be from 1 to ${pageBounds.maxRows}`);
   return { last, through: parameters.number("through") };
 }
 
-export async function readingOf(
+export async function parseFeedRequest(
   engine: ScopedEngine,
   storeId: string,
   parameters: Parameters,
@@ -97,8 +97,8 @@ export async function readingOf(
  */
 export async function eventPage(reading: FeedRequest, limit = pageBounds.rows): Promise<Response> {
   if (limit === 0) throw refuse("limit", "must be at least 1");
-  if (limit > pageBounds.mostRows) {
-    throw new FoldworkError("limit_exceeded", `a page holds at most ${pageBounds.mostRows} rows`);
+  if (limit > pageBounds.maxRows) {
+    throw new FoldworkError("limit_exceeded", `a page holds at most ${pageBounds.maxRows} rows`);
   }
   const rows: string[] = [];
   let [chars, last, more] = [0, 0, false];
@@ -136,7 +136,7 @@ export function eventStream(
   { keepAliveMs, life, describe }: Streaming,
 ): Response {
   const events = reading.events({ follow: true, signal: life.signal });
-  const nextBefore = impatient(events);
+  const nextBefore = interruptible(events);
   const gather = async (): Promise<string> => {
     let text = "";
     let enough = (): void => {};
@@ -190,7 +190,7 @@ export function eventStream(
  * first. The pending value then goes to the next call. `Promise.race` would leak memory, by
  * attaching every wait to a promise that may take days to settle.
  */
-function impatient<T>(
+function interruptible<T>(
   values: AsyncIterator<T, void>,
 ): (waited: Promise<void>) => Promise<IteratorResult<T, void> | undefined> {
   let coming: Promise<IteratorResult<T, void>> | undefined;

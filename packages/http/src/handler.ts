@@ -10,9 +10,9 @@ import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
 import { Caller, type Grant } from "./access.ts";
-import { Allowance } from "./capacity.ts";
+import { FairLimit } from "./capacity.ts";
 import { type Failure, failureOf, Refused, refusal, unauthorized } from "./errors.ts";
-import { endingOf, eventPage, eventStream, readingOf } from "./feed.ts";
+import { eventPage, eventStream, parseFeedEnd, parseFeedRequest } from "./feed.ts";
 import { metrics } from "./metrics.ts";
 import { openApiOf } from "./openapi.ts";
 import { Operations, queryNamed } from "./operations.ts";
@@ -124,7 +124,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   const quotas = new Quotas(data.maxRequestsPerSecond, data.maxWaits);
   const basePath = data.basePath.replace(/\/$/, "");
   let openApi: string | undefined;
-  const [calls, streams] = [new Allowance(maxConnections), new Allowance(maxConnections)];
+  const [calls, streams] = [new FairLimit(maxConnections), new FairLimit(maxConnections)];
   /** The number of requests that are waiting for `authorize`. */
   let unauthorised = 0;
   const full = (what: string): Refused =>
@@ -155,12 +155,12 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     const life = new AbortController();
     const { name } = caller.identity;
     if (name !== undefined) quotas.open(`${caller.tenant}\0${name}`, life.signal);
-    const giveBack = streams.take(caller.tenant);
-    if (!giveBack) {
+    const release = streams.take(caller.tenant);
+    if (!release) {
       life.abort();
       throw full("streams and waits open");
     }
-    life.signal.addEventListener("abort", giveBack);
+    life.signal.addEventListener("abort", release);
     request.signal.addEventListener("abort", () => life.abort());
     if (request.signal.aborted) life.abort();
     else caller.watch(life);
@@ -243,10 +243,10 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
         const { method, headers } = context.req.raw;
         const streaming =
           method === "GET" && /text\/event-stream/i.test(headers.get("accept") ?? "");
-        const ending = streaming ? {} : endingOf(parameters);
+        const ending = streaming ? {} : parseFeedEnd(parameters);
         const limit = streaming ? undefined : (parameters.number("limit") ?? ending.last);
         storeId ??= (await engine.status()).storeId;
-        const reading = await readingOf(
+        const reading = await parseFeedRequest(
           scoped,
           storeId,
           parameters,

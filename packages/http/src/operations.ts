@@ -13,13 +13,13 @@ import { grantEnded } from "./access.ts";
 import { Bodies } from "./bodies.ts";
 import { FairSemaphore } from "./capacity.ts";
 import { unauthorized } from "./errors.ts";
-import { Pasts } from "./pasts.ts";
+import { PastViewCache } from "./pasts.ts";
 import type { Exposed, Visit } from "./visit.ts";
 
 /**
  * The maximum number of operations in one transaction, and in all running transactions together.
  */
-const mostOperations = 1000;
+const maxOperations = 1000;
 
 /** The query that `GET /operations/NAME` names. */
 export function queryNamed(name: string): OperationDescription {
@@ -32,14 +32,14 @@ export class Operations {
   readonly #engine: Engine;
   readonly #exposed: Exposed;
   readonly #bodies: Bodies;
-  readonly #pasts = new Pasts();
+  readonly #pasts = new PastViewCache();
   /** Limits the total number of operations in the transactions that are running. */
-  readonly #transacting = new FairSemaphore(mostOperations);
+  readonly #transacting = new FairSemaphore(maxOperations);
 
-  constructor(engine: Engine, exposed: Exposed, mostBodyBytes: number) {
+  constructor(engine: Engine, exposed: Exposed, maxBodyBytes: number) {
     this.#engine = engine;
     this.#exposed = exposed;
-    this.#bodies = new Bodies(mostBodyBytes);
+    this.#bodies = new Bodies(maxBodyBytes);
   }
 
   /** Answers a query sent by GET. A query that finds nothing throws `not_found`. */
@@ -86,14 +86,14 @@ export class Operations {
       );
     }
     for (const one of operations) caller.reaching(this.#engine, scoped, one?.input);
-    const giveBack = await this.#transacting.take(
+    const release = await this.#transacting.take(
       caller.tenant,
-      Math.min(operations.length, mostOperations),
+      Math.min(operations.length, maxOperations),
     );
     return internalsOf(scoped)
       .as(caller.identity, this.#exposed)
       .transaction(operations, options)
-      .finally(giveBack);
+      .finally(release);
   }
 
   async summary({ context, scoped, parameters }: Visit): Promise<object> {

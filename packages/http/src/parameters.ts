@@ -23,14 +23,14 @@ const general: readonly Kind[] = [
   { name: "types", form: "choice", many: true },
 ];
 
-const longestQuery = 16 * 1024;
+const maxQueryLength = 16 * 1024;
 
 export class Parameters {
   readonly #values = new Map<string, unknown>();
 
   constructor({ search, searchParams }: URL, fields: readonly Kind[] = []) {
-    if (search.length > longestQuery) {
-      throw new FoldworkError("limit_exceeded", `a query may be at most ${longestQuery} bytes`);
+    if (search.length > maxQueryLength) {
+      throw new FoldworkError("limit_exceeded", `a query may be at most ${maxQueryLength} bytes`);
     }
     for (const name of new Set(searchParams.keys())) {
       // `access_token` is only for `authorize` to read.

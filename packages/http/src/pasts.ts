@@ -3,19 +3,19 @@
 import { once } from "node:events";
 import { FoldworkError, type Past, type ScopedEngine } from "@foldwork/engine";
 
-const mostKept = 4;
-const keptMs = 60_000;
+const maxCached = 4;
+const ttlMs = 60_000;
 
-interface Kept {
+interface CacheEntry {
   readonly realm: string;
   readonly past: Promise<Past>;
   readonly expiry: NodeJS.Timeout;
   readers: number;
 }
 
-export class Pasts {
+export class PastViewCache {
   /** The cached views, least recently used first. */
-  readonly #kept = new Map<string, Kept>();
+  readonly #entries = new Map<string, CacheEntry>();
 
   /**
    * Calls `read` with the view at `seq`. A replay is cancelled once no request is waiting for it.
@@ -29,12 +29,12 @@ export class Pasts {
     // The root engine sees more than a scoped engine in the same scope, so the key tells them
     // apart.
     const key = JSON.stringify(["status" in engine, engine.realm, engine.namespace, seq]);
-    const kept = this.#kept.get(key) ?? this.#open(key, engine, seq);
-    this.#kept.delete(key);
-    this.#kept.set(key, kept);
-    kept.readers++;
-    let [opened, isSpoiled] = [false, false];
-    const answer = kept.past.then((past) => {
+    const entry = this.#entries.get(key) ?? this.#open(key, engine, seq);
+    this.#entries.delete(key);
+    this.#entries.set(key, entry);
+    entry.readers++;
+    let [opened, isStale] = [false, false];
+    const answer = entry.past.then((past) => {
       opened = true;
       return read(past);
     });
@@ -44,33 +44,33 @@ export class Pasts {
       if (signal.aborted) throw new FoldworkError("closed", "the caller has gone away");
       return await answer;
     } catch (error) {
-      isSpoiled = error instanceof FoldworkError && error.details.historyLost === true;
+      isStale = error instanceof FoldworkError && error.details.historyLost === true;
       throw error;
     } finally {
-      kept.readers--;
-      kept.expiry.refresh();
-      if (!opened || signal.aborted || isSpoiled) this.#drop(key);
+      entry.readers--;
+      entry.expiry.refresh();
+      if (!opened || signal.aborted || isStale) this.#drop(key);
     }
   }
 
-  #open(key: string, engine: ScopedEngine, seq: number): Kept {
-    for (const old of this.#kept.keys()) if (this.#kept.size >= mostKept) this.#drop(old);
+  #open(key: string, engine: ScopedEngine, seq: number): CacheEntry {
+    for (const old of this.#entries.keys()) if (this.#entries.size >= maxCached) this.#drop(old);
     // A realm with no cached view may use a reserve beyond the limit.
-    const hasOne = [...this.#kept.values()].some(({ realm }) => realm === engine.realm);
-    if (this.#kept.size >= (hasOne ? 1 : 2) * mostKept) {
-      throw new FoldworkError("busy", `${mostKept} moments of the past are being read; try again`);
+    const hasOne = [...this.#entries.values()].some(({ realm }) => realm === engine.realm);
+    if (this.#entries.size >= (hasOne ? 1 : 2) * maxCached) {
+      throw new FoldworkError("busy", `${maxCached} moments of the past are being read; try again`);
     }
-    const expiry = setTimeout(() => this.#drop(key), keptMs).unref();
+    const expiry = setTimeout(() => this.#drop(key), ttlMs).unref();
     return { realm: engine.realm, past: engine.at({ seq }), expiry, readers: 0 };
   }
 
   #drop(key: string): boolean {
-    const kept = this.#kept.get(key);
-    if (!kept || kept.readers > 0) return false;
-    this.#kept.delete(key);
-    clearTimeout(kept.expiry);
+    const entry = this.#entries.get(key);
+    if (!entry || entry.readers > 0) return false;
+    this.#entries.delete(key);
+    clearTimeout(entry.expiry);
     // If the view failed to open, its readers already have the error.
-    kept.past.then((past) => past.close()).catch(() => {});
+    entry.past.then((past) => past.close()).catch(() => {});
     return true;
   }
 }

@@ -4,15 +4,15 @@ import { Refused } from "./errors.ts";
 
 export class Quotas {
   readonly #perSecond: number;
-  readonly #mostWaits: number;
+  readonly #maxWaits: number;
   /** The number of requests in the current second, by caller. */
   readonly #requests = new Map<string, number>();
   #second = 0;
   readonly #waits = new Map<string, number>();
 
-  constructor(perSecond: number, mostWaits: number) {
+  constructor(perSecond: number, maxWaits: number) {
     this.#perSecond = perSecond;
-    this.#mostWaits = mostWaits;
+    this.#maxWaits = maxWaits;
   }
 
   count(name: string): void {
@@ -28,8 +28,8 @@ export class Quotas {
   /** Counts a stream or a waiting call until the signal aborts. */
   open(name: string, signal: AbortSignal): void {
     const open = this.#waits.get(name) ?? 0;
-    if (open >= this.#mostWaits)
-      throw new Refused(429, "busy", `a caller may have ${this.#mostWaits} streams and waits open`);
+    if (open >= this.#maxWaits)
+      throw new Refused(429, "busy", `a caller may have ${this.#maxWaits} streams and waits open`);
     if (signal.aborted) return;
     this.#waits.set(name, open + 1);
     signal.addEventListener("abort", () => {

@@ -12,7 +12,7 @@ export interface Shown {
    * The last `finish` that was refused because of unread comments. Its reply may have been lost, so
    * a repeat with the same key gets the same reply.
    */
-  turnedBack?: { readonly key: string; readonly answer: string };
+  refusedFinish?: { readonly key: string; readonly answer: string };
 }
 
 export interface Agent {

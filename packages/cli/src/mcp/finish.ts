@@ -24,8 +24,8 @@ export async function finish(agent: Agent, input: Finishing): Promise<string> {
   const first = requestId === undefined ? undefined : await request(requestId);
   const result = first && /\.(finish|release|fail|block)$/.test(first.command) && first.result;
   if (isObject(result) && result.id === id) return said(input, String(result.status));
-  const { turnedBack } = agent.shown;
-  if (turnedBack && turnedBack.key === requestId) return turnedBack.answer;
+  const { refusedFinish } = agent.shown;
+  if (refusedFinish && refusedFinish.key === requestId) return refusedFinish.answer;
 
   let isKept = !text?.trim();
   async function keep(): Promise<void> {
@@ -49,7 +49,7 @@ export async function finish(agent: Agent, input: Finishing): Promise<string> {
         `${quoted(id)} is not finished yet. Read what follows, and then ${again}.`,
         ...unread,
       ].join("\n");
-      if (requestId) agent.shown.turnedBack = { key: requestId, answer };
+      if (requestId) agent.shown.refusedFinish = { key: requestId, answer };
       return answer;
     }
     const endings: Record<typeof outcome, () => Promise<Item>> = {

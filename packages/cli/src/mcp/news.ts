@@ -4,10 +4,10 @@ import type { Item } from "@foldwork/engine";
 import { leasesOf } from "../standing.ts";
 import { shorten } from "../text.ts";
 import type { Agent } from "./agent.ts";
-import { fitting, quoted } from "./replies.ts";
+import { quoted, truncated } from "./replies.ts";
 
 /** The size limit for the comments in one reply, which keeps the whole reply under 16 kB. */
-const mostBytes = 3000;
+const maxBytes = 3000;
 
 /** Returns the unread comments on all the items that the agent holds. */
 export async function unread(agent: Agent): Promise<string[]> {
@@ -26,7 +26,7 @@ export async function unreadOn(
   held: readonly Item[],
 ): Promise<string[]> {
   const lines: string[] = [];
-  let room = mostBytes;
+  let room = maxBytes;
   for (const { id, lease } of held) {
     if (!lease) continue;
     for (let isMore = true; isMore; ) {
@@ -36,7 +36,7 @@ export async function unreadOn(
       for (const { seq, author, text } of rows) {
         if (author !== name && text !== null) {
           const by = author === null ? "" : ` by ${quoted(shorten(author, 40))}`;
-          const part = fitting(text, 1000);
+          const part = truncated(text, 1000);
           const line = `New comment on ${quoted(id)}${by}: ${quoted(part)}${part === text ? "" : " [Cut. Call read for all of it.]"}`;
           room -= Buffer.byteLength(JSON.stringify(line));
           if (room < 0 && lines.length > 0)

@@ -2,12 +2,12 @@
 
 import { FoldworkError } from "@foldwork/engine";
 import { z } from "zod";
-import { standingOf } from "../standing.ts";
+import { ownerStateOf } from "../standing.ts";
 import { counted, shorten } from "../text.ts";
 import { priorities, statuses } from "../words.ts";
 import { type Tool, tool, works } from "./agent.ts";
 import { finish, outcomes } from "./finish.ts";
-import { context, fitting, listed, notice, quoted } from "./replies.ts";
+import { context, listed, notice, quoted, truncated } from "./replies.ts";
 
 const id = z.string().describe("The item's id, or its ending");
 const key = z
@@ -53,7 +53,7 @@ export const tools: Readonly<Record<string, Tool>> = {
         role === "review" ? "Nothing is in review." : "Nothing is ready.",
       );
       if (input.after) return list;
-      const { held, lapsed, binding, mail } = await standingOf(api, name);
+      const { held, lapsed, binding, mail } = await ownerStateOf(api, name);
       const about = [
         ...held.slice(0, 5).map(({ id }) => `You hold ${quoted(id)}.`),
         ...lapsed
@@ -63,7 +63,7 @@ export const tools: Readonly<Record<string, Tool>> = {
         ...(binding ? [`You are bound to ${quoted(binding.item.id)}.`, binding.text] : []),
       ];
       const whole = [list, ...about].join("\n");
-      const part = fitting(whole);
+      const part = truncated(whole);
       return part === whole ? whole : `${part}\n[Cut. For the rest, call read.]`;
     },
   }),
@@ -256,7 +256,7 @@ export const tools: Readonly<Record<string, Tool>> = {
           `${sequence}: ${shorten(quoted({ reason, ref, payload }), 1000)}`,
       );
       return [
-        fitting([notice, ...lines].join("\n")),
+        truncated([notice, ...lines].join("\n")),
         ...(next ? [`There is more: repeat with from=${(rows.at(-1)?.sequence ?? 0) + 1}.`] : []),
       ].join("\n");
     },

@@ -8,9 +8,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 const killMs = 2000;
 const pollMs = 20;
 
-const living = new Set<Family>();
+const living = new Set<ProcessTree>();
 const signalAll = (signal: NodeJS.Signals): void => {
-  for (const family of living) family.send(signal);
+  for (const tree of living) tree.send(signal);
 };
 
 /**
@@ -26,7 +26,7 @@ export function tieProgramsToProcess(): void {
   });
 }
 
-export class Family {
+export class ProcessTree {
   /**
    * The name of a variable in the program's environment. It identifies descendants that have left
    * the program's session.

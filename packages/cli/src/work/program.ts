@@ -12,14 +12,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { FoldworkError, type Json } from "@foldwork/engine";
 import { messageOf } from "../text.ts";
-import { Family } from "./family.ts";
+import { ProcessTree } from "./family.ts";
 
-export const mostOutputBytes = 1_000_000;
+export const maxOutputBytes = 1_000_000;
 const reasonChars = 2000;
 /** How long to wait for the rest of the output, in case an untracked process holds a pipe open. */
 const drainMs = 500;
 
-export class Unstartable extends FoldworkError {}
+export class SpawnError extends FoldworkError {}
 
 /** How a program ended. Neither the program nor anything that it started is still running. */
 export interface ProgramExit {
@@ -40,29 +40,29 @@ export async function runProgram(
   signal: AbortSignal,
 ): Promise<ProgramExit> {
   if (signal.aborted) return { wasStopped: true };
-  const family = new Family();
-  const { child, stdout, stderr } = await start(words, `${JSON.stringify(input)}\n`, family).catch(
+  const tree = new ProcessTree();
+  const { child, stdout, stderr } = await start(words, `${JSON.stringify(input)}\n`, tree).catch(
     (error: unknown) => {
-      throw new Unstartable("invalid_input", `the program cannot be started: ${messageOf(error)}`);
+      throw new SpawnError("invalid_input", `the program cannot be started: ${messageOf(error)}`);
     },
   );
   const chunks: Buffer[] = [];
   let [bytes, errors] = [0, ""];
   stdout.on("data", (chunk: Buffer) => {
     bytes += chunk.length;
-    if (bytes <= mostOutputBytes) chunks.push(chunk);
+    if (bytes <= maxOutputBytes) chunks.push(chunk);
   });
   stderr.setEncoding("utf8").on("data", (text: string) => {
     errors = (errors + text).slice(-reasonChars);
   });
 
-  const stop = (): void => void family.end();
+  const stop = (): void => void tree.end();
   signal.addEventListener("abort", stop);
   if (signal.aborted) stop();
   const [code, killedBy] = await once(child, "exit");
   const wasStopped = signal.aborted;
   signal.removeEventListener("abort", stop);
-  await family.end();
+  await tree.end();
   const drained = Promise.allSettled([finished(stdout), finished(stderr)]);
   await Promise.race([drained, sleep(drainMs, undefined, { ref: false })]);
   for (const stream of [stdout, stderr]) stream.destroy();
@@ -72,7 +72,7 @@ export async function runProgram(
   return {
     wasStopped,
     failure: code === 0 ? undefined : errors.toWellFormed().trim() || `the program ${how}`,
-    text: bytes > mostOutputBytes ? undefined : text.replace(/\r?\n$/, ""),
+    text: bytes > maxOutputBytes ? undefined : text.replace(/\r?\n$/, ""),
   };
 }
 
@@ -84,7 +84,7 @@ export async function runProgram(
 async function start(
   [program = "", ...args]: readonly string[],
   input: string,
-  family: Family,
+  tree: ProcessTree,
 ): Promise<Started> {
   const folder = mkdtempSync(join(tmpdir(), "foldwork-"));
   const [given = "", ...pipes] = ["in", "out", "err"].map((name) => join(folder, name));
@@ -102,10 +102,10 @@ async function start(
     }
     // `detached` puts the program in its own session, so Ctrl-C does not cut its grace period
     // short.
-    const env = { ...process.env, [family.mark]: "1" };
+    const env = { ...process.env, [tree.mark]: "1" };
     const child = spawn(program, args, { detached: true, stdio: [...theirs], env });
     await once(child, "spawn");
-    family.begin(child.pid);
+    tree.begin(child.pid);
     const [stdout = child.stdout, stderr = child.stderr] = ours;
     if (!stdout || !stderr) throw new Error("it has no pipes");
     return { child, stdout, stderr };

@@ -10,7 +10,7 @@ import { warn } from "../output.ts";
 import type { Session } from "../session.ts";
 import { messageOf } from "../text.ts";
 import { tieProgramsToProcess } from "./family.ts";
-import { mostOutputBytes, type ProgramExit, resultOf, runProgram, Unstartable } from "./program.ts";
+import { maxOutputBytes, type ProgramExit, resultOf, runProgram, SpawnError } from "./program.ts";
 
 export interface WorkFlags {
   readonly owner: string;
@@ -27,8 +27,8 @@ export interface WorkFlags {
   readonly untilIdle?: boolean;
 }
 
-const usualGraceMs = 5000;
-const longestMs = 2 ** 31 - 1;
+const defaultGraceMs = 5000;
+const maxTimerMs = 2 ** 31 - 1;
 
 const endings: Partial<Record<ItemStatus, string>> = {
   completed: "is done",
@@ -57,7 +57,7 @@ export async function work(
     untilIdle,
     ...rest
   } = flags;
-  if (timeout === 0 || Math.max(timeout ?? 0, grace ?? 0) > longestMs)
+  if (timeout === 0 || Math.max(timeout ?? 0, grace ?? 0) > maxTimerMs)
     throw new FoldworkError(
       "invalid_input",
       "--timeout must be above 0, and it and --grace at most 24 days",
@@ -67,7 +67,7 @@ export async function work(
   const programs = new Set<Promise<unknown>>();
   const [broken, halted] = [new AbortController(), new AbortController()];
   setMaxListeners(0, halted.signal);
-  const told = new WeakSet<Error>();
+  const reported = new WeakSet<Error>();
   /** The outputs that are being written to the store, by item id. */
   const unstored = new Map<string, string>();
   const interrupted = interruption(() => {
@@ -112,7 +112,7 @@ export async function work(
     }
     if (ending.failure !== undefined) throw new Error(ending.failure);
     if (ending.text === undefined)
-      throw new FinalError(`output: the program printed over ${mostOutputBytes} bytes`);
+      throw new FinalError(`output: the program printed over ${maxOutputBytes} bytes`);
     unstored.set(id, ending.text);
     const { status } = await finish(resultOf(ending.text))
       .catch(async (error: unknown) => {
@@ -134,17 +134,17 @@ export async function work(
     try {
       if (await performing) return;
     } catch (error) {
-      if (error instanceof Error) told.add(error);
+      if (error instanceof Error) reported.add(error);
       // A program that cannot start is not the item's fault. Stop the worker, which releases the
       // item.
-      if (error instanceof Unstartable) broken.abort(error);
+      if (error instanceof SpawnError) broken.abort(error);
       else {
         warn(`${item.id} failed in attempt ${item.lease.attempt}: ${messageOf(error)}`);
         throw error;
       }
     }
     await aborted(signal);
-    if (signal.reason instanceof Error) told.add(signal.reason);
+    if (signal.reason instanceof Error) reported.add(signal.reason);
     throw signal.reason;
   }
 
@@ -164,20 +164,20 @@ export async function work(
           handle(item, signal, finish),
         );
   worker.errors.subscribe((error) => {
-    const isHopeless =
+    const isFatal =
       error instanceof FoldworkError &&
       ["forbidden", "invalid_input", "not_found"].includes(error.code) &&
       programs.size === 0;
-    if (isHopeless) broken.abort(error);
-    else if (!(error instanceof Error && told.has(error))) warn(messageOf(error));
+    if (isFatal) broken.abort(error);
+    else if (!(error instanceof Error && reported.has(error))) warn(messageOf(error));
   });
 
   const reasons = [aborted(interrupted), aborted(broken.signal)];
   await Promise.race([...reasons, ...(untilIdle ? [workerIdle(worker)] : [])]);
-  const stopped = worker.stop({ graceMs: longestMs });
+  const stopped = worker.stop({ graceMs: maxTimerMs });
   const halting = setTimeout(
     () => halted.abort(),
-    broken.signal.aborted ? 0 : (grace ?? usualGraceMs),
+    broken.signal.aborted ? 0 : (grace ?? defaultGraceMs),
   );
   while (programs.size > 0) await Promise.all(programs);
   clearTimeout(halting);

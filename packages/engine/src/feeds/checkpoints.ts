@@ -247,7 +247,7 @@ export function isHeld(row: StoredConsumer, now: string): boolean {
  * The result of taking a consumer's lease: the checkpoint to start from, and the checkpoints left
  * by other partition counts.
  */
-export interface Taken {
+export interface AcquiredLease {
   readonly checkpoint: number;
   readonly others: readonly PartitionRow[];
 }
@@ -284,7 +284,7 @@ export class ConsumerLease {
     writeScope: WriteScope,
     from: "start" | "head" | undefined,
     filter: EventFilter,
-  ): Promise<Taken | undefined> {
+  ): Promise<AcquiredLease | undefined> {
     const { transaction } = writeScope.batch;
     const rows = await checkpointsOf(transaction, this.#scope, this.#consumer);
     if (!this.isFree(rows, writeScope.now)) return undefined;

@@ -18,19 +18,19 @@ import { storeFilter } from "../read/filter.ts";
 import { isHistoryLost } from "../store/lineage.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
-import { ConsumerLease, type Taken } from "./checkpoints.ts";
+import { type AcquiredLease, ConsumerLease } from "./checkpoints.ts";
 import type { ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { ConsumerService } from "./consumer-service.ts";
-import { Deliverer, faultAt, GaveUp } from "./deliverer.ts";
-import { watchHold } from "./holds.ts";
-import { checkpointsOf, dueIn, type Partition } from "./partitions.ts";
+import { Deliverer, FatalDeliveryError, faultAt } from "./deliverer.ts";
+import { watchLease } from "./holds.ts";
+import { checkpointsOf, type Partition, partitionFilter } from "./partitions.ts";
 
 /**
  * The interval for polling the stored lease and checkpoint, and the delay after a store failure.
  */
 const pollMs = 250;
 /** The partition that a consumer runs for its group. */
-export interface Share extends Partition {
+export interface PartitionAssignment extends Partition {
   readonly group: object;
   keyOf(event: LoggedEvent): string;
 }
@@ -41,26 +41,31 @@ export interface Share extends Partition {
 export class RunningConsumer extends ConsumerService {
   readonly done: Promise<void>;
   readonly #settings: ConsumerSettings;
-  readonly #hold: ConsumerLease;
-  readonly #share: Share | undefined;
+  readonly #lease: ConsumerLease;
+  readonly #partition: PartitionAssignment | undefined;
   readonly #deliverer: Deliverer;
   /** Aborted and replaced each time the checkpoint is saved, which wakes `waitFor`. */
-  #moved = childOf();
+  #progress = childOf();
 
-  constructor(host: Host, settings: ConsumerSettings, handler: ConsumerHandler, share?: Share) {
+  constructor(
+    host: Host,
+    settings: ConsumerSettings,
+    handler: ConsumerHandler,
+    share?: PartitionAssignment,
+  ) {
     super(host, settings.name);
     this.#settings = settings;
-    this.#hold = new ConsumerLease(host.access.scope, settings.name, share, settings.leaseMs);
-    this.#share = share;
+    this.#lease = new ConsumerLease(host.access.scope, settings.name, share, settings.leaseMs);
+    this.#partition = share;
     this.#deliverer = new Deliverer(host, {
       settings,
       handler,
-      lease: this.#hold,
+      lease: this.#lease,
       errors: this.channel,
       awaitedBy: share ? [this, share.group] : [this],
       onProgress: () => {
-        this.#moved.abort(null);
-        this.#moved = childOf();
+        this.#progress.abort(null);
+        this.#progress = childOf();
       },
     });
     this.done = this.start(() => this.#run());
@@ -68,14 +73,14 @@ export class RunningConsumer extends ConsumerService {
 
   protected override end(reason?: unknown): void {
     super.end(reason);
-    this.#moved.abort(null);
+    this.#progress.abort(null);
   }
 
   protected async until(target: number): Promise<void> {
     for (;;) {
-      const { signal } = this.#moved;
+      const { signal } = this.#progress;
       const ended = this.life.signal.aborted;
-      const row = await this.#look().catch((error: unknown) => {
+      const row = await this.#readRow().catch((error: unknown) => {
         if (ended || !isTransient(error)) throw error;
         return undefined;
       });
@@ -89,16 +94,16 @@ export class RunningConsumer extends ConsumerService {
     const { signal } = this.life;
     // `from` allows `take` to create the checkpoint, so it is passed only until a `take` succeeds.
     // A partition's checkpoint is created by its group.
-    for (let from = this.#share ? undefined : this.#settings.from; !signal.aborted; ) {
+    for (let from = this.#partition ? undefined : this.#settings.from; !signal.aborted; ) {
       try {
         const begin: typeof from = from;
         const taken = await this.write((writeScope) =>
-          this.#hold.take(writeScope, begin, storeFilter(this.host.access, this.#settings)),
+          this.#lease.take(writeScope, begin, storeFilter(this.host.access, this.#settings)),
         );
         from = undefined;
         await (taken ? this.#consume(taken) : this.#standBy());
       } catch (error) {
-        if (error instanceof GaveUp) throw error.error;
+        if (error instanceof FatalDeliveryError) throw error.error;
         if (signal.aborted || hasCode(error, "lease_lost")) continue;
         this.channel.next(error);
         if (!isStoreFailure(error) && !isHistoryLost(error)) throw error;
@@ -112,7 +117,7 @@ export class RunningConsumer extends ConsumerService {
     const { signal } = this.life;
     const { connection, time } = this.host.runtime;
     const isFree = async (snapshot: StoreSnapshot): Promise<boolean> =>
-      this.#hold.isFree(
+      this.#lease.isFree(
         await checkpointsOf(snapshot, this.host.access.scope, this.#settings.name),
         time.of(snapshot.state),
       );
@@ -120,9 +125,10 @@ export class RunningConsumer extends ConsumerService {
       await sleep(Math.min(pollMs, this.#settings.leaseMs / 2), signal);
   }
 
-  async #consume({ checkpoint: after, others }: Taken): Promise<void> {
-    const isDue = this.#share && dueIn(this.#share, others, this.#share.keyOf);
-    const hold = this.#hold;
+  async #consume({ checkpoint: after, others }: AcquiredLease): Promise<void> {
+    const isDue =
+      this.#partition && partitionFilter(this.#partition, others, this.#partition.keyOf);
+    const hold = this.#lease;
     const renew = (): Promise<void> =>
       this.write(async (writeScope) => hold.save(writeScope, await hold.require(writeScope)));
     const onError = (error: unknown): void => this.channel.next(error);
@@ -132,7 +138,7 @@ export class RunningConsumer extends ConsumerService {
       this.life.signal,
     );
     const { signal } = lease;
-    this.#watchHold(lease);
+    this.#watchLease(lease);
     let fault: Fault | undefined;
     try {
       for await (const page of feedPages(this.host.runtime, this.host.access, {
@@ -147,10 +153,11 @@ export class RunningConsumer extends ConsumerService {
       }
       signal.throwIfAborted();
     } catch (thrown) {
-      const { error, seq } = thrown instanceof GaveUp ? thrown : { error: thrown, seq: undefined };
+      const { error, seq } =
+        thrown instanceof FatalDeliveryError ? thrown : { error: thrown, seq: undefined };
 
       if (
-        thrown instanceof GaveUp ||
+        thrown instanceof FatalDeliveryError ||
         !(signal.aborted || isStoreFailure(error) || isHistoryLost(error))
       )
         fault = faultAt(seq, error);
@@ -164,22 +171,22 @@ export class RunningConsumer extends ConsumerService {
     }
   }
 
-  #watchHold(lease: KeepAlive): void {
-    const see = (row: StoredConsumer | undefined): void => {
+  #watchLease(lease: KeepAlive): void {
+    const onRow = (row: StoredConsumer | undefined): void => {
       try {
-        this.#hold.check(row);
+        this.#lease.check(row);
         lease.confirm();
       } catch (error) {
         if (hasCode(error, "lease_lost", "not_found")) lease.abort(error);
       }
     };
-    const own = { ...this.host.access.scope, name: this.#hold.name };
-    watchHold(this.host.runtime.connection, own, see, lease.signal);
+    const own = { ...this.host.access.scope, name: this.#lease.name };
+    watchLease(this.host.runtime.connection, own, onRow, lease.signal);
   }
 
-  #look(): Promise<StoredConsumer | undefined> {
+  #readRow(): Promise<StoredConsumer | undefined> {
     return this.host.runtime.connection.read((snapshot) =>
-      snapshot.consumer(this.host.access.scope, this.#hold.name),
+      snapshot.consumer(this.host.access.scope, this.#lease.name),
     );
   }
 }

@@ -28,13 +28,13 @@ import { consumerWork } from "./consumer-service.ts";
  * The checkpoint is saved after the first event that ends past this interval, which bounds the work
  * that is repeated after a crash.
  */
-const runMs = 50;
+const checkpointIntervalMs = 50;
 
 /**
  * The policy used without `retry` or `onFailure`. It lets a consumer survive any outage of a
  * service that its handler calls.
  */
-const untilItWorks: RetryPolicy = {
+const retryForever: RetryPolicy = {
   ...defaultRetry,
   maxAttempts: Number.POSITIVE_INFINITY,
   maxMs: 30_000,
@@ -61,7 +61,7 @@ type Save = (writeScope: WriteScope, handled: number, stored: number) => Promise
  * Thrown to stop the consumer permanently. It wraps the handler's error, so that the error is not
  * mistaken for a store failure or a lost lease.
  */
-export class GaveUp {
+export class FatalDeliveryError {
   readonly error: unknown;
   readonly seq: number;
 
@@ -72,7 +72,7 @@ export class GaveUp {
 }
 
 /** The parts of a consumer that its `Deliverer` needs. */
-export interface DeliveringFor {
+export interface DeliveryOptions {
   readonly settings: ConsumerSettings;
   readonly handler: ConsumerHandler;
   readonly lease: ConsumerLease;
@@ -85,16 +85,16 @@ export interface DeliveringFor {
 
 export class Deliverer {
   readonly #host: Host;
-  readonly #consumer: DeliveringFor;
+  readonly #consumer: DeliveryOptions;
 
-  constructor(host: Host, consumer: DeliveringFor) {
+  constructor(host: Host, consumer: DeliveryOptions) {
     this.#host = host;
     this.#consumer = consumer;
   }
 
   async deliver({ events, through }: FeedPage, signal: AbortSignal): Promise<void> {
     const { onFailure } = this.#consumer.settings;
-    const { retry = onFailure === undefined ? untilItWorks : defaultRetry } =
+    const { retry = onFailure === undefined ? retryForever : defaultRetry } =
       this.#consumer.settings;
     const { time } = this.#host.runtime;
     let rest = events;
@@ -123,7 +123,7 @@ export class Deliverer {
         attempt = 1;
         await this.#handleSome([], rest.length > 0 ? stuck.seq : through, attempt, signal);
       } else {
-        throw new GaveUp(failure.error, stuck.seq);
+        throw new FatalDeliveryError(failure.error, stuck.seq);
       }
     } while (rest.length > 0 && !signal.aborted);
   }
@@ -142,8 +142,8 @@ export class Deliverer {
       );
     const run =
       this.#consumer.settings.transactional && events.length > 0
-        ? await this.#handleInside(events, attempt, signal, save)
-        : await this.#handleOutside(events, attempt, signal, save);
+        ? await this.#handleTransactional(events, attempt, signal, save)
+        : await this.#handlePlain(events, attempt, signal, save);
     this.#consumer.onProgress();
     return run;
   }
@@ -152,7 +152,7 @@ export class Deliverer {
    * Runs a transactional handler. Its writes and the checkpoint commit together, so a failed commit
    * repeats both.
    */
-  #handleInside(
+  #handleTransactional(
     events: readonly LoggedEvent[],
     attempt: number,
     signal: AbortSignal,
@@ -187,7 +187,7 @@ export class Deliverer {
    * Runs a non-transactional handler, then saves the checkpoint. The save is retried while the
    * store fails, so that handled events are not delivered again.
    */
-  async #handleOutside(
+  async #handlePlain(
     events: readonly LoggedEvent[],
     attempt: number,
     signal: AbortSignal,
@@ -236,7 +236,7 @@ async function runEach(
   signal: AbortSignal,
   handle: (event: LoggedEvent, attempt: number) => unknown,
 ): Promise<Handled> {
-  const deadline = performance.now() + runMs;
+  const deadline = performance.now() + checkpointIntervalMs;
   let handled = 0;
   for (const event of events) {
     if (signal.aborted || (handled > 0 && performance.now() > deadline)) break;

@@ -22,12 +22,12 @@ import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { RunningConsumer } from "./consumer.ts";
 import { ConsumerService } from "./consumer-service.ts";
 import { liveMembers, type Member, membersFact, shareOf } from "./members.ts";
-import { checkpointsOf, type PartitionRow, partitionName, passedByAll } from "./partitions.ts";
+import { checkpointsOf, committedSeq, type PartitionRow, partitionName } from "./partitions.ts";
 
 const pollMs = 250;
 const waitPollMs = 50;
 
-interface Standing {
+interface GroupState {
   readonly now: string;
   readonly members: readonly Member[];
   readonly rows: readonly PartitionRow[];
@@ -59,10 +59,10 @@ export class ConsumerGroup extends ConsumerService {
     this.#settings = settings;
     this.#handler = handler;
     this.#fact = membersFact(host.access.scope, settings.name);
-    this.done = this.start(() => this.#run().finally(() => this.#windDown()));
+    this.done = this.start(() => this.#run().finally(() => this.#shutDown()));
   }
 
-  async #windDown(): Promise<void> {
+  async #shutDown(): Promise<void> {
     this.life.abort(null);
     await Promise.all([...this.#running.values()].map((partition) => partition.stop()));
     // If this write fails, the membership soon expires.
@@ -73,8 +73,8 @@ export class ConsumerGroup extends ConsumerService {
     const { runtime } = this.host;
     for (;;) {
       const ended = this.life.signal.aborted;
-      const { rows } = await untilReachable(() => this.#look(), runtime.closing);
-      if (rows.length > 0 && passedByAll(rows) >= target) return;
+      const { rows } = await untilReachable(() => this.#readState(), runtime.closing);
+      if (rows.length > 0 && committedSeq(rows) >= target) return;
       const stuck = rows.find((row) => row.checkpoint < target && this.#hasFailed(row));
       if (stuck) throw this.#failed.get(stuck.index);
       if (ended) {
@@ -89,12 +89,12 @@ export class ConsumerGroup extends ConsumerService {
     const { signal } = this.life;
     for (; !signal.aborted; await sleep(Math.min(pollMs, this.#settings.leaseMs / 4), signal)) {
       try {
-        const seen = await this.#look();
-        const standing = this.#needsWrite(seen)
-          ? await this.write((writeScope) => this.#attend(writeScope))
+        const seen = await this.#readState();
+        const state = this.#needsWrite(seen)
+          ? await this.write((writeScope) => this.#syncMembership(writeScope))
           : seen;
-        this.#rank ??= this.#placeIn(standing)?.rank;
-        if (!signal.aborted) this.#runShare(standing);
+        this.#rank ??= this.#ownMember(state)?.rank;
+        if (!signal.aborted) this.#runShare(state);
       } catch (error) {
         if (signal.aborted) return;
         this.channel.next(error);
@@ -103,15 +103,15 @@ export class ConsumerGroup extends ConsumerService {
     }
   }
 
-  #needsWrite(standing: Standing): boolean {
-    const { now, rows } = standing;
-    const expiresAt = this.#placeIn(standing)?.expiresAt ?? "";
+  #needsWrite(state: GroupState): boolean {
+    const { now, rows } = state;
+    const expiresAt = this.#ownMember(state)?.expiresAt ?? "";
     return (
       this.#rank === undefined ||
       rows.length === 0 ||
       expiresAt < timeAfter(now, Math.ceil(this.#settings.leaseMs / 2)) ||
-      missingIn(standing).length > 0 ||
-      outgrownIn(standing).length > 0
+      missingPartitions(state).length > 0 ||
+      obsoleteCheckpoints(state).length > 0
     );
   }
 
@@ -119,11 +119,11 @@ export class ConsumerGroup extends ConsumerService {
    * Joins the group or renews the membership, creates missing checkpoints, and deletes the obsolete
    * checkpoints of other partition counts.
    */
-  async #attend({ batch, head, now }: WriteScope): Promise<Standing> {
+  async #syncMembership({ batch, head, now }: WriteScope): Promise<GroupState> {
     const { transaction } = batch;
     const { name, from, leaseMs, partitions: count } = this.#settings;
     const { scope } = this.host.access;
-    const { members: before, rows } = await this.#standingIn(transaction, now);
+    const { members: before, rows } = await this.#stateIn(transaction, now);
     if (this.#rank !== undefined) found(rows[0], "consumer", name);
     const rank = this.#rank ?? (before.at(-1)?.rank ?? 0) + 1;
     const members = [
@@ -132,9 +132,9 @@ export class ConsumerGroup extends ConsumerService {
     ].sort((a, b) => a.rank - b.rank);
     await transaction.setFact(this.#fact, JSON.stringify(members));
 
-    const standing = { now, members, rows };
-    const checkpoint = rows.length > 0 ? passedByAll(rows) : from === "head" ? head : 0;
-    for (const partition of missingIn(standing)) {
+    const state = { now, members, rows };
+    const checkpoint = rows.length > 0 ? committedSeq(rows) : from === "head" ? head : 0;
+    for (const partition of missingPartitions(state)) {
       const idle = { holder: null, expiresAt: null, fault: null };
       await transaction.putConsumer({
         ...scope,
@@ -144,8 +144,8 @@ export class ConsumerGroup extends ConsumerService {
       });
     }
 
-    for (const row of outgrownIn(standing)) await transaction.deleteConsumer(scope, row.name);
-    return this.#standingIn(transaction, now);
+    for (const row of obsoleteCheckpoints(state)) await transaction.deleteConsumer(scope, row.name);
+    return this.#stateIn(transaction, now);
   }
 
   async #leave({ batch: { transaction }, now }: WriteScope): Promise<void> {
@@ -155,7 +155,7 @@ export class ConsumerGroup extends ConsumerService {
     await transaction.setFact(this.#fact, others.length > 0 ? JSON.stringify(others) : undefined);
   }
 
-  #runShare({ members, rows }: Standing): void {
+  #runShare({ members, rows }: GroupState): void {
     const share = shareOf(this.#holder, members);
     // Do not await `stop`: a long handler must not keep this process from renewing its membership.
     for (const [index, partition] of this.#running)
@@ -213,23 +213,23 @@ export class ConsumerGroup extends ConsumerService {
     );
   }
 
-  #placeIn({ members }: Standing): Member | undefined {
+  #ownMember({ members }: GroupState): Member | undefined {
     return members.find(({ holder }) => holder === this.#holder);
   }
 
-  #look(): Promise<Standing> {
+  #readState(): Promise<GroupState> {
     const { connection, time } = this.host.runtime;
-    return connection.read((snapshot) => this.#standingIn(snapshot, time.of(snapshot.state)));
+    return connection.read((snapshot) => this.#stateIn(snapshot, time.of(snapshot.state)));
   }
 
-  async #standingIn(snapshot: StoreSnapshot, now: string): Promise<Standing> {
+  async #stateIn(snapshot: StoreSnapshot, now: string): Promise<GroupState> {
     const rows = await checkpointsOf(snapshot, this.host.access.scope, this.#settings.name);
     return { now, rows, members: await liveMembers(snapshot, this.#fact, now) };
   }
 }
 
 /** The partitions of the current count that have no checkpoint yet. */
-function missingIn({ members, rows }: Standing): { index: number; count: number }[] {
+function missingPartitions({ members, rows }: GroupState): { index: number; count: number }[] {
   const count = members.at(-1)?.count ?? 0;
   return Array.from({ length: count }, (_, index) => ({ index, count })).filter(
     ({ index }) => !rows.some((row) => row.count === count && row.index === index),
@@ -240,13 +240,13 @@ function missingIn({ members, rows }: Standing): { index: number; count: number 
  * Returns the checkpoints of other partition counts, once none is leased and every current
  * partition has caught up with all of them. Until then it returns none.
  */
-function outgrownIn({ members, rows, now }: Standing): PartitionRow[] {
+function obsoleteCheckpoints({ members, rows, now }: GroupState): PartitionRow[] {
   const count = members.at(-1)?.count;
   const [current, others] = [
     rows.filter((row) => row.count === count),
     rows.filter((row) => row.count !== count),
   ];
   const slowest = Math.min(...current.map((row) => row.checkpoint));
-  const isOutgrown = (row: PartitionRow): boolean => row.checkpoint <= slowest && !isHeld(row, now);
-  return current.length === count && others.every(isOutgrown) ? others : [];
+  const isObsolete = (row: PartitionRow): boolean => row.checkpoint <= slowest && !isHeld(row, now);
+  return current.length === count && others.every(isObsolete) ? others : [];
 }

@@ -16,7 +16,7 @@ interface Watcher {
 const watching = new WeakMap<Connection, { all: Set<Watcher>; life: AbortController }>();
 
 /** Calls the callback with the consumer's stored row at each poll, until the signal aborts. */
-export function watchHold(
+export function watchLease(
   connection: Connection,
   { name, ...scope }: Scope & { readonly name: string },
   see: Watcher["see"],
@@ -39,10 +39,10 @@ async function poll(connection: Connection, all: Set<Watcher>, signal: AbortSign
   for (await sleep(leaseCheckMs, signal); !signal.aborted; await sleep(leaseCheckMs, signal)) {
     // Copy the watchers first: one added during the read may have taken its lease after the
     // snapshot.
-    const asking = [...all];
+    const watchers = [...all];
     const rows = await connection.read((snapshot) => snapshot.consumers()).catch(() => undefined);
     if (!rows) continue;
     const byId = new Map(rows.map((row) => [rowId(row, row.name), row]));
-    for (const { id, see } of asking) see(byId.get(id));
+    for (const { id, see } of watchers) see(byId.get(id));
   }
 }

@@ -39,7 +39,7 @@ export async function checkpointsOf(
 }
 
 /** Returns the `seq` up to which every event has been handled, across all partitions. */
-export function passedByAll(rows: readonly PartitionRow[]): number {
+export function committedSeq(rows: readonly PartitionRow[]): number {
   const slowestOf = ({ count }: Partition): number =>
     Math.min(...rows.filter((row) => row.count === count).map((row) => row.checkpoint));
   return Math.max(...rows.map(slowestOf));
@@ -49,7 +49,7 @@ export function passedByAll(rows: readonly PartitionRow[]): number {
  * Returns a predicate: whether an event belongs to the partition `own`, and was not already handled
  * under another partition count.
  */
-export function dueIn(
+export function partitionFilter(
   own: Partition,
   others: readonly PartitionRow[],
   keyOf: (event: LoggedEvent) => string,

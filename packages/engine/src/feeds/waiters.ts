@@ -99,10 +99,10 @@ export class Waiters {
       if (following.life.signal.aborted) return;
       this.#stop();
       // If the log went backwards, wake every waiter. Each reads again, which starts a new feed.
-      const tell = (one: Deferred<void>): void =>
+      const notify = (one: Deferred<void>): void =>
         isHistoryLost(error) ? one.resolve() : one.reject(error);
-      tell(following.started);
-      for (const waiters of this.#waiting.values()) for (const one of waiters) tell(one);
+      notify(following.started);
+      for (const waiters of this.#waiting.values()) for (const one of waiters) notify(one);
     });
     return following.started.promise;
   }

@@ -50,7 +50,7 @@ export interface EngineRuns extends Runs {
 }
 
 /** Every event after which a run may no longer be `running`. */
-const halts = [RunClosed, RunPaused, RunRepairRequired, RunRepaired];
+const haltEvents = [RunClosed, RunPaused, RunRepairRequired, RunRepaired];
 const fence = z.strictObject({ id: field.id, signal: field.signal.optional() });
 
 /** Builds the methods of `EngineRuns` that are not operations in the catalogue. */
@@ -67,7 +67,7 @@ export function runExtras(host: Host): Pick<EngineRuns, "settled" | "reconcile">
         const run = await query((rows) => rows.get(runs, id), [[runs, id]]);
         return found(run, "run", id).status === "running" ? undefined : run;
       };
-      return Waiters.on(runtime, halts).wait(access.scope, `run/${id}`, read, { signal });
+      return Waiters.on(runtime, haltEvents).wait(access.scope, `run/${id}`, read, { signal });
     },
     async reconcile(id, executor, options) {
       checkExecutor(executor);
@@ -84,16 +84,16 @@ export function runExtras(host: Host): Pick<EngineRuns, "settled" | "reconcile">
 }
 
 async function reconcilePage(
-  hold: Omit<RunAccess, "report">,
+  runAccess: Omit<RunAccess, "report">,
   executor: Executor,
   input: { id: string; token: number; limit: number },
 ): Promise<Reconciled> {
-  const page = await hold.write((ctx) => takePage(ctx, input));
+  const page = await runAccess.write((ctx) => takePage(ctx, input));
   const outcomes: Partial<Record<Outcome, string[]>> = {};
   const errors: { dispatchId: string; error: unknown }[] = [];
   const following = page.attempts.map(async ({ dispatchId }) => {
     const report = (error: unknown): void => void errors.push({ dispatchId, error });
-    const driver = new AttemptDriver(executor, { ...hold, report }, page.graphRevision);
+    const driver = new AttemptDriver(executor, { ...runAccess, report }, page.graphRevision);
     return { dispatchId, outcome: await driver.follow(dispatchId).catch(report) };
   });
   for (const { dispatchId, outcome } of await Promise.all(following)) {

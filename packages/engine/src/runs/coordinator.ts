@@ -57,7 +57,7 @@ export const coordinatorOptions = z.object({
 });
 
 /** The settings and services that the coordinators of one worker share. */
-export interface Coordination extends z.output<typeof coordinatorOptions> {
+export interface CoordinatorContext extends z.output<typeof coordinatorOptions> {
   readonly runtime: Runtime;
   readonly executor: Executor;
   readonly pollFailures: PollFailures;
@@ -67,7 +67,7 @@ export interface Coordination extends z.output<typeof coordinatorOptions> {
 }
 
 /** The events that may give a sleeping coordinator something to do. */
-const news = [
+const wakeEvents = [
   RunAttemptSettled,
   RunRepairRequired,
   RunCancelRequested,
@@ -83,36 +83,36 @@ const news = [
  * pushed results and operators' commands.
  */
 export function coordinating(
-  setting: Coordination,
+  context: CoordinatorContext,
   access: Access,
   reach: ReachOptions,
 ): (assignment: Assignment<ClaimedRun>) => Promise<void> {
   let after = 0;
   const follow = (): Observable<LoggedEvent> =>
-    feed(setting.runtime, access, { ...reach, types: news, after, acceptGaps: true });
-  const heard = lazily(follow).pipe(share());
+    feed(context.runtime, access, { ...reach, types: wakeEvents, after, acceptGaps: true });
+  const sharedFeed = lazily(follow).pipe(share());
   const active = new Set<Coordinator>();
   return async (assignment) => {
-    const coordinator = new Coordinator(setting, assignment);
+    const coordinator = new Coordinator(context, assignment);
     // When every slot is taken, release the runs that are only waiting, so that others can start.
-    if (active.add(coordinator).size >= setting.concurrency)
-      for (const one of active) one.leaveWhenQuiet();
+    if (active.add(coordinator).size >= context.concurrency)
+      for (const one of active) one.releaseWhenIdle();
     after = assignment.work.lease.token;
-    const hearing = heard.subscribe({
-      next: (event) => coordinator.hear(event),
+    const subscription = sharedFeed.subscribe({
+      next: (event) => coordinator.onEvent(event),
       error: assignment.report,
     });
     await coordinator.run().finally(() => {
       active.delete(coordinator);
-      hearing.unsubscribe();
+      subscription.unsubscribe();
     });
   };
 }
 
 class Coordinator {
-  readonly #setting: Coordination;
+  readonly #context: CoordinatorContext;
   readonly #assignment: Assignment<ClaimedRun>;
-  readonly #hold: RunAccess;
+  readonly #runAccess: RunAccess;
   /**
    * The executor calls in flight, by dispatch id. An attempt never has two at once, so one that is
    * still being dispatched is not mistaken for lost.
@@ -122,44 +122,44 @@ class Coordinator {
    * The dispatch ids whose cancellation arrived while an executor call was in flight. The
    * cancellation is sent when that call returns.
    */
-  readonly #untold = new Set<string>();
+  readonly #pendingCancels = new Set<string>();
   #ended = false;
   /** True if the run should be released as soon as it is only waiting for its executor. */
-  #leaving = false;
+  #releaseRequested = false;
   #woken = defer<void>();
   #pollAtMs = 0;
   #polledHead = 0;
   #turn: Turn | undefined;
 
-  constructor(setting: Coordination, assignment: Assignment<ClaimedRun>) {
-    this.#setting = setting;
+  constructor(context: CoordinatorContext, assignment: Assignment<ClaimedRun>) {
+    this.#context = context;
     this.#assignment = assignment;
-    this.#hold = {
+    this.#runAccess = {
       token: assignment.work.lease.token,
       report: assignment.report,
-      mishaps: new Map(),
-      pollFailures: setting.pollFailures,
-      outages: setting.runtime.outages,
+      dispatchErrors: new Map(),
+      pollFailures: context.pollFailures,
+      outages: context.runtime.outages,
       write: (command) => assignment.write(command),
       query: (read) =>
-        readCurrent(setting.runtime, (source) => read(new Rows(source, assignment.access))),
+        readCurrent(context.runtime, (source) => read(new Rows(source, assignment.access))),
     };
   }
 
   async run(): Promise<void> {
     const { signal, stopping } = this.#assignment;
     const life = childOf(signal, stopping);
-    const { runtime, leaseMs } = this.#setting;
+    const { runtime, leaseMs } = this.#context;
     // Ask to release the run before its lease needs a renewal, which would cost a write.
     void runtime.time
       .timer(leaseMs / 3)(life.signal)
-      .then(() => this.leaveWhenQuiet());
+      .then(() => this.releaseWhenIdle());
     try {
       while (!life.signal.aborted && (await this.#takeTurn())) {
-        if (await this.#leave()) break;
-        await this.#rest(life.signal);
+        if (await this.#tryRelease()) break;
+        await this.#waitForNextTurn(life.signal);
         // Try again before the next turn, which may poll and so put another call in flight.
-        if (!life.signal.aborted && (await this.#leave())) break;
+        if (!life.signal.aborted && (await this.#tryRelease())) break;
       }
     } catch (error) {
       // The assignment reports a lost lease, once.
@@ -174,21 +174,21 @@ class Coordinator {
     }
   }
 
-  leaveWhenQuiet(): void {
-    if (!this.#leaving) this.#woken.resolve();
-    this.#leaving = true;
+  releaseWhenIdle(): void {
+    if (!this.#releaseRequested) this.#woken.resolve();
+    this.#releaseRequested = true;
   }
 
-  hear({ seq, stream, realm, namespace, type, data }: LoggedEvent): void {
+  onEvent({ seq, stream, realm, namespace, type, data }: LoggedEvent): void {
     const { work } = this.#assignment;
     if (realm !== work.realm || namespace !== work.namespace) return;
     const own = stream === `run/${work.id}`;
-    const hurry = own && (type === RunCancelRequested.type || type === RunEdited.type);
-    if (hurry) this.#pollAtMs = 0;
+    const pollNow = own && (type === RunCancelRequested.type || type === RunEdited.type);
+    if (pollNow) this.#pollAtMs = 0;
     const dispatchId = String(propertyOf(data, "dispatchId"));
-    if (hurry && this.#pendingCalls.has(dispatchId)) this.#untold.add(dispatchId);
+    if (pollNow && this.#pendingCalls.has(dispatchId)) this.#pendingCancels.add(dispatchId);
     const unseen = seq > (this.#turn?.head ?? 0) && (own || this.#turn?.waitsFor.length !== 0);
-    if (hurry || unseen) this.#woken.resolve();
+    if (pollNow || unseen) this.#woken.resolve();
   }
 
   /**
@@ -196,18 +196,18 @@ class Coordinator {
    * coordinator.
    */
   async #takeTurn(): Promise<boolean> {
-    const { executor, pollMs, pageSize, timeoutMs } = this.#setting;
+    const { executor, pollMs, pageSize, timeoutMs } = this.#context;
     const polling = performance.now() >= this.#pollAtMs;
     if (polling) this.#pollAtMs = performance.now() + pollMs;
     this.#woken = defer();
     const input = { ...this.#holding, timeoutMs, validated: executor.validate && (true as const) };
-    const turn = await this.#hold.write((ctx) =>
+    const turn = await this.#runAccess.write((ctx) =>
       takeTurn(ctx, { ...input, pageSize: polling ? pageSize : 0 }),
     );
     this.#turn = turn;
     if (!turn) return false;
     if (polling) this.#polledHead = turn.head;
-    const driver = new AttemptDriver(executor, this.#hold, turn.graphRevision);
+    const driver = new AttemptDriver(executor, this.#runAccess, turn.graphRevision);
     for (const attempt of turn.overdue) {
       // The call for a timed-out attempt may never return, so stop waiting for it.
       this.#pendingCalls.delete(attempt.dispatchId);
@@ -230,9 +230,9 @@ class Coordinator {
   /**
    * Releases the run if that was requested and the run is idle. Returns whether it was released.
    */
-  async #leave(): Promise<boolean> {
-    const quiet = this.#pendingCalls.size === 0 && this.#pollAtMs > 0 && !this.#turn?.ready;
-    if (!this.#leaving || !quiet) return false;
+  async #tryRelease(): Promise<boolean> {
+    const isIdle = this.#pendingCalls.size === 0 && this.#pollAtMs > 0 && !this.#turn?.ready;
+    if (!this.#releaseRequested || !isIdle) return false;
     return this.#assignment.write(
       (ctx) => leaveToExecutor(ctx, this.#holding, this.#polledHead),
       (left) => left,
@@ -244,12 +244,12 @@ class Coordinator {
     if (this.#pendingCalls.has(dispatchId)) return;
     const done = go().then(
       (outcome) => {
-        const again = this.#untold.delete(dispatchId) || outcome === "discarded";
+        const again = this.#pendingCancels.delete(dispatchId) || outcome === "discarded";
         if (again) this.#pollAtMs = 0;
         if (again || !["unchanged", "admitted", "running"].includes(outcome)) this.#woken.resolve();
       },
       (error: unknown) => {
-        this.#untold.delete(dispatchId);
+        this.#pendingCancels.delete(dispatchId);
         if (isLeaseLost(error)) this.#woken.resolve();
         else if (!this.#ended && !this.#assignment.signal.aborted) this.#assignment.report(error);
       },
@@ -258,15 +258,15 @@ class Coordinator {
       dispatchId,
       done.finally(() => {
         this.#pendingCalls.delete(dispatchId);
-        if (this.#leaving && this.#pendingCalls.size === 0) this.#woken.resolve();
+        if (this.#releaseRequested && this.#pendingCalls.size === 0) this.#woken.resolve();
       }),
     );
   }
 
-  async #rest(signal: AbortSignal): Promise<void> {
+  async #waitForNextTurn(signal: AbortSignal): Promise<void> {
     const { ready, wakeAt } = this.#turn ?? {};
     if (ready) return;
-    const { time } = this.#setting.runtime;
+    const { time } = this.#context.runtime;
     await firstOf(
       signal,
       () => this.#woken.promise,

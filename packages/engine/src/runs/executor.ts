@@ -94,7 +94,7 @@ export interface RunAccess {
    * By dispatch id, the error message of a dispatch that returned no receipt. An entry is kept
    * until its attempt goes through recovery.
    */
-  readonly mishaps?: Map<string, string>;
+  readonly dispatchErrors?: Map<string, string>;
   write<T>(command: (ctx: CommandContext) => Promise<T>): Promise<T>;
   /** Called with an error that does not stop the attempt. */
   report(error: unknown): void;
@@ -103,12 +103,12 @@ export interface RunAccess {
 /** Advances one attempt as far as the executor's answers allow. */
 export class AttemptDriver {
   readonly #executor: Executor;
-  readonly #hold: RunAccess;
+  readonly #runAccess: RunAccess;
   readonly #graphRevision: number;
 
-  constructor(executor: Executor, hold: RunAccess, graphRevision: number) {
+  constructor(executor: Executor, runAccess: RunAccess, graphRevision: number) {
     this.#executor = executor;
-    this.#hold = hold;
+    this.#runAccess = runAccess;
     this.#graphRevision = graphRevision;
   }
 
@@ -117,14 +117,14 @@ export class AttemptDriver {
    * just prepared, or for a read-only one.
    */
   async dispatch(request: StepRequest, again = false): Promise<Outcome> {
-    const { token, write, report } = this.#hold;
+    const { token, write, report } = this.#runAccess;
     let receipt: Json;
     try {
       receipt = checkReceipt(await this.#executor.dispatch(request));
     } catch (error) {
       // The executor may have accepted the work anyway, so leave the attempt as a crash would.
-      if (!isFinal(error) && (!again || this.#hold.outages.caused(error))) {
-        this.#hold.mishaps?.set(request.dispatchId, messageOf(error));
+      if (!isFinal(error) && (!again || this.#runAccess.outages.caused(error))) {
+        this.#runAccess.dispatchErrors?.set(request.dispatchId, messageOf(error));
         throw error;
       }
       report(error);
@@ -145,7 +145,7 @@ export class AttemptDriver {
    * because a receipt may have been stored since its page was chosen.
    */
   async follow(dispatchId: string): Promise<Outcome> {
-    const { attempt, request, pushed } = await this.#hold.query(async (rows) => {
+    const { attempt, request, pushed } = await this.#runAccess.query(async (rows) => {
       const attempt = await loadAttempt(rows, dispatchId);
       const pushed = attempt.validated && (await rows.get(pushedOutputs, dispatchId));
       return { attempt, request: await requestOf(rows, attempt), pushed };
@@ -157,7 +157,7 @@ export class AttemptDriver {
       );
     }
     if (!isObserved(attempt)) return "unchanged";
-    const held = this.#hold.token !== undefined;
+    const held = this.#runAccess.token !== undefined;
     if (attempt.receipt === undefined) return held ? this.#recover(attempt, request) : "unchanged";
     const seen = await this.#ask(attempt, request, attempt.receipt);
     return held || isNews(attempt, seen) ? this.#store(request, seen) : "unchanged";
@@ -166,7 +166,7 @@ export class AttemptDriver {
   /** Asks the executor, once, to stop an attempt that has timed out. */
   async abandon(attempt: Attempt): Promise<void> {
     if (attempt.receipt === undefined) return;
-    const request = await this.#hold.query((rows) => requestOf(rows, attempt));
+    const request = await this.#runAccess.query((rows) => requestOf(rows, attempt));
     await this.#executor.cancel?.(request, attempt.receipt);
   }
 
@@ -174,24 +174,25 @@ export class AttemptDriver {
   async #recover(attempt: Attempt, request: StepRequest): Promise<Outcome> {
     const { dispatchId } = attempt;
     let receipt: Json | undefined;
-    const silent = await this.#patiently(`recover ${dispatchId}`, async () => {
+    const silent = await this.#countingFailures(`recover ${dispatchId}`, async () => {
       receipt = await this.#recoveredReceipt(request);
       return { kind: "deferred" };
     });
     if (silent.kind === "unknown") return this.#store(request, silent);
-    const mishap = this.#hold.mishaps?.get(dispatchId);
-    this.#hold.mishaps?.delete(dispatchId);
+    const dispatchError = this.#runAccess.dispatchErrors?.get(dispatchId);
+    this.#runAccess.dispatchErrors?.delete(dispatchId);
     if (receipt !== undefined) {
       return this.#store(request, await this.#ask(attempt, request, receipt), { receipt });
     }
     if (mayDispatchAgain(attempt)) return this.dispatch(request, true);
-    const cause = mishap === undefined ? "it has no receipt" : `its dispatch failed (${mishap})`;
+    const cause =
+      dispatchError === undefined ? "it has no receipt" : `its dispatch failed (${dispatchError})`;
     const reason = `${cause}, and the executor cannot say whether it took the work`;
     return this.#store(request, { kind: "unknown", reason });
   }
 
-  #patiently(question: string, ask: () => Promise<Observation>): Promise<Observation> {
-    return this.#hold.pollFailures?.ask(question, ask) ?? ask();
+  #countingFailures(question: string, ask: () => Promise<Observation>): Promise<Observation> {
+    return this.#runAccess.pollFailures?.ask(question, ask) ?? ask();
   }
 
   async #recoveredReceipt(request: StepRequest): Promise<Json | undefined> {
@@ -199,7 +200,7 @@ export class AttemptDriver {
     try {
       return receipt === undefined ? undefined : checkReceipt(receipt);
     } catch (error) {
-      this.#hold.report(error);
+      this.#runAccess.report(error);
       return undefined;
     }
   }
@@ -209,10 +210,10 @@ export class AttemptDriver {
     try {
       if (attempt.cancelRequested) await executor.cancel?.(request, receipt);
     } catch (error) {
-      this.#hold.report(error);
+      this.#runAccess.report(error);
     }
     const what = `the observation of ${request.dispatchId}`;
-    const seen = await this.#patiently(request.dispatchId, async () =>
+    const seen = await this.#countingFailures(request.dispatchId, async () =>
       validateNow(observation, await executor.observe(request, receipt), what),
     );
     return this.#validated(request, seen);
@@ -223,7 +224,7 @@ export class AttemptDriver {
       if (seen.kind === "succeeded") await this.#executor.validate?.(request, seen.output ?? null);
       return seen;
     } catch (error) {
-      if (this.#hold.outages.caused(error)) throw error;
+      if (this.#runAccess.outages.caused(error)) throw error;
       return { kind: "failed", reason: `its output was refused: ${messageOf(error)}` };
     }
   }
@@ -233,7 +234,7 @@ export class AttemptDriver {
     seen: Observation,
     options?: { receipt?: Json; graphRevision?: undefined },
   ): Promise<Outcome> {
-    const { token, write } = this.#hold;
+    const { token, write } = this.#runAccess;
     const { observe, recordObservation } = runCommands;
     const given = { dispatchId, token, graphRevision: this.#graphRevision, ...options };
     const input = validateNow(observe.input, { ...given, observation: seen }, observe.name);

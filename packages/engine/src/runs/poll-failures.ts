@@ -10,14 +10,14 @@ const maxCounted = 100_000;
 
 /** Counts the executor's consecutive failures for each `observe` or `recover` of an attempt. */
 export class PollFailures {
-  readonly #most: number;
+  readonly #maxFailures: number;
   readonly #counts = new Map<string, number>();
 
   readonly #outages: Outages;
 
-  constructor(most: number, outages: Outages) {
+  constructor(maxFailures: number, outages: Outages) {
     this.#outages = outages;
-    this.#most = most;
+    this.#maxFailures = maxFailures;
   }
 
   /**
@@ -38,7 +38,7 @@ export class PollFailures {
         if (this.#counts.size <= maxCounted) break;
         this.#counts.delete(oldest);
       }
-      if (count < this.#most) throw error;
+      if (count < this.#maxFailures) throw error;
       this.#counts.delete(question);
       return {
         kind: "unknown",

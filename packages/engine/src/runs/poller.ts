@@ -10,31 +10,31 @@ import { noDependencies, readCurrent } from "../read/reads.ts";
 import { untilChanged } from "../read/until-changed.ts";
 import type { WorkerContext } from "../workers/assignment.ts";
 import { internalWork } from "../write/built-in-work.ts";
-import type { Coordination } from "./coordinator.ts";
+import type { CoordinatorContext } from "./coordinator.ts";
 import type { RunAccess } from "./executor.ts";
 import { AttemptDriver } from "./executor.ts";
 
 /** The number of runs read per page. Their attempts are polled concurrently. */
-const runsAtOnce = 100;
+const runsPerPage = 100;
 /** The maximum number of calls in flight. Below it, calls that hang do not block the others. */
-const mostCalls = 10_000;
+const maxPendingCalls = 10_000;
 
-interface Question {
+interface PollTarget {
   readonly run: Run;
   readonly dispatchId: string;
 }
 
 export class Poller {
-  readonly #setting: Coordination;
-  readonly #place: WorkerContext<ClaimedRun>;
+  readonly #context: CoordinatorContext;
+  readonly #worker: WorkerContext<ClaimedRun>;
   readonly #filter: RunFilter;
-  readonly #asking = new Set<string>();
+  readonly #pendingCalls = new Set<string>();
   /** For each run with more than a page of attempts, by its `seq`: the cursor of its next page. */
   #cursors = new Map<number, string>();
 
-  constructor(setting: Coordination, place: WorkerContext<ClaimedRun>, filter: RunFilter) {
-    this.#setting = setting;
-    this.#place = place;
+  constructor(context: CoordinatorContext, worker: WorkerContext<ClaimedRun>, filter: RunFilter) {
+    this.#context = context;
+    this.#worker = worker;
     this.#filter = filter;
   }
 
@@ -42,13 +42,13 @@ export class Poller {
    * Polls until the worker stops. However many runs there are, polling takes at most half the time.
    */
   async run(): Promise<void> {
-    const { stopping, report } = this.#place;
+    const { stopping, report } = this.#worker;
     while (!stopping.aborted) {
       const began = performance.now();
       const idle = await this.#sweep().catch((error: unknown) => stopping.aborted || report(error));
       const tookMs = performance.now() - began;
       if (typeof idle === "function") await idle();
-      else await sleep(Math.max(this.#setting.pollMs - tookMs, tookMs), stopping);
+      else await sleep(Math.max(this.#context.pollMs - tookMs, tookMs), stopping);
     }
   }
 
@@ -57,8 +57,8 @@ export class Poller {
    * one.
    */
   async #sweep(): Promise<(() => Promise<void>) | undefined> {
-    const { runtime, access, stopping } = this.#place;
-    const { pollMs } = this.#setting;
+    const { runtime, access, stopping } = this.#worker;
+    const { pollMs } = this.#context;
     const seen = noDependencies();
     // A run that this sweep does not find is no longer executing, so its cursor is dropped.
     const lastCursors = this.#cursors;
@@ -80,7 +80,7 @@ export class Poller {
       }
       if (page.last === undefined) break;
       after = page.last;
-      const answers = Promise.all(page.questions.map((question) => this.#ask(question)));
+      const answers = Promise.all(page.targets.map((target) => this.#ask(target)));
       await firstOf(
         stopping,
         () => answers,
@@ -94,13 +94,13 @@ export class Poller {
     rows: Rows,
     after: string | undefined,
     lastCursors: ReadonlyMap<number, string>,
-  ): Promise<{ questions: Question[]; last: string | undefined; head: number }> {
-    const { pageSize } = this.#setting;
+  ): Promise<{ targets: PollTarget[]; last: string | undefined; head: number }> {
+    const { pageSize } = this.#context;
     const hits = await collect(
-      executingRuns(rows, this.#filter, { after, expected: runsAtOnce, faults: [] }),
-      runsAtOnce,
+      executingRuns(rows, this.#filter, { after, expected: runsPerPage, faults: [] }),
+      runsPerPage,
     );
-    const questions: Question[] = [];
+    const targets: PollTarget[] = [];
     for (const { row: run } of hits) {
       const range = {
         index: "open",
@@ -115,17 +115,20 @@ export class Poller {
       const cursor = ids.length > pageSize ? ids[pageSize - 1] : undefined;
       if (cursor) this.#cursors.set(run.seq, cursor);
 
-      for (const dispatchId of ids.slice(0, pageSize)) questions.push({ run, dispatchId });
+      for (const dispatchId of ids.slice(0, pageSize)) targets.push({ run, dispatchId });
     }
-    return { questions, last: hits.at(-1)?.position, head: rows.source.head };
+    return { targets, last: hits.at(-1)?.position, head: rows.source.head };
   }
 
-  async #ask({ run, dispatchId }: Question): Promise<void> {
-    if (this.#asking.has(dispatchId) || this.#asking.size >= mostCalls) return;
-    const { runtime, writer, stopping, report } = this.#place;
-    const { executor, pollFailures } = this.#setting;
-    const access = { ...this.#place.access, scope: { realm: run.realm, namespace: run.namespace } };
-    const hold: RunAccess = {
+  async #ask({ run, dispatchId }: PollTarget): Promise<void> {
+    if (this.#pendingCalls.has(dispatchId) || this.#pendingCalls.size >= maxPendingCalls) return;
+    const { runtime, writer, stopping, report } = this.#worker;
+    const { executor, pollFailures } = this.#context;
+    const access = {
+      ...this.#worker.access,
+      scope: { realm: run.realm, namespace: run.namespace },
+    };
+    const runAccess: RunAccess = {
       report,
       pollFailures,
       outages: runtime.outages,
@@ -135,13 +138,13 @@ export class Poller {
         return writer.submit(internalWork("runs", access, command));
       },
     };
-    this.#asking.add(dispatchId);
+    this.#pendingCalls.add(dispatchId);
     try {
-      await new AttemptDriver(executor, hold, run.graphRevision).follow(dispatchId);
+      await new AttemptDriver(executor, runAccess, run.graphRevision).follow(dispatchId);
     } catch (error) {
       if (!stopping.aborted) report(error);
     } finally {
-      this.#asking.delete(dispatchId);
+      this.#pendingCalls.delete(dispatchId);
     }
   }
 }

@@ -17,12 +17,12 @@ import type { Tx } from "../write/transaction.ts";
 import { withTx } from "../write/transaction.ts";
 import type { Work as Submission } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import type { LeaseEnding, Site } from "./leased-execution.ts";
+import type { ExecutionContext, LeaseEnding } from "./leased-execution.ts";
 import { LeasedExecution } from "./leased-execution.ts";
 import type { HandlerContext, Worker } from "./worker.ts";
 
 /** The state and services that the assignments of one worker share. */
-export interface WorkerContext<Work extends Held> extends Site, Host {
+export interface WorkerContext<Work extends Held> extends ExecutionContext, Host {
   readonly worker: Worker;
   readonly queue: Omit<Queue<never, Work>, "filter" | "hasWork" | "claim">;
   /** Aborts when the worker is told to stop. */
@@ -39,7 +39,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   readonly access: Access;
   readonly runtime: Runtime;
   readonly stopping: AbortSignal;
-  readonly #place: WorkerContext<Work>;
+  readonly #context: WorkerContext<Work>;
   #checkedHead = 0;
   /** When the lease expires, according to this worker's last renewal. */
   #expiresAt: string | null;
@@ -48,15 +48,15 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   /** The batch that holds this assignment's final write. */
   #endedIn: Batch | undefined;
 
-  constructor(place: WorkerContext<Work>, work: Work) {
-    super(place, work);
-    this.#place = place;
+  constructor(context: WorkerContext<Work>, work: Work) {
+    super(context, work);
+    this.#context = context;
     this.#expiresAt = work.lease.expiresAt;
-    this.runtime = place.runtime;
-    this.stopping = place.stopping;
+    this.runtime = context.runtime;
+    this.stopping = context.stopping;
     this.access = {
       scope: { realm: work.realm, namespace: work.namespace },
-      root: place.access.root,
+      root: context.access.root,
     };
   }
 
@@ -66,7 +66,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     more: More,
     { timeoutMs, isJob = false }: { timeoutMs?: number; isJob?: boolean } = {},
   ): Promise<Result> {
-    const { runtime, worker } = this.#place;
+    const { runtime, worker } = this.#context;
     const assignment = this;
     const context = {
       ...more,
@@ -112,8 +112,8 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
    * Renews a lease that expired while this process was stalled, before a claim by the same engine
    * can record the expiry.
    */
-  async renewIfRunOut(writeScope: WriteScope): Promise<void> {
-    const { queue, leaseMs } = this.#place;
+  async renewIfExpired(writeScope: WriteScope): Promise<void> {
+    const { queue, leaseMs } = this.#context;
     const { work } = this;
     await isolated(commandContextOf(writeScope, this.access), work, async (ctx) => {
       const lease = await queue.leaseOf(ctx.rows, work);
@@ -122,7 +122,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     });
   }
 
-  mayHaveRunOut(now: string): boolean {
+  mayHaveExpired(now: string): boolean {
     return hasRunOut({ expiresAt: this.#expiresAt }, now) && !this.lease.signal.aborted;
   }
 
@@ -166,7 +166,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   }
 
   protected async renew(): Promise<void> {
-    const { writer, queue, leaseMs } = this.#place;
+    const { writer, queue, leaseMs } = this.#context;
     const run = async (writeScope: WriteScope): Promise<string> => {
       await queue.renew(commandContextOf(writeScope, this.access), this.work, leaseMs);
       return timeAfter(writeScope.now, leaseMs);
@@ -176,13 +176,13 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
 
   protected freeSlot(signal: AbortSignal): Promise<unknown> {
     return this.writeAfterwards(
-      async (ctx) => this.#place.queue.slots?.free(ctx, this.work),
+      async (ctx) => this.#context.queue.slots?.free(ctx, this.work),
       signal,
     );
   }
 
   protected send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown> {
-    const { queue } = this.#place;
+    const { queue } = this.#context;
     const { work } = this;
     if (ending === "complete") return this.#completing((ctx) => queue.complete(ctx, work));
     if (ending === "release") return this.#writeLast((ctx) => queue.release(ctx, work), signal);
@@ -199,7 +199,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     return async (ctx) => {
       if (this.aborted.isRunning && this.work.lease.graceMs !== undefined) {
         this.keepsSlot = true;
-        await this.#place.queue.slots?.keep(ctx, this.work);
+        await this.#context.queue.slots?.keep(ctx, this.work);
       }
       return command(ctx);
     };
@@ -211,7 +211,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
       if (!this.aborted.isRunning) this.#endedIn = writeScope.batch;
     };
     const writing = this.#persist(run, { signal });
-    this.#place.handOver();
+    this.#context.handOver();
     return writing;
   }
 
@@ -220,7 +220,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   }
 
   protected describe(): string {
-    return this.#place.queue.describe(this.work);
+    return this.#context.queue.describe(this.work);
   }
 
   /**
@@ -228,7 +228,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
    * corrupt, this work is not at fault, so it is put on hold where the queue supports that.
    */
   #completing(command: Command<unknown>): Promise<unknown> {
-    const { hold } = this.#place.queue;
+    const { hold } = this.#context.queue;
     return this.#writeLast(command).catch((error: unknown) => {
       if (!hold || !hasCode(error, "corrupt")) throw error;
       this.report(error);
@@ -240,7 +240,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     callback?: (tx: Tx) => Awaitable<T>,
     given?: unknown,
   ): Promise<T | undefined> => {
-    const { runtime, queue } = this.#place;
+    const { runtime, queue } = this.#context;
     admit(runtime);
     if (this.timeout) throw this.timeout;
     if (callback !== undefined) requireFunction(callback, "settle");
@@ -259,7 +259,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   };
 
   async #requireHeld(source: Source): Promise<void> {
-    const { queue } = this.#place;
+    const { queue } = this.#context;
     const lease = await queue.leaseOf(new Rows(source, this.access), this.work);
     requireLease(queue.describe(this.work), lease ?? null, this.work.lease.token);
   }
@@ -272,7 +272,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
       signal = this.lease.signal,
     }: { runsUserCode?: boolean; options?: Options; signal?: AbortSignal } = {},
   ): Promise<T> {
-    const { writer, report, runtime } = this.#place;
+    const { writer, report, runtime } = this.#context;
     const trace = runtime.tracing?.inHandler();
     const work: Submission<T> = {
       ...this.#workOf(run),
@@ -284,8 +284,8 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   }
 
   #workOf<T>(run: (writeScope: WriteScope) => Promise<T>): Submission<T> {
-    this.#place.runtime.closing.throwIfAborted();
-    const { queue } = this.#place;
+    this.#context.runtime.closing.throwIfAborted();
+    const { queue } = this.#context;
     const reads = (): readonly RowName[] => queue.reads(this.work);
     const underLease = (writeScope: WriteScope): Promise<T> => {
       this.runtime.issued.requireKept(this.work.lease.token);

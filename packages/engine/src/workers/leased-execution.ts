@@ -29,7 +29,7 @@ export type LeaseEnding =
 const returnMs = 50;
 
 /** The settings and services that all the executions of one worker share. */
-export interface Site {
+export interface ExecutionContext {
   readonly time: Time;
   readonly leaseMs: number;
   readonly graceMs: number;
@@ -52,7 +52,7 @@ export abstract class LeasedExecution<Work extends Held> {
    */
   protected keepsSlot = false;
   protected readonly aborted: AbortedCode;
-  readonly #site: Site;
+  readonly #context: ExecutionContext;
   /** Controls the handler's signal. Unlike `lease`, it does not abort when the work is settled. */
   readonly #handler = new AbortController();
   /** True once the handler has read its signal. Otherwise an abort cannot have interrupted it. */
@@ -65,13 +65,13 @@ export abstract class LeasedExecution<Work extends Held> {
   /** Starts the running handler's grace period, after which the handler is no longer awaited. */
   #giveUp: ((reason: unknown) => void) | undefined;
 
-  constructor(site: Site, work: Work) {
-    const { time, leaseMs } = site;
-    const report = (error: unknown): void => site.report(error, this.describe());
-    this.#site = site;
+  constructor(shared: ExecutionContext, work: Work) {
+    const { time, leaseMs } = shared;
+    const report = (error: unknown): void => shared.report(error, this.describe());
+    this.#context = shared;
     this.work = work;
     this.report = report;
-    this.aborted = new AbortedCode(time, site.graceMs);
+    this.aborted = new AbortedCode(time, shared.graceMs);
     const renew = async (): Promise<void> => {
       try {
         await this.renew();
@@ -180,7 +180,7 @@ export abstract class LeasedExecution<Work extends Held> {
    */
   protected timed<Result>(
     handling: Promise<Result>,
-    timeoutMs = this.#site.timeoutMs,
+    timeoutMs = this.#context.timeoutMs,
     closing?: AbortSignal,
   ): Promise<Result> {
     return new Promise((resolve, reject) => {
@@ -202,7 +202,7 @@ export abstract class LeasedExecution<Work extends Held> {
         (error: unknown) => ended(() => reject(error)),
       );
       if (!timer || timeoutMs === undefined) return;
-      this.#limit = new TimeLimit(this.#site.time, timeoutMs);
+      this.#limit = new TimeLimit(this.#context.time, timeoutMs);
       void this.#limit.lapse(timer.signal).then(() => {
         if (timer.signal.aborted) return;
         const message = `${this.describe()} timed out after ${timeoutMs} ms`;
@@ -219,7 +219,7 @@ export abstract class LeasedExecution<Work extends Held> {
    * the handler out.
    */
   protected untimed<T>(writing: Promise<T>): Promise<T> {
-    return this.#limit?.excuse(writing) ?? writing;
+    return this.#limit?.exclude(writing) ?? writing;
   }
 
   /**

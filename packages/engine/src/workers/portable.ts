@@ -15,5 +15,5 @@ export { childOf, firstOf, unlessAborted } from "../async/signals.ts";
 export { sleep, Time } from "../async/time.ts";
 export { withTimeout } from "../async/timeout.ts";
 export { Tracing } from "../async/tracing.ts";
-export { LeasedExecution, type LeaseEnding, type Site } from "./leased-execution.ts";
+export { type ExecutionContext, LeasedExecution, type LeaseEnding } from "./leased-execution.ts";
 export { WorkerLoop } from "./worker-loop.ts";

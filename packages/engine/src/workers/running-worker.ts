@@ -25,13 +25,13 @@ import { WorkerLoop } from "./worker-loop.ts";
  * The interval of the fallback poll. Commits and due times wake a worker; the poll catches changes
  * that neither signals, such as a repaired row.
  */
-const backstopMs = 5000;
+const fallbackPollMs = 5000;
 /**
  * The maximum time that a worker waits after an outage for lease holders to renew. Holders retry at
  * least once a second.
  */
-const longestGiveWayMs = 1500;
-const mostFaultsRemembered = 10_000;
+const maxYieldMs = 1500;
+const maxRememberedFaults = 10_000;
 
 const stopOptions = z.strictObject({ graceMs: graceMs.optional() }).default({});
 
@@ -39,7 +39,7 @@ interface Claimed<Work> {
   readonly works: readonly Work[];
   /** True if the claim wrote events or was deferred, so the worker should look again at once. */
   readonly wrote: boolean;
-  readonly gaveWay?: boolean;
+  readonly yielded?: boolean;
 }
 
 /** Decides when a worker may claim, for work that must take turns with other workers' work. */
@@ -60,15 +60,15 @@ export class RunningWorker<Filter, Work extends Held>
   extends WorkerLoop<Assignment<Work>>
   implements Worker
 {
-  readonly #place: WorkerContext<Work>;
+  readonly #context: WorkerContext<Work>;
   readonly #queue: Queue<Filter, Work>;
   readonly #settings: Filter & WorkerSettings;
   readonly #handle: (assignment: Assignment<Work>) => unknown;
   readonly #gate: ClaimGate | undefined;
   readonly #reported = new Set<string>();
   /** When the pending look or claim began, by `performance.now`. */
-  #askingSince: number | undefined;
-  #gaveWay = false;
+  #pendingSince: number | undefined;
+  #yielded = false;
 
   constructor(
     host: Host,
@@ -81,7 +81,7 @@ export class RunningWorker<Filter, Work extends Held>
     const { time, services, tail } = host.runtime;
     const { leaseMs, graceMs, timeoutMs } = settings;
     const stopping = this.claiming.signal;
-    this.#place = {
+    this.#context = {
       ...host,
       worker: this,
       queue,
@@ -109,37 +109,37 @@ export class RunningWorker<Filter, Work extends Held>
    * Runs a module's background task beside the loop. The task must end when the worker is told to
    * stop.
    */
-  alongside(task: (place: WorkerContext<Work>) => Promise<void>): this {
-    task(this.#place).catch(this.report);
+  alongside(task: (context: WorkerContext<Work>) => Promise<void>): this {
+    task(this.#context).catch(this.report);
     return this;
   }
 
   override async stop(options?: { graceMs?: number }): Promise<void> {
-    Guard.requireOutside(this.#place.runtime);
+    Guard.requireOutside(this.#context.runtime);
     return untilStopped(this, super.stop(validateNow(stopOptions, options, "stop")));
   }
 
-  protected async step(flowing: boolean): Promise<boolean> {
-    this.#askingSince ??= performance.now();
-    if (flowing) return (await this.#claim()).filled;
+  protected async step(hasBacklog: boolean): Promise<boolean> {
+    this.#pendingSince ??= performance.now();
+    if (hasBacklog) return (await this.#claim()).filled;
 
     const { signal } = this.claiming;
     const faults: RowFault[] = [];
-    const rest = this.resting();
+    const rest = this.beginIdleCheck();
     const ask = (rows: Rows): Promise<boolean> => this.#queue.hasWork(rows, this.#settings, faults);
-    const { hasWork, changesAt, changed } = await look(this.#place, ask);
+    const { hasWork, changesAt, changed } = await look(this.#context, ask);
     this.#reportFaults(faults);
     if (hasWork && !signal.aborted) {
       const { filled, wrote } = await this.#claim();
       if (wrote) return filled;
     }
-    this.#askingSince = undefined;
+    this.#pendingSince = undefined;
     this.#gate?.rest();
     const freed = rest(changesAt);
     await firstOf(
       signal,
       changed,
-      (race) => sleep(hasWork ? leaseCheckMs : backstopMs, race),
+      (race) => sleep(hasWork ? leaseCheckMs : fallbackPollMs, race),
       ...(freed ? [() => freed] : []),
     );
     return false;
@@ -150,15 +150,15 @@ export class RunningWorker<Filter, Work extends Held>
    * the snapshot includes each one's claim.
    */
   protected async check(assignments: readonly Assignment<Work>[]): Promise<void> {
-    const { issued, connection } = this.#place.runtime;
+    const { issued, connection } = this.#context.runtime;
     await issued.refresh(connection);
-    const passOver = (error: unknown): void => {
+    const skipCorrupt = (error: unknown): void => {
       if (!hasCode(error, "corrupt")) throw error;
       this.#reportOnce(error);
     };
-    return readCurrent(this.#place.runtime, async (source) => {
+    return readCurrent(this.#context.runtime, async (source) => {
       // Run the checks concurrently, so that a remote store needs only one round trip.
-      const checks = assignments.map((assignment) => assignment.check(source).catch(passOver));
+      const checks = assignments.map((assignment) => assignment.check(source).catch(skipCorrupt));
       await Promise.allSettled(checks);
       await Promise.all(checks);
     });
@@ -168,9 +168,9 @@ export class RunningWorker<Filter, Work extends Held>
     const gate = this.#gate;
     if (!gate) return this.#claimNow([]);
     const started: Promise<unknown>[] = [];
-    const askedMs = performance.now() - (this.#askingSince ?? 0);
+    const askedMs = performance.now() - (this.#pendingSince ?? 0);
     await gate.enter(this.claiming.signal);
-    this.#askingSince = performance.now() - askedMs;
+    this.#pendingSince = performance.now() - askedMs;
     try {
       const claimed = await this.#claimNow(started);
       return gate.leave(started) ? { filled: true, wrote: true } : claimed;
@@ -182,22 +182,22 @@ export class RunningWorker<Filter, Work extends Held>
 
   /** Claims work and starts it. Adds a promise for the end of each piece of work to `started`. */
   async #claimNow(started: Promise<unknown>[]): Promise<{ filled: boolean; wrote: boolean }> {
-    const { writer, access, report, leaseMs } = this.#place;
+    const { writer, access, report, leaseMs } = this.#context;
     const { signal } = this.claiming;
-    const giveWayMs = Math.min(leaseMs / 4, longestGiveWayMs);
+    const yieldMs = Math.min(leaseMs / 4, maxYieldMs);
     const faults: RowFault[] = [];
     let free = 1;
     const run = async (writeScope: WriteScope): Promise<Claimed<Work>> => {
       // Whatever delayed this claim has delayed renewals too. Let them go first, or this claim
       // would expire their leases.
-      const waitedMs = performance.now() - (this.#askingSince ?? 0);
-      if (!this.#gaveWay && waitedMs > Math.max(leaseMs / 4, leaseCheckMs))
-        return { works: [], wrote: true, gaveWay: true };
+      const waitedMs = performance.now() - (this.#pendingSince ?? 0);
+      if (!this.#yielded && waitedMs > Math.max(leaseMs / 4, leaseCheckMs))
+        return { works: [], wrote: true, yielded: true };
       const { head } = writeScope;
       // Slots that are freed in this commit are refilled in the same commit.
       free = this.free;
       for (const one of this.held.keys()) if (one.hasEndedBy(writeScope.batch)) free++;
-      for (const one of this.#runOutAt(writeScope.now)) await one.renewIfRunOut(writeScope);
+      for (const one of this.#possiblyExpired(writeScope.now)) await one.renewIfExpired(writeScope);
       const ctx = commandContextOf(writeScope, access, faults);
       const works =
         free > 0 && !signal.aborted ? await this.#queue.claim(ctx, this.#settings, free) : [];
@@ -212,31 +212,31 @@ export class RunningWorker<Filter, Work extends Held>
     });
     const work = { name: this.#queue.name, access, options: {}, batching: "last" as const, run };
     // A claim whose response was lost may hold leases, so retry well before they expire.
-    const patience = { signal, report, refresh, maxMs: Math.min(backstopMs, leaseMs / 10) };
-    const { works, wrote, gaveWay = false } = await submitWithRetry(writer, work, patience);
-    this.#gaveWay = gaveWay;
-    this.#askingSince = undefined;
-    if (gaveWay) await sleep(giveWayMs, signal);
+    const retryOptions = { signal, report, refresh, maxMs: Math.min(fallbackPollMs, leaseMs / 10) };
+    const { works, wrote, yielded = false } = await submitWithRetry(writer, work, retryOptions);
+    this.#yielded = yielded;
+    this.#pendingSince = undefined;
+    if (yielded) await sleep(yieldMs, signal);
     this.#reportFaults(faults);
     for (const work of works)
-      started.push(this.start(new Assignment(this.#place, work), this.#traced));
+      started.push(this.start(new Assignment(this.#context, work), this.#traced));
     return { filled: works.length >= free, wrote };
   }
 
   /**
    * Returns the assignments, across all of this engine's workers, whose leases may have expired.
    */
-  #runOutAt(now: string): Assignment<Held>[] {
-    const runOut: Assignment<Held>[] = [];
-    for (const service of this.#place.runtime.services) {
+  #possiblyExpired(now: string): Assignment<Held>[] {
+    const expired: Assignment<Held>[] = [];
+    for (const service of this.#context.runtime.services) {
       if (!(service instanceof RunningWorker)) continue;
-      for (const one of service.held.keys()) if (one.mayHaveRunOut(now)) runOut.push(one);
+      for (const one of service.held.keys()) if (one.mayHaveExpired(now)) expired.push(one);
     }
-    return runOut;
+    return expired;
   }
 
   readonly #traced = (assignment: Assignment<Work>): unknown => {
-    const { tracing, connection } = this.#place.runtime;
+    const { tracing, connection } = this.#context.runtime;
     if (!tracing) return this.#handle(assignment);
     return asMessage(connection, this.#queue.name, assignment.work).then(
       (message) => tracing.process(message, () => this.#handle(assignment)),
@@ -271,8 +271,8 @@ export class RunningWorker<Filter, Work extends Held>
     // Ignore the event's `seq` in the message, since a refused event gets a new one at each try.
     const fault = error.message.replace(/ on event \d+/, "");
     if (this.#reported.has(fault)) return;
-    if (this.#reported.size === mostFaultsRemembered) this.#reported.clear();
+    if (this.#reported.size === maxRememberedFaults) this.#reported.clear();
     this.#reported.add(fault);
-    this.#place.report(error);
+    this.#context.report(error);
   }
 }

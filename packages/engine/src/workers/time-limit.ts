@@ -6,18 +6,18 @@ export class TimeLimit {
   readonly #waits = new Set<Promise<unknown>>();
   /** When the current wait for the store began, on both of the clocks that `Time.lapse` uses. */
   #waitingSince = { realMs: 0, steadyMs: 0 };
-  #owedMs: number;
+  #remainingMs: number;
 
   constructor(time: Time, ms: number) {
     this.#time = time;
-    this.#owedMs = ms;
+    this.#remainingMs = ms;
   }
 
   /** Resolves when the time is up, or the signal aborts. */
   async lapse(signal: AbortSignal): Promise<void> {
-    while (this.#owedMs > 0 && !signal.aborted) {
-      const ms = this.#owedMs;
-      this.#owedMs = 0;
+    while (this.#remainingMs > 0 && !signal.aborted) {
+      const ms = this.#remainingMs;
+      this.#remainingMs = 0;
       await this.#time.lapse(ms, signal);
       while (this.#waits.size > 0) await Promise.allSettled(this.#waits);
     }
@@ -26,16 +26,16 @@ export class TimeLimit {
   /**
    * Extends the timeout by the time spent waiting for this promise. Overlapping waits count once.
    */
-  excuse<T>(waiting: Promise<T>): Promise<T> {
+  exclude<T>(waiting: Promise<T>): Promise<T> {
     if (this.#waits.size === 0)
       this.#waitingSince = { realMs: performance.now(), steadyMs: this.#time.steadyMs };
-    const excused = waiting.finally(() => {
-      this.#waits.delete(excused);
+    const excluded = waiting.finally(() => {
+      this.#waits.delete(excluded);
       if (this.#waits.size > 0) return;
       const { realMs, steadyMs } = this.#waitingSince;
-      this.#owedMs += Math.max(performance.now() - realMs, this.#time.steadyMs - steadyMs);
+      this.#remainingMs += Math.max(performance.now() - realMs, this.#time.steadyMs - steadyMs);
     });
-    this.#waits.add(excused);
-    return excused;
+    this.#waits.add(excluded);
+    return excluded;
   }
 }

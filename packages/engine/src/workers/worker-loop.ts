@@ -33,7 +33,7 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
   #lastFailure: unknown;
   #loop: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
-  #rested: Deferred<string | undefined> | undefined;
+  #idle: Deferred<string | undefined> | undefined;
 
   constructor(
     settings: { readonly concurrency: number; readonly graceMs: number },
@@ -48,7 +48,7 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
    * Claims work, or sleeps until there may be some. Returns true if more work is likely to be
    * ready. The next call receives that result, and may then claim without checking first.
    */
-  protected abstract step(flowing: boolean): Promise<boolean>;
+  protected abstract step(hasBacklog: boolean): Promise<boolean>;
 
   /** Checks that each piece of work still has its lease, and aborts the work that does not. */
   protected abstract check(held: readonly Work[]): Promise<void>;
@@ -69,8 +69,8 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
    * Not part of the public API.
    */
   untilIdle(): Promise<string | undefined> {
-    this.#rested ??= defer();
-    return this.#rested.promise;
+    this.#idle ??= defer();
+    return this.#idle.promise;
   }
 
   protected begin(checkMs: number): void {
@@ -102,8 +102,8 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
   }
 
   /** Whether `untilIdle` has been called. */
-  protected get awaitsRest(): boolean {
-    return this.#rested !== undefined;
+  protected get awaitsIdle(): boolean {
+    return this.#idle !== undefined;
   }
 
   /**
@@ -112,11 +112,11 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
    * been called, it also returns a promise that resolves when a slot is freed and the worker should
    * look again.
    */
-  protected resting(): (until?: string) => Promise<void> | undefined {
+  protected beginIdleCheck(): (until?: string) => Promise<void> | undefined {
     const [wasIdle, freed] = [this.held.size === 0, this.#slotFreed.promise];
     return (until) => {
-      if (wasIdle) this.#rested?.resolve(until);
-      return this.#rested && freed;
+      if (wasIdle) this.#idle?.resolve(until);
+      return this.#idle && freed;
     };
   }
 
@@ -140,11 +140,11 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
 
   async #run(): Promise<void> {
     const { signal } = this.claiming;
-    for (let failures = 0, flowing = false; !signal.aborted; ) {
+    for (let failures = 0, hasBacklog = false; !signal.aborted; ) {
       try {
-        const mayClaim = this.free > 0 || (flowing && this.#isHandingOver);
+        const mayClaim = this.free > 0 || (hasBacklog && this.#isHandingOver);
         this.#isHandingOver = false;
-        if (mayClaim) flowing = await this.step(flowing);
+        if (mayClaim) hasBacklog = await this.step(hasBacklog);
         else await this.#slotFreed.promise;
         failures = 0;
       } catch (error) {
