@@ -7,7 +7,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { FoldworkError } from "foldwork";
 import { createHandler } from "foldwork/http";
-import { carryOut, planOf } from "../../packages/cli/src/import/plan.ts";
+import { planOf, runPlan } from "../../packages/cli/src/import/plan.ts";
 import { readRecords } from "../../packages/cli/src/import/records.ts";
 import { spend, spending } from "../support/spending.js";
 import { awkwardText, mutatedBytes, mutatedValue, textOf } from "./mutations.js";
@@ -57,7 +57,7 @@ const plan = [
 let imports = 0;
 /** Every other one updates. */
 export const importFile = async (engine, pieces) =>
-  carryOut({ engine }, planOf(await readRecords(pieces)), { update: imports++ % 2 === 1 });
+  runPlan({ engine }, planOf(await readRecords(pieces)), { update: imports++ % 2 === 1 });
 
 /** Makes the hashes right again, by docs/format.md, so that a change gets past them. */
 function resealed(lines) {

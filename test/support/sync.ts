@@ -1,6 +1,6 @@
 // The command's import and export, without a process for each.
 import { beadsLines } from "../../packages/cli/src/import/export.ts";
-import { carryOut, planOf } from "../../packages/cli/src/import/plan.ts";
+import { planOf, runPlan } from "../../packages/cli/src/import/plan.ts";
 
 export function syncing(engine) {
   const warnings = [];
@@ -12,7 +12,7 @@ export function syncing(engine) {
         place: `line ${at + 1}`,
         value: structuredClone(value),
       }));
-      return carryOut({ engine, backend: { local: engine } }, planOf(records), options);
+      return runPlan({ engine, backend: { local: engine } }, planOf(records), options);
     },
     async save() {
       const lines = [];

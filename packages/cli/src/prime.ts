@@ -3,9 +3,9 @@
 
 import type { Role } from "@foldwork/engine";
 import type { Command } from "commander";
+import { ownerStateOf } from "./owner-state.ts";
 import type { Session } from "./session.ts";
 import { sameStore } from "./session.ts";
-import { ownerStateOf } from "./standing.ts";
 import { counted, describeLease, shellWord, shorten } from "./text.ts";
 
 export async function prime(

@@ -21,7 +21,7 @@ import { Output } from "./output.ts";
 import { messageOf, plain, shellWord } from "./text.ts";
 
 /** The API that a command can use both on a local store and through a server. */
-export interface Reached
+export interface EngineOrClient
   extends Pick<Client, "items" | "schedules" | "events" | "head">,
     Omit<View, "items" | "schedules" | "events"> {
   at(moment: Parameters<Engine["at"]>[0]): Promise<View & Pick<Past, "seq">>;
@@ -29,7 +29,7 @@ export interface Reached
 
 export interface Session {
   /** The engine or client, in the scope that the flags name. */
-  readonly engine: Reached;
+  readonly engine: EngineOrClient;
   /** `engine` with its concrete type: an engine on a store, or a client of a server. */
   readonly backend: { readonly local: ScopedEngine } | { readonly remote: Client };
   /** The root engine. Reading this property throws if `--db` is a server's URL. */

@@ -3,7 +3,7 @@
 import type { LoggedEvent, Page } from "@foldwork/engine";
 import { childOf } from "@foldwork/engine/portable";
 import type { EventType } from "@foldwork/events";
-import { FoldworkError, lifter, parseFrozen, propertyOf, throwIfAborted } from "@foldwork/events";
+import { FoldworkError, parseFrozen, propertyOf, throwIfAborted, upcaster } from "@foldwork/events";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Transport } from "./transport.ts";
 import { beforeRetry } from "./transport.ts";
@@ -41,7 +41,7 @@ export async function* readEvents(
     ...rest,
     types: types?.map((type) => (typeof type === "string" ? type : type.type)),
   };
-  const lift = lifter((event) => event, types);
+  const lift = upcaster((event) => event, types);
   // The hash lets the server refuse the cursor if its log has gone backwards, or if it was
   // restarted on another store.
   let [after, afterHash] = [first, firstHash];

@@ -10,7 +10,6 @@ import type {
 } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
 import {
-  beforeEnding,
   type ExecutionContext,
   firstOf,
   LeasedExecution,
@@ -20,6 +19,7 @@ import {
   Time,
   Tracing,
   WorkerLoop,
+  withShutdownTimeout,
 } from "@foldwork/engine/portable";
 import { FoldworkError, quote, refuseUnknownKeys, requireFunction } from "@foldwork/events";
 import type { Modules } from "./modules.ts";
@@ -149,7 +149,7 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
       body: JSON.stringify({ id: requestId }),
       retryMs: 0,
     };
-    const request = await beforeEnding((signal) =>
+    const request = await withShutdownTimeout((signal) =>
       this.#context.transport.json<{ result?: readonly ClaimedItem[] } | null>({
         ...asked,
         signal,

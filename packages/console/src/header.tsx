@@ -4,13 +4,13 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { type Address, hrefOf, opened } from "./address.ts";
 import { pages } from "./pages/index.ts";
-import type { Scene } from "./scene.ts";
+import type { ViewState } from "./scene.ts";
 import { serverOf } from "./server.ts";
 import { dropToken, token } from "./token.ts";
 
 interface Props {
   readonly address: Address;
-  readonly caller: Scene["caller"] | undefined;
+  readonly caller: ViewState["caller"] | undefined;
 }
 
 export function Header({ address, caller }: Props): JSX.Element {

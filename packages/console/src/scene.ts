@@ -7,13 +7,13 @@ import type { Address } from "./address.ts";
 import type { Moment, ScopedStatus, Server } from "./server.ts";
 
 /** What is being shown: the address, the position in the log, and who is viewing. */
-export interface Scene extends Moment {
+export interface ViewState extends Moment {
   readonly address: Address;
   readonly isPast: boolean;
   readonly caller: Awaited<ReturnType<Client["caller"]>>;
 }
 
-export interface PageContext extends Scene {
+export interface PageContext extends ViewState {
   /** The engine's queries, as of the log position being shown. */
   readonly view: View;
   readonly server: Server;
@@ -26,9 +26,9 @@ export interface PageContext extends Scene {
  */
 export type Page = (context: PageContext) => Promise<JSX.Element>;
 
-export const SceneContext = createContext<Scene | undefined>(undefined);
+export const SceneContext = createContext<ViewState | undefined>(undefined);
 
-export function useScene(): Scene {
+export function useScene(): ViewState {
   const scene = useContext(SceneContext);
   if (!scene) throw new Error("this part belongs inside a page");
   return scene;

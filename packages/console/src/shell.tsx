@@ -7,7 +7,7 @@ import { Header } from "./header.tsx";
 import { pages } from "./pages/index.ts";
 import { type Action, ActionDialog, AskContext } from "./parts/action.tsx";
 import { usePolled } from "./polling.ts";
-import { type Scene, SceneContext } from "./scene.ts";
+import { SceneContext, type ViewState } from "./scene.ts";
 import { detailsOf, isRefusal, serverOf } from "./server.ts";
 import { SignIn } from "./sign-in.tsx";
 import { TimeBar } from "./time-bar.tsx";
@@ -21,7 +21,7 @@ const statusTimeoutMs = 4000;
 const refreshMs = 5000;
 
 interface Shown {
-  readonly scene: Scene;
+  readonly scene: ViewState;
   readonly content: JSX.Element;
 }
 
@@ -29,7 +29,7 @@ async function show(address: Address, signal: AbortSignal): Promise<Shown> {
   const server = serverOf(address, signal);
   const [status, caller] = await Promise.all([server.status(), server.client.caller()]);
   const present = { seq: status.head, now: status.now, address, caller, isPast: false };
-  let scene: Scene = present;
+  let scene: ViewState = present;
   try {
     const isPast = address.at !== undefined;
     if (isPast) scene = { ...present, ...(await server.moment(Number(address.at))), isPast };

@@ -3,13 +3,13 @@ import { useState } from "preact/hooks";
 import { useLocation } from "preact-iso/router";
 import { type Address, changed, hrefOf } from "./address.ts";
 import { useKeys } from "./keys.ts";
-import type { Scene } from "./scene.ts";
+import type { ViewState } from "./scene.ts";
 import { type ScopedStatus, serverOf } from "./server.ts";
 import { count, relativeOf, timeOf } from "./words.ts";
 
 interface Props {
   /** The scene on screen. The label describes this scene, and never one that is still loading. */
-  readonly scene: Scene;
+  readonly scene: ViewState;
   readonly wanted: Address;
   readonly present: ScopedStatus | undefined;
   readonly link: "live" | "stale" | "lost";
@@ -63,7 +63,7 @@ export function TimeBar({ scene, wanted, present, link }: Props): JSX.Element {
   );
 }
 
-function labelOf({ isPast, now, seq }: Scene, link: Props["link"], present = now): string {
+function labelOf({ isPast, now, seq }: ViewState, link: Props["link"], present = now): string {
   const when = seq === 0 ? "before the first event" : `${timeOf(now)}, ${relativeOf(now, present)}`;
   if (isPast) return `${link === "lost" ? "Disconnected. " : ""}The past, read-only: ${when}`;
   if (link === "live") return "Live";

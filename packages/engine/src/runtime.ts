@@ -21,7 +21,7 @@ export interface Runtime {
    * deployed.
    */
   readonly isTool: boolean;
-  readonly known: ProjectionRegistry;
+  readonly projectionRegistry: ProjectionRegistry;
   /** The user's record families, as they were passed to `openEngine`. */
   readonly families: readonly AnyFamily[];
   readonly projections: readonly AnyProjection[];

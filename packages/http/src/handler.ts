@@ -10,6 +10,7 @@ import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
 import { Caller, type Grant } from "./access.ts";
+import type { AuthorizedRequest, Exposed } from "./authorized-request.ts";
 import { FairLimit } from "./capacity.ts";
 import { type Failure, failureOf, Refused, refusal, unauthorized } from "./errors.ts";
 import { eventPage, eventStream, parseFeedEnd, parseFeedRequest } from "./feed.ts";
@@ -19,7 +20,6 @@ import { Operations, queryNamed } from "./operations.ts";
 import { Parameters } from "./parameters.ts";
 import { Quotas } from "./quotas.ts";
 import { statusFor } from "./status.ts";
-import type { Exposed, Visit } from "./visit.ts";
 
 /** The options of `createHandler`. */
 export interface HandlerOptions {
@@ -170,7 +170,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   // middleware, so that no quirk of path matching can bypass it.
   const guarded =
     (
-      answer: (visit: Visit) => Promise<Response>,
+      answer: (visit: AuthorizedRequest) => Promise<Response>,
       { refused = () => refusal(unauthorized.failure), query, isFeed = false }: Extras = {},
     ) =>
     async (context: Context): Promise<Response> => {
@@ -278,7 +278,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     ),
   );
   const answering = (
-    read: (visit: Visit) => Promise<unknown>,
+    read: (visit: AuthorizedRequest) => Promise<unknown>,
     extras?: Extras,
   ): ReturnType<typeof guarded> =>
     guarded(async (visit) => Response.json(await read(visit)), extras);

@@ -3,8 +3,8 @@
 import type { Engine } from "@foldwork/engine";
 import { internalsOf } from "@foldwork/engine/catalogue";
 import manifest from "../../../package.json" with { type: "json" };
+import type { Exposed } from "./authorized-request.ts";
 import { statuses } from "./errors.ts";
-import type { Exposed } from "./visit.ts";
 
 const json = (schema: object): object => ({ content: { "application/json": { schema } } });
 const ref = (kind: string, name: string): object => ({ $ref: `#/components/${kind}/${name}` });

@@ -10,11 +10,11 @@ import {
   propertyOf,
 } from "@foldwork/engine/catalogue";
 import { grantEnded } from "./access.ts";
+import type { AuthorizedRequest, Exposed } from "./authorized-request.ts";
 import { Bodies } from "./bodies.ts";
 import { FairSemaphore } from "./capacity.ts";
 import { unauthorized } from "./errors.ts";
 import { PastViewCache } from "./pasts.ts";
-import type { Exposed, Visit } from "./visit.ts";
 
 /**
  * The maximum number of operations in one transaction, and in all running transactions together.
@@ -43,7 +43,10 @@ export class Operations {
   }
 
   /** Answers a query sent by GET. A query that finds nothing throws `not_found`. */
-  async get(visit: Visit, { name, args, gives }: OperationDescription): Promise<unknown> {
+  async get(
+    visit: AuthorizedRequest,
+    { name, args, gives }: OperationDescription,
+  ): Promise<unknown> {
     const { context, parameters } = visit;
     const at = parameters.number("at");
     const named = context.req.param("id");
@@ -57,7 +60,7 @@ export class Operations {
     throw new FoldworkError("not_found", message, { id: wanted });
   }
 
-  async post(visit: Visit, name: string): Promise<unknown> {
+  async post(visit: AuthorizedRequest, name: string): Promise<unknown> {
     const at = visit.parameters.number("at");
     const maxWaitMs = visit.parameters.number("maxWaitMs");
     const options = optionsOf(visit);
@@ -66,7 +69,7 @@ export class Operations {
     return (await this.#bodies.read(visit.context.req.raw, visit.caller.tenant, call)) ?? null;
   }
 
-  transaction(visit: Visit): Promise<unknown> {
+  transaction(visit: AuthorizedRequest): Promise<unknown> {
     const options = optionsOf(visit);
     return this.#bodies.read(visit.context.req.raw, visit.caller.tenant, (body) =>
       this.#transact(visit, body, options),
@@ -74,7 +77,7 @@ export class Operations {
   }
 
   async #transact(
-    { caller, scoped }: Visit,
+    { caller, scoped }: AuthorizedRequest,
     body: unknown,
     options: CommandOptions,
   ): Promise<unknown> {
@@ -96,7 +99,7 @@ export class Operations {
       .finally(release);
   }
 
-  async summary({ context, scoped, parameters }: Visit): Promise<object> {
+  async summary({ context, scoped, parameters }: AuthorizedRequest): Promise<object> {
     const at = parameters.number("at");
     const reach = parameters.rest;
     const read = async (view: View): Promise<object> => ({
@@ -111,7 +114,11 @@ export class Operations {
   }
 
   /** The `seq` and the clock that a query with the same `at` sees. */
-  async moment({ context, scoped, parameters }: Visit): Promise<{ seq: number; now: string }> {
+  async moment({
+    context,
+    scoped,
+    parameters,
+  }: AuthorizedRequest): Promise<{ seq: number; now: string }> {
     const at = parameters.number("at");
     parameters.end();
     if (at !== undefined)
@@ -124,7 +131,7 @@ export class Operations {
   }
 
   async #call(
-    visit: Visit,
+    visit: AuthorizedRequest,
     name: string,
     input: unknown,
     {
@@ -162,7 +169,7 @@ export class Operations {
   }
 }
 
-function optionsOf({ context, parameters }: Visit): CommandOptions {
+function optionsOf({ context, parameters }: AuthorizedRequest): CommandOptions {
   const options = {
     requestId: context.req.header("idempotency-key"),
     expectedHead: parameters.number("expectedHead"),

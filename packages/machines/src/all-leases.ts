@@ -37,7 +37,10 @@ export async function releaseLeasesOf(
  * that has expired since maintenance began at `since`, or is about to expire, is extended by the
  * time that has passed.
  */
-export async function spareLeases(ctx: CommandContext, since: string): Promise<void> {
+export async function extendLeasesAfterMaintenance(
+  ctx: CommandContext,
+  since: string,
+): Promise<void> {
   if (since >= ctx.now) return;
   for (const queue of queues) await extendLeases(ctx, queue, since);
 }

@@ -1,4 +1,4 @@
-export { releaseLeasesOf, spareLeases } from "./all-leases.ts";
+export { extendLeasesAfterMaintenance, releaseLeasesOf } from "./all-leases.ts";
 export * from "./api.ts";
 export * from "./bind.ts";
 export * from "./catalogue.ts";
@@ -14,7 +14,7 @@ export { listRows, order, pageOf } from "./kernel/query.ts";
 export * from "./kernel/queue.ts";
 export * from "./kernel/retry.ts";
 export type * from "./kernel/traits.ts";
-export { cut, mayRepeat } from "./kernel/uncertain.ts";
+export { mayRepeat, truncateReason } from "./kernel/uncertain.ts";
 export type { BindingHandle } from "./modules/attention/act.ts";
 export { bindingOf, withinBindings } from "./modules/attention/bound.ts";
 export type { BindingContext } from "./modules/attention/context.ts";
@@ -47,7 +47,7 @@ export { projectionOperations } from "./modules/projections/queries.ts";
 export * from "./modules/records/define.ts";
 export * from "./modules/requests/results.ts";
 export type { Runs, Step, Unsettled } from "./modules/runs/api.ts";
-export { isNews, mayDispatchAgain } from "./modules/runs/attempt-rules.ts";
+export { changesAttempt, mayDispatchAgain } from "./modules/runs/attempt-rules.ts";
 export type { Observed } from "./modules/runs/commands.ts";
 export * as runCommands from "./modules/runs/commands.ts";
 export {

@@ -5,9 +5,9 @@
 import {
   type Application,
   type DrizzleOptions,
-  type Lender,
   relationsOf,
   requireSupportedDrizzle,
+  type StatementRunner,
 } from "@foldwork/engine/port";
 import { is, type SQL, type TablesRelationalConfig } from "drizzle-orm";
 import {
@@ -72,9 +72,9 @@ class LentDatabase extends PgTransaction<PgQueryResultHKT, Tables, TablesRelatio
 }
 
 class LentSession extends PgSession<PgQueryResultHKT, Tables, TablesRelationalConfig> {
-  readonly #lender: Lender;
+  readonly #lender: StatementRunner;
 
-  constructor(dialect: PgDialect, lender: Lender) {
+  constructor(dialect: PgDialect, lender: StatementRunner) {
     super(dialect);
     this.#lender = lender;
   }
@@ -95,11 +95,11 @@ class LentSession extends PgSession<PgQueryResultHKT, Tables, TablesRelationalCo
 class LentQuery<T extends PreparedQueryConfig> extends PgPreparedQuery<T> {
   /** Drizzle sets this field after it has prepared a query with a join. */
   joinsNotNullableMap: unknown;
-  readonly #lender: Lender;
+  readonly #lender: StatementRunner;
   readonly #dialect: PgDialect;
   readonly #preparing: Preparing;
 
-  constructor(lender: Lender, dialect: PgDialect, preparing: Preparing) {
+  constructor(lender: StatementRunner, dialect: PgDialect, preparing: Preparing) {
     super(preparing[0], undefined, undefined);
     this.#lender = lender;
     this.#dialect = dialect;

@@ -2,7 +2,7 @@
 import type { Socket } from "node:net";
 import { FoldworkError, messageOf, propertyOf, quote } from "@foldwork/events";
 import type { Client, ClientConfig, Pool, PoolClient } from "pg";
-import { withReplyTimeout } from "./silence.ts";
+import { withReplyTimeout } from "./reply-timeout.ts";
 
 export const maxReaders = 8;
 

@@ -1,6 +1,6 @@
 // What each of PostgreSQL's failures means for the caller and for the connection.
 import { type ErrorCode, FoldworkError, messageOf, propertyOf } from "@foldwork/events";
-import { ReplyTimeoutError } from "./silence.ts";
+import { ReplyTimeoutError } from "./reply-timeout.ts";
 
 interface Meaning {
   readonly code: ErrorCode;

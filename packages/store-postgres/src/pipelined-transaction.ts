@@ -13,8 +13,8 @@ import { FoldworkError } from "@foldwork/events";
 import type { PoolClient } from "pg";
 import { asText, socketOf } from "./clients.ts";
 import { atCommit, isStale, translate } from "./errors.ts";
+import { withReplyTimeout } from "./reply-timeout.ts";
 import { ourSettings, theirSettings } from "./settings.ts";
-import { withReplyTimeout } from "./silence.ts";
 import type { BoundStatement, Query } from "./statement.ts";
 
 export interface SchemaLocation {

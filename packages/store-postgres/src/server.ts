@@ -7,8 +7,8 @@ import type { Pool } from "pg";
 import { Clients, type DedicatedConnection } from "./clients.ts";
 import { isStale, translate } from "./errors.ts";
 import { PipelinedTransaction, type SchemaLocation } from "./pipelined-transaction.ts";
+import { ReplyTimeoutError } from "./reply-timeout.ts";
 import { inSchema, ourSettings } from "./settings.ts";
-import { ReplyTimeoutError } from "./silence.ts";
 
 export interface Settings {
   readonly server: string | Pool;

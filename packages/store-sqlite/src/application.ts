@@ -5,9 +5,9 @@
 import {
   type Application,
   type DrizzleOptions,
-  type Lender,
   relationsOf,
   requireSupportedDrizzle,
+  type StatementRunner,
 } from "@foldwork/engine/port";
 import type { Database } from "better-sqlite3";
 import { is, type TablesRelationalConfig } from "drizzle-orm";
@@ -67,9 +67,9 @@ export function applicationOf(options: DrizzleOptions): Application {
 class LentDatabase extends SQLiteTransaction<"async", unknown, Tables, TablesRelationalConfig> {}
 
 class LentSession extends SQLiteSession<"async", unknown, Tables, TablesRelationalConfig> {
-  readonly #lender: Lender;
+  readonly #lender: StatementRunner;
 
-  constructor(dialect: SQLiteAsyncDialect, lender: Lender) {
+  constructor(dialect: SQLiteAsyncDialect, lender: StatementRunner) {
     super(dialect);
     this.#lender = lender;
   }
@@ -89,10 +89,10 @@ const unusedDialect = new SQLiteSyncDialect();
 class LentQuery extends SQLitePreparedQuery<PreparedQueryConfig & { type: "async" }> {
   /** Drizzle sets this field after it has prepared a query with a join. */
   joinsNotNullableMap: unknown;
-  readonly #lender: Lender;
+  readonly #lender: StatementRunner;
   readonly #preparing: Preparing;
 
-  constructor(lender: Lender, preparing: Preparing) {
+  constructor(lender: StatementRunner, preparing: Preparing) {
     super("async", preparing[2], preparing[0]);
     this.#lender = lender;
     this.#preparing = preparing;

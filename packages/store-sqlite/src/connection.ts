@@ -194,7 +194,7 @@ class SqliteConnection implements Connection {
     return this.#query(({ client }) => client.prepare<[], string>(names).pluck().all());
   }
 
-  damage(through: number): AsyncIterable<string> {
+  findCorruption(through: number): AsyncIterable<string> {
     return findDamage(through, (look) => this.#query(({ client }) => look(client)));
   }
 

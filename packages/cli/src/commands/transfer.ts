@@ -127,12 +127,12 @@ async function importFile(
   command: Command,
 ): Promise<void> {
   const { readRecords } = await import("../import/records.ts");
-  const { carryOut, planOf } = await import("../import/plan.ts");
+  const { runPlan, planOf } = await import("../import/plan.ts");
   const plan = planOf(await readRecords(bytesOf(file)));
   const work = async (session: Session): Promise<void> => {
     const { out } = session;
     const report = await withProgress("import", (onProgress) =>
-      carryOut(session, plan, { ...flags, onProgress }),
+      runPlan(session, plan, { ...flags, onProgress }),
     );
     const { items, edges, existing, skipped, warnings, updated, conflicts = [] } = report;
     if (!out.json) {

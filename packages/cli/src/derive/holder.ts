@@ -4,9 +4,9 @@ import { FoldworkError } from "@foldwork/engine";
 import { everyRow } from "../arguments.ts";
 import { isObject } from "../import/fields.ts";
 import { existing } from "../session.ts";
-import type { Invocation, Special } from "./run.ts";
+import type { CommandOverride, Invocation } from "./run.ts";
 
-export const byOwner: Special = {
+export const byOwner: CommandOverride = {
   extend(command) {
     command.options.find(({ long }) => long === "--token")?.makeOptionMandatory(false);
     command.option("--owner <owner>", "its holder, in place of --token");

@@ -10,7 +10,7 @@ import { cell } from "../text.ts";
 import { completeIds } from "./endings.ts";
 
 /** Custom behavior for one operation's subcommand. */
-export interface Special<Result = never> {
+export interface CommandOverride<Result = never> {
   /** Adds extra flags to the subcommand. */
   extend?(command: Command): void;
   /** Changes or checks the input, just before the call. */
@@ -36,7 +36,7 @@ export interface Presentation {
   /** The printers, by the title of the result's schema. */
   readonly printers: Readonly<Record<string, Printer>>;
   /** Custom behavior, by the operation's name. */
-  readonly specials: Readonly<Record<string, Special>>;
+  readonly specials: Readonly<Record<string, CommandOverride>>;
 }
 
 export interface Invocation {
@@ -55,7 +55,7 @@ export function run(
   { printers, specials }: Presentation,
 ): Promise<void> {
   const { kind, gives, onLog } = operation;
-  const special: Special<unknown> = specials[operation.name] ?? {};
+  const special: CommandOverride<unknown> = specials[operation.name] ?? {};
   // The title of the operation's output schema guarantees that its rows have the printer's type.
   const printer = printers[gives.title ?? ""] as Printer<unknown> | undefined;
   const { at, limit, actor, requestId } = command.opts();
@@ -133,6 +133,6 @@ function plural(noun: string): string {
 }
 
 /** Creates a `Special` that prints an operation's result as one line. */
-export function saying<Result>(line: (result: Result) => string): Special<Result> {
+export function printLine<Result>(line: (result: Result) => string): CommandOverride<Result> {
   return { print: (result, { out }) => out.value(result, line(result)) };
 }

@@ -2,7 +2,7 @@
 
 import type { Item, Origin, View } from "@foldwork/engine";
 import { allRows } from "../arguments.ts";
-import type { Reached } from "../session.ts";
+import type { EngineOrClient } from "../session.ts";
 import type { Link } from "./beads.ts";
 import { fitsBeads, refusedFields, rewrittenFields } from "./beads-rules.ts";
 import { commentsOf } from "./comments.ts";
@@ -15,7 +15,7 @@ import { otherLinesIn } from "./other-lines.ts";
 /** Called with a line's id and a problem that needs a person's attention. */
 type Warn = (id: string, message: string) => void;
 
-export async function* beadsLines(view: Reached, warn: Warn): AsyncGenerator<Fields, void> {
+export async function* beadsLines(view: EngineOrClient, warn: Warn): AsyncGenerator<Fields, void> {
   const others = new Map(await otherLinesIn(view));
   const { items, edges } = await view.items.snapshot();
   const origins = new Map<string, Origin | undefined>();

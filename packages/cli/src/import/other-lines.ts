@@ -3,7 +3,7 @@
 
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { Reached } from "../session.ts";
+import type { EngineOrClient } from "../session.ts";
 import { type Fields, isObject } from "./fields.ts";
 
 export type OtherLines = ReadonlyMap<string, Fields>;
@@ -25,7 +25,7 @@ export function idOfOther(line: Fields, isTombstone: boolean): string {
   return `${mark}${String(line._type).slice(0, 40)}/${short}`;
 }
 
-export async function otherLinesIn(view: Pick<Reached, "events">): Promise<OtherLines> {
+export async function otherLinesIn(view: Pick<EngineOrClient, "events">): Promise<OtherLines> {
   const { LineKept } = await import("../engine.ts");
   const lines = new Map<string, Fields>();
   for await (const { data } of view.events({ types: [LineKept], acceptGaps: true })) {

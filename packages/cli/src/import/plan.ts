@@ -148,7 +148,7 @@ function omitsPriorityZero(records: readonly Placed<unknown>[]): boolean {
   return given.some((priority) => typeof priority === "number") && !given.some(isZero);
 }
 
-export async function carryOut(
+export async function runPlan(
   session: Session,
   given: Plan,
   options: PlanOptions,

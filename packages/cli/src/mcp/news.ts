@@ -1,7 +1,7 @@
 // Finds the comments that others have added to an item since an agent claimed it.
 
 import type { Item } from "@foldwork/engine";
-import { leasesOf } from "../standing.ts";
+import { leasesOf } from "../owner-state.ts";
 import { shorten } from "../text.ts";
 import type { Agent } from "./agent.ts";
 import { quoted, truncated } from "./replies.ts";

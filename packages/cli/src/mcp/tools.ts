@@ -2,7 +2,7 @@
 
 import { FoldworkError } from "@foldwork/engine";
 import { z } from "zod";
-import { ownerStateOf } from "../standing.ts";
+import { ownerStateOf } from "../owner-state.ts";
 import { counted, shorten } from "../text.ts";
 import { priorities, statuses } from "../words.ts";
 import { type Tool, tool, works } from "./agent.ts";

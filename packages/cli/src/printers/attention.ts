@@ -1,5 +1,5 @@
 import type { Affected, Binding, BindingContext } from "@foldwork/engine";
-import { type Presentation, type Printer, saying } from "../derive/run.ts";
+import { type Presentation, type Printer, printLine } from "../derive/run.ts";
 import { counted } from "../text.ts";
 
 const binding: Printer<Binding> = {
@@ -35,9 +35,9 @@ export const attention: Presentation = {
   printers: { Binding: binding, BindingContext: context },
   specials: {
     "attention.createGoal": {
-      ...saying((goal: { binding: Binding }) => binding.line?.(goal.binding) ?? ""),
+      ...printLine((goal: { binding: Binding }) => binding.line?.(goal.binding) ?? ""),
       whenMissing: "create",
     },
-    "attention.prune": saying(({ count }: Affected) => `Pruned ${counted(count, "binding")}.`),
+    "attention.prune": printLine(({ count }: Affected) => `Pruned ${counted(count, "binding")}.`),
   },
 };

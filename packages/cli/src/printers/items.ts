@@ -15,11 +15,11 @@ import { allRows } from "../arguments.ts";
 import { describeCompletion } from "../completion.ts";
 import { byOwner } from "../derive/holder.ts";
 import {
+  type CommandOverride,
   type Invocation,
   type Presentation,
   type Printer,
-  type Special,
-  saying,
+  printLine,
 } from "../derive/run.ts";
 import { fitted, warn, wrapped } from "../output.ts";
 import { describeLease, shorten } from "../text.ts";
@@ -60,9 +60,12 @@ function describe({ id, status, lease, retryAt, unwinding }: Item): string {
   return `${id} is ${status}${held}${retryAt ? `, to be retried at ${retryAt}` : ""}`;
 }
 
-const created: Special<Item> = { ...saying(({ id }: Item) => id), whenMissing: "create" };
+const created: CommandOverride<Item> = {
+  ...printLine(({ id }: Item) => id),
+  whenMissing: "create",
+};
 
-const claimed: Special<Item> = {
+const claimed: CommandOverride<Item> = {
   async print(item, { view, out, input }) {
     const isAgain = item.attempts > 0 || item.rejection !== null;
     const isHere = !input.allNamespaces && !input.allRealms;
@@ -130,7 +133,7 @@ const clearable = {
 function leavingDescendants(
   line: (item: Item) => string,
   holds: (input: Record<string, unknown>) => unknown,
-): Special<Item> {
+): CommandOverride<Item> {
   return {
     async print(changed, { input, view, out }) {
       await out.value(changed, line(changed));
@@ -157,7 +160,7 @@ async function countLiveDescendants(view: View, id: string): Promise<number> {
   return count;
 }
 
-function counting(done: string): Special<Affected> {
+function counting(done: string): CommandOverride<Affected> {
   return {
     print: (result, { input, out }) =>
       out.value(
@@ -193,8 +196,8 @@ const step: Printer<JobStep> = {
   },
 };
 
-const setLimit: Special<Limit> = {
-  ...saying(({ job, group, concurrency, rate, paused }: Limit) => {
+const setLimit: CommandOverride<Limit> = {
+  ...printLine(({ job, group, concurrency, rate, paused }: Limit) => {
     const parts = [
       concurrency && `${concurrency} at once`,
       rate && `${rate.count} in ${rate.perMs} ms`,
@@ -215,7 +218,7 @@ const setLimit: Special<Limit> = {
   },
 };
 
-const update: Special<Item> = {
+const update: CommandOverride<Item> = {
   ...leavingDescendants(
     ({ id, revision }) => `${id} is at revision ${revision}`,
     (input) => input.snoozedUntil,
@@ -285,18 +288,18 @@ export const items: Presentation = {
     "items.cancelMany": counting("cancelled"),
     "jobs.enqueue": created,
     "jobs.enqueueMany": { whenMissing: "create" },
-    "jobs.result": saying(({ output = null }: { output?: Json }) => JSON.stringify(output)),
+    "jobs.result": printLine(({ output = null }: { output?: Json }) => JSON.stringify(output)),
     "limits.set": setLimit,
     "items.update": update,
-    "items.escalate": saying(
+    "items.escalate": printLine(
       ({ id, completion }: Item) => `${id} has the policy ${describeCompletion(completion)}`,
     ),
     "items.context": {
       print: (context: ItemContext, { out }) => out.value(context, ...context.text.split("\n")),
     },
     "items.ready": { none: "Nothing is ready." },
-    "edges.link": saying(({ from, to, kind }: Edge) => `linked ${from} to ${to} (${kind})`),
-    "edges.unlink": saying(({ from, to, kind }: Edge) => `unlinked ${from} to ${to} (${kind})`),
+    "edges.link": printLine(({ from, to, kind }: Edge) => `linked ${from} to ${to} (${kind})`),
+    "edges.unlink": printLine(({ from, to, kind }: Edge) => `unlinked ${from} to ${to} (${kind})`),
   },
 };
 

@@ -1,5 +1,5 @@
 import type { Mailbox, Signal } from "@foldwork/engine";
-import { type Presentation, type Printer, saying } from "../derive/run.ts";
+import { type Presentation, type Printer, printLine } from "../derive/run.ts";
 import { existing } from "../session.ts";
 import { cell, counted, describeLease, shorten } from "../text.ts";
 
@@ -52,7 +52,7 @@ export const mailboxes: Presentation = {
   specials: {
     "mailboxes.claim": { none: "No wake-up is due." },
     "mailboxes.claimNext": { none: "No wake-up is due." },
-    "mailboxes.remove": saying(({ target }: Mailbox) => `${target} is removed`),
+    "mailboxes.remove": printLine(({ target }: Mailbox) => `${target} is removed`),
     "mailboxes.signals": {
       async prepare({ view, input }) {
         const target = String(input.target);

@@ -1,6 +1,6 @@
 import type { Affected, Backlog, DeadLetters, Task } from "@foldwork/engine";
 import { allRows } from "../arguments.ts";
-import { type Invocation, type Presentation, type Printer, saying } from "../derive/run.ts";
+import { type Invocation, type Presentation, type Printer, printLine } from "../derive/run.ts";
 import type { Columns } from "../output.ts";
 import { counted, describeLease, shorten } from "../text.ts";
 
@@ -71,8 +71,8 @@ export const outbox: Presentation = {
   specials: {
     "outbox.enqueue": { whenMissing: "create" },
     "outbox.summary": { print: printStatus },
-    "outbox.requeue": saying(({ count }: Affected) => `Requeued ${counted(count, "task")}.`),
-    "outbox.prune": saying(({ count }: Affected) => `Pruned ${counted(count, "task")}.`),
+    "outbox.requeue": printLine(({ count }: Affected) => `Requeued ${counted(count, "task")}.`),
+    "outbox.prune": printLine(({ count }: Affected) => `Pruned ${counted(count, "task")}.`),
   },
 };
 

@@ -1,5 +1,5 @@
 import type { Attempt, ClaimedRun, Observed, Run, Step, StepState } from "@foldwork/engine";
-import { type Presentation, type Printer, type Special, saying } from "../derive/run.ts";
+import { type CommandOverride, type Presentation, type Printer, printLine } from "../derive/run.ts";
 import type { Columns } from "../output.ts";
 import { cell, counted, describeLease, shorten } from "../text.ts";
 
@@ -47,7 +47,7 @@ const member: Columns<StepState> = {
   reason: (one) => brief(one.reason, false),
 };
 
-const repair: Special<Attempt> = {
+const repair: CommandOverride<Attempt> = {
   prepare({ command, input }) {
     if ("output" in input && input.outcome !== "succeeded")
       command.error("--output needs --outcome succeeded");
@@ -70,9 +70,9 @@ export const runs: Presentation = {
   specials: {
     "runs.repair": repair,
     "runs.start": { whenMissing: "create" },
-    "runs.claim": saying(describeHeld),
-    "runs.claimNext": saying(describeHeld),
-    "runs.observe": saying(
+    "runs.claim": printLine(describeHeld),
+    "runs.claimNext": printLine(describeHeld),
+    "runs.observe": printLine(
       ({ outcome, attempt }: Observed) =>
         `${outcome}: ${describeAttempt(attempt)} is ${attempt.status}`,
     ),

@@ -2,12 +2,12 @@ import { text as textOf } from "node:stream/consumers";
 import type { Activity, Changes, Evidence, Graph, Item, Tree } from "@foldwork/engine";
 import { InvalidArgumentError } from "commander";
 import { time, wholeNumber } from "../arguments.ts";
-import { type Presentation, type Printer, type Special, saying } from "../derive/run.ts";
+import { type CommandOverride, type Presentation, type Printer, printLine } from "../derive/run.ts";
 import { bytesOf } from "../input.ts";
 import { fitted } from "../output.ts";
 import { counted, shorten } from "../text.ts";
 
-const comment: Special<Evidence> = {
+const comment: CommandOverride<Evidence> = {
   print: (note, { input, out }) => out.value(note, `commented on ${input.id}`),
   extend(command) {
     const [, text] = command.registeredArguments;
@@ -24,7 +24,7 @@ const comment: Special<Evidence> = {
   },
 };
 
-const search: Special = {
+const search: CommandOverride = {
   none: "Nothing matches.",
   extend: (command) => command.allowExcessArguments(),
   prepare({ command, input }) {
@@ -66,7 +66,7 @@ const unblocking: Printer<{ item: Item; unblocks: number }> = {
 const shownOfEach = 10;
 const headings = { made: "made", finished: "finished", stuck: "stuck", ready: "newly ready" };
 
-const changes: Special<Changes> = {
+const changes: CommandOverride<Changes> = {
   extend: (command) => command.options.find(({ long }) => long === "--since")?.argParser(sinceOf),
   prepare({ input, out }) {
     if (!out.json) input.limit ??= shownOfEach;
@@ -100,7 +100,7 @@ function sinceOf(text: string): number | string {
   );
 }
 
-const around: Special<Graph> = {
+const around: CommandOverride<Graph> = {
   extend: (command) => command.allowExcessArguments(),
   prepare({ command, input }) {
     input.ids = command.args;
@@ -116,7 +116,7 @@ const around: Special<Graph> = {
     ),
 };
 
-const activity: Special<Activity> = {
+const activity: CommandOverride<Activity> = {
   print: (value, { out }) =>
     out.value(
       value,
@@ -144,7 +144,7 @@ export const tracker: Presentation = {
     "items.changes": changes,
     "items.around": around,
     "items.activity": activity,
-    "items.resolve": saying((id: string) => id),
+    "items.resolve": printLine((id: string) => id),
     "items.unblocking": { none: "Nothing is ready." },
     "items.longestChain": { none: "Nothing below it is live." },
   },

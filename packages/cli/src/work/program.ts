@@ -12,7 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { FoldworkError, type Json } from "@foldwork/engine";
 import { messageOf } from "../text.ts";
-import { ProcessTree } from "./family.ts";
+import { ProcessTree } from "./process-tree.ts";
 
 export const maxOutputBytes = 1_000_000;
 const reasonChars = 2000;

@@ -9,7 +9,7 @@ import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";
 import type { Session } from "../session.ts";
 import { messageOf } from "../text.ts";
-import { tieProgramsToProcess } from "./family.ts";
+import { tieProgramsToProcess } from "./process-tree.ts";
 import { maxOutputBytes, type ProgramExit, resultOf, runProgram, SpawnError } from "./program.ts";
 
 export interface WorkFlags {

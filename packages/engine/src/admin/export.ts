@@ -9,7 +9,7 @@ import {
 } from "@foldwork/events";
 import { Chain, hashOf, sha256 } from "../log/chain.ts";
 import { decode } from "../log/codec.ts";
-import { forgottenIn, readForgotten, requireRemembered } from "../log/forgotten.ts";
+import { forgottenIn, readForgotten, requireHistoryAt } from "../log/forgotten.ts";
 import { readEach, readPages } from "../log/read.ts";
 import { removedPrefix } from "../log/removals.ts";
 import { readLinks } from "../log/stubs.ts";
@@ -68,7 +68,7 @@ export async function* exportLog(
   }));
   const head = at ? ((await lastAt(connection, at, state.head))?.transactionEnd ?? 0) : state.head;
   const { seq: sealed } = forgottenIn(state);
-  requireRemembered(head, sealed);
+  requireHistoryAt(head, sealed);
   const consumers = stored.map((row) => ({ ...row, checkpoint: Math.min(row.checkpoint, head) }));
   const revocations = head < state.head ? await revocationsAfter(connection, head, state.head) : [];
   const typed = typedTablesOf(state);

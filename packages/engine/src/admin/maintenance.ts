@@ -11,7 +11,7 @@ import {
 import { z } from "zod";
 import { newHolder } from "../async/holder.ts";
 import { KeepAlive, leaseCheckMs } from "../async/keep-alive.ts";
-import { beforeEnding } from "../async/outages.ts";
+import { withShutdownTimeout } from "../async/outages.ts";
 import { childOf } from "../async/signals.ts";
 import { sleep } from "../async/time.ts";
 import { admit, type Runtime } from "../runtime.ts";
@@ -64,7 +64,7 @@ export async function maintenance<T>(
       lowered ??= raised
         .catch(() => {})
         .then(() =>
-          beforeEnding((signal) =>
+          withShutdownTimeout((signal) =>
             submitWithRetry(writer, lowering(pass.holder), { signal, report: stopIfGone }),
           ),
         )

@@ -20,8 +20,8 @@ import {
 import { z } from "zod";
 import { Pool } from "../async/pool.ts";
 import { childOf } from "../async/signals.ts";
-import { erasedThrough, readForgotten, requireRemembered } from "../log/forgotten.ts";
-import { lastByTime, lastWhole } from "../log/read.ts";
+import { erasedThrough, readForgotten, requireHistoryAt } from "../log/forgotten.ts";
+import { lastByTime, lastOfCompleteTransaction } from "../log/read.ts";
 import { knownFrom } from "../log/removals.ts";
 import { Halt, replay } from "../projections/replay.ts";
 import { scratchTable, type Table } from "../projections/table.ts";
@@ -58,9 +58,9 @@ export async function lastAt(
   head: number,
 ): Promise<StoredEvent | undefined> {
   requireCursor(seq ?? 0, head);
-  if (seq !== undefined) return lastWhole(log, seq);
+  if (seq !== undefined) return lastOfCompleteTransaction(log, seq);
   const event = await lastByTime(log, time, head);
-  return event && lastWhole(log, event.transactionEnd);
+  return event && lastOfCompleteTransaction(log, event.transactionEnd);
 }
 
 /** Opens a view of the past. `find` looks up an operation by its name. */
@@ -157,7 +157,7 @@ class PastSource implements Source {
     await this.#clear();
     const { compactedAt: unrecordedAt } = forgotten.unrecorded ?? forgotten;
     const erased = await erasedThrough(connection, forgotten, this.#scope.realm);
-    requireRemembered(this.#asked, Math.max(unrecordedAt, erased));
+    requireHistoryAt(this.#asked, Math.max(unrecordedAt, erased));
     this.#wasCompacted = this.#asked < forgotten.compactedAt;
     this.#sealed = forgotten.seq;
     return true;
@@ -168,7 +168,7 @@ class PastSource implements Source {
     if (!this.#wasCompacted || !outlivingProjections.some(({ name }) => name === projection.name))
       return table;
     const requireKnown = async (rows: { id: string } | Partial<Scope>): Promise<void> =>
-      requireRemembered(
+      requireHistoryAt(
         this.#asked,
         (await knownFrom(this.#runtime.connection, projection.name, rows, this.#asked)) ?? 0,
       );
@@ -183,9 +183,9 @@ class PastSource implements Source {
   }
 
   async #folded(projection: Definition): Promise<Table> {
-    const { known, connection } = this.#runtime;
+    const { projectionRegistry, connection } = this.#runtime;
     this.#life.signal.throwIfAborted();
-    const definition = known.resolve(projection);
+    const definition = projectionRegistry.resolve(projection);
     const ready = this.#tables.get(definition);
     if (ready) {
       await ready.trim();

@@ -13,7 +13,7 @@ import { releaseTypedTables, takeOver, writerOf } from "../projections/target-up
 import { admit, type Runtime } from "../runtime.ts";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
-import { gateOf, writeOutsideLog } from "../write/fence.ts";
+import { writeCheckOf, writeOutsideLog } from "../write/fence.ts";
 import { type LongOptions, longOptions, runLong } from "./long.ts";
 
 /** The options of `rebuild`. */
@@ -41,7 +41,9 @@ export async function rebuild(
   given: object | undefined,
 ): Promise<RebuildReport> {
   const options = validateNow(input, { ...given, names }, "rebuild");
-  const definitions = options.names ? runtime.known.named(options.names) : runtime.known.all;
+  const definitions = options.names
+    ? runtime.projectionRegistry.named(options.names)
+    : runtime.projectionRegistry.all;
   return runLong(runtime, options.signal, async (signal) => {
     await requireSoundLog(runtime.connection, signal);
     return refold(runtime, definitions, { ...options, signal });
@@ -119,7 +121,7 @@ async function attempt(
   );
   const tables = new TableSet(runtime.connection, definitions, { shadows });
   const onProgress = (done: number, total: number): void => options.onProgress?.({ done, total });
-  const gate = gateOf(runtime);
+  const gate = writeCheckOf(runtime);
   const admit = (transaction: Transaction): void => {
     gate(transaction);
     if (forgottenIn(transaction.state).seq !== sealed) throw new Outdated();
@@ -143,8 +145,8 @@ async function attempt(
 /** Makes this engine's highest version of a projection the writer of its typed table. */
 export async function promote(runtime: Runtime, name: string): Promise<void> {
   admit(runtime);
-  const { known, tables, closing } = runtime;
-  const target = known
+  const { projectionRegistry, tables, closing } = runtime;
+  const target = projectionRegistry
     .named([checkId(name, "a projection's name")])
     .toSorted((a, b) => a.version - b.version)
     .flatMap((one) => tables.targets.get(one) ?? [])
@@ -158,7 +160,7 @@ export async function promote(runtime: Runtime, name: string): Promise<void> {
   tables.promoted.add(name);
   const needs = (table: Table): boolean => table.definition === definition;
   await tables.write(
-    { needs, signal: closing, admit: gateOf(runtime) },
+    { needs, signal: closing, admit: writeCheckOf(runtime) },
     async () => void tables.table(definition),
   );
   const writer = writerOf(target.name, await stateOf(runtime.connection));
@@ -176,7 +178,7 @@ export async function promote(runtime: Runtime, name: string): Promise<void> {
 export async function dropProjection(runtime: Runtime, name: string): Promise<void> {
   admit(runtime);
   checkId(name, "a projection's name");
-  if (runtime.known.all.some((definition) => definition.name === name)) {
+  if (runtime.projectionRegistry.all.some((definition) => definition.name === name)) {
     throw new FoldworkError(
       "conflict",
       `projection ${quote(name)} is in use by this engine; to drop only its old versions, rebuild it with dropOld`,
@@ -214,7 +216,7 @@ async function createShadows(
  * table.
  */
 async function swap(
-  { known, connection, tables: live }: Runtime,
+  { projectionRegistry, connection, tables: live }: Runtime,
   transaction: Transaction,
   tables: TableSet,
   dropOld: boolean,
@@ -237,7 +239,7 @@ async function swap(
   const isOld = (entry: CatalogEntry): boolean =>
     !inUse.includes(entry) &&
     whole.some(({ name, version }) => entry.name === name && entry.version < version) &&
-    !known.all.some((definition) => isSame(entry, definition));
+    !projectionRegistry.all.some((definition) => isSame(entry, definition));
   const old = dropOld ? catalog.filter(isOld) : [];
   const gone = [...replaced, ...old];
 
@@ -245,7 +247,7 @@ async function swap(
     .filter((entry) => !gone.includes(entry))
     .map((entry) => (whole.includes(entry) ? { ...entry, shadow: false } : entry));
   // Go in ascending order, so the higher version wins where two share a view or a typed table.
-  for (const definition of known.all.toSorted((a, b) => a.version - b.version)) {
+  for (const definition of projectionRegistry.all.toSorted((a, b) => a.version - b.version)) {
     const entry = whole.find((one) => isSame(one, definition));
     if (!entry) continue;
     await updateView(transaction, after, definition);

@@ -19,7 +19,7 @@ import { untilAborted } from "../async/signals.ts";
 import { Chain } from "../log/chain.ts";
 import { digestFact, noteSeal } from "../log/forgotten.ts";
 import type { Link } from "../log/stubs.ts";
-import { catchUpUnattended } from "../read/background.ts";
+import { catchUpBackground } from "../read/background.ts";
 import type { Runtime } from "../runtime.ts";
 import { requireFormat, type StoredEvent, type Stub, type Transaction } from "../store/port.ts";
 import { writeOutsideLog } from "../write/fence.ts";
@@ -108,7 +108,7 @@ export async function restore(
     runtime.tail.committed();
     // Plain SQL on a typed table triggers no catch-up, so catch up here. A failure does not undo
     // the restore.
-    if (runtime.tables.targets.size > 0) await catchUpUnattended(runtime).catch(() => {});
+    if (runtime.tables.targets.size > 0) await catchUpBackground(runtime).catch(() => {});
     return report;
   });
 }

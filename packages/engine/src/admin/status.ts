@@ -1,6 +1,6 @@
 import type { Scope } from "@foldwork/events";
 import { defaultScope, timeAfter } from "@foldwork/events";
-import { hasRunOut } from "@foldwork/machines";
+import { hasExpired } from "@foldwork/machines";
 import { agendas, collect, Rows, reachedAt } from "@foldwork/projections";
 import { type Fault, storedFault } from "../async/fault.ts";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
@@ -78,12 +78,12 @@ export interface Status {
 
 export async function status(runtime: Runtime): Promise<Status> {
   admit(runtime);
-  const { connection, known, time } = runtime;
+  const { connection, projectionRegistry, time } = runtime;
   const sizeBytes = await connection.sizeBytes();
   return connection.read(async (snapshot) => {
     const { head, hash, format, catalog } = snapshot.state;
     const now = time.of(snapshot.state);
-    const unbuilt = known.all
+    const unbuilt = projectionRegistry.all
       .filter((definition) => !liveEntry(catalog, definition))
       .map(({ name, version }) => ({ name, version, checkpoint: 0, fault: null }));
     const projections = [...catalog.filter(isLiveProjection), ...unbuilt]
@@ -94,7 +94,7 @@ export async function status(runtime: Runtime): Promise<Status> {
         checkpoint: entry.checkpoint,
         lag: head - entry.checkpoint,
         fault: storedFault(entry.fault),
-        defined: known.all.some((definition) => isSame(entry, definition)),
+        defined: projectionRegistry.all.some((definition) => isSame(entry, definition)),
         rebuilding:
           catalog.find((other) => other.shadow && isSame(entry, other))?.checkpoint ?? null,
       }));
@@ -103,7 +103,9 @@ export async function status(runtime: Runtime): Promise<Status> {
     const { count, compactedThrough, erasing, stale, waiting = [] } = forgottenIn(snapshot.state);
     const { fence } = snapshot.state;
     const maintenance =
-      fence && !hasRunOut(fence, now) ? { holder: fence.holder, expiresAt: fence.expiresAt } : null;
+      fence && !hasExpired(fence, now)
+        ? { holder: fence.holder, expiresAt: fence.expiresAt }
+        : null;
     return {
       storeId: connection.id,
       format,

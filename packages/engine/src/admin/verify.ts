@@ -65,7 +65,8 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
       const ahead = new Verifier(runtime, scratch, report);
       await ahead.advance(connection, early);
       const problems: string[] = [];
-      for await (const problem of connection.damage?.(early.head) ?? []) problems.push(problem);
+      for await (const problem of connection.findCorruption?.(early.head) ?? [])
+        problems.push(problem);
       return await connection.read((snapshot) => {
         // If events were removed or redacted meanwhile, start over inside the snapshot, which
         // further changes cannot affect.
@@ -93,7 +94,7 @@ class Verifier {
 
   constructor(runtime: Runtime, scratch: Scratch, report: (third: number, seq: number) => void) {
     this.#runtime = runtime;
-    this.#definitions = runtime.known.all;
+    this.#definitions = runtime.projectionRegistry.all;
     this.#scratch = scratch;
     this.#report = report;
   }

@@ -215,22 +215,22 @@ async function open(
     onError,
   } = validateNow(engineOptions, options, "openEngine");
   const families = [...new Set(records)].map(familyOf);
-  const known = new ProjectionRegistry(
+  const projectionRegistry = new ProjectionRegistry(
     projections,
     families.flatMap(({ rows, numbers }) => [rows, numbers]),
   );
-  const handled = known.all.flatMap(({ reducers }) =>
+  const handled = projectionRegistry.all.flatMap(({ reducers }) =>
     [...reducers.values()].map(({ event }) => event),
   );
-  const views = [...known.all.filter(({ options }) => !options.table), reports].map(
+  const views = [...projectionRegistry.all.filter(({ options }) => !options.table), reports].map(
     ({ name }) => name,
   );
   const report = reporterOf(onError);
   const tracing = isTraced ? await Tracing.load() : undefined;
   const connection = await openStore(store, views, migration);
   const prepare = async (): Promise<TableSet> => {
-    const targets = targetsOf(known.all, connection.application, user === "test");
-    const tables = new TableSet(connection, known.all, { targets });
+    const targets = targetsOf(projectionRegistry.all, connection.application, user === "test");
+    const tables = new TableSet(connection, projectionRegistry.all, { targets });
     tables.onHalt = (name, error) => report(error, { kind: "projection", name });
     await migrateStore(connection);
     await settleCasing(connection);
@@ -246,7 +246,7 @@ async function open(
   const runtime: Runtime = {
     connection,
     isTool: user === "tool",
-    known,
+    projectionRegistry,
     families: records,
     projections,
     eventRegistry: new EventRegistry([RequestPart, ...handled, ...events]),

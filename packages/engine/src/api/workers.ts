@@ -22,15 +22,19 @@ import type { Job } from "../jobs/define.ts";
 import { handleJob } from "../jobs/handler.ts";
 import { Isolation } from "../jobs/isolation.ts";
 import { jobQueue, versionsOf } from "../jobs/queue.ts";
-import { type CoordinatorOptions, coordinating, coordinatorOptions } from "../runs/coordinator.ts";
-import { checkExecutor, type Executor, handling } from "../runs/executor.ts";
+import {
+  type CoordinatorOptions,
+  coordinatorHandler,
+  coordinatorOptions,
+} from "../runs/coordinator.ts";
+import { asHandlerExecutor, checkExecutor, type Executor } from "../runs/executor.ts";
 import { PollFailures } from "../runs/poll-failures.ts";
 import { Poller } from "../runs/poller.ts";
 import { admit } from "../runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import type { ClaimGate } from "../workers/running-worker.ts";
 import { RunningWorker } from "../workers/running-worker.ts";
-import { firing, type ScheduleHandlers } from "../workers/schedules.ts";
+import { occurrenceHandler, type ScheduleHandlers } from "../workers/schedules.ts";
 import { type Handler, type Worker, type WorkerOptions, workerOptions } from "../workers/worker.ts";
 import type { Host } from "../write/host.ts";
 
@@ -95,7 +99,7 @@ export function workersApi(host: Host): Workers {
     outbox: (options, handler) =>
       start(outboxQueue, options, calling(handler), new Isolation(runtime.time)),
     schedules(options, handlers = {}) {
-      const { names, fire } = firing(handlers);
+      const { names, fire } = occurrenceHandler(handlers);
       const wanted = names?.filter((name) => options?.handlers?.includes(name) ?? true);
       return start(scheduleQueue, { ...options, handlers: wanted ?? options?.handlers }, fire);
     },
@@ -111,7 +115,7 @@ export function workersApi(host: Host): Workers {
       const setting = {
         ...own,
         runtime,
-        executor: handling(executor, awaitedBy),
+        executor: asHandlerExecutor(executor, awaitedBy),
         pollFailures,
         concurrency,
         leaseMs,
@@ -120,7 +124,7 @@ export function workersApi(host: Host): Workers {
       const worker = start(
         runQueue,
         { ...rest, concurrency },
-        coordinating(setting, access, reach),
+        coordinatorHandler(setting, access, reach),
       );
       awaitedBy.push(worker);
       return worker.alongside((place) => new Poller(setting, place, filter).run());

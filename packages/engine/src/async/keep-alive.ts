@@ -29,7 +29,7 @@ export interface Renewal {
    * Called when the lease has expired and the store cannot confirm its holder. By default, the
    * `KeepAlive` aborts its signal.
    */
-  onCutOff?(error: FoldworkError): void;
+  onUnreachable?(error: FoldworkError): void;
 }
 
 /** Renews a lease each time half of its duration has passed. */
@@ -113,7 +113,7 @@ export class KeepAlive {
     const message =
       "the lease ran out while the store could not be reached, so another may have it";
     const error = new FoldworkError("lease_lost", message);
-    if (this.#renewal.onCutOff) this.#renewal.onCutOff(error);
+    if (this.#renewal.onUnreachable) this.#renewal.onUnreachable(error);
     else this.abort(error);
   }
 }

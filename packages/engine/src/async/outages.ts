@@ -61,6 +61,6 @@ const lastWritesMs = 3000;
 /**
  * Runs a stopping service's last writes, with a signal that aborts when they should stop retrying.
  */
-export function beforeEnding<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
+export function withShutdownTimeout<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
   return withTimeout({ ms: lastWritesMs }, write);
 }

@@ -50,7 +50,7 @@ export class Time {
    * forward jump of this machine's clock counts, since the store may share that clock; a backward
    * jump does not.
    */
-  get roughMs(): number {
+  get estimatedStoreMs(): number {
     if (this.#clock) return this.#clock();
     const { storeMs, wallMs, steadyMs } = this.#read;
     return storeMs + Math.max(Date.now() - wallMs, performance.now() - steadyMs);
@@ -58,7 +58,7 @@ export class Time {
 
   /** Resolves when the store's clock may have reached the time, or the signal aborts. */
   until(ms: number, signal: AbortSignal): Promise<void> {
-    return this.#wait(() => ms - this.roughMs, signal);
+    return this.#wait(() => ms - this.estimatedStoreMs, signal);
   }
 
   /**
@@ -66,8 +66,9 @@ export class Time {
    * clock jumps ahead, and is not delayed if that clock goes back.
    */
   timer(ms: number): (signal: AbortSignal) => Promise<void> {
-    const [steadyEnd, roughEnd] = [this.steadyMs + ms, this.roughMs + ms];
-    const leftMs = (): number => Math.min(steadyEnd - this.steadyMs, roughEnd - this.roughMs);
+    const [steadyEnd, roughEnd] = [this.steadyMs + ms, this.estimatedStoreMs + ms];
+    const leftMs = (): number =>
+      Math.min(steadyEnd - this.steadyMs, roughEnd - this.estimatedStoreMs);
     return (signal) => this.#wait(leftMs, signal);
   }
 
@@ -75,7 +76,7 @@ export class Time {
    * Resolves when `ms` have passed, in real time or on an injected clock, or the signal aborts. A
    * jump of the store's clock has no effect.
    */
-  lapse(ms: number, signal: AbortSignal): Promise<void> {
+  delay(ms: number, signal: AbortSignal): Promise<void> {
     const [realEnd, steadyEnd] = [performance.now() + ms, this.steadyMs + ms];
     return this.#wait(
       () => Math.min(realEnd - performance.now(), steadyEnd - this.steadyMs),

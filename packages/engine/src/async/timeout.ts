@@ -25,7 +25,7 @@ export async function withTimeout<T>(
   const life = childOf(...signals);
   const { signal } = life;
   if (ms !== undefined)
-    void (time ? time.lapse(ms, signal) : sleep(ms, signal)).then(() => life.abort(reason));
+    void (time ? time.delay(ms, signal) : sleep(ms, signal)).then(() => life.abort(reason));
   try {
     return await work(signal);
   } finally {

@@ -2,7 +2,7 @@
 // events.
 
 import { FoldworkError, field, propertyOf, quote, type Scope, timeAfter } from "@foldwork/events";
-import { found, hasRunOut, pageOf } from "@foldwork/machines";
+import { found, hasExpired, pageOf } from "@foldwork/machines";
 import {
   digest,
   maybeText,
@@ -240,7 +240,7 @@ export function consumerStatus(row: StoredConsumer, head: number, now: string): 
 }
 
 export function isHeld(row: StoredConsumer, now: string): boolean {
-  return row.holder !== null && !hasRunOut(row, now);
+  return row.holder !== null && !hasExpired(row, now);
 }
 
 /**

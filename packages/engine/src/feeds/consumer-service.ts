@@ -38,7 +38,7 @@ export abstract class ConsumerService extends Service implements Consumer {
     const target =
       validateNow(field.seq.optional(), seq, "waitFor") ??
       (await untilReachable(() => runtime.connection.head(), runtime.closing));
-    return runtime.tail.hurrying(() => this.until(target));
+    return runtime.tail.withImmediateProgress(() => this.until(target));
   }
 
   /** Calls `run`, and registers this service with the engine until it ends. Returns `done`. */

@@ -22,7 +22,7 @@ import { type AcquiredLease, ConsumerLease } from "./checkpoints.ts";
 import type { ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { ConsumerService } from "./consumer-service.ts";
 import { Deliverer, FatalDeliveryError, faultAt } from "./deliverer.ts";
-import { watchLease } from "./holds.ts";
+import { watchLease } from "./lease-watch.ts";
 import { checkpointsOf, type Partition, partitionFilter } from "./partitions.ts";
 
 /**

@@ -215,7 +215,7 @@ export class Deliverer {
     const { tracing, time } = this.#host.runtime;
     if (!tracing) return handle();
     const { realm, namespace, seq, meta, at } = event;
-    const waitedMs = attempt === 1 ? time.roughMs - Date.parse(at) : undefined;
+    const waitedMs = attempt === 1 ? time.estimatedStoreMs - Date.parse(at) : undefined;
     return tracing.process(
       {
         realm,

@@ -1,7 +1,7 @@
 // The processes that run a partitioned consumer. Each renews its entry in a list in the store.
 
 import type { Scope } from "@foldwork/events";
-import { hasRunOut } from "@foldwork/machines";
+import { hasExpired } from "@foldwork/machines";
 import type { StoreSnapshot } from "../store/port.ts";
 
 export interface Member {
@@ -24,7 +24,7 @@ export async function liveMembers(
   now: string,
 ): Promise<Member[]> {
   const members: Member[] = JSON.parse((await snapshot.fact(fact)) ?? "[]");
-  return members.filter((member) => !hasRunOut(member, now)).sort((a, b) => a.rank - b.rank);
+  return members.filter((member) => !hasExpired(member, now)).sort((a, b) => a.rank - b.rank);
 }
 
 /**

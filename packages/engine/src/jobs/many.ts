@@ -70,7 +70,7 @@ export const manyOperations = {
 
 async function inBatches(
   host: Host,
-  selection: itemBatches.Chosen,
+  selection: itemBatches.BulkFilter,
   options: Options,
   change: (ctx: CommandContext, item: Item) => Promise<boolean>,
 ): Promise<Affected> {

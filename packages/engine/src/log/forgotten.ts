@@ -93,7 +93,7 @@ export function gapsAfter(after: number, horizon: number): FoldworkError {
   );
 }
 
-export function requireRemembered(seq: number, earliest: number): void {
+export function requireHistoryAt(seq: number, earliest: number): void {
   if (seq >= earliest) return;
   throw new FoldworkError(
     "conflict",

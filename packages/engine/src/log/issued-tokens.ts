@@ -56,7 +56,7 @@ export class IssuedTokens {
     return this.#lost.has(token);
   }
 
-  requireKept(token: unknown): void {
+  requireNotLost(token: unknown): void {
     if (typeof token !== "number" || !this.isLost(token)) return;
     throw new FoldworkError(
       "lease_lost",

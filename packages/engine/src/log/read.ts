@@ -75,7 +75,7 @@ export async function findLast(
 }
 
 /** Returns the last remaining event of the last transaction that ends at or before `seq`. */
-export function lastWhole(log: Log, seq: number): Promise<StoredEvent | undefined> {
+export function lastOfCompleteTransaction(log: Log, seq: number): Promise<StoredEvent | undefined> {
   return findLast(log, {}, seq, (event) => event.transactionEnd <= seq);
 }
 

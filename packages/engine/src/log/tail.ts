@@ -19,7 +19,7 @@ export interface WaitFilter extends EventFilter {
    * The `seq` that the follower last reported as progress. If set, the follower is also woken
    * periodically once the log has passed this `seq`, even without a match.
    */
-  readonly toldThrough?: number;
+  readonly reportedThrough?: number;
 }
 
 /**
@@ -83,7 +83,7 @@ export class Tail {
   /**
    * Runs `work`, during which followers are told of progress immediately instead of periodically.
    */
-  async hurrying<T>(work: () => Promise<T>): Promise<T> {
+  async withImmediateProgress<T>(work: () => Promise<T>): Promise<T> {
     this.#urgentCalls++;
     this.#reportProgress();
     return work().finally(() => this.#urgentCalls--);
@@ -109,7 +109,7 @@ export class Tail {
       from: Math.max(seq, from),
       head: Math.max(seq, this.#head),
     });
-    const { toldThrough = Number.POSITIVE_INFINITY } = filter;
+    const { reportedThrough: toldThrough = Number.POSITIVE_INFINITY } = filter;
     const isProgressDue = this.#urgentCalls > 0 && seq > toldThrough;
     if (this.#head > seq || isProgressDue || signal.aborted)
       return Promise.resolve(resultFrom(seq));

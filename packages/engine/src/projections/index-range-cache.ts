@@ -4,7 +4,7 @@
 import type { Json } from "@foldwork/events";
 import {
   comparePositions,
-  eachMoveIn,
+  forEachEntryChange,
   type Index,
   type Placed,
   type Placement,
@@ -122,7 +122,7 @@ export class IndexRangeCache {
       for (const [row, shown] of this.#moved) {
         if (!index) change(window, row.id, row.row === undefined ? undefined : row);
         else
-          eachMoveIn(index, row, shown[place], row.placement[place], (entry, by) =>
+          forEachEntryChange(index, row, shown[place], row.placement[place], (entry, by) =>
             change(window, entry, by > 0 ? row : undefined),
           );
       }

@@ -17,12 +17,12 @@ import type { Order } from "./index-range-cache.ts";
 /** A read of one row by its id, or of a page in index or key order. */
 export type ReadRequest = string | { readonly order: Order; readonly page: RangePage };
 
-export interface Wanted {
+export interface PrefetchRead {
   readonly definition: Definition;
   readonly look: ReadRequest;
 }
 
-export function wantedIn(scope: Scope, names: readonly RowName[]): Wanted[] {
+export function readsIn(scope: Scope, names: readonly RowName[]): PrefetchRead[] {
   return names.map(([projection, key]) => ({
     definition: definitionOf(projection),
     look: rowId(scope, key),
@@ -46,7 +46,10 @@ export function pageAfter(order: Order, { from, to }: RangePage): RangePage {
   return { from: to, to: orderStart + afterParts, descending: false, limit: 1 };
 }
 
-export function probeOf({ definition: { name, version }, look }: Wanted, ifMoved: boolean): Probe {
+export function probeOf(
+  { definition: { name, version }, look }: PrefetchRead,
+  ifMoved: boolean,
+): Probe {
   const { order, page } = typeof look === "string" ? { page: pageFrom(look) } : look;
   const { from, to, limit } = page;
   return { name, version, of: order === undefined ? "rows" : "entries", from, to, limit, ifMoved };

@@ -11,7 +11,7 @@ import {
   type Key,
   type Listed,
   listedOf,
-  mayBeCut,
+  mayBeTruncated,
   type Placement,
   parseRow,
   type RangePage,
@@ -206,7 +206,7 @@ export class RowCache {
   #learnPage(order: Order, { from, to, limit }: RangePage, listed: readonly Listed[]): void {
     if (this.full || !listed.every(isReadable)) return;
     for (const { id, row, bytes } of listed) this.offer(id, row, bytes);
-    const isCut = listed.length === limit || mayBeCut(listed, ({ bytes }) => bytes);
+    const isCut = listed.length === limit || mayBeTruncated(listed, ({ bytes }) => bytes);
     const last = isCut ? listed.at(-1) : undefined;
     const range = { from, to: last ? successor(last.entry) : to };
     const entries = listed.map(({ entry, id, key, scope }) => ({ entry, id, key, scope }));

@@ -11,7 +11,7 @@ import { FoldworkError, quote, storeScope } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { faultOf } from "../async/fault.ts";
 import { forgottenIn } from "../log/forgotten.ts";
-import { lastWhole } from "../log/read.ts";
+import { lastOfCompleteTransaction } from "../log/read.ts";
 import {
   type CatalogEntry,
   type Connection,
@@ -22,7 +22,7 @@ import {
   type TableWriter,
   type Transaction,
 } from "../store/port.ts";
-import { probeOf, RecentReads, type Wanted } from "./prefetch.ts";
+import { type PrefetchRead, probeOf, RecentReads } from "./prefetch.ts";
 import { liveEntry, recordFolding, type Targets, updateView } from "./registry.ts";
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
@@ -65,7 +65,7 @@ export interface WriteOptions {
   admit?(transaction: Transaction): void;
   onProgress?(seq: number, head: number): void;
   /** The rows that the work is known to read. */
-  reads?(): Wanted[];
+  reads?(): PrefetchRead[];
 }
 
 /** The tables of a set of projections, kept in sync with the catalog and the log. */
@@ -207,7 +207,7 @@ export class TableSet {
   }
 
   /** Predicts the transaction's reads, so that a remote store can send them with its `BEGIN`. */
-  #planPrefetch({ reads }: WriteOptions): { wanted: Wanted[]; prefetch?: Prefetch } {
+  #planPrefetch({ reads }: WriteOptions): { wanted: PrefetchRead[]; prefetch?: Prefetch } {
     if (this.#recentReads.size === 0) return { wanted: [] };
     const wanted = reads?.() ?? [];
     for (const [definition, recentReads] of this.#recentReads)
@@ -370,7 +370,7 @@ export class TableSet {
   async #noteHalt(transaction: Transaction, { table, seq, error }: Halt): Promise<void> {
     const { entry } = this.#bound.get(table.definition) ?? {};
     if (!entry) return;
-    const whole = (await lastWhole(transaction, seq - 1))?.seq ?? 0;
+    const whole = (await lastOfCompleteTransaction(transaction, seq - 1))?.seq ?? 0;
     this.onHalt?.(table.definition.name, error);
     this.#stops.set(table.definition, {
       tableId: entry.id,

@@ -34,15 +34,19 @@ const isUnattended = ({ background, options }: Definition): boolean =>
  * Whether a background projection or a typed table is behind and able to advance. With "typed",
  * only typed tables count.
  */
-export function hasUnattended({ known, tables }: Runtime, state: State, only?: "typed"): boolean {
-  return known.all.some(
+export function hasUnattended(
+  { projectionRegistry, tables }: Runtime,
+  state: State,
+  only?: "typed",
+): boolean {
+  return projectionRegistry.all.some(
     (definition) =>
       (only ? definition.options.table : isUnattended(definition)) &&
       tables.isBehind(definition, state),
   );
 }
 
-export function catchUpUnattended({ tables, closing }: Runtime): Promise<void> {
+export function catchUpBackground({ tables, closing }: Runtime): Promise<void> {
   return tables.write(
     { needs: ({ definition }) => isUnattended(definition), signal: closing },
     async () => {},
@@ -54,17 +58,17 @@ export function catchUpUnattended({ tables, closing }: Runtime): Promise<void> {
  * alive.
  */
 export function foldInBackground(runtime: Runtime): void {
-  const { known, connection, tail, closing } = runtime;
-  if (!known.all.some(isUnattended)) return;
+  const { projectionRegistry, connection, tail, closing } = runtime;
+  if (!projectionRegistry.all.some(isUnattended)) return;
   let soon: NodeJS.Timeout | undefined;
   const catchUp = async (): Promise<void> => {
     try {
       if (await connection.read(async ({ state }) => hasUnattended(runtime, state)))
-        await catchUpUnattended(runtime);
+        await catchUpBackground(runtime);
     } catch (error) {
       // A reducer's failure is reported when its table halts. After any other error, the next poll
       // retries.
-      const name = known.all
+      const name = projectionRegistry.all
         .filter(isUnattended)
         .map((one) => one.name)
         .join(", ");
@@ -92,7 +96,7 @@ export function progressOf(runtime: Runtime, projection: Definition): Projection
   return {
     async lag() {
       admit(runtime);
-      const definition = runtime.known.resolve(projection);
+      const definition = runtime.projectionRegistry.resolve(projection);
       return runtime.connection.read(
         async ({ state }) => state.head - (liveEntry(state.catalog, definition)?.checkpoint ?? 0),
       );

@@ -9,8 +9,8 @@ import type { Targets } from "../projections/registry.ts";
 import { foldingOf, liveEntry } from "../projections/registry.ts";
 import { typedTablesOf, writerOf } from "../projections/target-upkeep.ts";
 import { admit, type Runtime } from "../runtime.ts";
-import type { Connection, Lender, State, StoreSnapshot } from "../store/port.ts";
-import { catchUpUnattended, hasUnattended } from "./background.ts";
+import type { Connection, State, StatementRunner, StoreSnapshot } from "../store/port.ts";
+import { catchUpBackground, hasUnattended } from "./background.ts";
 import { endsTransaction, namesTable } from "./sql-text.ts";
 
 /**
@@ -31,7 +31,7 @@ interface DeclareItsTypeInRegister {
 
 export function databaseOf(
   { application }: Connection,
-  statement: Lender["statement"],
+  statement: StatementRunner["statement"],
   transaction: <T>(use: (db: Database) => Promise<T>) => Promise<T>,
 ): Database {
   return application.database({
@@ -81,7 +81,7 @@ export function readingDatabase(runtime: Runtime): Database {
           return undefined;
         });
       if (outcome) return outcome.value;
-      if (!hasCaughtUp && tables.targets.size > 0) await catchUpUnattended(runtime);
+      if (!hasCaughtUp && tables.targets.size > 0) await catchUpBackground(runtime);
       hasCaughtUp = true;
     }
   }

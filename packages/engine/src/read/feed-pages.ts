@@ -1,7 +1,7 @@
 // Reads the log in pages, for every kind of subscriber: `events`, feeds, live queries and
 // consumers.
 
-import { FoldworkError, type LoggedEvent, lifter, nextTurn } from "@foldwork/events";
+import { FoldworkError, type LoggedEvent, nextTurn, upcaster } from "@foldwork/events";
 import type { Access } from "@foldwork/projections";
 import { untilReachable } from "../async/outages.ts";
 import { childOf, unlessAborted } from "../async/signals.ts";
@@ -61,7 +61,7 @@ export async function* feedPages(
   const { connection, tail } = runtime;
   const filter = storeFilter(access, subscription);
   const matches = matcher(filter);
-  const lift = lifter((event) => runtime.eventRegistry.lift(event), subscription.types);
+  const lift = upcaster((event) => runtime.eventRegistry.lift(event), subscription.types);
   const isShown = (event: LoggedEvent): boolean => access.root || !isMisplaced(event, filter);
   const life = childOf(runtime.closing, subscription.signal);
   const { signal } = life;
@@ -129,7 +129,10 @@ export async function* feedPages(
       if (after >= head) {
         if (!subscription.follow) return;
         const toldThrough = subscription.progress ? lastYielded : undefined;
-        ({ from: after, head } = await tail.beyond(after, signal, { ...filter, toldThrough }));
+        ({ from: after, head } = await tail.beyond(after, signal, {
+          ...filter,
+          reportedThrough: toldThrough,
+        }));
         if (after === head && after > lastYielded) {
           lastYielded = after;
           yield { events: [], through: after, caughtUp: true };

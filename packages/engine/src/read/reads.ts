@@ -12,7 +12,7 @@ import {
   storedPage,
   type TableSource,
 } from "@foldwork/projections";
-import { probeOf, wantedIn } from "../projections/prefetch.ts";
+import { probeOf, readsIn } from "../projections/prefetch.ts";
 import { liveEntry } from "../projections/registry.ts";
 import type { Table } from "../projections/table.ts";
 import { pastHead } from "../projections/table-set.ts";
@@ -72,7 +72,7 @@ class SnapshotSource implements Source {
   }
 
   table(projection: Definition, reach: Reach = "namespace"): TableSource {
-    const definition = this.#runtime.known.resolve(projection);
+    const definition = this.#runtime.projectionRegistry.resolve(projection);
     if (this.#seen) {
       this.#seen.projections.add(definition);
       this.#seen.wide ||= reach !== "namespace";
@@ -124,7 +124,7 @@ export async function readRows<T>(
   names: readonly RowName[] = [],
 ): Promise<T> {
   const ask = (source: Source): Promise<T> => read(new Rows(source, access));
-  const wanted = wantedIn(access.scope, names);
+  const wanted = readsIn(access.scope, names);
   const probes = wanted.map((one) => probeOf(one, false));
   const readInOneTrip = names.length > 0 && (await runtime.connection.readInOneTrip?.(probes));
   if (!readInOneTrip) return readCurrent(runtime, ask);
@@ -135,7 +135,7 @@ export async function readRows<T>(
   };
   const table = (projection: Definition): TableSource => ({
     get(id) {
-      const entry = liveEntry(state.catalog, runtime.known.resolve(projection));
+      const entry = liveEntry(state.catalog, runtime.projectionRegistry.resolve(projection));
       const place = wanted.findIndex((one) => one.definition === projection && one.look === id);
       const [next] = (entry?.checkpoint === state.head && prefetched[place]) || notPrefetched();
       return next?.id === id ? parseRow(next.found?.row) : undefined;

@@ -1,6 +1,6 @@
 // Reads one stream from the state that a view or a transaction sees.
 
-import { field, type LoggedEvent, lifter, limits, validateNow } from "@foldwork/events";
+import { field, type LoggedEvent, limits, upcaster, validateNow } from "@foldwork/events";
 import type { View } from "@foldwork/machines";
 import type { Query, Rows } from "@foldwork/projections";
 import { matcher } from "../log/filter.ts";
@@ -20,7 +20,7 @@ const eventsPerPage = 128;
 export function streamReader(query: Query): View["events"] {
   async function* events(given: unknown): AsyncGenerator<LoggedEvent, void> {
     const options = validateNow(streamOptions, given, "events");
-    const lift = lifter((event) => event, options.types);
+    const lift = upcaster((event) => event, options.types);
     let { after } = options;
     // Stop at the head as of the first page. Otherwise a loop that appends events might never end.
     let through: number | undefined;

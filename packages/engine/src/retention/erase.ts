@@ -23,7 +23,7 @@ import { commandContextOf } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
 import { dropSomeReports } from "../write/report-recorder.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import type { Leftovers } from "./forgetting.ts";
+import type { RemainingData } from "./forgetting.ts";
 import {
   type ForgetOptions,
   Forgetting,
@@ -43,7 +43,7 @@ export interface EraseOptions extends ForgetOptions {
 }
 
 /** What an erasure did, or would do. */
-export interface EraseReport extends Leftovers {
+export interface EraseReport extends RemainingData {
   /** How many events were removed. */
   readonly events: number;
   /** How many consumers were removed. */

@@ -177,7 +177,7 @@ export class Forgetting {
    * Ends a redaction or an erasure, and scrubs the file if asked. First retries each typed table
    * that this or an earlier forgetting could not correct.
    */
-  async endErasing({ scrub }: { scrub: boolean }): Promise<Leftovers> {
+  async endErasing({ scrub }: { scrub: boolean }): Promise<RemainingData> {
     const { runtime } = this;
     for (const target of runtime.tables.targets.values()) {
       if (!(await runtime.connection.read(async ({ state }) => isOrphaned(target, state))))
@@ -212,7 +212,7 @@ export class Forgetting {
       state.catalog.filter(({ id }) => forgottenIn(state).stale.includes(id));
     const stale = await runtime.connection.read(async (snapshot) => staleIn(snapshot));
     if (stale.length === 0) return [];
-    const refolded = await refoldStale(runtime, runtime.known.all, this.#signal).catch(
+    const refolded = await refoldStale(runtime, runtime.projectionRegistry.all, this.#signal).catch(
       this.#deferFailure,
     );
     const left = await runtime.connection.read(async (snapshot) => staleIn(snapshot));
@@ -245,7 +245,7 @@ async function requireSealed(transaction: Transaction, stubs: StubDigest): Promi
 }
 
 async function dropTables(
-  { known }: Runtime,
+  { projectionRegistry }: Runtime,
   transaction: Transaction,
   shouldDrop: (entry: CatalogEntry) => boolean,
 ): Promise<void> {
@@ -253,7 +253,7 @@ async function dropTables(
   for (const { name } of transaction.state.catalog.filter(
     (entry) => shouldDrop(entry) && !entry.shadow,
   )) {
-    const definition = known.all.findLast((one) => one.name === name);
+    const definition = projectionRegistry.all.findLast((one) => one.name === name);
     await (definition
       ? updateView(transaction, rest, definition)
       : transaction.setView(name, undefined));
@@ -265,13 +265,13 @@ async function dropTables(
  * Returns the projections whose rows a slice updates directly: the built-in ones and the record
  * families.
  */
-export function keptInStep({ known }: Runtime): Definition[] {
-  return known.all.filter(({ name }) => isBuiltInName(name));
+export function directlyUpdatedProjections({ projectionRegistry }: Runtime): Definition[] {
+  return projectionRegistry.all.filter(({ name }) => isBuiltInName(name));
 }
 
 /** Returns the tables that are folded from the log, except the live tables of `keptInStep`. */
 export function otherTables(runtime: Runtime, { state }: Transaction): CatalogEntry[] {
-  const own = keptInStep(runtime);
+  const own = directlyUpdatedProjections(runtime);
   return state.catalog.filter(
     (entry) =>
       entry.name !== reports.name && (entry.shadow || !own.some((one) => isSame(entry, one))),
@@ -317,7 +317,7 @@ export async function restartConsumers(
 }
 
 /** The places where a redaction or an erasure could not yet remove old data. */
-export interface Leftovers {
+export interface RemainingData {
   /**
    * Set if an open reader keeps the old bytes in a SQLite file. An engine scrubs them when it can.
    */

@@ -13,14 +13,14 @@ import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import type { EventSelection, Findings } from "./copies.ts";
 import { sharingMeta, survey } from "./copies.ts";
-import type { Leftovers } from "./forgetting.ts";
+import type { RemainingData } from "./forgetting.ts";
 import { Forgetting } from "./forgetting.ts";
 import { cancelAll, liveAmong, stillLive } from "./live.ts";
 import { redactAll } from "./replace.ts";
 import { tasksAndRequests } from "./results.ts";
 
 /** What a redaction did, or would do. */
-export interface RedactReport extends Leftovers {
+export interface RedactReport extends RemainingData {
   /** How many of the requested events had data or `meta` to remove. */
   readonly events: number;
   /** How many other events were redacted because the engine had copied that data into them. */

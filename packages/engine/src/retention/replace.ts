@@ -10,7 +10,12 @@ import type { WriteScope } from "../write/write-scope.ts";
 import type { EventSelection } from "./copies.ts";
 import { isChosen } from "./copies.ts";
 import type { Forgetting } from "./forgetting.ts";
-import { keptInStep, otherTables, restartConsumers, sliceBounds } from "./forgetting.ts";
+import {
+  directlyUpdatedProjections,
+  otherTables,
+  restartConsumers,
+  sliceBounds,
+} from "./forgetting.ts";
 import { replacementOf, withoutMeta } from "./replacement.ts";
 import type { Replacement } from "./rewrite.ts";
 import { planRedaction } from "./rewrite.ts";
@@ -49,7 +54,7 @@ export async function redactAll(
       const { realm, namespace, stream, onlyMeta } = selection;
       visited.add(rowId(selection, stream));
       await before?.(writeScope, selection);
-      const patch = new RowPatch(onlyMeta ? [] : keptInStep(runtime));
+      const patch = new RowPatch(onlyMeta ? [] : directlyUpdatedProjections(runtime));
       let rest = 0;
       const stretch = {
         realm,

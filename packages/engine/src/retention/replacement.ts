@@ -22,7 +22,10 @@ import type { Replacement } from "./rewrite.ts";
  * Throws if a reducer accepts the original event on an empty row but fails on its replacement.
  * Without this check, the failure would show only after the old data was gone.
  */
-export function requireFoldable({ known }: Runtime, { event, ...next }: Replacement): void {
+export function requireFoldable(
+  { projectionRegistry }: Runtime,
+  { event, ...next }: Replacement,
+): void {
   const failureOn = (definition: Definition, stored: StoredEvent): unknown => {
     try {
       for (const step of stepsOf(definition, decodeForFold(stored)))
@@ -32,7 +35,7 @@ export function requireFoldable({ known }: Runtime, { event, ...next }: Replacem
       return error;
     }
   };
-  for (const definition of known.all) {
+  for (const definition of projectionRegistry.all) {
     const cause =
       definition.reducers.has(event.type) && failureOn(definition, { ...event, ...next });
     if (!cause || failureOn(definition, event)) continue;

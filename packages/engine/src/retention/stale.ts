@@ -45,7 +45,9 @@ export async function refoldStale(
  * the process that compacted may lack their code. The timer does not keep the process alive.
  */
 export function followCompactions(runtime: Runtime): void {
-  const followers = runtime.known.all.filter(({ options }) => options.followsCompaction);
+  const followers = runtime.projectionRegistry.all.filter(
+    ({ options }) => options.followsCompaction,
+  );
   if (followers.length === 0) return;
   let [seen, done] = [0, 0];
   const poll = async (): Promise<void> => {

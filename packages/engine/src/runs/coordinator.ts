@@ -82,7 +82,7 @@ const wakeEvents = [
  * Creates the handler of a worker for runs. Its coordinators share one feed, which notifies them of
  * pushed results and operators' commands.
  */
-export function coordinating(
+export function coordinatorHandler(
   context: CoordinatorContext,
   access: Access,
   reach: ReachOptions,

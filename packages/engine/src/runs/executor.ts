@@ -13,8 +13,8 @@ import {
 } from "@foldwork/events";
 import {
   type CommandContext,
+  changesAttempt,
   checkReceipt,
-  isNews,
   loadAttempt,
   mayDispatchAgain,
   type Observation,
@@ -59,7 +59,7 @@ export function checkExecutor(executor: Executor): void {
  * Wraps an executor so that its methods count as handlers. A method can then await the `stop` of a
  * service in `awaitedBy` without a deadlock.
  */
-export function handling(executor: Executor, awaitedBy: readonly object[]): Executor {
+export function asHandlerExecutor(executor: Executor, awaitedBy: readonly object[]): Executor {
   const { cancel, recover, validate } = executor;
   const wrap =
     <Args extends unknown[], Result>(method: (...args: Args) => Awaitable<Result>) =>
@@ -160,7 +160,7 @@ export class AttemptDriver {
     const held = this.#runAccess.token !== undefined;
     if (attempt.receipt === undefined) return held ? this.#recover(attempt, request) : "unchanged";
     const seen = await this.#ask(attempt, request, attempt.receipt);
-    return held || isNews(attempt, seen) ? this.#store(request, seen) : "unchanged";
+    return held || changesAttempt(attempt, seen) ? this.#store(request, seen) : "unchanged";
   }
 
   /** Asks the executor, once, to stop an attempt that has timed out. */

@@ -16,7 +16,7 @@ import type { Connection } from "./port.ts";
 /**
  * Decides in which transaction, and on which connection, a Drizzle database runs its statements.
  */
-export interface Lender {
+export interface StatementRunner {
   statement<T>(text: string, use: (client: never) => Awaitable<T>): Promise<T>;
   /** Implements Drizzle's `db.transaction`. The callback gets the inner transaction's database. */
   transaction<T>(use: (db: never) => Promise<T>): Promise<T>;
@@ -36,7 +36,7 @@ export interface Application {
   /**
    * Returns a Drizzle database of the store's dialect, which runs its statements through `lender`.
    */
-  database(lender: Lender): unknown;
+  database(lender: StatementRunner): unknown;
   /**
    * Returns a table's name and primary key, or `undefined` if the value is not a Drizzle table of
    * the store's dialect.

@@ -18,8 +18,8 @@ import type { Lineage } from "./lineage.ts";
 export { Pool } from "../async/pool.ts";
 export {
   type Application,
-  type Lender,
   relationsOf,
+  type StatementRunner,
 } from "./application.ts";
 export { type CatalogEntry, type CatalogRow, CheckpointTracker } from "./checkpoint-tracker.ts";
 export { type Casing, type DrizzleOptions, drizzleOptions } from "./drizzle-options.ts";
@@ -339,7 +339,7 @@ export interface Connection extends StubbedLog {
    * Yields a message for each sign of corruption that the store finds in its own indexes and
    * tables.
    */
-  damage?(through: number): AsyncIterable<string>;
+  findCorruption?(through: number): AsyncIterable<string>;
   /**
    * Erases the remains of deleted rows from the store's files, as far as the store controls those
    * files.

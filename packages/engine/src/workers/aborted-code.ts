@@ -28,7 +28,7 @@ export class AbortedCode {
     if (!this.#hasTimers) timer.abort(null);
     const returned = Promise.allSettled([code]);
     const graceOver = this.#time
-      .lapse(this.#graceMs, timer.signal)
+      .delay(this.#graceMs, timer.signal)
       .then(() => (timer.signal.aborted ? returned : undefined));
     const ended: Promise<void> = Promise.race([returned, graceOver]).then(() => {
       timer.abort(null);

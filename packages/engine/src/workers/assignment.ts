@@ -1,7 +1,7 @@
 import type { Awaitable, Json } from "@foldwork/events";
 import { hasCode, requireFunction, timeAfter } from "@foldwork/events";
 import type { CommandContext, Held, Queue } from "@foldwork/machines";
-import { hasRunOut, isolated, requireLease } from "@foldwork/machines";
+import { hasExpired, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { asHandler } from "../async/handlers.ts";
@@ -117,13 +117,13 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     const { work } = this;
     await isolated(commandContextOf(writeScope, this.access), work, async (ctx) => {
       const lease = await queue.leaseOf(ctx.rows, work);
-      if (lease?.token === work.lease.token && hasRunOut(lease, ctx.now))
+      if (lease?.token === work.lease.token && hasExpired(lease, ctx.now))
         await queue.renew(ctx, work, leaseMs);
     });
   }
 
   mayHaveExpired(now: string): boolean {
-    return hasRunOut({ expiresAt: this.#expiresAt }, now) && !this.lease.signal.aborted;
+    return hasExpired({ expiresAt: this.#expiresAt }, now) && !this.lease.signal.aborted;
   }
 
   /** Runs a command that completes the work. Returns `undefined` if the lease is already gone. */
@@ -149,7 +149,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   /** Aborts the handler if `source` shows that the lease is gone. */
   check(source: Source): Promise<void> {
     return this.confirm(async () => {
-      this.runtime.issued.requireKept(this.work.lease.token);
+      this.runtime.issued.requireNotLost(this.work.lease.token);
       if (source.head !== this.#checkedHead) await this.#requireHeld(source);
       this.#checkedHead = source.head;
     });
@@ -162,7 +162,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
 
   /** An estimate of the store's clock. Use it for display, never for decisions. */
   timeNow(): string {
-    return new Date(this.runtime.time.roughMs).toISOString();
+    return new Date(this.runtime.time.estimatedStoreMs).toISOString();
   }
 
   protected async renew(): Promise<void> {
@@ -288,7 +288,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     const { queue } = this.#context;
     const reads = (): readonly RowName[] => queue.reads(this.work);
     const underLease = (writeScope: WriteScope): Promise<T> => {
-      this.runtime.issued.requireKept(this.work.lease.token);
+      this.runtime.issued.requireNotLost(this.work.lease.token);
       return run(writeScope);
     };
     return { name: queue.name, access: this.access, options: {}, reads, run: underLease };

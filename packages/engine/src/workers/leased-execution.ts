@@ -10,7 +10,7 @@
 import { FoldworkError, hasCode, isFinal, messageOf } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
 import { KeepAlive } from "../async/keep-alive.ts";
-import { beforeEnding } from "../async/outages.ts";
+import { withShutdownTimeout } from "../async/outages.ts";
 import { childOf, firstOf, unlessAborted } from "../async/signals.ts";
 import type { Time } from "../async/time.ts";
 import { sleep } from "../async/time.ts";
@@ -82,7 +82,7 @@ export abstract class LeasedExecution<Work extends Held> {
       }
     };
     const onCutOff = (error: unknown): void => this.#interrupt(error);
-    this.lease = new KeepAlive(time, { leaseMs, renew, onError: report, onCutOff });
+    this.lease = new KeepAlive(time, { leaseMs, renew, onError: report, onUnreachable: onCutOff });
     this.lease.signal.addEventListener("abort", () => {
       if (this.#settled) return;
       const { reason } = this.lease.signal;
@@ -133,7 +133,7 @@ export abstract class LeasedExecution<Work extends Held> {
     if (this.#released) await this.#released;
     // If this write fails, the slot expires by itself.
     if (this.keepsSlot && this.work.lease.graceMs !== undefined)
-      await beforeEnding((signal) => this.freeSlot(signal)).catch(() => {});
+      await withShutdownTimeout((signal) => this.freeSlot(signal)).catch(() => {});
   }
 
   /** Resolves when aborted code has returned, or its grace period has ended. */
@@ -144,7 +144,7 @@ export abstract class LeasedExecution<Work extends Held> {
   /** Aborts the handler and releases the work. */
   abandon(): Promise<void> {
     this.aborted.stopTimers();
-    this.#released ??= beforeEnding(async (signal) => {
+    this.#released ??= withShutdownTimeout(async (signal) => {
       // If the handler has ended and its result is being written, let that write finish first.
       if (this.#settling.size > 0)
         await unlessAborted(Promise.allSettled(this.#settling), signal).catch(() => {});

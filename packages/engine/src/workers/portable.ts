@@ -8,7 +8,7 @@ export {
   nameOf,
   type OperationSource,
 } from "@foldwork/machines";
-export { beforeEnding } from "../async/outages.ts";
+export { withShutdownTimeout } from "../async/outages.ts";
 export { type ErrorSource, reporterOf } from "../async/reporting.ts";
 export { backOff, retry } from "../async/retry.ts";
 export { childOf, firstOf, unlessAborted } from "../async/signals.ts";

@@ -14,7 +14,7 @@ import { readCurrent } from "../read/reads.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import type { Host } from "../write/host.ts";
 import { submitWithRetry } from "../write/submit-with-retry.ts";
-import { look } from "../write/waiting-claim.ts";
+import { pollForWork } from "../write/waiting-claim.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { Assignment, type WorkerContext } from "./assignment.ts";
 import { asMessage } from "./origin.ts";
@@ -127,7 +127,7 @@ export class RunningWorker<Filter, Work extends Held>
     const faults: RowFault[] = [];
     const rest = this.beginIdleCheck();
     const ask = (rows: Rows): Promise<boolean> => this.#queue.hasWork(rows, this.#settings, faults);
-    const { hasWork, changesAt, changed } = await look(this.#context, ask);
+    const { hasWork, changesAt, changed } = await pollForWork(this.#context, ask);
     this.#reportFaults(faults);
     if (hasWork && !signal.aborted) {
       const { filled, wrote } = await this.#claim();

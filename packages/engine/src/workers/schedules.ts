@@ -25,7 +25,7 @@ const handler = z.preprocess(
   z.strictObject({ run: field.callback<Run>(), probe: field.callback<Probe>().optional() }),
 );
 
-export function firing(handlers: ScheduleHandlers): {
+export function occurrenceHandler(handlers: ScheduleHandlers): {
   names: string[] | undefined;
   fire(assignment: Assignment<ClaimedOccurrence>): Promise<void>;
 } {

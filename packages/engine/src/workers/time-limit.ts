@@ -18,7 +18,7 @@ export class TimeLimit {
     while (this.#remainingMs > 0 && !signal.aborted) {
       const ms = this.#remainingMs;
       this.#remainingMs = 0;
-      await this.#time.lapse(ms, signal);
+      await this.#time.delay(ms, signal);
       while (this.#waits.size > 0) await Promise.allSettled(this.#waits);
     }
   }

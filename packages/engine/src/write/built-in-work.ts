@@ -52,7 +52,7 @@ export function builtInWork(
     isUnrecorded: command.retriesWhenEmpty ? isEmpty : undefined,
     reads: () => command.reads?.(valid) ?? [],
     run(writeScope) {
-      writeScope.runtime.issued.requireKept(propertyOf(valid, "token"));
+      writeScope.runtime.issued.requireNotLost(propertyOf(valid, "token"));
       return command.run(commandContextOf(writeScope, access), valid);
     },
   };

@@ -2,7 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { FoldworkError, hasCode } from "@foldwork/events";
-import { hasRunOut, spareLeases } from "@foldwork/machines";
+import { extendLeasesAfterMaintenance, hasExpired } from "@foldwork/machines";
 import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
 import { requireFormat, type State, type Transaction } from "../store/port.ts";
@@ -31,7 +31,7 @@ export function requireUnfenced({ fence }: State, now: string, pass: Pass | unde
       "the maintenance fence lapsed or was ended, and others may have written since",
     );
   }
-  if (!fence || hasRunOut(fence, now)) return;
+  if (!fence || hasExpired(fence, now)) return;
   const { holder, since, expiresAt } = fence;
   const remedy =
     (since ?? now) > now
@@ -50,7 +50,7 @@ export async function lowerFence(writeScope: WriteScope): Promise<void> {
   const ctx = commandContextOf(writeScope, rootAccess);
   // Maintenance may be the way to fix a halted table, so a halted table must not keep the fence up.
   if (since)
-    await spareLeases(ctx, since).catch((error: unknown) => {
+    await extendLeasesAfterMaintenance(ctx, since).catch((error: unknown) => {
       if (!hasCode(error, "corrupt", "projection_failed", "unsupported_version")) throw error;
     });
   await transaction.setFence(null);
@@ -61,7 +61,7 @@ export async function lowerFence(writeScope: WriteScope): Promise<void> {
  * Returns the check of the store's format and fence that the caller's writes must pass under the
  * lock.
  */
-export function gateOf({ connection, time }: Runtime): (transaction: Transaction) => void {
+export function writeCheckOf({ connection, time }: Runtime): (transaction: Transaction) => void {
   const pass = currentPass(connection.id);
   return ({ state }) => {
     requireFormat(state.format);
@@ -75,7 +75,7 @@ export function writeOutsideLog<T>(
   work: (transaction: Transaction) => Promise<T>,
   long?: "long",
 ): Promise<T> {
-  const gate = gateOf(runtime);
+  const gate = writeCheckOf(runtime);
   return runtime.connection.write((transaction) => {
     gate(transaction);
     return work(transaction);

@@ -21,7 +21,7 @@ import { Table } from "../projections/table.ts";
 import { sourceWith } from "../read/reads.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Transaction } from "../store/port.ts";
-import { gateOf } from "./fence.ts";
+import { writeCheckOf } from "./fence.ts";
 
 /** How many of the newest telemetry reports are kept. */
 export interface TelemetryOptions {
@@ -61,7 +61,7 @@ export class Recorder {
   }
 
   add(scope: Scope, report: QueuedReport["report"]): Promise<{ stored: boolean }> {
-    const waiting: QueuedReport = { ...defer(), scope, report, admit: gateOf(this.#runtime) };
+    const waiting: QueuedReport = { ...defer(), scope, report, admit: writeCheckOf(this.#runtime) };
     this.#waiting.push(waiting);
     this.#loop ??= this.#drain();
     return waiting.promise;

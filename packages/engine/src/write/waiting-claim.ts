@@ -27,7 +27,7 @@ export async function untilClaimed(
   const input = validateNow(claim.input, given, claim.name);
   const untilWork = async (signal: AbortSignal): Promise<void> => {
     while (!signal.aborted) {
-      const { hasWork, changed } = await look(
+      const { hasWork, changed } = await pollForWork(
         { runtime, access },
         async (rows) => (await claim.hasWork?.(rows, input, [])) ?? false,
       );
@@ -63,7 +63,7 @@ export interface PollResult {
 }
 
 /** Polls for work once, by running `ask` on a current snapshot. */
-export async function look(
+export async function pollForWork(
   { runtime, access }: Pick<Host, "runtime" | "access">,
   ask: (rows: Rows) => Promise<boolean>,
 ): Promise<PollResult> {

@@ -6,7 +6,7 @@ import { loadRequest, recordRequest } from "@foldwork/machines";
 import { type Access, type RowName, Rows, requests, wideRequestScope } from "@foldwork/projections";
 import { sha256 } from "../log/chain.ts";
 import { prepareAll } from "../log/codec.ts";
-import { type Wanted, wantedIn } from "../projections/prefetch.ts";
+import { type PrefetchRead, readsIn } from "../projections/prefetch.ts";
 import type { ProjectionRegistry } from "../projections/registry.ts";
 import { Footprint } from "./footprint.ts";
 import type { Options } from "./options.ts";
@@ -47,14 +47,14 @@ export interface Work<T> {
   run(writeScope: WriteScope): Awaitable<T>;
 }
 
-export function wantedBy(work: Work<unknown>, known: ProjectionRegistry): Wanted[] {
+export function readsOf(work: Work<unknown>, known: ProjectionRegistry): PrefetchRead[] {
   const { requestId } = work.options;
   const names = work.reads?.(known) ?? [];
-  const wanted = wantedIn(work.access.scope, names);
+  const wanted = readsIn(work.access.scope, names);
   if (requestId === undefined) return wanted;
   return wanted.concat(
     [work.access.scope, wideRequestScope(work.access)].flatMap((scope) =>
-      wantedIn(scope, [[requests, requestId]]),
+      readsIn(scope, [[requests, requestId]]),
     ),
   );
 }

@@ -151,7 +151,7 @@ export class WriteScope implements Source {
   table(projection: Definition, reach: Reach = "namespace"): Awaitable<TableSource> {
     this.check();
     for (const footprint of this.batch.footprints) footprint.read(reach);
-    const definition = this.runtime.known.resolve(projection);
+    const definition = this.runtime.projectionRegistry.resolve(projection);
     const table =
       this.batch.following(definition) ??
       this.attempt(() => this.batch.join(definition, this.#journal));

@@ -11,14 +11,14 @@ import { AsyncResource } from "node:async_hooks";
 import { abortedBy, FoldworkError, nextTurn, throwIfAborted } from "@foldwork/events";
 import { defer } from "../async/defer.ts";
 import { hasUnfinished } from "../log/forgotten.ts";
-import type { Wanted } from "../projections/prefetch.ts";
+import type { PrefetchRead } from "../projections/prefetch.ts";
 import type { Table } from "../projections/table.ts";
 import type { Runtime } from "../runtime.ts";
 import type { StoredEvent, Transaction } from "../store/port.ts";
 import { Batch, RetryAsBulk } from "./batch.ts";
 import type { Pass } from "./fence.ts";
 import { currentPass, lowerFence, requireUnfenced } from "./fence.ts";
-import { perform, type Work, wantedBy } from "./work.ts";
+import { perform, readsOf, type Work } from "./work.ts";
 import { WriteScope } from "./write-scope.ts";
 
 /** A batch ends when it reaches either limit, so that it does not block the event loop for long. */
@@ -129,14 +129,16 @@ export class Writer {
   }
 
   async #commitBatch(): Promise<void> {
-    const { tables, tail, known, issued } = this.#runtime;
+    const { tables, tail, projectionRegistry, issued } = this.#runtime;
     const present = this.#queue.size;
     const taken: QueuedWork[] = [];
     const needs = (table: Table, head: number): boolean =>
       !table.definition.background ||
       (isFarBehind(table, head) && (this.#first()?.runsUserCode ?? false));
-    const reads = (): Wanted[] =>
-      [...this.#queue].slice(0, batchBounds.commands).flatMap(({ work }) => wantedBy(work, known));
+    const reads = (): PrefetchRead[] =>
+      [...this.#queue]
+        .slice(0, batchBounds.commands)
+        .flatMap(({ work }) => readsOf(work, projectionRegistry));
     try {
       const { answers, events } = await tables.write({ needs, reads }, (transaction) =>
         this.#runBatch(transaction, taken),

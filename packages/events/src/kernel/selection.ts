@@ -40,7 +40,7 @@ export const eventTypes: z.ZodType<EventType[]> = listOf(
  * shape of its data, so older versions are upcast to it and newer ones throw. Events of any other
  * type are passed to `lift`.
  */
-export function lifter(
+export function upcaster(
   lift: (event: LoggedEvent) => LoggedEvent,
   types: readonly EventType[] = [],
 ): (event: LoggedEvent) => LoggedEvent {

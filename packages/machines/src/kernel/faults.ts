@@ -8,7 +8,7 @@ import type { CommandContext } from "./command-context.ts";
  * `faults` and returns `undefined`. Work in a realm that is being erased is skipped too, without a
  * fault. Any other error is thrown.
  */
-export async function passingOver<T>(
+export async function skippingFaults<T>(
   faults: RowFault[],
   work: () => Promise<T>,
 ): Promise<T | undefined> {
@@ -34,5 +34,5 @@ export function isolated<T>(
   scope: Scope,
   work: (scoped: CommandContext) => Promise<T>,
 ): Promise<T | undefined> {
-  return passingOver(ctx.faults, () => ctx.attempt(() => work(ctx.within(scope))));
+  return skippingFaults(ctx.faults, () => ctx.attempt(() => work(ctx.within(scope))));
 }

@@ -99,7 +99,7 @@ export function grant(
   return { owner, attempt: attempts + 1, expiresAt };
 }
 
-export function hasRunOut({ expiresAt }: Pick<Lease, "expiresAt">, now: string): boolean {
+export function hasExpired({ expiresAt }: Pick<Lease, "expiresAt">, now: string): boolean {
   return expiresAt !== null && expiresAt <= now;
 }
 

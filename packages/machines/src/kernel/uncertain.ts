@@ -23,8 +23,9 @@ const maxReasonChars = 4096;
  * Truncates a reason. A failure must be recorded however long its message is, so a long reason is
  * never rejected.
  */
-export const cut = (text: string): string => text.slice(0, maxReasonChars).toWellFormed();
-export const truncatedReason = z.string().transform(cut).describe("why");
+export const truncateReason = (text: string): string =>
+  text.slice(0, maxReasonChars).toWellFormed();
+export const truncatedReason = z.string().transform(truncateReason).describe("why");
 
 /** The input schema of a repair: the `address` fields, which identify the work, and a `Repair`. */
 export function repairOf<Shape extends z.ZodRawShape>(

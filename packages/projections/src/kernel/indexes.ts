@@ -131,7 +131,7 @@ export interface Placed {
 type Visit = (entry: string, by: 1 | -1, index: Index, prefix: string, tuple: Tuple) => void;
 
 /** Calls `visit` for each entry added or removed when a row's tuples in one index change. */
-export function eachMoveIn(
+export function forEachEntryChange(
   index: Index,
   { key, scope }: Placed,
   before: readonly Tuple[] = none,
@@ -180,7 +180,7 @@ export class IndexChanges {
       this.#count(index, prefix, tuple, by);
     };
     let place = 0;
-    for (const index of indexes) eachMoveIn(index, row, from[place], to[place++], visit);
+    for (const index of indexes) forEachEntryChange(index, row, from[place], to[place++], visit);
   }
 
   #count(index: Index, start: string, tuple: Tuple, by: number): void {

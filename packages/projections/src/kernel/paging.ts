@@ -132,7 +132,7 @@ export async function collect<Hit>(
 }
 
 /** Yields hits up to and including the one that brings their total size to `limits.pageBytes`. */
-export async function* whileRoom<Hit extends Positioned>(
+export async function* takeUpToPageBytes<Hit extends Positioned>(
   hits: AsyncIterable<Hit>,
 ): AsyncGenerator<Hit, void> {
   let bytes = 0;

@@ -37,7 +37,7 @@ export async function* pages<Stored>(
     const page = await fetch({ from: range.from, to: range.to, descending, limit });
     yield page;
     const last = page.at(-1);
-    const cut = mayBeCut(page, lengthOf);
+    const cut = mayBeTruncated(page, lengthOf);
     if (last === undefined || (page.length < limit && !cut)) return;
     range = rest(range, positionOf(last), descending);
     if (cut || limit >= yieldPageSize) await nextTurn();
@@ -48,7 +48,7 @@ export async function* pages<Stored>(
  * Whether the store may have truncated this page at `limits.readBytes`. A UTF-16 code unit takes at
  * most three bytes.
  */
-export function mayBeCut<Stored>(
+export function mayBeTruncated<Stored>(
   page: readonly Stored[],
   lengthOf: (one: Stored) => number,
 ): boolean {

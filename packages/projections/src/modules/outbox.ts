@@ -33,8 +33,8 @@ import {
   begunBy,
   digest,
   extendLease,
+  leaseExpiredReason,
   leaseFrom,
-  leaseRanOut,
   maybeText,
   type Tracked,
   text,
@@ -229,7 +229,7 @@ export const tasks = defineProjection({
     reduce: (task, event) => {
       move(task, "pending", event);
       task.attempts = event.data.attempt;
-      task.lastError = leaseRanOut;
+      task.lastError = leaseExpiredReason;
     },
   })
   .on(OutboxDeadLettered, { key, reduce: (task, event) => move(task, "dead_letter", event) })

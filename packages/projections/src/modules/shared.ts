@@ -17,7 +17,7 @@ export function begunBy({ at, realm, namespace }: Event<unknown>): Tracked {
   return { createdAt: at, updatedAt: at, realm, namespace };
 }
 
-export const leaseRanOut = "its lease ran out";
+export const leaseExpiredReason = "its lease ran out";
 
 export function leaseFrom({ data, seq }: Event<Omit<Lease, "token">>): Lease {
   return { owner: data.owner, token: seq, attempt: data.attempt, expiresAt: data.expiresAt };

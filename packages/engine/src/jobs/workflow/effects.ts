@@ -20,12 +20,12 @@ import {
 } from "@foldwork/events";
 import type { CommandContext } from "@foldwork/machines";
 import {
-  cut,
   hasAttemptsLeft,
   isUnresolved,
   mayRepeat,
   passCommands,
   retryDelayMs,
+  truncateReason,
 } from "@foldwork/machines";
 import type { JobStep } from "@foldwork/projections";
 import { z } from "zod";
@@ -206,7 +206,7 @@ export class StepCode {
   async #mayTry(): Promise<boolean> {
     const [journal, known] = [this.#journal, this.#known];
     if (known && this.#hasTried) {
-      await journal.write((ctx, holder) => passCommands.payForRetry(ctx, holder, known));
+      await journal.write((ctx, holder) => passCommands.chargeRetryToRates(ctx, holder, known));
       if (journal.isStopping || (this.#known?.wakeAt ?? "") > journal.now) return false;
     }
     this.#hasTried = true;
@@ -259,7 +259,8 @@ export class StepCode {
     const { recover } = this.#settings;
     const unknown = (finding: string): StepOutcome => ({
       status: "repair_required",
-      reason: cause === undefined ? this.#known?.reason : cut(`${cause}, and ${finding}`),
+      reason:
+        cause === undefined ? this.#known?.reason : truncateReason(`${cause}, and ${finding}`),
     });
     if (!recover) return unknown("it has no recover");
     let result: unknown;
@@ -346,7 +347,7 @@ export class StepCode {
         { timeoutMs },
       );
       void this.#journal.assignment.runtime.time
-        .lapse(timeoutMs, signal)
+        .delay(timeoutMs, signal)
         .then(() => signal.aborted || own.abort(late));
     }
     const context = {

@@ -90,7 +90,7 @@ export class Undos {
     const journal = this.#journal;
     await journal.assignment.finish((ctx) =>
       step.undo === "retrying"
-        ? passCommands.parkAnyway(ctx, journal.holder, step.wakeAt ?? ctx.now)
+        ? passCommands.forcePark(ctx, journal.holder, step.wakeAt ?? ctx.now)
         : passCommands.blockForRepair(ctx, journal.holder, step),
     );
     return undefined;

@@ -13,7 +13,7 @@ import {
   query,
   withInputArgument,
 } from "../../kernel/operation.ts";
-import { asOfNow, recordLapses } from "../bindings/lapses.ts";
+import { asOfNow, recordExpiredPauses } from "../bindings/lapses.ts";
 import { linkInput, link as linkItems } from "../edges/commands.ts";
 import * as items from "../items/commands.ts";
 import type {
@@ -209,7 +209,7 @@ function handleCommand<Valid, Result>(
     output: command.output,
     cli: { names: command.cli?.names },
     async run(ctx, { bindingId, ...given }) {
-      await recordLapses(ctx);
+      await recordExpiredPauses(ctx);
       const binding = await loadBinding(ctx.rows, { id: bindingId });
       requireRight(binding, right);
       const key = forbiddenKeys.find((one) => given[one] !== undefined);

@@ -20,7 +20,7 @@ import { newId } from "../../kernel/ids.ts";
 import { operation } from "../../kernel/operation.ts";
 import { type Affected, affected, pruneInput, pruneRows } from "../../kernel/prune.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
-import { occupantOf, recordLapses } from "../bindings/lapses.ts";
+import { activeBindingOf, recordExpiredPauses } from "../bindings/lapses.ts";
 import * as rules from "../bindings/rules.ts";
 import { loadItem } from "../items/change.ts";
 import { createItem } from "../items/commands.ts";
@@ -63,7 +63,7 @@ const transition = transitionsOn({
   output: bindingSchema,
   reads: ({ id }) => [[bindings, id]],
   async load(ctx, input) {
-    await recordLapses(ctx);
+    await recordExpiredPauses(ctx);
     return loadBinding(ctx.rows, input);
   },
   async change(ctx, { id }, decision) {
@@ -86,7 +86,7 @@ export const bind = operation({
     examples: ["release agent:a --id lead --mode coordinate"],
   },
   async run(ctx, input): Promise<Binding> {
-    await recordLapses(ctx);
+    await recordExpiredPauses(ctx);
     const { rows } = ctx;
     requireStatus(
       await loadItem(rows, { id: input.itemId }),
@@ -97,7 +97,7 @@ export const bind = operation({
     if (await rows.get(bindings, id)) {
       throw new FoldworkError("conflict", `${rules.name({ id })} already exists`, { id });
     }
-    await ctx.emit(rules.bind({ ...input, id }, await occupantOf(rows, input.target)));
+    await ctx.emit(rules.bind({ ...input, id }, await activeBindingOf(rows, input.target)));
     return loadBinding(rows, { id });
   },
 });
@@ -132,7 +132,7 @@ export const resume = transition(
   "Make a paused binding active",
   {},
   async (binding, _input, _now, { rows }) =>
-    rules.resume(binding, await occupantOf(rows, binding.target)),
+    rules.resume(binding, await activeBindingOf(rows, binding.target)),
 );
 
 export const stop = transition("stop", "admin", "End a binding", {}, rules.stop);
@@ -147,10 +147,10 @@ export const reassign = operation({
   output: bindingSchema,
   cli: { positionals: ["id", "target"] },
   async run(ctx, input): Promise<Binding> {
-    await recordLapses(ctx);
+    await recordExpiredPauses(ctx);
     const binding = await loadBinding(ctx.rows, input);
     const next = { id: newId(ctx), target: input.target };
-    await ctx.emit(rules.reassign(binding, next, await occupantOf(ctx.rows, next.target)));
+    await ctx.emit(rules.reassign(binding, next, await activeBindingOf(ctx.rows, next.target)));
     return loadBinding(ctx.rows, next);
   },
 });
@@ -164,7 +164,7 @@ export const prune = operation({
   output: affected,
   cli: { examples: ["--before -30d"] },
   async run(ctx, { before }): Promise<Affected> {
-    await recordLapses(ctx);
+    await recordExpiredPauses(ctx);
     const ended = ctx.rows.scan(bindings, { index: "ended", lt: before });
     return pruneRows(ctx, ended, (ids) => AttentionPruned.of({ ids }));
   },
@@ -177,7 +177,7 @@ export const tick = operation({
   summary: "Record the timed pauses that have run out",
   input: z.strictObject({}),
   output: affected,
-  run: async (ctx): Promise<Affected> => ({ count: await recordLapses(ctx) }),
+  run: async (ctx): Promise<Affected> => ({ count: await recordExpiredPauses(ctx) }),
 });
 
 export async function loadBinding(

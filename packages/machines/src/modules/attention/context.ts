@@ -1,7 +1,7 @@
 import { type Binding, bindingSchema, type Rows, titled } from "@foldwork/projections";
 import { z } from "zod";
 import type { ItemContext } from "../items/context.ts";
-import { contextShape, gather, linesOf, notice } from "../items/context.ts";
+import { contextShape, linesOf, loadContext, notice } from "../items/context.ts";
 import { type Right, rights, rightsOf } from "./rights.ts";
 
 /**
@@ -24,7 +24,7 @@ export const contextSchema: z.ZodType<BindingContext> = titled("BindingContext",
 const truncationMarker = "\n[text was cut]";
 
 export async function contextOf(rows: Rows, binding: Binding): Promise<BindingContext> {
-  const parts = await gather(rows, binding.itemId, binding.context.includeParents);
+  const parts = await loadContext(rows, binding.itemId, binding.context.includeParents);
   const rights = rightsOf(binding);
   const lines = [
     notice,

@@ -14,18 +14,18 @@ import {
 } from "@foldwork/projections";
 import type { CommandContext, Decision } from "../../kernel/command-context.ts";
 import { dueRows, first, noteChange } from "../../kernel/due.ts";
-import { isolated, passingOver } from "../../kernel/faults.ts";
+import { isolated, skippingFaults } from "../../kernel/faults.ts";
 import * as rules from "./rules.ts";
 
 type Lapses = Map<string, { decision: Decision; after: Binding }>;
 
 /** The target's active binding, if it has one. */
-export async function occupantOf(rows: Rows, target: string): Promise<Binding | undefined> {
+export async function activeBindingOf(rows: Rows, target: string): Promise<Binding | undefined> {
   const active = { index: "target", equals: [target, "active"], expected: 1 };
   return (await first(rows.scan(bindings, active)))?.row;
 }
 
-export async function recordLapses(
+export async function recordExpiredPauses(
   ctx: CommandContext,
   reach: Reach = "namespace",
 ): Promise<number> {
@@ -61,7 +61,7 @@ export async function bindingsOn(rows: Rows, itemId: string): Promise<Binding[]>
 
 /** Stops an item's active and paused bindings. Called in the transaction that finishes the item. */
 export async function stopBindings(ctx: CommandContext, itemId: string): Promise<void> {
-  await recordLapses(ctx);
+  await recordExpiredPauses(ctx);
   await ctx.emit((await liveBindings(ctx.rows, "item", itemId)).flatMap(rules.stop));
 }
 
@@ -77,10 +77,10 @@ async function lapsesIn(rows: Rows, reach: Reach, faults: RowFault[]): Promise<L
   const resumed = new Set<string>();
   for await (const { row } of dueRows(rows, bindings, reach, faults)) {
     const target = scoped(row, row.target);
-    const taken = await passingOver(
+    const taken = await skippingFaults(
       faults,
       async () =>
-        resumed.has(target) || (await occupantOf(rows.within(row), row.target)) !== undefined,
+        resumed.has(target) || (await activeBindingOf(rows.within(row), row.target)) !== undefined,
     );
     if (taken === undefined) continue;
     resumed.add(target);

@@ -16,8 +16,8 @@ import {
   evidenceSchema,
   itemSchema,
   type Rows,
+  takeUpToPageBytes,
   text,
-  whileRoom,
 } from "@foldwork/projections";
 import { z } from "zod";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
@@ -101,7 +101,7 @@ export async function* inputsOf(
   }
 }
 
-export async function gather(
+export async function loadContext(
   rows: Rows,
   id: string,
   withParents = true,
@@ -111,8 +111,10 @@ export async function gather(
   for await (const parent of withParents ? targetsOf(rows, id, "parent") : [])
     parents.push(await loadItem(rows, { id: parent }));
   const newest = rows.scan(evidence, { index: "item", equals: [id], descending: true });
-  const known = (await collect(whileRoom(newest), maxEvidence)).map(({ row }) => row).reverse();
-  const given = await collect(whileRoom(inputsOf(rows, id)));
+  const known = (await collect(takeUpToPageBytes(newest), maxEvidence))
+    .map(({ row }) => row)
+    .reverse();
+  const given = await collect(takeUpToPageBytes(inputsOf(rows, id)));
   return {
     item,
     parents,

@@ -20,7 +20,7 @@ import {
 } from "@foldwork/projections";
 import { z } from "zod";
 import { noteChange } from "../../kernel/due.ts";
-import { describeLease, hasRunOut } from "../../kernel/lease.ts";
+import { describeLease, hasExpired } from "../../kernel/lease.ts";
 import { hasAttemptsLeft } from "../../kernel/retry.ts";
 import { end, itemOf, start } from "../edges/order.ts";
 import type { Restraint } from "../limits/restraints.ts";
@@ -205,7 +205,7 @@ export async function reasonsAgainst(
     if (until !== null && until > rows.now && (!unwinding || field === "retryAt"))
       reasons.push({ kind, until, message: `it ${words} ${until}` });
   }
-  if (item.status !== "open" && !(item.lease && hasRunOut(item.lease, rows.now))) return reasons;
+  if (item.status !== "open" && !(item.lease && hasExpired(item.lease, rows.now))) return reasons;
   const missing = item.requires?.filter((skill) => !skills.includes(skill)) ?? [];
   // Only a job's own workers claim it, and the caller may not know their skills. So a job's skills
   // are checked only if the caller passed some.
@@ -261,7 +261,7 @@ export function refuseFor(item: Item, reasons: readonly Reason[]): void {
 }
 
 function ownReasons({ status, lease, retry, reason }: Item, now: string): Reason[] {
-  if (lease && !hasRunOut(lease, now)) {
+  if (lease && !hasExpired(lease, now)) {
     const { owner, expiresAt: until } = lease;
     return [{ kind: "claimed", owner, until, message: `it is ${describeLease(lease)}` }];
   }

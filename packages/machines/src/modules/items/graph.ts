@@ -4,7 +4,7 @@ import { edgeKinds, type ItemStatus, itemStatuses, type Link } from "@foldwork/e
 import {
   edges,
   type Item,
-  isOnOffer,
+  isReadyAndUnleased,
   items,
   maybeText,
   type Rows,
@@ -32,7 +32,7 @@ export const nodeSchema = z.object({
 
 export function nodeOf(item: Item, now: string): ItemNode {
   const { id, title, status, owner } = item;
-  return { id, title, status, owner, ready: isOnOffer(item, now) };
+  return { id, title, status, owner, ready: isReadyAndUnleased(item, now) };
 }
 
 /** Some items, and the edges among them. */

@@ -36,7 +36,7 @@ export const cancelInput = filter
     },
   );
 
-export type Chosen = z.output<typeof filter> & { readonly status: ItemStatus[] };
+export type BulkFilter = z.output<typeof filter> & { readonly status: ItemStatus[] };
 
 /** The maximum number of items changed in one transaction. */
 const batch = 500;
@@ -47,7 +47,7 @@ const batch = 500;
  */
 export async function nextBatch(
   rows: Rows,
-  { under, dryRun, ...wanted }: Chosen,
+  { under, dryRun, ...wanted }: BulkFilter,
   { after, through }: { after?: string; through: string },
 ): Promise<Page<Item>> {
   if (under !== undefined && !isWide(wanted)) await loadItem(rows, { id: under });

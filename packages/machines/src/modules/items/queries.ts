@@ -56,7 +56,7 @@ import { currentBindings } from "../bindings/lapses.ts";
 import type { ItemFilter, Snapshot } from "./api.ts";
 import { loadItem } from "./change.ts";
 import type { ItemContext } from "./context.ts";
-import { contextShape, gather, inputsOf, linesOf, notice } from "./context.ts";
+import { contextShape, inputsOf, linesOf, loadContext, notice } from "./context.ts";
 import { explanationOf, explanationSchema } from "./explain.ts";
 import { descendants, HitSorter } from "./ranges.ts";
 import { claimer, countReady, hasLabels, readyFilter, readyItems } from "./ready.ts";
@@ -175,7 +175,7 @@ export const context = query({
   input: byId,
   output: titled("ItemContext", contextShape),
   async run(rows, { id }): Promise<ItemContext> {
-    const parts = await gather(rows, id);
+    const parts = await loadContext(rows, id);
     return { ...parts, text: [notice, ...linesOf(parts)].join("\n") };
   },
 });

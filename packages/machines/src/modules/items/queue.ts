@@ -35,7 +35,7 @@ import type { ClaimOptions } from "../../kernel/lease.ts";
 import { batchInput, claimInput, releaseSummary, tokenInput, waitMs } from "../../kernel/lease.ts";
 import { operation } from "../../kernel/operation.ts";
 import type { Queue } from "../../kernel/queue.ts";
-import { recordLapses } from "../bindings/lapses.ts";
+import { recordExpiredPauses } from "../bindings/lapses.ts";
 import { LaneChanges, recordLanes } from "../limits/lanes.ts";
 import { leasesUnder, limitsOn, useRates } from "../limits/restraints.ts";
 import { followUp, loadItem } from "./change.ts";
@@ -121,7 +121,7 @@ export const itemQueue = {
       faults,
     }),
   async claim(ctx, options, limit, admits?: (item: Item) => boolean) {
-    await recordLapses(ctx, reachOf(ctx.rows, options));
+    await recordExpiredPauses(ctx, reachOf(ctx.rows, options));
     return claimItems(ctx, options, limit, admits);
   },
 } satisfies Queue<Search, ClaimedItem>;

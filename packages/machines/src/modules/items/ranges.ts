@@ -3,7 +3,7 @@
 
 import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
 import { comparePositions, edges, items } from "@foldwork/projections";
-import { passingOver } from "../../kernel/faults.ts";
+import { skippingFaults } from "../../kernel/faults.ts";
 import { sourcesOf, targetsOf } from "../edges/order.ts";
 
 /** The result of examining one item: a hit if the item matches, or `undefined` for a miss. */
@@ -83,7 +83,7 @@ export async function* descendants(
       for await (const child of sourcesOf(own, id, "parent")) {
         if (seen.size === seen.add(child).size) continue;
         const load = (): Promise<Item | undefined> => own.get(items, child);
-        yield await (faults ? passingOver(faults, load) : load());
+        yield await (faults ? skippingFaults(faults, load) : load());
       }
     }
     yield undefined;

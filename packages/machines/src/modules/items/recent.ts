@@ -14,7 +14,7 @@ import {
 } from "@foldwork/events";
 import {
   type Item,
-  isOnOffer,
+  isReadyAndUnleased,
   items,
   maybeText,
   type Rows,
@@ -105,7 +105,7 @@ export async function changesSince(
     made: await summarize(made, () => true),
     finished: await summarize(closed, ({ status }) => isDone(status)),
     stuck: await summarize(troubled, isStuck),
-    ready: await summarize(readied, (item) => isOnOffer(item, rows.now)),
+    ready: await summarize(readied, (item) => isReadyAndUnleased(item, rows.now)),
   };
 }
 

@@ -22,7 +22,7 @@ import {
   type Item,
   isGated,
   isLive,
-  isOnOffer,
+  isReadyAndUnleased,
   isUnwinding,
   isWaiting,
 } from "@foldwork/projections";
@@ -49,7 +49,7 @@ export function release(item: Item, holder: HolderOptions, retryAt?: string): De
  * expired is announced only once the expiry is recorded.
  */
 export function announce(item: Item, now: string): Decision {
-  const unannounced = item.readySince === null && isOnOffer(item, now);
+  const unannounced = item.readySince === null && isReadyAndUnleased(item, now);
   return unannounced ? [ItemReady.of(facts(item))] : [];
 }
 

@@ -13,7 +13,7 @@ import {
   jobPhase,
 } from "@foldwork/projections";
 import type { CommandContext, Decision } from "../../kernel/command-context.ts";
-import { cut } from "../../kernel/uncertain.ts";
+import { truncateReason } from "../../kernel/uncertain.ts";
 import { loadStep, recordStep } from "../steps/journal.ts";
 import { endWithChild, waitingSteps } from "../steps/waits.ts";
 import * as rules from "./rules.ts";
@@ -54,7 +54,7 @@ export function outcomeOf(
   const { status, output, reason, error } = child;
   if (status === "completed") return { status: "succeeded", output };
   const failure = `${rules.name(child)} ${status === "failed" ? status : "was cancelled"}${reason === null ? "" : `: ${reason}`}`;
-  return { status: "failed", reason: cut(failure), error };
+  return { status: "failed", reason: truncateReason(failure), error };
 }
 
 async function notifyCaller(ctx: CommandContext, child: Item, make: ApplyChange): Promise<void> {

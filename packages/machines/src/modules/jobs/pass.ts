@@ -20,7 +20,7 @@ import { finishUnwinding } from "../items/rerun.ts";
 import * as rules from "../items/rules.ts";
 import { cancelChildren } from "../items/workflows.ts";
 import { LaneChanges } from "../limits/lanes.ts";
-import { liftsAt, limitsOn, restraintsOn, useRates } from "../limits/restraints.ts";
+import { blockedUntil, limitsOn, restraintsOn, useRates } from "../limits/restraints.ts";
 import type { Amendment, StepRecord } from "../steps/journal.ts";
 import { amendStep, dropSteps, loadStep, recordStep, stepsSince } from "../steps/journal.ts";
 import type { Listener } from "../steps/waits.ts";
@@ -154,7 +154,7 @@ export function record(
  * Counts a step's retry within one claim against the rate limits, as a claim would be counted. If a
  * rate is exhausted, postpones the retry until the rate allows it.
  */
-export function payForRetry(
+export function chargeRetryToRates(
   ctx: CommandContext,
   holder: Holder,
   step: JobStep,
@@ -164,7 +164,7 @@ export function payForRetry(
     const limits = (await limitsOn(ctx.rows, lane)).filter(({ rate }) => rate !== null);
     if (limits.length === 0) return;
     const restraints = await restraintsOn(ctx.rows, lane, limits);
-    const wakeAt = liftsAt(restraints.filter(({ cause }) => cause === "rate"));
+    const wakeAt = blockedUntil(restraints.filter(({ cause }) => cause === "rate"));
     if (wakeAt) return amendStep(ctx, job.id, step, { attempts: step.attempts, wakeAt });
     await useRates(ctx, lane, ctx.rows.source.head + 1);
     const changes = new LaneChanges();
@@ -222,12 +222,12 @@ export async function park(
 ): Promise<JournalDelta | undefined> {
   const delta = await endNextWait(ctx, holder, listeners);
   if (delta.steps.length > 0) return delta;
-  await parkAnyway(ctx, holder, parkedUntil);
+  await forcePark(ctx, holder, parkedUntil);
   return undefined;
 }
 
 /** Releases the job until `parkedUntil`, without checking for journal changes. */
-export function parkAnyway(
+export function forcePark(
   ctx: CommandContext,
   holder: Holder,
   parkedUntil: string | null,

@@ -6,7 +6,7 @@ import { ItemReleased, JobDeclined, JobPrepared, type Json } from "@foldwork/eve
 import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
 import { collect, items } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
-import { cut } from "../../kernel/uncertain.ts";
+import { truncateReason } from "../../kernel/uncertain.ts";
 import { followUp } from "../items/change.ts";
 import * as rules from "../items/rules.ts";
 import { type Held, loadHeld } from "./pass.ts";
@@ -29,7 +29,7 @@ export async function decline(ctx: CommandContext, holder: Held, reason: string)
   const job = await loadHeld(ctx, holder);
   await ctx.emit([
     ItemReleased.of({ ...rules.facts(job), parkedUntil: null }),
-    JobDeclined.of({ id: job.id, reason: cut(reason) }),
+    JobDeclined.of({ id: job.id, reason: truncateReason(reason) }),
   ]);
   await followUp(ctx, job);
 }

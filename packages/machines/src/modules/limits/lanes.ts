@@ -20,7 +20,7 @@ import {
 } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
-import { covers, liftsAt, limitsOn, restraintsOn } from "./restraints.ts";
+import { blockedUntil, covers, limitsOn, restraintsOn } from "./restraints.ts";
 
 /** The lanes that one command has touched. */
 export class LaneChanges {
@@ -116,6 +116,6 @@ async function headOf(rows: Rows, lane: Lane): Promise<Omit<LaneHead, "job"> | n
     id: hit.row.id,
     rank,
     createdAt,
-    heldUntil: liftsAt(await restraintsOn(rows, lane, limits)),
+    heldUntil: blockedUntil(await restraintsOn(rows, lane, limits)),
   };
 }

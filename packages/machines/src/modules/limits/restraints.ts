@@ -68,7 +68,7 @@ export async function restraintsOn(
 }
 
 /** When the last of the restraints ends, or `null` if there are none. */
-export function liftsAt(restraints: readonly Restraint[]): string | null {
+export function blockedUntil(restraints: readonly Restraint[]): string | null {
   return (
     restraints
       .map(({ until }) => until)

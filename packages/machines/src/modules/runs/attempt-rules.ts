@@ -130,7 +130,7 @@ export function push(
 }
 
 /** Whether recording an observation would change anything. */
-export function isNews(attempt: Attempt, seen: Observation): boolean {
+export function changesAttempt(attempt: Attempt, seen: Observation): boolean {
   return endingOf(attempt, seen) !== undefined || progress(attempt, seen).length > 0;
 }
 

@@ -19,7 +19,7 @@ import {
 } from "@foldwork/events";
 import type { Unit } from "@foldwork/projections";
 import { z } from "zod";
-import { cut, repairOf, truncatedReason } from "../../kernel/uncertain.ts";
+import { repairOf, truncatedReason, truncateReason } from "../../kernel/uncertain.ts";
 
 export const runLimits = {
   /** The maximum number of steps and members together, so one transaction can close them all. */
@@ -185,7 +185,7 @@ export const observation: z.ZodType<Observation> = z
       return { kind: "succeeded", output: checkOutput(given.output) };
     } catch (error) {
       if (!hasCode(error, "invalid_input", "limit_exceeded")) throw error;
-      return { kind: "failed", reason: cut(messageOf(error)) };
+      return { kind: "failed", reason: truncateReason(messageOf(error)) };
     }
   });
 

@@ -18,12 +18,12 @@ import {
   stepDefinitions,
   stepNeeds,
   stepStates,
+  takeUpToPageBytes,
   text,
   titled,
   type Unit,
   unitKey,
   unitShape,
-  whileRoom,
   whole,
 } from "@foldwork/projections";
 import { z } from "zod";
@@ -95,7 +95,7 @@ export async function* openAttempts(
 /** The dispatch ids of the attempts whose pushed output awaits `validate`. */
 export async function awaitingValidation(rows: Rows, run: string): Promise<string[]> {
   const hits = rows.scan(pushedOutputs, { index: "waiting", equals: [run] });
-  return (await collect(whileRoom(hits))).map(({ key }) => key);
+  return (await collect(takeUpToPageBytes(hits))).map(({ key }) => key);
 }
 
 /**

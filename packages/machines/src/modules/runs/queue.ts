@@ -21,7 +21,7 @@ import {
 import { z } from "zod";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { first, hasDue, recordDue, takeSome } from "../../kernel/due.ts";
-import { passingOver } from "../../kernel/faults.ts";
+import { skippingFaults } from "../../kernel/faults.ts";
 import {
   asHolder,
   type ClaimOptions,
@@ -303,7 +303,7 @@ async function* readyRuns(
     })) {
       if (!matchesNames(hit.row, input)) continue;
       const resource = hit.row.waitsFor.find((one) => waitOf(hit, one) === key);
-      const over = await passingOver(
+      const over = await skippingFaults(
         faults,
         async () => resource !== undefined && isWaitOver(rows.within(hit), hit.row.id, resource),
       );

@@ -12,7 +12,7 @@ import {
   unitKey,
 } from "@foldwork/projections";
 import { first } from "../../kernel/due.ts";
-import { passingOver } from "../../kernel/faults.ts";
+import { skippingFaults } from "../../kernel/faults.ts";
 import { loadRun } from "./load.ts";
 import { freeSlots } from "./rules.ts";
 
@@ -51,7 +51,7 @@ async function isWriterAhead(rows: Rows, unit: Unit, name: string): Promise<bool
   for await (const {
     key: [run, step],
   } of writers) {
-    const able = await passingOver(
+    const able = await skippingFaults(
       [],
       async () =>
         freeSlots(await loadRun(rows, run)) > 0 &&

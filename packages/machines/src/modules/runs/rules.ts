@@ -18,7 +18,7 @@ import {
   type ClaimOptions,
   describeLease,
   grant,
-  hasRunOut,
+  hasExpired,
   type RenewOptions,
   renewal,
   requireLease,
@@ -56,7 +56,7 @@ export function renew(run: Run, input: RenewOptions, now: string): Decision {
  * its own, so an expiry costs nothing.
  */
 export function catchUp({ id, lease, wakeAt }: Run, now: string): Decision {
-  if (lease) return hasRunOut(lease, now) ? [RunLeaseExpired.of({ run: id })] : [];
+  if (lease) return hasExpired(lease, now) ? [RunLeaseExpired.of({ run: id })] : [];
   return wakeAt !== null && wakeAt <= now ? [RunReady.of({ run: id })] : [];
 }
 

@@ -26,7 +26,7 @@ import { newId } from "../../kernel/ids.ts";
 import { operation } from "../../kernel/operation.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
 import { cancelDeclined } from "../jobs/versions.ts";
-import { Drive, planNext, refill } from "./drive.ts";
+import { planNext, refill, ScheduleDriver } from "./drive.ts";
 import * as inputs from "./inputs.ts";
 import {
   hasFired,
@@ -190,7 +190,7 @@ export const trigger = operation({
     const schedule = await load(ctx, input);
     const agenda = await loadAgenda(ctx.rows, input.id);
     await ctx.emit(rules.trigger(schedule, agenda, ctx.now));
-    await new Drive().advance(ctx, input.id);
+    await new ScheduleDriver().advance(ctx, input.id);
     return loadOccurrence(ctx.rows, input.id, agenda.ordinal + 1);
   },
 });
@@ -263,7 +263,11 @@ async function supersedeLater(ctx: CommandContext, id: string, { live }: Agenda)
  * cannot plan them later.
  */
 async function planAllDue(ctx: CommandContext, schedule: ScheduleRow): Promise<void> {
-  await new Drive().advance(ctx, schedule.id, (kind) => kind === "plan" || kind === "misfire");
+  await new ScheduleDriver().advance(
+    ctx,
+    schedule.id,
+    (kind) => kind === "plan" || kind === "misfire",
+  );
   for (;;) {
     const agenda = await loadAgenda(ctx.rows, schedule.id);
     if (agenda.unplanned === null || agenda.unplanned > ctx.now) return;

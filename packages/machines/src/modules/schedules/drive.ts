@@ -44,7 +44,7 @@ const maxMoves = 5000;
 const bytesPerMove = limits.pageBytes / maxMoves;
 
 /** Performs one transaction's moves, up to `maxMoves`. The rest stay due for the next one. */
-export class Drive {
+export class ScheduleDriver {
   readonly moved: Moved = { planned: 0, delivered: 0, skipped: 0, misfired: 0, failed: 0 };
   /** The deliveries that their targets refused, which a worker reports. */
   readonly refusals: RowFault[] = [];
@@ -138,7 +138,7 @@ export async function planNext(
 
 /** Plans occurrences until the schedule's horizon is full. */
 export function refill(ctx: CommandContext, id: string): Promise<void> {
-  return new Drive().advance(ctx, id, (kind) => kind === "plan");
+  return new ScheduleDriver().advance(ctx, id, (kind) => kind === "plan");
 }
 
 async function moveOne(

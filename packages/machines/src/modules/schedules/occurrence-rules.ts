@@ -13,7 +13,12 @@ import {
   quote,
   timeAfter,
 } from "@foldwork/events";
-import { leaseRanOut, type Occurrence, overlapOf, type ScheduleRow } from "@foldwork/projections";
+import {
+  leaseExpiredReason,
+  type Occurrence,
+  overlapOf,
+  type ScheduleRow,
+} from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
 import type { Decision } from "../../kernel/command-context.ts";
 import {
@@ -126,7 +131,12 @@ export function fail(
 export function expire(occurrence: Occurrence, { schedule }: Setting): Decision {
   const attempt = occurrence.attempts + 1;
   const retryAt = hasAttemptsLeft(schedule.retry, attempt) ? occurrence.dueAt : null;
-  return failed(occurrence, { attempt, retryAt, reason: leaseRanOut, failure: "lease_expired" });
+  return failed(occurrence, {
+    attempt,
+    retryAt,
+    reason: leaseExpiredReason,
+    failure: "lease_expired",
+  });
 }
 
 export function skip(occurrence: Occurrence): Decision {

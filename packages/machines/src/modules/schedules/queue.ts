@@ -42,7 +42,7 @@ import { operation } from "../../kernel/operation.ts";
 import { faultSchema } from "../../kernel/query.ts";
 import { heldIn, holderCommands, type Queue } from "../../kernel/queue.ts";
 import { transitionsOn } from "../../kernel/transition.ts";
-import { Drive, type Moved, refill } from "./drive.ts";
+import { type Moved, refill, ScheduleDriver } from "./drive.ts";
 import { occurrence } from "./inputs.ts";
 import { loadAgenda, loadOccurrence, loadSchedule, partsOfKey, rowsOfOccurrence } from "./load.ts";
 import * as rules from "./occurrence-rules.ts";
@@ -79,7 +79,11 @@ const transition = transitionsOn({
   async change(ctx, { scheduleId, ordinal }, decision) {
     // Advance the schedule first, so that times that fell due while this occurrence was in flight
     // count as overlapping it, even if no tick ran meanwhile.
-    await new Drive().advance(ctx, scheduleId, (kind) => kind !== "start" && kind !== "expire");
+    await new ScheduleDriver().advance(
+      ctx,
+      scheduleId,
+      (kind) => kind !== "start" && kind !== "expire",
+    );
     await ctx.emit(decision);
     return loadOccurrence(ctx.rows, scheduleId, ordinal);
   },
@@ -109,7 +113,7 @@ export const tick = operation({
     faults: z.array(faultSchema),
   }),
   async run(ctx, input): Promise<TickReport> {
-    const drive = new Drive();
+    const drive = new ScheduleDriver();
     await drive.all(ctx, reachOf(ctx.rows, input));
     return { ...drive.moved, more: drive.spent, faults: ctx.faults };
   },
@@ -199,7 +203,7 @@ export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
     (await hasDue(rows, agendas, agendaWakeAt, { reach: reachOf(rows, input), faults })) ||
     isFirstDue(rows, forHandlers(rows, input, faults), handlerDueAt),
   async claim(ctx, input, limit) {
-    const drive = new Drive();
+    const drive = new ScheduleDriver();
     await drive.all(ctx, reachOf(ctx.rows, input));
     ctx.faults.push(...drive.refusals);
     const claimed: ClaimedOccurrence[] = [];
@@ -257,7 +261,7 @@ function forHandlers(
 
 async function take(
   ctx: CommandContext,
-  drive: Drive,
+  drive: ScheduleDriver,
   id: string,
   options: ClaimOptions,
 ): Promise<ClaimedOccurrence[]> {

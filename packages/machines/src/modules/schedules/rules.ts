@@ -14,7 +14,7 @@ import {
   timeAfter,
   toJson,
 } from "@foldwork/events";
-import { type Agenda, mostLive, plannedOf, type ScheduleRow } from "@foldwork/projections";
+import { type Agenda, maxLive, plannedOf, type ScheduleRow } from "@foldwork/projections";
 import { requireStatus } from "../../kernel/checks.ts";
 import type { Decision } from "../../kernel/command-context.ts";
 import { Times } from "./times.ts";
@@ -63,10 +63,10 @@ export function trigger(schedule: ScheduleRow, agenda: Agenda, now: string): Dec
 }
 
 export function requireRoom(schedule: ScheduleRow, { live }: Agenda): void {
-  if (live.length < mostLive) return;
+  if (live.length < maxLive) return;
   throw new FoldworkError(
     "limit_exceeded",
-    `${name(schedule)} has ${mostLive} live occurrences; let some end first`,
+    `${name(schedule)} has ${maxLive} live occurrences; let some end first`,
   );
 }
 

@@ -294,7 +294,7 @@ export function isReady(item: Item, now: string): boolean {
 }
 
 /** Whether an item is ready and has no lease, not even an expired one. */
-export function isOnOffer(item: Item, now: string): boolean {
+export function isReadyAndUnleased(item: Item, now: string): boolean {
   return !item.lease && isReady(item, now);
 }
 

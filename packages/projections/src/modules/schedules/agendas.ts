@@ -73,7 +73,7 @@ export interface Move {
 }
 
 /** The maximum number of a schedule's occurrences in flight, whatever its `overlap` policy. */
-export const mostLive = 1000;
+export const maxLive = 1000;
 
 const dayMs = 86_400_000;
 const earliestTime = "0000-01-01T00:00:00.000Z";
@@ -152,7 +152,7 @@ function misfireAt(
 function admission(agenda: Agenda): "start" | "skip" | undefined {
   const inFlight = agenda.live.filter(({ state }) => state !== "waiting").length;
   const overlap = overlapOf(agenda);
-  if (overlap === "allow") return inFlight < mostLive ? "start" : undefined;
+  if (overlap === "allow") return inFlight < maxLive ? "start" : undefined;
   if (inFlight + agenda.liveItems === 0) return "start";
   return overlap === "skip" ? "skip" : undefined;
 }
@@ -285,7 +285,7 @@ export const agendas = defineProjection({
       }
       const others = agenda.ownItems.filter((own) => own !== id);
       // One live item is enough to keep the schedule busy, so only the newest ids are kept.
-      agenda.ownItems = type === "item.created" ? [...others.slice(1 - mostLive), id] : others;
+      agenda.ownItems = type === "item.created" ? [...others.slice(1 - maxLive), id] : others;
       agenda.liveItems = agenda.ownItems.length;
     },
   })

@@ -6,7 +6,7 @@ import type { Parameters } from "./parameters.ts";
 export type { Exposed } from "@foldwork/engine/catalogue";
 
 /** One request from an authorized caller. */
-export interface Visit {
+export interface AuthorizedRequest {
   readonly context: Context;
   readonly caller: Caller;
   readonly scoped: ScopedEngine;
