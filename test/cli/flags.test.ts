@@ -137,6 +137,6 @@ test("what people type first gets the right command, and the first help is short
   expect(first.split("\n").length).toBeLessThan(50);
   expect([first, all].map((one) => one.includes("export-realm"))).toEqual([false, true]);
   expect(await run(["add", "First"])).toMatchObject({
-    stderr: expect.stringContaining("made a new store"),
+    stderr: expect.stringContaining("created a new store"),
   });
 });

@@ -40,7 +40,7 @@ export async function prime(
         `  ${JSON.stringify(id)} ${JSON.stringify(shorten(title, 80))}, ${lease && describeLease(lease)}`,
     ),
     ...lapsed.map(
-      ({ id }) => `Your lease on ${JSON.stringify(id)} has run out; claim it again to go on.`,
+      ({ id }) => `Your lease on ${JSON.stringify(id)} has expired; claim it again to go on.`,
     ),
     ...(mail > 0
       ? [`${counted(mail, "signal")} for you: foldwork mailbox signals ${shellWord(owner)}`]
@@ -76,7 +76,7 @@ function primerFor(role: Role, me: string): { task: string; uses: string[][] } {
     };
   }
   return {
-    task: "Claim an item, read its context, do it, and finish it with the token of your claim. Renew before the lease runs out.",
+    task: "Claim an item, read its context, do it, and finish it with the token of your claim. Renew before the lease expires.",
     uses: [
       ["ready", `--owner ${me} --limit 10`],
       ["claim", `[ID] --owner ${me} --lease 30m`],

@@ -82,7 +82,7 @@ export async function withEngine(
     const engine = scoped ? root.scope({ realm, namespace }) : root;
     await work({ engine, backend: { local: engine }, root, out, expose });
     if (whenMissing === "create" && isNewFile && existsSync(address))
-      process.stderr.write(`foldwork: made a new store at ${plain(resolve(address))}\n`);
+      process.stderr.write(`foldwork: created a new store at ${plain(resolve(address))}\n`);
   } catch (error) {
     if (isNewFile && existsSync(address)) await removeIfEmpty(root, address).catch(() => {});
     throw error;

@@ -20,7 +20,11 @@ const parameters = {
   namespace: inQuery("namespace", "string", "The grant's own by default"),
   at: inQuery("at", "integer", "Read the past, as of this seq"),
   expectedHead: inQuery("expectedHead", "integer", "Refuse unless the log still ends at this seq"),
-  maxWaitMs: inQuery("maxWaitMs", "integer", "Cut a wait short after so long, to take it up again"),
+  maxWaitMs: inQuery(
+    "maxWaitMs",
+    "integer",
+    "The longest that one request waits. Repeat the request to wait on",
+  ),
   meta: inQuery("meta", "string", "JSON to stamp on each event"),
   key: {
     name: "Idempotency-Key",

@@ -38,7 +38,7 @@ export function translate(error: unknown, path: string): FoldworkError {
     return as("storage", `${quote(path)} is read-only; ${needs}`);
   }
   if (/^no such table: foldwork_\d/.test(message)) {
-    return as("corrupt", `a projection's table is gone (${message}); rebuild to mend it`);
+    return as("corrupt", `a projection's table is gone (${message}); rebuild to fix it`);
   }
   return as("storage", failed);
 }

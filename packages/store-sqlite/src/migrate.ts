@@ -62,7 +62,7 @@ export async function requireCurrentOrAlone(
     if (found < format) throw needsMigration(quote(path), found, "another process has it open");
   });
   if (found < format && policy === "never")
-    throw needsMigration(quote(path), found, "this command is to write nothing");
+    throw needsMigration(quote(path), found, "this command is read-only");
 }
 
 /**

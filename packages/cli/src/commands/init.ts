@@ -8,7 +8,7 @@ import { repositoryOf } from "../finding.ts";
 import { addressOf, isOnPostgres, sameStore, serverUrl, withEngine } from "../session.ts";
 
 export function addInit(program: Command): void {
-  const description = "make the repository's store, and print the MCP settings";
+  const description = "create the repository's store, and print the MCP settings";
   subcommand(program, "init", description, "init").action((_: object, command: Command) => {
     const address = addressOf(command);
     if (serverUrl.test(address))

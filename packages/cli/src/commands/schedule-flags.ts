@@ -62,7 +62,7 @@ export function withTrigger(command: Command): Command {
 
 export function withSchedule(command: Command): Command {
   return withTrigger(command)
-    .option("--item <title>", "make an item each time")
+    .option("--item <title>", "create an item each time")
     .option("--id-prefix <prefix>", "with --item: backup gives backup-1, backup-2 and so on")
     .option("--priority <priority>", `with --item: ${priorities.join(", ")}`, oneOf(...priorities))
     .option("--item-label <label>", "with --item: its label; may be repeated", each)

@@ -22,7 +22,7 @@ export function addSchedule(parent: Command): void {
       subcommand(
         parent,
         "add <id>",
-        "make a schedule, from one trigger and one target",
+        "create a schedule, from one trigger and one target",
         "schedule add backup --cron '0 2 * * *' --time-zone Europe/Paris --item 'Back up'",
         "schedule add nudge --every 15m --mailbox agent:a --upsert",
       ),

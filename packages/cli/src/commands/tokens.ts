@@ -12,7 +12,7 @@ export function addTokenAdd(parent: Command): void {
   subcommand(
     parent,
     "add <name>",
-    "make a token and print its secret; --realm and --namespace narrow it",
+    "create a token and print its secret; --realm and --namespace narrow it",
     ...examples,
   )
     .requiredOption(

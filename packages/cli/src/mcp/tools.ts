@@ -58,7 +58,7 @@ export const tools: Readonly<Record<string, Tool>> = {
         ...held.slice(0, 5).map(({ id }) => `You hold ${quoted(id)}.`),
         ...lapsed
           .slice(0, 5)
-          .map(({ id }) => `Your lease on ${quoted(id)} has run out. Claim it again to go on.`),
+          .map(({ id }) => `Your lease on ${quoted(id)} has expired. Claim it again to go on.`),
         ...(mail > 0 && works(agent) ? [`${counted(mail, "signal")} for you: call mailbox.`] : []),
         ...(binding ? [`You are bound to ${quoted(binding.item.id)}.`, binding.text] : []),
       ];

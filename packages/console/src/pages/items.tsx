@@ -174,7 +174,7 @@ async function neighbours(
     <Split detail={detail}>
       <div class="tools">
         <span>
-          Around <Open page="items" id={id} />, within so many links:
+          Around <Open page="items" id={id} />, to a depth of:
         </span>
         <Chips name="depth" chosen={depth} values={{ 1: undefined, 2: undefined, 3: undefined }} />
         <Link to={{ around: undefined, depth: undefined }}>Back to the list</Link>

@@ -106,7 +106,7 @@ export const tokenOperations = {
     kind: "command",
     right: "admin",
     localOnly: true,
-    summary: "Make a token for callers over HTTP, and give its secret once",
+    summary: "Create a token for callers over HTTP, and return its secret once",
     args: ["name"],
     input: z.strictObject({
       name,

@@ -93,7 +93,10 @@ export class Guard {
     if (this.#error) throw this.#error;
     const { what, handle } = this.#options;
     if (this.#finished)
-      throw new FoldworkError("closed", `${what} has ended, and its ${handle} with it`);
+      throw new FoldworkError(
+        "closed",
+        `${what} has ended, so its ${handle} can no longer be used`,
+      );
   }
 
   /**

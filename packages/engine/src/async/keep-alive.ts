@@ -111,7 +111,7 @@ export class KeepAlive {
       this.#silentMs += silenceStepMs;
     }
     const message =
-      "the lease ran out while the store could not be reached, so another may have it";
+      "the lease expired while the store could not be reached, so another may have it";
     const error = new FoldworkError("lease_lost", message);
     if (this.#renewal.onUnreachable) this.#renewal.onUnreachable(error);
     else this.abort(error);

@@ -51,7 +51,7 @@ export const resultOperation = engineOperation({
   input: z.strictObject({
     job: jobKind,
     id: field.id,
-    timeoutMs: field.durationMs.optional().describe("give up after so long"),
+    timeoutMs: field.durationMs.optional().describe("how long to wait at most"),
   }),
   output: titled("JobResult", { id: text, output: field.storedJson.optional() }),
   async run(host: Host, { job: kind, id, timeoutMs }, { signal }) {

@@ -49,7 +49,7 @@ const fence = z.strictObject({
   timeoutMs: field.durationMs
     .max(2 ** 31 - 1)
     .optional()
-    .describe("give up after so long"),
+    .describe("how long to wait at most"),
 });
 
 export const outboxOperations = {

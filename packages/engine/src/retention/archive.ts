@@ -73,7 +73,7 @@ export class Archive {
       return buffer.toString("latin1", 0, bytesRead);
     };
     if (!header.startsWith(await textAt(0, header.length)))
-      throw new Error("it is there already, and is not an archive");
+      throw new Error("the file already exists, and is not an archive");
     // Drop a last line that a crash cut short. Its event was not removed from the log.
     const from = Math.max(0, size - 2 * 1024 * 1024);
     const whole = from + (await textAt(from, size - from)).lastIndexOf("\n") + 1;

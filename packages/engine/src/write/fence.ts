@@ -28,7 +28,7 @@ export function requireUnfenced({ fence }: State, now: string, pass: Pass | unde
     if (fence?.holder === pass.holder) return;
     throw new FoldworkError(
       "lease_lost",
-      "the maintenance fence lapsed or was ended, and others may have written since",
+      "the maintenance fence expired or was ended, and others may have written since",
     );
   }
   if (!fence || hasExpired(fence, now)) return;

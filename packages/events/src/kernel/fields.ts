@@ -155,7 +155,7 @@ export const pageLimit = z
   });
 
 export const page = {
-  limit: pageLimit.optional().describe("how many rows at most"),
+  limit: pageLimit.optional().describe("the maximum number of rows"),
   after: z.string().optional().describe("the `next` of the page before"),
 };
 

@@ -54,7 +54,7 @@ export const retrySchema = z.strictObject({
     .int()
     .positive()
     .default(defaultRetry.maxAttempts)
-    .describe("how often it is tried"),
+    .describe("the maximum number of attempts"),
   initialMs: z.int().nonnegative().default(defaultRetry.initialMs),
   multiplier: z.number().min(1).default(defaultRetry.multiplier),
   maxMs: z.int().nonnegative().default(defaultRetry.maxMs),

@@ -56,7 +56,7 @@ export const batchInput = {
   ...claimInput,
   limit: field.pageLimit.default(limits.defaultPage).describe("how many to take at most"),
 };
-export const waitMs = z.int().nonnegative().optional().describe("wait so long for work");
+export const waitMs = z.int().nonnegative().optional().describe("how long to wait for work");
 export const tokenInput = { token: field.seq.describe("the token of its lease") };
 export const releaseInput = {
   token: tokenInput.token.optional(),
@@ -85,8 +85,8 @@ export const failInput = {
   final: z.boolean().optional().describe("do not try again"),
 };
 
-export const renewSummary = "Make a lease last longer";
-export const releaseSummary = "Give claimed work back, at no cost in attempts";
+export const renewSummary = "Extend a lease";
+export const releaseSummary = "Release claimed work, without using an attempt";
 export const failSummary = "End an attempt, to be retried if any are left";
 
 /** Returns the lease fields of a claim event. `attempts` is the number already used up. */

@@ -35,7 +35,7 @@ export interface ListOptions extends PageOptions, ReachOptions {
 export const listOptions = z.strictObject({
   ...field.page,
   ...field.reach,
-  skipFaults: z.boolean().optional().describe("pass over unreadable rows, and report them"),
+  skipFaults: z.boolean().optional().describe("skip unreadable rows, and report them"),
 });
 
 /** The options of a list that can be read in reverse order. */
@@ -43,13 +43,13 @@ export interface OrderOptions {
   readonly order?: "asc" | "desc";
 }
 
-export const order = z.enum(["asc", "desc"]).optional().describe("which way it runs");
+export const order = z.enum(["asc", "desc"]).optional().describe("the sort order");
 
 /** A filter on one status or several. */
 export function statusFilter<const Status extends string>(
   statuses: readonly [Status, ...Status[]],
 ): z.ZodType<Status[]> {
-  return field.oneOrMany(z.enum(statuses)).describe("only those that are");
+  return field.oneOrMany(z.enum(statuses)).describe("only these statuses");
 }
 
 export const faultSchema: z.ZodType<RowFault> = z.object({

@@ -126,7 +126,7 @@ export function parseRow(text: string | null | undefined): RowValue {
 export function corruptRow(projection: Definition, key: unknown, problem: string): FoldworkError {
   return new FoldworkError(
     "corrupt",
-    `row ${quote(key)} of projection ${quote(projection.name)} cannot be read (${problem}); rebuild the projection to mend it`,
+    `row ${quote(key)} of projection ${quote(projection.name)} cannot be read (${problem}); rebuild the projection to fix it`,
     { projection: projection.name, key },
   );
 }

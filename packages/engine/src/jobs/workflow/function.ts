@@ -268,7 +268,7 @@ export class RunningFunction implements StepHost {
     const step = this.journal.steps.get(name);
     if (!step || step.kind === kind) return step;
     throw new Error(
-      `step ${quote(name)} is on record as step.${step.kind}, not step.${kind}; give it a new name`,
+      `step ${quote(name)} is recorded as step.${step.kind}, not step.${kind}; give it a new name`,
     );
   }
 

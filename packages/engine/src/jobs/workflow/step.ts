@@ -159,7 +159,7 @@ export class Deferral extends Error {
   isTaken = false;
 
   constructor(delayMs: number) {
-    super("the job was put off; let this error end the handler");
+    super("the job was deferred; let this error end the handler");
     this.delayMs = delayMs;
   }
 }

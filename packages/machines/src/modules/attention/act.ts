@@ -82,7 +82,7 @@ const byBinding = { bindingId: field.id };
 
 export const context = query({
   name: "attention.act.context",
-  summary: "Give the context of an active binding",
+  summary: "Show the context of an active binding",
   args: ["bindingId"],
   input: z.strictObject(byBinding),
   output: contextSchema,
@@ -135,7 +135,7 @@ export const reassign = handleCommand("reassign", reassignBinding, {
 
 export const createChild = withInputArgument(
   handleCommand("createChild", items.create, {
-    summary: "Make a child of the item",
+    summary: "Create a child of the item",
     forbiddenKeys: ["parent", "blockedBy"],
     buildInput: ({ itemId }, given) => ({ ...given, parent: itemId }),
   }),

@@ -44,7 +44,7 @@ const settings = z.strictObject({
       includeParents: z
         .boolean()
         .default(true)
-        .describe("leave the item's parents out of the context"),
+        .describe("whether the context shows the item's parents"),
     })
     .prefault({})
     .describe("what its context shows"),
@@ -106,7 +106,7 @@ export const createGoal = operation({
   name: "attention.createGoal",
   kind: "command",
   right: "admin",
-  summary: "Make an item and its binding, both or neither",
+  summary: "Create an item and its binding, both or neither",
   hasInputArgument: true,
   input: settings.extend({ item: newItem.describe("the item, as `items.create` takes it") }),
   output: z.object({ item: itemSchema, binding: bindingSchema }),
@@ -129,7 +129,7 @@ export const pause = transition(
 export const resume = transition(
   "resume",
   "admin",
-  "Make a paused binding active",
+  "Resume a paused binding",
   {},
   async (binding, _input, _now, { rows }) =>
     rules.resume(binding, await activeBindingOf(rows, binding.target)),
@@ -174,7 +174,7 @@ export const tick = operation({
   name: "attention.tick",
   kind: "command",
   right: "admin",
-  summary: "Record the timed pauses that have run out",
+  summary: "Record the timed pauses that have ended",
   input: z.strictObject({}),
   output: affected,
   run: async (ctx): Promise<Affected> => ({ count: await recordExpiredPauses(ctx) }),

@@ -53,7 +53,7 @@ export const list = query({
 
 export const context = query({
   name: "attention.context",
-  summary: "Give what a binding's target needs to know, and a text for a prompt",
+  summary: "Show what a binding's target needs to know, and a text for a prompt",
   args: ["id"],
   input: byId,
   output: contextSchema,

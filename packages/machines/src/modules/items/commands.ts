@@ -40,7 +40,7 @@ export const create = operation({
   kind: "command",
   right: "work",
   createsItems: true,
-  summary: "Make an item",
+  summary: "Create an item",
   hasInputArgument: true,
   input: inputs.newItem,
   output: itemSchema,
@@ -62,7 +62,7 @@ export const createMany = operation({
   kind: "command",
   right: "work",
   createsItems: true,
-  summary: "Make several items, in order and in one transaction",
+  summary: "Create several items, in order and in one transaction",
   args: ["items"],
   input: z.strictObject({ items: inputs.batchOf(inputs.newItem) }),
   output: z.array(itemSchema),
@@ -157,7 +157,7 @@ export const close = transition(
 export const reopen = transition(
   "reopen",
   "admin",
-  "Make a finished item open again",
+  "Reopen a finished item",
   {},
   (item, _, __, ctx) => openAgain(ctx, item, rules.reopen(item)),
 );
@@ -166,7 +166,7 @@ export const confirm = withInputArgument(
   transition(
     "confirm",
     "review",
-    "Vouch for an item; the confirmation that meets its policy completes it",
+    "Approve an item; the confirmation that meets its policy completes it",
     {
       owner: field.id.describe("who confirms, such as agent:b"),
       ...inputs.newEvidence.pick({ text: true, refs: true, data: true }).shape,
@@ -223,7 +223,7 @@ export const addEvidence = operation({
   right: "comment",
   subject: "item",
   binding: "addEvidence",
-  summary: "Put something on record about an item",
+  summary: "Record evidence about an item",
   args: ["id", "evidence"],
   input: inputs.address.extend({ evidence: inputs.newEvidence }),
   output: evidenceSchema,

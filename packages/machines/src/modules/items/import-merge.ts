@@ -78,7 +78,7 @@ export async function merge(
   const base = history.baseFor(versions, given.updatedAt ?? null);
   const isOlder = !base && !exported && !isUnrelated;
   if (isOlder && !overwrite) {
-    const warning = `the line of ${quote(id)} is older than any that was imported, and was passed over`;
+    const warning = `the line of ${quote(id)} is older than any that was imported, and was skipped`;
     const isSame = differing(digestsOf(ours), digestsOf(partsOf(given))).length === 0;
     return { conflicts: [], warnings: isSame ? [] : [warning] };
   }

@@ -202,7 +202,7 @@ async function importRound(
 
 export const origin = query({
   name: "items.origin",
-  summary: "Give what the last import said of an item",
+  summary: "Show what the last import said of an item",
   args: ["id"],
   input: z.strictObject({ id: field.id }),
   output: originSchema.optional(),
@@ -211,7 +211,7 @@ export const origin = query({
 
 export const version = query({
   name: "items.version",
-  summary: "Give what an export must say of an item, for a later import to merge it",
+  summary: "Show what an export must say of an item, for a later import to merge it",
   args: ["id"],
   input: z.strictObject({ id: field.id }),
   output: versionSchema,

@@ -63,7 +63,7 @@ import { claimer, countReady, hasLabels, readyFilter, readyItems } from "./ready
 
 const byId = z.strictObject({ id: field.id });
 const { skills } = readyFilter.shape;
-const priority = field.oneOrMany(z.enum(priorities)).optional().describe("only those that are");
+const priority = field.oneOrMany(z.enum(priorities)).optional().describe("only these statuses");
 const paged = byId.extend(field.page);
 export const listQuery = listOptions.extend({
   status: statusFilter(itemStatuses).optional(),
@@ -77,7 +77,9 @@ export const listQuery = listOptions.extend({
   priority,
   under: readyFilter.shape.under,
   gated: z.boolean().optional().describe("only live ones that wait for a blocker"),
-  staleMs: field.durationMs.optional().describe("only claimed ones that have been silent so long"),
+  staleMs: field.durationMs
+    .optional()
+    .describe("only claimed items with no activity for this long"),
   order,
 });
 
@@ -149,7 +151,7 @@ export const explain = query({
 
 export const inputs = query({
   name: "items.inputs",
-  summary: "Give the outputs of an item's completed blockers and children, by their ids",
+  summary: "Show the outputs of an item's completed blockers and children, by their ids",
   args: ["id"],
   input: byId,
   output: z.record(text, field.storedJson),
@@ -170,7 +172,7 @@ export const inputs = query({
 
 export const context = query({
   name: "items.context",
-  summary: "Give all that is known of an item, and a text for a prompt",
+  summary: "Show everything about an item, and a text for a prompt",
   args: ["id"],
   input: byId,
   output: titled("ItemContext", contextShape),
@@ -230,7 +232,7 @@ export const readyCount = query({
 
 export const snapshot = query({
   name: "items.snapshot",
-  summary: "Give every item, edge and live binding of the namespace, at one seq",
+  summary: "List every item, edge and live binding of the namespace, at one seq",
   input: z.strictObject({}),
   output: titled("Snapshot", {
     seq: whole,

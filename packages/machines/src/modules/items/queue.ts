@@ -224,7 +224,9 @@ export const graceMs = z
   .nonnegative()
   .max(2 ** 31 - 1)
   .optional()
-  .describe("if another ends a lease, limits count it for about so long, or until you release it");
+  .describe(
+    "if another ends a lease, limits count it for about this long, or until you release it",
+  );
 
 export const claimMany = operation({
   name: "items.claimMany",
@@ -248,7 +250,7 @@ export const release = transition(
   "release",
   "hold",
   releaseSummary,
-  { ...holder, delayMs: z.int().nonnegative().optional().describe("put it off for so long") },
+  { ...holder, delayMs: z.int().nonnegative().optional().describe("how long to delay the item") },
   (item, input, now) =>
     item.slot && item.slot.token === input.token && item.lease?.token !== input.token
       ? [ItemSlotFreed.of(item)]

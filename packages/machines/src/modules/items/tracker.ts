@@ -61,7 +61,7 @@ export const search = query({
 
 export const resolve = query({
   name: "items.resolve",
-  summary: "Give the id of the one item whose id ends so",
+  summary: "Find the one item whose id has this suffix",
   args: ["ending"],
   input: z.strictObject({ ending: field.id.describe("an id, or its last characters") }),
   output: text.optional(),
@@ -72,7 +72,7 @@ export const tree = query({
   name: "items.tree",
   summary: "Show an item's descendants, and how far they have come",
   args: ["id"],
-  input: byId.extend({ depth: field.seq.optional().describe("list only so many levels") }),
+  input: byId.extend({ depth: field.seq.optional().describe("how many levels to list") }),
   output: treeSchema,
   cli: { examples: ["release --depth 2"] },
   run: (rows, { id, depth = Number.POSITIVE_INFINITY }) => treeOf(rows, id, depth),
@@ -84,7 +84,7 @@ export const around = query({
   args: ["ids"],
   input: z.strictObject({
     ids: field.listOf(field.id, maxNodes),
-    depth: field.seq.optional().describe("add the items within so many edges; none by default"),
+    depth: field.seq.optional().describe("add the items within this many edges; none by default"),
   }),
   output: graphSchema,
   run: (rows, { ids, depth = 0 }) => graphOf(rows, ids, depth),
@@ -146,7 +146,7 @@ export const changes = query({
     since: z
       .union([field.seq, field.time], "must be a seq or an ISO time")
       .describe("after this seq, or from this time on"),
-    limit: field.page.limit.describe("list at most so many of each kind"),
+    limit: field.page.limit.describe("the most to list of each kind"),
   }),
   output: changesSchema,
   cli: { examples: ["--since 1d", "--since 1200"] },

@@ -15,7 +15,7 @@ export const signal = operation({
   name: "mailboxes.signal",
   kind: "command",
   right: "work",
-  summary: "Give a target a reason to wake",
+  summary: "Send a target a signal to wake",
   args: ["target"],
   hasInputArgument: true,
   input: newSignal,
@@ -31,7 +31,7 @@ export const signal = operation({
 export const requeue = transition(
   "requeue",
   "admin",
-  "Give a parked mailbox its attempts again",
+  "Reset a parked mailbox's attempts",
   {},
   rules.requeue,
 );

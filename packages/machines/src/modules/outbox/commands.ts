@@ -72,7 +72,7 @@ export const enqueueIfAbsent = operation({
 export const discard = transition(
   "discard",
   "admin",
-  "Give up a dead letter, and let the tasks behind it go",
+  "Discard a dead letter, and unblock the tasks behind it",
   { reason: field.reason.optional() },
   rules.discard,
 );
@@ -81,7 +81,7 @@ export const requeue = operation({
   name: "outbox.requeue",
   kind: "command",
   right: "admin",
-  summary: "Give dead letters, by default all, their attempts again",
+  summary: "Reset the attempts of dead letters, by default of all",
   input: selection
     .extend({ key: field.id.optional(), ...field.reach })
     .refine(

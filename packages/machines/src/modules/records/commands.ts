@@ -59,7 +59,7 @@ export function recordCommands(family: Family): Record<string, Operation> {
     create: operation({
       ...common,
       name: named("create"),
-      summary: "Make a record, under your id or the next numbered one",
+      summary: "Create a record, under your id or the next numbered one",
       args: ["data"],
       input: subject.extend({
         id: field.id.optional().describe("its id; the next numbered one by default"),
@@ -81,7 +81,7 @@ export function recordCommands(family: Family): Record<string, Operation> {
     createIfAbsent: operation({
       ...common,
       name: named("createIfAbsent"),
-      summary: "Make a record, or leave the one that is there",
+      summary: "Create a record, or leave the one that is there",
       args: ["id", "data"],
       input: subject.extend({ data, ...times }),
       check,
@@ -111,7 +111,7 @@ export function recordCommands(family: Family): Record<string, Operation> {
     put: operation({
       ...common,
       name: named("put"),
-      summary: "Make a record, or replace its data",
+      summary: "Create a record, or replace its data",
       args: ["id", "data"],
       input: subject.extend({ data }),
       check,

@@ -41,7 +41,7 @@ export function recordQueries(family: Family): Record<string, Operation> {
     }),
     peekId: query({
       name: named("peekId"),
-      summary: "Give the id that the next record would get",
+      summary: "Show the id that the next record would get",
       input: parentInput,
       output: text,
       run(rows, { parent }) {

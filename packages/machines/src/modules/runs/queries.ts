@@ -122,7 +122,7 @@ export const members = query({
 
 export const output = query({
   name: "runs.output",
-  summary: "Give the output of a step that has succeeded",
+  summary: "Show the output of a step that has succeeded",
   args: ["id", "step"],
   input: oneStep,
   output: field.storedJson,

@@ -112,7 +112,7 @@ export const renew = transition("renew", "work", renewSummary, renewInput, rules
 export const release = transition(
   "release",
   "work",
-  "Give a run back",
+  "Release a run",
   releaseInput,
   async (run, input, _, { rows }) => {
     rules.leaseOf(run, asHolder(run, input));

@@ -110,7 +110,7 @@ export const nextActionAt = query({
  */
 export const preview = query({
   name: "schedules.preview",
-  summary: "Give the next times of a schedule, or of a trigger",
+  summary: "List the next times of a schedule, or of a trigger",
   input: z
     .strictObject({
       id: field.id.optional(),
