@@ -2,8 +2,6 @@ import { fileURLToPath } from "node:url";
 import license from "rollup-plugin-license";
 import { defineConfig } from "tsdown";
 
-import { quickSpreads } from "./scripts/quick-spreads.js";
-
 // None of our modules acts when it is loaded. So `--help` can do without the engine's, and the
 // client without those that need Node.
 const treeshake = { moduleSideEffects: [{ test: /packages\/[\w-]+\/src\//, sideEffects: false }] };
@@ -34,7 +32,7 @@ export default defineConfig([
       codeSplitting: { groups: [{ name: "helpers", test: /rolldown[/:]runtime/ }] },
     },
     treeshake,
-    plugins: [quickSpreads],
+
     dts: { eager: true },
     // The types name AsyncDisposable, which a user's `lib` may leave out.
     banner: { dts: '/// <reference lib="esnext.disposable" />' },
@@ -57,6 +55,6 @@ export default defineConfig([
     alias: { rxjs: fileURLToPath(new URL("node_modules/rxjs/dist/esm/index.js", import.meta.url)) },
     treeshake,
     minify: true,
-    plugins: [quickSpreads, license({ thirdParty: { output: "dist/cli/LICENSES.txt" } })],
+    plugins: [license({ thirdParty: { output: "dist/cli/LICENSES.txt" } })],
   },
 ]);

@@ -6,7 +6,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { serving } from "../support/http.ts";
 import { cli, root } from "../support/processes.ts";
-import { sqliteStore, tempFolder } from "../support/stores.ts";
+import { collect, sqliteStore, tempFolder } from "../support/stores.ts";
 
 async function agentOn(transport, mode = "legacy") {
   const client = new Client({ name: "test", version: "1" }, { versionNegotiation: { mode } });
@@ -59,6 +59,30 @@ async function planned() {
   };
   return { site, engine, transports };
 }
+
+test("--role narrows the tools of a server's token, and cannot widen them", async () => {
+  const { site, engine } = await planned();
+  const { token } = await engine.tokens.add("agent:a", { role: "work" });
+  const { url } = await serving(site.address);
+  const start = (role) => {
+    const args = [`${root}dist/cli.js`, "mcp", "--db", url, "--role", role];
+    const env = { FOLDWORK_CLIENT_TOKEN: token };
+    return agentOn(
+      new StdioClientTransport({ command: process.execPath, args, env, stderr: "ignore" }),
+    );
+  };
+  expect(await (await start("read")).tools()).toEqual(["ready", "read", "search"]);
+  await expect(start("review")).rejects.toThrow(/closed/i);
+});
+
+test("an agent's leases are renewed beyond one page of them", async () => {
+  const { engine, transports } = await planned();
+  await engine.items.createMany(Array.from({ length: 120 }, () => ({ title: "Held" })));
+  await engine.items.claimMany({ owner: "agent:a", limit: 121, leaseMs: 600_000 });
+  await agentOn(await transports["standard input"]("agent:a", "work"));
+  const renewed = await collect(engine.events({ types: ["item.lease_renewed"] }));
+  expect(renewed).toHaveLength(121);
+});
 
 describe.each(["standard input", "HTTP"])("MCP over %s", (over) => {
   test.each([

@@ -28,6 +28,17 @@ describe.each(stores)("maintenance on $name", (store) => {
     expect(result).toEqual({ seq: 2 });
   });
 
+  test("commands that were made before it commit first, even if the last of them is called off", async () => {
+    const engine = await (await store.site()).open();
+    const caller = new AbortController();
+    const first = engine.items.create({ id: "a", title: "A" });
+    const last = engine.items.create({ title: "B" }, { signal: caller.signal });
+    const seen = engine.maintenance(() => engine.items.get("a"));
+    caller.abort();
+    await expect(last).rejects.toMatchObject({ code: "aborted" });
+    expect(await seen).toEqual(await first);
+  });
+
   test("every write from outside the callback is refused, on any engine, until it ends", async () => {
     const site = await store.site();
     const [engine, other] = [await site.open(), await site.open()];

@@ -316,6 +316,19 @@ describe.each(stores)("a sync on $name", (store) => {
     expect((await a.items.get("y")).title).toBe("New");
   });
 
+  test("reports a conflict that it resolved, also when another id is repeated", async () => {
+    const [a] = await twoStores();
+    await a.load([issue("x"), issue("y")]);
+    await a.items.update("x", { title: "Ours" });
+    const file = [
+      issue("x", { title: "Theirs", updated_at: on(2) }),
+      issue("y"),
+      issue("y", { priority: 3, updated_at: on(2) }),
+    ];
+    const { conflicts } = await a.load(file, { update: true, resolve: "ours" });
+    expect(conflicts).toMatchObject([{ id: "x", outcome: "kept" }]);
+  });
+
   test("merges both lines that a union merge leaves, and takes an edge once its loop is gone", async () => {
     const [a, b] = await twoStores();
     for (const one of [a, b]) await one.load([issue("x"), issue("y")]);

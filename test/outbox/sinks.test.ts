@@ -74,6 +74,18 @@ describe.each(stores)("a sink on $name", (store) => {
     expect(keysOf(await drain(engine))).toEqual([`${keys[2]}/again-2`]);
   });
 
+  test("sends everything again when it has partitions", async () => {
+    const { engine, outbox } = await renamed();
+    const running = outbox.sink(titles, { partitions: 2 });
+    await running.waitFor();
+    const before = (await outbox.list()).rows.length;
+    await outbox.resend("titles");
+    await running.waitFor(await engine.head());
+    await running.stop();
+    expect(before).toBe(3);
+    expect((await outbox.list()).rows).toHaveLength(6);
+  });
+
   test("passes over nothing when it is told to send again from beyond where it stands", async () => {
     const { engine, outbox, items } = await renamed();
     await drain(engine);

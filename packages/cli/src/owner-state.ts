@@ -1,6 +1,7 @@
 // Summarizes an owner's state: its leases, its active binding and its unread signals.
 
 import type { BindingContext, Item, View } from "@foldwork/engine";
+import { everyRow } from "./arguments.ts";
 
 export interface OwnerState {
   readonly held: readonly Item[];
@@ -13,8 +14,12 @@ export interface OwnerState {
 
 /** Returns the items leased to the owner, except jobs, whether or not the leases have expired. */
 export async function leasesOf({ items }: Pick<View, "items">, owner: string): Promise<Item[]> {
-  const { rows } = await items.list({ owner, status: "in_progress" });
-  return rows.filter(({ job }) => job === undefined);
+  const leased: Item[] = [];
+  for await (const item of everyRow((page) =>
+    items.list({ owner, status: "in_progress", ...page }),
+  ))
+    if (item.job === undefined) leased.push(item);
+  return leased;
 }
 
 export async function ownerStateOf(

@@ -256,8 +256,9 @@ export class PipelinedTransaction {
       if (this.#failure) throw this.#failure;
       this.#commitSent ||= call === commit;
       try {
-        const config = { name: this.target.prepare ? name : undefined, text, values };
-        return (await this.client.query({ ...config, types: asText, rowMode: "array" })).rows;
+        const prepared = this.target.prepare ? name : undefined;
+        const config = { name: prepared, text, values, types: asText, rowMode: "array" as const };
+        return (await this.client.query(config)).rows;
       } catch (error) {
         throw this.#fail(error);
       }

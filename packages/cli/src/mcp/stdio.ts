@@ -28,7 +28,9 @@ export async function serveAgent({ backend, expose }: Session, flags: McpFlags):
       ? { name: flags.owner, role: "admin" as const }
       : await backend.remote.caller();
   const name = caller.name ?? "reader";
-  const role = caller.role === "admin" ? (flags.role ?? "admin") : caller.role;
+  const { role = caller.role } = flags;
+  if (role !== caller.role && role !== "read" && caller.role !== "admin")
+    throw new FoldworkError("forbidden", `--role ${role}: the token has the role ${caller.role}`);
   const api = "local" in backend ? onStore(backend.local, name, expose) : backend.remote;
 
   /** The token of each lease that this process took, by item id. */

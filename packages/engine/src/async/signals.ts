@@ -11,7 +11,10 @@ export function childOf(...parents: readonly (AbortSignal | undefined)[]): Abort
   for (const parent of parents) {
     if (!parent || controller.signal.aborted) continue;
     const follow = (): void => controller.abort(parent.reason);
-    if (parent.aborted) follow();
+    if (parent.aborted) {
+      follow();
+      break;
+    }
     parent.addEventListener("abort", follow);
     controller.signal.addEventListener("abort", () => parent.removeEventListener("abort", follow));
   }

@@ -104,7 +104,7 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
     await assignment.finish((ctx) => passCommands.continueAsNew(ctx, held, input));
   } else if (!assignment.interrupted) {
     const output = await orFailPermanently(() => checkOutput(job, ending.returned));
-    await assignment.complete((ctx) => finish.run(ctx, { ...held, output }));
+    await assignment.complete((ctx) => finish.run(ctx, { output, ...held }));
   }
 }
 

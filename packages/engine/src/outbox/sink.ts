@@ -12,6 +12,7 @@ import { found, type NewTask, type View } from "@foldwork/machines";
 import { type Access, sinkRounds } from "@foldwork/projections";
 import { z } from "zod";
 import { moveCheckpoint } from "../feeds/checkpoints.ts";
+import { checkpointsOf } from "../feeds/partitions.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { type FeedFilter, feedFilter } from "../read/filter.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
@@ -72,11 +73,13 @@ export async function resend(
   access: Access,
   { sink, after }: { sink: string; after: number },
 ): Promise<void> {
-  const stored = await writeScope.batch.transaction.consumer(access.scope, consumerOf(sink));
-  const consumer = found(stored, "sink", sink);
+  const { transaction } = writeScope.batch;
+  const checkpoints = await checkpointsOf(transaction, access.scope, consumerOf(sink));
+  found(checkpoints[0], "sink", sink);
   requireCursor(after, writeScope.head);
-  // Never move the checkpoint forward, or the events in between would never be sent.
-  const from = Math.min(after, consumer.checkpoint);
+  // Never move a checkpoint forward, or the events in between would never be sent.
+  const from = Math.min(after, ...checkpoints.map(({ checkpoint }) => checkpoint));
   await commandContextOf(writeScope, access).emit([OutboxResent.of({ sink, after: from })]);
-  await moveCheckpoint(writeScope, consumer, from, writeScope.head - 1);
+  for (const row of checkpoints)
+    await moveCheckpoint(writeScope, row, Math.min(after, row.checkpoint), writeScope.head - 1);
 }

@@ -69,8 +69,8 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     const { runtime, worker } = this.#context;
     const assignment = this;
     const context = {
-      ...more,
       settle: this.#settle as HandlerContext["settle"],
+      ...more,
       get signal() {
         return assignment.signal;
       },
@@ -274,12 +274,11 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   ): Promise<T> {
     const { writer, report, runtime } = this.#context;
     const trace = runtime.tracing?.inHandler();
-    const work: Submission<T> = {
-      ...this.#workOf(run),
-      options: { ...options, trace },
+    const work = Object.assign(this.#workOf(run), {
+      options: { trace, ...options },
       runsUserCode,
-      batching: runsUserCode ? "alone" : undefined,
-    };
+      batching: runsUserCode ? ("alone" as const) : undefined,
+    });
     return submitWithRetry(writer, work, { signal, report });
   }
 

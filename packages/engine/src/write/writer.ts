@@ -34,6 +34,7 @@ const commitGraceMs = 1000;
 
 interface QueuedWork {
   readonly work: Work<unknown>;
+  readonly promise: Promise<unknown>;
   readonly runsUserCode: boolean;
   /** Whether the work needs a commit to itself. */
   alone: boolean;
@@ -52,7 +53,8 @@ export class Writer {
   readonly #runtime: Runtime;
   #queue = new Set<QueuedWork>();
   #loop: Promise<void> | undefined;
-  #last: Promise<unknown> | undefined;
+  /** The work in the batch that is under way. */
+  #taken: QueuedWork[] = [];
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -79,6 +81,7 @@ export class Writer {
     let bulk = work.batching === "bulk";
     const waiting: QueuedWork = {
       work,
+      promise,
       runsUserCode: work.runsUserCode ?? false,
       runsLast: work.batching === "last",
       alone: work.batching === "alone" || bulk,
@@ -107,13 +110,13 @@ export class Writer {
     if (signal) promise.then(answered, answered);
     this.#queue.add(waiting);
     this.#loop ??= this.#drain();
-    this.#last = promise;
+
     return promise;
   }
 
-  /** Resolves when the most recently submitted work has settled. */
+  /** Resolves when all the work that has been submitted so far has settled. */
   async caughtUp(): Promise<void> {
-    await this.#last?.catch(() => {});
+    await Promise.allSettled([...this.#taken, ...this.#queue].map(({ promise }) => promise));
   }
 
   /** Resolves when the queue is empty. */
@@ -131,7 +134,7 @@ export class Writer {
   async #commitBatch(): Promise<void> {
     const { tables, tail, projectionRegistry, issued } = this.#runtime;
     const present = this.#queue.size;
-    const taken: QueuedWork[] = [];
+    const taken = this.#taken;
     const needs = (table: Table, head: number): boolean =>
       !table.definition.background ||
       (isFarBehind(table, head) && (this.#first()?.runsUserCode ?? false));
@@ -153,6 +156,8 @@ export class Writer {
         this.#queue.delete(waiting);
         waiting.fail(error);
       }
+    } finally {
+      this.#taken = [];
     }
   }
 

@@ -167,10 +167,10 @@ export function defineQueue<
   ): Promise<Work> {
     const lease = grant(options, row.attempts, ctx.now);
     await ctx.emit([
-      events.claimed.of({ ...options, ...facts(row), ...lease, claimedAt: ctx.now }),
+      events.claimed.of(Object.assign({}, options, facts(row), { claimedAt: ctx.now, ...lease })),
     ]);
     const claimed: Claimable = await declared.load(ctx, addressOf(keyOf(row)));
-    await declared.afterClaim?.(ctx, row, { ...lease, token: ctx.rows.source.head });
+    await declared.afterClaim?.(ctx, row, { token: ctx.rows.source.head, ...lease });
     return claimed as Work;
   }
 

@@ -76,8 +76,8 @@ export function holderCommands<Work extends Held, Address>(
   },
 ): Pick<Queue<never, Work>, keyof typeof commands> {
   const held = (work: Work): Address & TokenOptions => ({
-    ...addressOf(work),
     token: work.lease.token,
+    ...addressOf(work),
   });
   return {
     renew: (ctx, work, leaseMs) => commands.renew(ctx, { ...held(work), leaseMs }),

@@ -239,7 +239,11 @@ export class Rows implements Access {
     scan: Scan,
     scopeRange: ScopeRange,
   ): AsyncGenerator<Hit<Json>, void> {
-    const base = baseOf(definition, scopeRange.scope, { ...scan, reach: scopeRange.reach });
+    const base = baseOf(
+      definition,
+      scopeRange.scope,
+      Object.assign({}, scan, { reach: scopeRange.reach }),
+    );
     let table: TableSource | undefined;
     const fetch = async (range: RangePage): Promise<readonly Listed[]> => {
       table = await this.#table(definition, scan.reach);

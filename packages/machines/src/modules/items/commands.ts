@@ -254,7 +254,9 @@ export async function addItem(
   const id = await idFor(ctx, input);
   const salt = input.id === undefined && input.idPrefix === undefined ? undefined : ctx.salt;
   const group = input.group === undefined ? await groupOfParents(ctx, input) : input.group;
-  await ctx.emit(fieldRules.create(id, { ...input, salt, group }, await ctx.rows.get(items, id)));
+  await ctx.emit(
+    fieldRules.create(id, Object.assign({}, input, { salt, group }), await ctx.rows.get(items, id)),
+  );
   propagator.touch(id);
   const links = edgesOf(id, input);
   if (links.length > 0) await ctx.rows.preload(links.flatMap(rowsAlong));

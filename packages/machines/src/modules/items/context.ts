@@ -96,7 +96,7 @@ export async function* inputsOf(
     for await (const source of sourcesOf(rows, id, kind)) {
       const { status, output } = await loadItem(rows, { id: source });
       if (status === "completed" && output !== undefined)
-        yield { position: source, output, bytes: JSON.stringify(output).length };
+        yield { position: source, output, bytes: Buffer.byteLength(JSON.stringify(output)) };
     }
   }
 }

@@ -29,7 +29,7 @@ export function create(
   if (existing) throw new FoldworkError("conflict", `${name(existing)} already exists`, { id });
   const { title, completion, scheduleId, job, dedupeKey, caller } = input;
   const { priority, labels } = itemDefaults;
-  const fields = changesTo({ ...itemDefaults, title }, input);
+  const fields = changesTo({ title, ...itemDefaults }, input);
   return [
     ItemCreated.of({
       id,

@@ -7,6 +7,7 @@ import {
   type Link,
   limits,
   quote,
+  sameJson,
 } from "@foldwork/events";
 import { edgeKey, edges, encodeKey, items, type RowName } from "@foldwork/projections";
 import { z } from "zod";
@@ -110,11 +111,14 @@ function roundsOf(all: readonly ImportLine[]): Entry[][] {
 }
 
 /**
- * Combines the reports of two rounds. Of the earlier round's conflicts, only the `replaced` ones
- * are kept, since the later round reports the unresolved ones again.
+ * Combines the reports of two rounds. The earlier round's unresolved conflicts are dropped, since
+ * the later round reports those again.
  */
 function combineReports(before: ImportReport, after: ImportReport): ImportReport {
-  const settled = before.conflicts?.filter(({ outcome }) => outcome === "replaced") ?? [];
+  const settled =
+    before.conflicts?.filter(
+      (one) => one.outcome !== "left" && !after.conflicts?.some((later) => sameJson(one, later)),
+    ) ?? [];
   return {
     ...before,
     edges: before.edges + after.edges,

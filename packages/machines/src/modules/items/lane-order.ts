@@ -75,7 +75,7 @@ export async function* openLanes(
   const { skills, assignedTo, fair, reach, faults } = wanted;
   const scan = { index: fair ? "fair" : "oldest", reach, faults, expected: 1 };
   async function* under(...equals: Tuple): AsyncGenerator<PendingLane, void> {
-    for await (const hit of rows.scan(lanes, { ...scan, equals })) {
+    for await (const hit of rows.scan(lanes, { equals, ...scan })) {
       for (const head of hit.row.heads) if (head.job === job) yield waiting(hit, head, fair);
     }
   }

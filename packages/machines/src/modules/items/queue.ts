@@ -66,7 +66,9 @@ const queue = defineQueue({
     // No limit counts an item without a job or group, so such an item needs no grace period.
     claimed: {
       of: (data) =>
-        ItemClaimed.of((data.job ?? data.group) ? data : { ...data, graceMs: undefined }),
+        ItemClaimed.of(
+          (data.job ?? data.group) ? data : Object.assign({}, data, { graceMs: undefined }),
+        ),
     },
     renewed: ItemRenewed,
     released: ItemReleased,

@@ -107,7 +107,7 @@ export function close(item: Item, input: CloseOptions): Decision {
       { id: item.id, completion: item.completion },
     );
   }
-  return [ItemClosed.of({ ...facts(item), status, reason, forced, output })];
+  return [ItemClosed.of({ status, reason, forced, output, ...facts(item) })];
 }
 
 /** Whether the item can close automatically, provided that all its children are completed. */

@@ -99,7 +99,7 @@ type Fields = ValidJob & Pick<ValidItem, "scheduleId" | "scheduledFor" | "caller
 
 export function asItem(kind: string, { dedupe, ...fields }: Fields): ValidItem {
   const named = kindOf(kind);
-  return { ...fields, ...named, title: fields.title ?? named.job, dedupeKey: dedupe?.key };
+  return Object.assign(fields, named, { title: fields.title ?? named.job, dedupeKey: dedupe?.key });
 }
 
 /**

@@ -230,7 +230,7 @@ export const items = defineProjection({
       item.reason = null;
       item.retryAt = null;
       unpark(item);
-      item.lease = graceMs === undefined ? leaseFrom(event) : { ...leaseFrom(event), graceMs };
+      item.lease = Object.assign(leaseFrom(event), graceMs !== undefined && { graceMs });
       if (!item.claimedBy.includes(owner)) item.claimedBy = [...item.claimedBy, owner];
       item.owner = owner;
       item.claimedAt = claimedAt;
