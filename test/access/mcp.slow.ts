@@ -78,9 +78,9 @@ test("--role narrows the tools of a server's token, and cannot widen them", asyn
 test("an agent's leases are renewed beyond one page of them", async () => {
   const { engine, transports } = await planned();
   await engine.items.createMany(Array.from({ length: 120 }, () => ({ title: "Held" })));
-  await engine.items.claimMany({ owner: "agent:a", limit: 121, leaseMs: 600_000 });
+  await engine.items.claimMany({ owner: "agent:a", limit: 121, leaseMs: 20_000 });
   await agentOn(await transports["standard input"]("agent:a", "work"));
-  const renewed = await collect(engine.events({ types: ["item.lease_renewed"] }));
+  const renewed = await collect(engine.events({ types: ["item.renewed"] }));
   expect(renewed).toHaveLength(121);
 });
 

@@ -3,7 +3,7 @@
 import type { BindingContext, Item, View } from "@foldwork/engine";
 import { everyRow } from "./arguments.ts";
 
-export interface OwnerState {
+interface OwnerState {
   readonly held: readonly Item[];
   /** The items whose leases have expired, which anyone may claim. */
   readonly lapsed: readonly Item[];

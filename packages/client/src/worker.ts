@@ -49,7 +49,7 @@ export type RemoteWorkerOptions = Partial<WorkerOptions> &
 export type RemoteHandler = (item: ClaimedItem, context: RemoteContext) => unknown;
 
 /** Returns the modules with some client options overridden, such as the scope or `retryMs`. */
-export type ModulesIn = (options: Partial<ClientOptions>) => Modules;
+type ModulesIn = (options: Partial<ClientOptions>) => Modules;
 
 type RemoteExecutionContext = ExecutionContext & { readonly transport: Transport };
 

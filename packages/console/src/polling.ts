@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
-export interface Polled<T> {
+interface Polled<T> {
   /** The last value that was read, which may be for an earlier `key`. */
   readonly value?: T;
   readonly error?: Error;

@@ -14,7 +14,7 @@ const encoder = new TextEncoder();
  * A validated request for a range of the log. Validating first lets an error be sent before the
  * first byte of the response.
  */
-export interface FeedRequest {
+interface FeedRequest {
   readonly head: number;
   hashAt(seq: number): Promise<string | undefined>;
   events(more?: { follow: true; signal: AbortSignal }): AsyncGenerator<LoggedEvent, void>;
@@ -22,7 +22,7 @@ export interface FeedRequest {
 }
 
 /** Selects a page from its end: the `last` matching events up to the `seq` in `through`. */
-export interface FeedEnd {
+interface FeedEnd {
   readonly last?: number;
   readonly through?: number;
 }

@@ -7,7 +7,7 @@ export class ReplyTimeoutError extends Error {
 }
 
 /** Signs that the server is still working. Each one restarts the timeout. */
-export interface ProgressChecks {
+interface ProgressChecks {
   /** Returns a count, such as of bytes read, that changes while the reply is arriving. */
   received?(): number | undefined;
   /** Called halfway to the timeout. Returns whether there is good reason to keep waiting. */

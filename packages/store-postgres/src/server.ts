@@ -26,7 +26,7 @@ export interface Settings {
  * The kind of a transaction. "read" takes a snapshot, "write" and "long write" lock the log, and
  * "plain" does neither.
  */
-export type Kind = "read" | "write" | "long write" | "plain";
+type Kind = "read" | "write" | "long write" | "plain";
 
 const durably =
   "case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end";

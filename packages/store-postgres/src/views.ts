@@ -14,7 +14,7 @@ import {
 } from "./statement.ts";
 
 /** A relation or a type that has a projection's name in the store's schema. */
-export interface Holder {
+interface Holder {
   readonly name: string;
   /** "outdated" is a view of format 1, and "foreign" is any object of the user's. */
   readonly ownership: "current" | "outdated" | "foreign";

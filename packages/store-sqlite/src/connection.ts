@@ -42,7 +42,7 @@ import { Session, type TransactionState } from "./session.ts";
 import type { RunOnConnection } from "./table.ts";
 import { WriterTicket } from "./writer-ticket.ts";
 
-export interface Settings extends Opening {
+interface Settings extends Opening {
   readonly drizzle: DrizzleOptions;
   readonly lockTimeoutMs: number;
 }

@@ -3,7 +3,7 @@ import type { EngineOptions, NewEvent, Projection } from "@foldwork/engine";
 import { type TestEngine, testEngine } from "./engine.ts";
 
 /** The options of `checkReplay`. */
-export interface ReplayCheck {
+interface ReplayCheck {
   readonly projections: NonNullable<EngineOptions["projections"]>;
   /** A fast-check arbitrary that generates one event, such as `fc.record({...}).map(Spent.of)`. */
   readonly events: { map(mapper: (event: NewEvent) => unknown): unknown };

@@ -3,16 +3,16 @@ import type { Command, Engine, NewEvent } from "@foldwork/engine";
 import { type TestEngine, type TestOptions, testEngine } from "./engine.ts";
 
 /** A scenario's starting state: a list of events, or a function that runs any setup commands. */
-export type History = readonly NewEvent[] | ((engine: TestEngine) => Promise<unknown>);
+type History = readonly NewEvent[] | ((engine: TestEngine) => Promise<unknown>);
 
-export interface Given {
+interface Given {
   when<Input, Valid, Result>(
     command: Command<Input, Valid, Result>,
     input: NoInfer<Input>,
   ): When<Result>;
 }
 
-export interface When<Result> {
+interface When<Result> {
   /** Asserts that the command appends exactly these events, and returns its result. */
   thenEmits(events: readonly NewEvent[]): Promise<Result>;
   /**

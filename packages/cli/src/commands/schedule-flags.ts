@@ -6,7 +6,7 @@ import { durationMs, each, json, oneOf, time, wholeNumber } from "../arguments.t
 import { kebab } from "../derive/flags.ts";
 import { priorities } from "../words.ts";
 
-export interface TriggerFlags {
+interface TriggerFlags {
   readonly cron?: string;
   readonly timeZone?: string;
   readonly every?: number;
@@ -32,7 +32,7 @@ interface TargetFlags {
   readonly payload?: Json;
 }
 
-export interface ScheduleFlags
+interface ScheduleFlags
   extends TriggerFlags,
     TargetFlags,
     CommandOptions,

@@ -7,7 +7,7 @@ import { type Presentation, run } from "./run.ts";
 
 type Variant = { readonly operation: OperationDescription } & ReturnType<typeof slotsOf>;
 
-export interface Layout extends Presentation {
+interface Layout extends Presentation {
   /**
    * The description of each group of subcommands, by the group's words, such as "attention act".
    */

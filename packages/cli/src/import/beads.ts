@@ -12,7 +12,7 @@ export interface Wait {
   readonly forAny: boolean;
 }
 
-export interface Dependencies {
+interface Dependencies {
   readonly edges: Link[];
   readonly waits: Wait[];
   /** The entries whose type has no matching kind of edge. They are kept in the item's `data`. */

@@ -21,7 +21,7 @@ import type { OtherLines } from "./other-lines.ts";
 import { changesBetween, idOfOther, isIssueId, otherLinesIn } from "./other-lines.ts";
 import { type Placed, refusal } from "./records.ts";
 
-export interface Plan {
+interface Plan {
   readonly lines: readonly Line[];
   /**
    * The Beads lines for which the file has a newer line with the same id. An update merges these
@@ -34,7 +34,7 @@ export interface Plan {
   readonly warnings: Warnings;
 }
 
-export interface Report extends ImportReport {
+interface Report extends ImportReport {
   readonly skipped: number;
   readonly dryRun: boolean;
 }

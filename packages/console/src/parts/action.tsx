@@ -8,7 +8,7 @@ import { useScene } from "../scene.ts";
 import { serverOf } from "../server.ts";
 import { counted } from "../words.ts";
 
-export interface Field {
+interface Field {
   readonly name: string;
   readonly label: string;
   readonly required?: boolean;

@@ -17,7 +17,7 @@ export const leaseCheckMs = 250;
 const maxSilentMs = 2 * leaseCheckMs;
 const silenceStepMs = 50;
 
-export interface Renewal {
+interface Renewal {
   readonly leaseMs: number;
   /** Renews the lease. Throws `lease_lost` if another holder has it. */
   renew(): Promise<unknown>;

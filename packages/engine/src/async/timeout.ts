@@ -1,7 +1,7 @@
 import { childOf } from "./signals.ts";
 import { sleep, type Time } from "./time.ts";
 
-export interface Timeout {
+interface Timeout {
   /** The time limit. If it is undefined, only the `signals` end the work early. */
   readonly ms: number | undefined;
   /** The reason with which the signal aborts when the time is up. */

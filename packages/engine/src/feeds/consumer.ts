@@ -30,7 +30,7 @@ import { checkpointsOf, type Partition, partitionFilter } from "./partitions.ts"
  */
 const pollMs = 250;
 /** The partition that a consumer runs for its group. */
-export interface PartitionAssignment extends Partition {
+interface PartitionAssignment extends Partition {
   readonly group: object;
   keyOf(event: LoggedEvent): string;
 }

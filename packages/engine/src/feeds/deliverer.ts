@@ -72,7 +72,7 @@ export class FatalDeliveryError {
 }
 
 /** The parts of a consumer that its `Deliverer` needs. */
-export interface DeliveryOptions {
+interface DeliveryOptions {
   readonly settings: ConsumerSettings;
   readonly handler: ConsumerHandler;
   readonly lease: ConsumerLease;

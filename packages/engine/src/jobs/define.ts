@@ -28,7 +28,7 @@ export interface JobContext extends Pick<HandlerContext, "signal"> {
 }
 
 /** What `defineJob` takes. */
-export interface JobDefinition<Input, Valid, Returned, Result> {
+interface JobDefinition<Input, Valid, Returned, Result> {
   readonly name: string;
   /** 1 by default. A worker claims the jobs whose version it has, and jobs that name no version. */
   readonly version?: number;

@@ -137,7 +137,7 @@ async function unrecordedHorizon(
  * The range of `seq`s, from `from` to just before `until`, at which a row's past state cannot be
  * computed because its events were removed.
  */
-export interface UnknownSpan {
+interface UnknownSpan {
   readonly from: number;
   readonly until: number;
 }

@@ -14,7 +14,7 @@ const progressIntervalMs = 1000;
 const maxBuffered = { events: 2 * limits.page, bytes: limits.readBytes };
 
 /** The events that a follower is waiting for. */
-export interface WaitFilter extends EventFilter {
+interface WaitFilter extends EventFilter {
   /**
    * The `seq` that the follower last reported as progress. If set, the follower is also woken
    * periodically once the log has passed this `seq`, even without a match.
@@ -25,7 +25,7 @@ export interface WaitFilter extends EventFilter {
 /**
  * The result of a wait. No event between the follower's position and `from`, inclusive, matched.
  */
-export interface WaitResult {
+interface WaitResult {
   readonly from: number;
   readonly head: number;
 }

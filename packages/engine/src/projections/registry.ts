@@ -104,7 +104,7 @@ export function updateView(
  * What a process must know about a projection, whose code it may lack, before it removes or redacts
  * events.
  */
-export interface Folding {
+interface Folding {
   readonly types: readonly string[];
   readonly followsCompaction: boolean;
 }

@@ -49,7 +49,7 @@ export class Halt {
   }
 }
 
-export interface ReplayOptions {
+interface ReplayOptions {
   /** Stop once `performance.now()` has passed this. */
   readonly deadline?: number;
   /** The maximum number of events to fold after the deadline, to finish their transaction. */

@@ -56,7 +56,7 @@ interface BoundTable {
   saved: number;
 }
 
-export interface WriteOptions {
+interface WriteOptions {
   /** Selects the tables that must be at the head, or halted, before the work begins. */
   needs(table: Table, head: number): boolean;
   /** Aborts the write between slices, throwing the signal's reason. */

@@ -79,14 +79,14 @@ export function writerOf(name: string, state: State): CatalogEntry | undefined {
 }
 
 /** The scope and key of the projection's row from which a typed table's row comes. */
-export interface Origin extends Scope {
+interface Origin extends Scope {
   readonly key: Key;
 }
 
 /**
  * A wrong, stray or missing row of a typed table. At least one of `expected` and `actual` is set.
  */
-export interface Mismatch {
+interface Mismatch {
   readonly expected?: Values;
   readonly actual?: Values;
   readonly origin?: Origin;

@@ -30,7 +30,7 @@ export interface FeedPage {
   readonly forgot?: boolean;
 }
 
-export interface Subscription extends FeedFilter {
+interface Subscription extends FeedFilter {
   readonly after?: number;
   /** The hash that the log must have at `after`. */
   readonly afterHash?: string;

@@ -60,7 +60,7 @@ export const forgetOptions = longOptions.extend({
  */
 export const sliceBounds = { events: 1000, bytes: 4 * 1024 * 1024, ms: 30 };
 
-export interface Sealing {
+interface Sealing {
   readonly rewrite: Rewrite;
   /** The tables that the rewrite leaves out of date. */
   readonly stale: readonly CatalogEntry[];

@@ -10,7 +10,7 @@ import type { Connection } from "../store/port.ts";
 import type { EventSelection } from "./copies.ts";
 import { resultOf } from "./results.ts";
 
-export interface Traces {
+interface Traces {
   /** The `seq`s of the events that concern only this realm, in order. They are removed. */
   readonly own: number[];
   /**

@@ -6,7 +6,7 @@ import { FoldworkError, hasCode } from "@foldwork/events";
 import { childOf } from "../async/signals.ts";
 
 /** A position in the log. The hash tells apart histories that have the same `seq`. */
-export interface Position {
+interface Position {
   readonly seq: number;
   readonly hash: string;
 }

@@ -8,7 +8,7 @@ import type { Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 import type { Writer } from "./writer.ts";
 
-export interface RetryOptions<T> {
+interface RetryOptions<T> {
   /** Stops the retries. The call then rejects with the last failure. */
   readonly signal: AbortSignal;
   /** Called with each failure that will be retried. Throw from it to stop the retries. */

@@ -54,7 +54,7 @@ export async function untilClaimed(
   });
 }
 
-export interface PollResult {
+interface PollResult {
   readonly hasWork: boolean;
   /** The time at which `hasWork` may change without any write. */
   readonly changesAt: string | undefined;

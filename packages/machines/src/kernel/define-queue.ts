@@ -64,7 +64,7 @@ export interface ReadyScanOptions {
   readonly claiming?: boolean;
 }
 
-export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter, Facts>
+interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter, Facts>
   extends Omit<Subject<Row, Address, Arg>, "change" | "reads"> {
   readonly projection: Projection;
   /** The schema of a row that has just been claimed. */
@@ -104,7 +104,7 @@ export interface QueueDeclaration<Row, Work, Address, Arg extends string, Filter
   };
 }
 
-export interface DefinedQueue<Row, Work extends Held, Address, Arg extends string, Filter> {
+interface DefinedQueue<Row, Work extends Held, Address, Arg extends string, Filter> {
   readonly transition: Transition<Row, Address, Arg>;
   readonly renew: CommandOperation<Address & RenewOptions, Row, Arg>;
   readonly release: CommandOperation<Address & ReleaseOptions, Row, Arg>;

@@ -58,7 +58,7 @@ export const runOptions = transactionOptions
     path: ["recover"],
   });
 
-export type Settings = z.output<typeof runOptions>;
+type Settings = z.output<typeof runOptions>;
 type StepOutcome = Partial<passCommands.Entry> & Pick<JobStep, "status">;
 
 /** Runs the code of one `step.run` or `step.transaction` during one pass. */

@@ -13,7 +13,7 @@ import * as checks from "../../kernel/checks.ts";
 import type { Decision } from "../../kernel/command-context.ts";
 
 type Facts = Pick<Binding, "id" | "itemId" | "target">;
-export type Settings = Facts & Pick<Binding, "mode" | "authority" | "context">;
+type Settings = Facts & Pick<Binding, "mode" | "authority" | "context">;
 
 /** Creates a binding. Here and in the other rules, `occupant` is the target's active binding. */
 export function bind(settings: Settings, occupant: Binding | undefined): Decision {

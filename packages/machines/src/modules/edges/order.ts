@@ -6,7 +6,7 @@ import { edges, type Rows } from "@foldwork/projections";
 
 /** An item's start or end, encoded as the letter `s` or `e` followed by the item's id. */
 export type Milestone = string;
-export type Arc = readonly [before: Milestone, after: Milestone];
+type Arc = readonly [before: Milestone, after: Milestone];
 
 export const start = (id: string): Milestone => `s${id}`;
 export const end = (id: string): Milestone => `e${id}`;

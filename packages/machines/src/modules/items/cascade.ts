@@ -9,7 +9,7 @@ import { descendants } from "./ranges.ts";
 import * as rules from "./rules.ts";
 
 /** A callback for the further changes that a command makes after changing the item itself. */
-export type AfterChange = (changes: ItemChanges, ctx: CommandContext, item: Item) => Promise<void>;
+type AfterChange = (changes: ItemChanges, ctx: CommandContext, item: Item) => Promise<void>;
 
 /**
  * Emits the decision and then runs the callback, so that no item is announced as ready in between.

@@ -15,7 +15,7 @@ import type { Decision } from "../../kernel/command-context.ts";
 import { facts } from "./facts.ts";
 
 /** The status that a job will get. With `open`, the job runs again. */
-export type Outcome = Omit<NonNullable<Item["unwinding"]>, "seq">;
+type Outcome = Omit<NonNullable<Item["unwinding"]>, "seq">;
 
 interface EndOptions {
   /**

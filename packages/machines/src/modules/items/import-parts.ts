@@ -29,7 +29,7 @@ const plainFields = [
 /** An item's parts, by name. A part that has its default value is absent. */
 export type Parts = ReadonlyMap<string, Json>;
 export type Digests = ReadonlyMap<string, string>;
-export type MergeableFields = {
+type MergeableFields = {
   readonly [Name in
     | (typeof plainFields)[number]
     | "labels"

@@ -10,7 +10,7 @@ import type { ClaimFilter } from "../items/ready.ts";
 import type { JobOptions } from "./inputs.ts";
 
 /** One job of a batch. */
-export type JobEntry<Input> = JobOptions &
+type JobEntry<Input> = JobOptions &
   (undefined extends Input ? { readonly input?: Input } : { readonly input: Input });
 
 /** The queries on jobs. The queries on items apply to jobs too. */

@@ -203,7 +203,7 @@ export function repair(attempt: Attempt, resolution: Repair): AttemptEnding {
   );
 }
 
-export type StepOutcome =
+type StepOutcome =
   { readonly close: StepEnd; readonly reason: string | null } | { readonly retryAt: string | null };
 
 /**

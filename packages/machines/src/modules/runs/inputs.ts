@@ -127,7 +127,7 @@ const newStep = z.strictObject({
     })
     .optional(),
 });
-export type ValidStep = z.output<typeof newStep>;
+type ValidStep = z.output<typeof newStep>;
 
 /** Counts steps and members, except the members of fan-outs over another step's output. */
 export function sizeOf(steps: readonly ValidStep[]): number {

@@ -144,7 +144,7 @@ export const prepare = operation({
 /**
  * A page of attempts to poll the executor about, and the graph revision that the answers apply to.
  */
-export interface AttemptPage {
+interface AttemptPage {
   readonly attempts: readonly Attempt[];
   readonly graphRevision: number;
 }

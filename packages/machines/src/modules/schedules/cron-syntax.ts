@@ -2,7 +2,7 @@
 // to the smaller syntax that is stored. Any syntax that is accepted here must stay accepted in
 // every later release.
 
-export interface CronText {
+interface CronText {
   /** The expression to store: the given text without its time zone prefix, normalized if needed. */
   readonly expression: string;
   /** The six fields of `expression`, seconds first, in lower case. */

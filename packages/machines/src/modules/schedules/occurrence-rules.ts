@@ -42,7 +42,7 @@ export interface Setting {
 export type TargetState = "ready" | "busy" | "missing";
 
 /** The fields that a lease holder supplies for the receipt. */
-export type Report = Pick<OccurrenceEnding, "detail" | "result">;
+type Report = Pick<OccurrenceEnding, "detail" | "result">;
 
 type OccurrenceEnding = Omit<
   EventOf<typeof OccurrenceClosed>["data"],
