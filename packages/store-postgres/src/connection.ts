@@ -13,6 +13,7 @@ import {
   type Application,
   type Connection,
   type EventQuery,
+  isWrongAssumption,
   Lineage,
   Pool,
   type Prefetch,
@@ -24,18 +25,24 @@ import {
   type StoreSnapshot,
   type Stub,
   type Transaction,
+  wrongAssumption,
 } from "@foldwork/engine/port";
-import { FoldworkError, type Scope } from "@foldwork/events";
+import { FoldworkError, isFoldworkError, type Scope } from "@foldwork/events";
 import { sql } from "drizzle-orm";
 import { applicationOf } from "./application.ts";
 import { maxReaders } from "./clients.ts";
+import { isStale } from "./errors.ts";
+import { Expectation } from "./expectation.ts";
+import { GuardedWrite, guardedStatement } from "./guarded-write.ts";
 import { listenOn } from "./hints.ts";
 import { readEvents, readStubs, scopesIn } from "./log.ts";
 import type { Opened } from "./migrate.ts";
 import { addViews, migrate } from "./migrate.ts";
 import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { Server, type Settings } from "./server.ts";
-import { readFact, readHead, Session } from "./session.ts";
+import { readFact, Session } from "./session.ts";
+import { readHead } from "./state.ts";
+import type { BoundStatement } from "./statement.ts";
 import { db, ownSchema, selection } from "./statement.ts";
 import { sweep } from "./table.ts";
 import { rejectMisspelledParameters } from "./url.ts";
@@ -75,6 +82,12 @@ export async function connect(
   }
 }
 
+interface Written<T> {
+  readonly result: T;
+  /** Whether the write dropped a table. */
+  readonly dropped: boolean;
+}
+
 class PostgresConnection implements Connection {
   readonly id: string;
   readonly foundFormat: number;
@@ -84,6 +97,8 @@ class PostgresConnection implements Connection {
   readonly #channel: string;
   /** The payload of this connection's notifications, by which it recognizes and ignores its own. */
   readonly #sender = randomUUID();
+  readonly #expectation = new Expectation();
+  readonly #guardedStatement: (values: object) => BoundStatement;
   readonly #writer = new Pool(1, () => ({}));
   readonly #readers = new Pool(maxReaders, () => ({}));
   /** The calls of `readInOneTrip` that have been batched but not yet sent. */
@@ -96,6 +111,7 @@ class PostgresConnection implements Connection {
     this.foundFormat = foundFormat;
     this.application = applicationOf(server.settings.drizzle);
     this.#server = server;
+    this.#guardedStatement = guardedStatement(server.settings);
     this.#channel = `foldwork_${id.replace(/\W/g, "")}`;
   }
 
@@ -152,17 +168,17 @@ class PostgresConnection implements Connection {
     long?: "long",
     prefetch?: Prefetch,
   ): Promise<T> {
-    const { result, dropped } = await this.#writer.use(() =>
-      this.#server.transact(long ? "long write" : "write", async (pipeline) => {
-        const session = await Session.begin(pipeline, this.lineage, prefetch);
-        const result = await use(session.transaction);
-        // NOTIFY is sent after the commit. Inside the transaction, it would take a server-wide lock
-        // that serializes commits.
-        await session.commit({ text: `notify ${this.#channel}, '${this.#sender}'` });
-        if (session.last) this.lineage.reached(session.last);
-        return { result, dropped: session.dropped };
-      }),
-    );
+    const { result, dropped } = await this.#writer.use(() => {
+      let guarded: GuardedWrite | undefined;
+      const write = (pipeline: PipelinedTransaction): Promise<Written<T>> => {
+        guarded = this.#guarded(pipeline, prefetch);
+        return guarded
+          ? this.#writeGuarded(pipeline, guarded, use)
+          : this.#writeLocked(pipeline, prefetch, use);
+      };
+      // A guarded write runs `use` before its first read, so only the engine may run it again.
+      return this.#server.transact(long ? "long write" : "write", write, () => !guarded);
+    });
     // If this sweep fails, the next one deletes the rows that are left.
     if (dropped) await this.#readers.use(() => this.#server.commitPlain(sweep)).catch(() => {});
     return result;
@@ -221,6 +237,74 @@ class PostgresConnection implements Connection {
     await this.#longReaders.drain();
     await this.#readers.drain();
     await this.#server.close();
+  }
+
+  #guarded(
+    pipeline: PipelinedTransaction,
+    prefetch: Prefetch | undefined,
+  ): GuardedWrite | undefined {
+    // In a user's pool, the last borrower may have left a transaction open. One statement would not commit there.
+    if (!prefetch?.optimistic || pipeline.client.getTransactionStatus?.() !== "I") return undefined;
+    const { lineage } = this;
+    const expectation = this.#expectation;
+    const known = expectation.state(lineage.check().seq);
+    return (
+      known &&
+      new GuardedWrite(pipeline, { expectation, lineage }, known, prefetch.optimistic.usesClock)
+    );
+  }
+
+  async #writeLocked<T>(
+    pipeline: PipelinedTransaction,
+    prefetch: Prefetch | undefined,
+    use: (transaction: Transaction) => Promise<T>,
+  ): Promise<Written<T>> {
+    const session = await Session.begin(pipeline, this.lineage, prefetch);
+    this.#expectation.sawClock(session.began.nowMs);
+    this.#expectation.began(session.began.head, "locked");
+    const result = await use(session.transaction);
+    await this.#commit(session, (notify) => pipeline.commit(notify));
+    return { result, dropped: session.dropped };
+  }
+
+  async #writeGuarded<T>(
+    pipeline: PipelinedTransaction,
+    guarded: GuardedWrite,
+    use: (transaction: Transaction) => Promise<T>,
+  ): Promise<Written<T>> {
+    const session = new Session(pipeline, guarded.assumed, "assumed");
+    this.#expectation.began(session.began.head, "guarded");
+    try {
+      const result = await use(session.transaction);
+      await this.#commit(session, (notify) => guarded.commit(this.#guardedStatement, notify));
+      return { result, dropped: session.dropped };
+    } catch (error) {
+      // Until the state is confirmed, an error of the work's own may come from the assumption.
+      const { failure } = pipeline;
+      const isStoreFailure = failure && !isWrongAssumption(failure) && !isStale(failure);
+      const mayHaveCommitted = isFoldworkError(error) && error.details.outcomeUnknown;
+      if (guarded.isConfirmed || isStoreFailure || mayHaveCommitted) throw error;
+      this.#expectation.guardFailed();
+      throw wrongAssumption();
+    }
+  }
+
+  async #commit(
+    session: Session,
+    commit: (notify?: BoundStatement) => Promise<void>,
+  ): Promise<void> {
+    await session.writeCheckpoints();
+    const { began, last } = session;
+    // NOTIFY is sent after the commit. Inside the transaction, it would take a server-wide lock
+    // that serializes commits.
+    await commit(last && { text: `notify ${this.#channel}, '${this.#sender}'` });
+    if (last) this.lineage.reached(last);
+    const known = {
+      head: last?.seq ?? began.head,
+      hash: last?.hash ?? began.hash,
+      text: began.text,
+    };
+    this.#expectation.committed(known.head, session.changedState ? undefined : known);
   }
 
   /** Runs a read in a single round trip. `ask` must start all of its statements synchronously. */

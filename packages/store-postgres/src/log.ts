@@ -12,23 +12,6 @@ import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { events, stubs } from "./schema.ts";
 import { columnsOf, db, selection, slot, statement, unnest } from "./statement.ts";
 
-/** The SQL type of each column of the events table, in the table's order. */
-const columns = {
-  seq: "int8",
-  at: "text",
-  realm: "text",
-  namespace: "text",
-  stream: "text",
-  type: "text",
-  version: "int4",
-  transactionEnd: "int8",
-  hash: "text",
-  actor: "text",
-  meta: "text",
-  data: "text",
-} as const;
-
-const insert = statement(() => db.insert(events).select(sql`select * from ${unnest(columns)}`));
 const selects = new Map<string, ReturnType<typeof selectFor>>();
 
 export const lastEvent = db
@@ -97,17 +80,6 @@ export async function rewriteLog(
   await pipeline.writeAll(putStubs, (some) => insertStubs(columnsOf(some, stubColumns)));
   await pipeline.writeAll(remove, (seqs) => deleteEvents({ seqs }));
   for (const event of replace) await pipeline.write(replaceData(event));
-}
-
-export function appendEvents(
-  pipeline: PipelinedTransaction,
-  stored: readonly StoredEvent[],
-): Promise<void> {
-  return pipeline.writeAll(
-    stored,
-    (some) => insert(columnsOf(some, columns)),
-    ({ data }) => data.length,
-  );
 }
 
 export async function readEvents(

@@ -7,7 +7,7 @@ import { migrations } from "./migrations.ts";
 import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { store } from "./schema.ts";
 import type { Server } from "./server.ts";
-import { lostStoreRow } from "./session.ts";
+import { lostStoreRow } from "./state.ts";
 import { db, inline, inlineSelection, ownSchema } from "./statement.ts";
 import { createKeyIndex, createMissingViews, missingViews, replaceFormat1Views } from "./views.ts";
 

@@ -9,6 +9,7 @@
 // transaction survives its failure. Every wait for the server has a deadline. `end` must always be
 // called, and rolls back whatever has not been committed.
 
+import { isWrongAssumption } from "@foldwork/engine/port";
 import { FoldworkError } from "@foldwork/events";
 import type { PoolClient } from "pg";
 import { asText, socketOf } from "./clients.ts";
@@ -29,11 +30,20 @@ export interface SchemaLocation {
  * this transaction's statement.
  */
 interface Deadline {
+  /** The number by which another connection finds this transaction. */
+  readonly tag: number;
   readonly ms: number;
   isWorking(): Promise<boolean>;
   /** Cancels the statement that the server is running for this transaction. */
   cancel(): Promise<unknown>;
 }
+
+/** A statement whose values are not final until it is sent. */
+export interface LazyStatement {
+  bind(): BoundStatement;
+}
+
+type Queued = BoundStatement | LazyStatement;
 
 const commit: BoundStatement = { text: "commit" };
 
@@ -42,9 +52,9 @@ const maxUnacknowledgedBytes = 4 * 1024 * 1024;
 /** A write of this size is sent at once, so that the server runs it while the next one is built. */
 const earlyBytes = 16 * 1024;
 /** The size at which `writeAll` starts a new statement. */
-const callBytes = 128 * 1024;
+export const callBytes = 128 * 1024;
 /** The size that is assumed for each statement or row, in addition to its text. */
-const overheadBytes = 256;
+export const overheadBytes = 256;
 
 /**
  * One transaction on one connection. Small writes are queued and sent with the next read or the
@@ -54,7 +64,7 @@ export class PipelinedTransaction {
   readonly client: PoolClient;
   readonly target: SchemaLocation;
   readonly #deadline: Deadline;
-  #waiting: BoundStatement[] = [];
+  #waiting: Queued[] = [];
   #waitingBytes = 0;
   /**
    * The replies to writes that were sent without waiting. The next read or commit awaits them too,
@@ -67,7 +77,10 @@ export class PipelinedTransaction {
   #cancelling: Promise<unknown> | undefined;
   #failure: FoldworkError | undefined;
   #ended = false;
+  #begun = false;
   #answered = false;
+  /** The statement that commits. */
+  #committing: BoundStatement | undefined;
   #commitSent = false;
   #wasLent = false;
 
@@ -77,6 +90,10 @@ export class PipelinedTransaction {
     this.#deadline = deadline;
     this.#waiting.push({ text: begin });
     client.on("error", this.#fail);
+  }
+
+  get tag(): number {
+    return this.#deadline.tag;
   }
 
   get failure(): FoldworkError | undefined {
@@ -100,7 +117,7 @@ export class PipelinedTransaction {
    * Sends the queued statements and then `call`, and returns the rows of `call` as the driver's
    * arrays. Hot paths map those arrays themselves.
    */
-  async readRaw(call: BoundStatement): Promise<unknown[][]> {
+  async readRaw(call?: Queued): Promise<unknown[][]> {
     while (this.#lent) await this.#lent;
     this.#waitingBytes = 0;
     const results = await this.#awaitReply(this.#sendWaiting(call));
@@ -130,13 +147,30 @@ export class PipelinedTransaction {
     this.#waiting.push(call);
   }
 
-  async write(call: BoundStatement, bytes = overheadBytes): Promise<void> {
+  /** Whether the statement is unsent, with nothing queued behind it, so that it may still grow. */
+  isLastQueued(call: Queued): boolean {
+    return this.#waiting.at(-1) === call;
+  }
+
+  /** The statements queued behind this one, or `undefined` if it has been sent. */
+  queuedAfter(call: Queued): Queued[] | undefined {
+    const place = this.#waiting.indexOf(call);
+    return place < 0 ? undefined : this.#waiting.slice(place + 1);
+  }
+
+  /** Sends what is queued, and waits for the replies to all that has been sent. */
+  async flush(): Promise<void> {
+    await this.readRaw();
+  }
+
+  /** Queues a write, or sends it if it is large. If it is queued already, it has grown by `bytes`. */
+  async write(call: Queued, bytes = overheadBytes): Promise<void> {
     this.#requireOpen();
+    if (!this.isLastQueued(call)) this.#waiting.push(call);
     this.#waitingBytes += bytes;
-    if (this.#waitingBytes >= maxUnacknowledgedBytes) await this.readRaw(call);
-    else if (bytes < earlyBytes || this.#lent || !this.client.pipeline) this.#waiting.push(call);
-    else {
-      this.#sentEarly = this.#sendWaiting(call);
+    if (this.#waitingBytes >= maxUnacknowledgedBytes) await this.flush();
+    else if (bytes >= earlyBytes && !this.#lent && this.client.pipeline) {
+      this.#sentEarly = this.#sendWaiting();
       this.#sentEarly.catch(() => {});
     }
   }
@@ -163,13 +197,35 @@ export class PipelinedTransaction {
     this.#requireOpen();
     // The application's deferred triggers run at the commit, and need the application's settings.
     if (this.#wasLent) this.#waiting.push({ text: theirSettings });
-    const committed = this.readRaw(commit);
+    await this.#finish(commit, true, after);
+  }
+
+  /**
+   * Runs one statement as a transaction of its own, in place of all that is queued. Nothing may have
+   * been sent. `writes` says whether a lost reply leaves the outcome unknown.
+   */
+  commitInOne(call: BoundStatement, writes: boolean, after?: BoundStatement): Promise<unknown[][]> {
+    this.#waiting = [];
+    return this.#finish(call, writes, after);
+  }
+
+  async #finish(
+    call: BoundStatement,
+    writes: boolean,
+    after?: BoundStatement,
+  ): Promise<unknown[][]> {
+    if (writes) this.#committing = call;
+    const socket = socketOf(this.client);
+    socket?.cork();
+    const committed = this.readRaw(call);
     const followed = after && this.#send(after).catch(() => {});
+    socket?.uncork();
     this.#ended = true;
-    await committed.catch((error: FoldworkError) => {
+    const rows = await committed.catch((error: FoldworkError) => {
       throw this.#commitSent ? atCommit(error) : error;
     });
     if (followed) await this.#awaitReply(followed).catch(() => {});
+    return rows;
   }
 
   /**
@@ -190,7 +246,7 @@ export class PipelinedTransaction {
    * Rolls back unless the transaction has committed. Returns whether the connection can be reused.
    */
   async end(): Promise<boolean> {
-    const open = !this.#ended || this.#failure !== undefined;
+    const open = (this.#begun && !this.#ended) || this.#failure !== undefined;
     this.#ended = true;
     this.interrupt();
     await this.#lent;
@@ -233,13 +289,14 @@ export class PipelinedTransaction {
     throw outcome.reason;
   }
 
-  #sendWaiting(last: BoundStatement): Promise<unknown[][][]> {
+  #sendWaiting(last?: Queued): Promise<unknown[][][]> {
     this.#requireOpen();
-    const calls = [...this.#waiting, last];
+    this.#begun = true;
+    const calls = last ? [...this.#waiting, last] : this.#waiting;
     this.#waiting = [];
     const socket = socketOf(this.client);
     socket?.cork();
-    const sent = calls.map((one) => this.#send(one));
+    const sent = calls.map((one) => this.#send("bind" in one ? one.bind() : one));
     socket?.uncork();
     const early = this.#sentEarly;
     this.#sentEarly = undefined;
@@ -254,11 +311,15 @@ export class PipelinedTransaction {
     const { name, text, values } = call;
     const query = async (): Promise<unknown[][]> => {
       if (this.#failure) throw this.#failure;
-      this.#commitSent ||= call === commit;
+      this.#commitSent ||= call === this.#committing;
       try {
         const prepared = this.target.prepare ? name : undefined;
         const config = { name: prepared, text, values, types: asText, rowMode: "array" as const };
-        return (await this.client.query(config)).rows;
+        const { rows } = await this.client.query(config);
+        call.verify?.(rows);
+        // These rows are of another state than the one that the transaction has assumed.
+        if (isWrongAssumption(this.#failure)) throw this.#failure;
+        return rows;
       } catch (error) {
         throw this.#fail(error);
       }

@@ -42,7 +42,7 @@ const sendWithin = (ms: number): string =>
  * connection can find the transaction by that tag, even behind a pooler, which hides the server's
  * process ids.
  */
-const tagClass = 1181707365;
+export const tagClass = 1181707365;
 
 const holderOf = (tag: number): string =>
   `pg_locks join pg_stat_activity using (pid) where datname = current_database() and locktype = 'advisory' and classid = ${tagClass} and objid = ${tag}`;
@@ -115,15 +115,19 @@ export class Server {
    * finds the connection stale, `use` runs once more on a new connection, so it must have no side
    * effects before that read.
    */
-  async transact<T>(kind: Kind, use: (pipeline: PipelinedTransaction) => Promise<T>): Promise<T> {
+  async transact<T>(
+    kind: Kind,
+    use: (pipeline: PipelinedTransaction) => Promise<T>,
+    mayRunAgain: () => boolean = () => true,
+  ): Promise<T> {
     for (let first = true; ; first = false) {
       const tag = randomInt(2 ** 31);
       const pipeline = await this.#begun(kind, tag);
       try {
         return await use(pipeline);
       } catch (error) {
-        if (!(first && pipeline.untouched && pipeline.failure && isStale(pipeline.failure)))
-          throw error;
+        const wasStale = pipeline.untouched && pipeline.failure && isStale(pipeline.failure);
+        if (!first || !wasStale || !mayRunAgain()) throw error;
       } finally {
         await this.#end(pipeline, tag);
       }
@@ -154,6 +158,7 @@ export class Server {
     const { replyTimeoutMs, lockTimeoutMs } = this.settings;
     const locks = kind === "write" || kind === "long write";
     return new PipelinedTransaction(client, this.target, this.#begin[kind](tag), {
+      tag,
       ms: replyTimeoutMs + (locks ? lockTimeoutMs : 0),
       isWorking: () => this.#queryOnNewConnection(isRunning(tag)),
       cancel: () => this.#queryOnNewConnection(cancel(tag)),

@@ -1,21 +1,19 @@
 import type { Lineage, StoredEvent } from "@foldwork/engine/port";
 import {
-  type CatalogRow,
   CheckpointTracker,
-  firstHash,
   type Prefetch,
   type Prefetched,
-  type State,
   type StoredConsumer,
   stateFacts,
   type Transaction,
 } from "@foldwork/engine/port";
-import { FoldworkError } from "@foldwork/events";
 import { and, eq, sql } from "drizzle-orm";
-import { appendEvents, knownHash, lastEvent, readEvents, readStubs, rewriteLog } from "./log.ts";
+import { readEvents, readStubs, rewriteLog } from "./log.ts";
 import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { sendPrefetch } from "./prefetch.ts";
 import { catalog, consumers, dropped, facts, store } from "./schema.ts";
+import type { FoundState } from "./state.ts";
+import { parseState, stateQuery } from "./state.ts";
 import {
   type AsText,
   type BoundStatement,
@@ -27,35 +25,8 @@ import {
 } from "./statement.ts";
 import { tableOn } from "./table.ts";
 import { setView } from "./views.ts";
+import { BufferedWriter } from "./write-set.ts";
 
-const last = lastEvent.as("last");
-const readState = selection(
-  db
-    .select({
-      format: store.format,
-      holder: store.fenceHolder,
-      since: store.fenceSince,
-      expiresAt: store.fenceExpiresAt,
-      head: last.seq,
-      hash: last.hash,
-      knownHash,
-      // `now()` would be the time before the wait for the lock.
-      nowMs: sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)`,
-      catalog: sql<string | null>`(select json_agg(${catalog} order by id) from ${catalog})`,
-      facts: sql<
-        string | null
-      >`(select json_object_agg(name, value) from ${facts} where name in ${stateFacts})`,
-    })
-    .from(store)
-    .leftJoin(last, sql`true`),
-);
-
-const selectHead = selection(
-  db
-    .select({ head: last.seq, hash: last.hash, knownHash })
-    .from(sql`(select) as one`)
-    .leftJoin(last, sql`true`),
-);
 const selectFacts = selection(
   db
     .select()
@@ -132,39 +103,59 @@ export class Session {
   dropped = false;
   /** The last event that the transaction appended. */
   last: StoredEvent | undefined;
+  /** Whether the transaction changed the format, the fence, the catalog or one of the `stateFacts`. */
+  changedState = false;
+  readonly began: FoundState;
   readonly #pipeline: PipelinedTransaction;
   readonly #checkpointTracker: CheckpointTracker;
 
-  private constructor(
+  constructor(
     pipeline: PipelinedTransaction,
-    state: State,
-    checkpointTracker: CheckpointTracker,
-    prefetched: Prefetched,
+    began: FoundState,
+    prefetched: Prefetched | "assumed",
   ) {
+    const { head, hash, text, nowMs } = began;
+    const { format, fence, catalog, facts } = parseState(text);
+    const checkpointTracker = new CheckpointTracker(catalog ?? [], head);
+    const writer = new BufferedWriter(pipeline);
+    const changeState = (call: BoundStatement): Promise<void> => {
+      this.changedState = true;
+      return pipeline.write(call);
+    };
+    this.began = began;
     this.#pipeline = pipeline;
     this.#checkpointTracker = checkpointTracker;
     this.transaction = {
-      state,
-      prefetched,
+      state: {
+        head,
+        hash,
+        nowMs: Math.floor(nowMs),
+        format,
+        fence,
+        catalog: checkpointTracker.catalog,
+        facts: facts ?? {},
+      },
+      ...(prefetched === "assumed" ? { isOptimistic: true } : { prefetched }),
       events: (query) => readEvents(pipeline, query),
       append: (events) => {
         this.last = events.at(-1) ?? this.last;
         checkpointTracker.head = this.last?.seq ?? checkpointTracker.head;
-        return appendEvents(pipeline, events);
+        return writer.append(events);
       },
       stubs: (query) => readStubs(pipeline, query),
       rewrite: (changes) => rewriteLog(pipeline, changes),
-      table: ({ id }) => tableOn(pipeline, id),
+      table: ({ id }) => tableOn(pipeline, writer, id),
       createTable: async (table) => {
+        this.changedState = true;
         const [made] = await pipeline.readRaw(createTable(table));
         return { ...table, id: Number(made?.[0]), checkpoint: 0, fault: null };
       },
       dropTable: async (entry) => {
         this.dropped = true;
-        await pipeline.write(deleteTable(entry));
+        await changeState(deleteTable(entry));
         await pipeline.write(noteDropped(entry));
       },
-      promoteTable: (entry) => pipeline.write(promoteTable(entry)),
+      promoteTable: (entry) => changeState(promoteTable(entry)),
       setView: (name, entry) => setView(pipeline, name, entry !== undefined),
       setCheckpoint: (id, checkpoint, fault) => checkpointTracker.move(id, checkpoint, fault),
       consumers: async () => (await pipeline.read(allConsumers())).map(consumerOf),
@@ -172,12 +163,14 @@ export class Session {
         (await pipeline.read(getConsumer({ ...scope, name }))).map(consumerOf)[0],
       putConsumer: (consumer) => pipeline.write(putConsumer(consumer)),
       deleteConsumer: (scope, name) => pipeline.write(deleteConsumer({ ...scope, name })),
-      setFence: (fence) => pipeline.write(setFence(fence ?? {})),
-      setFormat: (format) => pipeline.write(inline(db.update(store).set({ format }).getSQL())),
+      setFence: (fence) => changeState(setFence(fence ?? {})),
+      setFormat: (format) => changeState(inline(db.update(store).set({ format }).getSQL())),
       fact: (name) => readFact(pipeline, name),
       facts: (prefix) => pipeline.read(selectFacts({ prefix })),
-      setFact: (name, value) =>
-        pipeline.write((value === undefined ? deleteFact : putFact)({ name, value })),
+      setFact(name, value) {
+        const call = (value === undefined ? deleteFact : putFact)({ name, value });
+        return stateFacts.includes(name) ? changeState(call) : pipeline.write(call);
+      },
       savepoint(step) {
         if (step === "roll back") pipeline.interrupt();
         pipeline.queue({ text: savepointSteps[step] });
@@ -191,53 +184,21 @@ export class Session {
     lineage: Lineage,
     prefetch?: Prefetch,
   ): Promise<Session> {
-    const [row, prefetched] = await Promise.all([
-      checked(lineage, (known) => pipeline.read(readState({ known }))),
+    const { call, decode } = stateQuery(lineage);
+    const [rows, prefetched] = await Promise.all([
+      pipeline.readRaw(call),
       sendPrefetch(pipeline, prefetch),
     ]);
-    const { holder, since, expiresAt } = row;
-    const head = Number(row.head);
-    const stored: CatalogRow[] = JSON.parse(row.catalog ?? "[]");
-    const checkpointTracker = new CheckpointTracker(stored, head);
-    const state = {
-      head,
-      hash: row.hash ?? firstHash,
-      nowMs: Number(row.nowMs),
-      format: Number(row.format),
-      fence: holder === null ? null : { holder, since, expiresAt: expiresAt ?? "" },
-      catalog: checkpointTracker.catalog,
-      facts: JSON.parse(row.facts ?? "{}"),
-    };
-    return new Session(pipeline, state, checkpointTracker, prefetched);
+    return new Session(pipeline, decode(rows), prefetched);
   }
 
-  /** Writes the changed checkpoints and commits. Then sends `notify` if the log grew. */
-  async commit(notify: BoundStatement): Promise<void> {
-    for (const mark of this.#checkpointTracker.changes())
+  /** Writes the checkpoints that have changed. Call this just before the commit. */
+  async writeCheckpoints(): Promise<void> {
+    for (const mark of this.#checkpointTracker.changes()) {
+      this.changedState = true;
       await this.#pipeline.write(setCheckpoint(mark));
-    await this.#pipeline.commit(
-      this.#checkpointTracker.head > this.transaction.state.head ? notify : undefined,
-    );
+    }
   }
-}
-
-/**
- * Reads a row that includes the head, and checks with the lineage that the log has not gone
- * backwards.
- */
-async function checked<Row extends Record<"head" | "hash" | "knownHash", string | null>>(
-  lineage: Lineage,
-  read: (known: number) => Promise<Row[]>,
-): Promise<Row> {
-  const { seq, found } = lineage.check();
-  const [row] = await read(seq);
-  if (!row) throw lostStoreRow();
-  found({ seq: Number(row.head), hash: row.hash ?? firstHash }, row.knownHash ?? undefined);
-  return row;
-}
-
-export async function readHead(pipeline: PipelinedTransaction, lineage: Lineage): Promise<number> {
-  return Number((await checked(lineage, (known) => pipeline.read(selectHead({ known })))).head);
 }
 
 export async function readFact(
@@ -245,13 +206,6 @@ export async function readFact(
   name: string,
 ): Promise<string | undefined> {
   return (await pipeline.read(getFact({ name })))[0]?.value;
-}
-
-export function lostStoreRow(): FoldworkError {
-  return new FoldworkError(
-    "corrupt",
-    "the store has lost its row in foldwork_store; restore it from a backup",
-  );
 }
 
 function consumerOf(row: AsText<StoredConsumer>): StoredConsumer {

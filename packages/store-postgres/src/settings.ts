@@ -26,11 +26,16 @@ export function inSchema(schema: string): string {
   return `set local search_path = "${schema}"`;
 }
 
+/** The settings that the store's statements run under, by name. */
+export function settingsIn(schema: string): Record<string, string> {
+  return { search_path: `"${schema}"`, ...indexesOnly };
+}
+
 export function ourSettings(schema: string): string {
-  const planner = Object.entries(indexesOnly).map(
+  const ours = Object.entries(settingsIn(schema)).map(
     ([name, value]) => `set local ${name} = ${value}`,
   );
-  return [saveTheirSettings, inSchema(schema), ...planner].join("; ");
+  return [saveTheirSettings, ...ours].join("; ");
 }
 
 export const theirSettings = `select set_config(name, value, true) from unnest(array[${names}], current_setting('foldwork.theirs')::text[]) as theirs(name, value)`;

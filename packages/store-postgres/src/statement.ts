@@ -21,6 +21,8 @@ export interface BoundStatement {
   readonly name?: string;
   readonly text: string;
   readonly values?: unknown[];
+  /** Called with the statement's rows. If it throws, the transaction fails. */
+  verify?(rows: unknown[][]): void;
 }
 
 /** A Drizzle `select` whose rows have the type `Row`. */
@@ -102,7 +104,7 @@ export function columnsOf<Row>(
 const textOid = 25;
 
 /** Encodes a `text[]` in the server's binary format, which neither side has to escape or parse. */
-function textArray(texts: readonly (string | null)[]): Buffer {
+export function textArray(texts: readonly (string | null)[]): Buffer {
   // The number of dimensions, whether there are nulls, the element type, the length and the first
   // subscript.
   const header = [1, Number(texts.includes(null)), textOid, texts.length, 1];

@@ -1,11 +1,12 @@
-import type { RangePage, StoredRow, TableChanges, TableWriter } from "@foldwork/engine/port";
+import type { RangePage, StoredRow, TableWriter } from "@foldwork/engine/port";
 import { limits } from "@foldwork/events";
 import { and, count, eq, gte, lt, type Placeholder, type SQL, sql } from "drizzle-orm";
 import type { PgColumn, PgTable } from "drizzle-orm/pg-core";
 import type { PipelinedTransaction } from "./pipelined-transaction.ts";
 import { counts, dropped, entries, rows } from "./schema.ts";
 import type { AsText, Flat, Query, Readers, Select } from "./statement.ts";
-import { columnsOf, db, selection, slot, statement, unnest } from "./statement.ts";
+import { db, selection, slot, statement } from "./statement.ts";
+import type { BufferedWriter } from "./write-set.ts";
 
 type Shared = typeof rows | typeof entries | typeof counts;
 /** A `select` that has yet to be given its condition, order and limit. */
@@ -14,9 +15,6 @@ type Unpaged<Row> = {
 };
 type MaybeRow = Record<keyof StoredRow, string | null>;
 
-const rowTypes = { id: "text", realm: "text", namespace: "text", key: "text", row: "text" };
-const entryTypes = { entry: "text", id: "text" };
-const countTypes = { prefix: "text", part: "text", count: "int8" };
 const { id, realm, namespace, key, row } = rows;
 const rowFields = { id, realm, namespace, key, row };
 const { prefix, part } = counts;
@@ -27,14 +25,12 @@ const own = (table: Shared): SQL => eq(table.tableId, slot("table"));
  * SQL that does one index lookup for each key. Given `= any(keys)`, the planner may scan a whole
  * projection instead.
  */
-const lookUp = (table: Shared, column: PgColumn, fields: SQL, only?: SQL): SQL => {
-  const where = and(own(table), sql`${column} = wanted`, only);
+const lookUp = (table: Shared, column: PgColumn, fields: SQL): SQL => {
+  const where = and(own(table), sql`${column} = wanted`);
   return sql`select found.* from unnest(${slot("keys")}::text[]) wanted, lateral (select ${fields} from ${table} where ${where} limit 1) found`;
 };
 const within = (table: Shared, column: PgColumn): SQL | undefined =>
   and(own(table), gte(column, slot("from")), lt(column, slot("to")));
-const added = (types: Record<string, string>): SQL =>
-  sql`select ${slot("table")}::int4, * from ${unnest(types)}`;
 
 /** A page of what `build` selects, in either direction of `column`. */
 function range<Row extends Flat>(
@@ -49,10 +45,6 @@ function range<Row extends Flat>(
 }
 const size = (table: Shared, column: PgColumn) =>
   selection(db.select({ size: count() }).from<PgTable>(table).where(within(table, column)));
-const remove = (table: Shared, column: PgColumn, only?: SQL) =>
-  statement(() =>
-    db.delete(table).where(sql`ctid = any(array(${lookUp(table, column, sql`ctid`, only)}))`),
-  );
 
 /**
  * SQL for a row's text, or for null once the total size of the preceding rows has reached
@@ -92,30 +84,12 @@ const indexedRange = range(entries, entries.entry, (order) => {
 });
 const sizes = { rows: size(rows, id), entries: size(entries, entries.entry) };
 
-const deleteRows = remove(rows, id);
-const deleteEntries = remove(entries, entries.entry);
-const putRows = statement(() =>
-  db
-    .insert(rows)
-    .select(added(rowTypes))
-    .onConflictDoUpdate({ target: [rows.tableId, id], set: { row: sql`excluded.row` } }),
-);
-const putEntries = statement(() =>
-  db.insert(entries).select(added(entryTypes)).onConflictDoNothing(),
-);
-const addCounts = statement(() =>
-  db
-    .insert(counts)
-    .select(added(countTypes))
-    .onConflictDoUpdate({
-      target: [counts.tableId, prefix],
-      set: { count: sql`${counts.count} + excluded.count` },
-    }),
-);
-const deleteZeros = remove(counts, prefix, eq(counts.count, 0));
-
 /** Reads and writes one projection's part of the shared tables of rows, entries and counts. */
-export function tableOn(pipeline: PipelinedTransaction, table: number): TableWriter {
+export function tableOn(
+  pipeline: PipelinedTransaction,
+  writer: BufferedWriter,
+  table: number,
+): TableWriter {
   return {
     async get(keys) {
       const query = getRows({ keys, table });
@@ -144,7 +118,7 @@ export function tableOn(pipeline: PipelinedTransaction, table: number): TableWri
     },
     size: async (of, bounds) =>
       Number((await pipeline.read(sizes[of]({ ...bounds, table })))[0]?.size),
-    apply: (changes) => apply(pipeline, table, changes),
+    apply: (changes) => writer.apply(table, changes),
   };
 }
 
@@ -160,28 +134,6 @@ const sweeps = [rows, entries, counts, dropped].map((table) =>
 export async function sweep(pipeline: PipelinedTransaction): Promise<void> {
   for (const { tableId } of await pipeline.read(droppedTables()))
     for (const clear of sweeps) await pipeline.write(clear({ table: tableId }));
-}
-
-async function apply(
-  pipeline: PipelinedTransaction,
-  table: number,
-  changes: TableChanges,
-): Promise<void> {
-  const lowered = changes.counts.filter(({ count }) => count < 0).map(({ prefix }) => prefix);
-  await pipeline.writeAll(changes.deleteRows, (keys) => deleteRows({ table, keys }));
-  await pipeline.writeAll(
-    changes.putRows,
-    (some) => putRows({ table, ...columnsOf(some, rowTypes) }),
-    ({ row }) => row.length,
-  );
-  await pipeline.writeAll(changes.deleteEntries, (keys) => deleteEntries({ table, keys }));
-  await pipeline.writeAll(changes.putEntries, (some) =>
-    putEntries({ table, ...columnsOf(some, entryTypes) }),
-  );
-  await pipeline.writeAll(changes.counts, (some) =>
-    addCounts({ table, ...columnsOf(some, countTypes) }),
-  );
-  await pipeline.writeAll(lowered, (keys) => deleteZeros({ table, keys }));
 }
 
 /** Returns the query's rows, up to the first whose text `withinReadLimit` left out. */

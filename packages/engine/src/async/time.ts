@@ -26,6 +26,11 @@ export class Time {
     this.#clock = clock;
   }
 
+  /** Whether a clock was injected in place of the store's. */
+  get isInjected(): boolean {
+    return this.#clock !== undefined;
+  }
+
   /**
    * Returns the time of a snapshot or a transaction, and records that reading of the store's clock.
    */

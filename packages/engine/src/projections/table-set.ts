@@ -66,6 +66,8 @@ interface WriteOptions {
   onProgress?(seq: number, head: number): void;
   /** The rows that the work is known to read. */
   reads?(): PrefetchRead[];
+  /** Set if the work can be run again. It is passed on to the store if the caches have those rows. */
+  readonly optimistic?: Prefetch["optimistic"];
 }
 
 /** The tables of a set of projections, kept in sync with the catalog and the log. */
@@ -207,9 +209,13 @@ export class TableSet {
   }
 
   /** Predicts the transaction's reads, so that a remote store can send them with its `BEGIN`. */
-  #planPrefetch({ reads }: WriteOptions): { wanted: PrefetchRead[]; prefetch?: Prefetch } {
+  #planPrefetch({ reads, optimistic }: WriteOptions): {
+    wanted: PrefetchRead[];
+    prefetch?: Prefetch;
+  } {
     if (this.#recentReads.size === 0) return { wanted: [] };
     const wanted = reads?.() ?? [];
+    const knownCount = wanted.length;
     for (const [definition, recentReads] of this.#recentReads)
       for (const look of recentReads.nextTurn()) wanted.push({ definition, look });
     const probes = wanted.map((one) => {
@@ -218,7 +224,8 @@ export class TableSet {
     });
     const [first] = this.#bound.values();
     const head = first && this.#committed === this.#begun ? first.saved : -1;
-    return { wanted, prefetch: { head, probes } };
+    const isCached = head >= 0 && probes.every(({ ifMoved }, at) => ifMoved || at >= knownCount);
+    return { wanted, prefetch: { head, probes, optimistic: isCached ? optimistic : undefined } };
   }
 
   /**

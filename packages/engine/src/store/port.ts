@@ -1,6 +1,6 @@
 // The interface that a store implements. A store knows about events, rows, index entries and
 // checkpoints, and nothing about any module.
-import { type Awaitable, FoldworkError, type Scope } from "@foldwork/events";
+import { type Awaitable, FoldworkError, hasCode, type Scope } from "@foldwork/events";
 import type {
   IndexedRow,
   Range,
@@ -10,7 +10,6 @@ import type {
   StoredRow,
   TableRanges,
 } from "@foldwork/projections";
-
 import type { Application } from "./application.ts";
 import type { CatalogEntry } from "./checkpoint-tracker.ts";
 import type { Lineage } from "./lineage.ts";
@@ -241,6 +240,23 @@ export interface Probe extends Range, Pick<CatalogEntry, "name" | "version"> {
 export interface Prefetch {
   readonly head: number;
   readonly probes: readonly Probe[];
+  /**
+   * Lets the store skip the probes, and begin from the state that it expects without taking the
+   * lock. The write then fails with `wrongAssumption` if that state turns out to be out of date,
+   * and the next write takes the lock. `usesClock` says whether `state.nowMs` has to be right too.
+   */
+  readonly optimistic?: { readonly usesClock: boolean };
+}
+
+/** The failure of an optimistic write that has written nothing, and must be run again. */
+export function wrongAssumption(): FoldworkError {
+  return new FoldworkError("busy", "another process wrote first; try again", {
+    wrongAssumption: true,
+  });
+}
+
+export function isWrongAssumption(error: unknown): boolean {
+  return hasCode(error, "busy") && error.details.wrongAssumption === true;
 }
 
 /**
@@ -269,6 +285,8 @@ export interface StoreSnapshot extends StubbedLog {
  */
 export interface Transaction extends StoreSnapshot {
   readonly prefetched?: Prefetched;
+  /** Set if `state` is only assumed, so that no code of the user's may act on it. */
+  readonly isOptimistic?: boolean;
   table(entry: CatalogEntry): TableWriter;
   append(events: readonly StoredEvent[]): Promise<void>;
   rewrite(changes: Rewrite): Promise<void>;

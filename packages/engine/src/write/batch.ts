@@ -47,6 +47,8 @@ export class Batch implements Log {
    * True once this batch has lowered the maintenance fence that `transaction.state` still shows.
    */
   fenceLowered = false;
+  /** Set if the batch began from a wrong assumption. It has certainly not committed, and its work runs again. */
+  isDiscarded = false;
   /**
    * True while only built-in code has run in this command. Such a command can be rolled back and
    * run again.

@@ -4,6 +4,7 @@
 import { isStoreFailure, reconnectMs } from "../async/outages.ts";
 import { backOff, retry } from "../async/retry.ts";
 import type { StoredEvent } from "../store/port.ts";
+import type { Batch } from "./batch.ts";
 import type { Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 import type { Writer } from "./writer.ts";
@@ -23,6 +24,7 @@ interface RetryOptions<T> {
 interface CommitAttempt<T> {
   readonly result: T;
   readonly lastEvent: StoredEvent;
+  readonly batch: Batch;
 }
 
 /**
@@ -37,13 +39,14 @@ export async function submitWithRetry<T>(
   let sent: CommitAttempt<T> | undefined;
 
   const runOnce = async (writeScope: WriteScope): Promise<T> => {
-    if (sent && (await writeScope.batch.isCommitted(sent.lastEvent))) {
+    // Another process with the same owner may have committed the very event that was discarded here.
+    if (sent && !sent.batch.isDiscarded && (await writeScope.batch.isCommitted(sent.lastEvent))) {
       return refresh ? refresh(writeScope, sent.result) : sent.result;
     }
     const { head } = writeScope;
     const result = await work.run(writeScope);
     const lastEvent = writeScope.head > head ? writeScope.batch.lastEvent : undefined;
-    sent = lastEvent && { result, lastEvent };
+    sent = lastEvent && { result, lastEvent, batch: writeScope.batch };
     return result;
   };
 

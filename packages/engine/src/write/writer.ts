@@ -14,7 +14,8 @@ import { hasUnfinished } from "../log/forgotten.ts";
 import type { PrefetchRead } from "../projections/prefetch.ts";
 import type { Table } from "../projections/table.ts";
 import type { Runtime } from "../runtime.ts";
-import type { StoredEvent, Transaction } from "../store/port.ts";
+import type { StoredEvent } from "../store/port.ts";
+import { isWrongAssumption } from "../store/port.ts";
 import { Batch, RetryAsBulk } from "./batch.ts";
 import type { Pass } from "./fence.ts";
 import { currentPass, lowerFence, requireUnfenced } from "./fence.ts";
@@ -132,7 +133,7 @@ export class Writer {
   }
 
   async #commitBatch(): Promise<void> {
-    const { tables, tail, projectionRegistry, issued } = this.#runtime;
+    const { tables, tail, projectionRegistry, issued, time } = this.#runtime;
     const present = this.#queue.size;
     const taken = this.#taken;
     const needs = (table: Table, head: number): boolean =>
@@ -142,14 +143,27 @@ export class Writer {
       [...this.#queue]
         .slice(0, batchBounds.commands)
         .flatMap(({ work }) => readsOf(work, projectionRegistry));
+    const optimistic = [...this.#queue].every(mayRunTwice)
+      ? { usesClock: !time.isInjected }
+      : undefined;
+    let batch: Batch | undefined;
     try {
-      const { answers, events } = await tables.write({ needs, reads }, (transaction) =>
-        this.#runBatch(transaction, taken),
+      const { answers, events } = await tables.write(
+        { needs, reads, optimistic },
+        (transaction) => {
+          batch = new Batch(transaction, tables, time.of(transaction.state));
+          return this.#runBatch(batch, taken);
+        },
       );
       issued.committed(events);
       for (const answer of answers) answer();
       tail.committed(events);
     } catch (error) {
+      if (isWrongAssumption(error)) {
+        if (batch) batch.isDiscarded = true;
+        this.#queue = new Set([...taken, ...this.#queue]);
+        return;
+      }
       // If the batch took no command, as when the lock timed out, fail the commands that waited
       // from the start. Commands that were queued later get their own try.
       for (const waiting of taken.length > 0 ? taken : [...this.#queue].slice(0, present)) {
@@ -162,21 +176,23 @@ export class Writer {
   }
 
   async #runBatch(
-    transaction: Transaction,
+    batch: Batch,
     taken: QueuedWork[],
   ): Promise<{ answers: (() => void)[]; events: readonly StoredEvent[] }> {
-    const { tables, time, issued } = this.#runtime;
+    const { tables, issued } = this.#runtime;
+    const { transaction } = batch;
     const refreshing = issued.refresh(transaction);
     if (refreshing) await refreshing;
     const { state } = transaction;
     if (hasUnfinished(state)) this.#runtime.onUnfinished?.();
-    const batch = new Batch(transaction, tables, time.of(state));
+
     const writeScope = new WriteScope(this.#runtime, batch);
     const lagging = tables.running().some((table) => isFarBehind(table, state.head));
     const deadline = performance.now() + batchBounds.ms;
     const answers: (() => void)[] = [];
     for (const waiting of this.#queue) {
       if ((waiting.alone && taken.length > 0) || (waiting.runsUserCode && lagging)) break;
+      if (transaction.isOptimistic && !mayRunTwice(waiting)) break;
       this.#queue.delete(waiting);
       if (waiting.runsLast) {
         waiting.runsLast = false;
@@ -211,6 +227,9 @@ export class Writer {
     return this.#queue.values().next().value;
   }
 }
+
+/** Only a built-in command may run on an assumed state, since it runs again if that was wrong. */
+const mayRunTwice = ({ runsUserCode, alone }: QueuedWork): boolean => !runsUserCode && !alone;
 
 function isFarBehind(table: Table, head: number): boolean {
   return head - table.checkpoint > maxLagUnderLock;
