@@ -138,6 +138,7 @@ function callOver(transport: Transport, at?: number): CallByName {
     const sent = hasCallback ? { ...propertiesOf(input), onProgress: undefined } : input;
     const path = `operations/${encodeURIComponent(name)}`;
     const result = await post(transport, path, sent, options, {
+      name,
       needsKey,
       at,
       waits: known?.waits,
@@ -152,10 +153,11 @@ function post(
   input: unknown,
   options: CommandOptions | undefined,
   {
+    name,
     needsKey,
     at,
     waits,
-  }: { needsKey: boolean; at?: number; waits?: OperationDescription["waits"] },
+  }: { name?: string; needsKey: boolean; at?: number; waits?: OperationDescription["waits"] },
 ): Promise<unknown> {
   refuseUnknownKeys(
     options ?? {},
@@ -173,11 +175,22 @@ function post(
   }
   const waitMs = Number(propertyOf(input, "waitMs") ?? 0);
   const timeoutMs = Number(propertyOf(input, "timeoutMs") ?? Number.POSITIVE_INFINITY);
+  const body = JSON.stringify(toJson(input ?? {}, "the input", anySize));
+  // A wait, a query on the past and a call with a trace each need a request of their own.
+  const mayShare =
+    name !== undefined &&
+    at === undefined &&
+    waits !== "timeoutMs" &&
+    !waitMs &&
+    !transport.options.tracing;
   const outgoing: Outgoing = {
+    shared: mayShare
+      ? `${JSON.stringify({ name, requestId, expectedHead, meta }).slice(0, -1)},"input":${body}}`
+      : undefined,
     path,
     query: { at, expectedHead, meta: meta === undefined ? undefined : JSON.stringify(meta) },
     headers: requestId === undefined ? {} : { "idempotency-key": requestId },
-    body: JSON.stringify(toJson(input ?? {}, "the input", anySize)),
+    body,
     signal,
   };
   const slice = (leftMs: number): Promise<unknown> =>

@@ -20,6 +20,8 @@ import {
   refuseUnknownKeys,
   throwIfAborted,
 } from "@foldwork/events";
+import type { CallOutcome } from "./shared-requests.ts";
+import { shareRequest } from "./shared-requests.ts";
 import { Slices } from "./waiting.ts";
 
 /** The options of `connect`. */
@@ -56,10 +58,15 @@ export interface Outgoing {
   /** How long the call may wait in total. Each request waits for one slice of that time. */
   readonly waitMs?: number;
   readonly retryMs?: number;
+  /** For a call that may share a request with others: its entry in a batch, in JSON. */
+  readonly shared?: string;
 }
 
 /** A request that gets no response for this long, beyond its wait, is aborted and retried. */
 const silenceMs = 60_000;
+/** A call in a batch has no `Retry-After` of its own. This is the one that it would have had alone. */
+const sharedRetryAfterMs = (status: number): number | undefined =>
+  status === 429 || status === 503 ? 1000 : undefined;
 const noAnswer = new Error("it did not answer");
 /** Whether a status is worth a retry. `isOurs` is true if Foldwork responded, and not a proxy. */
 function isTransient(status: number, isOurs: boolean, hasDetails: boolean): boolean {
@@ -103,6 +110,8 @@ export class Transport {
   readonly options: ClientOptions;
   readonly #base: URL;
   readonly #slices = new Slices();
+  /** Equal for the transports whose calls may share a request. */
+  #shareKey: string | undefined;
 
   constructor(options: ClientOptions) {
     const { url, token = "" } = options ?? {};
@@ -137,9 +146,15 @@ export class Transport {
     const attempt = (): Promise<unknown> => {
       began = performance.now();
       waitMs = Math.min(outgoing.waitMs ?? 0, this.#slices.ms);
-      const query = { ...outgoing.query, maxWaitMs: waitMs || undefined };
+
       const timeout = { ms: silenceMs + waitMs, reason: noAnswer, signals: [signal] };
       return withTimeout(timeout, async (life) => {
+        const outcome =
+          outgoing.shared && (await unlessAborted(this.#share(outgoing.shared, life), life));
+        if (outcome && outcome.status === 200) return outcome.result;
+        if (outcome)
+          throw this.#refusal(outcome.status, outcome.error, sharedRetryAfterMs(outcome.status));
+        const query = { maxWaitMs: waitMs || undefined, ...outgoing.query };
         const text = this.open({ ...outgoing, query, signal: life }).then((one) => one.text());
         // An aborted `fetch` does not always settle.
         return parseFrozen(await unlessAborted(text, life));
@@ -193,8 +208,21 @@ export class Transport {
     const response = await fetch(request);
     if (response.ok) return response;
 
-    const { status } = response;
-    const error = propertiesOf(propertyOf(await response.json().catch(() => {}), "error"));
+    const error = propertyOf(await response.json().catch(() => {}), "error");
+    throw this.#refusal(response.status, error, retryAfterMs(response));
+  }
+
+  #share(text: string, signal: AbortSignal): Promise<CallOutcome | undefined> {
+    const { token, realm, namespace, fetch } = this.options;
+    this.#shareKey ??= JSON.stringify([this.#base.href, token, realm, namespace]);
+    return shareRequest({ key: this.#shareKey, fetch }, { text, signal }, (body, request) =>
+      this.open({ path: "batch", body, signal: request }),
+    );
+  }
+
+  /** The error for a status other than 200. `given` is the `error` of its body. */
+  #refusal(status: number, given: unknown, retryAfterMs: number | undefined): FoldworkError {
+    const error = propertiesOf(given);
     const isOurs = typeof error.code === "string" && typeof error.message === "string";
     const code =
       status === 401
@@ -206,11 +234,11 @@ export class Transport {
       ...propertiesOf(error.details),
       ...(isTransient(status, isOurs, isOurs && error.details !== undefined) && {
         transient: true,
-        retryAfterMs: retryAfterMs(response),
+        retryAfterMs,
       }),
       ...(status === 401 && { unauthorized: true }),
     };
-    throw new FoldworkError(
+    return new FoldworkError(
       code,
       typeof error.message === "string"
         ? error.message

@@ -16,4 +16,9 @@ export interface AuthorizedRequest {
    * itself when the caller disconnects or the grant ends.
    */
   hold(): AbortController;
+  /**
+   * Counts one call of a batch as a request of its own, or throws if a limit refuses it. The first
+   * takes the place of the batch's request. Returns the function to call when the call has ended.
+   */
+  countCall(): () => void;
 }

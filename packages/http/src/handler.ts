@@ -49,7 +49,7 @@ export interface HandlerOptions {
   readonly expose?: Exposed;
   /** The maximum size of a request body; 4 MiB by default. */
   readonly maxBodyBytes?: number;
-  /** The rate limit for each named caller; 2,000 by default. Further requests get 429. */
+  /** The rate limit for each named caller; 10,000 by default. Further requests get 429. */
   readonly maxRequestsPerSecond?: number;
   /** The maximum number of open streams and waiting calls for each named caller; 500 by default. */
   readonly maxWaits?: number;
@@ -100,7 +100,7 @@ const optionsSchema = z.strictObject({
     .int()
     .positive()
     .default(4 * 1024 * 1024),
-  maxRequestsPerSecond: z.int().positive().default(2000),
+  maxRequestsPerSecond: z.int().positive().default(10_000),
   maxWaits: z.int().positive().default(500),
   keepAliveMs: z.int().min(1).max(3_600_000).default(15_000),
   onError: callback<(error: unknown) => void>().optional(),
@@ -137,6 +137,13 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     } finally {
       unauthorised--;
     }
+  };
+  /** Counts a call against the server's limit and its caller's rate. Returns the function that ends it. */
+  const admitCall = ({ tenant, identity: { name } }: Caller): (() => void) => {
+    if (name !== undefined) quotas.count(`${tenant}\0${name}`);
+    const endCall = calls.take(tenant);
+    if (!endCall) throw full("connections");
+    return endCall;
   };
   let storeId: string | undefined;
 
@@ -182,10 +189,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
         if (!grant) return refused();
         const known = new Caller(grant);
         caller = known;
-        endCall = calls.take(known.tenant);
-        if (!endCall) throw full("connections");
-        if (known.identity.name !== undefined)
-          quotas.count(`${known.tenant}\0${known.identity.name}`);
+        endCall = admitCall(known);
         if (known.hasOnlyFeed && !isFeed)
           throw new FoldworkError("forbidden", "this caller may only read /events");
         const parameters = new Parameters(new URL(request.url), query?.(context).fields);
@@ -200,6 +204,11 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
             endCall?.();
             endCall = undefined;
             return life;
+          },
+          countCall() {
+            const end = endCall ?? admitCall(known);
+            endCall = undefined;
+            return end;
           },
         };
         return await internalsOf(engine).traced(request.headers, () => answer(visit));
@@ -306,6 +315,10 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     answering((visit) => operating.post(visit, visit.context.req.param("name") ?? "")),
   );
   app.post(
+    "/batch",
+    guarded((visit) => operating.batch(visit, (error) => failed(error, visit.caller))),
+  );
+  app.post(
     "/transaction",
     answering((visit) => operating.transaction(visit)),
   );
@@ -334,7 +347,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       const error = {
         code: "forbidden",
         message:
-          "only /operations/NAME and /transaction take POST; use GET, or check the server's URL",
+          "only /operations/NAME, /transaction and /batch take POST; use GET, or check the server's URL",
       };
       return refusal({ status: 405, error }, { allow: "GET, HEAD" });
     }),

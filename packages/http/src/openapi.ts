@@ -4,6 +4,7 @@ import type { Engine } from "@foldwork/engine";
 import { internalsOf } from "@foldwork/engine/catalogue";
 import manifest from "../../../package.json" with { type: "json" };
 import type { Exposed } from "./authorized-request.ts";
+import { maxBatchCalls } from "./batch.ts";
 import { statuses } from "./errors.ts";
 
 const json = (schema: object): object => ({ content: { "application/json": { schema } } });
@@ -164,6 +165,33 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
       type: "array",
       items: {},
     }),
+  };
+  const call = {
+    type: "object",
+    required: ["name"],
+    properties: {
+      name: { type: "string" },
+      input: {},
+      requestId: { type: "string" },
+      expectedHead: { type: "integer" },
+      meta: {},
+    },
+  };
+  const batch = {
+    type: "object",
+    required: ["calls"],
+    properties: { calls: { type: "array", items: call, maxItems: maxBatchCalls } },
+  };
+  paths["/batch"] = {
+    post: {
+      ...route("batch", "Make several independent calls in one request", [], batch, {}),
+      responses: {
+        200: {
+          description: "A line for each call as it ends: index, status, and result or error",
+          content: { "application/x-ndjson": { schema: { type: "string" } } },
+        },
+      },
+    },
   };
   const page = {
     type: "object",

@@ -11,6 +11,8 @@ import {
 } from "@foldwork/engine/catalogue";
 import { grantEnded } from "./access.ts";
 import type { AuthorizedRequest, Exposed } from "./authorized-request.ts";
+import type { BatchCalls } from "./batch.ts";
+import { startBatch } from "./batch.ts";
 import { Bodies } from "./bodies.ts";
 import { FairSemaphore } from "./capacity.ts";
 import { unauthorized } from "./errors.ts";
@@ -74,6 +76,25 @@ export class Operations {
     return this.#bodies.read(visit.context.req.raw, visit.caller.tenant, (body) =>
       this.#transact(visit, body, options),
     );
+  }
+
+  /** Answers several independent calls. Their body counts against the limits until the last has ended. */
+  batch(visit: AuthorizedRequest, failureOf: BatchCalls["failureOf"]): Promise<Response> {
+    visit.parameters.end();
+    const run: BatchCalls["run"] = async (name, input, options) => {
+      if (isWaiting(name, input))
+        throw new FoldworkError("invalid_input", `${name} waits, so it needs a request of its own`);
+      const endCall = visit.countCall();
+      return this.#call(visit, name, input, { options }).finally(endCall);
+    };
+    return new Promise((resolve, reject) => {
+      const start = (body: unknown): Promise<unknown> => {
+        const { response, ended } = startBatch(body, { run, failureOf });
+        resolve(response);
+        return ended;
+      };
+      this.#bodies.read(visit.context.req.raw, visit.caller.tenant, start).catch(reject);
+    });
   }
 
   async #transact(
@@ -150,9 +171,7 @@ export class Operations {
         callerOf(past)(name, admitted),
       );
     }
-    const waits = descriptionOf(name)?.waits;
-    if (waits === undefined || (waits === "waitMs" && !propertyOf(input, waits)))
-      return outside.call(name, input, options);
+    if (!isWaiting(name, input)) return outside.call(name, input, options);
 
     const life = visit.hold();
     // A call that is still waiting after 100 ms has a valid body, and such a body is small. So stop
@@ -167,6 +186,11 @@ export class Operations {
       life.abort();
     }
   }
+}
+
+function isWaiting(name: string, input: unknown): boolean {
+  const waits = descriptionOf(name)?.waits;
+  return waits === "timeoutMs" || (waits !== undefined && Boolean(propertyOf(input, waits)));
 }
 
 function optionsOf({ context, parameters }: AuthorizedRequest): CommandOptions {
