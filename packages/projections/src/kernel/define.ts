@@ -84,11 +84,6 @@ export interface ProjectionOptions<
    */
   readonly followsCompaction?: boolean;
   readonly table?: TableOptions<NoInfer<Row>, Target, Given>;
-  /**
-   * For built-in projections only. Declares that the reducers assign only top-level fields, so they
-   * need no Immer draft.
-   */
-  readonly "~flat"?: true;
 }
 
 /** Selects the rows that an event affects, and updates each of them. */
@@ -217,7 +212,6 @@ export function defineProjection(options: ProjectionOptions<Json, unknown>): Any
     "background",
     "table",
     "followsCompaction",
-    "~flat",
   ];
   refuseUnknownKeys(options, known, what);
   if (options.table) refuseUnknownKeys(options.table, ["target", "row"], `the table of ${what}`);

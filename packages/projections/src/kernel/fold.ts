@@ -9,7 +9,6 @@
 import {
   type Event,
   FoldworkError,
-  isJsonObject,
   type Json,
   type JsonBounds,
   limits,
@@ -71,10 +70,8 @@ export function fold(
   before: Json | undefined,
 ): { row: Json | undefined; placement: Placement } {
   try {
-    const { initial, "~flat": isFlat } = projection.options;
-    const row = isFlat
-      ? foldCopy(step, before ?? initial())
-      : foldDraft(step, before ?? toJson(initial(), "its initial row", rowBounds));
+    const base = before ?? toJson(projection.options.initial(), "its initial row", rowBounds);
+    const row = foldDraft(step, base);
     return { row, placement: placementOf(projection.indexes, row) };
   } catch (cause) {
     throw failure(projection, step.event, step.key, cause);
@@ -94,24 +91,6 @@ function foldDraft({ reducer, event, key }: RowStep, base: Json): Json | undefin
     if (typeof replacement !== "object" || !replacement) throw new Error("a row must be an object");
   });
   return removed ? undefined : (replacement ?? toJson(next, "its row", rowBounds, base));
-}
-
-/**
- * Runs a `~flat` projection's reducer on a shallow copy, without Immer. Frozen fields came from an
- * event or an earlier row, so only objects that the reducer created are deep-copied.
- */
-function foldCopy({ reducer, event, key }: RowStep, base: Json): Json | undefined {
-  const row: Record<string, Json | undefined> = isJsonObject(base) ? { ...base } : {};
-  const result = reducer.reduce(row, event, key);
-  if (result === remove) return undefined;
-  if (result) return toJson(result[replacing], "its row", rowBounds);
-  for (const name in row) {
-    const part = row[name];
-    if (part === undefined) delete row[name];
-    else if (typeof part === "object" && !Object.isFrozen(part))
-      row[name] = toJson(part, "its row", rowBounds);
-  }
-  return Object.freeze(row);
 }
 
 export function parseRow(text: string | null | undefined): RowValue {
