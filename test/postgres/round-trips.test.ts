@@ -65,9 +65,9 @@ onPostgres("round trips", () => {
     append: (engine, options) => engine.append(Noted.of({ id: "m" }), options),
   };
   for (const [name, command] of Object.entries(commands)) {
-    test(`${name} takes two`, async () => {
+    test(`${name} takes at most two with its rows not cached`, async () => {
       const { engine } = await twoEngines();
-      expect(await tripsOf(() => command(engine))).toBe(2);
+      expect(await tripsOf(() => command(engine))).toBeLessThanOrEqual(2);
     });
 
     test(`${name} takes two with a requestId, after another process wrote`, async () => {
@@ -76,6 +76,45 @@ onPostgres("round trips", () => {
       expect(await tripsOf(() => command(engine, { requestId: "once" }))).toBe(2);
     });
   }
+
+  test("a lone engine's built-in commands take one each, and so does a refusal", async () => {
+    const { items, jobs, mailboxes, append } = await (await postgresStore.site()).open({
+      projections: [notes],
+    });
+    async function round() {
+      let held;
+      const commands = [
+        () => items.create({ title: "New" }),
+        async () => {
+          held = await items.claimNext({ owner, leaseMs: 60_000 });
+        },
+        () =>
+          expect(items.renew(held.id, { token: 1 })).rejects.toMatchObject({ code: "lease_lost" }),
+        () => items.close(held.id, { token: held.lease.token }),
+        () => jobs.enqueue(job),
+        () => mailboxes.signal(owner, { reason: "review" }),
+        () => append(Noted.of({ id: "m" })),
+      ];
+      const trips = [];
+      for (const command of commands) trips.push(await tripsOf(command));
+      return trips;
+    }
+    await round();
+    await round();
+    expect(await round()).toEqual([1, 1, 1, 1, 1, 1, 1]);
+  });
+
+  test("a wrong assumption costs one more, and none is made while another process writes", async () => {
+    const { engine, other } = await twoEngines();
+    const create = (on) => on.items.create({ title: "New" });
+    for (const _ of range(1, 5)) await create(engine);
+    const trips = [];
+    for (const _ of range(1, 4)) {
+      await create(other);
+      trips.push(await tripsOf(() => create(engine)));
+    }
+    expect(trips).toEqual([3, 2, 2, 2]);
+  });
 
   test("an engine's first create, with three blockers, takes at most four", async () => {
     const engine = await (await twoEngines()).site.open();

@@ -67,7 +67,7 @@ export async function proxyTo(address) {
     client.on("data", (bytes) => {
       if (silent.has(client)) return;
       state.sent += bytes.toString("latin1");
-      const cut = bytes.includes(commit) ? state.cut : undefined;
+      const cut = bytes.includes(state.cut?.at ?? commit) ? state.cut : undefined;
       if (cut) [cutHere, state.cut] = [cut, undefined];
       if (cut?.side === "before") server.end(bytes.subarray(0, bytes.indexOf(commit)));
       else if (server.writable) server.write(bytes);
@@ -76,7 +76,7 @@ export async function proxyTo(address) {
       if (silent.has(client)) return;
       if (state.stalled) server.pause();
       else if (!cutHere) client.write(bytes);
-      else if (!bytes.includes("COMMIT\0")) return;
+      else if (!bytes.includes(cutHere.at ? "SELECT 1\0" : "COMMIT\0")) return;
       else if (!cutHere.answer) server.destroy();
       else if (cutHere.answer === "silence") silent.add(client);
       else client.end(fatal(cutHere.answer));
@@ -95,6 +95,8 @@ export async function proxyTo(address) {
     hangUp,
     /** Once: "before" loses the next COMMIT, and "after" loses the answer to it, or gives "silence" or a SQLSTATE in its place. */
     cutAtCommit: (side, answer?) => Object.assign(state, { cut: { side, answer } }),
+    /** Once: loses the answer to the next guarded statement. It needs `prepare=false`, to see its text. */
+    cutAfterGuard: () => Object.assign(state, { cut: { at: "foldwork_guard(" } }),
     /** The connections that are open now pass nothing more, not even their end. */
     silence() {
       for (const socket of sockets) silent.add(socket);

@@ -57,7 +57,8 @@ export function faulty(store, sim, host) {
   async function write(connection, use, ...rest) {
     await enter();
     if (strikes(0.005)) throw failure("lock timeout", {}, "busy");
-    const result = await connection.write(
+    let isGuarded;
+    const writing = connection.write(
       async (transaction) => {
         // As the port says: after one failure every call fails, and so does the commit.
         let failed;
@@ -68,6 +69,7 @@ export function faulty(store, sim, host) {
           if (failed) throw failed;
         };
         host.writing = true;
+        isGuarded = transaction.isOptimistic;
         try {
           const value = await use(behind(transaction, gate));
           await gate();
@@ -78,6 +80,11 @@ export function faulty(store, sim, host) {
       },
       ...rest,
     );
+    const result = await writing.catch((error) => {
+      if (error?.details?.wrongAssumption) sim.met.add("a guard that fails");
+      throw error;
+    });
+    if (isGuarded) sim.met.add("a guarded commit");
     for (const [hint, listener] of sim.listeners) {
       if (listener === host) continue;
       if (strikes(0.3)) sim.met.add("a lost hint");

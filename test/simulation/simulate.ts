@@ -195,7 +195,23 @@ async function rowsOf(observer) {
 
 function storeOf({ url, inFile, seed }) {
   if (!url) return inFile ? storeInFile() : sharedStore(":memory:");
-  return sharedStore(`${url}?listen=false&schema=seed_${seed}`);
+  return contendedStore(`${url}?listen=false&schema=seed_${seed}`);
+}
+
+/**
+ * Each engine has its own connections, and so its own idea of the state that its guarded commits
+ * assume. Writes take turns, since simulated time stands still while one waits on the server.
+ */
+function contendedStore(address) {
+  let last = Promise.resolve();
+  const inTurn = (connection) => ({
+    write(...given) {
+      const writing = last.then(() => connection.write(...given));
+      last = writing.catch(() => {});
+      return writing;
+    },
+  });
+  return { store: intercepted(storeAt(address), inTurn), remove() {} };
 }
 
 /** Each engine has its own connections, so they wait for SQLite's lock and read beside a writer. */

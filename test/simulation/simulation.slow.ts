@@ -38,7 +38,13 @@ describe("the whole engine under faults", () => {
   });
 
   test.skipIf(!postgresUrl)("keeps its promises on PostgreSQL", long, async () => {
-    expect(await simulate(2, { url: postgresUrl })).not.toEqual([]);
+    const goals = [
+      ...["a guarded commit", "a guard that fails", "a commit that lands and reports failure"],
+      ...["a fence outlasts the leases", "the clock jumps back", "a log that goes backwards"],
+    ];
+    await searchSeeds({ count: 2, goals, spare: 30 }, (seed, met) =>
+      simulate(seed, { url: postgresUrl, met }),
+    );
   });
 
   test("keeps its promises in the chosen seeds", long, async () => {

@@ -68,7 +68,10 @@ describe.each(stores)("random workflows on $name", (store) => {
           seed % 3 === 0
             ? () => undefined
             : someOf(chance(seed, "faults"), "kill", "kill", "deploy");
-        met.add((await check(`seed ${seed}`, one, { faultAt, met })).outcome.status);
+        met.add(
+          (await check(`seed ${seed}`, one, { faultAt, met, isLong: seed % 4 === 1 })).outcome
+            .status,
+        );
       }
       await verify();
       if (!process.env.FOLDWORK_SEED)
@@ -91,6 +94,7 @@ describe.each(stores)("random workflows on $name", (store) => {
           faultAt: someOf(dice, "kill", "deploy", "cancel", "cancel"),
           operator,
           met,
+          isLong: seed % 4 === 1,
         };
         await check(
           `seed ${seed}`,

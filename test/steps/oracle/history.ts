@@ -24,7 +24,7 @@ export async function runHistory(
   site,
   namespace,
   program,
-  { faultAt, operator = [], met = new Set() },
+  { faultAt, operator = [], met = new Set(), isLong = false },
 ) {
   const { clock, admin: root } = site;
   const admin = root.scope({ namespace });
@@ -75,6 +75,11 @@ export async function runHistory(
           // Each deploy puts a new step first, and reads its result.
           if (added !== "added 0")
             (await step.run(added, () => ({ text: "new" }))).text.toUpperCase();
+          // With this many steps, a worker keeps the function while the job is parked.
+          if (isLong && name === "flow")
+            await Promise.all(
+              Array.from({ length: 100 }, (_, at) => step.run(`padding ${at}`, () => at)),
+            );
           return code(input, {
             ...{ step, outside, retry, RetryableError, FinalError, id: item.id },
             race: (all) => Promise.race(all),

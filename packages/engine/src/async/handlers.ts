@@ -4,11 +4,13 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout } from "node:timers/promises";
 import type { Awaitable } from "@foldwork/events";
 
-interface RunningHandler {
+export interface RunningHandler {
   /** The engine, and the worker or consumer, that wait for this handler when they stop. */
   readonly awaitedBy: readonly object[];
   readonly isJob: boolean;
   ended: boolean;
+  /** The later handler in which this one's code, a parked workflow's function, goes on. */
+  resumedAs?: RunningHandler;
 }
 
 interface HandlerContext {
@@ -73,7 +75,7 @@ export function currentStep(): string | undefined {
 }
 
 export function isInsideJob(): boolean {
-  const handler = current.getStore()?.handler;
+  const handler = currentHandler();
   return handler?.isJob === true && !handler.ended;
 }
 
@@ -83,7 +85,7 @@ export function isInsideJob(): boolean {
  * or another.
  */
 export async function untilStopped(service: object, stopped: Promise<void>): Promise<void> {
-  const caller = current.getStore()?.handler;
+  const caller = currentHandler();
   if (caller && !caller.ended) stopping.add(caller);
   const over = stopped.then(
     () => true,
@@ -93,4 +95,9 @@ export async function untilStopped(service: object, stopped: Promise<void>): Pro
     if (!caller.ended && [...stopping].some(({ awaitedBy }) => awaitedBy.includes(service))) return;
   }
   return stopped;
+}
+
+export function currentHandler(): RunningHandler | undefined {
+  const handler = current.getStore()?.handler;
+  return handler?.resumedAs ?? handler;
 }

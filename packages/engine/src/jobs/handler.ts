@@ -20,16 +20,12 @@ import { storedError } from "../async/stored-error.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import { FinalError } from "../workers/worker.ts";
 import { defaultsIn, withDefaults } from "./defaults.ts";
-import type { Job, JobContext } from "./define.ts";
+import type { Job } from "./define.ts";
 import type { Versions } from "./queue.ts";
-import { AddedSteps } from "./workflow/added-steps.ts";
+import { JobRun } from "./run.ts";
 import { isInstance } from "./workflow/effects.ts";
-import type { FunctionEnd } from "./workflow/pass.ts";
-import { WorkflowPass } from "./workflow/pass.ts";
-import { delay } from "./workflow/pending-steps.ts";
 import { asStored } from "./workflow/results.ts";
-import type { Steps } from "./workflow/step.ts";
-import { Deferral, StepError } from "./workflow/step.ts";
+import { StepError } from "./workflow/step.ts";
 
 type JobAssignment = Assignment<ClaimedItem>;
 
@@ -57,38 +53,22 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
 
   const { finish, release } = modules.items;
   const held = heldBy(assignment);
-  const deferrals: Deferral[] = [];
-  const contextOf = (step: Steps): JobContext => ({
-    item,
-    step,
-    get signal() {
-      return assignment.signal;
-    },
-    defer(delayMs) {
-      deferrals.push(new Deferral(validateNow(delay, delayMs, "defer")));
-      throw deferrals.at(-1);
-    },
-  });
-  const attempt = async (): Promise<FunctionEnd | undefined> => {
-    const added = new AddedSteps();
-    for (let { defaults } = item, isPrepared = !item.anyVersion; ; isPrepared = true) {
-      const parsed = await orFailPermanently(() => checkInput(job, structuredClone(item.input)));
-      const input = defaults === undefined ? parsed : withDefaults(parsed, defaults);
-      const filledIn = job.input && defaultsIn(item.input, input);
-      if (!isPrepared || !sameJson(filledIn, defaults))
-        await orFailPermanently(() =>
-          assignment.write((ctx) => versionCommands.prepare(ctx, held, job.version, filledIn)),
-        );
-      defaults = filledIn;
-      const ending = await new WorkflowPass(assignment, added).run((step) =>
-        job.run(input as never, contextOf(step)),
+  let [defaults, isPrepared] = [item.defaults, !item.anyVersion];
+  /** Parses the input. The first call records the version and the schema's defaults, if they are new. */
+  const prepare = async (): Promise<unknown> => {
+    const parsed = await orFailPermanently(() => checkInput(job, structuredClone(item.input)));
+    const input = defaults === undefined ? parsed : withDefaults(parsed, defaults);
+    const filledIn = job.input && defaultsIn(item.input, input);
+    if (!isPrepared || !sameJson(filledIn, defaults))
+      await orFailPermanently(() =>
+        assignment.write((ctx) => versionCommands.prepare(ctx, held, job.version, filledIn)),
       );
-      if (ending !== "again") return ending;
-    }
+    [defaults, isPrepared] = [filledIn, true];
+    return input;
   };
-
   const timeoutMs = item.timeoutMs ?? job.timeoutMs;
-  const ending = await assignment.call(attempt, {}, { timeoutMs, isJob: true });
+  const perform = (): ReturnType<typeof JobRun.perform> => JobRun.perform(job, assignment, prepare);
+  const { ending, deferrals } = await assignment.call(perform, {}, { timeoutMs, isJob: true });
   if (!ending) return;
   // The job is deferred even if the handler caught the error that `defer` threw.
   const deferral = deferrals.findLast(({ isTaken }) => !isTaken);

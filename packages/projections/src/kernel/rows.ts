@@ -225,6 +225,37 @@ export class Rows implements Access {
   }
 
   /**
+   * Yields, in the order of their names, the namespaces that have an entry in an index, beginning
+   * behind `after`. Each costs one read.
+   */
+  async *scopesIn(
+    projection: AnyProjection,
+    { index, reach }: { index: string; reach: Reach },
+    after?: Scope,
+  ): AsyncGenerator<Scope, void> {
+    const definition = definitionOf(projection);
+    const prefixOf = (scope: Scope): string =>
+      indexPrefix(findIndex(definition, index, "namespace"), scope, "namespace");
+    const unscoped = prefixOf(this.scope).slice(0, -scopePrefix(this.scope, "namespace").length);
+    const base = unscoped + scopePrefix(this.scope, reach);
+    for (let from = after ? prefixOf(after) + afterParts : base; ; ) {
+      const table = await this.#table(definition, reach);
+      const [next] = await table.page(index, {
+        from,
+        to: base + afterParts,
+        descending: false,
+        limit: 1,
+      });
+      if (!next) return;
+      // A damaged entry may have no row, or a row of another scope.
+      const scope =
+        next.scope && next.entry.startsWith(prefixOf(next.scope)) ? next.scope : undefined;
+      if (scope) yield scope;
+      from = scope ? prefixOf(scope) + afterParts : successor(next.entry);
+    }
+  }
+
+  /**
    * Returns the ranges that a selection must read. A wide index query needs a second range, for the
    * default namespace: see `homeOf`.
    */

@@ -68,7 +68,7 @@ export class StepCode {
   readonly #kind: "run" | "transaction";
   readonly #settings: Settings;
   /** Aborts when the pass ends. */
-  readonly #lifetime: AbortSignal;
+  readonly #pass: { readonly lifetime: AbortSignal };
   #startedAt: string | undefined;
   #hasTried = false;
   /** The controller that aborts the current try. */
@@ -77,13 +77,13 @@ export class StepCode {
 
   constructor(
     journal: JournalCopy,
-    lifetime: AbortSignal,
+    pass: { readonly lifetime: AbortSignal },
     name: string,
     kind: "run" | "transaction",
     settings: Settings,
   ) {
     this.#journal = journal;
-    this.#lifetime = lifetime;
+    this.#pass = pass;
     this.#name = name;
     this.#kind = kind;
     this.#settings = settings;
@@ -187,7 +187,7 @@ export class StepCode {
       await this.#call((context) => undo?.(structuredClone(step.output), context), failures);
       if (shouldRerun(undefined)) return false;
     } catch (thrown) {
-      if (!this.#lifetime.aborted && shouldRerun(thrown)) return false;
+      if (!this.#pass.lifetime.aborted && shouldRerun(thrown)) return false;
       const { status, error, ...failure } = this.#failed(thrown, failures);
       amendment = {
         attempts: failures,
@@ -231,7 +231,7 @@ export class StepCode {
     try {
       result = await this.#call(code);
     } catch (error) {
-      this.#lifetime.throwIfAborted();
+      this.#pass.lifetime.throwIfAborted();
       if (this.#isCancelled) return { status: "cancelled" };
       const hadNoEffect =
         isFinal(error) || isInstance(error, RetryableError) || isInstance(error, Deferral);
@@ -320,7 +320,7 @@ export class StepCode {
    */
   #reportOrRethrow(error: unknown): void {
     const { runtime, report } = this.#journal.assignment;
-    this.#lifetime.throwIfAborted();
+    this.#pass.lifetime.throwIfAborted();
     if (runtime.outages.caused(error)) throw error;
     report(error);
   }
@@ -334,8 +334,8 @@ export class StepCode {
     failures = this.#known?.attempts ?? 0,
   ): Promise<unknown> {
     const { timeoutMs } = this.#settings;
-    this.#lifetime.throwIfAborted();
-    const own = childOf(this.#lifetime);
+    this.#pass.lifetime.throwIfAborted();
+    const own = childOf(this.#pass.lifetime);
     this.#try = own;
     let timer: AbortController | undefined;
     if (timeoutMs !== undefined) {
@@ -391,7 +391,7 @@ export class StepCode {
   }
 
   #record(outcome: StepOutcome): Promise<void> {
-    this.#lifetime.throwIfAborted();
+    this.#pass.lifetime.throwIfAborted();
     return this.#journal.write((ctx, holder) =>
       passCommands.record(ctx, holder, this.#entry(outcome)),
     );

@@ -230,6 +230,16 @@ export class RunningFunction implements StepHost {
     if (later !== undefined || this.ending) this.#notifyProgress(later);
   }
 
+  /** Whether the function is still where `onProgressPast` found it. */
+  get isParked(): boolean {
+    return this.#onProgress !== undefined;
+  }
+
+  /** Lets a parked function make progress again. */
+  unpark(): void {
+    this.#onProgress = undefined;
+  }
+
   #notifyProgress(step?: string): void {
     this.#onProgress?.(step === undefined ? "its function ended" : `step ${quote(step)} began`);
     this.#onProgress = undefined;

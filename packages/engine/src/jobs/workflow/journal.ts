@@ -15,7 +15,8 @@ type Write = (
 
 export class JournalCopy {
   readonly steps = new Map<string, JobStep>();
-  readonly assignment: Assignment<ClaimedItem>;
+  /** The current claim. A resumed pass replaces it. */
+  assignment: Assignment<ClaimedItem>;
   /** The journal's current round, its number of steps, and the size of their outputs. */
   totals: Pick<Journal, "round" | "steps" | "bytes">;
   /** The store's clock at the last write. */

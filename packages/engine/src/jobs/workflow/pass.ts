@@ -36,7 +36,7 @@ export type { FunctionEnd };
  * The result of a pass: how the function ended, `again` if another pass is needed, or `undefined`
  * if the pass has itself ended the claim, for instance by parking the job.
  */
-type PassEnd = FunctionEnd | "again" | undefined;
+export type PassEnd = FunctionEnd | "again" | undefined;
 
 /**
  * The abort reason of a finished pass. All passes share one error, since most never expose it and a
@@ -45,7 +45,6 @@ type PassEnd = FunctionEnd | "again" | undefined;
 const claimEnded = new FoldworkError("closed", "the job's claim has ended");
 
 export class WorkflowPass {
-  readonly #assignment: Assignment<ClaimedItem>;
   readonly #journal: JournalCopy;
   readonly #function: RunningFunction;
   readonly #added: AddedSteps;
@@ -61,11 +60,25 @@ export class WorkflowPass {
   #listenedAt = "";
 
   constructor(assignment: Assignment<ClaimedItem>, added: AddedSteps) {
-    this.#assignment = assignment;
     this.#added = added;
     this.#journal = new JournalCopy(assignment, (step) => this.#function.queueResult(step));
     this.#function = new RunningFunction(this.#journal, () => this.#lifetime.signal);
     this.#undos = new Undos(this.#journal, added, (name) => this.#function.asked.get(name)?.code);
+  }
+
+  get #assignment(): Assignment<ClaimedItem> {
+    return this.#journal.assignment;
+  }
+
+  /** Whether the pass has parked its job with the function awaiting only timers, signals and children. */
+  get isResumable(): boolean {
+    const { isParked, idle, losers } = this.#function;
+    const isQuiet = this.#running.size === 0 && losers.size === 0 && !this.#journal.isStopping;
+    return isParked && isQuiet && [...idle].every(({ code }) => !code);
+  }
+
+  get size(): { steps: number; bytes: number } {
+    return { steps: this.#journal.steps.size, bytes: this.#journal.totals.bytes };
   }
 
   get #lifetime(): AbortController {
@@ -74,13 +87,31 @@ export class WorkflowPass {
     return this.#abortController;
   }
 
-  async run(code: (step: Steps) => unknown): Promise<PassEnd> {
+  run(code: (step: Steps) => unknown): Promise<PassEnd> {
     const { work } = this.#assignment;
     const fn = this.#function;
-    try {
+    return this.#underClaim(async () => {
       if (hasSteps(work)) await this.#journal.write(passCommands.catchUp);
       await fn.start(() => code(stepsOf(fn)));
-      return fn.asked.size === 0 && !work.unwinding ? fn.ending : await this.#drive();
+      return fn.asked.size === 0 && !work.unwinding ? fn.ending : this.#drive();
+    });
+  }
+
+  /** Goes on under a new claim, as if the pass had kept its claim while the job waited. */
+  resume(assignment: Assignment<ClaimedItem>): Promise<PassEnd> {
+    this.#journal.assignment = assignment;
+    this.#function.unpark();
+    [this.#abortController, this.#isOver, this.#listenedAt] = [undefined, false, ""];
+    return this.#underClaim(async () => {
+      await this.#journal.write(passCommands.catchUp);
+      return this.#drive();
+    });
+  }
+
+  async #underClaim(work: () => Promise<PassEnd>): Promise<PassEnd> {
+    const fn = this.#function;
+    try {
+      return await work();
     } catch (error) {
       // Abort and wait for this pass's code, so that the next attempt does not overlap with it.
       this.#lifetime.abort(error);

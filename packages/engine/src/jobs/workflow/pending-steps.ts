@@ -127,13 +127,7 @@ export function stepsOf(pass: StepHost): Steps {
     run: (name: string, run: (context: StepContext) => unknown, options: object = {}) =>
       pass.ask(() => {
         requireFunction(run, "step.run");
-        const code = new StepCode(
-          journal,
-          pass.lifetime,
-          name,
-          "run",
-          checked(runOptions, options, name),
-        );
+        const code = new StepCode(journal, pass, name, "run", checked(runOptions, options, name));
         return { name, kind: "run", code, advance: () => code.run(run) };
       }),
     transaction: (name: string, run: (tx: Tx) => unknown, options: object = {}) =>
@@ -143,7 +137,7 @@ export function stepsOf(pass: StepHost): Steps {
           ...checked(transactionOptions, options, name),
           effect: "read_only",
         } as const;
-        const code = new StepCode(journal, pass.lifetime, name, "transaction", settings);
+        const code = new StepCode(journal, pass, name, "transaction", settings);
         return { name, kind: "transaction", code, advance: () => code.transact(run) };
       }),
     sleep: (name: string, ms: number) =>

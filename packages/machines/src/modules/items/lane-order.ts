@@ -11,6 +11,7 @@ import type { Frozen, Scope } from "@foldwork/events";
 import type { KeyPart, RowFault, Tuple } from "@foldwork/projections";
 import {
   assignment,
+  collect,
   comparePositions,
   demandsOf,
   encodeTuple,
@@ -117,17 +118,40 @@ export async function* liftedLanes(
 
 /**
  * Yields the lane of plain items, which have no job, group, skills or assignee. With `fair`, each
- * namespace has its own plain lane, so that the namespaces take turns.
+ * namespace that has such an item ready has its own plain lane, so that the namespaces take turns.
  */
 export async function* plainLanes(
   rows: Rows,
   { fair, reach }: LaneFilter,
 ): AsyncGenerator<PendingLane, void> {
-  const scopes =
-    fair && reach !== "namespace" ? rows.scopes(items, reach, "namespace") : [rows.scope];
-  for await (const scope of scopes) {
+  const laneIn = async (scope: Scope): Promise<PendingLane> => {
     const turn = fair ? (await rows.within(scope).get(lanes, lanesKey(plainLane)))?.turn : 0;
-    yield { position: "", scope, lane: plainLane, turn: turn ?? 0 };
+    return { position: "", scope, lane: plainLane, turn: turn ?? 0 };
+  };
+  if (!fair || reach === "namespace") return yield await laneIn(rows.scope);
+  const ready = { index: "ready", reach };
+  const few = await collect(rows.scopesIn(items, ready), maxComparedScopes + 1);
+  if (few.length <= maxComparedScopes) {
+    for (const scope of few) yield await laneIn(scope);
+    return;
+  }
+
+  // Too many to compare, so they take turns in the order of their names, from the last one served.
+  const one = { expected: 1, faults: [] };
+  const last = await first(
+    rows.scan(lanes, { index: "plainTurn", reach, descending: true, ...one }),
+  );
+  const best = await first(rows.scan(items, { ...ready, ...one }));
+  const rank = best ? readyOrder(best.row)[0] : 0;
+  const seen = new Set<string>();
+  let turn = -1;
+  for (const after of last ? [last, undefined] : [undefined]) {
+    for await (const scope of rows.scopesIn(items, ready, after)) {
+      if (seen.size === seen.add(laneId(scope, plainLane)).size) return;
+      // `acrossLanes` opens lanes only as it needs them if their turns rise.
+      turn = Math.max(turn + 2 ** -16, (await laneIn(scope)).turn);
+      yield { position: encodeTuple([rank, turn]), scope, lane: plainLane, turn };
+    }
   }
 }
 
@@ -209,3 +233,6 @@ export async function* acrossLanes(
     }
   }
 }
+
+/** Among this many namespaces with plain items, the one that was served longest ago is next. */
+const maxComparedScopes = 16;

@@ -3,6 +3,7 @@
 
 import { nextTurn } from "@foldwork/events";
 import { encodeKey, type Hit, type Item, isLive, type Rows } from "@foldwork/projections";
+import { countReachable } from "../../kernel/reachable.ts";
 import { end, itemOf, type Milestone, milestonesAfter } from "../edges/order.ts";
 import { loadItem } from "./change.ts";
 import { descendants, HitSorter } from "./ranges.ts";
@@ -37,33 +38,36 @@ export async function* byUnblocking(
   after: string | undefined,
 ): AsyncGenerator<Hit<Item> & { unblocks: number }, void> {
   const laterThan = successors(rows, async (id) => isLive(await loadItem(rows, { id })));
-  /** Caches counts by list of successors, since siblings often have the same successors. */
-  const bySuccessors = new Map<string, number>();
-  let steps = 0;
-  async function countAfter(id: string): Promise<number> {
-    const reached = new Set(await laterThan(end(id)));
-    const key = JSON.stringify([...reached]);
-    const known = bySuccessors.get(key);
-    if (known !== undefined) return known;
-    let count = 0;
-    for (const milestone of reached) {
-      if (++steps % 10_000 === 0) await nextTurn();
-      if (milestone === end(itemOf(milestone))) count++;
-      for (const later of await laterThan(milestone)) reached.add(later);
+  /** The milestones that ready items lead to, each numbered after all its successors. */
+  const numbers = new Map<Milestone, number>();
+  const graph: number[][] = [];
+  const isEnd: boolean[] = [];
+  async function numberOf(first: Milestone): Promise<number> {
+    const entered = new Set<Milestone>();
+    const stack = [first];
+    for (let milestone = stack.at(-1); milestone; milestone = stack.at(-1)) {
+      const later = numbers.has(milestone) ? [] : await laterThan(milestone);
+      if (entered.size < entered.add(milestone).size) {
+        for (const one of later) if (!numbers.has(one) && !entered.has(one)) stack.push(one);
+        continue;
+      }
+      stack.pop();
+      if (numbers.has(milestone)) continue;
+      numbers.set(milestone, graph.push(later.flatMap((one) => numbers.get(one) ?? [])) - 1);
+      if (isEnd.push(milestone === end(itemOf(milestone))) % 10_000 === 0) await nextTurn();
     }
-    bySuccessors.set(key, count);
-    return count;
+    return numbers.get(first) ?? 0;
   }
 
-  const counts = new Map<string, number>();
+  // The hits are read twice, since holding them all would take memory for each row.
+  for await (const { row } of readyItems(rows, filter))
+    if (row.dependents > 0) await numberOf(end(row.id));
+  const totals = await countReachable(graph, (node) => isEnd[node] ?? false);
+  const countOf = ({ id }: Item): number => totals[numbers.get(end(id)) ?? -1] ?? 0;
   const found = new HitSorter();
-  for await (const hit of readyItems(rows, filter)) {
-    const count = hit.row.dependents === 0 ? 0 : await countAfter(hit.row.id);
-    counts.set(hit.row.id, count);
-    found.add({ ...hit, position: encodeKey([0 - count]) + hit.position });
-  }
-  for await (const hit of found.inOrder(rows, after))
-    yield { ...hit, unblocks: counts.get(hit.row.id) ?? 0 };
+  for await (const hit of readyItems(rows, filter))
+    found.add({ ...hit, position: encodeKey([0 - countOf(hit.row)]) + hit.position });
+  for await (const hit of found.inOrder(rows, after)) yield { ...hit, unblocks: countOf(hit.row) };
 }
 
 /** Returns the ids of the longest chain of live descendants that must finish in sequence. */

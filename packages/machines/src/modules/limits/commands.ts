@@ -3,7 +3,7 @@ import { claimLimits, type Limit, limitSchema, noLimit } from "@foldwork/project
 import { z } from "zod";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { operation } from "../../kernel/operation.ts";
-import { recordCovered } from "./lanes.ts";
+import { recordCovered, recordUngrouped } from "./lanes.ts";
 import { nameOfLimit } from "./restraints.ts";
 
 /** The maximum number of `*` limits in a namespace. Every claim in a group reads all of them. */
@@ -90,6 +90,7 @@ async function change(ctx: CommandContext, limit: Limit): Promise<void> {
   const isEmpty = sameJson(limit, { ...noLimit, job, group });
   await ctx.emit([isEmpty ? LimitRemoved.of(limit) : LimitSet.of(limit)]);
   if (group !== null) await recordCovered(ctx, group);
+  else if (job !== null) await recordUngrouped(ctx, job);
 }
 
 async function requireRoomForPattern({ rows }: CommandContext): Promise<void> {

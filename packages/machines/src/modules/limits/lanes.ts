@@ -3,7 +3,7 @@
 // cannot know a lane's head, or whether a limit holds the lane back. Commands compute both, and
 // record each change as an event.
 
-import { LaneMoved, type Scope } from "@foldwork/events";
+import { defaultScope, LaneMoved, type Scope } from "@foldwork/events";
 import type { LaneHead, Selection } from "@foldwork/projections";
 import {
   encodeTuple,
@@ -20,7 +20,7 @@ import {
 } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { first } from "../../kernel/due.ts";
-import { blockedUntil, covers, limitsOn, restraintsOn } from "./restraints.ts";
+import { blockedUntil, covers, jobNameOf, limitsOn, restraintsOn } from "./restraints.ts";
 
 /** The lanes that one command has touched. */
 export class LaneChanges {
@@ -45,6 +45,8 @@ export class LaneChanges {
       const limits = await limitsOn(scoped.rows, lane);
       if (limits.some(({ group }) => group !== null))
         await recordGroups(scoped, { equals: [lane.group] });
+      const job = limits.find(({ group }) => group === null)?.job;
+      if (job) await recordUngrouped(scoped, job);
     }
     this.#touched.clear();
   }
@@ -55,6 +57,23 @@ export function recordCovered(ctx: CommandContext, pattern: string): Promise<voi
   if (!pattern.endsWith("*")) return recordGroups(ctx, { equals: [pattern] });
   return recordGroups(ctx, { gte: pattern.slice(0, -1) }, (group) => covers(pattern, group));
 }
+
+/** Updates the lanes of a job that have no group, after a change to a limit on the whole job or to what it counts. */
+export async function recordUngrouped(ctx: CommandContext, name: string): Promise<void> {
+  if (!recordsJobLimits(ctx.rows.scope)) return;
+  for await (const { row } of ctx.rows.scan(lanes, { equals: [null], expected: 8 })) {
+    for (const { job } of row.heads)
+      if (job !== null && jobNameOf(job) === name)
+        await recordLane(ctx, { job, group: null, requires: row.requires }, false);
+  }
+}
+
+/**
+ * A claim across scopes would otherwise check a job's limit in each of them. It checks the default
+ * scope's once, so a store without realms pays no event for this.
+ */
+const recordsJobLimits = ({ realm, namespace }: Scope): boolean =>
+  realm !== defaultScope.realm || namespace !== defaultScope.namespace;
 
 async function recordGroups(
   ctx: CommandContext,
@@ -102,15 +121,16 @@ async function recordLane(
 }
 
 /**
- * A lane's next item, and until when group limits hold it back. A limit on a whole job is ignored,
- * since a claim checks that limit once for all the job's lanes.
+ * A lane's next item, and until when limits hold it back. For a lane with a group, a limit on the
+ * whole job is left to the claim, or each lease would change every group's lane.
  */
 async function headOf(rows: Rows, lane: Lane): Promise<Omit<LaneHead, "job"> | null> {
   const hit = await first(
     rows.scan(items, { index: "lane", equals: lanePrefix(lane), expected: 1, faults: [] }),
   );
   if (!hit) return null;
-  const limits = (await limitsOn(rows, lane)).filter(({ group }) => group !== null);
+  const countsAll = lane.group === null && recordsJobLimits(rows.scope);
+  const limits = (await limitsOn(rows, lane)).filter(({ group }) => countsAll || group !== null);
   const [rank, createdAt] = readyOrder(hit.row);
   return {
     id: hit.row.id,

@@ -28,7 +28,7 @@ export interface Restraint {
 }
 
 export async function limitsOn(rows: Rows, { job: versioned, group }: Lane): Promise<Limit[]> {
-  const job = versioned?.split(/[@!]/)[0] ?? null;
+  const job = versioned === null ? null : jobNameOf(versioned);
   const found: (Limit | undefined)[] =
     job === null ? [] : [await rows.get(claimLimits, [job, null])];
   if (group !== null) {
@@ -161,4 +161,9 @@ export function describeRestraint({ limit, cause, until }: Restraint): string {
     rate: `it allows ${rate?.count} in ${rate?.perMs} ms, and lifts at ${until}`,
   };
   return `it is held by ${nameOfLimit(limit)}: ${how[cause]}`;
+}
+
+/** A job's name without the suffixes that its lanes add. */
+export function jobNameOf(laneName: string): string {
+  return laneName.split(/[@!]/, 1)[0] ?? "";
 }

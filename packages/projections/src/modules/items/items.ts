@@ -1,7 +1,8 @@
 // This file folds events into the row of each item, including jobs, and into two helper
 // projections, `waits` and `itemNumbers`. The reducers only apply events: the commands that append
-// them have already checked the rules. An optional field is absent unless it is set. A change to the item itself calls `touch`, which
-// raises `revision`; bookkeeping, such as the counts of waits, edges and bindings, does not.
+// them have already checked the rules. An optional field is absent unless it is set. A change to the
+// item itself calls `touch`, which raises `revision`; bookkeeping, such as the counts of waits,
+// edges and bindings, does not.
 // `readySince` is set by `item.ready`, and is cleared once the item is leased or stops being ready,
 // because the indexes that claims read depend on it.
 

@@ -159,6 +159,11 @@ export const lanes = defineProjection({
     oldest: openHeads(({ rank, createdAt, id }) => [rank, createdAt, id]),
     fair: openHeads(({ rank }, { turn }) => [rank, turn]),
     wake: wakeIndex(lanesWakeAt),
+    /** The plain lanes, which have no heads, by their last turn. */
+    plainTurn: {
+      by: ({ heads, turn }) => (heads.length === 0 ? [turn] : undefined),
+      across: "realms",
+    },
   },
 })
   .on(LaneMoved, {
