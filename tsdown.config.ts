@@ -41,7 +41,7 @@ export default defineConfig([
     // The command carries its own copy of its libraries: loading their hundreds of files would
     // take longer than most commands do. Only the optional peers and the SQLite driver stay outside.
     ...common,
-    entry: { cli: "packages/cli/src/main.ts" },
+    entry: { cli: "packages/cli/src/launch.ts" },
     outputOptions: { chunkFileNames: "cli/[name]-[hash].js" },
     dts: false,
     deps: {

@@ -41,7 +41,7 @@ onPostgres("a guarded commit", () => {
     const { engine, writes, id } = await lone(site);
     await (await site.open()).items.claim(id, { owner: "other" });
     await expect(engine.items.claim(id, { owner: "own" })).rejects.toMatchObject({
-      code: "conflict",
+      code: "illegal_transition",
     });
     expect(writes).toEqual(runAgain);
   });
@@ -173,24 +173,32 @@ onPostgres("a guarded commit", () => {
       write: (use, ...rest) =>
         connection.write(
           async (transaction) => {
-            const result = await use(transaction);
             if (transaction.isOptimistic && rival) await rival();
-            return result;
+            return use(transaction);
           },
           ...rest,
         ),
     }));
     const { engine, writes } = await lone(site, { store: racing });
     const claim = { owner: "same", leaseMs: 60_000, graceMs: 5000, limit: 1 };
-    await engine.items.claimMany(claim);
+    const handled = [];
+    async function work() {
+      const worker = engine.workers.items({ owner: "same" }, ({ id }) => void handled.push(id));
+      await worker.untilIdle();
+      await worker.stop();
+    }
+    // This fills the caches, so that the next claim reads nothing before it commits.
+    await work();
+    for (const _ of range(1, 3)) await engine.items.create({ title: "Work" });
+    handled.length = 0;
     let taken;
     rival = async () => {
       rival = undefined;
       [taken] = await other.items.claimMany(claim);
     };
-    const handled = [];
-    await engine.workers.items({ owner: "same" }, ({ id }) => void handled.push(id)).untilIdle();
+    await work();
     expect(writes).toContain("guarded, failed");
+
     expect(handled).toHaveLength(2);
     expect(handled).not.toContain(taken.id);
   });

@@ -1,5 +1,3 @@
-#!/usr/bin/env node
-import module from "node:module";
 import { FoldworkError } from "@foldwork/engine";
 import { CommanderError } from "commander";
 import { joinValues, makeOwnerOptional } from "./flag-values.ts";
@@ -9,29 +7,29 @@ import { createProgram } from "./program.ts";
 import { serverUrl } from "./session.ts";
 import { messageOf, plain, withoutUrls } from "./text.ts";
 
-// On Node 22 and later, the compile cache saves later runs from compiling the engine again.
-(module as { enableCompileCache?(): unknown }).enableCompileCache?.();
-
-process.stdout.on("error", (error: NodeJS.ErrnoException) => {
-  if (!Output.isLost && error.code !== "EPIPE" && error.code !== "EIO") fail(error);
-  Output.isLost = true;
-  stopForLostOutput();
-});
-// Standard error fails when the terminal closes, and there is nowhere to report that.
-process.stderr.on("error", () => {});
-
-try {
-  const program = createProgram();
-  // Over HTTP the owner is the token's name.
-  program.hook("preSubcommand", () => {
-    if (serverUrl.test(program.opts().db ?? process.env.FOLDWORK_DB ?? ""))
-      makeOwnerOptional(program);
+/** Runs the command line of this process. */
+export async function main(): Promise<void> {
+  process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+    if (!Output.isLost && error.code !== "EPIPE" && error.code !== "EIO") fail(error);
+    Output.isLost = true;
+    stopForLostOutput();
   });
-  await program.parseAsync(joinValues(program, process.argv.slice(2)), { from: "user" });
-} catch (error) {
-  // Commander has printed its own message, or the help that was asked for.
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else fail(error);
+  // Standard error fails when the terminal closes, and there is nowhere to report that.
+  process.stderr.on("error", () => {});
+
+  try {
+    const program = createProgram();
+    // Over HTTP the owner is the token's name.
+    program.hook("preSubcommand", () => {
+      if (serverUrl.test(program.opts().db ?? process.env.FOLDWORK_DB ?? ""))
+        makeOwnerOptional(program);
+    });
+    await program.parseAsync(joinValues(program, process.argv.slice(2)), { from: "user" });
+  } catch (error) {
+    // Commander has printed its own message, or the help that was asked for.
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+    else fail(error);
+  }
 }
 
 function fail(error: unknown): void {

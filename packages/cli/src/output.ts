@@ -96,15 +96,13 @@ export async function withProgress<T>(
 }
 
 async function layOut(lines: readonly string[][]): Promise<string> {
-  const { table, getBorderCharacters } = await import("table");
-  const text = table(lines, {
-    border: getBorderCharacters("void"),
-    columnDefault: { paddingLeft: 0, paddingRight: 2 },
-    drawHorizontalLine: () => false,
-  });
-  return `${text
-    .trimEnd()
-    .split("\n")
-    .map((line) => line.trimEnd())
-    .join("\n")}\n`;
+  const { default: widthOf } = await import("string-width");
+  const cells = lines.map((line) => line.map((text) => ({ text, width: widthOf(text) })));
+  const widest = (column: number): number =>
+    cells.reduce((max, line) => Math.max(max, line[column]?.width ?? 0), 0);
+  const widths = (lines[0] ?? []).map((_, column) => widest(column) + 2);
+  return cells
+    .map((line) => line.map(({ text, width }, at) => text + " ".repeat((widths[at] ?? 0) - width)))
+    .map((line) => `${line.join("").trimEnd()}\n`)
+    .join("");
 }

@@ -175,7 +175,7 @@ function post(
   }
   const waitMs = Number(propertyOf(input, "waitMs") ?? 0);
   const timeoutMs = Number(propertyOf(input, "timeoutMs") ?? Number.POSITIVE_INFINITY);
-  const body = JSON.stringify(toJson(input ?? {}, "the input", anySize));
+  const body = JSON.stringify(toJson(input === undefined ? {} : input, "the input", anySize));
   // A wait, a query on the past and a call with a trace each need a request of their own.
   const mayShare =
     name !== undefined &&

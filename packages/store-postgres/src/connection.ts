@@ -279,11 +279,11 @@ class PostgresConnection implements Connection {
       await this.#commit(session, (notify) => guarded.commit(this.#guardedStatement, notify));
       return { result, dropped: session.dropped };
     } catch (error) {
-      // Until the state is confirmed, an error of the work's own may come from the assumption.
+      // A connection that was silent or read-only before anything could commit is worth a locked try too.
       const { failure } = pipeline;
-      const isStoreFailure = failure && !isWrongAssumption(failure) && !isStale(failure);
       const mayHaveCommitted = isFoldworkError(error) && error.details.outcomeUnknown;
-      if (guarded.isConfirmed || isStoreFailure || mayHaveCommitted) throw error;
+      const wasStale = failure && isStale(failure) && !guarded.isConfirmed && !mayHaveCommitted;
+      if (!isWrongAssumption(failure ?? error) && !wasStale) throw error;
       this.#expectation.guardFailed();
       throw wrongAssumption();
     }
