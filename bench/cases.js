@@ -11,7 +11,7 @@ import { items } from "./cases/items.js";
 import { latency } from "./cases/latency.js";
 import { claimsLimited } from "./cases/limits.js";
 import { postgresAppend, postgresItems } from "./cases/postgres.js";
-import { postgresProcesses, postgresQueue, queue } from "./cases/queue.js";
+import { jobNames, postgresProcesses, postgresQueue, queue } from "./cases/queue.js";
 import { longLogs, rebuild } from "./cases/rebuild.js";
 import { remoteCycle, waitingClaimers } from "./cases/remote.js";
 import { retention } from "./cases/retention.js";
@@ -24,6 +24,7 @@ export const cases = {
   "append-64": append(64, 64_000, { raw: 0.6 }),
   items,
   queue,
+  "job-names": jobNames,
   idle,
   "catch-up": catchUp,
   consumer,

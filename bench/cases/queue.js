@@ -1,8 +1,10 @@
 // Filling a queue 500 jobs at a time, and draining it with a worker.
+
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout } from "node:timers/promises";
+import { defineJob, openEngine } from "foldwork";
 import { postgres } from "foldwork/postgres";
 import { sqlite } from "foldwork/sqlite";
 import { openFloor } from "../floor.js";
@@ -121,4 +123,33 @@ export const postgresProcesses = {
   skip,
   ratios: [{ of: "four", to: "one", least: 1 }],
   contenders: { one: drainedBy(1), four: drainedBy(4) },
+};
+
+/** Jobs of `busy` names, for a worker that knows `known` names. */
+const withNames =
+  (known, busy) =>
+  async ({ path, scaled }) => {
+    const engine = await openEngine({ store: sqlite(path) });
+    const jobs = Array.from({ length: known }, (_, at) =>
+      defineJob({ name: `job-${at}`, run() {} }),
+    );
+    const each = Math.ceil(scaled(6000) / busy);
+    for (const job of jobs.slice(0, busy)) await engine.jobs.enqueueMany(job, Array(each).fill({}));
+    const figures = await rate(each * busy, () =>
+      engine.workers.jobs({ owner: "bench", concurrency }, jobs).untilIdle(),
+    );
+    assert.equal((await engine.items.counts()).completed, each * busy);
+    await engine.close();
+    return figures;
+  };
+
+export const jobNames = {
+  title: "drain with a worker that knows 1,000 job names, or ten",
+  long: true,
+  ratios: ["ten busy", "all busy"].map((of) => ({ of, to: "ten names", least: 0.9 })),
+  contenders: {
+    "ten names": withNames(10, 10),
+    "ten busy": withNames(1000, 10),
+    "all busy": withNames(1000, 1000),
+  },
 };

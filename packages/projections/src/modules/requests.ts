@@ -1,7 +1,7 @@
 import type { Scope } from "@foldwork/events";
 import { field, type Json, RequestRecorded, storeScope } from "@foldwork/events";
 import { z } from "zod";
-import { defineProjection, type Mutable } from "../kernel/define.ts";
+import { defineProjection, replace } from "../kernel/define.ts";
 import type { Access } from "../kernel/rows.ts";
 import { digest, maybeText, text, titled, whole } from "./shared.ts";
 
@@ -37,17 +37,34 @@ export function wideRequestScope({ scope, root }: Access): Scope {
   return { realm: storeScope.realm, namespace: digest([root, scope.realm, scope.namespace]) };
 }
 
+/** The row of a request. It holds no result, since only a repeat needs that, and can read the event at `seq`. */
+const rowSchema = z.object({
+  id: text,
+  command: text,
+  input: maybeText,
+  redacted: z.literal(true).optional(),
+  /** The number of events that hold the result, ending with the one at `seq`. */
+  resultEvents: whole,
+  seq: whole,
+  at: text,
+});
+
 export const requests = defineProjection({
   name: "requests",
-  version: 1,
-  schema: requestSchema,
-  initial: (): Mutable<RecordedRequest> => ({ id: "", command: "", input: null, seq: 0, at: "" }),
+  version: 2,
+  schema: rowSchema,
+  initial: (): z.output<typeof rowSchema> => ({
+    id: "",
+    command: "",
+    input: null,
+    resultEvents: 0,
+    seq: 0,
+    at: "",
+  }),
 }).on(RequestRecorded, {
   key: (event) => event.data.id,
-  reduce: (
-    row,
-    { data: { realms: _realms, anyRealm: _anyRealm, sources: _sources, ...data }, seq, at },
-  ) => {
-    Object.assign(row, data, { seq, at });
+  reduce: (_, { data: { id, command, input, result, parts, redacted }, seq, at }) => {
+    const resultEvents = parts ? parts + 1 : Number(result !== undefined);
+    return replace({ id, command, input, redacted, resultEvents, seq, at });
   },
 });

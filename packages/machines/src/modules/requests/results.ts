@@ -4,9 +4,12 @@
 import type { Json, JsonBounds } from "@foldwork/events";
 import {
   encodeJson,
+  FoldworkError,
   hasCode,
+  isJsonObject,
   limits,
   parseFrozen,
+  propertyOf,
   quote,
   RequestPart,
   RequestRecorded,
@@ -41,9 +44,10 @@ export function recordRequest(
 ): { decision: Decision; result: Json | undefined } {
   if (value === undefined) return { decision: [RequestRecorded.of(request)], result: value };
   const what = `the result for requestId ${quote(request.id)}`;
+  const small = asPartOfEvent(request, value);
+  if (small !== undefined)
+    return { decision: [RequestRecorded.of({ result: small, ...request })], result: small };
   const result = toJson(value, what, anySize);
-  if (fitsAnEvent({ ...request, result }))
-    return { decision: [RequestRecorded.of({ ...request, result })], result };
   const text = JSON.stringify(result);
   const parts = Array.from({ length: Math.ceil(text.length / partChars) }, (_, at) =>
     RequestPart.of({ id: request.id, text: text.slice(at * partChars, (at + 1) * partChars) }),
@@ -64,26 +68,35 @@ export async function loadRequest(rows: Rows, id: string): Promise<RecordedReque
 }
 
 async function loadFrom(rows: Rows, id: string): Promise<RecordedRequest | undefined> {
-  const stored: (RecordedRequest & { parts?: number }) | undefined = await rows.get(requests, id);
-  if (!stored?.parts) return stored;
-  const { parts, input, ...request } = stored;
+  const stored = await rows.get(requests, id);
+  if (!stored) return undefined;
+  const { resultEvents, input, ...rest } = stored;
+  const request = { ...rest, input: input?.replace(partsSuffix, "") || null };
+  if (resultEvents === 0) return Object.freeze(request);
   let text = "";
   for await (const event of rows.source.stream(
     rows.scope,
     `request/${id}`,
-    request.seq - parts - 1,
+    rest.seq - resultEvents,
   )) {
-    if (RequestPart.is(event)) text += event.data.text;
+    if (event.type === RequestPart.type) text += propertyOf(event.data, "text");
+    else if (isJsonObject(event.data))
+      return Object.freeze({
+        ...request,
+        result: resultEvents > 1 ? parseFrozen(text) : event.data.result,
+      });
   }
-  const digest = input?.replace(partsSuffix, "") || null;
-  return Object.freeze({ ...request, input: digest, result: parseFrozen(text) });
+  const message = `the result of requestId ${quote(id)} is missing from the log; run verify`;
+  throw new FoldworkError("corrupt", message, { seq: rest.seq });
 }
 
-function fitsAnEvent(data: Json): boolean {
+/** The result as JSON, if it is JSON and fits one event together with its request. */
+function asPartOfEvent(request: Request, result: unknown): Json | undefined {
   try {
-    return encodeJson(data, "the result") !== undefined;
+    const { value } = encodeJson({ result, ...request }, "the result");
+    return isJsonObject(value) ? value.result : undefined;
   } catch (error) {
-    if (hasCode(error, "limit_exceeded")) return false;
+    if (hasCode(error, "limit_exceeded", "invalid_input")) return undefined;
     throw error;
   }
 }
