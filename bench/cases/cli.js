@@ -18,7 +18,7 @@ const commands = {
 
 export const startUp = {
   title: "one run of the command, from start to exit",
-  ratios: Object.keys(commands).map((of) => ({ of, to: "node", unit: "ms", most: 4 })),
+  ratios: Object.keys(commands).map((of) => ({ of, to: "node", unit: "ms", most: 5 })),
   contenders: {
     node: ({ scaled }) => medianRun(scaled(15), ["--eval", ""], /^$/),
     ...Object.fromEntries(

@@ -22,12 +22,26 @@ export const items = {
   contenders: { foldwork: ({ path, scaled }) => workItems(sqlite(path), scaled(size)) },
 };
 
-export async function workItems(store, count, callers = 64) {
+export const requestIds = {
+  title:
+    "create, claim and close an item, 64 at a time, with a request id for each command or without",
+  ratios: [{ of: "with", to: "without", least: 0.7 }],
+  contenders: {
+    without: ({ path, scaled }) => workItems(sqlite(path), scaled(size)),
+    with({ path, scaled }) {
+      let made = 1e9;
+      return workItems(sqlite(path), scaled(size), 64, () => ({ requestId: `request-${made++}` }));
+    },
+  },
+};
+
+export async function workItems(store, count, callers = 64, optionsOf = () => undefined) {
   const engine = await openEngine({ store });
   const work = async (index) => {
-    await engine.items.create(itemOf(index));
-    const { id, lease } = await engine.items.claimNext({ owner: "agent:a", leaseMs: 60_000 });
-    await engine.items.close(id, { token: lease.token });
+    await engine.items.create(itemOf(index), optionsOf());
+    const claim = { owner: "agent:a", leaseMs: 60_000, ...optionsOf() };
+    const { id, lease } = await engine.items.claimNext(claim);
+    await engine.items.close(id, { token: lease.token, ...optionsOf() });
   };
   const { figures, calls } = await timeCalls(callers, count, work);
   assert.equal((await engine.items.counts()).completed, calls);

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { openEngine } from "foldwork";
 import { postgres } from "foldwork/postgres";
 import { programs, startCluster } from "../../test/support/cluster.js";
-import { rate, warmUpOf } from "../measure.js";
+import { inParallel, rate, warmUpOf } from "../measure.js";
 import { loadPeer } from "../peers.js";
 import { openRawPostgres } from "../raw-postgres.js";
 import { dataOf } from "../workload.js";
@@ -60,6 +61,42 @@ export function postgresItems(callers, size, least, delayMs = 0) {
     },
   };
 }
+
+/** Four engines with one caller each, in these schemas. */
+const tenantsIn = (schemas) =>
+  onCluster(
+    120,
+    async (url, count) => {
+      const engines = [];
+      for (const schema of schemas)
+        engines.push(await openEngine({ store: postgres(url, { schema }) }));
+      const scoped = engines.map((engine, at) => engine.scope({ realm: `tenant-${at}` }));
+      const cycles = (calls) =>
+        Promise.all(
+          scoped.map(({ items }) =>
+            inParallel(1, 0, calls, async () => {
+              await items.create({ title: "Work" });
+              const { id, lease } = await items.claimNext({ owner: "bench", leaseMs: 60_000 });
+              await items.close(id, { token: lease.token });
+            }),
+          ),
+        );
+      await cycles(warmUpOf(count));
+      const figures = await rate(count * schemas.length, () => cycles(count));
+      for (const { items } of scoped)
+        assert.equal((await items.counts()).completed, count + warmUpOf(count));
+      await Promise.all(engines.map((engine) => engine.close()));
+      return figures;
+    },
+    2,
+  );
+
+export const postgresSchemas = {
+  title: "on PostgreSQL 2 ms away, four tenants with one caller each, in four schemas or in one",
+  skip,
+  ratios: [{ of: "four", to: "one" }],
+  contenders: { one: tenantsIn(["a", "a", "a", "a"]), four: tenantsIn(["a", "b", "c", "d"]) },
+};
 
 /** Each run has a new server on loopback, which waits for the disk at every commit. */
 export function onCluster(size, measure, delayMs = 0) {

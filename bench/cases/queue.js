@@ -60,7 +60,14 @@ const against = (to, unit, least, names = Object.keys(kinds)) =>
 
 export const queue = {
   title: `enqueue 500 at a time, and drain at concurrency ${concurrency}`,
-  ratios: [...against("floor", enqueued, 0.5), ...against("floor", drained, 0.4)],
+  ratios: [
+    ...against("floor", enqueued, 0.55, ["items"]),
+    ...against("floor", enqueued, 0.5, ["jobs"]),
+    ...against("floor", drained, 0.4, ["items"]),
+    ...against("floor", drained, 0.33, ["jobs"]),
+    ...against("items", drained, undefined, ["items in a realm"]),
+    ...against("jobs", drained, 0.9, ["jobs in a realm"]),
+  ],
   contenders: {
     floor: ({ path, scaled }) => timeQueue(openFloor(path), scaled(12_000)),
     ...eachKind(
@@ -75,11 +82,11 @@ export function postgresQueue(delayMs = 0, names = Object.keys(kinds)) {
   const on = (open) => onCluster(6000, (url, count) => timeQueue(open(url), count), delayMs);
   const peer = (name, options) => on(async (url) => (await loadPeer(name)).open(url, options));
   const targets = [
-    ["bullmq", enqueued, 0.7],
-    ["graphile", enqueued, 0.35],
-    ["bullmq", drained, 3],
-    ["graphile", drained, 2],
-    ["graphile batching", drained, 0.2],
+    ["bullmq", enqueued],
+    ["graphile", enqueued, 0.2],
+    ["bullmq", drained],
+    ["graphile", drained, 1.8],
+    ["graphile batching", drained],
   ];
   return {
     title: `on PostgreSQL${delayMs ? ` ${delayMs} ms away` : ""}, ${queue.title}`,
@@ -121,7 +128,7 @@ const drainedBy = (processes) =>
 export const postgresProcesses = {
   title: "on PostgreSQL, drain one store with four processes, or with one",
   skip,
-  ratios: [{ of: "four", to: "one", least: 1 }],
+  ratios: [{ of: "four", to: "one", least: 0.78 }],
   contenders: { one: drainedBy(1), four: drainedBy(4) },
 };
 

@@ -28,9 +28,9 @@ async function cycles({ items }, callers, count) {
   return figures;
 }
 
-export const remoteCycle = (callers, size) => ({
+export const remoteCycle = (callers, size, least) => ({
   title: `create, claim and finish an item through the client, ${callers} at a time`,
-  ratios: [{ of: "remote", to: "embedded" }],
+  ratios: [{ of: "remote", to: "embedded", least }],
   contenders: {
     remote: ({ path, scaled }) =>
       withServer(path, (client) => cycles(client, callers, scaled(size))),

@@ -4,6 +4,7 @@
 import type { Json } from "@foldwork/events";
 import {
   comparePositions,
+  countWhile,
   forEachEntryChange,
   type Index,
   type Placed,
@@ -11,7 +12,7 @@ import {
   type Range,
   type RangePage,
 } from "@foldwork/projections";
-import { countWhile, IntervalSet } from "./interval-set.ts";
+import { IntervalSet } from "./interval-set.ts";
 
 export interface Entry extends Placed {
   readonly entry: string;

@@ -1,4 +1,4 @@
-import { comparePositions, type Range } from "@foldwork/projections";
+import { comparePositions, countWhile, type Range } from "@foldwork/projections";
 
 /** A set of half-open ranges of positions. Ranges that touch or overlap are merged. */
 export class IntervalSet {
@@ -27,15 +27,4 @@ export class IntervalSet {
   #endedBy(position: string): number {
     return countWhile(this.#sorted, ({ to }) => comparePositions(to, position) <= 0);
   }
-}
-
-/** Counts the leading elements of a sorted list that pass the test, by binary search. */
-export function countWhile<T>(sorted: readonly T[], passes: (one: T) => boolean): number {
-  let low = 0;
-  for (let high = sorted.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if (passes(sorted[middle] as T)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }

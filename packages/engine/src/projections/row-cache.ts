@@ -137,7 +137,12 @@ export class RowCache {
   /** Caches the result of a prefetched read. The table must not have changed since the read. */
   learn(look: ReadRequest, found: readonly IndexedRow[]): void {
     if (typeof look === "string") this.#learnRow(look, found[0]?.found);
-    else this.#learnPage(look.order, look.page, found.map(listedOf));
+    else
+      this.#learnPage(
+        look.order,
+        look.page,
+        found.map((one) => listedOf(one)),
+      );
   }
 
   /**
@@ -184,9 +189,10 @@ export class RowCache {
     const changes = this.#changes;
     const store = await this.#source.ranges();
     const after = pageAfter(order, page);
+    const cachedRow = (id: string): RowValue => this.find(id)?.row;
     const [listed, next] = await Promise.all([
-      storedPage(store, order, page),
-      storedPage(store, order, after),
+      storedPage(store, order, page, cachedRow),
+      storedPage(store, order, after, cachedRow),
     ]);
     if (changes === this.#changes) {
       this.#learnPage(order, page, listed);

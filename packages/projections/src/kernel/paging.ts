@@ -142,3 +142,14 @@ export async function* takeUpToPageBytes<Hit extends Positioned>(
     if (bytes >= limits.pageBytes) return;
   }
 }
+
+/** Counts the leading elements of a sorted list that pass the test, by binary search. */
+export function countWhile<T>(sorted: readonly T[], passes: (one: T) => boolean): number {
+  let low = 0;
+  for (let high = sorted.length; low < high; ) {
+    const middle = (low + high) >>> 1;
+    if (passes(sorted[middle] as T)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,11 +1,11 @@
 // Reads a range of a table one page at a time, and parses the rows that the store returns.
 
 import { limits, nextTurn } from "@foldwork/events";
+import type { RowValue } from "./fold.ts";
 import { parseRow, unreadable } from "./fold.ts";
 import type { Key } from "./keys.ts";
 import type { Selection } from "./ranges.ts";
 import { rangeOf, rest } from "./ranges.ts";
-
 import type { IndexedRow, Listed, Range, RangePage, TableRanges } from "./source.ts";
 
 /** A selection, with the direction and the starting point in which to read it. */
@@ -55,21 +55,30 @@ export function mayBeTruncated<Stored>(
   return 3 * page.reduce((sum, one) => sum + lengthOf(one), 0) >= limits.readBytes;
 }
 
-/** Reads a page of an index, or of the rows by key, directly from the store. */
+/** Reads a page of an index, or of the rows by key, from the store. A row that `cachedRow` has is not parsed again. */
 export async function storedPage(
   table: TableRanges,
   index: string | undefined,
   range: RangePage,
+  cachedRow?: (id: string) => RowValue,
 ): Promise<Listed[]> {
-  if (index !== undefined) return (await table.indexed(range)).map(listedOf);
-  return (await table.rows(range)).map((found) =>
-    listedOf({ entry: found.id, id: found.id, found }),
-  );
+  const found =
+    index === undefined
+      ? (await table.rows(range)).map((row) => ({ entry: row.id, id: row.id, found: row }))
+      : await table.indexed(range);
+  return found.map((one) => listedOf(one, cachedRow?.(one.id)));
 }
 
-export function listedOf({ entry, id, found }: IndexedRow): Listed {
+export function listedOf({ entry, id, found }: IndexedRow, cached?: RowValue): Listed {
   const label = parseRow(found?.key);
   const key = label === unreadable ? undefined : (label as Key | undefined);
   const scope = found && { realm: found.realm, namespace: found.namespace };
-  return { entry, id, scope, key, row: parseRow(found?.row), bytes: found?.row?.length ?? 0 };
+  return {
+    entry,
+    id,
+    scope,
+    key,
+    row: (found && cached) ?? parseRow(found?.row),
+    bytes: found?.row?.length ?? 0,
+  };
 }

@@ -13,7 +13,9 @@ import {
   assignment,
   collect,
   comparePositions,
+  countWhile,
   demandsOf,
+  encodePart,
   encodeTuple,
   entryPosition,
   type Hit,
@@ -44,12 +46,14 @@ export interface PendingLane {
   readonly scope: Scope;
   readonly lane: Lane;
   readonly turn: number;
+  /** Where the lane's first item sorts. The plain lane has no recorded head. */
+  readonly head?: { readonly rank: number; readonly position: string };
 }
 
 /** Which lanes a claim can take from, and in which order. */
 export interface LaneFilter {
   /** The job names of the lanes. `null` stands for the items that are not jobs. */
-  readonly jobs: readonly (string | null)[];
+  readonly jobs: ReadonlySet<string | null>;
   readonly skills: readonly string[];
   /** Only the items assigned to this owner. If absent, only unassigned items. */
   readonly assignedTo?: string;
@@ -61,7 +65,7 @@ export interface LaneFilter {
 export function isWanted(wanted: LaneFilter, lane: Lane): boolean {
   const { assignedTo, skills } = demandsOf(lane);
   return (
-    wanted.jobs.includes(lane.job) &&
+    wanted.jobs.has(lane.job) &&
     assignedTo === wanted.assignedTo &&
     skills.every((skill) => wanted.skills.includes(skill))
   );
@@ -162,20 +166,37 @@ function waiting(
 ): PendingLane {
   const { group, requires, turn } = row;
   const scope = { realm, namespace };
-  const position = fair
-    ? encodeTuple([rank, turn])
-    : entryPosition([rank, createdAt], id, scope, "namespace");
-  return { position, scope, lane: { job, group, requires }, turn };
+  const head = { rank, position: entryPosition([rank, createdAt], id, scope, "namespace") };
+  const position = fair ? encodeTuple([rank, turn]) : head.position;
+  return { position, scope, lane: { job, group, requires }, turn, head };
 }
 
-/** A lane that is being read. */
+/** A lane in the merge. It is opened only when its head could be next. */
 interface LaneCursor {
   readonly source: PendingLane;
-  readonly rest: AsyncIterator<Hit<Item>, void>;
-  /** The lane's next item. */
-  readonly hit: Hit<Item>;
-  /** The sort key of `hit` in the merged order. */
-  readonly place: string;
+  /** The position of the lane's next item or, until the lane is opened, a lower bound for it. */
+  readonly position: string;
+  readonly rank: number;
+  readonly reading?: { readonly hit: Hit<Item>; readonly rest: AsyncIterator<Hit<Item>, void> };
+}
+
+/** The lanes that share a turn. */
+interface TurnGroup {
+  turn: number;
+  /** In descending order, so the last one has the group's next item. */
+  readonly cursors: LaneCursor[];
+  /** The sort key of that item in the merged order. */
+  place: string;
+}
+
+/** Inserts into a list in descending order. */
+function insertSorted<T>(list: T[], one: T, keyOf: (one: T) => string): void {
+  const key = keyOf(one);
+  list.splice(
+    countWhile(list, (other) => comparePositions(keyOf(other), key) > 0),
+    0,
+    one,
+  );
 }
 
 /**
@@ -189,50 +210,86 @@ export async function* acrossLanes(
   open: (lane: PendingLane) => AsyncIterator<Hit<Item>, void>,
   isHeld: (lane: PendingLane) => Promise<boolean>,
 ): AsyncGenerator<Hit<Item>, void> {
-  /** The lanes being read, in descending order, so the last one has the next item. */
-  const opened: LaneCursor[] = [];
+  /** The groups that have cursors, in descending order, so the last one has the next item. */
+  const queue: TurnGroup[] = [];
+  const groups = new Map<string, TurnGroup>();
   const seen = new Set<string>();
-  const turns = new Map<string, number>();
-  const within = ({ scope }: PendingLane, parts: Tuple): string =>
-    encodeTuple([scope.realm, scope.namespace, ...parts]);
-  const sharing = (source: PendingLane): string => within(source, lanesKey(source.lane));
-  const placeOf = (source: PendingLane, { row, position }: Hit<Item>): string =>
-    fair
-      ? encodeTuple([readyOrder(row)[0], turns.get(sharing(source)) ?? source.turn]) + position
-      : position;
 
-  function insert(source: PendingLane, rest: LaneCursor["rest"], hit: Hit<Item>): void {
-    const place = placeOf(source, hit);
-    const at = opened.findLastIndex((other) => comparePositions(other.place, place) > 0) + 1;
-    opened.splice(at, 0, { source, rest, hit, place });
+  function enqueue(group: TurnGroup): void {
+    const next = group.cursors.at(-1);
+    if (!next) return;
+    group.place = fair ? encodeTuple([next.rank, group.turn]) + next.position : next.position;
+    insertSorted(queue, group, ({ place }) => place);
   }
-
-  async function advance(source: PendingLane, rest: LaneCursor["rest"]): Promise<void> {
-    const { done, value } = await rest.next();
-    if (!done) insert(source, rest, value);
+  async function advance(
+    group: TurnGroup,
+    source: PendingLane,
+    rest = open(source),
+  ): Promise<void> {
+    const { done, value: hit } = await rest.next();
+    if (done) return;
+    const cursor = {
+      source,
+      position: hit.position,
+      rank: readyOrder(hit.row)[0],
+      reading: { hit, rest },
+    };
+    insertSorted(group.cursors, cursor, ({ position }) => position);
+  }
+  async function add(source: PendingLane): Promise<void> {
+    const { scope, lane, turn, head } = source;
+    if (seen.size === seen.add(laneId(scope, lane)).size) return;
+    const key = encodeTuple([scope.realm, scope.namespace, ...lanesKey(lane)]);
+    const group = groups.get(key) ?? { turn, cursors: [], place: "" };
+    groups.set(key, group);
+    if (group.cursors.length > 0) queue.splice(queue.lastIndexOf(group), 1);
+    if (head) insertSorted(group.cursors, { source, ...head }, ({ position }) => position);
+    else await advance(group, source);
+    enqueue(group);
   }
 
   let lastTurn = head;
-  for (let next = await waiting.next(); !next.done || opened.length > 0; ) {
-    const best = opened.at(-1);
+  for (let next = await waiting.next(); ; ) {
+    const best = queue.at(-1);
     if (!next.done && (!best || comparePositions(next.value.position, best.place) <= 0)) {
-      const source = next.value;
-      const isNew = seen.size < seen.add(within(source, lanePrefix(source.lane))).size;
-      if (isNew && !(await isHeld(source))) await advance(source, open(source));
+      await add(next.value);
       next = await waiting.next();
-    } else if (best) {
-      const { source, rest, hit, place } = best;
-      opened.pop();
-      // If a lane that shares this lane's turn has yielded since, the sort key is stale: reinsert.
-      if (place !== placeOf(source, hit)) insert(source, rest, hit);
-      else if (!(await isHeld(source))) {
-        yield hit;
-        if (fair) turns.set(sharing(source), ++lastTurn);
-        await advance(source, rest);
-      }
+      continue;
     }
+    const cursor = queue.pop()?.cursors.pop();
+    if (!best || !cursor) return;
+    const { source, reading } = cursor;
+    if (!(await isHeld(source))) {
+      if (reading) yield reading.hit;
+      if (reading && fair) best.turn = ++lastTurn;
+      await advance(best, source, reading?.rest);
+    }
+    enqueue(best);
   }
 }
 
 /** Among this many namespaces with plain items, the one that was served longest ago is next. */
 const maxComparedScopes = 16;
+
+/** So few lane names are looked up one by one. */
+const maxProbedJobs = 24;
+
+/** The wanted lane names that may have an open lane. Among many, it steps from one open name to the next. */
+export async function openJobs(
+  rows: Rows,
+  { jobs, reach }: LaneFilter,
+): Promise<(string | null)[]> {
+  if (jobs.size <= maxProbedJobs) return [...jobs];
+  const open: string[] = [];
+  for (let [gt, steps] = ["", 0]; steps < jobs.size; steps++) {
+    const hit = await first(
+      rows.scan(lanes, { index: "oldest", reach, gt, expected: 1, faults: [] }),
+    );
+    if (!hit) return open;
+    const name = hit.row.heads.find(({ job }) => hit.position.startsWith(encodePart(job)))?.job;
+    if (!name) break;
+    if (jobs.has(name)) open.push(name);
+    gt = name;
+  }
+  return [...jobs];
+}

@@ -39,7 +39,15 @@ import type { ReadyScanOptions } from "../../kernel/define-queue.ts";
 import { dueRows, first, noteChange } from "../../kernel/due.ts";
 import { inForce, limitsOn, restraintsOn } from "../limits/restraints.ts";
 import type { LaneFilter, PendingLane } from "./lane-order.ts";
-import { acrossLanes, isWanted, laneId, liftedLanes, openLanes, plainLanes } from "./lane-order.ts";
+import {
+  acrossLanes,
+  isWanted,
+  laneId,
+  liftedLanes,
+  openJobs,
+  openLanes,
+  plainLanes,
+} from "./lane-order.ts";
 import type { Candidate } from "./ranges.ts";
 import { descendants, fromSmallest, HitSorter, isUnder } from "./ranges.ts";
 
@@ -162,7 +170,7 @@ class ReadySearch {
     this.#reading = reading;
     this.#reach = reach;
     const { skills = [], fair = false } = filter;
-    const jobs = filter.jobs ? laneNames(filter.jobs) : [null];
+    const jobs = filter.jobs ? laneNamesOf(filter.jobs) : noJob;
     this.#wanted = { jobs, skills, assignedTo, fair, reach, faults: reading.faults };
   }
 
@@ -210,12 +218,12 @@ class ReadySearch {
     return isWanted(this.#wanted, plainLane);
   }
 
-  #lanes(): AsyncGenerator<PendingLane, void> {
+  async *#lanes(): AsyncGenerator<PendingLane, void> {
     const [rows, wanted] = [this.#rows, this.#wanted];
-    const sources = wanted.jobs.map((job) => this.#lanesOf(job));
+    const sources = (await openJobs(rows, wanted)).map((job) => this.#lanesOf(job));
     if (this.#takesPlain) sources.push(plainLanes(rows, wanted));
     if (!this.#reading.complete) sources.push(liftedLanes(rows, wanted));
-    return merge(sources);
+    yield* merge(sources);
   }
 
   /**
@@ -376,4 +384,15 @@ async function noteNextWake(rows: Rows, reach: Reach): Promise<void> {
   const coming = rows.scan(items, { index: "wake", gt: rows.now, reach, expected: 1, faults: [] });
   const next = await first(coming);
   noteChange(rows, next && wakeAt(next.row));
+}
+
+const noJob: ReadonlySet<null> = new Set([null]);
+
+/** A worker claims with the same list every time. */
+const namesByList = new WeakMap<readonly string[], ReadonlySet<string>>();
+
+function laneNamesOf(jobs: readonly string[]): ReadonlySet<string> {
+  const names = namesByList.get(jobs) ?? new Set(laneNames(jobs));
+  namesByList.set(jobs, names);
+  return names;
 }

@@ -3,6 +3,7 @@
 // scanning the others.
 
 import { LaneMoved, LanesRestated, laneHeadSchema, parseKind } from "@foldwork/events";
+import { original } from "immer";
 import { z } from "zod";
 import { defineProjection, remove, replace } from "../../kernel/define.ts";
 import type { Tuple } from "../../kernel/keys.ts";
@@ -171,10 +172,12 @@ export const lanes = defineProjection({
     reduce: (row, { data: { job, group, requires, head, turn }, seq }) => {
       // A new or returning group joins the back of the order, so it cannot starve the others.
       if (turn || row.turn === 0) row.turn = seq;
-      const others = row.heads.filter((other) => other.job !== job);
-      Object.assign(row, { group, requires, heads: head ? [...others, { job, ...head }] : others });
+      // Reading the draft's own list would make a proxy for each head.
+      const others = (original(row.heads) ?? []).filter((other) => other.job !== job);
+      const heads = head ? [...others, { job, ...head }] : others;
+      Object.assign(row, { group, requires, heads });
       const isPlain = job === null && group === null && requires.length === 0;
-      return row.heads.length === 0 && !isPlain ? remove : undefined;
+      return heads.length === 0 && !isPlain ? remove : undefined;
     },
   })
   .on(LanesRestated, {
