@@ -87,6 +87,7 @@ describe.each(stores)("calls that share a request on $name", (store) => {
     expect(paths.toSorted()).toEqual(["/batch", "/operations/items.claimNext"]);
     leaving.abort();
     expect(await codesOf([waiting, left])).toEqual(["aborted", "aborted"]);
+    await expect(left).rejects.toMatchObject({ details: { outcomeUnknown: true } });
     slow.open();
     expect(await kept).toBe("done");
     expect(await client.items.get("unsent")).toBeUndefined();
@@ -125,18 +126,19 @@ describe.each(stores)("calls that share a request on $name", (store) => {
     expect(await codesOf([items.counts(), items.counts()])).toEqual(["forbidden", "forbidden"]);
   });
 
-  test("may not wait, or be too many", async () => {
+  test("may not wait, be too many, or share a request id", async () => {
     const { caller, handler } = await withTokens(store);
     const { token } = await caller("agent:a", "work");
-    const post = (calls) =>
+    const post = (calls, more?) =>
       handler(
         new Request("http://localhost/batch", {
           method: "POST",
-          headers: { authorization: `Bearer ${token}` },
+          headers: { authorization: `Bearer ${token}`, ...more },
           body: JSON.stringify({ calls }),
         }),
       );
     expect((await post(Array(101).fill({ name: "items.counts" }))).status).toBe(400);
+    expect((await post([{ name: "items.counts" }], { "idempotency-key": "k" })).status).toBe(400);
     const waiting = await post([{ name: "items.claimNext", input: { waitMs: 1000 } }]);
     expect(await waiting.json()).toMatchObject({
       index: 0,

@@ -100,6 +100,17 @@ describe.each(stores)("a long workflow on $name", (store) => {
     await expect.poll(() => during.signal.aborted).toBe(true);
   });
 
+  test("is replayed if it has read its lease outside a step", async () => {
+    const { engine, seen, signal } = await waiting(async ({ step, item }) => {
+      const { token } = item.lease;
+      await step.waitFor("x");
+      await step.run("renew", () => engine.items.renew("a", { token, leaseMs: 90_000 }));
+    });
+    await signal("x");
+    expect((await engine.items.get("a")).status).toBe("completed");
+    expect(seen.starts).toBe(3);
+  });
+
   test("undoes the steps of earlier claims when it fails", async () => {
     const undone = [];
     const { engine, signal } = await waiting(async ({ step }) => {

@@ -139,8 +139,9 @@ export class Transport {
     return this.#json(outgoing) as Promise<Answer>;
   }
 
-  #json(outgoing: Outgoing): Promise<unknown> {
+  async #json(outgoing: Outgoing): Promise<unknown> {
     const { signal, retryMs = this.options.retryMs ?? 30_000 } = outgoing;
+    throwIfAborted(signal);
     let [began, waitMs] = [0, 0];
     let failingSince: number | undefined;
     const attempt = (): Promise<unknown> => {
@@ -161,6 +162,16 @@ export class Transport {
       });
     };
     return retry(attempt, (cause, failures) => {
+      if (signal?.aborted && outgoing.headers?.["idempotency-key"] !== undefined) {
+        const message =
+          "the signal was aborted before the server answered, so the outcome is unknown; try again with the same requestId";
+        throw new FoldworkError(
+          "aborted",
+          message,
+          { outcomeUnknown: true },
+          { cause: signal.reason },
+        );
+      }
       throwIfAborted(signal);
       const failure = this.toFoldworkError(cause);
       if (!failure.details.transient) throw failure;

@@ -81,6 +81,11 @@ export class Operations {
   /** Answers several independent calls. Their body counts against the limits until the last has ended. */
   batch(visit: AuthorizedRequest, failureOf: BatchCalls["failureOf"]): Promise<Response> {
     visit.parameters.end();
+    if (visit.context.req.header("idempotency-key") !== undefined)
+      throw new FoldworkError(
+        "invalid_input",
+        "a batch takes no Idempotency-Key; give each call a requestId",
+      );
     const run: BatchCalls["run"] = async (name, input, options) => {
       if (isWaiting(name, input))
         throw new FoldworkError("invalid_input", `${name} waits, so it needs a request of its own`);

@@ -1,6 +1,7 @@
 // This file implements the engine's `Connection` on PostgreSQL. Every call that reaches the server
 // runs in a `PipelinedTransaction`. One write runs at a time in each engine, and the lock on the
-// row of `foldwork_store` serializes the writes of different engines. Readers are limited so that
+// row of `foldwork_store` serializes the writes of different engines. A write either takes that
+// lock first, or is guarded (see guarded-write.ts). Readers are limited so that
 // the store's own pool always has a connection left for the writer, and long snapshots may take
 // only half of the readers, so that they cannot starve short reads. Every head that is read or
 // written is reported to the `Lineage`, which detects a log that has gone backwards. NOTIFY, and

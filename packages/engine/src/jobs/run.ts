@@ -1,10 +1,10 @@
 // One run of a job's function, with the context that the function is given. A run normally lasts
 // one claim. That of a long workflow is kept while its job is parked, and a later claim resumes it.
 
-import { propertyOf, validateNow } from "@foldwork/events";
+import { propertyOf, sameJson, validateNow } from "@foldwork/events";
 import type { ClaimedItem } from "@foldwork/projections";
 import type { RunningHandler } from "../async/handlers.ts";
-import { currentHandler } from "../async/handlers.ts";
+import { currentHandler, currentStep } from "../async/handlers.ts";
 import { childOf } from "../async/signals.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
@@ -37,6 +37,9 @@ export class JobRun {
   /** The handler in which the function began. */
   #handler: RunningHandler | undefined;
 
+  /** For a long run: the item's fields that the function has read outside its steps, as they were then. */
+  readonly #readFields = new Map<string, unknown>();
+
   private constructor(job: Job, assignment: JobAssignment, isLong: boolean) {
     this.#job = job;
     this.#assignment = assignment;
@@ -61,8 +64,8 @@ export class JobRun {
     parkedByEngine.set(runtime, parked);
     const mark = await runtime.outages.watch(parked.mark());
     const kept = (await runtime.outages.watch(parked.take(item, job.run)))?.run;
-    const keptPass = kept === undefined ? undefined : kept.#pass;
-    const run = kept && keptPass?.isResumable ? kept : new JobRun(job, assignment, true);
+    const mayResume = (one: JobRun): boolean => one.#mayResumeWith(item);
+    const run = kept && mayResume(kept) ? kept : new JobRun(job, assignment, true);
     const resumed = run === kept ? await run.#resume(assignment) : "again";
     const ending = resumed === "again" ? await run.#replay(prepare) : resumed;
     if (run.#pass?.isResumable && !run.#abort?.signal.aborted)
@@ -88,6 +91,28 @@ export class JobRun {
     }
   }
 
+  /** A replay would read the item again, so the function may hold nothing of it that has changed, such as its lease. */
+  #mayResumeWith(item: ClaimedItem): boolean {
+    const isCurrent = [...this.#readFields].every(([name, value]) =>
+      sameJson(value, propertyOf(item, name)),
+    );
+    return isCurrent && (this.#pass?.isResumable ?? false);
+  }
+
+  /** An object whose fields are always those of the item as it was last claimed. */
+  #liveItem(): ClaimedItem {
+    const read = (name: string): unknown => {
+      const value = propertyOf(this.#assignment.work, name);
+      if (currentStep() === undefined) this.#readFields.set(name, value);
+      return value;
+    };
+    const fields = Object.keys(this.#assignment.work).map((name) => [
+      name,
+      { enumerable: true, get: () => read(name) },
+    ]);
+    return Object.freeze(Object.defineProperties({}, Object.fromEntries(fields))) as ClaimedItem;
+  }
+
   #resume(assignment: JobAssignment): Promise<PassEnd> | undefined {
     this.#assignment = assignment;
     if (this.#handler) this.#handler.resumedAs = currentHandler();
@@ -98,7 +123,7 @@ export class JobRun {
   #contextOf(step: Steps): JobContext {
     const signalOf = (): AbortSignal => this.#signal;
     return {
-      item: this.#isLong ? liveView(() => this.#assignment.work) : this.#assignment.work,
+      item: this.#isLong ? this.#liveItem() : this.#assignment.work,
       step,
       get signal() {
         return signalOf();
@@ -123,13 +148,4 @@ export class JobRun {
     signal.addEventListener("abort", () => own.abort(signal.reason));
     return own;
   }
-}
-
-/** An object whose fields are always those of the item as it was last claimed. */
-function liveView(current: () => ClaimedItem): ClaimedItem {
-  const fields = Object.keys(current()).map((name) => [
-    name,
-    { enumerable: true, get: () => propertyOf(current(), name) },
-  ]);
-  return Object.freeze(Object.defineProperties({}, Object.fromEntries(fields))) as ClaimedItem;
 }

@@ -51,6 +51,7 @@ export class ParkedFunctions<Kept extends Parked> {
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
+    runtime.closing.addEventListener("abort", () => this.#kept.clear());
   }
 
   /** Reads what a function that is about to run must record, for `take` to check later. */
