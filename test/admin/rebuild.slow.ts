@@ -83,11 +83,14 @@ describe.each(stores)("rebuild on $name", (store) => {
     expect(await statusOf(engine, "spend")).toMatchObject({ fault: null, rebuilding: null });
   });
 
-  test("of two rebuilds at once, the later takes over", async () => {
+  test("of two rebuilds at once, one takes over", async () => {
     const { engine, totals } = await longLog();
-    const [first, second] = await Promise.allSettled([engine.rebuild(), engine.rebuild()]);
-    expect(first.reason?.code).toBe("conflict");
-    expect(second.status).toBe("fulfilled");
+    // Each checks the chain first, so on PostgreSQL either may be the later to begin.
+    const outcomes = await Promise.allSettled([engine.rebuild(), engine.rebuild()]);
+    expect(outcomes.map(({ status, reason }) => reason?.code ?? status).sort()).toEqual([
+      "conflict",
+      "fulfilled",
+    ]);
     expect(await totalsOf(engine)).toEqual(totals);
   });
 

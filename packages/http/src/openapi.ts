@@ -190,6 +190,7 @@ export function openApiOf(engine: Engine, exposed: Exposed, basePath: string): o
           description: "A line for each call as it ends: index, status, and result or error",
           content: { "application/x-ndjson": { schema: { type: "string" } } },
         },
+        ...errors,
       },
     },
   };
