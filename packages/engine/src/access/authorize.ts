@@ -13,10 +13,11 @@ import { withinBindings } from "@foldwork/machines";
 import { readRows } from "../read/reads.ts";
 import type { Host } from "../write/host.ts";
 import type { AnyOperation } from "../write/invoke.ts";
+import { noSuchOperation } from "../write/invoke.ts";
 import { requireCheckable, requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
 import { Exposure } from "./exposure.ts";
-import { noSuchOperation, operationNamed } from "./registry.ts";
+import { operationNamed } from "./registry.ts";
 import type { Caller } from "./rights.ts";
 import { capLeaseAtTokenExpiry, requireHolder, requireRight, withCaller } from "./rights.ts";
 

@@ -14,6 +14,7 @@ import type { Runtime } from "../runtime.ts";
 import { telemetryOperations } from "../workers/telemetry.ts";
 import type { EngineOperation } from "../write/host.ts";
 import type { AnyOperation } from "../write/invoke.ts";
+import { noSuchOperation } from "../write/invoke.ts";
 import { tokenOperations } from "./tokens.ts";
 
 /** The operations that need an engine, by module. */
@@ -69,10 +70,6 @@ export function operationNamed(
   const usersOwn = module && operationsOf(module, definition).find((one) => one.name === name);
   if (usersOwn) return usersOwn;
   throw noSuchOperation(name);
-}
-
-export function noSuchOperation(name: string): FoldworkError {
-  return new FoldworkError("not_found", `there is no operation ${quote(name)} here`);
 }
 
 /**

@@ -53,7 +53,7 @@ export async function invoke(
 ): Promise<unknown> {
   const { name, waits } = operation;
   if ("onEngine" in operation) {
-    if (!host) throw new FoldworkError("not_found", `there is no operation ${quote(name)} here`);
+    if (!host) throw noSuchOperation(name);
     return runOnEngine(host, operation, withShortWait(input, waits, maxWaitMs), options);
   }
   if (operation.kind === "query") {
@@ -107,6 +107,10 @@ export function sourceOn(
 /** Returns a view with every query, each of which reads through `query`. */
 export function viewOf(query: Query): View {
   return Object.assign(bindModules(sourceOn({ query })), { events: streamReader(query) });
+}
+
+export function noSuchOperation(name: string): FoldworkError {
+  return new FoldworkError("not_found", `there is no operation ${quote(name)} here`);
 }
 
 function runOnEngine(

@@ -1,5 +1,5 @@
 // The command, the HTTP handler and the console need more of an engine or a client than users do.
-// That part is kept under a symbol, and is on no public type.
+// Those internal methods are kept under the symbol `internals`, and are on no public type.
 
 export const internals = Symbol.for("foldwork.internals");
 
