@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { gate, record, seqsOf } from "../support/observe.ts";
 import { noted, spend, spending, spent, totalsOf } from "../support/spending.js";
-import { collect, stores } from "../support/stores.ts";
+import { collect, exportBody, stores } from "../support/stores.ts";
 
 const awkward = JSON.parse(
   '{"__proto__":1,"123":"\\u0000\\ud800\\u2028 \\"$1%_\\\\ 😀","n":1e21,"line":"a\\nb"}',
@@ -127,6 +127,6 @@ describe.each(stores)("export and restore on $name", (store) => {
   test("a store that holds events is not restored into", async () => {
     const { engine, lines } = await exported();
     await expect(engine.restore(lines)).rejects.toMatchObject({ code: "conflict" });
-    expect(await collect(engine.export())).toEqual(lines);
+    expect(await exportBody(engine)).toEqual(lines.slice(1));
   });
 });

@@ -4,7 +4,7 @@ import { histories, told } from "../replay/history.ts";
 import { definitions } from "../replay/modules.ts";
 import { readRows, runHistory } from "../replay/run.ts";
 import { long, sized } from "../support/sizes.ts";
-import { collect, postgresStore, sqliteStore } from "../support/stores.ts";
+import { exportBody, postgresStore, sqliteStore } from "../support/stores.ts";
 import { onPostgres } from "./support.ts";
 
 const seed = Number(process.env.FOLDWORK_SEED ?? 1);
@@ -15,7 +15,6 @@ const drawn = fc
 const cases = [...drawn, ...sized({ quick: [], full: told })];
 
 /** Without the first line, which names the store. Each event's line has its hash. */
-const exportOf = async (engine) => (await collect(engine.export())).slice(1);
 
 async function copyInto(store, engine, { clock }) {
   const copy = await (await store.site()).open({ ...definitions, clock });
@@ -38,7 +37,7 @@ onPostgres("SQLite and PostgreSQL", () => {
       const there = await copyInto(postgresStore, original, site);
       const back = await copyInto(sqliteStore, there, site);
       for (const copy of [there, back]) {
-        expect(await exportOf(copy)).toEqual(await exportOf(original));
+        expect(await exportBody(copy)).toEqual(await exportBody(original));
         expect(await readRows(copy)).toEqual(live.rows);
       }
     },

@@ -119,3 +119,6 @@ export async function allRows(list, options = {}) {
 }
 
 export const allItems = (view) => allRows(view.items.list, { includeFinished: true });
+
+/** An export without its header, which names the tables that other tests add to the database. */
+export const exportBody = async (engine) => (await collect(engine.export())).slice(1);

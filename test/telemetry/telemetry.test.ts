@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { range, record } from "../support/observe.ts";
 import { long, sized } from "../support/sizes.ts";
-import { allRows, collect, stores } from "../support/stores.ts";
+import { allRows, exportBody, stores } from "../support/stores.ts";
 import { idsOf, typesOf, workOn } from "../support/work.ts";
 
 describe.each(stores)("telemetry on $name", (store) => {
@@ -54,10 +54,10 @@ describe.each(stores)("telemetry on $name", (store) => {
 
   test("reports wake no feed, are in no export, and outlast a verify, a rebuild and a restart", async () => {
     const { site, engine, items, report } = await reporting();
-    const exported = await collect(engine.export());
+    const exported = await exportBody(engine);
     const feed = record(engine.feed({ after: await engine.head() }));
     await report("step");
-    expect(await collect(engine.export())).toEqual(exported);
+    expect(await exportBody(engine)).toEqual(exported);
     expect(await engine.verify()).toMatchObject({ ok: true, unchecked: [] });
     await engine.rebuild(undefined, { dropOld: true });
     await items.block("a");
