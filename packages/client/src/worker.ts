@@ -10,6 +10,7 @@ import type {
 } from "@foldwork/engine";
 import { operations } from "@foldwork/engine/catalogue";
 import {
+  type Abortable,
   type ExecutionContext,
   firstOf,
   LeasedExecution,
@@ -231,7 +232,7 @@ class RemoteExecution extends LeasedExecution<ClaimedItem> {
     });
   }
 
-  protected send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown> {
+  protected send(ending: LeaseEnding, { signal }: Abortable): Promise<unknown> {
     const [items, { id, lease }] = [this.#items(forever), this.work];
     const held = { token: lease.token, signal };
     if (ending === "complete") return items.finish(id, held);
@@ -240,7 +241,7 @@ class RemoteExecution extends LeasedExecution<ClaimedItem> {
   }
 
   protected freeSlot(signal: AbortSignal): Promise<unknown> {
-    return this.send("release", signal);
+    return this.send("release", { signal });
   }
 
   protected isOutage(thrown: unknown): boolean {

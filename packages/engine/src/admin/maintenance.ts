@@ -65,7 +65,10 @@ export async function maintenance<T>(
         .catch(() => {})
         .then(() =>
           withShutdownTimeout((signal) =>
-            submitWithRetry(writer, lowering(pass.holder), { signal, report: stopIfGone }),
+            submitWithRetry(writer, lowering(pass.holder), {
+              until: { signal },
+              report: stopIfGone,
+            }),
           ),
         )
         .catch(() => {});

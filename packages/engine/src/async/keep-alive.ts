@@ -16,6 +16,8 @@ export const leaseCheckMs = 250;
 /** How long the store must have been silent before a holder gives up an expired lease. */
 const maxSilentMs = 2 * leaseCheckMs;
 const silenceStepMs = 50;
+/** Most leases end within this time, and until then a lease has neither a loop nor a signal. */
+const youngMs = 50;
 
 interface Renewal {
   readonly leaseMs: number;
@@ -30,13 +32,17 @@ interface Renewal {
    * `KeepAlive` aborts its signal.
    */
   onUnreachable?(error: FoldworkError): void;
+  /** Called once, when the lease is lost or released. */
+  onEnd?(reason: unknown): void;
 }
 
 /** Renews a lease each time half of its duration has passed. */
 export class KeepAlive {
   readonly #time: Time;
   readonly #renewal: Renewal;
-  readonly #held: AbortController;
+  readonly #start: ReturnType<typeof setTimeout> | undefined;
+  #held: AbortController | undefined;
+  #end: { readonly reason: unknown } | undefined;
   #silentMs = 0;
   /**
    * True if the last renewal failed with a storage error. Reads may then come from a stale copy of
@@ -47,17 +53,35 @@ export class KeepAlive {
   constructor(time: Time, renewal: Renewal, parent?: AbortSignal) {
     this.#time = time;
     this.#renewal = renewal;
-    this.#held = childOf(parent);
-    void this.#run();
+    const [grantedMs, untilRenewalDue] = [time.steadyMs, time.timer(renewal.leaseMs / 2)];
+    const run = (): void => void this.#run(grantedMs, untilRenewalDue);
+    if (parent) {
+      this.#held = childOf(parent);
+      this.#held.signal.addEventListener("abort", () => this.abort(this.signal.reason));
+    }
+    // An injected clock may move at any moment.
+    if (time.isInjected) run();
+    else this.#start = setTimeout(run, Math.min(youngMs, renewal.leaseMs / 2));
+  }
+
+  /** Whether the lease has been lost or released. */
+  get hasEnded(): boolean {
+    return this.#end !== undefined;
   }
 
   /** Aborts when the lease is lost or released. */
   get signal(): AbortSignal {
+    this.#held ??= childOf();
+    if (this.#end) this.#held.abort(this.#end.reason);
     return this.#held.signal;
   }
 
   abort(reason: unknown): void {
-    this.#held.abort(reason);
+    if (this.#end) return;
+    this.#end = { reason };
+    clearTimeout(this.#start);
+    this.#renewal.onEnd?.(reason);
+    this.#held?.abort(reason);
   }
 
   /**
@@ -68,11 +92,10 @@ export class KeepAlive {
     if (!this.#storeFailing) this.#silentMs = 0;
   }
 
-  async #run(): Promise<void> {
+  async #run(grantedMs: number, untilRenewalDue: ReturnType<Time["timer"]>): Promise<void> {
     const { signal } = this;
     const { leaseMs } = this.#renewal;
-    let grantedMs = this.#time.steadyMs;
-    let untilRenewalDue = this.#time.timer(leaseMs / 2);
+
     for (await untilRenewalDue(signal); !signal.aborted; await untilRenewalDue(signal)) {
       const renewing = childOf(signal);
       void this.#watchDeadline(grantedMs + leaseMs, renewing.signal);

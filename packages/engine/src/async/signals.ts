@@ -67,3 +67,8 @@ export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Prom
     promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
   });
 }
+
+/** Something whose signal may be made on demand. Read `signal` only when it is needed. */
+export interface Abortable {
+  readonly signal: AbortSignal;
+}

@@ -114,7 +114,7 @@ export class Deliverer {
           this.#consumer.lease.noteFault(writeScope, faultAt(stuck.seq, failure.error)),
         );
         await submitWithRetry(this.#host.writer, noting, {
-          signal,
+          until: { signal },
           report: (error) => this.#consumer.errors.next(error),
         });
         await delay(signal);
@@ -205,7 +205,7 @@ export class Deliverer {
       save(writeScope, run.handled, await this.#consumer.lease.require(writeScope)),
     );
     await submitWithRetry(this.#host.writer, saving, {
-      signal,
+      until: { signal },
       report: (error) => this.#consumer.errors.next(error),
     });
     return run;

@@ -5,6 +5,7 @@ import { hasExpired, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
 import { asHandler } from "../async/handlers.ts";
+import type { Abortable } from "../async/signals.ts";
 import type { Runtime } from "../runtime.ts";
 import { admit } from "../runtime.ts";
 import type { Batch } from "../write/batch.ts";
@@ -104,7 +105,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   /** Runs a command that needs no lease, for use after the lease has ended. */
   writeAfterwards<T>(command: Command<T>, signal = this.runtime.closing): Promise<T> {
     return this.#persist((writeScope) => command(commandContextOf(writeScope, this.access)), {
-      signal,
+      until: { signal },
     });
   }
 
@@ -123,7 +124,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   }
 
   mayHaveExpired(now: string): boolean {
-    return hasExpired({ expiresAt: this.#expiresAt }, now) && !this.lease.signal.aborted;
+    return hasExpired({ expiresAt: this.#expiresAt }, now) && !this.lease.hasEnded;
   }
 
   /** Runs a command that completes the work. Returns `undefined` if the lease is already gone. */
@@ -181,14 +182,14 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     );
   }
 
-  protected send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown> {
+  protected send(ending: LeaseEnding, until: Abortable): Promise<unknown> {
     const { queue } = this.#context;
     const { work } = this;
     if (ending === "complete") return this.#completing((ctx) => queue.complete(ctx, work));
-    if (ending === "release") return this.#writeLast((ctx) => queue.release(ctx, work), signal);
+    if (ending === "release") return this.#writeLast((ctx) => queue.release(ctx, work), until);
     const { reason, final, thrown } = ending;
     const failure = { reason, final, error: this.errorOf?.(thrown), token: work.lease.token };
-    return this.#writeLast((ctx) => queue.fail(ctx, work, failure), signal);
+    return this.#writeLast((ctx) => queue.fail(ctx, work, failure), until);
   }
 
   /**
@@ -205,12 +206,12 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     };
   }
 
-  #writeLast(command: Command<unknown>, signal?: AbortSignal): Promise<unknown> {
+  #writeLast(command: Command<unknown>, until?: Abortable): Promise<unknown> {
     const run = async (writeScope: WriteScope): Promise<void> => {
       await this.#keepingSlot(command)(commandContextOf(writeScope, this.access));
       if (!this.aborted.isRunning) this.#endedIn = writeScope.batch;
     };
-    const writing = this.#persist(run, { signal });
+    const writing = this.#persist(run, { until });
     this.#context.handOver();
     return writing;
   }
@@ -269,8 +270,8 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     {
       runsUserCode = false,
       options = {},
-      signal = this.lease.signal,
-    }: { runsUserCode?: boolean; options?: Options; signal?: AbortSignal } = {},
+      until = this.lease,
+    }: { runsUserCode?: boolean; options?: Options; until?: Abortable } = {},
   ): Promise<T> {
     const { writer, report, runtime } = this.#context;
     const trace = runtime.tracing?.inHandler();
@@ -279,7 +280,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
       runsUserCode,
       batching: runsUserCode ? ("alone" as const) : undefined,
     });
-    return submitWithRetry(writer, work, { signal, report });
+    return submitWithRetry(writer, work, { until, report });
   }
 
   #workOf<T>(run: (writeScope: WriteScope) => Promise<T>): Submission<T> {

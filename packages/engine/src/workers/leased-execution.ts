@@ -11,6 +11,7 @@ import { FoldworkError, hasCode, isFinal, messageOf } from "@foldwork/events";
 import type { Held } from "@foldwork/machines";
 import { KeepAlive } from "../async/keep-alive.ts";
 import { withShutdownTimeout } from "../async/outages.ts";
+import type { Abortable } from "../async/signals.ts";
 import { childOf, firstOf, unlessAborted } from "../async/signals.ts";
 import type { Time } from "../async/time.ts";
 import { sleep } from "../async/time.ts";
@@ -82,13 +83,18 @@ export abstract class LeasedExecution<Work extends Held> {
       }
     };
     const onCutOff = (error: unknown): void => this.#interrupt(error);
-    this.lease = new KeepAlive(time, { leaseMs, renew, onError: report, onUnreachable: onCutOff });
-    this.lease.signal.addEventListener("abort", () => {
+    const onEnd = (reason: unknown): void => {
       if (this.#settled) return;
-      const { reason } = this.lease.signal;
       this.keepsSlot ||= hasCode(reason, "lease_lost");
       this.#interrupt(reason);
       this.#giveUp?.(reason);
+    };
+    this.lease = new KeepAlive(time, {
+      leaseMs,
+      renew,
+      onError: report,
+      onUnreachable: onCutOff,
+      onEnd,
     });
   }
 
@@ -96,7 +102,7 @@ export abstract class LeasedExecution<Work extends Held> {
   protected abstract renew(): Promise<unknown>;
 
   /** Ends the lease, and retries while the store fails, until the signal aborts. */
-  protected abstract send(ending: LeaseEnding, signal: AbortSignal): Promise<unknown>;
+  protected abstract send(ending: LeaseEnding, until: Abortable): Promise<unknown>;
 
   /** Tells the store that the handler no longer needs the slot that it kept. */
   protected abstract freeSlot(signal: AbortSignal): Promise<unknown>;
@@ -148,7 +154,7 @@ export abstract class LeasedExecution<Work extends Held> {
       // If the handler has ended and its result is being written, let that write finish first.
       if (this.#settling.size > 0)
         await unlessAborted(Promise.allSettled(this.#settling), signal).catch(() => {});
-      if (this.lease.signal.aborted) return;
+      if (this.lease.hasEnded) return;
       this.lease.abort(new FoldworkError("closed", "the worker was stopped"));
       if (this.aborted.isRunning)
         await firstOf(
@@ -156,7 +162,7 @@ export abstract class LeasedExecution<Work extends Held> {
           () => this.aborted.ended(),
           (race) => sleep(returnMs, race),
         );
-      await this.send("release", signal).catch((error: unknown) => {
+      await this.send("release", { signal }).catch((error: unknown) => {
         if (!hasCode(error, "lease_lost", "not_found")) this.report(error);
       });
     });
@@ -240,18 +246,17 @@ export abstract class LeasedExecution<Work extends Held> {
     write: () => Promise<T>,
     ends?: (result: T) => boolean,
   ): Promise<T | undefined> {
-    const { signal } = this.lease;
     try {
-      return signal.aborted ? undefined : await this.ending(write(), ends);
+      return this.lease.hasEnded ? undefined : await this.ending(write(), ends);
     } catch (error) {
       if (hasCode(error, "lease_lost")) this.lease.abort(error);
-      else if (!signal.aborted) throw error;
+      else if (!this.lease.hasEnded) throw error;
       return undefined;
     }
   }
 
   #endAs(ending: LeaseEnding): Promise<unknown> {
-    return this.unlessLost(() => this.send(ending, this.lease.signal));
+    return this.unlessLost(() => this.send(ending, this.lease));
   }
 
   /**
@@ -259,7 +264,7 @@ export abstract class LeasedExecution<Work extends Held> {
    * costs no attempt.
    */
   async #recordFailure(error: unknown): Promise<void> {
-    const lost = this.lease.signal.aborted && !this.#settled;
+    const lost = this.lease.hasEnded && !this.#settled;
     if (!lost && !this.interrupted) this.report(error);
     const failure = { reason: messageOf(error), final: isFinal(error), thrown: error };
     const blameless = this.interrupted || (!failure.final && this.isOutage(error));

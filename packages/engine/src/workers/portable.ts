@@ -11,7 +11,7 @@ export {
 export { withShutdownTimeout } from "../async/outages.ts";
 export { type ErrorSource, reporterOf } from "../async/reporting.ts";
 export { backOff, retry } from "../async/retry.ts";
-export { childOf, firstOf, unlessAborted } from "../async/signals.ts";
+export { type Abortable, childOf, firstOf, unlessAborted } from "../async/signals.ts";
 export { sleep, Time } from "../async/time.ts";
 export { withTimeout } from "../async/timeout.ts";
 export { Tracing } from "../async/tracing.ts";

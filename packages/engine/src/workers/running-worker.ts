@@ -212,7 +212,12 @@ export class RunningWorker<Filter, Work extends Held>
     });
     const work = { name: this.#queue.name, access, options: {}, batching: "last" as const, run };
     // A claim whose response was lost may hold leases, so retry well before they expire.
-    const retryOptions = { signal, report, refresh, maxMs: Math.min(fallbackPollMs, leaseMs / 10) };
+    const retryOptions = {
+      until: this.claiming,
+      report,
+      refresh,
+      maxMs: Math.min(fallbackPollMs, leaseMs / 10),
+    };
     const { works, wrote, yielded = false } = await submitWithRetry(writer, work, retryOptions);
     this.#yielded = yielded;
     this.#pendingSince = undefined;

@@ -3,6 +3,7 @@
 
 import { isStoreFailure, reconnectMs } from "../async/outages.ts";
 import { backOff, retry } from "../async/retry.ts";
+import type { Abortable } from "../async/signals.ts";
 import type { StoredEvent } from "../store/port.ts";
 import type { Batch } from "./batch.ts";
 import type { Work } from "./work.ts";
@@ -11,7 +12,7 @@ import type { Writer } from "./writer.ts";
 
 interface RetryOptions<T> {
   /** Stops the retries. The call then rejects with the last failure. */
-  readonly signal: AbortSignal;
+  readonly until: Abortable;
   /** Called with each failure that will be retried. Throw from it to stop the retries. */
   report(error: unknown): void;
   /** The maximum delay between two tries. */
@@ -34,7 +35,7 @@ interface CommitAttempt<T> {
 export async function submitWithRetry<T>(
   writer: Writer,
   work: Work<T>,
-  { signal, report, refresh, maxMs = reconnectMs }: RetryOptions<T>,
+  { until, report, refresh, maxMs = reconnectMs }: RetryOptions<T>,
 ): Promise<T> {
   let sent: CommitAttempt<T> | undefined;
 
@@ -65,6 +66,7 @@ export async function submitWithRetry<T>(
   const outcome = await retry(
     () => writer.submit({ ...work, run }),
     async (error, failures) => {
+      const { signal } = until;
       if (!isStoreFailure(error) || signal.aborted) throw error;
       report(error);
       await backOff(failures, signal, maxMs);
