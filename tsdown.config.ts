@@ -39,7 +39,7 @@ export default defineConfig([
   },
   {
     // The command carries its own copy of its libraries: loading their hundreds of files would
-    // take longer than most commands do. Only the optional peers and the SQLite driver stay outside.
+    // take longer than most commands do. Only the optional peers, the SQLite driver and the loader of configs stay outside.
     ...common,
     entry: { cli: "packages/cli/src/launch.ts" },
     outputOptions: { chunkFileNames: "cli/[name]-[hash].js" },
@@ -47,7 +47,7 @@ export default defineConfig([
     deps: {
       // The MCP library imports OpenTelemetry whether or not the user has it, so it gets a copy.
       alwaysBundle: (name, importer) =>
-        !["better-sqlite3", "pg", "@opentelemetry/api"].includes(name) ||
+        !["better-sqlite3", "jiti", "pg", "@opentelemetry/api"].includes(name) ||
         /@modelcontextprotocol/.test(importer ?? ""),
       onlyBundle: false,
     },

@@ -13,6 +13,7 @@ import { claimsLimited } from "./cases/limits.js";
 import { postgresAppend, postgresItems, postgresSchemas } from "./cases/postgres.js";
 import { jobNames, postgresProcesses, postgresQueue, queue } from "./cases/queue.js";
 import { longLogs, rebuild } from "./cases/rebuild.js";
+import { rehearsal, rehearsalOfWorkflows } from "./cases/rehearsal.js";
 import { remoteCycle, waitingClaimers } from "./cases/remote.js";
 import { retention } from "./cases/retention.js";
 import { runsChain, runsFanOut, runsWide } from "./cases/runs.js";
@@ -51,6 +52,8 @@ export const cases = {
   growth,
   import: importing,
   "long-logs": longLogs,
+  rehearsal,
+  "rehearsal-workflows": rehearsalOfWorkflows,
   "claims-finished": claimsFinished,
   "claims-paused": claimsPaused,
   "claims-limited": claimsLimited,

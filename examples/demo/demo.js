@@ -1,4 +1,5 @@
 // Imports a plan, lets three workers drain it, then throws the projections away and rebuilds them.
+// Last, it rehearses a deploy that has two bugs.
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -7,8 +8,9 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import Database from "better-sqlite3";
-import { ItemClaimed, ItemClosed, openEngine } from "foldwork";
+import { ItemClaimed, ItemClosed, ItemReleased, openEngine } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
+import { Charged, invoice, Refunded, revenue } from "./billing.js";
 import { startLive } from "./live.js";
 
 const folder = mkdtempSync(join(tmpdir(), "foldwork-demo-"));
@@ -27,6 +29,13 @@ try {
   foldwork("rebuild");
   foldwork("list", "--all");
   foldwork("verify");
+
+  console.log(
+    "\nA billing service has taken payments, and two of its invoices wait. Is its next version safe?",
+  );
+  const billing = join(folder, "billing.db");
+  await bill(billing);
+  run(["rehearse", "--config", "next.config.js"], billing, 1);
   if (process.argv.includes("--console")) await openConsole();
 } finally {
   rmSync(folder, { recursive: true });
@@ -52,6 +61,22 @@ async function drain() {
   await engine.close();
 }
 
+/** @param {string} file */
+async function bill(file) {
+  const engine = await openEngine({ store: sqlite(file), projections: [revenue] });
+  await engine.append([
+    Charged.of({ customer: "acme", cents: 8000 }),
+    Charged.of({ customer: "globex", cents: 500 }),
+    Refunded.of({ customer: "acme", cents: 1000 }),
+  ]);
+  await engine.jobs.enqueueMany(invoice, [{ id: "acme-1" }, { id: "globex-1" }]);
+  engine.workers.jobs({ owner: "billing" }, [invoice]);
+  let parked = 0;
+  for await (const _ of engine.events({ types: [ItemReleased], follow: true }))
+    if (++parked === 2) break;
+  await engine.close();
+}
+
 async function openConsole() {
   const interrupted = once(process, "SIGINT");
   const { link, stop } = await startLive(path);
@@ -71,12 +96,16 @@ function wipeProjections() {
 }
 
 function foldwork(...args) {
+  run(args, path, 0);
+}
+
+function run(args, file, expectedStatus) {
   console.log(`\n$ foldwork ${args.join(" ")}`);
   const cli = fileURLToPath(new URL("../../dist/cli.js", import.meta.url));
   const cwd = fileURLToPath(new URL(".", import.meta.url));
-  const { status } = spawnSync(process.execPath, [cli, ...args, "--db", path], {
+  const { status } = spawnSync(process.execPath, [cli, ...args, "--db", file], {
     cwd,
     stdio: "inherit",
   });
-  if (status !== 0) throw new Error(`foldwork ${args[0]} exited with ${status}`);
+  if (status !== expectedStatus) throw new Error(`foldwork ${args[0]} exited with ${status}`);
 }

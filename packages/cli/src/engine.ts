@@ -5,4 +5,4 @@ export {
   OccurrenceAttemptFailed,
   OccurrenceClosed,
 } from "@foldwork/engine";
-export { openAsTool } from "@foldwork/engine/tool";
+export { openAsTool, rehearseOnly } from "@foldwork/engine/tool";

@@ -6,6 +6,7 @@ import { addForgetCommands } from "./commands/forget.ts";
 import { addGraph } from "./commands/graph.ts";
 import { addInit } from "./commands/init.ts";
 import { addLogCommands } from "./commands/log.ts";
+import { addRehearse } from "./commands/rehearse.ts";
 import { addRunShow } from "./commands/run-show.ts";
 import { addPreview, addSchedule } from "./commands/schedules.ts";
 import { addServeCommand } from "./commands/serve.ts";
@@ -75,7 +76,10 @@ export function createProgram(): Command {
     )
     .option("--realm <name>", "the realm (default: default)")
     .option("--namespace <name>", "the namespace (default: default)")
-    .option("--config <file>", "an ES module whose default export is openEngine's options")
+    .option(
+      "--config <file>",
+      "a JavaScript or TypeScript module whose default export is openEngine's options",
+    )
     .option("--json", "print the library's values, one JSON object a line")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({
@@ -99,6 +103,7 @@ export function createProgram(): Command {
   addAgentCommands(program.commandsGroup("Programs and agents:"));
   addLogCommands(program.commandsGroup("The store:"));
   addStoreCommands(program);
+  addRehearse(program);
   addForgetCommands(program);
   addTransferCommands(program);
   addServeCommand(program);

@@ -2,7 +2,6 @@
 
 import { existsSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
-import { pathToFileURL } from "node:url";
 import type { Client, ClientOptions } from "@foldwork/client";
 import type { Past } from "@foldwork/engine";
 import {
@@ -13,6 +12,7 @@ import {
   type Store,
   type View,
 } from "@foldwork/engine";
+import { propertyOf } from "@foldwork/engine/catalogue";
 import type { ToolOptions } from "@foldwork/engine/tool";
 import type { HandlerOptions } from "@foldwork/http";
 import type { Command } from "commander";
@@ -91,6 +91,27 @@ export async function withEngine(
   }
 }
 
+/** Returns the store and the config that the flags name, for a command that opens no engine. */
+export async function engineOptionsOf(command: Command): Promise<EngineOptions> {
+  const { config, realm, namespace } = command.optsWithGlobals<GlobalFlags>();
+  const address = addressOf(command);
+  if (serverUrl.test(address)) throw needsTheStore();
+  if ((realm ?? namespace) !== undefined)
+    throw new FoldworkError(
+      "invalid_input",
+      "this command covers the whole store, so it takes no --realm or --namespace",
+    );
+  const { expose, ...options } = config === undefined ? {} : await loadConfig(config);
+  return { ...options, store: await storeAt(address, false, false) };
+}
+
+function needsTheStore(): FoldworkError {
+  return new FoldworkError(
+    "invalid_input",
+    "this command needs the store itself, not a server's URL",
+  );
+}
+
 async function remoteSession(options: ClientOptions, out: Output): Promise<Session> {
   const { connect } = await import("@foldwork/client");
   const token = process.env.FOLDWORK_CLIENT_TOKEN?.trim();
@@ -106,10 +127,7 @@ async function remoteSession(options: ClientOptions, out: Output): Promise<Sessi
     backend: { remote },
     out,
     get root(): never {
-      throw new FoldworkError(
-        "invalid_input",
-        "this command needs the store itself, not a server's URL",
-      );
+      throw needsTheStore();
     },
   };
 }
@@ -195,11 +213,12 @@ async function loadConfig(
   const refuse = (problem: string): FoldworkError =>
     new FoldworkError("invalid_input", `the config ${JSON.stringify(path)} ${problem}`);
   if (!existsSync(path)) throw refuse("does not exist");
-  const { default: options } = await import(pathToFileURL(resolve(path)).href).catch(
-    (error: unknown) => {
-      throw refuse(`could not be loaded: ${messageOf(error)}`);
-    },
-  );
+  const { createJiti } = await import("jiti");
+  const loader = createJiti(resolve(path), { fsCache: false, interopDefault: false });
+  const loaded = await loader.import(resolve(path)).catch((error: unknown) => {
+    throw refuse(`could not be loaded: ${messageOf(error)}`);
+  });
+  const options = propertyOf(loaded, "default");
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
     throw refuse("must have a default export such as { projections: [...] }");
   }

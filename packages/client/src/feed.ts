@@ -3,7 +3,14 @@
 import type { LoggedEvent, Page } from "@foldwork/engine";
 import { childOf } from "@foldwork/engine/portable";
 import type { EventType } from "@foldwork/events";
-import { FoldworkError, parseFrozen, propertyOf, throwIfAborted, upcaster } from "@foldwork/events";
+import {
+  FoldworkError,
+  parseFrozen,
+  patternsOf,
+  propertyOf,
+  throwIfAborted,
+  upcaster,
+} from "@foldwork/events";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Transport } from "./transport.ts";
 import { beforeRetry } from "./transport.ts";
@@ -39,7 +46,7 @@ export async function* readEvents(
   } = reading;
   const filter = {
     ...rest,
-    types: types?.map((type) => (typeof type === "string" ? type : type.type)),
+    types: patternsOf(types),
   };
   const lift = upcaster((event) => event, types);
   // The hash lets the server refuse the cursor if its log has gone backwards, or if it was

@@ -1,5 +1,5 @@
 import type { AnyFamily } from "@foldwork/machines";
-import type { AnyProjection } from "@foldwork/projections";
+import type { AnyProjection, Definition } from "@foldwork/projections";
 import { Guard } from "./async/guard.ts";
 import type { Outages } from "./async/outages.ts";
 import type { Report } from "./async/reporting.ts";
@@ -11,7 +11,21 @@ import type { Tail } from "./log/tail.ts";
 import type { EventRegistry } from "./log/upcast.ts";
 import type { ProjectionRegistry } from "./projections/registry.ts";
 import type { TableSet } from "./projections/table-set.ts";
-import type { Connection } from "./store/port.ts";
+import type { Connection, State } from "./store/port.ts";
+
+/** Notices projections whose code has changed under the same version. Asking about a projection counts as using it. */
+export interface CodeChanges {
+  /** Whether the projection must wait for `settle` before it is used. */
+  isPending(definition: Definition, state: State): boolean;
+  /** All the projections that must wait. */
+  pending(state: State): Definition[];
+  /** Checks or rebuilds the tables, as far as their first use needs. Never rejects. */
+  settle(definitions: readonly Definition[]): Promise<void>;
+  /** Throws if the table was built for other events or indexes, and cannot answer this read. */
+  requireUsable(definition: Definition, state: State, index?: string): void;
+  /** Called when a table has been replaced, so that any row may have changed. */
+  readonly onReplaced: Set<() => void>;
+}
 
 /** The parts of one open engine, which all its scopes share. */
 export interface Runtime {
@@ -27,6 +41,8 @@ export interface Runtime {
   readonly projections: readonly AnyProjection[];
   readonly eventRegistry: EventRegistry;
   readonly tables: TableSet;
+  readonly codeChanges: CodeChanges;
+
   readonly time: Time;
   readonly tail: Tail;
   readonly scopes: SeenScopes;

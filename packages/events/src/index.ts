@@ -8,6 +8,7 @@ export * from "./kernel/job-types.ts";
 export * from "./kernel/json.ts";
 export * from "./kernel/leases.ts";
 export * from "./kernel/limits.ts";
+export * from "./kernel/misfit.ts";
 export * from "./kernel/selection.ts";
 export * from "./kernel/thrown.ts";
 export * from "./kernel/time.ts";

@@ -85,5 +85,6 @@ export {
   isUnresolved,
   needsRepair,
   requireRoomInJournal,
+  stepsSince,
 } from "./modules/steps/journal.ts";
 export { owedSteps } from "./modules/steps/rules.ts";

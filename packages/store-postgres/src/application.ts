@@ -22,6 +22,7 @@ import {
 } from "drizzle-orm/pg-core";
 import { PgRemoteSession, type RemoteCallback } from "drizzle-orm/pg-proxy";
 import type { PoolClient, QueryResult } from "pg";
+import { beginTrial } from "./trial.ts";
 
 type Tables = Record<string, unknown>;
 type Preparing = Parameters<PgRemoteSession<Tables, TablesRelationalConfig>["prepareQuery"]>;
@@ -38,13 +39,17 @@ class CheckingDialect extends PgDialect {
 export function applicationOf(options: DrizzleOptions): Application {
   let dialect = new CheckingDialect({ casing: options.casing ?? undefined });
   const relations = relationsOf(options);
+  const database = (lender: StatementRunner): LentDatabase =>
+    new LentDatabase(dialect, new LentSession(dialect, lender), relations);
   return {
     casing: options.casing,
     useCasing(casing) {
       dialect = new CheckingDialect({ casing });
     },
     nestsComments: true,
-    database: (lender) => new LentDatabase(dialect, new LentSession(dialect, lender), relations),
+    database,
+    beginTrial: (table, lender, skipped) =>
+      beginTrial(table as PgTable, database(lender), dialect, skipped),
     describe(table) {
       requireSupportedDrizzle(table);
       if (!is(table, PgTable)) return undefined;

@@ -93,19 +93,21 @@ export function postgres(server: string | PostgresPool, options?: PostgresOption
   // Prisma puts `schema=public` in its URLs, where it names the application's own schema.
   const isPrismas = options?.schema === undefined && schema === "public";
   return defineStore((views, migration) =>
-    connect({ ...valid, create: valid.create && !isPrismas }, views, migration).catch(
-      (error: unknown) => {
-        if (
-          !isPrismas ||
-          !hasCode(error, "not_found", "invalid_input") ||
-          !/store/.test(error.message)
-        )
-          throw error;
-        throw new FoldworkError(
-          "invalid_input",
-          `the URL has schema=public, as Prisma's do, and ${error.message.split(";")[0]}; take that parameter out, or name the store's schema with the option schema`,
-        );
-      },
-    ),
+    connect(
+      { ...valid, create: valid.create && !isPrismas && migration !== "never" },
+      views,
+      migration,
+    ).catch((error: unknown) => {
+      if (
+        !isPrismas ||
+        !hasCode(error, "not_found", "invalid_input") ||
+        !/store/.test(error.message)
+      )
+        throw error;
+      throw new FoldworkError(
+        "invalid_input",
+        `the URL has schema=public, as Prisma's do, and ${error.message.split(";")[0]}; take that parameter out, or name the store's schema with the option schema`,
+      );
+    }),
   );
 }

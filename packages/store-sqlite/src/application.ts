@@ -23,6 +23,7 @@ import {
   SQLiteTransaction,
 } from "drizzle-orm/sqlite-core";
 import { creationOf } from "./creation.ts";
+import { beginTrial } from "./trial.ts";
 
 type Tables = Record<string, unknown>;
 type Preparing = Parameters<
@@ -42,6 +43,8 @@ class CheckingDialect extends SQLiteAsyncDialect {
 export function applicationOf(options: DrizzleOptions): Application {
   let dialect = new CheckingDialect({ casing: options.casing ?? undefined });
   const relations = relationsOf(options);
+  const database = (lender: StatementRunner): LentDatabase =>
+    new LentDatabase("async", dialect, new LentSession(dialect, lender), relations);
   return {
     casing: options.casing,
     useCasing(casing) {
@@ -49,8 +52,9 @@ export function applicationOf(options: DrizzleOptions): Application {
     },
     nestsComments: false,
     creationOf: (table) => (is(table, SQLiteTable) ? creationOf(table, dialect) : []),
-    database: (lender) =>
-      new LentDatabase("async", dialect, new LentSession(dialect, lender), relations),
+    database,
+    beginTrial: (table, lender, skipped) =>
+      beginTrial(table as SQLiteTable, database, lender, skipped),
     describe(table) {
       requireSupportedDrizzle(table);
       if (!is(table, SQLiteTable)) return undefined;

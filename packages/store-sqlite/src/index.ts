@@ -42,5 +42,7 @@ const settings = z.strictObject({
  */
 export function sqlite(path: string, options?: SqliteOptions): Store {
   const valid = validateNow(settings, { ...options, path }, "sqlite");
-  return defineStore((_, migration) => connect(valid, migration));
+  return defineStore((_, migration) =>
+    connect({ ...valid, create: valid.create && migration !== "never" }, migration),
+  );
 }

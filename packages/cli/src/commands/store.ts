@@ -1,11 +1,12 @@
 import type { Status } from "@foldwork/engine";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { subcommand } from "../arguments.ts";
 import { interruption } from "../interruption.ts";
 import { type Output, warn, withProgress } from "../output.ts";
 import { consumerColumns } from "../printers/store.ts";
 import { type Session, withEngine } from "../session.ts";
 import { counted } from "../text.ts";
+import { rehearse } from "./rehearse.ts";
 
 export function addStoreCommands(program: Command): void {
   subcommand(
@@ -36,21 +37,33 @@ export function addStoreCommands(program: Command): void {
     "rebuild spend --config foldwork.config.js --drop-old",
   )
     .option("--drop-old", "also drop the tables of their lower versions")
-    .action((names: string[], flags: { dropOld?: boolean }, command: Command) =>
-      withEngine(command, async ({ root, out }) => {
-        const report = await withProgress("rebuild", (onProgress) =>
-          root.rebuild(names.length > 0 ? names : undefined, {
-            ...flags,
-            onProgress,
-            signal: interruption(),
-          }),
-        );
-        await out.value(
-          report,
-          `Rebuilt ${counted(report.rebuilt.length, "projection")} from ${counted(report.seq, "event")}.`,
-          ...report.dropped.map(({ name, version }) => `Dropped ${name} version ${version}.`),
-        );
-      }),
+    .addOption(
+      new Option("--dry-run", "show how their rows would change, and change nothing").conflicts(
+        "dropOld",
+      ),
+    )
+    .action(
+      (
+        names: string[],
+        { dryRun, ...flags }: { dropOld?: boolean; dryRun?: boolean },
+        command: Command,
+      ) =>
+        dryRun
+          ? rehearse(command, names)
+          : withEngine(command, async ({ root, out }) => {
+              const report = await withProgress("rebuild", (onProgress) =>
+                root.rebuild(names.length > 0 ? names : undefined, {
+                  ...flags,
+                  onProgress,
+                  signal: interruption(),
+                }),
+              );
+              await out.value(
+                report,
+                `Rebuilt ${counted(report.rebuilt.length, "projection")} from ${counted(report.seq, "event")}.`,
+                ...report.dropped.map(({ name, version }) => `Dropped ${name} version ${version}.`),
+              );
+            }),
     );
 
   subcommand(
@@ -121,7 +134,9 @@ async function verify({ root, out }: Session): Promise<void> {
   }
   const remedy = differences.some(({ kind }) => kind === "log")
     ? "The log itself is damaged; restore it from a backup or an export."
-    : "Run foldwork rebuild to replace the tables with what the log gives.";
+    : differences.some(({ kind }) => kind === "event")
+      ? "Change the events' definitions, so that the stored events fit them."
+      : "Run foldwork rebuild to replace the tables with what the log gives.";
   await out.value(
     report,
     ...differences.map(({ message }) => message),

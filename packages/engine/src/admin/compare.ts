@@ -1,4 +1,6 @@
 // Compares a stored table with one replayed from the log.
+
+import type { Scope } from "@foldwork/events";
 import {
   canonicalJson,
   formatPath,
@@ -9,6 +11,7 @@ import {
   propertyOf,
   quote,
 } from "@foldwork/events";
+import type { Definition } from "@foldwork/projections";
 import {
   comparePositions,
   type Key,
@@ -21,6 +24,7 @@ import { storedFault } from "../async/fault.ts";
 import { isStoreFailure } from "../async/outages.ts";
 import type { Target } from "../projections/target.ts";
 import { mismatches, writerStateOf } from "../projections/target-upkeep.ts";
+import type { Runtime } from "../runtime.ts";
 import type {
   CatalogEntry,
   Connection,
@@ -34,9 +38,9 @@ import type {
 export interface Difference {
   /**
    * What differs. `log` means the log, or the store's own data beside it. `table` means that a
-   * table could not be read or replayed at all.
+   * table could not be read or replayed at all, and `event` that stored events do not fit their definition.
    */
-  readonly kind: "log" | "table" | "row" | "index" | "count";
+  readonly kind: "log" | "event" | "table" | "row" | "index" | "count";
   readonly message: string;
   readonly seq?: number;
   readonly projection?: string;
@@ -51,7 +55,33 @@ export interface Difference {
   readonly actual?: Json;
 }
 
-export async function* compareTables(
+/** Compares a projection's stored table, and then its typed table, with its replayed rows. */
+export async function* differencesOf(
+  { connection, tables }: Runtime,
+  snapshot: StoreSnapshot,
+  definition: Definition,
+  entry: CatalogEntry,
+  replayed: TableReader,
+): AsyncGenerator<Difference, void> {
+  yield* compareTables(entry.name, replayed, snapshot.table(entry));
+  const target = tables.targets.get(definition);
+  if (target) yield* compareTarget(connection, snapshot, target, entry, replayed);
+}
+
+/** Yields the rows that only one of the tables has, or whose stored text differs. */
+export function unequalRows(
+  replayed: TableReader,
+  stored: TableReader | undefined,
+): AsyncGenerator<Pair<StoredRow>, void> {
+  const positionOf = ({ id }: StoredRow): string => id;
+  return unequalPairs(
+    each((range) => replayed.rows(range), positionOf),
+    each(async (range) => (await stored?.rows(range)) ?? [], positionOf),
+    positionOf,
+  );
+}
+
+async function* compareTables(
   projection: string,
   replayed: TableReader,
   stored: TableReader,
@@ -66,12 +96,7 @@ export async function* compareTables(
       positionOf,
     );
 
-  for await (const pair of both(
-    (table, range) => table.rows(range),
-    ({ id }) => id,
-  )) {
-    yield* rowDifferences(projection, pair);
-  }
+  for await (const pair of unequalRows(replayed, stored)) yield* rowDifferences(projection, pair);
   for await (const { one, expected, actual } of both(
     (table, range) => table.entries(range),
     ({ entry }) => entry,
@@ -98,7 +123,7 @@ export async function* compareTables(
 /**
  * Compares a typed table with the rows replayed from the log, unless a higher version writes it.
  */
-export async function* compareTarget(
+async function* compareTarget(
   connection: Connection,
   snapshot: StoreSnapshot,
   target: Target,
@@ -217,7 +242,7 @@ function* rowDifferences(
   }
 }
 
-function* fieldDifferences(
+export function* fieldDifferences(
   expected: Json | undefined,
   actual: Json | undefined,
   path: readonly string[],
@@ -244,11 +269,7 @@ async function rowWithId(id: string, ...tables: TableReader[]): Promise<StoredRo
   return undefined;
 }
 
-function placeOf({
-  realm,
-  namespace,
-  key,
-}: StoredRow): Pick<Difference, "realm" | "namespace" | "key"> {
+export function placeOf({ realm, namespace, key }: StoredRow): Scope & { key: Key } {
   const parsed = parseRow(key);
   return { realm, namespace, key: parsed === unreadable ? key : (parsed as Key) };
 }

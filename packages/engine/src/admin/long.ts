@@ -54,3 +54,21 @@ export async function runLong<T>(
     given?.removeEventListener("abort", abort);
   }
 }
+
+/**
+ * Returns a function that reports the progress of work with several phases, each of which goes
+ * through the log up to `head`. That function throws once the signal has aborted.
+ */
+export function progressIn(
+  phases: number,
+  head: number,
+  { signal, onProgress }: LongOptions,
+): (phase: number, seq: number) => void {
+  let done = 0;
+  return (phase, seq) => {
+    signal?.throwIfAborted();
+    // A phase runs again for events committed meanwhile. Progress must not go back.
+    done = Math.max(done, head * phase + Math.min(seq, head));
+    onProgress?.({ done, total: head * phases });
+  };
+}

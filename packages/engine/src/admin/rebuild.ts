@@ -1,4 +1,4 @@
-import { checkId, FoldworkError, field, quote, validateNow } from "@foldwork/events";
+import { checkId, FoldworkError, field, hasCode, quote, validateNow } from "@foldwork/events";
 import { found } from "@foldwork/machines";
 import type { Definition } from "@foldwork/projections";
 import { z } from "zod";
@@ -6,12 +6,13 @@ import { sleep } from "../async/time.ts";
 import { Chain } from "../log/chain.ts";
 import { forgottenIn, readForgotten } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
+import { changeProvenance, noteBuilt } from "../projections/fingerprints.ts";
 import { isSame, liveEntry, updateView } from "../projections/registry.ts";
 import type { Table } from "../projections/table.ts";
 import { TableSet } from "../projections/table-set.ts";
 import { releaseTypedTables, takeOver, writerOf } from "../projections/target-upkeep.ts";
 import { admit, type Runtime } from "../runtime.ts";
-import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
+import type { CatalogEntry, Connection, State, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
 import { writeCheckOf, writeOutsideLog } from "../write/fence.ts";
 import { type LongOptions, longOptions, runLong } from "./long.ts";
@@ -106,6 +107,36 @@ export async function refold(
       await sleep(quietMs, options.signal);
       options.signal.throwIfAborted();
     }
+  }
+}
+
+/** How often to look at another process's rebuild. */
+const pollMs = 1000;
+
+/**
+ * Rebuilds the projections that `dueIn` returns until there are none, and returns whether there were
+ * any. If another rebuild of them is making progress, it waits for that rebuild instead.
+ */
+export async function refoldWhile(
+  runtime: Runtime,
+  dueIn: (state: State) => readonly Definition[],
+  signal: AbortSignal,
+): Promise<boolean> {
+  for (let [wasDue, seen] = [false, "[]"]; ; wasDue = true) {
+    signal.throwIfAborted();
+    const state = await stateOf(runtime.connection);
+    const due = dueIn(state);
+    if (due.length === 0) return wasDue;
+    const shadows = JSON.stringify(
+      state.catalog.filter((entry) => entry.shadow && due.some((one) => isSame(entry, one))),
+    );
+    const isMoving = shadows !== seen && shadows !== "[]";
+    seen = shadows;
+    if (isMoving) await sleep(pollMs, signal);
+    else
+      await refold(runtime, due, { signal }).catch((error: unknown) => {
+        if (!hasCode(error, "conflict") || !error.details.takenOver) throw error;
+      });
   }
 }
 
@@ -251,12 +282,14 @@ async function swap(
     const entry = whole.find((one) => isSame(one, definition));
     if (!entry) continue;
     await updateView(transaction, after, definition);
+    await noteBuilt(transaction, definition);
     const target = live.targets.get(definition);
     if (!target || leftAlone.includes(target)) continue;
     await tables.table(definition).flush();
     await takeOver(connection, transaction, target, entry, true);
   }
-  for (const entry of gone) await transaction.dropTable(entry);
+  for (const entry of replaced) await transaction.dropTable(entry);
+  for (const entry of old) await dropTable(transaction, entry);
   for (const entry of whole) await transaction.promoteTable(entry);
 
   const brief = ({ name, version }: CatalogEntry): { name: string; version: number } => ({
@@ -272,6 +305,11 @@ export async function dropWhere(
   test: (entry: CatalogEntry) => boolean,
 ): Promise<CatalogEntry[]> {
   const entries = transaction.state.catalog.filter(test);
-  for (const entry of entries) await transaction.dropTable(entry);
+  for (const entry of entries) await dropTable(transaction, entry);
   return entries;
+}
+
+async function dropTable(transaction: Transaction, entry: CatalogEntry): Promise<void> {
+  await transaction.dropTable(entry);
+  if (!entry.shadow) await changeProvenance(transaction, entry, () => undefined);
 }

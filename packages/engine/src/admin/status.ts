@@ -1,5 +1,5 @@
 import type { Scope } from "@foldwork/events";
-import { defaultScope, timeAfter } from "@foldwork/events";
+import { timeAfter } from "@foldwork/events";
 import { hasExpired } from "@foldwork/machines";
 import { agendas, collect, Rows, reachedAt } from "@foldwork/projections";
 import { type Fault, storedFault } from "../async/fault.ts";
@@ -7,7 +7,8 @@ import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
 import { forgottenIn, scrubFact } from "../log/forgotten.ts";
 import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
 import { orphanedTables } from "../projections/target-upkeep.ts";
-import { emptyTable, sourceOf, sourceWith } from "../read/reads.ts";
+import { storedSource } from "../read/reads.ts";
+import { rootAccess } from "../read/scope.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 
@@ -166,11 +167,7 @@ async function aheadOfClock(
     ahead.push({ kind: "maintenance", id: fence.holder, until: fence.expiresAt });
   }
   // Read the table as stored, since `status` does not catch projections up.
-  const entry = liveEntry(snapshot.state.catalog, agendas);
-  const rows = new Rows(sourceWith(entry ? sourceOf(snapshot.table(entry)) : emptyTable), {
-    scope: defaultScope,
-    root: true,
-  });
+  const rows = new Rows(storedSource(snapshot, now), rootAccess);
   const hits = rows.scan(agendas, {
     index: "reached",
     reach: "store",

@@ -3,21 +3,16 @@ import type { Definition } from "@foldwork/projections";
 import { Chain } from "../log/chain.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
-import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
-import { Halt, replay } from "../projections/replay.ts";
-import { scratchTable, type Table } from "../projections/table.ts";
+import { isLiveProjection, liveEntry } from "../projections/registry.ts";
 import { pastHead } from "../projections/table-set.ts";
 import type { Runtime } from "../runtime.ts";
-import type {
-  CatalogEntry,
-  Log,
-  Scratch,
-  State,
-  StoreSnapshot,
-  StubbedLog,
-} from "../store/port.ts";
-import { compareTables, compareTarget, type Difference } from "./compare.ts";
-import { longOptions, runLong } from "./long.ts";
+import type { CatalogEntry, Scratch, State, StoreSnapshot, StubbedLog } from "../store/port.ts";
+import type { Difference } from "./compare.ts";
+import { differencesOf } from "./compare.ts";
+import { longOptions, progressIn, runLong } from "./long.ts";
+import { MisfitCounter } from "./misfits.ts";
+import type { Comparison } from "./scratch-fold.ts";
+import { compareWithLog, ScratchFold } from "./scratch-fold.ts";
 
 /** What `verify` found. */
 export interface VerifyReport {
@@ -48,58 +43,44 @@ export async function verify(runtime: Runtime, given: unknown = {}): Promise<Ver
   const options = validateNow(longOptions, given, "verify");
   const { connection } = runtime;
   return runLong(runtime, options.signal, async (signal) => {
-    const scratch = await connection.scratch();
-    try {
-      const early = await connection.read(async ({ state }) => state);
-      // Progress counts one third each for the chain, the replay and the comparison.
-      const total = early.head * 3;
-      let done = 0;
-      const report = (third: number, seq: number): void => {
-        signal.throwIfAborted();
-        // The first two phases run again for events committed meanwhile. Progress must not go back.
-        done = Math.max(done, early.head * third + Math.min(seq, early.head));
-        options.onProgress?.({ done, total });
-      };
-      // Do most of the work outside a snapshot, since a long one keeps the store from reclaiming
-      // space.
-      const ahead = new Verifier(runtime, scratch, report);
-      await ahead.advance(connection, early);
-      const problems: string[] = [];
-      for await (const problem of connection.findCorruption?.(early.head) ?? [])
-        problems.push(problem);
-      return await connection.read((snapshot) => {
-        // If events were removed or redacted meanwhile, start over inside the snapshot, which
-        // further changes cannot affect.
-        const isCurrent = forgottenIn(snapshot.state).seq === forgottenIn(early).seq;
-        const check = isCurrent ? ahead : new Verifier(runtime, scratch, report);
-        for (const problem of problems) check.damaged(problem);
-        return check.finish(snapshot);
-      }, "long");
-    } finally {
-      await scratch.close();
+    const head = await connection.head();
+    const damage: string[] = [];
+    for await (const problem of connection.findCorruption?.(head) ?? []) {
+      signal.throwIfAborted();
+      damage.push(problem);
     }
+    // Progress counts one third each for the chain, the replay and the comparison.
+    const report = progressIn(3, head, { signal, onProgress: options.onProgress });
+    return compareWithLog(connection, (scratch) => new Verifier(runtime, scratch, report, damage));
   });
 }
 
-class Verifier {
+class Verifier implements Comparison<VerifyReport> {
   readonly #runtime: Runtime;
   readonly #definitions: readonly Definition[];
-  readonly #scratch: Scratch;
+  readonly #fold: ScratchFold;
+  readonly #misfits: MisfitCounter;
   readonly #report: (third: number, seq: number) => void;
   readonly #chain = new Chain();
   #chainedThrough = 0;
-  readonly #tables = new Map<Definition, Table>();
-  readonly #failed = new Set<Definition>();
   readonly #differences: Difference[] = [];
 
-  constructor(runtime: Runtime, scratch: Scratch, report: (third: number, seq: number) => void) {
+  /** `damage` is what the store has found wrong with its own structures. */
+  constructor(
+    runtime: Runtime,
+    scratch: Scratch,
+    report: (third: number, seq: number) => void,
+    damage: readonly string[],
+  ) {
     this.#runtime = runtime;
     this.#definitions = runtime.projectionRegistry.all;
-    this.#scratch = scratch;
+    this.#fold = new ScratchFold(scratch, { onPage: (seq) => report(1, seq) });
+    this.#misfits = new MisfitCounter(runtime.eventRegistry);
     this.#report = report;
+    for (const message of damage) this.#add({ kind: "log", message });
   }
 
-  /** Checks the chain up to the head, and replays each table up to its stored checkpoint. */
+  /** Checks the chain and the events up to the head, and replays each table up to its stored checkpoint. */
   async advance(log: StubbedLog, state: State): Promise<void> {
     for await (const page of readLinks(log, this.#chainedThrough, state.head)) {
       for (const link of page.links) {
@@ -107,39 +88,35 @@ class Verifier {
         if (message)
           this.#add({ kind: "log", seq: "seq" in link ? link.seq : link.first, message });
       }
+      await this.#misfits.check(
+        log,
+        page.links.filter((link) => "seq" in link),
+      );
       this.#chainedThrough = page.through;
       this.#report(0, page.through);
     }
-    const targets = await this.#targets(state);
-    for (const checkpoint of new Set(targets.map(({ entry }) => entry.checkpoint))) {
-      const tables = targets
-        .filter(({ entry }) => entry.checkpoint === checkpoint)
-        .map(({ table }) => table);
-      await this.#replay(log, tables, checkpoint);
-    }
-  }
-
-  damaged(problem: string): void {
-    this.#add({ kind: "log", message: problem });
+    const tables = this.#tablesIn(state).filter(({ entry }) => entry.checkpoint <= state.head);
+    await this.#fold.advance(
+      log,
+      tables.map(({ definition, entry }) => [definition, entry.checkpoint]),
+    );
   }
 
   async finish(snapshot: StoreSnapshot): Promise<VerifyReport> {
     const { head, catalog } = snapshot.state;
-    await this.advance(snapshot, snapshot.state);
     const message = this.#chain.end();
     if (message) this.#add({ kind: "log", seq: head, message });
-    const targets = await this.#targets(snapshot.state);
-    for (const [done, { entry, table }] of targets.entries()) {
-      await this.#compare(snapshot, entry, table);
-      this.#report(2, Math.floor((head * (done + 1)) / targets.length));
+    for (const { error, count, seqs } of this.#misfits.found) {
+      const others = count > 1 ? ` (and ${count - 1} more of that type)` : "";
+      this.#add({ kind: "event", seq: seqs[0], message: error.message + others });
+    }
+    const tables = this.#tablesIn(snapshot.state);
+    for (const [done, { definition, entry }] of tables.entries()) {
+      await this.#compare(snapshot, definition, entry);
+      this.#report(2, Math.floor((head * (done + 1)) / tables.length));
     }
     const unchecked = catalog
-      .filter(
-        (entry) =>
-          isLiveProjection(entry) &&
-          (forgottenIn(snapshot.state).stale.includes(entry.id) ||
-            !this.#definitions.some((definition) => isSame(entry, definition))),
-      )
+      .filter((entry) => isLiveProjection(entry) && !tables.some((table) => table.entry === entry))
       .map(({ name, version }) => ({ name, version }));
     return {
       ok: this.#differences.length === 0,
@@ -150,64 +127,37 @@ class Verifier {
     };
   }
 
-  async #targets(state: State): Promise<{ entry: CatalogEntry; table: Table }[]> {
-    const { catalog, head } = state;
-    const targets = [];
-    for (const definition of this.#definitions) {
-      const entry = liveEntry(catalog, definition);
-      if (entry && entry.checkpoint > head) this.#fail(definition, pastHead(entry, head).message);
-      if (!entry || this.#failed.has(definition) || forgottenIn(state).stale.includes(entry.id))
-        continue;
-      let table = this.#tables.get(definition);
-      if (!table || table.checkpoint > entry.checkpoint)
-        table = await scratchTable(this.#scratch, definition);
-      this.#tables.set(definition, table);
-      targets.push({ entry, table });
-    }
-    return targets;
+  #tablesIn(state: State): { definition: Definition; entry: CatalogEntry }[] {
+    return this.#definitions.flatMap((definition) => {
+      const entry = liveEntry(state.catalog, definition);
+      return entry && !forgottenIn(state).stale.includes(entry.id) ? { definition, entry } : [];
+    });
   }
 
-  async #replay(log: Log, tables: readonly Table[], through: number): Promise<void> {
+  async #compare(
+    snapshot: StoreSnapshot,
+    definition: Definition,
+    entry: CatalogEntry,
+  ): Promise<void> {
+    const fail = (message: string, seq?: number): void =>
+      void this.#add({ kind: "table", projection: definition.name, seq, message });
+    if (entry.checkpoint > snapshot.state.head)
+      return fail(pastHead(entry, snapshot.state.head).message);
+    const halt = this.#fold.halts.get(definition);
+    if (halt) return fail(halt.error.message, halt.seq);
     try {
-      await replay(log, tables, through, { onPage: (seq) => this.#report(1, seq) });
-    } catch (error) {
-      if (!(error instanceof Halt)) throw error;
-      this.#fail(error.table.definition, error.error.message, error.seq);
-      await this.#replay(
-        log,
-        tables.filter((table) => table !== error.table),
-        through,
-      );
-    }
-  }
-
-  async #compare(snapshot: StoreSnapshot, entry: CatalogEntry, table: Table): Promise<void> {
-    await table.flush();
-    try {
-      for await (const difference of compareTables(
-        entry.name,
-        table.openStore(),
-        snapshot.table(entry),
-      )) {
+      for await (const difference of differencesOf(
+        this.#runtime,
+        snapshot,
+        definition,
+        entry,
+        await this.#fold.rowsOf(definition),
+      ))
         if (!this.#add(difference)) return;
-      }
-      const { connection, tables } = this.#runtime;
-      const target = tables.targets.get(table.definition);
-      for await (const difference of target
-        ? compareTarget(connection, snapshot, target, entry, table.openStore())
-        : []) {
-        if (!this.#add(difference)) return;
-      }
     } catch (error) {
       if (!hasCode(error, "corrupt")) throw error;
-      this.#fail(table.definition, error.message);
+      fail(error.message);
     }
-  }
-
-  #fail(definition: Definition, message: string, seq?: number): void {
-    if (!this.#failed.has(definition))
-      this.#add({ kind: "table", projection: definition.name, seq, message });
-    this.#failed.add(definition);
   }
 
   /** Records a difference, up to the maximum. Returns whether there is room for more. */

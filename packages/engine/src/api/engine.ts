@@ -1,23 +1,11 @@
-import {
-  type Awaitable,
-  checkId,
-  type EventDefinition,
-  FoldworkError,
-  field,
-  hasProperty,
-  RequestPart,
-  validateNow,
-} from "@foldwork/events";
-import { type AnyFamily, bindModule, familyOf } from "@foldwork/machines";
-import { type AnyProjection, reports } from "@foldwork/projections";
-import { z } from "zod";
+import { type Awaitable, checkId, FoldworkError, validateNow } from "@foldwork/events";
+import { bindModule } from "@foldwork/machines";
 import { engineOperations } from "../access/registry.ts";
 import type { Tokens } from "../access/tokens.ts";
 import { endLeasesOfRevoked, verifyToken } from "../access/tokens.ts";
 import { type ExportOptions, exportLog } from "../admin/export.ts";
 import { type LongOptions, runLong } from "../admin/long.ts";
 import { endMaintenance, type MaintenanceOptions, maintenance } from "../admin/maintenance.ts";
-import { migrateStore } from "../admin/migrate.ts";
 import {
   dropProjection,
   promote,
@@ -31,20 +19,8 @@ import { type VerifyReport, verify } from "../admin/verify.ts";
 import { Guard } from "../async/guard.ts";
 import { untilStopped } from "../async/handlers.ts";
 import type { TextSource } from "../async/lines.ts";
-import { Outages } from "../async/outages.ts";
-import type { ErrorSource, Report } from "../async/reporting.ts";
-import { reporterOf } from "../async/reporting.ts";
 import { childOf } from "../async/signals.ts";
-import { type Clock, Time } from "../async/time.ts";
-import { Tracing } from "../async/tracing.ts";
-import { IssuedTokens } from "../log/issued-tokens.ts";
-import { SeenScopes } from "../log/seen-scopes.ts";
-import { Tail } from "../log/tail.ts";
-import { EventRegistry } from "../log/upcast.ts";
-import { ProjectionRegistry, targetsOf } from "../projections/registry.ts";
-import { TableSet } from "../projections/table-set.ts";
 import { foldInBackground } from "../read/background.ts";
-import { createTypedTables } from "../read/database.ts";
 import { rootAccess } from "../read/scope.ts";
 import { type ArchiveReport, verifyArchive } from "../retention/archive.ts";
 import { type CompactOptions, type CompactReport, compact } from "../retention/compact.ts";
@@ -53,41 +29,13 @@ import { scrub } from "../retention/scrub.ts";
 import { followCompactions } from "../retention/stale.ts";
 import { finishInBackground } from "../retention/unfinished.ts";
 import type { Runtime } from "../runtime.ts";
-import { settleCasing } from "../store/application.ts";
-import type { MigrationPolicy, Store } from "../store/port.ts";
-import { openStore } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
 import { engineTarget, sourceOn } from "../write/invoke.ts";
-import { Recorder, type TelemetryOptions, telemetryOptions } from "../write/report-recorder.ts";
+import { Recorder } from "../write/report-recorder.ts";
 import { Writer } from "../write/writer.ts";
 import { createHandle, type ScopedEngine } from "./handle.ts";
-
-/** The options of `openEngine`. */
-export interface EngineOptions {
-  readonly store: Store;
-  /** Your own projections. The built-in ones are always included. */
-  readonly projections?: readonly AnyProjection[];
-  /** Your families of records. */
-  readonly records?: readonly AnyFamily[];
-  readonly telemetry?: TelemetryOptions;
-  /**
-   * Event definitions whose upcasts feeds should apply, in addition to those that the projections
-   * handle.
-   */
-  readonly events?: readonly EventDefinition[];
-  /** A clock to use instead of the store's. */
-  readonly clock?: Clock;
-  /**
-   * Emits OpenTelemetry spans and metrics, and stores the trace context in each event's `meta`.
-   * Requires `@opentelemetry/api`.
-   */
-  readonly tracing?: boolean;
-  /**
-   * Called with each error of a worker, consumer or background projection that has no subscriber.
-   * By default, such errors are printed.
-   */
-  onError?(error: unknown, source: ErrorSource): void;
-}
+import type { EngineOptions, ToolOptions } from "./open-runtime.ts";
+import { engineOptions, openRuntime } from "./open-runtime.ts";
 
 /** An open engine, in the default scope, with the operations that concern the whole store. */
 export interface Engine extends ScopedEngine, AsyncDisposable {
@@ -150,40 +98,12 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
   close(): Promise<void>;
 }
 
-const engineOptions = z.strictObject({
-  store: z.custom<Store>(
-    (store) => hasProperty(store, "~open"),
-    "must be sqlite(path) or postgres(url)",
-  ),
-  projections: z.array(z.custom<AnyProjection>()).default([]),
-  records: z.array(z.custom<AnyFamily>()).default([]),
-  telemetry: telemetryOptions,
-  events: z
-    .array(
-      z.custom<EventDefinition>(
-        (event) => hasProperty(event, "upcast"),
-        "must be made by defineEvent",
-      ),
-    )
-    .default([]),
-  clock: field.callback<Clock>().optional(),
-  tracing: z.boolean().default(false),
-  onError: field.callback<Report>().optional(),
-});
-
 /**
  * Opens an engine on a store. Creates the store if it is new, and migrates it if it is from an
  * older release.
  */
 export function openEngine(options: EngineOptions): Promise<Engine> {
   return open(options, "application");
-}
-
-/** The options with which the `foldwork` CLI opens a store, beside the application that uses it. */
-export interface ToolOptions {
-  readonly migration: MigrationPolicy;
-  /** Called with the store's format version from before any migration. */
-  onOpened?(foundFormat: number): void;
 }
 
 /** Opens a store for the `foldwork` CLI. Not part of the public API. */
@@ -202,67 +122,13 @@ export function openForTest(options: EngineOptions): Promise<Engine> {
 async function open(
   options: EngineOptions,
   user: "application" | "tool" | "test",
-  { migration, onOpened }: ToolOptions = { migration: "always" },
+  tool?: ToolOptions,
 ): Promise<Engine> {
-  const {
-    store,
-    projections,
-    records,
-    telemetry,
-    events,
-    clock,
-    tracing: isTraced,
-    onError,
-  } = validateNow(engineOptions, options, "openEngine");
-  const families = [...new Set(records)].map(familyOf);
-  const projectionRegistry = new ProjectionRegistry(
-    projections,
-    families.flatMap(({ rows, numbers }) => [rows, numbers]),
-  );
-  const handled = projectionRegistry.all.flatMap(({ reducers }) =>
-    [...reducers.values()].map(({ event }) => event),
-  );
-  const views = [...projectionRegistry.all.filter(({ options }) => !options.table), reports].map(
-    ({ name }) => name,
-  );
-  const report = reporterOf(onError);
-  const tracing = isTraced ? await Tracing.load() : undefined;
-  const connection = await openStore(store, views, migration);
-  const prepare = async (): Promise<TableSet> => {
-    const targets = targetsOf(projectionRegistry.all, connection.application, user === "test");
-    const tables = new TableSet(connection, projectionRegistry.all, { targets });
-    tables.onHalt = (name, error) => report(error, { kind: "projection", name });
-    await migrateStore(connection);
-    await settleCasing(connection);
-    if (user === "test") await createTypedTables(connection, targets);
-    return tables;
-  };
-  const tables = await prepare().catch(async (error: unknown) => {
-    await connection.close();
-    throw error;
-  });
-  onOpened?.(connection.foundFormat);
+  const settings = validateNow(engineOptions, options, "openEngine");
   const life = childOf();
-  const runtime: Runtime = {
-    connection,
-    isTool: user === "tool",
-    projectionRegistry,
-    families: records,
-    projections,
-    eventRegistry: new EventRegistry([RequestPart, ...handled, ...events]),
-    tables,
-    time: new Time(clock),
-    tail: new Tail(connection),
-    scopes: new SeenScopes(connection),
-    outages: new Outages(),
-    issued: new IssuedTokens(connection.lineage),
-    report,
-    tracing,
-    closing: life.signal,
-    services: new Set(),
-  };
+  const runtime = await openRuntime(settings, life.signal, user, tool);
   const writer = new Writer(runtime);
-  const recorder = new Recorder(runtime, telemetry);
+  const recorder = new Recorder(runtime, settings.telemetry);
   foldInBackground(runtime);
   followCompactions(runtime);
 
@@ -292,7 +158,7 @@ async function open(
     endMaintenance: () => endMaintenance(runtime, writer),
     backup: (path) =>
       runLong(runtime, undefined, async () =>
-        connection.backup(checkId(path, "the backup's path", 4096)),
+        runtime.connection.backup(checkId(path, "the backup's path", 4096)),
       ),
     export: (options) => exportLog(runtime, options),
     compact: (options) => compact(host, options),

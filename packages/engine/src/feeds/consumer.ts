@@ -98,7 +98,11 @@ export class RunningConsumer extends ConsumerService {
       try {
         const begin: typeof from = from;
         const taken = await this.write((writeScope) =>
-          this.#lease.take(writeScope, begin, storeFilter(this.host.access, this.#settings)),
+          this.#lease.take(
+            writeScope,
+            begin,
+            storeFilter(this.host.access, this.#settings, this.host.runtime.eventRegistry),
+          ),
         );
         from = undefined;
         await (taken ? this.#consume(taken) : this.#standBy());

@@ -110,13 +110,15 @@ export function feed(runtime: Runtime, access: Access, input: unknown): Observab
 export async function head(runtime: Runtime, access: Access, input: unknown): Promise<number> {
   admit(runtime);
   const filter =
-    input === undefined ? undefined : storeFilter(access, validateNow(feedFilter, input, "head"));
+    input === undefined
+      ? undefined
+      : storeFilter(access, validateNow(feedFilter, input, "head"), runtime.eventRegistry);
   const last = await runtime.connection.head();
   return filter ? ((await findLast(runtime.connection, filter, last))?.seq ?? 0) : last;
 }
 
 export async function requireNoGaps(
-  { connection }: Runtime,
+  { connection, eventRegistry }: Runtime,
   access: Access,
   input: unknown,
 ): Promise<void> {
@@ -125,7 +127,7 @@ export async function requireNoGaps(
   const horizon = await horizonOf(
     connection,
     await readForgotten(connection),
-    storeFilter(access, filter),
+    storeFilter(access, filter, eventRegistry),
     after,
   );
   if (horizon > after) throw gapsAfter(after, horizon);
@@ -139,7 +141,11 @@ export async function cursorOfLast(
   { count, through }: { count: number; through: number },
 ): Promise<number> {
   admit(runtime);
-  const filter = storeFilter(access, validateNow(feedFilter, input, "events"));
+  const filter = storeFilter(
+    access,
+    validateNow(feedFilter, input, "events"),
+    runtime.eventRegistry,
+  );
   let found = 0;
   const first = await findLast(runtime.connection, filter, through, () => ++found >= count);
   return first ? first.seq - 1 : 0;

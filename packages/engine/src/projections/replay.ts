@@ -11,9 +11,10 @@ import { type Event, FoldworkError, limits, nextTurn } from "@foldwork/events";
 import { type RowStep, stepsOf } from "@foldwork/projections";
 import { isStoreFailure } from "../async/outages.ts";
 import { decodeForFold } from "../log/codec.ts";
+import type { RedactableLog } from "../log/misfit.ts";
+import { findMisfit } from "../log/misfit.ts";
 import type { LogPage } from "../log/read.ts";
 import { readPage, searchWindow, transactionEndOf } from "../log/read.ts";
-import type { Log } from "../store/port.ts";
 import type { Table, UndoLog } from "./table.ts";
 
 /**
@@ -60,23 +61,22 @@ interface ReplayOptions {
    * transaction, which a later replay must finish.
    */
   readonly inMemory?: boolean;
+  /** Fold only these rows, by their ids. */
+  readonly rows?: ReadonlySet<string>;
+  /** Called in place of throwing a `Halt`. The replay goes on, so the table's rows mean nothing. */
+  onHalt?(halt: Halt): void;
   /** Called after each page with the `seq` reached. It may throw to stop the replay. */
   onPage?(seq: number): void;
 }
 
 /** Folds events into each table from its checkpoint to `through`. Throws a `Halt` if one cannot. */
 export async function replay(
-  log: Log,
+  log: RedactableLog,
   tables: readonly Table[],
   through: number,
-  {
-    deadline = Number.POSITIVE_INFINITY,
-    overrun = 0,
-    journal,
-    inMemory,
-    onPage,
-  }: ReplayOptions = {},
+  options: ReplayOptions = {},
 ): Promise<void> {
+  const { deadline = Number.POSITIVE_INFINITY, overrun = 0, inMemory, onPage } = options;
   let after = Math.min(through, ...tables.map((table) => table.checkpoint));
   while (after < through) {
     const reached = tables.filter((table) => table.checkpoint < after + searchWindow);
@@ -85,7 +85,7 @@ export async function replay(
     const decoded: Event[] = [];
     for (const table of reached) {
       if (table.checkpoint >= page.through) continue;
-      if (!(await foldPage(table, page, decoded, { journal, inMemory }))) return;
+      if (!(await foldPage(log, table, page, decoded, options))) return;
     }
     after = page.through;
     onPage?.(after);
@@ -103,10 +103,11 @@ export async function replay(
  * `inMemory`, when the cache is full.
  */
 async function foldPage(
+  log: RedactableLog,
   table: Table,
   { events, through }: LogPage,
   decoded: Event[],
-  { journal, inMemory }: ReplayOptions,
+  { journal, inMemory, rows, onHalt }: ReplayOptions,
 ): Promise<boolean> {
   const { definition, checkpoint } = table;
   const makeRoom = (): Awaitable<void> => (journal || inMemory ? undefined : table.trim());
@@ -114,12 +115,22 @@ async function foldPage(
   const steps: RowStep[] = [];
   let halt: Halt | undefined;
   for (const [index, stored] of events.entries()) {
-    if (stored.seq <= checkpoint || !definition.reducers.has(stored.type)) continue;
+    const reducer = definition.reducers.get(stored.type);
+    if (stored.seq <= checkpoint || !reducer) continue;
     bytes += stored.data.length;
+    table.sawEvents = true;
     try {
       decoded[index] ??= decodeForFold(stored);
-      for (const step of stepsOf(definition, decoded[index])) steps.push(step);
+      const checking = findMisfit(log, reducer.event, decoded[index]);
+      const misfit = checking && (await checking);
+      if (misfit) throw misfit;
+      for (const step of stepsOf(definition, decoded[index]))
+        if (rows?.has(step.id) ?? true) steps.push(step);
     } catch (error) {
+      if (onHalt) {
+        onHalt(new Halt(table, stored, error));
+        continue;
+      }
       // Throw later: an earlier event may still fail in its reducer, and the first failure is the
       // one to report.
       halt = new Halt(table, stored, error);
@@ -144,7 +155,9 @@ async function foldPage(
       const mirroring = table.apply(step, journal);
       if (mirroring) await mirroring;
     } catch (error) {
-      throw new Halt(table, step.event, error);
+      const failed = new Halt(table, step.event, error);
+      if (!onHalt) throw failed;
+      onHalt(failed);
     }
   }
   if (halt) throw halt;

@@ -22,6 +22,7 @@ import {
   type TableWriter,
   type Transaction,
 } from "../store/port.ts";
+import { noteBuilt, noteFolded } from "./fingerprints.ts";
 import { type PrefetchRead, probeOf, RecentReads } from "./prefetch.ts";
 import { liveEntry, recordFolding, type Targets, updateView } from "./registry.ts";
 import { Halt, replay } from "./replay.ts";
@@ -77,6 +78,8 @@ export class TableSet {
   onHalt: ((name: string, error: FoldworkError) => void) | undefined;
   /** The names of the projections that may take over their typed table from a lower version. */
   readonly promoted = new Set<string>();
+  /** Set by an application's first command, which shows that its code is deployed. */
+  isDeployed = false;
   readonly #connection: Connection;
   readonly #definitions: readonly Definition[];
   /** A rebuild's shadow tables, if this set writes them instead of the live tables. */
@@ -200,7 +203,7 @@ export class TableSet {
     entry: CatalogEntry,
     state: State,
   ): ReturnType<typeof writerStateOf> {
-    return writerStateOf(target, entry, state, this.promoted.has(entry.name));
+    return writerStateOf(target, entry, state, this.isDeployed || this.promoted.has(entry.name));
   }
 
   haltOf(definition: Definition, tableId: number, checkpoint: number): FoldworkError | undefined {
@@ -253,6 +256,7 @@ export class TableSet {
       const table = valid ? kept.table : new Table(definition, entry.checkpoint, store);
       table.openStore = store;
       table.onFlush = undefined;
+      table.sawEvents = false;
       table.recentReads = this.#recentReads.get(definition);
       const target = this.targets.get(definition);
       const writes = target && this.writerStateOf(target, entry, transaction.state) === "writes";
@@ -391,6 +395,13 @@ export class TableSet {
       const { entry, table } = binding;
       const written = table.trim() ?? table.flush();
       if (written) await written;
+      if (!this.#shadows && table.checkpoint > entry.checkpoint) {
+        const noting = noteFolded(transaction, definition, {
+          sawEvents: table.sawEvents,
+          isDeployed: this.isDeployed,
+        });
+        if (noting) await noting;
+      }
       const error = this.haltOf(definition, entry.id, table.checkpoint);
       transaction.setCheckpoint(
         entry.id,
@@ -422,6 +433,7 @@ async function create(
   const { name, version } = definition;
   const entry = await transaction.createTable({ name, version, shadow: false });
   catalog.push(entry);
+  await noteBuilt(transaction, definition);
   await updateView(transaction, catalog, definition);
   return entry;
 }

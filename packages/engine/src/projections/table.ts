@@ -53,6 +53,10 @@ export class Table implements TableSource {
   mirror: Mirror | undefined;
   /** Receives the callbacks that undo a flush, for when a savepoint rolls it back in the store. */
   onFlush: UndoLog | undefined;
+  /** Called with each row that a reducer has run on, whether or not it changed. */
+  onFold: ((step: RowStep, row: Json | undefined) => void) | undefined;
+  /** Whether an event of a type that the projection folds has passed in this transaction. */
+  sawEvents = false;
   /** Set only for a remote store, where reads are prefetched. */
   recentReads: RecentReads | undefined;
   readonly cache: RowCache;
@@ -125,6 +129,7 @@ export class Table implements TableSource {
     journal?.(() => this.#set(slot, edit, { row, placement }));
     if (this.#isBuiltIn && (row === undefined || row === slot.validated)) slot.validated = next.row;
     this.#set(slot, edit, next);
+    this.onFold?.(step, next.row);
     return next.row === row ? undefined : this.mirror?.(step, row, next.row);
   }
 

@@ -108,8 +108,7 @@ export async function takeOver(
   // Read the fact again, since this transaction may already have taken over another table.
   const writers = parseWriters(await transaction.fact(writersFact));
   try {
-    if (writer && writer.name !== entry.name)
-      throw new Error(`projection ${quote(writer.name)} writes it; drop that one first`);
+    if (writer && writer.name !== entry.name) throw new Error(writtenBy(writer));
     const writes = new RetryingWrites();
     const insert = (rows: Values[]): Promise<void> =>
       target.insert(transaction, rows).catch(async () => {
@@ -125,9 +124,7 @@ export async function takeOver(
       if (!actual) {
         if (expected && missing.push(expected) === pageSize) await insert(missing.splice(0));
       } else if (!forced && !writers.has(target.name)) {
-        throw new Error(
-          "it holds rows that Foldwork did not write; empty it, or rebuild the projection to replace them",
-        );
+        throw new Error(holdsOthersRows);
       } else if (expected) {
         const given = Object.fromEntries(Object.keys(expected).map((name) => [name, actual[name]]));
         await writes.add(() => target.update(transaction, given, expected));
@@ -142,6 +139,22 @@ export async function takeOver(
   }
   writers.set(target.name, [entry.id, entry.version]);
   await saveWriters(transaction, writers);
+}
+
+const writtenBy = ({ name }: CatalogEntry): string =>
+  `projection ${quote(name)} writes it; drop that one first`;
+const holdsOthersRows =
+  "it holds rows that Foldwork did not write; empty it, or rebuild the projection to replace them";
+
+/** Returns why `takeOver` would refuse, apart from the table's constraints. `changesRows` says whether it would update or delete a row. */
+export function refusalOfTakeOver(
+  target: Target,
+  state: State,
+  changesRows: boolean,
+): string | undefined {
+  const writer = writerOf(target.name, state);
+  if (writer && writer.name !== target.definition.name) return writtenBy(writer);
+  return changesRows && !writersOf(state).has(target.name) ? holdsOthersRows : undefined;
 }
 
 function saveWriters(transaction: Transaction, writers: Writers): Promise<void> {
@@ -247,7 +260,7 @@ export async function* mismatches(
   }
 }
 
-function pagesOf(table: TableReader): AsyncIterable<readonly StoredRow[]> {
+export function pagesOf(table: TableReader): AsyncIterable<readonly StoredRow[]> {
   return pages(
     "",
     { expected: limits.page },
@@ -257,7 +270,7 @@ function pagesOf(table: TableReader): AsyncIterable<readonly StoredRow[]> {
   );
 }
 
-function mapped(
+export function mapped(
   target: Target,
   { realm, namespace, ...stored }: StoredRow,
 ): { expected?: Values; origin: Origin } {

@@ -22,6 +22,7 @@ import {
   type Table,
 } from "drizzle-orm";
 import { isStoreFailure } from "../async/outages.ts";
+import type { StatementRunner, TableTrial } from "../store/application.ts";
 import type { Application, StoreSnapshot } from "../store/port.ts";
 import type { Mirror } from "./table.ts";
 
@@ -135,8 +136,18 @@ export class Target {
     });
   }
 
+  /** The most rows that one statement can hold. */
+  get maxRows(): number {
+    return Math.floor(maxParameters / Object.keys(this.#columns).length);
+  }
+
+  /** Begins to try rows against the table's constraints, without writing. See `Application`. */
+  beginTrial(snapshot: StoreSnapshot, skipped: readonly string[]): Promise<TableTrial> {
+    return this.#application.beginTrial(this.#table, runnerOn(snapshot), skipped);
+  }
+
   async insert(transaction: StoreSnapshot, rows: readonly Values[]): Promise<void> {
-    const maxRows = Math.floor(maxParameters / Object.keys(this.#columns).length);
+    const { maxRows } = this;
     for (let from = 0; from < rows.length; from += maxRows)
       await this.#on(transaction)
         .insert(this.#table)
@@ -206,14 +217,17 @@ export class Target {
 
   #on(snapshot: StoreSnapshot): Builder {
     const builder =
-      this.#builders.get(snapshot) ??
-      (this.#application.database({
-        statement: (_, use) => snapshot.withClient(use),
-        transaction: () => Promise.reject(new Error("a typed table opens no transaction")),
-      }) as Builder);
+      this.#builders.get(snapshot) ?? (this.#application.database(runnerOn(snapshot)) as Builder);
     this.#builders.set(snapshot, builder);
     return builder;
   }
+}
+
+function runnerOn(snapshot: StoreSnapshot): StatementRunner {
+  return {
+    statement: (_, use) => snapshot.withClient(use),
+    transaction: () => Promise.reject(new Error("a typed table opens no transaction")),
+  };
 }
 
 /** Normalizes a value to text that is equal for the value as written and as read back. */

@@ -2,6 +2,7 @@ import { field, throwIfAborted, validateNow } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { z } from "zod";
 import { childOf } from "../async/signals.ts";
+import { fingerprintOf, provenanceOf } from "../projections/fingerprints.ts";
 import { liveEntry } from "../projections/registry.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { State } from "../store/port.ts";
@@ -30,20 +31,9 @@ const pollMs = 500;
 const isUnattended = ({ background, options }: Definition): boolean =>
   background || options.table !== undefined;
 
-/**
- * Whether a background projection or a typed table is behind and able to advance. With "typed",
- * only typed tables count.
- */
-export function hasUnattended(
-  { projectionRegistry, tables }: Runtime,
-  state: State,
-  only?: "typed",
-): boolean {
-  return projectionRegistry.all.some(
-    (definition) =>
-      (only ? definition.options.table : isUnattended(definition)) &&
-      tables.isBehind(definition, state),
-  );
+/** Whether a typed table is behind, and able to advance. */
+export function hasLaggingTarget({ tables }: Runtime, state: State): boolean {
+  return [...tables.targets.keys()].some((definition) => tables.isBehind(definition, state));
 }
 
 export function catchUpBackground({ tables, closing }: Runtime): Promise<void> {
@@ -58,13 +48,27 @@ export function catchUpBackground({ tables, closing }: Runtime): Promise<void> {
  * alive.
  */
 export function foldInBackground(runtime: Runtime): void {
-  const { projectionRegistry, connection, tail, closing } = runtime;
+  const { projectionRegistry, connection, tables, codeChanges, isTool, tail, closing } = runtime;
   if (!projectionRegistry.all.some(isUnattended)) return;
   let soon: NodeJS.Timeout | undefined;
   const catchUp = async (): Promise<void> => {
     try {
-      if (await connection.read(async ({ state }) => hasUnattended(runtime, state)))
-        await catchUpBackground(runtime);
+      const state = await connection.read(async (snapshot) => snapshot.state);
+      const behind = projectionRegistry.all.filter(
+        (one) => isUnattended(one) && tables.isBehind(one, state),
+      );
+      // The command's code may not be deployed, so it leaves a table of other code to the application.
+      const due = behind.filter(
+        (one) =>
+          !isTool ||
+          (provenanceOf(state, one) ?? fingerprintOf(one))?.code === fingerprintOf(one)?.code,
+      );
+      if (due.length === 0) return;
+      await codeChanges.settle(due.filter((one) => codeChanges.isPending(one, state)));
+      await tables.write(
+        { needs: ({ definition }) => due.includes(definition), signal: closing },
+        async () => {},
+      );
     } catch (error) {
       // A reducer's failure is reported when its table halts. After any other error, the next poll
       // retries.

@@ -2,6 +2,7 @@
 
 import { type Awaitable, FoldworkError, hasCode, quote } from "@foldwork/events";
 import { first } from "@foldwork/machines";
+import type { Definition } from "@foldwork/projections";
 import { Guard } from "../async/guard.ts";
 import { sleep } from "../async/time.ts";
 import { readEach } from "../log/read.ts";
@@ -10,7 +11,7 @@ import { foldingOf, liveEntry } from "../projections/registry.ts";
 import { typedTablesOf, writerOf } from "../projections/target-upkeep.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { Connection, State, StatementRunner, StoreSnapshot } from "../store/port.ts";
-import { catchUpBackground, hasUnattended } from "./background.ts";
+import { catchUpBackground, hasLaggingTarget } from "./background.ts";
 import { endsTransaction, namesTable } from "./sql-text.ts";
 
 /**
@@ -54,7 +55,7 @@ const otherWriterMs = 2000;
 
 /** Creates `engine.db`. Each statement, or each `db.transaction`, reads its own snapshot. */
 export function readingDatabase(runtime: Runtime): Database {
-  const { connection, outages, tables, closing } = runtime;
+  const { connection, outages, tables, codeChanges, closing } = runtime;
 
   /**
    * Runs `use` on a snapshot. Waits up to `waitMs` for a typed table that only another process can
@@ -68,11 +69,16 @@ export function readingDatabase(runtime: Runtime): Database {
     const deadline = performance.now() + waitMs;
     // The head when the call began. Later commits need not be visible.
     let through: number | undefined;
+    let pending: Definition[] = [];
     for (let hasCaughtUp = false; ; ) {
       const outcome = await connection
         .read(async (snapshot) => {
           through ??= snapshot.state.head;
-          if (!hasCaughtUp && hasUnattended(runtime, snapshot.state, "typed")) return undefined;
+          pending = [...tables.targets.keys()].filter((one) =>
+            codeChanges.isPending(one, snapshot.state),
+          );
+          if (pending.length > 0 || (!hasCaughtUp && hasLaggingTarget(runtime, snapshot.state)))
+            return undefined;
           return { value: await use(snapshot, through) };
         })
         .catch(async (error: unknown) => {
@@ -81,6 +87,7 @@ export function readingDatabase(runtime: Runtime): Database {
           return undefined;
         });
       if (outcome) return outcome.value;
+      await codeChanges.settle(pending);
       if (!hasCaughtUp && tables.targets.size > 0) await catchUpBackground(runtime);
       hasCaughtUp = true;
     }

@@ -59,7 +59,7 @@ export async function* feedPages(
   subscription: Subscription,
 ): AsyncGenerator<FeedPage, void> {
   const { connection, tail } = runtime;
-  const filter = storeFilter(access, subscription);
+  const filter = storeFilter(access, subscription, runtime.eventRegistry);
   const matches = matcher(filter);
   const lift = upcaster((event) => runtime.eventRegistry.lift(event), subscription.types);
   const isShown = (event: LoggedEvent): boolean => access.root || !isMisplaced(event, filter);

@@ -4,9 +4,11 @@ import {
   field,
   forgettingStream,
   isStorableText,
+  patternsOf,
 } from "@foldwork/events";
 import { type Access, type ReachOptions, reachOf } from "@foldwork/projections";
 import { z } from "zod";
+import type { EventRegistry } from "../log/upcast.ts";
 import type { EventFilter } from "../store/port.ts";
 
 /** Selects events. An empty filter selects every event in this namespace. */
@@ -25,7 +27,13 @@ export const feedFilter = z.strictObject({
     .optional(),
 });
 
-export function storeFilter(access: Access, filter: FeedFilter): EventFilter {
+/** With `registry`, a renamed type is matched under all its names. */
+export function storeFilter(
+  access: Access,
+  filter: FeedFilter,
+  registry?: EventRegistry,
+): EventFilter {
+  const types = patternsOf(filter.types);
   const reach = reachOf(access, filter);
   return {
     realm: reach === "store" ? undefined : access.scope.realm,
@@ -33,6 +41,6 @@ export function storeFilter(access: Access, filter: FeedFilter): EventFilter {
     stream: filter.stream,
     withForgetting:
       access.root && reach !== "store" && (filter.stream ?? forgettingStream) === forgettingStream,
-    types: filter.types?.map((type) => (typeof type === "string" ? type : type.type)),
+    types: types && (registry?.withOtherNames(types) ?? types),
   };
 }

@@ -45,7 +45,7 @@ class SnapshotSource implements Source {
   readonly now: string;
   readonly head: number;
   readonly changesAt: Source["changesAt"];
-  behind: Definition | undefined;
+  wait: Wait | undefined;
   readonly #runtime: Runtime;
   readonly #snapshot: StoreSnapshot;
   readonly #locked: boolean;
@@ -71,15 +71,20 @@ class SnapshotSource implements Source {
       });
   }
 
-  table(projection: Definition, reach: Reach = "namespace"): TableSource {
+  table(projection: Definition, reach: Reach = "namespace", index?: string): TableSource {
     const definition = this.#runtime.projectionRegistry.resolve(projection);
     if (this.#seen) {
       this.#seen.projections.add(definition);
       this.#seen.wide ||= reach !== "namespace";
     }
-    const table = this.#locked ? this.#held(definition) : this.#stored(definition);
-    if (table) return table;
-    this.behind = definition;
+    const [{ codeChanges }, { state }] = [this.#runtime, this.#snapshot];
+    const isPending = codeChanges.isPending(definition, state);
+    if (!isPending) {
+      codeChanges.requireUsable(definition, state, index);
+      const table = this.#locked ? this.#held(definition) : this.#stored(definition);
+      if (table) return table;
+    }
+    this.wait = { behind: definition, isPending };
     throw new Behind("the read will be run again once its projection has caught up");
   }
 
@@ -135,7 +140,10 @@ export async function readRows<T>(
   };
   const table = (projection: Definition): TableSource => ({
     get(id) {
-      const entry = liveEntry(state.catalog, runtime.projectionRegistry.resolve(projection));
+      const definition = runtime.projectionRegistry.resolve(projection);
+      if (runtime.codeChanges.isPending(definition, state)) notPrefetched();
+      runtime.codeChanges.requireUsable(definition, state);
+      const entry = liveEntry(state.catalog, definition);
       const place = wanted.findIndex((one) => one.definition === projection && one.look === id);
       const [next] = (entry?.checkpoint === state.head && prefetched[place]) || notPrefetched();
       return next?.id === id ? parseRow(next.found?.row) : undefined;
@@ -164,9 +172,9 @@ export async function readCurrent<T>(
     const source = new SnapshotSource(runtime, snapshot, locked, seen);
     try {
       const value = await read(source);
-      return source.behind ? { behind: source.behind } : { value };
+      return source.wait ?? { value };
     } catch (error) {
-      return source.behind ? { behind: source.behind } : { error };
+      return source.wait ?? { error };
     }
   };
   // If a projection is behind again after catching up, another process that does not know the
@@ -178,13 +186,23 @@ export async function readCurrent<T>(
       : await runtime.connection.read((snapshot) => attempt(snapshot, false));
     if ("value" in outcome) return outcome.value;
     if ("error" in outcome) throw outcome.error;
+    if (outcome.isPending) {
+      await runtime.codeChanges.settle([outcome.behind]);
+      continue;
+    }
     locked ||= needed.has(outcome.behind);
     needed.add(outcome.behind);
     if (!locked) await runtime.tables.write(options, async () => {});
   }
 }
 
-type ReadResult<T> = { value: T } | { error: unknown } | { behind: Definition };
+/** A projection that a read must wait for: to catch up or, with `isPending`, to be checked for a change of code. */
+interface Wait {
+  readonly behind: Definition;
+  readonly isPending: boolean;
+}
+
+type ReadResult<T> = { value: T } | { error: unknown } | Wait;
 
 export function sourceOf(table: TableReader): TableSource {
   return {
@@ -204,6 +222,15 @@ export const emptyTable: TableSource = {
   page: nothing,
   ranges: async () => ({ rows: nothing, indexed: nothing, counts: nothing, size: async () => 0 }),
 };
+
+/** Returns a source that reads the tables as they are stored, and catches none up. It has no events. */
+export function storedSource(snapshot: StoreSnapshot, now: string): Source {
+  const table = (definition: Definition): TableSource => {
+    const entry = liveEntry(snapshot.state.catalog, definition);
+    return entry ? sourceOf(snapshot.table(entry)) : emptyTable;
+  };
+  return { now, head: snapshot.state.head, table, async *stream() {} };
+}
 
 /** Returns a source that serves this one table for every projection, and has no events. */
 export function sourceWith(table: TableSource): Source {

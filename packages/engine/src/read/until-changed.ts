@@ -22,8 +22,19 @@ export function untilChanged(
   return firstOf(
     signal,
     (race) => untilTouched(runtime, access, seen, head, race),
+    (race) => untilReplaced(runtime, race),
     ...due.map((ms) => (race: AbortSignal) => runtime.time.until(ms, race)),
   );
+}
+
+function untilReplaced(
+  { codeChanges: { onReplaced } }: Runtime,
+  signal: AbortSignal,
+): Promise<void> {
+  return new Promise((resolve) => {
+    onReplaced.add(resolve);
+    signal.addEventListener("abort", () => onReplaced.delete(resolve));
+  });
 }
 
 async function untilTouched(

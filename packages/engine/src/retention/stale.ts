@@ -3,41 +3,26 @@
 import { hasCode } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { runLong } from "../admin/long.ts";
-import { refold } from "../admin/rebuild.ts";
+import { refoldWhile } from "../admin/rebuild.ts";
 import { isStoreFailure } from "../async/outages.ts";
-import { sleep } from "../async/time.ts";
 import { forgottenIn, readForgotten } from "../log/forgotten.ts";
-import { isSame, liveEntry } from "../projections/registry.ts";
+import { liveEntry } from "../projections/registry.ts";
 import type { Runtime } from "../runtime.ts";
+import type { State } from "../store/port.ts";
 
 const pollMs = 1000;
 
-/**
- * Rebuilds the stale tables of these projections, and returns whether there were any. If another
- * rebuild of them is making progress, it waits for that rebuild instead.
- */
-export async function refoldStale(
+/** Rebuilds the stale tables of these projections, and returns whether there were any. */
+export function refoldStale(
   runtime: Runtime,
   definitions: readonly Definition[],
   signal: AbortSignal,
 ): Promise<boolean> {
-  for (let [wasStale, seen] = [false, "[]"]; ; wasStale = true) {
-    signal.throwIfAborted();
-    const state = await runtime.connection.read(async (snapshot) => snapshot.state);
-    const { stale } = forgottenIn(state);
-    const due = definitions.filter((one) => stale.includes(liveEntry(state.catalog, one)?.id ?? 0));
-    if (due.length === 0) return wasStale;
-    const shadows = JSON.stringify(
-      state.catalog.filter((entry) => entry.shadow && due.some((one) => isSame(entry, one))),
+  const staleIn = (state: State): Definition[] =>
+    definitions.filter((one) =>
+      forgottenIn(state).stale.includes(liveEntry(state.catalog, one)?.id ?? 0),
     );
-    const isMoving = shadows !== seen && shadows !== "[]";
-    seen = shadows;
-    if (isMoving) await sleep(pollMs, signal);
-    else
-      await refold(runtime, due, { signal }).catch((error: unknown) => {
-        if (!hasCode(error, "conflict") || !error.details.takenOver) throw error;
-      });
-  }
+  return refoldWhile(runtime, staleIn, signal);
 }
 
 /**

@@ -42,6 +42,28 @@ export interface Application {
    * the store's dialect.
    */
   describe(table: unknown): { readonly name: string; readonly key: readonly Column[] } | undefined;
+  /**
+   * Begins to try rows against the constraints that a table has in the database, as if it were
+   * empty. `lender` is only read through. Foreign keys to the tables in `skipped` are not tried.
+   */
+  beginTrial(
+    table: unknown,
+    lender: StatementRunner,
+    skipped: readonly string[],
+  ): Promise<TableTrial>;
+}
+
+export interface TableTrial {
+  /** Returns a verdict for each row. */
+  add(rows: readonly Readonly<Record<string, unknown>>[]): Promise<Verdict[]>;
+  close(): void;
+}
+
+export interface Verdict {
+  /** Why the table would refuse the row. */
+  readonly refusal?: string;
+  /** The row's values in the unique indexes that the trial leaves to its caller. No other row may have them. */
+  readonly unique?: readonly { readonly index: string; readonly values: string }[];
 }
 
 export function relationsOf({
@@ -58,15 +80,16 @@ export function relationsOf({
 
 export const casingFact = "casing";
 
-/** Saves the casing that the store was opened with. If none was given, applies the saved one. */
+/** Saves the casing that the store was opened with, if `maySave`. If none was given, applies the saved one. */
 export async function settleCasing(
   connection: Pick<Connection, "application" | "fact" | "write">,
+  maySave: boolean,
 ): Promise<void> {
   const { application } = connection;
   const stored = await connection.fact(casingFact);
   if (application.casing === undefined) {
     if (stored === "snake_case" || stored === "camelCase") application.useCasing(stored);
-  } else if (application.casing !== (stored ?? null)) {
+  } else if (maySave && application.casing !== (stored ?? null)) {
     await connection
       .write((transaction) => transaction.setFact(casingFact, application.casing ?? undefined))
       .catch((error: unknown) => {

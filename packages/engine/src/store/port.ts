@@ -19,6 +19,8 @@ export {
   type Application,
   relationsOf,
   type StatementRunner,
+  type TableTrial,
+  type Verdict,
 } from "./application.ts";
 export { type CatalogEntry, type CatalogRow, CheckpointTracker } from "./checkpoint-tracker.ts";
 export { type Casing, type DrizzleOptions, drizzleOptions } from "./drizzle-options.ts";
@@ -40,7 +42,7 @@ export function requireFormat(stored: number, what = "store"): void {
 
 /**
  * Whether opening a store in an older format migrates it. "if alone" refuses to if another process
- * may be using the store, and "never" always refuses.
+ * may be using the store, and "never" always refuses, and creates no store either.
  */
 export type MigrationPolicy = "always" | "if alone" | "never";
 
@@ -190,7 +192,7 @@ export interface Fence {
 }
 
 /** The names of the facts that are read with every `State`. */
-export const stateFacts: readonly string[] = ["writers", "forgetting", "scrub"];
+export const stateFacts: readonly string[] = ["writers", "forgetting", "scrub", "fingerprints"];
 
 /** The store's state when a snapshot or a transaction began. */
 export interface State {

@@ -21,11 +21,12 @@ import { eventOf, type Prepared, tooManyEvents } from "../log/codec.ts";
 import { matcher } from "../log/filter.ts";
 import type { Forgotten } from "../log/forgotten.ts";
 import { awaitsRedaction, forgottenIn } from "../log/forgotten.ts";
+import type { RedactableLog } from "../log/misfit.ts";
 import { only } from "../log/read.ts";
 import { Halt, replay } from "../projections/replay.ts";
 import type { Table, UndoLog } from "../projections/table.ts";
 import type { TableSet } from "../projections/table-set.ts";
-import type { EventQuery, Log, StoredEvent, Transaction } from "../store/port.ts";
+import type { EventQuery, StoredEvent, Stub, Transaction } from "../store/port.ts";
 import type { Footprint } from "./footprint.ts";
 import type { Stamp } from "./options.ts";
 import { Savepoints } from "./savepoints.ts";
@@ -40,7 +41,7 @@ export class RetryAsBulk extends Error {}
  * The commands that share one store commit. Their events stay in memory until `end`, because the
  * append-only log could not take back the events of a command that fails.
  */
-export class Batch implements Log {
+export class Batch implements RedactableLog {
   readonly transaction: Transaction;
   readonly now: string;
   /**
@@ -181,6 +182,7 @@ export class Batch implements Log {
     const work: [Table, RowStep[]][] = [];
     for (const table of this.#tablesReducing(type)) {
       const steps = stepsOf(table.definition, event);
+      table.sawEvents = true;
       if (!this.#undoable) await table.trim();
       else if (table.cache.overfull && this.restartable && !this.#bulk) throw new RetryAsBulk();
       for (const { id, reducer } of steps) if (reducer["~new"]) table.unused(id);
@@ -259,6 +261,10 @@ export class Batch implements Log {
     return all
       .slice(0, limit)
       .map((event) => (event.transactionEnd ? event : { ...event, transactionEnd: this.head }));
+  }
+
+  stubs(query: Parameters<RedactableLog["stubs"]>[0]): Promise<Stub[]> {
+    return this.transaction.stubs(query);
   }
 
   async #trim(): Promise<void> {

@@ -148,10 +148,15 @@ export class WriteScope implements Source {
     return this.batch.transaction.withClient(use);
   }
 
-  table(projection: Definition, reach: Reach = "namespace"): Awaitable<TableSource> {
+  table(
+    projection: Definition,
+    reach: Reach = "namespace",
+    index?: string,
+  ): Awaitable<TableSource> {
     this.check();
     for (const footprint of this.batch.footprints) footprint.read(reach);
     const definition = this.runtime.projectionRegistry.resolve(projection);
+    this.runtime.codeChanges.requireUsable(definition, this.batch.transaction.state, index);
     const table =
       this.batch.following(definition) ??
       this.attempt(() => this.batch.join(definition, this.#journal));

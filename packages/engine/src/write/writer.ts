@@ -9,12 +9,13 @@
 
 import { AsyncResource } from "node:async_hooks";
 import { abortedBy, FoldworkError, nextTurn, throwIfAborted } from "@foldwork/events";
+import type { Definition } from "@foldwork/projections";
 import { defer } from "../async/defer.ts";
 import { hasUnfinished } from "../log/forgotten.ts";
 import type { PrefetchRead } from "../projections/prefetch.ts";
 import type { Table } from "../projections/table.ts";
 import type { Runtime } from "../runtime.ts";
-import type { StoredEvent } from "../store/port.ts";
+import type { StoredEvent, Transaction } from "../store/port.ts";
 import { isWrongAssumption } from "../store/port.ts";
 import { Batch, RetryAsBulk } from "./batch.ts";
 import type { Pass } from "./fence.ts";
@@ -49,6 +50,14 @@ interface QueuedWork {
   fail(error: unknown): void;
 }
 
+/** Ends a batch before it takes any work, so that these projections can be checked first. */
+class Unchecked {
+  readonly definitions: readonly Definition[];
+  constructor(definitions: readonly Definition[]) {
+    this.definitions = definitions;
+  }
+}
+
 /** The engine's one writer loop. It runs the queued commands in order and commits them together. */
 export class Writer {
   readonly #runtime: Runtime;
@@ -64,7 +73,7 @@ export class Writer {
   submit<T>(work: Work<T>): Promise<T> {
     const { signal } = work.options;
     throwIfAborted(signal);
-    if (!work.purpose) this.#promote();
+    if (!work.purpose && !this.#runtime.isTool) this.#runtime.tables.isDeployed = true;
     const { promise, resolve, reject } = defer<T>();
     const pass = currentPass(this.#runtime.connection.id);
     // User code runs in its caller's async context, not in that of whoever started the loop.
@@ -149,7 +158,7 @@ export class Writer {
     let batch: Batch | undefined;
     try {
       const { answers, events } = await tables.write(
-        { needs, reads, optimistic },
+        { needs, reads, optimistic, admit: this.#requireChecked },
         (transaction) => {
           batch = new Batch(transaction, tables, time.of(transaction.state));
           return this.#runBatch(batch, taken);
@@ -159,6 +168,8 @@ export class Writer {
       for (const answer of answers) answer();
       tail.committed(events);
     } catch (error) {
+      if (error instanceof Unchecked)
+        return await this.#runtime.codeChanges.settle(error.definitions);
       if (isWrongAssumption(error)) {
         if (batch) batch.isDiscarded = true;
         this.#queue = new Set([...taken, ...this.#queue]);
@@ -213,15 +224,16 @@ export class Writer {
     return { answers, events: await batch.end() };
   }
 
-  /**
-   * Lets this engine's projection versions take over their typed tables. An application's first
-   * command triggers this, since it shows that the code is deployed.
-   */
-  #promote(): void {
-    const { tables, isTool } = this.#runtime;
-    if (isTool || tables.promoted.size === tables.targets.size) return;
-    for (const { name } of tables.targets.keys()) tables.promoted.add(name);
-  }
+  /** Throws `Unchecked` if the queued work would be the first to use a table that other code has folded. */
+  readonly #requireChecked = ({ state }: Transaction): void => {
+    const { codeChanges, tables } = this.#runtime;
+    if (!tables.isDeployed) return;
+    const runsUserCode = (): boolean => [...this.#queue].some((one) => one.runsUserCode);
+    const pending = codeChanges
+      .pending(state)
+      .filter(({ background }) => !background || runsUserCode());
+    if (pending.length > 0) throw new Unchecked(pending);
+  };
 
   #first(): QueuedWork | undefined {
     return this.#queue.values().next().value;

@@ -1,5 +1,6 @@
 import { refuseUnknownKeys } from "./arguments.ts";
 import type { Event } from "./envelope.ts";
+import { isBuiltInType } from "./envelope.ts";
 import { FoldworkError, quote } from "./errors.ts";
 import { type Frozen, type Json, type JsonOnly, toJson } from "./json.ts";
 import { checkVersion } from "./limits.ts";
@@ -59,6 +60,8 @@ type UpcastResult<Step, Data> = Step extends () => unknown
 export interface EventOptions<Type extends string, Input, Data> {
   /** The name of the event type, by convention `module.past_tense`. */
   readonly type: Type;
+  /** The type's earlier names. Every reader gets the events that were stored under them as this type. */
+  readonly formerly?: readonly string[];
   /** Validates the data once, on append. The schema's output is what gets stored. */
   readonly schema: Schema<Input, Data>;
   /** Names the stream that the event belongs to. */
@@ -79,6 +82,7 @@ export interface EventDefinition<Type extends string = string, Input = unknown, 
   extends EventOptions<Type, Input, Data> {
   readonly version: number;
   readonly upcast: Upcasts;
+  readonly formerly: readonly string[];
   /** Creates an event of this type, to pass to `append` or `emit`. */
   of(data: Input): NewEvent;
   /** Whether an event from a feed has this type and version. */
@@ -111,18 +115,27 @@ export function defineEvent<
 export function defineEvent<Type extends string, Input, Data>(
   options: EventOptions<Type, Input, Data>,
 ): EventDefinition<Type, Input, Data> {
-  const { type, schema, stream, version = 1, upcast = {} } = options;
+  const { type, schema, stream, version = 1, upcast = {}, formerly = [] } = options;
   const what = `event ${quote(type)}`;
-  if (typeof type !== "string" || !/^[\w.:/-]{1,128}$/.test(type)) {
+  if (!isTypeName(type)) {
     throw new FoldworkError(
       "invalid_input",
       `${what} needs a type of at most 128 letters, digits and the signs _ . : / -`,
     );
   }
+  if (
+    !Array.isArray(formerly) ||
+    !formerly.every((name) => isTypeName(name) && name !== type && !isBuiltInType(name))
+  ) {
+    throw new FoldworkError(
+      "invalid_input",
+      `${what}: formerly must list other types of your own, such as ["old.name"]`,
+    );
+  }
   // `of` and `is` are allowed, because a new version may be declared by spreading the old one.
   refuseUnknownKeys(
     options,
-    ["type", "schema", "stream", "version", "upcast", "redact", "of", "is"],
+    ["type", "formerly", "schema", "stream", "version", "upcast", "redact", "of", "is"],
     what,
   );
   checkSchema(schema, `the schema of ${what}`);
@@ -139,6 +152,7 @@ export function defineEvent<Type extends string, Input, Data>(
   }
   const definition: EventDefinition<Type, Input, Data> = Object.freeze({
     type,
+    formerly: [...new Set(formerly)],
     schema,
     stream,
     version,
@@ -151,12 +165,21 @@ export function defineEvent<Type extends string, Input, Data>(
   return definition;
 }
 
+function isTypeName(type: unknown): boolean {
+  return typeof type === "string" && /^[\w.:/-]{1,128}$/.test(type);
+}
+
+/** Every type under which the log may hold a definition's events. */
+export function namesOf({ type, formerly }: EventDefinition): string[] {
+  return [type, ...formerly];
+}
+
 /**
- * Converts an event to its definition's version. Throws `unsupported_version` if the event is newer
+ * Converts an event to its definition's type and version. Throws `unsupported_version` if the event is newer
  * than the definition, or if an upcast step fails.
  */
 export function upcastEvent<E extends Event>(definition: EventDefinition, event: E): E {
-  if (event.version === definition.version) return event;
+  if (event.version === definition.version && event.type === definition.type) return event;
   const { seq, type, version } = event;
   if (version > definition.version) {
     throw new FoldworkError(
@@ -178,5 +201,5 @@ export function upcastEvent<E extends Event>(definition: EventDefinition, event:
       );
     }
   }
-  return Object.freeze({ ...event, version: definition.version, data });
+  return Object.freeze({ ...event, type: definition.type, version: definition.version, data });
 }

@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { propertyOf } from "./arguments.ts";
 import type { EventDefinition } from "./define.ts";
-import { upcastEvent } from "./define.ts";
+import { namesOf, upcastEvent } from "./define.ts";
 import type { LoggedEvent } from "./envelope.ts";
 import { listOf } from "./fields.ts";
 import { limits } from "./limits.ts";
@@ -35,6 +35,11 @@ export const eventTypes: z.ZodType<EventType[]> = listOf(
   `there may be at most ${limits.typeFilters} types`,
 );
 
+/** The patterns of stored types that a filter's `types` stand for. */
+export function patternsOf(types: readonly EventType[] | undefined): string[] | undefined {
+  return types?.flatMap((type) => (typeof type === "string" ? type : namesOf(type)));
+}
+
 /**
  * Returns a function that upcasts the events of a filter. A definition in `types` promises the
  * shape of its data, so older versions are upcast to it and newer ones throw. Events of any other
@@ -45,7 +50,9 @@ export function upcaster(
   types: readonly EventType[] = [],
 ): (event: LoggedEvent) => LoggedEvent {
   const named = new Map(
-    types.filter((type) => typeof type !== "string").map((type) => [type.type, type]),
+    types
+      .filter((type) => typeof type !== "string")
+      .flatMap((type) => namesOf(type).map((name) => [name, type] as const)),
   );
   return (event) => {
     const definition = named.get(event.type);

@@ -3,7 +3,15 @@ import { defineEvent } from "../kernel/define.ts";
 import { storedJson } from "../kernel/fields.ts";
 import { itemStream, jobSettings } from "./items.ts";
 
-export const stepKinds = ["run", "transaction", "sleep", "waitFor", "call", "item"] as const;
+export const stepKinds = [
+  "run",
+  "transaction",
+  "sleep",
+  "waitFor",
+  "call",
+  "item",
+  "patched",
+] as const;
 export const jobStepStatuses = [
   "running",
   "waiting",

@@ -8,6 +8,7 @@ import {
   type Frozen,
   type Json,
   type JsonOnly,
+  namesOf,
   quote,
   refuseUnknownKeys,
   type Schema,
@@ -171,8 +172,10 @@ export class Definition {
     const reducers = new Map(this.reducers);
     for (const event of [events].flat()) {
       if (typeof event?.of !== "function") throw refuse("takes events made by defineEvent");
-      if (reducers.has(event.type)) throw refuse(`has two reducers for ${quote(event.type)}`);
-      reducers.set(event.type, { ...handler, event });
+      for (const type of namesOf(event)) {
+        if (reducers.has(type)) throw refuse(`has two reducers for ${quote(type)}`);
+        reducers.set(type, { ...handler, event });
+      }
     }
     return new Definition(this.options, this.indexes, reducers);
   }

@@ -277,7 +277,7 @@ export class Rows implements Access {
     );
     let table: TableSource | undefined;
     const fetch = async (range: RangePage): Promise<readonly Listed[]> => {
-      table = await this.#table(definition, scan.reach);
+      table = await this.#table(definition, scan.reach, scan.index);
       return table.page(scan.index, range);
     };
     for await (const page of pages(
@@ -335,13 +335,13 @@ export class Rows implements Access {
     }
   }
 
-  async #ranges(projection: Definition, { reach }: Selection): Promise<TableRanges> {
-    return (await this.#table(projection, reach)).ranges();
+  async #ranges(projection: Definition, { reach, index }: Selection): Promise<TableRanges> {
+    return (await this.#table(projection, reach, index)).ranges();
   }
 
-  #table(projection: Definition, reach?: Reach): Awaitable<TableSource> {
+  #table(projection: Definition, reach?: Reach, index?: string): Awaitable<TableSource> {
     try {
-      const table = this.source.table(projection, reach);
+      const table = this.source.table(projection, reach, index);
       return table instanceof Promise
         ? table.catch((error: unknown) => refuseHalted(this, error))
         : table;

@@ -89,8 +89,8 @@ export interface TableSource {
 export interface Source {
   readonly now: string;
   readonly head: number;
-  /** Returns a projection's table, caught up with `head`. */
-  table(projection: Definition, reach?: Reach): Awaitable<TableSource>;
+  /** Returns a projection's table, caught up with `head`. `index` is the one that will be read, if any. */
+  table(projection: Definition, reach?: Reach, index?: string): Awaitable<TableSource>;
   /**
    * Reads a stream's events after the `seq` `after`. Without a stream, reads all the scope's
    * events, and a watch does not wake for those. With `visible`, omits events that reveal any scope

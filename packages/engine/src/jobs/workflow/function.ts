@@ -41,6 +41,18 @@ interface Progress {
   readonly hasEnded: boolean;
 }
 
+/** The function has requested a recorded step as another kind. */
+export class StepKindError extends Error {
+  readonly step: string;
+
+  constructor({ name, kind: recorded }: JobStep, kind: JobStep["kind"]) {
+    super(
+      `step ${quote(name)} is recorded as step.${recorded}, not step.${kind}; give it a new name`,
+    );
+    this.step = name;
+  }
+}
+
 const never = (): Promise<never> => new Promise(() => {});
 
 export class RunningFunction implements StepHost {
@@ -59,6 +71,8 @@ export class RunningFunction implements StepHost {
   /** The steps that are inside a `step.race` branch that has not lost. */
   #inBranches: Pending[] = [];
   #delivered = 0;
+  /** The `seq` of the last result that the function has received. */
+  #deliveredThrough = 0;
   #moved = defer<void>();
   #onProgress: ((what: string) => void) | undefined;
 
@@ -126,6 +140,13 @@ export class RunningFunction implements StepHost {
     return never();
   }
 
+  hasPassedHere(): boolean {
+    // A step that began before the last result was delivered is one that a deploy has removed.
+    return [...this.journal.steps.values()].some(
+      ({ name, startSeq }) => startSeq > this.#deliveredThrough && !this.asked.has(name),
+    );
+  }
+
   dropLosers(): void {
     for (const ask of this.#inBranches) {
       if (!ask.branch?.isLost()) continue;
@@ -155,7 +176,8 @@ export class RunningFunction implements StepHost {
     const next = this.ending ? undefined : this.#results.pop();
     if (!next) return false;
     const { ask, step } = next;
-    if (ask.branch?.isLost()) return true;
+    if (ask.branch?.isLost() || ask.kind === "patched") return true;
+    this.#deliveredThrough = Math.max(this.#deliveredThrough, step.seq);
     ask.deliveredAt = ++this.#delivered;
     this.moves++;
     if (step.status === "failed") {
@@ -207,7 +229,7 @@ export class RunningFunction implements StepHost {
   /** The steps that have failed, outside the branches that have lost. */
   failures(): Failure[] {
     const asks = [...this.asked.values()];
-    const askedAt = new Set(asks.map((ask) => ask.askedAt));
+    const askedAt = new Set(asks.flatMap((ask) => (ask.kind === "patched" ? [] : ask.askedAt)));
     return asks
       .filter(
         ({ name, branch }) =>
@@ -277,9 +299,7 @@ export class RunningFunction implements StepHost {
       throw new FinalError(`step ${quote(name)} was used twice; give each its own name`);
     const step = this.journal.steps.get(name);
     if (!step || step.kind === kind) return step;
-    throw new Error(
-      `step ${quote(name)} is recorded as step.${step.kind}, not step.${kind}; give it a new name`,
-    );
+    throw new StepKindError(step, kind);
   }
 
   #end(ending: FunctionEnd): void {

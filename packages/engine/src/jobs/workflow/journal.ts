@@ -2,7 +2,7 @@
 
 import { hash } from "node:crypto";
 import type { CommandContext, passCommands } from "@foldwork/machines";
-import type { ClaimedItem, JobStep, Journal } from "@foldwork/projections";
+import type { ClaimedItem, Item, JobStep, Journal } from "@foldwork/projections";
 import { hasEnded } from "@foldwork/projections";
 import type { Deferred } from "../../async/defer.ts";
 import { defer } from "../../async/defer.ts";
@@ -15,8 +15,7 @@ type Write = (
 
 export class JournalCopy {
   readonly steps = new Map<string, JobStep>();
-  /** The current claim. A resumed pass replaces it. */
-  assignment: Assignment<ClaimedItem>;
+  #assignment: Assignment<ClaimedItem> | undefined;
   /** The journal's current round, its number of steps, and the size of their outputs. */
   totals: Pick<Journal, "round" | "steps" | "bytes">;
   /** The store's clock at the last write. */
@@ -32,12 +31,21 @@ export class JournalCopy {
   #seen = 0;
   readonly #onEnded: (step: JobStep) => void;
 
-  constructor(assignment: Assignment<ClaimedItem>, onEnded: (step: JobStep) => void) {
-    const { journal = { round: 0, steps: 0, bytes: 0 }, claimedAt } = assignment.work;
-    this.assignment = assignment;
+  constructor(job: Item, onEnded: (step: JobStep) => void) {
+    const { journal = { round: 0, steps: 0, bytes: 0 }, claimedAt } = job;
     this.totals = journal;
     this.now = claimedAt ?? "";
     this.#onEnded = onEnded;
+  }
+
+  /** The current claim. A resumed pass replaces it, and a rehearsal has none, so it cannot write. */
+  get assignment(): Assignment<ClaimedItem> {
+    if (!this.#assignment) throw new Error("a step was run without a claim");
+    return this.#assignment;
+  }
+
+  set assignment(assignment: Assignment<ClaimedItem>) {
+    this.#assignment = assignment;
   }
 
   get holder(): passCommands.Holder {

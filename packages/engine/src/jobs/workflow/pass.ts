@@ -61,7 +61,8 @@ export class WorkflowPass {
 
   constructor(assignment: Assignment<ClaimedItem>, added: AddedSteps) {
     this.#added = added;
-    this.#journal = new JournalCopy(assignment, (step) => this.#function.queueResult(step));
+    this.#journal = new JournalCopy(assignment.work, (step) => this.#function.queueResult(step));
+    this.#journal.assignment = assignment;
     this.#function = new RunningFunction(this.#journal, () => this.#lifetime.signal);
     this.#undos = new Undos(this.#journal, added, (name) => this.#function.asked.get(name)?.code);
   }
@@ -186,6 +187,9 @@ export class WorkflowPass {
       this.#assignment.work.unwinding?.aborted === true &&
       this.#journal.steps.get(name)?.status === "running";
     for (const ask of idle) if (ask.branch?.isLost() || wasAborted(ask)) this.#cancelStep(ask);
+    // A patch is recorded before any step that follows it.
+    for (const ask of idle) if (ask.kind === "patched" && this.#mayAdvance(ask)) this.#start(ask);
+    if ([...this.#running.keys()].some(({ kind }) => kind === "patched")) return false;
     for (const ask of idle) if (!ask.code && this.#mayAdvance(ask)) this.#start(ask);
     if ([...this.#running.keys()].some(({ signal }) => signal !== undefined)) return false;
     if (this.#mayEndWait()) {

@@ -3,6 +3,7 @@
 
 import type { Awaitable, JobType, Json, Schema } from "@foldwork/events";
 import {
+  checkId,
   checkInput,
   FoldworkError,
   field,
@@ -45,6 +46,8 @@ export interface StepHost {
   ask(make: () => PendingStep): Promise<unknown>;
   /** Fails the job for a mistake in its function. The function cannot catch the error. */
   refuse(cause: unknown): Promise<never>;
+  /** Whether the job has recorded a step that the function has not reached yet in this pass. */
+  hasPassedHere(): boolean;
   /** Called when a `step.race` is decided, to cancel the steps of the losing branches. */
   dropLosers(): void;
   continueAsNew(input: unknown): Promise<never>;
@@ -123,7 +126,25 @@ export function stepsOf(pass: StepHost): Steps {
     return { name, kind, advance };
   }
 
+  const patches = new Map<string, boolean>();
+
+  /** A patch that applies is recorded, since the job's later steps would otherwise hide that. */
+  function patched(id: string): boolean {
+    const name = `patched ${id}`;
+    const known = patches.get(name);
+    if (known !== undefined) return known;
+    const applies = journal.steps.has(name) || !pass.hasPassedHere();
+    patches.set(name, applies);
+    if (applies)
+      void pass.ask(() => {
+        checkId(id, "the id of step.patched");
+        return waiting(name, "patched", { status: "succeeded" });
+      });
+    return applies;
+  }
+
   const steps = {
+    patched,
     run: (name: string, run: (context: StepContext) => unknown, options: object = {}) =>
       pass.ask(() => {
         requireFunction(run, "step.run");

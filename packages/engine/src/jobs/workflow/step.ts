@@ -126,6 +126,11 @@ export interface Steps {
     branches: Branches,
   ): Promise<RaceResult<Branches>>;
   /**
+   * False in a job that had passed this point under older code, and otherwise true. A job always
+   * gets the same answer, so a deploy can add a step for new jobs only.
+   */
+  patched(id: string): boolean;
+  /**
    * Ends this pass, and restarts the job under the same id with this input and an empty journal.
    */
   continueAsNew(input?: unknown): Promise<never>;

@@ -22,7 +22,10 @@ export function stepsToRerun(steps: readonly JobStep[], rerun: Rerun): JobStep[]
     (status === "waiting" && child !== undefined && endsAs !== "succeeded") ||
     fatal === true ||
     ((status === "failed" || status === "timed_out") && seq >= lastStart);
-  return steps.filter((step) => isAskedFor(rerun, step) || isStale(step));
+  // A job that took a patch keeps it. The steps that stay would otherwise make it look like an older job.
+  return steps.filter(
+    (step) => step.kind !== "patched" && (isAskedFor(rerun, step) || isStale(step)),
+  );
 }
 
 /** Whether a step is a mutation that has taken effect, and that no undo will reverse. */

@@ -1,0 +1,4 @@
+// What the command and the test kit need beyond the public API.
+export { openAsTool, openForTest } from "./engine.ts";
+export type { ToolOptions } from "./open-runtime.ts";
+export { rehearseOnly } from "./rehearse.ts";
