@@ -24,6 +24,7 @@ export default defineConfig([
       http: "packages/http/src/index.ts",
       testing: "packages/testing/src/index.ts",
       client: "packages/client/src/index.ts",
+      define: "packages/engine/src/define.ts",
     },
     // The client runs in browsers, so the bundler's helpers may neither import Node's modules nor share a chunk that does.
     platform: "neutral",

@@ -17,6 +17,7 @@ export default defineConfig({
       "foldwork/postgres": source("store-postgres"),
       "foldwork/http": source("http"),
       "foldwork/client": source("client"),
+      "foldwork/define": source("engine").replace(/index\.ts$/, "define.ts"),
       "foldwork/testing": source("testing"),
       foldwork: source("engine"),
     },

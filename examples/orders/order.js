@@ -1,5 +1,5 @@
 // An order, as an aggregate: its events, the fold of them, and the rules that its commands keep.
-import { defineCommand, defineEvent } from "foldwork";
+import { defineCommand, defineEvent } from "foldwork/define";
 import { z } from "zod";
 
 const ofOrder = z.object({ id: z.string() });

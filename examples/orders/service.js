@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { and, count, eq, sum } from "drizzle-orm";
 import { defineJob, defineProjection, openEngine } from "foldwork";
+import { board, CustomerNamed } from "./board.js";
 import { addLine, evolve, LineAdded, loadOrder, newOrder, OrderMoved, place } from "./order.js";
 
 const address = process.argv[2] ?? join(mkdtempSync(join(tmpdir(), "orders-")), "shop.db");
@@ -34,7 +35,7 @@ const checkout = defineJob({
   },
 });
 
-const engine = await openEngine({ store: await storeIn(address), projections: [orderList] });
+const engine = await openEngine({ store: await storeIn(address), projections: [orderList, board] });
 engine.workers.jobs({ owner: "service", allRealms: true }, [checkout]);
 
 /** The customer, the order and its checkout commit together, or none of them does. */
@@ -43,6 +44,7 @@ async function buy(tenant, name, id, prices) {
   const customer = name.toLowerCase();
   const job = await shop.transaction(async (tx) => {
     await tx.db.insert(customers).values({ tenant, id: customer, name }).onConflictDoNothing();
+    await tx.append(CustomerNamed.of({ id: customer, name }));
     for (const cents of prices) await tx.execute(addLine, { id, customer, cents });
     await tx.execute(place, { id });
     return tx.jobs.enqueue(checkout, id);
@@ -79,6 +81,11 @@ const report = await engine.db
   .orderBy(customers.tenant, customers.name);
 for (const row of report)
   console.log(`${row.tenant}: ${row.name} paid ${row.cents ?? 0} for ${row.orders}`);
+
+const acme = engine.scope({ realm: "acme" });
+await acme.append(CustomerNamed.of({ id: "ada", name: "Ada Müller" }));
+const found = await acme.projection(board).search("muller paid");
+console.log(`found: ${found.rows.map(({ key }) => key).join(", ")}`);
 
 console.log(`verified: ${(await engine.verify()).ok}`);
 await engine.close();

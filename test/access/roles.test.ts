@@ -107,7 +107,7 @@ describe("every operation in the catalogue", () => {
         name.startsWith("tokens.") ? 404 : 403,
       );
     }
-    expect((await posting(url, "")("items.list", {})).body).toEqual({ rows: [] });
+    expect((await posting(url, "")("items.list", {})).body).toEqual({ rows: [], seq: 0 });
   });
 });
 

@@ -3,9 +3,12 @@ import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { openEngine } from "foldwork";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { CustomerNamed } from "../../examples/orders/board.js";
+import { chromiumPath, launch } from "../support/browser.js";
 import { queryOnce } from "../support/cluster.js";
 import { finished, node, root } from "../support/processes.ts";
+import { skipped } from "../support/skip.ts";
 import { storeAt } from "../support/store-at.js";
 import { postgresUrl, stores, tempFolder } from "../support/stores.ts";
 
@@ -24,6 +27,52 @@ async function query(address, text) {
   return rows;
 }
 
+test
+  .skipIf(!chromiumPath && skipped("the live page of orders", "there is no Chromium"))
+  .each(stores)(
+  "the live page follows the board on $name through a restart, with a token for nothing else",
+  async ({ name }) => {
+    const address = await emptyDatabase(tempFolder(), name === "SQLite" ? "sqlite" : "postgres");
+    await finished(node(["examples/orders/service.js", address]));
+    const serve = async (port) => {
+      const server = node(["examples/orders/live.js", address, port]);
+      await expect
+        .poll(() => server.stdout || server.stderr, { timeout: 60_000 })
+        .toMatch(/^http.*\n/);
+      return { server, link: new URL(server.stdout) };
+    };
+    const { server, link } = await serve(0);
+    const browser = await launch();
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage();
+    await page.goto(link.href);
+    const shows = (...rows) =>
+      expect.poll(() => page.locator("li").allTextContents()).toEqual(rows);
+    await shows("1: Ada Müller, 750, paid", "2: Ada Müller, 250, paid", "3: Bo, 20000, declined");
+
+    await using engine = await openEngine({ store: storeAt(address) });
+    const rename = (id, name) =>
+      engine.scope({ realm: "acme" }).append(CustomerNamed.of({ id, name }));
+    await rename("ada", "<b>Ada</b>");
+    await shows("1: <b>Ada</b>, 750, paid", "2: <b>Ada</b>, 250, paid", "3: Bo, 20000, declined");
+    await page.getByLabel("Search").fill("decl");
+    await shows("3: Bo, 20000, declined");
+
+    await server.kill();
+    await rename("bo", "While down");
+    await serve(link.port);
+    await shows("3: While down, 20000, declined");
+    await rename("bo", "Up again");
+    await shows("3: Up again, 20000, declined");
+
+    for (const path of ["events", "items", "status"]) {
+      const headers = { authorization: `Bearer ${link.hash.slice(1)}` };
+      expect((await fetch(`${link.origin}/foldwork/${path}`, { headers })).status, path).toBe(403);
+    }
+  },
+  180_000,
+);
+
 test.each(stores)(
   "the order service runs on $name, and drizzle-kit leaves its store whole",
   async ({ name }) => {
@@ -40,6 +89,7 @@ test.each(stores)(
       "acme: Ada paid 1000 for 2",
       "acme: Bo paid 0 for 0",
       "bolt: Cy paid 900 for 1",
+      "found: 1, 2",
       "verified: true",
     ]);
 

@@ -13,6 +13,7 @@ const as = (grant) => ({ grant: JSON.stringify(grant) });
 /** Without the numbers that follow the head, which all scopes share. */
 const headless = (answer) =>
   JSON.stringify([answer.status, answer.body])
+    .replace(/,"seq":\d+(?=\}\]$)/, "")
     .replace(/"(head|through|checkpoint|lag)":\d+|"throughHash":"\w+"/g, "")
     .replace(/(?<=^\[200,\{"seq":|foldwork_head )\d+/, "");
 

@@ -43,6 +43,7 @@ describe.each(stores)("queries on $name", (store) => {
     await engine.append([spent("core"), spent("core")]);
     expect(await engine.projection(byStream).list()).toEqual({
       rows: [{ key: "team/core", row: { n: 2 } }],
+      seq: 2,
     });
   });
 
@@ -72,7 +73,7 @@ describe.each(stores)("queries on $name", (store) => {
     await engine.append(tagged("a"));
     const reader = engine.projection(pages);
     expect(await reader.get("a")).toBeUndefined();
-    expect(await reader.list({ index: "tag" })).toEqual({ rows: [] });
+    expect(await reader.list({ index: "tag" })).toEqual({ rows: [], seq: 2 });
     expect(await reader.groups({ index: "tag" })).toEqual({ rows: [] });
   });
 

@@ -9,6 +9,7 @@ import { definitionsOf, hour } from "./under-way.js";
 
 /** The next release's fixture must hold these. */
 const unreleased = [
+  "foldwork.events_imported",
   "foldwork.item_confirmations_voided",
   "foldwork.item_slot_freed",
   "foldwork.item_slot_kept",

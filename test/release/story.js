@@ -185,6 +185,15 @@ async function rest(engine) {
 
 /** What a reader sees of all that the story left. */
 export async function answersOf(engine) {
+  const answers = Object.entries(await readAll(engine));
+  // A page's `seq` is the head, which the answers have once.
+  const withoutSeq = ({ seq, ...page }) => page;
+  return Object.fromEntries(
+    answers.map(([name, one]) => [name, one?.rows ? withoutSeq(one) : one]),
+  );
+}
+
+async function readAll(engine) {
   const { head, hash, consumers } = await engine.status();
   return {
     head,

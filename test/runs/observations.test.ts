@@ -87,7 +87,7 @@ describe.each(stores)("observations on $name", (store) => {
       if (expected === "=" || expected === "!") {
         const same = { outcome: "unchanged", attempt: before };
         expect(result, pair).toMatchObject(expected === "=" ? same : { code: "conflict" });
-        expect(await runs.history(run.id), pair).toEqual(history);
+        expect((await runs.history(run.id)).rows, pair).toEqual(history.rows);
         return;
       }
       expect(result, pair).toMatchObject({ outcome: "recorded", attempt: { status: expected } });

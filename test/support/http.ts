@@ -110,7 +110,7 @@ export function reading(response) {
 /** Those that can be read, with one query in place of the route to them all. */
 export const pathsOf = (engine) =>
   routesOf(engine)
-    .filter((route) => route !== "/transaction" && route !== "/batch")
+    .filter((route) => !["/transaction", "/batch", "/watch", "/changes"].includes(route))
     .map((route) => route.replace(":name", "items.list"));
 
 /** Every path that the handler gives its router. */

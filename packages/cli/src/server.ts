@@ -129,10 +129,10 @@ function grantOf({ realm, namespace }: ServeFlags): Grant {
 /** Limits a stored token's grant to the scope that the server serves. */
 function narrowed(own: Grant | undefined, served: Grant): Grant | undefined {
   if (!own || served.allRealms) return own;
-  const { name, role, issuedAt, ended } = own;
-  if (!own.allRealms && own.realm !== (served.realm ?? "default")) return undefined;
-  if (own.allRealms || own.allNamespaces) return { ...served, name, role, issuedAt, ended };
-  return served.allNamespaces || served.namespace === own.namespace ? own : undefined;
+  const { realm, namespace, allRealms, allNamespaces, ...rest } = own;
+  if (!allRealms && realm !== (served.realm ?? "default")) return undefined;
+  if (allRealms || allNamespaces) return { ...served, ...rest };
+  return served.allNamespaces || served.namespace === namespace ? own : undefined;
 }
 
 function isSame(given: string, token: string): boolean {

@@ -1,4 +1,5 @@
 import type {
+  Appended,
   CommandOptions,
   Json,
   LoggedEvent,
@@ -19,12 +20,14 @@ import {
   toJson,
 } from "@foldwork/events";
 import { Observable } from "rxjs";
+import { Changes } from "./changes.ts";
 import { type RemoteFeedOptions, readEvents } from "./feed.ts";
 import { type Modules, modulesOver } from "./modules.ts";
 import { newRequestId } from "./request-id.ts";
 import type { Outgoing } from "./transport.ts";
 import { type ClientOptions, Transport } from "./transport.ts";
 import { claimWithin, resultWithin } from "./waiting.ts";
+import { watch } from "./watch.ts";
 import { type RemoteHandler, RemoteWorker, type RemoteWorkerOptions } from "./worker.ts";
 
 export type { ClientOptions };
@@ -33,7 +36,9 @@ export type { ClientOptions };
  * A client for a remote engine. The token's name is the owner, author and actor of all its
  * commands.
  */
-export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed"> {
+export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed" | "watch"> {
+  /** Appends events that the server exposes. */
+  append: ScopedEngine["append"];
   /** Returns a client with the same options in another scope. */
   scope(scope: Partial<Scope>): Client;
   /** Returns this client's name, role and scope, as the server sees them. */
@@ -65,6 +70,7 @@ const anySize = { bytes: Number.POSITIVE_INFINITY, nesting: 256, dates: true };
 export function connect(options: ClientOptions): Client {
   const transport = new Transport(options);
   const call = callOver(transport);
+  const changes = new Changes(transport);
   const caller = async (): Promise<Awaited<ReturnType<Client["caller"]>> & { head: number }> =>
     transport.json({ path: "caller" });
   const feed = (reading: RemoteFeedOptions = {}): Observable<LoggedEvent> =>
@@ -112,6 +118,18 @@ export function connect(options: ClientOptions): Client {
     events: ((reading: RemoteFeedOptions = {}) =>
       readEvents(transport, reading)) as Client["events"],
     feed: feed as Client["feed"],
+    watch: (query) => watch(transport, changes, query),
+    async append(given, { expectedSeq, ...own } = {}) {
+      const events = [given].flat().map((event) => {
+        if (!event?.definition)
+          throw new FoldworkError(
+            "invalid_input",
+            "expected an event made with YourEvent.of(data)",
+          );
+        return { type: event.definition.type, version: event.definition.version, data: event.data };
+      });
+      return (await call("append", { events, expectedSeq }, own)) as Appended;
+    },
     transaction: async (operations, own) =>
       (await post(transport, "transaction", { operations }, own, {
         needsKey: true,

@@ -12,7 +12,7 @@ import {
   upcaster,
 } from "@foldwork/events";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import type { Transport } from "./transport.ts";
+import type { Outgoing, Transport } from "./transport.ts";
 import { beforeRetry } from "./transport.ts";
 
 export interface RemoteFeedOptions {
@@ -72,22 +72,37 @@ export async function* readEvents(
   }
   onCaughtUp?.(after);
 
+  if (!follow) return;
+  const cursor = (storeId: string | null): Outgoing => ({
+    path: "events",
+    query: { ...filter, after, afterHash, storeId },
+  });
+  for await (const event of followStream<LoggedEvent>(transport, cursor, signal)) {
+    [after, afterHash] = [event.seq, event.hash];
+    yield lift(event);
+  }
+}
+
+/**
+ * Yields the messages of a stream, whose type is not checked. `request` is called for each connection,
+ * with the id of the store that the last one had.
+ */
+export async function* followStream<Message>(
+  transport: Transport,
+  request: (storeId: string | null) => Outgoing,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<Message, void> {
   let storeId: string | null = null;
-  for (let failures = 1; follow; failures++) {
+  for (let failures = 1; ; failures++) {
     const life = childOf(signal);
     let failure: Pick<FoldworkError, "details"> = { details: {} };
     try {
       const headers = { accept: "text/event-stream" };
-      const response = await transport.open({
-        path: "events",
-        query: { ...filter, after, afterHash, storeId },
-        headers,
-        signal: life.signal,
-      });
+      const response = await transport.open({ ...request(storeId), headers, signal: life.signal });
       storeId = response.headers.get("foldwork-store-id");
-      for await (const event of messagesOf(response, life)) {
-        [after, afterHash, failures] = [event.seq, event.hash, 1];
-        yield lift(event);
+      for await (const message of messagesOf(response, life)) {
+        failures = 1;
+        yield message as Message;
       }
     } catch (cause) {
       throwIfAborted(signal);
@@ -105,7 +120,7 @@ export async function* readEvents(
 async function* messagesOf(
   { body }: Response,
   life: AbortController,
-): AsyncGenerator<LoggedEvent, void> {
+): AsyncGenerator<unknown, void> {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   const messages: EventSourceMessage[] = [];
   const parser = createParser({ onEvent: (message) => messages.push(message) });
@@ -116,7 +131,7 @@ async function* messagesOf(
     parser.feed(value);
     for (const message of messages.splice(0)) {
       const data: unknown = parseFrozen(message.data);
-      if (message.event !== "failure") yield data as LoggedEvent;
+      if (message.event !== "failure") yield data;
       else {
         const { code, message: why, details } = propertyOf(data, "error") as FoldworkError;
         if (code !== "closed") throw new FoldworkError(code, why, details);

@@ -19,6 +19,7 @@ export {
   type Event,
   type EventDefinition,
   type EventOf,
+  EventsImported,
   FoldworkError,
   Forgot,
   ItemAttemptFailed,
@@ -242,6 +243,7 @@ export {
 } from "@foldwork/projections";
 export type { TokenGrant } from "./access/tokens.ts";
 export type { Difference } from "./admin/compare.ts";
+export type { EventsImport, ImportedEvent } from "./admin/import-events.ts";
 export type { Past } from "./admin/past.ts";
 export type { RebuildReport } from "./admin/rebuild.ts";
 export type { RehearsalReport } from "./admin/rehearsal/report.ts";

@@ -35,6 +35,8 @@ export interface Runtime {
    * deployed.
    */
   readonly isTool: boolean;
+  /** True for a command that has promised to write nothing. */
+  readonly isReadOnly: boolean;
   readonly projectionRegistry: ProjectionRegistry;
   /** The user's record families, as they were passed to `openEngine`. */
   readonly families: readonly AnyFamily[];

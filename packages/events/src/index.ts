@@ -16,6 +16,7 @@ export * from "./kernel/validate.ts";
 export * from "./modules/attention.ts";
 export * from "./modules/edges.ts";
 export * from "./modules/forgetting.ts";
+export * from "./modules/imports.ts";
 export * from "./modules/items.ts";
 export * from "./modules/limits.ts";
 export * from "./modules/mailboxes.ts";

@@ -28,6 +28,11 @@ export interface Grant extends Partial<Scope> {
   /** Limits the caller to events of these types, in the same way as `streams`. */
   readonly types?: readonly string[];
   /**
+   * Limits the caller to reading these projections, whether or not they are exposed. It then reads
+   * neither the log nor anything else.
+   */
+  readonly projections?: readonly (string | { readonly name: string })[];
+  /**
    * When the token was issued, as `tokens.verify` returns it. If set, no lease that the caller
    * takes outlasts the token.
    */
@@ -38,6 +43,15 @@ export interface Grant extends Partial<Scope> {
    */
   ended?(signal: AbortSignal): Promise<unknown>;
 }
+
+/** A definition, or its name. */
+export const named = z.union([
+  z.string(),
+  z.object({ name: z.string() }).transform(({ name }) => name),
+]);
+
+/** The kinds of route that a limited grant may use. */
+export type RouteKind = "feed" | "queries";
 
 const grantSchema = z
   .strictObject({
@@ -53,6 +67,7 @@ const grantSchema = z
     issuedAt: z.string().optional(),
     streams: z.array(z.string()).optional(),
     types: z.array(z.string()).optional(),
+    projections: z.array(named).optional(),
     ended: z.custom<Grant["ended"]>((ended) => typeof ended === "function").optional(),
   })
   .refine(
@@ -70,9 +85,9 @@ export class Caller {
     this.#grant = data;
   }
 
-  get identity(): Pick<Grant, "name" | "role" | "issuedAt"> {
-    const { name, role, issuedAt } = this.#grant;
-    return { name, role, issuedAt };
+  get identity(): Pick<z.output<typeof grantSchema>, "name" | "role" | "issuedAt" | "projections"> {
+    const { name, role, issuedAt, projections } = this.#grant;
+    return { name, role, issuedAt, projections };
   }
 
   /**
@@ -83,8 +98,13 @@ export class Caller {
     return this.seesAll ? "" : this.#grant.realm;
   }
 
-  get hasOnlyFeed(): boolean {
-    return this.#grant.streams !== undefined || this.#grant.types !== undefined;
+  /** Throws if the grant is limited to other kinds of route. */
+  requireRoute(kind: RouteKind | undefined): void {
+    const { streams, types, projections } = this.#grant;
+    const only = { feed: (streams ?? types) !== undefined, queries: projections !== undefined };
+    if (!(only.feed || only.queries) || (kind && only[kind])) return;
+    const what = [only.feed && "/events", only.queries && "its projections"].filter(Boolean);
+    throw new FoldworkError("forbidden", `this caller may only read ${what.join(" and ")}`);
   }
 
   /** Whether an event in the caller's scope also matches the grant's streams and types. */

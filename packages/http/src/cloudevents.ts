@@ -22,6 +22,7 @@ export function cloudEvent(event: LoggedEvent, storeId: string): object {
     sequence: String(seq).padStart(16, "0"),
     transactionend: String(event.transactionEnd),
     dataversion: event.version,
+    imported: event.imported,
     realm: attribute(event.realm),
     namespace: attribute(event.namespace),
     actor: actor === undefined ? undefined : attribute(actor),

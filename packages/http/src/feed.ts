@@ -120,6 +120,16 @@ export async function eventPage(reading: FeedRequest, limit = pageBounds.rows): 
   return new Response(body, { headers: { "content-type": "application/json" } });
 }
 
+/** Starts to produce server-sent events, each as its text. They end when the signal aborts. */
+export type Messages = (signal: AbortSignal) => AsyncIterator<string, void>;
+
+export function feedMessages(reading: FeedRequest): Messages {
+  return async function* (signal) {
+    for await (const event of reading.events({ follow: true, signal }))
+      yield `id: ${event.seq}\ndata: ${reading.text(event)}\n\n`;
+  };
+}
+
 interface Streaming {
   readonly keepAliveMs: number;
   /** Aborts when the stream is over, whichever side ends it. */
@@ -132,11 +142,10 @@ interface Streaming {
  * stalled client holds just one page in memory.
  */
 export function eventStream(
-  reading: FeedRequest,
+  messages: Messages,
   { keepAliveMs, life, describe }: Streaming,
 ): Response {
-  const events = reading.events({ follow: true, signal: life.signal });
-  const nextBefore = interruptible(events);
+  const nextBefore = interruptible(messages(life.signal));
   const gather = async (): Promise<string> => {
     let text = "";
     let enough = (): void => {};
@@ -150,7 +159,7 @@ export function eventStream(
         if (!next) break;
         if (next.done) return ended(text);
         if (text === "") setImmediate(enough);
-        text += `id: ${next.value.seq}\ndata: ${reading.text(next.value)}\n\n`;
+        text += next.value;
       }
       return text || ": keep-alive\n\n";
     } catch (error) {

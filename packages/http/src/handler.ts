@@ -1,4 +1,4 @@
-import type { Command, Job } from "@foldwork/engine";
+import type { Command, EventDefinition, Job } from "@foldwork/engine";
 import { type Engine, FoldworkError } from "@foldwork/engine";
 import {
   hasProperty,
@@ -9,11 +9,12 @@ import {
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
-import { Caller, type Grant } from "./access.ts";
+import type { RouteKind } from "./access.ts";
+import { Caller, type Grant, named } from "./access.ts";
 import type { AuthorizedRequest, Exposed } from "./authorized-request.ts";
 import { FairLimit } from "./capacity.ts";
 import { type Failure, failureOf, Refused, refusal, unauthorized } from "./errors.ts";
-import { eventPage, eventStream, parseFeedEnd, parseFeedRequest } from "./feed.ts";
+import { eventPage, eventStream, feedMessages, parseFeedEnd, parseFeedRequest } from "./feed.ts";
 import { metrics } from "./metrics.ts";
 import { openApiOf } from "./openapi.ts";
 import { Operations, queryNamed } from "./operations.ts";
@@ -43,7 +44,7 @@ export interface HandlerOptions {
    */
   readonly maxConnections?: number;
   /**
-   * Your commands, jobs, outbox backends, schedule handlers and projections that callers may use.
+   * Your commands, events, jobs, outbox backends, schedule handlers and projections that callers may use.
    * None by default.
    */
   readonly expose?: Exposed;
@@ -93,7 +94,12 @@ const optionsSchema = z.strictObject({
       runs: z.array(z.string()).optional(),
       attention: z.boolean().optional(),
       handlers: z.array(z.string()).optional(),
-      projections: z.array(z.string()).optional(),
+      projections: z.array(named).optional(),
+      events: z
+        .array(
+          z.custom<EventDefinition>((one) => hasProperty(one, "of"), "must be made by defineEvent"),
+        )
+        .optional(),
     })
     .default({}),
   maxBodyBytes: z
@@ -107,8 +113,8 @@ const optionsSchema = z.strictObject({
 });
 
 interface Extras {
-  /** Marks the only route that a grant limited to streams or types may use. */
-  readonly isFeed?: boolean;
+  /** Opens the route to the grants that are limited to its kind. The engine checks each query. */
+  readonly kind?: RouteKind;
   /** The response for a caller without a grant. */
   refused?(): Response;
   /** The query that the route answers, whose fields say how its parameters are read. */
@@ -178,7 +184,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   const guarded =
     (
       answer: (visit: AuthorizedRequest) => Promise<Response>,
-      { refused = () => refusal(unauthorized.failure), query, isFeed = false }: Extras = {},
+      { refused = () => refusal(unauthorized.failure), query, kind }: Extras = {},
     ) =>
     async (context: Context): Promise<Response> => {
       const request = context.req.raw;
@@ -190,8 +196,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
         const known = new Caller(grant);
         caller = known;
         endCall = admitCall(known);
-        if (known.hasOnlyFeed && !isFeed)
-          throw new FoldworkError("forbidden", "this caller may only read /events");
+        known.requireRoute(kind);
         const parameters = new Parameters(new URL(request.url), query?.(context).fields);
         const scoped = known.enter(engine, parameters);
         const visit = {
@@ -265,12 +270,12 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
         );
         const describe = (error: unknown): object => ({ error: failed(error, caller).error });
         const response = streaming
-          ? eventStream(reading, { keepAliveMs, describe, life: hold() })
+          ? eventStream(feedMessages(reading), { keepAliveMs, describe, life: hold() })
           : await eventPage(reading, limit);
         response.headers.set("foldwork-store-id", storeId);
         return response;
       },
-      { isFeed: true },
+      { kind: "feed" },
     ),
   );
   app.get(
@@ -295,7 +300,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   function addQuery(path: string, query: (context: Context) => OperationDescription): void {
     app.get(
       path,
-      answering((visit) => operating.get(visit, query(visit.context)), { query }),
+      answering((visit) => operating.get(visit, query(visit.context)), { query, kind: "queries" }),
     );
   }
 
@@ -312,11 +317,30 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   addQuery("/operations/:name", ({ req }) => queryNamed(req.param("name") ?? ""));
   app.post(
     "/operations/:name",
-    answering((visit) => operating.post(visit, visit.context.req.param("name") ?? "")),
+    answering((visit) => operating.post(visit, visit.context.req.param("name") ?? ""), {
+      kind: "queries",
+    }),
   );
   app.post(
     "/batch",
-    guarded((visit) => operating.batch(visit, (error) => failed(error, visit.caller))),
+    guarded((visit) => operating.batch(visit, (error) => failed(error, visit.caller)), {
+      kind: "queries",
+    }),
+  );
+  app.post(
+    "/watch",
+    answering((visit) => operating.watch(visit), { kind: "queries" }),
+  );
+  app.get(
+    "/changes",
+    guarded(
+      async (visit) => {
+        const messages = operating.changes(visit);
+        const describe = (error: unknown): object => ({ error: failed(error, visit.caller).error });
+        return eventStream(messages, { keepAliveMs, describe, life: visit.hold() });
+      },
+      { kind: "queries" },
+    ),
   );
   app.post(
     "/transaction",
@@ -324,11 +348,14 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   );
   app.get(
     "/caller",
-    answering(async ({ caller, scoped: { realm, namespace, head }, parameters }) => {
-      parameters.end();
-      const { name = null, role = "read" } = caller.identity;
-      return { name, role, realm, namespace, head: await head() };
-    }),
+    answering(
+      async ({ caller, scoped: { realm, namespace, head }, parameters }) => {
+        parameters.end();
+        const { name = null, role = "read" } = caller.identity;
+        return { name, role, realm, namespace, head: await head() };
+      },
+      { kind: "queries" },
+    ),
   );
   app.get(
     "/openapi.json",
@@ -347,7 +374,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       const error = {
         code: "forbidden",
         message:
-          "only /operations/NAME, /transaction and /batch take POST; use GET, or check the server's URL",
+          "only /operations/NAME, /transaction, /batch and /watch take POST; use GET, or check the server's URL",
       };
       return refusal({ status: 405, error }, { allow: "GET, HEAD" });
     }),

@@ -15,7 +15,8 @@ import type { BatchCalls } from "./batch.ts";
 import { startBatch } from "./batch.ts";
 import { Bodies } from "./bodies.ts";
 import { FairSemaphore } from "./capacity.ts";
-import { unauthorized } from "./errors.ts";
+import { Refused, unauthorized } from "./errors.ts";
+import type { Messages } from "./feed.ts";
 import { PastViewCache } from "./pasts.ts";
 
 /**
@@ -76,6 +77,31 @@ export class Operations {
     return this.#bodies.read(visit.context.req.raw, visit.caller.tenant, (body) =>
       this.#transact(visit, body, options),
     );
+  }
+
+  watch({ context, caller, scoped, parameters }: AuthorizedRequest): Promise<unknown> {
+    parameters.end();
+    return this.#bodies.read(context.req.raw, caller.tenant, (body) => {
+      const queries = propertyOf(body, "queries");
+      for (const one of [queries].flat())
+        caller.reaching(this.#engine, scoped, propertyOf(one, "input"));
+      return internalsOf(scoped).as(caller.identity, this.#exposed).watched(queries);
+    });
+  }
+
+  changes({ context, caller, scoped, parameters }: AuthorizedRequest): Messages {
+    const topics = [...new Set(parameters.list("topics"))];
+    parameters.end();
+    if (context.req.raw.method !== "GET")
+      throw new Refused(405, "forbidden", "/changes takes only GET");
+    caller.reaching(this.#engine, scoped, {
+      allNamespaces: topics.some((one) => one.startsWith("+")),
+    });
+    const outside = internalsOf(scoped).as(caller.identity, this.#exposed);
+    return async function* (signal) {
+      for await (const change of outside.changes(topics, signal))
+        yield `data: ${JSON.stringify(change)}\n\n`;
+    };
   }
 
   /** Answers several independent calls. Their body counts against the limits until the last has ended. */

@@ -21,6 +21,7 @@ const general: readonly Kind[] = [
   { name: "allRealms", form: "switch", many: false },
   { name: "acceptGaps", form: "switch", many: false },
   { name: "types", form: "choice", many: true },
+  { name: "topics", form: "choice", many: true },
 ];
 
 const maxQueryLength = 16 * 1024;
@@ -56,6 +57,11 @@ export class Parameters {
   number(name: string): number | undefined {
     const value = this.#take(name);
     return typeof value === "number" ? value : undefined;
+  }
+
+  list(name: string): string[] {
+    const value = this.#take(name);
+    return Array.isArray(value) ? value.map(String) : [];
   }
 
   json(name: string): Json | undefined {

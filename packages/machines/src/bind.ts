@@ -2,11 +2,19 @@
 // use this file, so it must not depend on Node or on any schema.
 
 import {
+  andThen,
+  checkInput,
   enqueueingDefinitions,
+  isJobType,
+  kindOfJob,
   propertiesOf,
   propertyOf,
+  quote,
   readArguments,
   type Signature,
+  schemaOfSignal,
+  validate,
+  withRetry,
 } from "@foldwork/events";
 import type { Modules } from "./api.ts";
 import type { CallTraits } from "./kernel/traits.ts";
@@ -95,7 +103,8 @@ export function bindModules(
       return cached("outbox", extras.outbox);
     },
     get schedules() {
-      return cached("schedules", ({ preview }) => ({
+      return cached("schedules", ({ preview, ...methods }) => ({
+        ...targetingDefinitions(methods),
         preview: (given: unknown, options?: object) =>
           preview?.({ ...options, [typeof given === "string" ? "id" : "trigger"]: given }),
       }));
@@ -112,12 +121,46 @@ export function bindModules(
 }
 
 /** Wraps the methods of `jobs` to accept a job's definition where the operation takes its name. */
-function acceptingDefinitions({ enqueue, enqueueMany, result }: Methods): object {
+function acceptingDefinitions({ enqueue, enqueueMany, signal, result }: Methods): object {
   return {
+    ...(signal && {
+      async signal(...given: unknown[]) {
+        const [job, id, name, payload = null, options] = given;
+        if (!isJobType(job)) return signal(...given);
+        const schema = schemaOfSignal(job, String(name));
+        return andThen(schema && validate(schema, payload, `the signal ${quote(name)}`), () =>
+          signal(id, name, payload, { ...propertiesOf(options), job: job.name }),
+        );
+      },
+    }),
     ...(enqueue && enqueueMany && enqueueingDefinitions({ enqueue, enqueueMany })),
     ...(result && {
       result: async (job: Named, id: string, options?: object) =>
         propertyOf(await result(nameOf(job), id, options), "output"),
     }),
   };
+}
+
+/** Wraps the methods of `schedules` to accept a job's definition in a target, and to check its input. */
+function targetingDefinitions({ create, upsert, update }: Methods): Methods {
+  const targetOf = (fields: unknown): Record<string, unknown> =>
+    propertiesOf(propertyOf(fields, "target"));
+  const wrap =
+    (method: Method, place: number): Method =>
+    async (...given) => {
+      const { job, ...target } = targetOf(given[place]);
+      if (!isJobType(job) || "name" in target) return method(...given);
+      const options = withRetry(
+        job,
+        target.options === undefined ? undefined : propertiesOf(target.options),
+      );
+      const named = {
+        ...propertiesOf(given[place]),
+        target: { ...target, name: kindOfJob(job), options },
+      };
+      return andThen(checkInput(job, target.input), () => method(...given.with(place, named)));
+    };
+  return create && upsert && update
+    ? { create: wrap(create, 0), upsert: wrap(upsert, 0), update: wrap(update, 1) }
+    : {};
 }

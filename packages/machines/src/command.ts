@@ -9,6 +9,7 @@ import {
   type Schema,
 } from "@foldwork/events";
 import type { View } from "./api.ts";
+import type { Jobs } from "./modules/jobs/api.ts";
 
 /** The result of appending events. */
 export interface Appended {
@@ -22,6 +23,8 @@ export interface Context {
   readonly view: View;
   /** Appends one event or several, and folds them at once. */
   emit(events: NewEvent | readonly NewEvent[]): Promise<Appended>;
+  /** Enqueues jobs, which commit together with the events. */
+  readonly jobs: Pick<Jobs, "enqueue" | "enqueueMany">;
   /** The transaction's time. */
   readonly now: string;
 }

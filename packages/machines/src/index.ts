@@ -87,4 +87,4 @@ export {
   requireRoomInJournal,
   stepsSince,
 } from "./modules/steps/journal.ts";
-export { owedSteps } from "./modules/steps/rules.ts";
+export { isIrreversible, owedSteps } from "./modules/steps/rules.ts";

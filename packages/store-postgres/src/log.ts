@@ -107,6 +107,7 @@ export async function readEvents(
     transactionEnd: Number(read.transactionEnd(row)),
     actor: read.actor(row),
     meta: read.meta(row),
+    occurredAt: read.occurredAt(row),
     data: read.data(row),
     hash: read.hash?.(row) ?? "",
   }));
@@ -140,7 +141,14 @@ function selectFor(query: EventQuery) {
     : sql<string>`case when octet_length(${events.data}) > ${inlineBytes} then '' else ${events.data} end`;
   const envelope = { seq, at, realm, namespace, stream, type, version, transactionEnd };
   const select = db
-    .select({ ...envelope, actor, meta, data, ...(query.hashes && { hash: events.hash }) })
+    .select({
+      ...envelope,
+      actor,
+      meta,
+      data,
+      occurredAt: events.occurredAt,
+      ...(query.hashes && { hash: events.hash }),
+    })
     .from(events)
     .where(and(...range, query.types && sql`${type} like any(${slot("patterns")}::text[])`))
     .orderBy(...order.map((column) => (query.descending ? desc(column) : column)))

@@ -43,6 +43,7 @@ export const events = pgTable(
     // `meta` and `data` are text, since jsonb would normalize the JSON that the hash covers.
     meta: text(),
     data: text().notNull(),
+    occurredAt: text("occurred_at"),
   },
   ({ stream, realm, namespace, seq }) => [
     index("foldwork_events_stream").on(stream, realm, namespace, seq),

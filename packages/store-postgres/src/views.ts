@@ -58,7 +58,7 @@ const isShort = sql`octet_length(key) <= 1500`;
 const shortKey = sql`case when ${isShort} then ${key} end`;
 
 /**
- * The condition of the partial key index, which is true of every row. Only the views state it, so
+ * The condition of the partial key index, which is true of every row but the private copies that lookups read. Only the views state it, so
  * the engine's own queries stay on the primary key.
  */
 const viewsOnly = sql`octet_length(key) > 0`;

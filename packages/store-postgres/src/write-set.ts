@@ -22,6 +22,7 @@ const parts = {
     "text",
     "text",
     "text",
+    "text",
   ],
   deleteRows: ["int4", "text"],
   putRows: ["int4", "text", "text", "text", "text", "text"],
@@ -99,6 +100,7 @@ export class BufferedWriter {
           actor,
           meta,
           data,
+          one.occurredAt,
         ];
         yield ["events", values, data.length + (meta?.length ?? 0)];
       }

@@ -67,8 +67,22 @@ export class EventLog {
     const insert = this.#statements.bare("append", build);
     for (const event of stored) {
       const { seq, at, realm, namespace, stream, type, version, transactionEnd: end } = event;
-      const { hash, actor, meta, data } = event;
-      insert.run(seq, at, realm, namespace, stream, type, version, end, hash, actor, meta, data);
+      const { hash, actor, meta, data, occurredAt } = event;
+      insert.run(
+        seq,
+        at,
+        realm,
+        namespace,
+        stream,
+        type,
+        version,
+        end,
+        hash,
+        actor,
+        meta,
+        data,
+        occurredAt,
+      );
     }
   }
 
@@ -116,6 +130,7 @@ export class EventLog {
       transactionEnd: read.transactionEnd(row),
       actor: read.actor(row),
       meta: read.meta(row),
+      occurredAt: read.occurredAt(row),
       // A damaged file may hold any type here. Empty text fails both JSON parsing and the hash
       // check.
       data: typeof read.data(row) === "string" ? read.data(row) : "",
@@ -150,6 +165,7 @@ export class EventLog {
         transactionEnd,
         actor,
         meta,
+        occurredAt: events.occurredAt,
         data: query.large
           ? data
           : sql<string>`iif(octet_length(${data}) > ${sql.raw(String(inlineBytes))}, '', ${data})`,

@@ -25,8 +25,9 @@ export const events = sqliteTable(
     hash: text().notNull(),
     actor: text(),
     meta: text(),
-    // `data` is the last column, so that reading the others never scans past a large value.
+    // `data` follows the columns that every event has, so that reading those never scans past a large value.
     data: text().notNull(),
+    occurredAt: text("occurred_at"),
   },
   // SQLite ends every index with the rowid, which is `seq`.
   (table) => [index("foldwork_events_stream").on(table.stream, table.realm, table.namespace)],

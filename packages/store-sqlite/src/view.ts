@@ -22,8 +22,11 @@ export function setView(db: Db, name: string, entry: CatalogEntry | undefined): 
   if (existing && isOurs(existing)) db.run(sql`drop view ${sql.identifier(name)}`);
   else if (existing && entry) throw clash(name, existing);
   if (!entry) return;
+  // The ids from "~" on are those of the private copies that lookups read.
   const rows = sql.identifier(`${tablePrefix(entry)}_rows`);
-  db.run(sql`create view ${sql.identifier(name)} as select ${sql.raw(columns)} from ${rows}`);
+  db.run(
+    sql`create view ${sql.identifier(name)} as select ${sql.raw(columns)} from ${rows} where id < '~'`,
+  );
 }
 
 function find(db: Db, name: string): SchemaObject | undefined {
@@ -38,12 +41,13 @@ function find(db: Db, name: string): SchemaObject | undefined {
 }
 
 /**
- * Whether Foldwork created this view. SQLite stores the SQL that created each object, and every
- * release creates its views with the same SQL.
+ * Whether Foldwork created this view. SQLite stores the SQL that created each object.
+ * The views of formats 1 and 2 have no condition.
  */
 function isOurs({ name, sql: text }: SchemaObject): boolean {
   const start = `CREATE VIEW "${name}" as select ${columns} from `;
-  const [, table] = /^"foldwork_\d+_(.+)_rows"$/.exec(text.slice(start.length)) ?? [];
+  const [, table] =
+    /^"foldwork_\d+_(.+)_rows"(?: where id < '~')?$/.exec(text.slice(start.length)) ?? [];
   return text.startsWith(start) && table !== undefined && name.startsWith(table);
 }
 

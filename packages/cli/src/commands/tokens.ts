@@ -1,6 +1,6 @@
 import type { Token } from "@foldwork/engine";
 import type { Command } from "commander";
-import { oneOf, subcommand, time } from "../arguments.ts";
+import { each, oneOf, subcommand, time } from "../arguments.ts";
 import type { Presentation, Printer } from "../derive/run.ts";
 import { withEngine } from "../session.ts";
 
@@ -20,6 +20,7 @@ export function addTokenAdd(parent: Command): void {
       "read, work, review or admin",
       oneOf("read", "work", "review", "admin"),
     )
+    .option("--projection <name>", "read this projection and nothing else; may be repeated", each)
     .option("--expires <time>", "when it ends", time)
     .option("--actor <who>", "who did it; stamped on its event")
     .action((name: string, _: object, command: Command) =>
@@ -28,6 +29,7 @@ export function addTokenAdd(parent: Command): void {
         async ({ root, out }) => {
           const { role, realm, namespace, expires: expiresAt, actor } = command.optsWithGlobals();
           const { token } = await root.tokens.add(name, {
+            projections: command.opts().projection,
             role,
             realm,
             namespace,
@@ -48,6 +50,7 @@ const token: Printer<Token> = {
     role: (one) => one.role,
     realm: (one) => one.realm,
     namespace: (one) => one.namespace,
+    projections: (one) => one.projections?.join(", "),
     expires: (one) => one.expiresAt,
   },
   line: ({ name }) => `${name} is revoked`,

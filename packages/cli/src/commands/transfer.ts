@@ -8,6 +8,7 @@ import { bytesOf } from "../input.ts";
 import { type Output, warn, withProgress } from "../output.ts";
 import { type Session, withEngine } from "../session.ts";
 import { counted, noEventsIn } from "../text.ts";
+import { addImportEvents } from "./import-events.ts";
 
 type Moment = Parameters<Engine["at"]>[0];
 
@@ -69,6 +70,8 @@ export function addTransferCommands(program: Command): void {
       await writeLines(out, (onProgress) => scoped.export({ onProgress }));
     }),
   );
+
+  addImportEvents(program);
 
   copying(
     program,

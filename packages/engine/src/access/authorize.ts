@@ -7,16 +7,26 @@
 // what the command changes, the token's expiry and the caller's bindings. Those checks run under
 // the write lock, in the command's own transaction. The operation's traits select each check.
 
-import { FoldworkError, isJsonObject, propertiesOf, quote, refuseStamp } from "@foldwork/events";
+import type { EventDefinition, NewEvent } from "@foldwork/events";
+import {
+  FoldworkError,
+  field,
+  isJsonObject,
+  propertiesOf,
+  quote,
+  refuseStamp,
+  validateNow,
+} from "@foldwork/events";
 import type { Command, CommandContext } from "@foldwork/machines";
 import { withinBindings } from "@foldwork/machines";
+import { z } from "zod";
 import { readRows } from "../read/reads.ts";
 import type { Host } from "../write/host.ts";
 import type { AnyOperation } from "../write/invoke.ts";
 import { noSuchOperation } from "../write/invoke.ts";
 import { requireCheckable, requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
-import { Exposure } from "./exposure.ts";
+import { Exposure, isExposed } from "./exposure.ts";
 import { operationNamed } from "./registry.ts";
 import type { Caller } from "./rights.ts";
 import { capLeaseAtTokenExpiry, requireHolder, requireRight, withCaller } from "./rights.ts";
@@ -34,7 +44,8 @@ export async function authorize(
   { name, input: given = {} }: { name: string; input?: unknown },
 ): Promise<Authorized> {
   const isVisible = (projection: string): boolean =>
-    caller.role === "admin" || (exposed.projections?.includes(projection) ?? false);
+    caller.projections?.includes(projection) ??
+    (caller.role === "admin" || isExposed(exposed, projection));
   const found = operationNamed(runtime, name, isVisible);
   if (found.localOnly) throw noSuchOperation(name);
   if (!isJsonObject(given))
@@ -76,6 +87,40 @@ export function authorizeCommand(
   requireRight(caller, { name, right: command.right ?? "admin" }, {});
   requireCheckable(input, `the input of command ${quote(command.name)}`);
   return command;
+}
+
+const appendSchema = z.strictObject({
+  events: field.listOf(
+    z.strictObject({ type: z.string(), version: z.int().optional(), data: z.unknown() }),
+    1000,
+  ),
+  expectedSeq: field.seq.optional(),
+});
+
+/** Authorizes an append, and finds the exposed definition of each event. */
+export function authorizeAppend(
+  caller: Caller,
+  { events: exposed = [] }: Exposed,
+  input: unknown,
+): { events: NewEvent[]; expectedSeq?: number } {
+  requireRight(caller, { name: "append", right: "work" }, {});
+  requireCheckable(input, "an append");
+  const { events, expectedSeq } = validateNow(appendSchema, input, "append");
+  const definitionOf = ({ type, version }: (typeof events)[number]): EventDefinition => {
+    const definition = exposed.find(
+      (one) => one.type === type && one.version === (version ?? one.version),
+    );
+    if (definition) return definition;
+    const which = exposed.some((one) => one.type === type) ? `version ${version} of ` : "";
+    throw new FoldworkError(
+      "forbidden",
+      `${which}the event ${quote(type)} is not exposed to callers; see expose.events`,
+    );
+  };
+  return {
+    events: events.map((one) => ({ definition: definitionOf(one), data: one.data })),
+    expectedSeq,
+  };
 }
 
 export function exposedCommand({ commands }: Exposed, name: string): Command | undefined {

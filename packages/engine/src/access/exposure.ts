@@ -1,7 +1,7 @@
 // Keeps callers with the role `work` away from the application's own work, except for what `expose`
 // lists.
 
-import type { Awaitable, JobType, Role } from "@foldwork/events";
+import type { Awaitable, EventDefinition, JobType, Role } from "@foldwork/events";
 import {
   checkInput,
   EdgeLinked,
@@ -14,8 +14,8 @@ import {
   quote,
   withRetry,
 } from "@foldwork/events";
-import type { Command, CommandContext, Declaration } from "@foldwork/machines";
-import { atEntry, descendants } from "@foldwork/machines";
+import type { Command, CommandContext, Declaration, Named } from "@foldwork/machines";
+import { atEntry, descendants, nameOf } from "@foldwork/machines";
 import type { Item, Rows } from "@foldwork/projections";
 import { attempts, bindings, isLive, items, runs as runRows } from "@foldwork/projections";
 import { requireCheckable } from "./bounds.ts";
@@ -43,8 +43,14 @@ export interface Exposed {
   readonly attention?: boolean;
   /** The schedules' handlers whose occurrences may be claimed. */
   readonly handlers?: readonly string[];
-  /** The names of the projections that may be read. */
-  readonly projections?: readonly string[];
+  /** The projections that may be read, or their names. */
+  readonly projections?: readonly Named[];
+  /** The events that may be appended, with the role `work` or `admin`. */
+  readonly events?: readonly EventDefinition[];
+}
+
+export function isExposed({ projections = [] }: Exposed, projection: string): boolean {
+  return projections.some((one) => nameOf(one) === projection);
 }
 
 type Input = Record<string, unknown>;

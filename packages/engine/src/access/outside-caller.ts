@@ -1,10 +1,14 @@
 // Handles the calls of one outside caller, such as an HTTP client. Each call is authorized, stamped
 // with the caller's name, and invoked.
 
+import type { Awaitable } from "@foldwork/events";
 import { FoldworkError, field, validateNow } from "@foldwork/events";
 import type { CommandOptions } from "@foldwork/machines";
 import { atEntry } from "@foldwork/machines";
+import type { Access } from "@foldwork/projections";
 import { z } from "zod";
+import type { Change, WatchedRead } from "../feeds/topics.ts";
+import { changesOf, outcomeOf, parseTopic, readWatched } from "../feeds/topics.ts";
 import { readCurrent } from "../read/reads.ts";
 import { admit } from "../runtime.ts";
 import { builtInWork } from "../write/built-in-work.ts";
@@ -13,14 +17,15 @@ import { submitTraced } from "../write/host.ts";
 import type { AnyOperation } from "../write/invoke.ts";
 import { engineTarget, invoke } from "../write/invoke.ts";
 import { readOptions } from "../write/options.ts";
-import { commandWork } from "../write/users-work.ts";
+import { appendWork, commandWork } from "../write/users-work.ts";
+import type { Work } from "../write/work.ts";
 import { digestOf, perform, requireExpectedSeq } from "../write/work.ts";
 import type { Authorized } from "./authorize.ts";
-import { authorize, authorizeCommand, exposedCommand } from "./authorize.ts";
+import { authorize, authorizeAppend, authorizeCommand, exposedCommand } from "./authorize.ts";
 import { requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
 import type { Caller } from "./rights.ts";
-import { ownRequestId, requireRight } from "./rights.ts";
+import { ownRequestId, requireRight, requireWithinProjections } from "./rights.ts";
 import type { Part } from "./transaction.ts";
 import { runParts } from "./transaction.ts";
 
@@ -52,9 +57,8 @@ export class OutsideCaller {
   ): Promise<unknown> {
     admit(this.#host.runtime);
     const target = { maxWaitMs, ...engineTarget(this.#host) };
-    const command = authorizeCommand(this.#caller, this.#exposed, { name, input: given });
-    if (command)
-      return target.submit((access) => commandWork(access, command, given, this.#stamped(options)));
+    const prepare = this.#usersWork({ name, input: given }, () => this.#stamped(options));
+    if (prepare) return target.submit(prepare);
     const { operation, input } = await this.#authorize(name, given);
     return invoke(target, operation, input, this.#optionsFor(operation, options));
   }
@@ -90,12 +94,53 @@ export class OutsideCaller {
     });
   }
 
+  /** Runs the queries of a watch on one snapshot. */
+  async watched(given: unknown): Promise<WatchedRead> {
+    const { runtime, access } = this.#host;
+    admit(runtime);
+    const calls = validateNow(callsSchema, given, "queries");
+    requireFewEntries(
+      calls.map(({ input }) => input),
+      "a watch",
+    );
+    const parts: Part[] = [];
+    for (const call of calls) {
+      const part = await this.#partOf(call);
+      if ("command" in part) throw new FoldworkError("forbidden", `${call.name} is not a query`);
+      parts.push({ query: (rows) => outcomeOf(part.query(rows)) });
+    }
+    return readWatched(runtime, (source) => runParts(parts, source, access));
+  }
+
+  /** Follows the topics that `watched` has named. */
+  changes(topics: readonly string[], signal: AbortSignal): AsyncGenerator<Change, void> {
+    const { runtime, access } = this.#host;
+    admit(runtime);
+    for (const topic of topics)
+      requireWithinProjections(this.#caller, topic, parseTopic(topic).name);
+    return changesOf(runtime, access, topics, signal);
+  }
+
   /** Authorizes a query on the past, and returns the input to run it with. */
   async inputForPast(name: string, given: unknown): Promise<unknown> {
+    requireWithinProjections(this.#caller, "at");
     const { operation, input } = await this.#authorize(name, given);
     if ("onEngine" in operation || operation.kind === "command")
       throw new FoldworkError("invalid_input", `at: ${name} cannot read the past`);
     return input;
+  }
+
+  /** Authorizes a call of an exposed command or of `append`. Returns `undefined` for any other call. */
+  #usersWork(
+    call: { name: string; input?: unknown },
+    optionsOf: () => CommandOptions | undefined,
+  ): ((access: Access) => Awaitable<Work<unknown>>) | undefined {
+    if (call.name === "append") {
+      const { events, expectedSeq } = authorizeAppend(this.#caller, this.#exposed, call.input);
+      return (access) => appendWork(access, events, { ...optionsOf(), expectedSeq });
+    }
+    const command = authorizeCommand(this.#caller, this.#exposed, call);
+    return command && ((access) => commandWork(access, command, call.input, optionsOf()));
   }
 
   #authorize(name: string, input: unknown): Promise<Authorized> {
@@ -105,13 +150,13 @@ export class OutsideCaller {
   /** Authorizes and validates one call of a transaction, before the lock is taken. */
   async #partOf(call: z.output<typeof callsSchema>[number]): Promise<Part> {
     const { access } = this.#host;
-    const command = authorizeCommand(this.#caller, this.#exposed, call);
-    if (command) return { command: await commandWork(access, command, call.input, undefined) };
+    const prepare = this.#usersWork(call, () => undefined);
+    if (prepare) return { command: await prepare(access) };
     const { operation, input } = await this.#authorize(call.name, call.input);
     if ("onEngine" in operation || input.waitMs)
       throw new FoldworkError(
         "invalid_input",
-        `${call.name} cannot be part of a transaction${input.waitMs ? " with waitMs" : ""}`,
+        `${call.name} cannot be part of a transaction or a watch${input.waitMs ? " with waitMs" : ""}`,
       );
     return operation.kind === "command"
       ? { command: builtInWork(access, operation, input, undefined) }

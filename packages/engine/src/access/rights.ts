@@ -32,6 +32,21 @@ export interface Caller {
    * tokens.
    */
   readonly issuedAt?: string;
+  /** If set, the caller may read these projections as they are now, and do nothing else. */
+  readonly projections?: readonly string[];
+}
+
+/** Throws if the caller is limited to projections, and `what` is not one of them or one of their queries. */
+export function requireWithinProjections(
+  { projections }: Caller,
+  what: string,
+  projection?: string,
+): void {
+  if (!projections || (projection !== undefined && projections.includes(projection))) return;
+  throw new FoldworkError(
+    "forbidden",
+    `this caller may only read the projections ${projections.map((name) => quote(name)).join(", ")}, and may not use ${quote(what)}`,
+  );
 }
 
 type Input = Record<string, unknown>;
@@ -42,10 +57,16 @@ type Input = Record<string, unknown>;
 const adminOnlyOptions = ["force", "cascade"];
 
 export function requireRight(
-  { name, role = "read" }: Caller,
+  caller: Caller,
   operation: { name: string; right: OperationRight },
   input: Input,
 ): void {
+  const { name, role = "read" } = caller;
+  requireWithinProjections(
+    caller,
+    operation.name,
+    /^projections\.(.+)\.\w+$/.exec(operation.name)?.[1],
+  );
   const refuse = (what: string): never => {
     throw new FoldworkError(
       "forbidden",

@@ -1,10 +1,11 @@
 // The JSON Schemas of the operations that callers from outside are offered.
 
-import type { Schema } from "@foldwork/events";
+import type { EventDefinition, Schema } from "@foldwork/events";
 import type { Declaration } from "@foldwork/machines";
 import { z } from "zod";
 import type { Runtime } from "../runtime.ts";
 import type { Exposed } from "./exposure.ts";
+import { isExposed } from "./exposure.ts";
 import { listOperations } from "./registry.ts";
 
 export interface OperationSchemas
@@ -19,7 +20,7 @@ export function schemasOf(
 ): OperationSchemas[] {
   const operations = listOperations({
     families,
-    projections: projections.filter(({ name }) => exposed.projections?.includes(name)),
+    projections: projections.filter(({ name }) => isExposed(exposed, name)),
   }).filter(({ localOnly }) => !localOnly);
 
   const builtIn = operations.map(({ name, kind, right, summary, waits, input, output }) => {
@@ -49,7 +50,37 @@ export function schemasOf(
     input: jsonSchemaOf(input),
     output: {},
   }));
-  return [...builtIn, ...own];
+  return [...builtIn, ...own, ...(exposed.events?.length ? [appendSchemas(exposed.events)] : [])];
+}
+
+function appendSchemas(events: readonly EventDefinition[]): OperationSchemas {
+  const integer = { type: "integer" };
+  const anyOf = events.map(({ type, version, schema }) => ({
+    type: "object",
+    required: ["type", "data"],
+    properties: {
+      type: { const: type },
+      version: { const: version },
+      data: withoutReferences(jsonSchemaOf(schema)),
+    },
+  }));
+  return {
+    name: "append",
+    kind: "command",
+    right: "work",
+    summary: "Append events of this application",
+    input: {
+      type: "object",
+      required: ["events"],
+      properties: { events: { type: "array", items: { anyOf } }, expectedSeq: integer },
+    },
+    output: { type: "object", required: ["seq"], properties: { seq: integer } },
+  };
+}
+
+/** A reference is relative to its schema's root, so a schema that has one cannot be nested. Any JSON fits the result. */
+function withoutReferences(schema: object): object {
+  return JSON.stringify(schema).includes('"$ref":"#') ? {} : schema;
 }
 
 /**

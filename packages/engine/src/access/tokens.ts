@@ -13,8 +13,8 @@ import {
   TokenRevoked,
   tokenScope,
 } from "@foldwork/events";
-import type { CommandContext } from "@foldwork/machines";
-import { first, pageOf, releaseLeasesOf } from "@foldwork/machines";
+import type { CommandContext, Named } from "@foldwork/machines";
+import { first, nameOf, pageOf, releaseLeasesOf } from "@foldwork/machines";
 import type { Access, Page, PageOptions, Token } from "@foldwork/projections";
 import {
   never,
@@ -49,6 +49,8 @@ export interface NewToken {
    */
   readonly realm?: string;
   readonly namespace?: string;
+  /** Restricts a `read` token to these projections. It then reads neither the log nor anything else. */
+  readonly projections?: readonly Named[];
   readonly expiresAt?: Date | string;
 }
 
@@ -58,6 +60,7 @@ export interface TokenGrant extends Partial<Scope> {
   readonly role: Role;
   readonly allNamespaces?: boolean;
   readonly allRealms?: boolean;
+  readonly projections?: readonly string[];
   /**
    * When the token was created. This field ensures that no lease the caller takes outlasts the
    * token.
@@ -113,6 +116,13 @@ export const tokenOperations = {
       role: z.enum(roles).describe("what it may do"),
       realm: scopeName.describe("the one realm that it opens"),
       namespace: scopeName.describe("the one namespace that it opens"),
+      projections: field
+        .listOf(
+          z.preprocess((one: Named) => nameOf(one), field.id),
+          100,
+        )
+        .optional()
+        .describe("the only projections that it reads"),
       expiresAt: field.time.nullable().default(null).describe("when it ends"),
     }),
     output: titled("IssuedToken", { ...tokenShape, token: text }),
@@ -121,6 +131,11 @@ export const tokenOperations = {
         throw new FoldworkError(
           "invalid_input",
           "tokens.add takes no requestId, which would put the secret in the log",
+        );
+      if (input.projections && input.role !== "read")
+        throw new FoldworkError(
+          "invalid_input",
+          "tokens.add: projections: such a token only reads, so its role must be read",
         );
       const secret = `fw_${randomBytes(32).toString("base64url")}`;
       const realm = input.realm ?? (input.namespace === null ? null : "default");
@@ -217,7 +232,7 @@ export async function verifyToken(
   const token = await find();
   if (!token) return undefined;
 
-  const { name, role, realm, namespace, expiresAt, createdAt: issuedAt } = token;
+  const { name, role, realm, namespace, projections, expiresAt, createdAt: issuedAt } = token;
   const isGone = async (): Promise<true | undefined> => ((await find()) ? undefined : true);
   const ended = (signal: AbortSignal): Promise<void> =>
     firstOf(
@@ -231,8 +246,9 @@ export async function verifyToken(
         ? []
         : [(race: AbortSignal) => runtime.time.until(Date.parse(expiresAt), race)]),
     );
-  if (realm === null) return { name, role, allRealms: true, issuedAt, ended };
+  const grant = { name, role, issuedAt, ended, ...(projections && { projections }) };
+  if (realm === null) return { ...grant, allRealms: true };
   return namespace === null
-    ? { name, role, realm, allNamespaces: true, issuedAt, ended }
-    : { name, role, realm, namespace, issuedAt, ended };
+    ? { ...grant, realm, allNamespaces: true }
+    : { ...grant, realm, namespace };
 }

@@ -40,6 +40,8 @@ export async function runParts(
       return source.table(...which);
     },
     stream: (...which) => source.stream(...which),
+    changesAt: source.changesAt,
+    itemWords: source.itemWords?.bind(source),
   };
   const run = async (part: Part): Promise<unknown> => {
     requireTime();

@@ -13,6 +13,7 @@ import {
 } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import {
+  afterParts,
   comparePositions,
   type Key,
   pages,
@@ -68,15 +69,16 @@ export async function* differencesOf(
   if (target) yield* compareTarget(connection, snapshot, target, entry, replayed);
 }
 
-/** Yields the rows that only one of the tables has, or whose stored text differs. */
+/** Yields the rows that only one of the tables has, or whose stored text differs. `base` is what their ids begin with. */
 export function unequalRows(
   replayed: TableReader,
   stored: TableReader | undefined,
+  base = "",
 ): AsyncGenerator<Pair<StoredRow>, void> {
   const positionOf = ({ id }: StoredRow): string => id;
   return unequalPairs(
-    each((range) => replayed.rows(range), positionOf),
-    each(async (range) => (await stored?.rows(range)) ?? [], positionOf),
+    each((range) => replayed.rows(range), positionOf, base),
+    each(async (range) => (await stored?.rows(range)) ?? [], positionOf, base),
     positionOf,
   );
 }
@@ -97,6 +99,10 @@ async function* compareTables(
     );
 
   for await (const pair of unequalRows(replayed, stored)) yield* rowDifferences(projection, pair);
+  for await (const { one } of unequalRows(replayed, stored, afterParts)) {
+    const message = `the copy of ${one.id.slice(1, one.id.indexOf("@"))} that ${projection} looks rows up in differs from what the log gives`;
+    yield { kind: "row", projection, realm: one.realm, namespace: one.namespace, message };
+  }
   for await (const { one, expected, actual } of both(
     (table, range) => table.entries(range),
     ({ entry }) => entry,
@@ -179,9 +185,10 @@ interface Pair<Stored> {
 async function* each<Stored>(
   read: (range: RangePage) => Promise<Stored[]>,
   positionOf: (one: Stored) => string,
+  base = "",
 ): AsyncGenerator<Stored, void> {
   const lengthOf = (one: Stored): number => String(propertyOf(one, "row") ?? "").length;
-  for await (const page of pages("", { expected: limits.page }, read, positionOf, lengthOf)) {
+  for await (const page of pages(base, { expected: limits.page }, read, positionOf, lengthOf)) {
     yield* page;
   }
 }
@@ -282,5 +289,5 @@ function nameOf(row: StoredRow | { id: string }): string {
 }
 
 function indexOf(position: string): string {
-  return quote(/^\w*/.exec(position)?.[0]);
+  return quote(/^[^:/*]*/.exec(position)?.[0]);
 }

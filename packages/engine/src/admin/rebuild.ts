@@ -1,6 +1,7 @@
 import { checkId, FoldworkError, field, hasCode, quote, validateNow } from "@foldwork/events";
 import { found } from "@foldwork/machines";
 import type { Definition } from "@foldwork/projections";
+import { definitionOf, items, itemWords } from "@foldwork/projections";
 import { z } from "zod";
 import { sleep } from "../async/time.ts";
 import { Chain } from "../log/chain.ts";
@@ -47,6 +48,11 @@ export async function rebuild(
     : runtime.projectionRegistry.all;
   return runLong(runtime, options.signal, async (signal) => {
     await requireSoundLog(runtime.connection, signal);
+    // The next search builds the index of items' words again.
+    if (definitions.includes(definitionOf(items)))
+      await writeOutsideLog(runtime, (transaction) =>
+        dropWhere(transaction, ({ name }) => name === itemWords.name),
+      );
     return refold(runtime, definitions, { ...options, signal });
   });
 }

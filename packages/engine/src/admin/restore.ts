@@ -54,6 +54,7 @@ export const eventLine = z.strictObject({
   type: text.max(limits.idBytes),
   version: z.int32().positive(),
   actor: field.id.optional(),
+  occurredAt: z.iso.datetime({ precision: 3 }).optional(),
   transactionEnd: field.seq,
   hash: z.string(),
   meta: field.storedJson.optional(),
@@ -250,12 +251,14 @@ class ExportReader {
 export function storedEventOf({
   actor,
   meta,
+  occurredAt,
   data,
   ...envelope
 }: z.output<typeof eventLine>): StoredEvent {
   return {
     ...envelope,
     actor: actor ?? null,
+    occurredAt: occurredAt ?? null,
     meta: meta === undefined ? null : encodeJson(meta, "its meta").text,
     data: encodeJson(data, "its data").text,
   };

@@ -1,5 +1,6 @@
 import { hasCode, validateNow } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
+import { definitionOf, itemWords } from "@foldwork/projections";
 import { Chain } from "../log/chain.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
@@ -73,7 +74,7 @@ class Verifier implements Comparison<VerifyReport> {
     damage: readonly string[],
   ) {
     this.#runtime = runtime;
-    this.#definitions = runtime.projectionRegistry.all;
+    this.#definitions = [...runtime.projectionRegistry.all, definitionOf(itemWords)];
     this.#fold = new ScratchFold(scratch, { onPage: (seq) => report(1, seq) });
     this.#misfits = new MisfitCounter(runtime.eventRegistry);
     this.#report = report;

@@ -4,6 +4,8 @@ import { engineOperations } from "../access/registry.ts";
 import type { Tokens } from "../access/tokens.ts";
 import { endLeasesOfRevoked, verifyToken } from "../access/tokens.ts";
 import { type ExportOptions, exportLog } from "../admin/export.ts";
+import type { EventsImport, ImportEventsOptions, ImportedEvent } from "../admin/import-events.ts";
+import { importEvents } from "../admin/import-events.ts";
 import { type LongOptions, runLong } from "../admin/long.ts";
 import { endMaintenance, type MaintenanceOptions, maintenance } from "../admin/maintenance.ts";
 import {
@@ -89,6 +91,14 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
    * and every writer.
    */
   scrub(): Promise<void>;
+  /**
+   * Appends the events of another store, each with its own time. Run again under the same `id`, it
+   * goes on where it stopped.
+   */
+  importEvents(
+    source: AsyncIterable<ImportedEvent> | Iterable<ImportedEvent>,
+    options: ImportEventsOptions,
+  ): Promise<EventsImport>;
   /** Fills an empty store from an export, atomically. */
   restore(source: TextSource, options?: LongOptions): Promise<RestoreReport>;
   /**
@@ -165,6 +175,7 @@ async function open(
     verifyArchive: (paths, options) => verifyArchive(runtime, paths, options),
     eraseRealm: (realm, options) => eraseRealm(host, realm, options),
     scrub: () => runLong(runtime, undefined, () => scrub(runtime)),
+    importEvents: (source, options) => importEvents(host, source, options),
     async restore(source, options) {
       const report = await restore(runtime, source, options);
       await endLeasesOfRevoked(host, report.head);

@@ -104,8 +104,8 @@ export async function openRuntime(
     projections,
     families.flatMap(({ rows, numbers }) => [rows, numbers]),
   );
-  const handled = projectionRegistry.all.flatMap(({ reducers }) =>
-    [...reducers.values()].map(({ event }) => event),
+  const handled = projectionRegistry.all.flatMap(({ layout }) =>
+    [...layout.events.values()].flat(),
   );
   const views = [...projectionRegistry.all.filter(({ options }) => !options.table), reports].map(
     ({ name }) => name,
@@ -132,6 +132,7 @@ export async function openRuntime(
   const runtime: Runtime = {
     connection,
     isTool: user === "tool" || user === "rehearsal",
+    isReadOnly: migration === "never",
     projectionRegistry,
     families: records,
     projections,

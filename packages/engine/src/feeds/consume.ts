@@ -23,6 +23,8 @@ export interface ConsumeOptions<Types extends readonly EventType[] = readonly Ev
   readonly name: string;
   /** Where the consumer starts the first time it runs; "start" by default. */
   readonly from?: "start" | "head";
+  /** Also handle the events that `importEvents` added, which are otherwise skipped. */
+  readonly includeImported?: boolean;
   /**
    * Pass the handler a `tx` that commits with the checkpoint, so its writes happen exactly once.
    */
@@ -90,6 +92,7 @@ export const consumeOptions = feedFilter
   .extend({
     name: field.id,
     from: z.enum(["start", "head"]).default("start"),
+    includeImported: z.boolean().default(false),
     transactional: z.boolean().default(false),
     retry: retrySchema.optional(),
     onFailure: z.enum(["stop", "skip"]).optional(),

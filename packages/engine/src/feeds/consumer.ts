@@ -152,7 +152,10 @@ export class RunningConsumer extends ConsumerService {
         progress: true,
         signal,
       })) {
-        const events = isDue ? page.events.filter(isDue) : page.events;
+        const events = page.events.filter(
+          (event) =>
+            (!event.imported || this.#settings.includeImported) && (isDue?.(event) ?? true),
+        );
         if (page.through > after) await this.#deliverer.deliver({ ...page, events }, signal);
       }
       signal.throwIfAborted();

@@ -1,4 +1,4 @@
-import type { JobType } from "@foldwork/events";
+import type { JobType, SignalSchemas } from "@foldwork/events";
 import {
   type Awaitable,
   checkSchema,
@@ -15,11 +15,11 @@ import type { HandlerContext } from "../workers/worker.ts";
 import type { Steps } from "./workflow/step.ts";
 
 /** The second argument of a job's handler. */
-export interface JobContext extends Pick<HandlerContext, "signal"> {
+export interface JobContext<Signals = unknown> extends Pick<HandlerContext, "signal"> {
   /** The job as it was claimed, with its id, group and attempt. */
   readonly item: ClaimedItem;
   /** The functions that run durable steps. A job that uses them is a workflow. */
-  readonly step: Steps;
+  readonly step: Steps<Signals>;
   /**
    * Postpones the job by `delayMs`, without using an attempt. Inside a step, it postpones only that
    * step. Always throws, to end the handler.
@@ -28,7 +28,7 @@ export interface JobContext extends Pick<HandlerContext, "signal"> {
 }
 
 /** What `defineJob` takes. */
-interface JobDefinition<Input, Valid, Returned, Result> {
+interface JobDefinition<Input, Valid, Returned, Result, Signals> {
   readonly name: string;
   /** 1 by default. A worker claims the jobs whose version it has, and jobs that name no version. */
   readonly version?: number;
@@ -36,6 +36,8 @@ interface JobDefinition<Input, Valid, Returned, Result> {
   readonly input?: Schema<Input, Valid>;
   /** Validates what `run` returns. The schema's output is the job's result. */
   readonly output?: Schema<Returned, Result>;
+  /** The signals that it waits for, each with the schema of its payload. Any signal by default. */
+  readonly signals?: Signals & SignalSchemas;
   /** The retry policy of the jobs that are enqueued with this definition. */
   readonly retry?: Partial<RetryPolicy>;
   /**
@@ -44,11 +46,12 @@ interface JobDefinition<Input, Valid, Returned, Result> {
    */
   readonly timeoutMs?: number;
   /** Returns the result, which is stored as JSON. Throwing fails the attempt. */
-  run(input: Valid, context: JobContext): Awaitable<Returned>;
+  run(input: Valid, context: JobContext<NoInfer<Signals>>): Awaitable<Returned>;
 }
 
 /** A kind of job, with its handler. */
-export interface Job<Input = unknown, Result = unknown> extends JobType<Input> {
+export interface Job<Input = unknown, Result = unknown, Signals = unknown>
+  extends JobType<Input, Signals> {
   readonly output?: Schema<unknown, Result>;
   readonly timeoutMs?: number;
   run(input: never, context: JobContext): unknown;
@@ -59,19 +62,27 @@ const definition = z.strictObject({
   version: z.int().min(1).max(999_999).default(1),
   input: z.unknown().optional(),
   output: z.unknown().optional(),
+  signals: z.record(field.id, z.unknown()).optional(),
   retry: retrySchema.optional(),
   timeoutMs: field.durationMs.optional(),
   run: field.callback(),
 });
 
 /** Declares a kind of job: its name, the shape of its input, and its handler. */
-export function defineJob<Input = undefined, Valid = Input, Returned = unknown, Result = Returned>(
-  job: JobDefinition<Input, Valid, Returned, Result>,
-): Job<Input, Result> {
+export function defineJob<
+  Input = undefined,
+  Valid = Input,
+  Returned = unknown,
+  Result = Returned,
+  Signals = unknown,
+>(job: JobDefinition<Input, Valid, Returned, Result, Signals>): Job<Input, Result, Signals>;
+export function defineJob(job: JobDefinition<unknown, unknown, unknown, unknown, unknown>): Job {
   const { name, version } = validateNow(definition, job, "defineJob");
   for (const part of ["input", "output"] as const) {
     const schema = job[part];
     if (schema !== undefined) checkSchema(schema, `the ${part} of job ${quote(name)}`);
   }
+  for (const [signal, schema] of Object.entries(job.signals ?? {}))
+    checkSchema(schema, `the signal ${quote(signal)} of job ${quote(name)}`);
   return Object.freeze({ ...job, version });
 }

@@ -22,7 +22,7 @@ export function versionsOf(jobs: readonly Job[]): Versions {
   const versions = new Map<string, Job[]>();
   for (const job of [...new Set(given)].map((one) => ({
     ...one,
-    version: defineJob(one).version,
+    version: defineJob<unknown, unknown, unknown, unknown, unknown>(one).version,
   }))) {
     const others = versions.get(job.name) ?? [];
     if (others.some(({ version }) => version === job.version))

@@ -84,7 +84,7 @@ export class JobRun {
     for (;;) {
       const input = await prepare();
       this.#pass = new WorkflowPass(this.#assignment, this.#added);
-      const ending = await this.#pass.run((step) =>
+      const ending = await this.#pass.run(this.#job, (step) =>
         this.#job.run(input as never, this.#contextOf(step)),
       );
       if (ending !== "again") return ending;

@@ -32,14 +32,16 @@ export interface Prepared {
 const builtInStreamBytes = 3 * limits.idBytes;
 
 export function prepare({ definition, data }: NewEvent): Awaitable<Prepared> {
+  const checking = validate(definition.schema, data, `the data of ${definition.type}`);
+  return andThen(checking, (valid) => serialize(definition, valid));
+}
+
+export function serialize(definition: NewEvent["definition"], valid: unknown): Prepared {
   const { type, version } = definition;
-  const what = `the data of ${type}`;
-  return andThen(validate(definition.schema, data, what), (valid) => {
-    const { value, text } = encodeJson(valid, what);
-    const bytes = isBuiltInType(type) ? builtInStreamBytes : limits.idBytes;
-    const stream = checkId(definition.stream(value), `the stream of ${type}`, bytes);
-    return { type, version, stream, data: value, text };
-  });
+  const { value, text } = encodeJson(valid, `the data of ${type}`);
+  const bytes = isBuiltInType(type) ? builtInStreamBytes : limits.idBytes;
+  const stream = checkId(definition.stream(value), `the stream of ${type}`, bytes);
+  return { type, version, stream, data: value, text };
 }
 
 export function prepareAll(events: readonly NewEvent[]): Awaitable<Prepared[]> {
@@ -104,6 +106,11 @@ export function eventOf(envelope: Envelope, data: Json, meta: Json | undefined):
   const event: Mutable<Event> = { seq, at, realm, namespace, stream, type, version, data };
   if (actor !== null) event.actor = actor;
   if (meta !== undefined) event.meta = meta;
+  return finished(event, envelope);
+}
+
+function finished<E extends Mutable<Event>>(event: E, { occurredAt }: Envelope): E {
+  if (occurredAt !== null) [event.at, event.imported] = [occurredAt, true];
   return Object.freeze(event);
 }
 
@@ -140,7 +147,7 @@ export function decode(stored: StoredEvent): LoggedEvent {
   if (actor !== null) event.actor = actor;
   if (meta !== null) event.meta = parse(stored, meta);
   if (stored.hash !== "") event.hash = shortHash(stored.hash);
-  return Object.freeze(event);
+  return finished(event, stored);
 }
 
 function parse({ seq }: StoredEvent, text: string): Json {

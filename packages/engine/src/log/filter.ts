@@ -14,7 +14,8 @@ export function matcher({
   types,
   withForgetting,
 }: EventFilter): (event: Header) => boolean {
-  const patterns = types?.map((type) => type.split("*"));
+  const exact = types && new Set(types);
+  const patterns = types?.filter((type) => type.includes("*")).map((type) => type.split("*")) ?? [];
   return (event) =>
     (((realm ?? event.realm) === event.realm &&
       (namespace ?? event.namespace) === event.namespace) ||
@@ -22,7 +23,7 @@ export function matcher({
         event.realm === storeScope.realm &&
         event.stream === forgettingStream)) &&
     (stream ?? event.stream) === event.stream &&
-    (patterns?.some((pattern) => fits(pattern, event.type)) ?? true);
+    (!exact || exact.has(event.type) || patterns.some((pattern) => fits(pattern, event.type)));
 }
 
 /**

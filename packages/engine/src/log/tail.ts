@@ -33,8 +33,13 @@ interface WaitResult {
 interface Waiter {
   readonly beyond: number;
   readonly toldThrough: number;
-  matches(event: StoredEvent): boolean;
   wake(from: number): void;
+}
+
+/** The followers that have the same filter, so that a commit is matched once for all of them. */
+interface Group {
+  readonly waiters: Set<Waiter>;
+  matches(event: StoredEvent): boolean;
 }
 
 interface BufferedEvent {
@@ -54,8 +59,8 @@ export class Tail {
   #buffer: BufferedEvent[] = [];
   #bufferBytes = 0;
   #head = 0;
-  /** The waiting followers, keyed by the `scopeKey` of their filters. */
-  readonly #waiting = new Map<string, Set<Waiter>>();
+  /** The waiting followers, by the `scopeKey` of their filters and then by the rest. */
+  readonly #waiting = new Map<string, Map<string, Group>>();
   #progressAtMs = 0;
   #urgentCalls = 0;
   #reading = false;
@@ -114,17 +119,21 @@ export class Tail {
     if (this.#head > seq || isProgressDue || signal.aborted)
       return Promise.resolve(resultFrom(seq));
     const scope = scopeKey(filter);
-    const waiters = this.#waiting.get(scope) ?? new Set();
+    const rest = JSON.stringify([filter.stream, filter.withForgetting, filter.types]);
+    const groups = this.#waiting.get(scope) ?? new Map<string, Group>();
+    const group = groups.get(rest) ?? { waiters: new Set(), matches: matcher(filter) };
+    this.#waiting.set(scope, groups.set(rest, group));
     return new Promise((resolve) => {
       const onAbort = (): void => wake(seq);
       const wake = (from: number): void => {
-        waiters.delete(waiter);
-        if (waiters.size === 0) this.#waiting.delete(scope);
+        if (!group.waiters.delete(waiter)) return;
+        if (group.waiters.size === 0) groups.delete(rest);
+        if (groups.size === 0) this.#waiting.delete(scope);
         signal.removeEventListener("abort", onAbort);
         resolve(resultFrom(from));
       };
-      const waiter = { beyond: seq, toldThrough, matches: matcher(filter), wake };
-      this.#waiting.set(scope, waiters.add(waiter));
+      const waiter = { beyond: seq, toldThrough, wake };
+      group.waiters.add(waiter);
       signal.addEventListener("abort", onAbort);
     });
   }
@@ -216,8 +225,9 @@ export class Tail {
     if (canBuffer) this.#addToBuffer(events);
     else [this.#buffer, this.#bufferBytes] = [[], 0];
     for (const scope of canBuffer ? scopesOf(events) : [...this.#waiting.keys()]) {
-      for (const { beyond, matches, wake } of this.#waiting.get(scope) ?? []) {
-        if (head > beyond && (!canBuffer || events.some(matches))) wake(before);
+      for (const { waiters, matches } of this.#waiting.get(scope)?.values() ?? []) {
+        if (canBuffer && !events.some(matches)) continue;
+        for (const { beyond, wake } of waiters) if (head > beyond) wake(before);
       }
     }
     if (this.#urgentCalls > 0) this.#reportProgress();
@@ -237,7 +247,9 @@ export class Tail {
 
   #reportProgress(): void {
     this.#progressAtMs = performance.now();
-    for (const waiters of [...this.#waiting.values()]) {
+    for (const { waiters } of [...this.#waiting.values()].flatMap((groups) => [
+      ...groups.values(),
+    ])) {
       for (const { toldThrough, wake } of waiters) if (this.#head > toldThrough) wake(this.#head);
     }
   }

@@ -30,6 +30,8 @@ export interface Sink<Types extends readonly EventType[] = readonly EventType[]>
   readonly name: string;
   /** Where the sink starts the first time it runs; "start" by default. */
   readonly from?: "start" | "head";
+  /** Also send the events that `importEvents` added, which are otherwise skipped. */
+  readonly includeImported?: boolean;
   /**
    * Returns the tasks for one event, which are enqueued in the event's namespace. The view shows
    * that namespace's current rows.
@@ -40,6 +42,7 @@ export interface Sink<Types extends readonly EventType[] = readonly EventType[]>
 const sinkSchema = feedFilter.extend({
   name: z.string().regex(/^[\w.-]{1,128}$/, "must be at most 128 letters, digits and _ . -"),
   from: z.enum(["start", "head"]).optional(),
+  includeImported: z.boolean().optional(),
   tasks: field.callback<Sink["tasks"]>(),
 });
 

@@ -9,6 +9,7 @@ import {
   type Definition,
   type Index,
   isBuiltInName,
+  itemWords,
 } from "@foldwork/projections";
 import { sha256 } from "../log/chain.ts";
 import type { CatalogEntry, State, Transaction } from "../store/port.ts";
@@ -51,26 +52,36 @@ export function fingerprintOf(definition: Definition): Fingerprint | undefined {
   if (!fingerprints.has(definition))
     fingerprints.set(
       definition,
-      builtInProjections.includes(definition) ? undefined : compute(definition),
+      [...builtInProjections, itemWords].includes(definition) ? undefined : compute(definition),
     );
   return fingerprints.get(definition);
 }
 
-function compute({ name, options, indexes, reducers }: Definition): Fingerprint {
+function compute({ name, options, indexes, reducers, layout }: Definition): Fingerprint {
+  const copies = layout.parts
+    .slice(0, -1)
+    .map(({ prefix, definition }) => ({ prefix, ...compute(definition) }));
   const handled = [...reducers].sort(([a], [b]) => (a < b ? -1 : 1));
   const shape = [
-    digestOf(handled.map(([type, { event }]) => [type, event.version])),
+    digestOf([
+      ...handled.map(([type, { event }]) => [type, event.version]),
+      ...copies.map((copy) => [copy.prefix, copy.shape[0]]),
+    ]),
     ...indexes.map(signatureOf).sort(),
   ];
   const functions = [
     options.initial,
     options.table?.row,
+    options.search,
+    ...copies.map(({ code }) => code),
     ...Object.values(options.indexes ?? {}).map(
       (index) => propertyOf(index, "by") ?? propertyOf(index, "each") ?? index,
     ),
-    ...handled.flatMap(([, { key, keys, reduce, event }]) => [
+    ...handled.flatMap(([, { key, keys, where, lookup = {}, reduce, event }]) => [
       key,
       keys,
+      where,
+      ...Object.values(lookup).map(([, keyOf]) => keyOf),
       reduce,
       ...Object.values(event.upcast),
     ]),

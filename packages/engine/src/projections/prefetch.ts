@@ -7,6 +7,7 @@ import {
   afterParts,
   type Definition,
   definitionOf,
+  isCopy,
   type RangePage,
   type RowName,
   rowId,
@@ -34,7 +35,12 @@ export function readsIn(scope: Scope, names: readonly RowName[]): PrefetchRead[]
  * also learns that no row lies in between.
  */
 export function pageFrom(id: string): RangePage {
-  return { from: id, to: afterParts, descending: false, limit: 1 };
+  return {
+    from: id,
+    to: isCopy(id) ? afterParts + afterParts : afterParts,
+    descending: false,
+    limit: 1,
+  };
 }
 
 /**

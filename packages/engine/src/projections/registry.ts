@@ -6,6 +6,7 @@ import {
   type Definition,
   definitionOf,
   isBuiltInName,
+  itemWords,
   reports,
 } from "@foldwork/projections";
 import type { Application, CatalogEntry, StubbedLog, Transaction } from "../store/port.ts";
@@ -22,6 +23,7 @@ export class ProjectionRegistry {
     if (reserved) throw misnamed(reserved, "has a name that is reserved for a built-in module");
     this.all = [...builtInProjections, ...generated].map(definitionOf).concat(own);
     for (const projection of this.all) checkName(projection, this.all);
+    for (const projection of own) checkLookups(projection);
     this.#byIdentity = new Set(this.all);
   }
 
@@ -95,7 +97,7 @@ export function updateView(
   catalog: readonly CatalogEntry[],
   { name, options }: Definition,
 ): Promise<void> {
-  if (options.table) return transaction.setView(name, undefined);
+  if (options.table || name === itemWords.name) return transaction.setView(name, undefined);
   const versions = catalog.filter((entry) => !entry.shadow && entry.name === name);
   return transaction.setView(name, versions.sort((a, b) => b.version - a.version)[0]);
 }
@@ -116,9 +118,9 @@ export async function recordFolding(
   definition: Definition,
 ): Promise<void> {
   if (builtInProjections.some((builtIn) => isSame(builtIn, definition))) return;
-  const { reducers, options } = definition;
+  const { layout, options } = definition;
   const folding: Folding = {
-    types: [...reducers.keys()],
+    types: [...layout.events.keys()],
     followsCompaction: options.followsCompaction ?? false,
   };
   const [name, text] = [foldingFact(definition), JSON.stringify(folding)];
@@ -143,14 +145,34 @@ function checkName(projection: Definition, all: readonly Definition[]): void {
   }
 }
 
+/** A definition cannot reach itself, but it can reach one with its name, as an earlier link of its own chain of `on`. */
+function checkLookups({ name, layout }: Definition): void {
+  const all = layout.parts.map(({ definition }) => definition);
+  for (const one of all) {
+    const through = one.layout.parts.slice(0, -1).map(({ definition }) => definition.name);
+    const problem = through.includes(one.name)
+      ? `has a cycle of lookups: ${quote(one.name)} looks itself up${
+          through.length > 1
+            ? ` through ${through
+                .filter((other) => other !== one.name)
+                .map(quote)
+                .join(", ")}`
+            : ""
+        }`
+      : all.some((other) => other !== one && isSame(other, one)) &&
+        `looks up two definitions of ${quote(one.name)}; use one`;
+    if (problem) throw new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}`);
+  }
+}
+
 function misnamed({ name }: Definition, problem: string): FoldworkError {
   return new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}; rename it`);
 }
 
 /**
- * False for a rebuild's shadow table, and for telemetry, which has a table in the catalog but is
- * not folded from the log.
+ * False for a rebuild's shadow table, for telemetry, which is not folded from the log, and for the
+ * index of items' words, which only a search keeps up.
  */
-export function isLiveProjection(entry: CatalogEntry): boolean {
-  return !entry.shadow && entry.name !== reports.name;
+export function isLiveProjection({ shadow, name }: CatalogEntry): boolean {
+  return !shadow && name !== reports.name && name !== itemWords.name;
 }

@@ -80,7 +80,9 @@ export async function replay(
   let after = Math.min(through, ...tables.map((table) => table.checkpoint));
   while (after < through) {
     const reached = tables.filter((table) => table.checkpoint < after + searchWindow);
-    const types = [...new Set(reached.flatMap((table) => [...table.definition.reducers.keys()]))];
+    const types = [
+      ...new Set(reached.flatMap((table) => [...table.definition.layout.events.keys()])),
+    ];
     const page = await readPage(log, { after, through, types, limit: pageSize });
     const decoded: Event[] = [];
     for (const table of reached) {
@@ -115,17 +117,19 @@ async function foldPage(
   const steps: RowStep[] = [];
   let halt: Halt | undefined;
   for (const [index, stored] of events.entries()) {
-    const reducer = definition.reducers.get(stored.type);
-    if (stored.seq <= checkpoint || !reducer) continue;
+    const types = definition.layout.events.get(stored.type);
+    if (stored.seq <= checkpoint || !types) continue;
     bytes += stored.data.length;
     table.sawEvents = true;
     try {
       decoded[index] ??= decodeForFold(stored);
-      const checking = findMisfit(log, reducer.event, decoded[index]);
-      const misfit = checking && (await checking);
-      if (misfit) throw misfit;
+      for (const type of types) {
+        const checking = findMisfit(log, type, decoded[index]);
+        const misfit = checking && (await checking);
+        if (misfit) throw misfit;
+      }
       for (const step of stepsOf(definition, decoded[index]))
-        if (rows?.has(step.id) ?? true) steps.push(step);
+        if (!rows || rows.has(step.id) || step.selection || step.part.prefix) steps.push(step);
     } catch (error) {
       if (onHalt) {
         onHalt(new Halt(table, stored, error));
@@ -143,7 +147,7 @@ async function foldPage(
   for (const [place, step] of steps.entries()) {
     const { seq } = step.event;
     // Small events can touch large rows, so the cache's size is checked within a page too.
-    if (!table.has(step.id)) {
+    if (!step.selection && !table.has(step.id)) {
       if (inMemory && table.cache.full && place > 0 && steps[place - 1]?.event.seq !== seq) {
         table.checkpoint = seq - 1;
         return false;
@@ -152,8 +156,8 @@ async function foldPage(
       await table.loadSome(steps.slice(place, place + limits.page));
     }
     try {
-      const mirroring = table.apply(step, journal);
-      if (mirroring) await mirroring;
+      const applying = table.apply(step, journal, () => !journal && !inMemory);
+      if (applying) await applying;
     } catch (error) {
       const failed = new Halt(table, step.event, error);
       if (!onHalt) throw failed;

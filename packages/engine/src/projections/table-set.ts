@@ -147,7 +147,7 @@ export class TableSet {
         const outcome = await this.#connection.write(slice, undefined, prefetch);
         this.#committed = turn;
         if (outcome) return outcome.value;
-        if (this.#shadows) await this.#foldAhead(options);
+        if (this.#shadows && !this.#definitions.some(readsIndexes)) await this.#foldAhead(options);
       } catch (error) {
         if (!(error instanceof Halt)) throw error;
       }
@@ -418,6 +418,13 @@ export function pastHead({ name, checkpoint }: CatalogEntry, head: number): Fold
     "corrupt",
     `projection ${quote(name)} has its checkpoint at ${checkpoint}, but the log ends at ${head}; if no event was lost, rebuild it`,
     { projection: name },
+  );
+}
+
+/** A `where` reads the stored index, so the changes before it must have been written. */
+function readsIndexes({ layout }: Definition): boolean {
+  return layout.parts.some(({ definition }) =>
+    [...definition.reducers.values()].some(({ where }) => where),
   );
 }
 

@@ -1,6 +1,6 @@
 // A projection's table, as writes and replay see it. Events are folded into cached rows, and the
 // changes reach the store only on `flush`: when a range must be read from the store, when the cache
-// is trimmed, or when the transaction ends. A row must be loaded before `apply` folds into it.
+// is trimmed, or when the transaction ends. Rows are best loaded together, before `apply` folds into them.
 // Undoing a change is just another change to the cache, so a refused command needs no savepoint in
 // the store to restore these rows. The cache must not be trimmed while an undo log still refers to
 // its rows.
@@ -12,8 +12,9 @@ import {
   type Definition,
   fold,
   IndexChanges,
+  isCopy,
   type Listed,
-  placementOf,
+  placementIn,
   type RangePage,
   type RowStep,
   type RowValue,
@@ -24,6 +25,7 @@ import {
 } from "@foldwork/projections";
 import type { Scratch, StoredRow, TableWriter } from "../store/port.ts";
 import type { Order } from "./index-range-cache.ts";
+import { applyJoined } from "./joins.ts";
 import type { RecentReads } from "./prefetch.ts";
 import { type Edit, RowCache, type Slot } from "./row-cache.ts";
 
@@ -68,7 +70,7 @@ export class Table implements TableSource {
     this.checkpoint = checkpoint;
     this.openStore = store;
     this.#isBuiltIn = builtInProjections.includes(definition);
-    this.cache = new RowCache(definition.indexes, this);
+    this.cache = new RowCache(definition.layout.indexes, this);
   }
 
   get(id: string): Awaitable<RowValue> {
@@ -95,7 +97,7 @@ export class Table implements TableSource {
     this.cache.offer(id, undefined);
   }
 
-  /** Loads the steps' rows into the cache, as `apply` requires. */
+  /** Loads the steps' rows into the cache. */
   load(steps: readonly Needed[]): Awaitable<void> {
     const loading = this.loadSome(steps);
     return loading && andThen(loading, () => this.load(steps));
@@ -107,6 +109,7 @@ export class Table implements TableSource {
   loadSome(steps: readonly Needed[]): Awaitable<void> {
     let missing: Set<string> | undefined;
     for (const { id } of steps) {
+      if (id === "") continue;
       this.recentReads?.note(id);
       if (this.has(id)) continue;
       missing ??= new Set();
@@ -119,18 +122,33 @@ export class Table implements TableSource {
     return this.cache.slot(id) !== undefined;
   }
 
-  apply(step: RowStep, journal?: UndoLog): Awaitable<void> {
-    const slot = this.cache.find(step.id);
-    if (!slot) throw new Error(`a row of ${this.definition.name} was folded before it was loaded`);
+  /**
+   * Folds one step. `mayTrim` is asked when the step turns out to reach many rows, and says whether
+   * the cache may be trimmed meanwhile.
+   */
+  apply(step: RowStep, journal?: UndoLog, mayTrim = () => false): Awaitable<void> {
+    return step.lookups || step.selection
+      ? applyJoined(this, step, journal, mayTrim)
+      : this.applyToRow(step, journal);
+  }
+
+  /** Folds a step of one row. `found` has the rows that it looks up. */
+  applyToRow(
+    step: RowStep,
+    journal?: UndoLog,
+    found?: Readonly<Record<string, Json | undefined>>,
+  ): Awaitable<void> {
+    const slot = this.cache.slot(step.id);
+    if (!slot) return andThen(this.load([step]), () => this.applyToRow(step, journal, found));
     slot.edit ??= this.#beginEdit(step, slot.row);
     const { edit } = slot;
     const { row, placement } = edit;
-    const next = fold(this.definition, step, row);
+    const next = fold(this.definition, step, row, found);
     journal?.(() => this.#set(slot, edit, { row, placement }));
     if (this.#isBuiltIn && (row === undefined || row === slot.validated)) slot.validated = next.row;
     this.#set(slot, edit, next);
     this.onFold?.(step, next.row);
-    return next.row === row ? undefined : this.mirror?.(step, row, next.row);
+    return next.row === row || step.part.prefix ? undefined : this.mirror?.(step, row, next.row);
   }
 
   page(order: Order, page: RangePage): Awaitable<readonly Listed[]> {
@@ -159,9 +177,15 @@ export class Table implements TableSource {
         const text = JSON.stringify(row);
         this.cache.grow(text.length - slot.bytes);
         slot.bytes = text.length;
-        putRows.push({ id, realm, namespace, key: JSON.stringify(key), row: text });
+        putRows.push({
+          id,
+          realm,
+          namespace,
+          key: isCopy(id) ? "" : JSON.stringify(key),
+          row: text,
+        });
       }
-      index.move(this.definition.indexes, edit, edit.storedPlacement, edit.placement);
+      index.move(this.definition.layout.indexes, edit, edit.storedPlacement, edit.placement);
       this.onFlush?.(this.#unflush(edit, slot));
       edit.storedRow = row;
       edit.storedPlacement = edit.placement;
@@ -187,10 +211,10 @@ export class Table implements TableSource {
     return () => this.#dirty.set(Object.assign(edit, { storedRow, storedPlacement }), slot);
   }
 
-  #beginEdit({ id, key, event }: RowStep, row: RowValue): Edit {
+  #beginEdit({ id, key, event, part }: RowStep, row: RowValue): Edit {
     if (row === unreadable) throw corruptRow(this.definition, key, "it is not JSON");
     try {
-      const placement = placementOf(this.definition.indexes, row);
+      const placement = placementIn(part, row);
       const scope = { realm: event.realm, namespace: event.namespace };
       return { id, key, scope, row, placement, storedRow: row, storedPlacement: placement };
     } catch (error) {

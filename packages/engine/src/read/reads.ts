@@ -4,6 +4,8 @@ import type { LoggedEvent, Scope } from "@foldwork/events";
 import {
   type Access,
   type Definition,
+  definitionOf,
+  itemWords,
   parseRow,
   type Reach,
   type RowName,
@@ -18,6 +20,7 @@ import type { Table } from "../projections/table.ts";
 import { pastHead } from "../projections/table-set.ts";
 import type { Runtime } from "../runtime.ts";
 import type { StoreSnapshot, TableReader } from "../store/port.ts";
+import { catchUpItemWords, changedSinceIndexed, isWorthIndexing } from "./item-words.ts";
 
 /** The data that a query's result depends on, so that `watch` knows when to run it again. */
 export interface Dependencies {
@@ -46,6 +49,8 @@ class SnapshotSource implements Source {
   readonly head: number;
   readonly changesAt: Source["changesAt"];
   wait: Wait | undefined;
+  /** Whether the read may wait for the index of items' words. */
+  mayIndex = false;
   readonly #runtime: Runtime;
   readonly #snapshot: StoreSnapshot;
   readonly #locked: boolean;
@@ -100,6 +105,17 @@ class SnapshotSource implements Source {
       { ...scope, stream, after, through: this.head },
       visible,
     );
+  }
+
+  async itemWords(scope: Scope): Promise<{ source: Source; changed: string[] } | undefined> {
+    if (this.mayIndex && isWorthIndexing(this.#snapshot.state)) {
+      this.wait = { behind: definitionOf(itemWords), isPending: false };
+      throw new Behind("the read will be run again once the index of words has caught up");
+    }
+    // A watch must wake for any item or comment, and not only for those that it finds.
+    this.#seen?.projections.add(definitionOf(itemWords));
+    const changed = await changedSinceIndexed(this.#snapshot, scope);
+    return changed && { source: storedSource(this.#snapshot, this.now), changed };
   }
 
   #held(definition: Definition): TableSource | undefined {
@@ -164,12 +180,14 @@ export async function readCurrent<T>(
   seen?: Dependencies,
 ): Promise<T> {
   const needed = new Set<Definition>();
+  let mayIndex = !runtime.isReadOnly;
   const options = {
     needs: ({ definition }: Table) => needed.has(definition),
     signal: runtime.closing,
   };
   const attempt = async (snapshot: StoreSnapshot, locked: boolean): Promise<ReadResult<T>> => {
     const source = new SnapshotSource(runtime, snapshot, locked, seen);
+    source.mayIndex = mayIndex;
     try {
       const value = await read(source);
       return source.wait ?? { value };
@@ -186,6 +204,11 @@ export async function readCurrent<T>(
       : await runtime.connection.read((snapshot) => attempt(snapshot, false));
     if ("value" in outcome) return outcome.value;
     if ("error" in outcome) throw outcome.error;
+    if (outcome.behind === definitionOf(itemWords)) {
+      mayIndex = false;
+      await catchUpItemWords(runtime);
+      continue;
+    }
     if (outcome.isPending) {
       await runtime.codeChanges.settle([outcome.behind]);
       continue;

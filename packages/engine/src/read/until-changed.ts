@@ -44,9 +44,19 @@ async function untilTouched(
   after: number,
   signal: AbortSignal,
 ): Promise<void> {
-  const types = new Set([...projections].flatMap((projection) => [...projection.reducers.keys()]));
+  const types = new Set(
+    [...projections].flatMap((projection) => [...projection.layout.events.keys()]),
+  );
   const reach = wide ? { allNamespaces: true, allRealms: access.root } : {};
-  const subscription = { ...reach, after, head: after, history, follow: true, signal };
+  const subscription = {
+    ...reach,
+    types: streams.size === 0 ? [...types] : undefined,
+    after,
+    head: after,
+    history,
+    follow: true,
+    signal,
+  };
   try {
     for await (const { events, forgot } of feedPages(runtime, access, subscription)) {
       if (forgot || events.some(({ type, stream }) => types.has(type) || streams.has(stream)))

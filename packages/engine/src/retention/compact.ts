@@ -15,7 +15,7 @@ import {
   timeAfter,
   validateNow,
 } from "@foldwork/events";
-import { isBuiltInName, items, Rows, reports, runs } from "@foldwork/projections";
+import { isBuiltInName, items, itemWords, Rows, reports, runs } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { matcher } from "../log/filter.ts";
@@ -264,7 +264,7 @@ class CompactionScan {
     const followers = [];
     for (const entry of otherTables(this.#forgetting.runtime, transaction)) {
       const { name, version, shadow } = entry;
-      if (name.startsWith("records.")) continue;
+      if (name.startsWith("records.") || name === itemWords.name) continue;
       const folding = await foldingOf(transaction, entry);
       followers.push({ entry, types: folding?.types });
       if (isBuiltInName(name) || shadow || folding?.followsCompaction) continue;

@@ -34,6 +34,7 @@ import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Host } from "../write/host.ts";
+import { noStamp } from "../write/options.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { tryScrub } from "./scrub.ts";
 import { refoldStale } from "./stale.ts";
@@ -147,7 +148,7 @@ export class Forgetting {
       digest: stubs.digest,
     };
     // A seal stays when its realm is erased, so only `Forgot` names the actor.
-    await commandContextOf(writeScope.unstamped(), rootAccess)
+    await commandContextOf(writeScope.stamped(noStamp), rootAccess)
       .within(storeScope)
       .emit([LogSealed.of(seal)]);
     const isStale = (entry: CatalogEntry): boolean =>

@@ -20,6 +20,7 @@ import {
   type Definition,
   definitionOf,
   itemNumbers,
+  items,
   type Key,
   lanes,
   mailboxes,
@@ -31,6 +32,7 @@ import {
 import { decodeForFold } from "../log/codec.ts";
 import type { UnknownRow } from "../log/removals.ts";
 import { recordUnknownRows } from "../log/removals.ts";
+import { unindex } from "../read/item-words.ts";
 import { rootAccess } from "../read/scope.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
@@ -91,6 +93,10 @@ export async function removeRows(
       for (const projection of restaters.keys()) outliving.add(definitionOf(projection), event);
     }
   }
+  const ofItems = units.filter(({ owns, isSuperseded }) => !isSuperseded && owns?.includes(items));
+  await unindex(writeScope.batch.transaction, () =>
+    ofItems.flatMap(({ events }) => events.map(decodeForFold)),
+  );
   for (const [definition, rows] of gone.rows)
     await setRows(
       writeScope,

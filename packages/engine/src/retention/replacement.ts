@@ -37,7 +37,7 @@ export function requireFoldable(
   };
   for (const definition of projectionRegistry.all) {
     const cause =
-      definition.reducers.has(event.type) && failureOn(definition, { ...event, ...next });
+      definition.layout.events.has(event.type) && failureOn(definition, { ...event, ...next });
     if (!cause || failureOn(definition, event)) continue;
     throw new FoldworkError(
       "invalid_input",

@@ -89,6 +89,8 @@ export interface StoredEvent extends Scope {
   readonly actor: string | null;
   /** The event's metadata, as JSON. */
   readonly meta: string | null;
+  /** An imported event's own time. Its `at` is when it was appended, which keeps the log in order of time. */
+  readonly occurredAt: string | null;
   readonly transactionEnd: number;
   /** The event's hash in the chain. Empty unless the query set `hashes`. */
   readonly hash: string;

@@ -175,6 +175,7 @@ export class Batch implements RedactableLog {
       data: prepared.text,
       actor: stamp.actor,
       meta: stamp.meta?.text ?? null,
+      occurredAt: stamp.occurredAt ?? null,
       transactionEnd: 0,
       hash: "",
     };
@@ -195,8 +196,8 @@ export class Batch implements RedactableLog {
     for (const [table, steps] of work) {
       for (const step of steps) {
         if (table.mirror) this.ensureSavepoint(journal);
-        const mirroring = table.apply(step, journal);
-        if (mirroring) await mirroring;
+        const applying = table.apply(step, journal, this.#mayTrim);
+        if (applying) await applying;
       }
       if (this.#bulk && steps.length > 0) table.cache.grow(prepared.text.length);
     }
@@ -275,10 +276,16 @@ export class Batch implements RedactableLog {
     const inline = this.#folding.length === this.#inlineCount;
     const known = inline ? this.#inlineByType.get(type) : undefined;
     if (known) return known;
-    const tables = this.#folding.filter((table) => table.definition.reducers.has(type));
+    const tables = this.#folding.filter((table) => table.definition.layout.events.has(type));
     if (inline) this.#inlineByType.set(type, tables);
     return tables;
   }
+
+  /** A command that can run again does so as bulk work, which keeps no undo log. */
+  readonly #mayTrim = (): boolean => {
+    if (this.restartable && !this.#bulk) throw new RetryAsBulk();
+    return !this.#undoable;
+  };
 
   readonly #dropLast = (): void => {
     this.#pending.pop();

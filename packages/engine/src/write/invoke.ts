@@ -58,7 +58,12 @@ export async function invoke(
   }
   if (operation.kind === "query") {
     const valid = validateNow(operation.input, input, name);
-    return query((rows) => operation.run(rows, valid), operation.reads?.(valid));
+    if (operation.output.meta()?.title !== "Page")
+      return query((rows) => operation.run(rows, valid), operation.reads?.(valid));
+    return query(async (rows) => ({
+      ...propertiesOf(await operation.run(rows, valid)),
+      seq: rows.source.head,
+    }));
   }
   if (!submit) throw new FoldworkError("forbidden", `${name} is not a query`);
   if (!waits || !propertyOf(input, waits))

@@ -8,6 +8,8 @@ export interface Stamp {
   readonly actor: string | null;
   readonly meta: { readonly value: Json; readonly text: string } | undefined;
   readonly trace?: TraceContext;
+  /** The own time of an event that is being imported. */
+  readonly occurredAt?: string;
 }
 
 /**

@@ -15,8 +15,8 @@ import { streamReader } from "../read/streams.ts";
 import type { InvokeTarget, Submit } from "./invoke.ts";
 import { sourceOn } from "./invoke.ts";
 import { readOptions } from "./options.ts";
-import { appendWork, commandWork, inTurnOnceReady, queryIn } from "./users-work.ts";
-import { perform, type Work } from "./work.ts";
+import { appendWork, commandWork, targetIn } from "./users-work.ts";
+import type { Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
 /** The options of `append`. */
@@ -109,20 +109,14 @@ export function withTx<T>(
 
 function txOf(writeScope: WriteScope, guard: Guard, access: Access): Tx {
   writeScope.visit(access.scope, "handle");
-  const submit: Submit = (prepare) =>
-    inTurnOnceReady(
-      guard,
-      () => prepare(access),
-      (work) => perform(writeScope, work),
-    );
-  const target = { submit, query: queryIn(writeScope, guard, access) };
+  const target = targetIn(writeScope, guard, access);
   const own: Omit<Tx, keyof Commands | "db"> = {
     realm: access.scope.realm,
     namespace: access.scope.namespace,
     now: writeScope.now,
     head: () => guard.inTurn(() => writeScope.head),
     scope: (scope) => txOf(writeScope, guard, narrow(access, scope)),
-    transaction: (code, options) => submit(() => nestedWork(access, code, options)),
+    transaction: (code, options) => target.submit(() => nestedWork(access, code, options)),
   };
   const tx: Tx = withLazyDb(
     Object.assign(bindModules(sourceOn(target)), usersCommands(target), own),

@@ -15,15 +15,24 @@ import {
   validateNow,
 } from "@foldwork/events";
 import type { Appended, Command, Context } from "@foldwork/machines";
-import { type Access, type Query, type RowName, Rows, stepsOf } from "@foldwork/projections";
+import { bindModules } from "@foldwork/machines";
+import {
+  type Access,
+  isCopy,
+  type Query,
+  type RowName,
+  Rows,
+  stepsOf,
+} from "@foldwork/projections";
 import { z } from "zod";
 import type { Guard } from "../async/guard.ts";
 import { eventOf, type Prepared, prepareAll, usersEvents } from "../log/codec.ts";
 import { findLast } from "../log/read.ts";
 import type { ProjectionRegistry } from "../projections/registry.ts";
-import { viewOf } from "./invoke.ts";
+import type { Submit } from "./invoke.ts";
+import { sourceOn, viewOf } from "./invoke.ts";
 import { builtInOptions, readOptions } from "./options.ts";
-import { digestOf, requireExpectedSeq, type Work } from "./work.ts";
+import { digestOf, perform, requireExpectedSeq, type Work } from "./work.ts";
 import type { WriteScope } from "./write-scope.ts";
 
 export function commandWork<Input, Valid, Result>(
@@ -99,23 +108,41 @@ function predictedRows(
   const names: RowName[] = [];
   try {
     for (const one of events.slice(0, limits.defaultPage)) {
-      const event = eventOf({ ...one, ...scope, seq: 0, at: "", actor: null }, one.data, undefined);
+      const event = eventOf(
+        { ...one, ...scope, seq: 0, at: "", actor: null, occurredAt: null },
+        one.data,
+        undefined,
+      );
       for (const definition of inline)
-        for (const { key } of stepsOf(definition, event)) names.push([definition, key]);
+        for (const { key, id } of stepsOf(definition, event))
+          if (id && !isCopy(id)) names.push([definition, key]);
     }
   } catch {}
   return names;
 }
 
-export function queryIn(writeScope: WriteScope, guard: Guard, access: Access): Query {
-  return (read) => guard.inTurn(() => read(new Rows(writeScope, access)));
+/** The target on which user code runs operations, within its own transaction. */
+export function targetIn(
+  writeScope: WriteScope,
+  guard: Guard,
+  access: Access,
+): { query: Query; submit: Submit } {
+  return {
+    query: (read) => guard.inTurn(() => read(new Rows(writeScope, access))),
+    submit: (prepare) =>
+      inTurnOnceReady(
+        guard,
+        () => prepare(access),
+        (work) => perform(writeScope, work),
+      ),
+  };
 }
 
 /**
  * Runs `check` at once, so that later changes to the input have no effect. Queues `use` on the
  * guard at once too, so that calls keep their order even if `check` is asynchronous.
  */
-export function inTurnOnceReady<Ready, Result>(
+function inTurnOnceReady<Ready, Result>(
   guard: Guard,
   check: () => Awaitable<Ready>,
   use: (ready: Ready) => Promise<Result>,
@@ -130,8 +157,13 @@ function contextOf(writeScope: WriteScope, guard: Guard, access: Access): Contex
     await writeScope.attempt(() => writeScope.emit(access.scope, events));
     return { seq: writeScope.head };
   };
+  const target = targetIn(writeScope, guard, access);
   return {
-    view: viewOf(queryIn(writeScope, guard, access)),
+    view: viewOf(target.query),
+    get jobs() {
+      const { enqueue, enqueueMany } = bindModules(sourceOn(target)).jobs;
+      return { enqueue, enqueueMany };
+    },
     now: writeScope.now,
     emit: (events) => inTurnOnceReady(guard, () => prepareAll(usersEvents(events)), append),
   };

@@ -75,11 +75,11 @@ export class WriteScope implements Source {
   }
 
   /**
-   * Returns a write scope whose events have no actor or `meta`, for events that must outlive the
-   * erasure of whoever caused them.
+   * Returns a write scope whose events have this stamp, and nothing of the command's. `noStamp` is
+   * for events that must outlive the erasure of whoever caused them.
    */
-  unstamped(): WriteScope {
-    return new WriteScope(this.runtime, this.batch, noStamp, this.#guard, this.#signal);
+  stamped(stamp: Stamp): WriteScope {
+    return new WriteScope(this.runtime, this.batch, stamp, this.#guard, this.#signal);
   }
 
   /** Runs the work atomically: if it throws, all its changes are undone. */

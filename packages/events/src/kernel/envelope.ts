@@ -24,7 +24,7 @@ export interface Event<Data = Json, Type extends string = string> extends Scope 
   readonly seq: number;
   /**
    * The store's clock when the event's transaction began. The clock can step back, so order events
-   * by `seq`.
+   * by `seq`. An imported event has its own time.
    */
   readonly at: string;
   readonly stream: string;
@@ -33,6 +33,8 @@ export interface Event<Data = Json, Type extends string = string> extends Scope 
   readonly data: Data;
   readonly actor?: string;
   readonly meta?: Json;
+  /** Set on an event that `importEvents` added. */
+  readonly imported?: true;
 }
 
 /**

@@ -1,16 +1,45 @@
 // Applies a job's definition to an enqueue, for the engine and the client alike.
 
-import { type FoldworkError, hasCode, quote } from "./errors.ts";
+import { FoldworkError, hasCode, quote } from "./errors.ts";
 import type { RetryPolicy } from "./leases.ts";
 import type { Awaitable, Schema } from "./validate.ts";
 import { andThen, validate } from "./validate.ts";
 
 /** The part of a job's definition that is needed to enqueue it. `defineJob` returns one. */
-export interface JobType<Input = unknown> {
+export interface JobType<Input = unknown, Signals = unknown> {
   readonly name: string;
   readonly version: number;
   readonly input?: Schema<Input, unknown>;
   readonly retry?: Partial<RetryPolicy>;
+  readonly signals?: Signals & SignalSchemas;
+}
+
+/** The signals that a job takes: for each name, the schema of its payload. */
+export type SignalSchemas = Readonly<Record<string, Schema>>;
+
+/** Any name, unless the job declares its signals. */
+export type SignalName<Signals> = unknown extends Signals ? string : keyof Signals & string;
+
+/** What a signal's schema takes or gives, or `Otherwise` if the job declares no signals. */
+export type SignalPayload<
+  Signals,
+  Name,
+  Side extends "input" | "output",
+  Otherwise,
+> = unknown extends Signals
+  ? Otherwise
+  : Signals[Name & keyof Signals] extends Schema<infer Input, infer Output>
+    ? { input: Input; output: Output }[Side]
+    : never;
+
+/** Returns the schema of a signal. Throws if the job declares its signals, and not this one. */
+export function schemaOfSignal({ name, signals }: JobType, signal: string): Schema | undefined {
+  if (!signals || Object.hasOwn(signals, signal)) return signals?.[signal];
+  const declared = Object.keys(signals).join(", ") || "none";
+  throw new FoldworkError(
+    "invalid_input",
+    `job ${quote(name)} has no signal ${quote(signal)}; it declares: ${declared}`,
+  );
 }
 
 /** The fields of an enqueued job that its definition validates or supplies defaults for. */
@@ -37,14 +66,14 @@ export function enqueueingDefinitions<Result, Results>(
 } {
   return {
     async enqueue(job, input, options) {
-      if (!isDefinition(job)) return named.enqueue(job, input, options);
+      if (!isJobType(job)) return named.enqueue(job, input, options);
       return andThen(checkInput(job, input), () =>
         named.enqueue(kindOfJob(job), input, withRetry(job, options)),
       );
     },
     async enqueueMany(job, given, options) {
       const jobs = given as readonly Entry[];
-      if (!isDefinition(job) || !Array.isArray(jobs))
+      if (!isJobType(job) || !Array.isArray(jobs))
         return named.enqueueMany(kindOfJob(job), jobs, options);
       for (const [index, one] of jobs.entries()) {
         const hint = one?.input === undefined ? " has no `input` field" : "";
@@ -60,7 +89,7 @@ export function enqueueingDefinitions<Result, Results>(
   };
 }
 
-function isDefinition(job: unknown): job is JobType {
+export function isJobType(job: unknown): job is JobType {
   return typeof job === "object" && job !== null && "version" in job;
 }
 
@@ -69,7 +98,7 @@ function isDefinition(job: unknown): job is JobType {
  * stands for any version if it names none.
  */
 export function kindOfJob(job: string | JobType): string {
-  return isDefinition(job) ? `${job.name}@${job.version}` : job;
+  return isJobType(job) ? `${job.name}@${job.version}` : job;
 }
 
 export function parseKind(kind: string): { name: string; version: number | undefined } {

@@ -13,6 +13,7 @@ export const tokenFields = z.object({
   realm: z.string().nullable(),
   namespace: z.string().nullable(),
   expiresAt: z.string().nullable(),
+  projections: z.array(z.string()).readonly().optional(),
 });
 
 /** An access token was created. `hash` is the SHA-256 of its secret. */

@@ -62,6 +62,7 @@ export function pageOf<Row>(row: z.ZodType<Row>): z.ZodType<Page<Row>> {
   return titled("Page", {
     rows: z.array(row),
     next: text.optional(),
+    seq: whole.optional(),
     faults: z.array(faultSchema).optional(),
   });
 }
@@ -83,6 +84,7 @@ export const historySchema: z.ZodType<Page<LoggedEvent>> = pageOf(
     data: field.storedJson,
     actor: text.optional(),
     meta: field.storedJson.optional(),
+    imported: z.literal(true).optional(),
     transactionEnd: whole,
   }),
 );

@@ -6,16 +6,22 @@ import {
   type EventOf,
   FoldworkError,
   type Frozen,
+  hasProperty,
   type Json,
   type JsonOnly,
   namesOf,
   quote,
   refuseUnknownKeys,
+  requireFunction,
   type Schema,
   type Scope,
 } from "@foldwork/events";
 import { compileIndex, type Index, type IndexOptions } from "./indexes.ts";
-import type { Key, KeyPart } from "./keys.ts";
+import type { Key, KeyPart, Tuple } from "./keys.ts";
+import type { Layout } from "./layout.ts";
+import { layoutOf } from "./layout.ts";
+import type { Bounds } from "./ranges.ts";
+import { wordIndex } from "./words.ts";
 
 /** Return this from a reducer to delete its row. */
 export const remove: unique symbol = Symbol.for("foldwork.remove");
@@ -75,6 +81,8 @@ export interface ProjectionOptions<
   /** Returns a row's state before its first event. */
   initial(): Row;
   readonly indexes?: Indexes & Record<string, IndexOptions<NoInfer<Row>>>;
+  /** Returns the texts that `search` finds a row by, the most important first. */
+  search?(row: NoInfer<Row>): readonly (string | null | undefined)[];
   /** Validates each row as it is read. The schema must be synchronous. */
   readonly schema?: Schema;
   /** Fold after the commit rather than inside it. */
@@ -88,13 +96,22 @@ export interface ProjectionOptions<
 }
 
 /** Selects the rows that an event affects, and updates each of them. */
-export interface Handler<Row, E, K extends Key> {
+export interface Handler<Row, E, K extends Key, Indexes = unknown, Looked = Record<never, never>> {
   /**
    * Returns the row's key, or `undefined` to skip the event. The default key is the event's stream.
    */
   key?(event: E): K | undefined;
   /** Returns the keys of an event that affects several rows. Use this instead of `key`. */
   keys?(event: E): readonly K[];
+  /** Selects rows by one of the projection's own indexes, or none with `undefined`. Use this instead of `key`. */
+  where?(event: E): Where<keyof Indexes & string> | undefined;
+  /**
+   * The rows of other projections that `reduce` needs: for each name, the projection and a function
+   * that gives the key. A row is in the event's scope, and as it stands after this event.
+   */
+  readonly lookup?: {
+    readonly [Name in keyof Looked]: readonly [Looked[Name], (event: E) => Key | undefined];
+  };
   /**
    * For built-in projections only. Declares that the key of a newly appended event never has a row
    * yet, which saves a read.
@@ -104,9 +121,29 @@ export interface Handler<Row, E, K extends Key> {
    * Mutates the row, or returns `remove` or `replace(row)`. A reducer must not read the clock,
    * random values or other rows.
    */
-  // biome-ignore lint/suspicious/noConfusingVoidType: a reducer without a return statement gives void
-  reduce(row: Row, event: E, key: K): void | typeof remove | Replacement<Row>;
+  reduce(
+    row: Row,
+    event: E,
+    key: K,
+    found: NoInfer<Found<Looked>>,
+    // biome-ignore lint/suspicious/noConfusingVoidType: a reducer without a return statement gives void
+  ): void | typeof remove | Replacement<Row>;
 }
+
+/** The rows whose tuple in an index starts with `equals`, and whose next part is within the bounds. */
+export interface Where<Name = string> extends Bounds {
+  readonly index: Name;
+  readonly equals?: Tuple;
+}
+
+/** The row that each lookup has found, if any. */
+type Found<Looked> = {
+  readonly [Name in keyof Looked]:
+    | (Looked[Name] extends { readonly "~types"?: { readonly row: infer Row } }
+        ? Frozen<Row>
+        : never)
+    | undefined;
+};
 
 export type Mutable<T> = { -readonly [K in keyof T]: T[K] };
 type OneOrMany<T> = T | readonly T[];
@@ -121,9 +158,10 @@ export interface Projection<Row = unknown, Indexes = unknown, K extends Key = Ke
   on<
     Events extends OneOrMany<EventDefinition>,
     Next extends string | readonly [KeyPart, ...KeyPart[]] = string,
+    Looked extends Record<string, AnyProjection> = Record<never, never>,
   >(
     events: Events,
-    handler: Handler<Row, EventOf<Each<Events>>, Next>,
+    handler: Handler<Row, EventOf<Each<Events>>, Next, Indexes, Looked>,
   ): Projection<Row, Indexes, K | Extract<Readonly<Next>, Key>>;
   /** Carries the type parameters for inference. Never set at runtime. */
   readonly "~types"?: { readonly row: Row; readonly indexes: Indexes; readonly key: K };
@@ -132,7 +170,9 @@ export interface Projection<Row = unknown, Indexes = unknown, K extends Key = Ke
 /** Any projection, whatever its rows. */
 export type AnyProjection = Pick<Projection, "name" | "version" | "background" | "~types">;
 
-export interface Reducer extends Handler<Json, Event, Key> {
+type AnyHandler = Handler<Json, Event, Key, Record<string, unknown>, Record<string, AnyProjection>>;
+
+export interface Reducer extends AnyHandler {
   readonly event: EventDefinition;
 }
 
@@ -144,6 +184,8 @@ export class Definition {
   readonly options: ProjectionOptions<Json, unknown>;
   readonly indexes: readonly Index[];
   readonly reducers: ReadonlyMap<string, Reducer>;
+  /** What its table holds: its own rows, and a copy of each projection that it looks up. */
+  readonly layout: Layout;
 
   constructor(
     options: ProjectionOptions<Json, unknown>,
@@ -156,19 +198,26 @@ export class Definition {
     this.options = options;
     this.indexes = indexes;
     this.reducers = reducers;
+    this.layout = layoutOf(this);
   }
 
   on(events: OneOrMany<EventDefinition>, handler: Handler<never, never, never>): Definition;
-  on(events: OneOrMany<EventDefinition>, handler: Handler<Json, Event, Key>): Definition {
+  on(events: OneOrMany<EventDefinition>, handler: AnyHandler): Definition {
     const refuse = (problem: string): FoldworkError =>
       new FoldworkError("invalid_input", `projection ${quote(this.name)} ${problem}`);
     if (typeof handler?.reduce !== "function") throw refuse("needs { reduce } for each event");
     refuseUnknownKeys(
       handler,
-      ["key", "keys", "reduce", "~new"],
+      ["key", "keys", "where", "lookup", "reduce", "~new"],
       `projection ${quote(this.name)}: on`,
     );
-    if (handler.key && handler.keys) throw refuse("takes key or keys for an event, not both");
+    if ([handler.key, handler.keys, handler.where].filter(Boolean).length > 1)
+      throw refuse("takes only one of key, keys and where for an event");
+    for (const [name, lookup] of Object.entries(handler.lookup ?? {}))
+      if (!hasProperty(lookup?.[0], "reducers") || typeof lookup[1] !== "function")
+        throw refuse(
+          `needs [projection, (event) => key] for its lookup ${quote(name)}; the projection must be defined before it, so lookups cannot form a cycle`,
+        );
     const reducers = new Map(this.reducers);
     for (const event of [events].flat()) {
       if (typeof event?.of !== "function") throw refuse("takes events made by defineEvent");
@@ -211,6 +260,7 @@ export function defineProjection(options: ProjectionOptions<Json, unknown>): Any
     "version",
     "initial",
     "indexes",
+    "search",
     "schema",
     "background",
     "table",
@@ -221,7 +271,12 @@ export function defineProjection(options: ProjectionOptions<Json, unknown>): Any
   const indexes = Object.entries(options.indexes ?? {}).map(([name, index]) =>
     compileIndex(name, index, what),
   );
-  return new Definition(options, indexes, new Map());
+  if (options.search) requireFunction(options.search, `the search of ${what}`);
+  return new Definition(
+    options,
+    options.search ? [...indexes, wordIndex(options.search)] : indexes,
+    new Map(),
+  );
 }
 
 export function definitionOf(projection: AnyProjection): Definition {

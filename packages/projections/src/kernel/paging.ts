@@ -5,6 +5,8 @@ import { comparePositions } from "./keys.ts";
 export interface Page<Row> {
   readonly rows: readonly Row[];
   readonly next?: string;
+  /** The head of the log when the page was read, from which a feed goes on with no gap. Absent in a list of what is not in the log. */
+  readonly seq?: number;
   /** The rows that could not be read, when the list was asked to skip them. */
   readonly faults?: readonly RowFault[];
 }

@@ -35,7 +35,7 @@ export function findIndex(projection: Definition, name: string, reach: Reach): I
   const index = projection.indexes.find((candidate) => candidate.name === name);
   const owner = (): string => `projection ${quote(projection.name)}`;
   if (!index) {
-    const names = projection.indexes.map((other) => other.name).join(", ") || "none";
+    const names = Object.keys(projection.options.indexes ?? {}).join(", ") || "none";
     throw new FoldworkError(
       "invalid_input",
       `${owner()} has no index ${quote(name)}; it has: ${names}`,

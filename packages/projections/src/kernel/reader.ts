@@ -66,7 +66,15 @@ export interface ProjectionReader<Row, Indexes, K> {
         /** Skip unreadable rows and report them in `faults`, instead of throwing. */
         readonly skipFaults?: boolean;
       },
-  ): Promise<Page<KeyedRow<Row, K>>>;
+  ): Promise<Page<KeyedRow<Row, K>> & { readonly seq: number }>;
+  /**
+   * A page of the rows whose `search` texts have every word, best match first. A word matches the
+   * start of a word, whatever its case and accents.
+   */
+  search(
+    words: string,
+    page?: PageOptions,
+  ): Promise<Page<KeyedRow<Row, K>> & { readonly seq: number }>;
   /** Counts the matching entries. Without bounds, a `counted` index answers in one read. */
   count<Name extends keyof Indexes | undefined = undefined, const Equals extends Tuple = []>(
     query?: Select<Name, PartsOf<Indexes, K, Name>, Equals>,

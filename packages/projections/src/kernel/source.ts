@@ -102,6 +102,11 @@ export interface Source {
     after: number,
     visible?: Partial<Scope>,
   ): AsyncIterable<LoggedEvent>;
+  /**
+   * Returns the index of items' words, if there is one, with the ids of the scope's items that have
+   * changed since it was folded.
+   */
+  itemWords?(scope: Scope): Promise<{ source: Source; changed: string[] } | undefined>;
   /** Records that the current query's result may change at `time`, even without a write. */
   changesAt?(time: string): void;
 }

@@ -23,16 +23,26 @@ export interface PagedScan extends Selection {
 const yieldPageSize = 256;
 
 /** Reads a range with keyset pagination, so that no database cursor stays open between pages. */
-export async function* pages<Stored>(
+export function pages<Stored>(
   base: string,
   scan: PagedScan,
   fetch: (range: RangePage) => Promise<readonly Stored[]>,
   positionOf: (stored: Stored) => string,
+  lengthOf?: (stored: Stored) => number,
+): AsyncGenerator<readonly Stored[], void> {
+  const { descending = false, after, inclusive } = scan;
+  const whole = rangeOf(base, scan);
+  const range = after === undefined ? whole : rest(whole, base + after, descending, inclusive);
+  return pagesOfRange(range, scan, fetch, positionOf, lengthOf);
+}
+
+export async function* pagesOfRange<Stored>(
+  range: Range,
+  { descending = false, expected = limits.defaultPage }: PagedScan,
+  fetch: (range: RangePage) => Promise<readonly Stored[]>,
+  positionOf: (stored: Stored) => string,
   lengthOf: (stored: Stored) => number = () => 0,
 ): AsyncGenerator<readonly Stored[], void> {
-  const { descending = false, after, inclusive, expected = limits.defaultPage } = scan;
-  let range: Range = rangeOf(base, scan);
-  if (after !== undefined) range = rest(range, base + after, descending, inclusive);
   for (let limit = expected; ; limit = Math.min(limit * 4, limits.page)) {
     const page = await fetch({ from: range.from, to: range.to, descending, limit });
     yield page;

@@ -12,6 +12,8 @@ export interface Token {
   readonly realm: string | null;
   /** The namespace that the token can access, or `null` for every namespace. */
   readonly namespace: string | null;
+  /** If set, the token can read these projections, and nothing else. */
+  readonly projections?: readonly string[];
   readonly expiresAt: string | null;
   readonly createdAt: string;
 }

@@ -60,7 +60,7 @@ async function invalidEvents(
   onPage: (seq: number) => void,
 ): Promise<RehearsalProblem[]> {
   const types = eventRegistry.usersTypes.filter(
-    (type) => only?.some(({ reducers }) => reducers.has(type)) ?? true,
+    (type) => only?.some(({ layout }) => layout.events.has(type)) ?? true,
   );
   const misfits = new MisfitCounter(eventRegistry);
   for await (const page of readPages(connection, { types, after: 0, through })) {

@@ -32,7 +32,9 @@ import { z } from "zod";
 import { asStep } from "../../async/handlers.ts";
 import { childOf, unlessAborted } from "../../async/signals.ts";
 import { storedError } from "../../async/stored-error.ts";
+import { readRows } from "../../read/reads.ts";
 import { FinalError } from "../../workers/worker.ts";
+import { viewOf } from "../../write/invoke.ts";
 import type { Tx } from "../../write/transaction.ts";
 import type { JournalCopy } from "./journal.ts";
 import { asStored } from "./results.ts";
@@ -350,7 +352,14 @@ export class StepCode {
         .delay(timeoutMs, signal)
         .then(() => signal.aborted || own.abort(late));
     }
+    const { runtime, work } = this.#journal.assignment;
     const context = {
+      get view() {
+        const access = { scope: { realm: work.realm, namespace: work.namespace }, root: false };
+        return viewOf((read, names) =>
+          runtime.outages.watch(readRows(runtime, access, read, names)),
+        );
+      },
       key: this.#journal.keyOf(this.#name),
       attempt: failures + 1,
       signal: own.signal,

@@ -6,6 +6,7 @@
 // will see next. To park the job, a pass leaves the function's promises unsettled, so none of the
 // function's `catch` or `finally` blocks run.
 
+import type { JobType } from "@foldwork/events";
 import { FoldworkError, hasCode, nextTurn } from "@foldwork/events";
 import {
   awaitsUndo,
@@ -88,12 +89,12 @@ export class WorkflowPass {
     return this.#abortController;
   }
 
-  run(code: (step: Steps) => unknown): Promise<PassEnd> {
+  run(job: JobType, code: (step: Steps) => unknown): Promise<PassEnd> {
     const { work } = this.#assignment;
     const fn = this.#function;
     return this.#underClaim(async () => {
       if (hasSteps(work)) await this.#journal.write(passCommands.catchUp);
-      await fn.start(() => code(stepsOf(fn)));
+      await fn.start(() => code(stepsOf(fn, job)));
       return fn.asked.size === 0 && !work.unwinding ? fn.ending : this.#drive();
     });
   }

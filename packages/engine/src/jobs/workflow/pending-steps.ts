@@ -11,6 +11,7 @@ import {
   kindOfJob,
   quote,
   requireFunction,
+  schemaOfSignal,
   validate,
   validateNow,
   withRetry,
@@ -67,6 +68,7 @@ const waitOptions = z.strictObject({
   timeoutMs: delay.optional(),
 });
 
+const itemOptions = waitOptions.pick({ schema: true });
 const branchesSchema = z
   .record(z.string(), field.callback<(step: Steps) => unknown>())
   .refine((branches) => Object.keys(branches).length > 0, "needs at least one branch");
@@ -97,7 +99,7 @@ function race(pass: StepHost, steps: Steps, given: unknown): Promise<unknown> {
   return result.promise;
 }
 
-export function stepsOf(pass: StepHost): Steps {
+export function stepsOf(pass: StepHost, job: JobType): Steps {
   const { journal } = pass;
   const checked = <T>(schema: Schema<unknown, T>, value: unknown, name: string): T =>
     validateNow(schema, value, `step ${quote(name)}`);
@@ -166,10 +168,12 @@ export function stepsOf(pass: StepHost): Steps {
     waitFor: (name: string, options: object = {}) =>
       pass.ask(() => {
         const {
-          schema,
+          schema: own,
           signalName: signal = name,
           timeoutMs,
         } = checked(waitOptions, options, name);
+        const declared = schemaOfSignal(job, signal);
+        const schema = own ?? declared;
         const read = (payload: Json | undefined): unknown =>
           schema && payload !== undefined
             ? validate(schema, payload, `the signal ${quote(signal)}`)
@@ -180,7 +184,7 @@ export function stepsOf(pass: StepHost): Steps {
           read: schema && read,
         };
       }),
-    call: (name: string, job: string | JobType, input?: unknown, options?: JobOptions) =>
+    call: (name: string, child: string | JobType, input?: unknown, options?: JobOptions) =>
       pass.ask(() =>
         waiting(name, "call", {}, async () => {
           if (options?.dedupe)
@@ -188,18 +192,24 @@ export function stepsOf(pass: StepHost): Steps {
               "invalid_input",
               `step ${quote(name)}: dedupe: a step's child is its own`,
             );
-          const isNamed = typeof job !== "object" || job === null;
-          if (!isNamed) await checkInput(job, input);
+          const isNamed = typeof child !== "object" || child === null;
+          if (!isNamed) await checkInput(child, input);
           const fields = checked(
             newJob,
-            { ...(isNamed ? options : withRetry(job, options)), input },
+            { ...(isNamed ? options : withRetry(child, options)), input },
             name,
           );
-          return { job: checked(jobKind, kindOfJob(job), name), fields };
+          return { job: checked(jobKind, kindOfJob(child), name), fields };
         }),
       ),
-    item: (name: string, item: NewItem) =>
-      pass.ask(() => waiting(name, "item", {}, () => ({ item: checked(newItem, item, name) }))),
+    item: (name: string, item: NewItem, options: object = {}) =>
+      pass.ask(() => {
+        const { schema } = checked(itemOptions, options, name);
+        return {
+          ...waiting(name, "item", {}, () => ({ item: checked(newItem, item, name) })),
+          read: schema && ((output) => validate(schema, output, "the item's output")),
+        };
+      }),
     race: (branches: unknown): Promise<unknown> => race(pass, steps as Steps, branches),
     continueAsNew: (input: unknown) => pass.continueAsNew(input),
   };

@@ -1,8 +1,17 @@
 // The public types and errors of a workflow's steps.
 
-import type { Awaitable, Effect, JobType, Json, RetryPolicy, Schema } from "@foldwork/events";
+import type {
+  Awaitable,
+  Effect,
+  JobType,
+  Json,
+  RetryPolicy,
+  Schema,
+  SignalName,
+  SignalPayload,
+} from "@foldwork/events";
 import { type JsonInput, quote } from "@foldwork/events";
-import type { JobOptions, NewItem } from "@foldwork/machines";
+import type { JobOptions, NewItem, View } from "@foldwork/machines";
 import type { Tx } from "../../write/transaction.ts";
 
 /** The type of a value after it has been stored as JSON and read back. */
@@ -24,6 +33,8 @@ export interface StepContext {
   readonly attempt: number;
   /** Aborts at the step's timeout, and when the job's claim ends. */
   readonly signal: AbortSignal;
+  /** Reads the current rows of the job's realm and namespace. */
+  readonly view: View;
 }
 
 /** What `step.transaction` takes. */
@@ -61,18 +72,18 @@ export interface StepOptions<Result> extends Omit<TransactionStepOptions<Result>
 
 /** What `step.waitFor` takes. */
 export interface WaitForOptions<Payload> {
+  /** Checks the payload. By default, the schema that the job declares for the signal does. */
   readonly schema?: Schema<unknown, Payload>;
-  /**
-   * The signal to wait for; the step's name by default. Set it to wait for the same signal again.
-   */
-  readonly signalName?: string;
 }
+
+/** The payload that a wait gives. */
+type Received<Signals, Name, Payload> = SignalPayload<Signals, Name, "output", Payload>;
 
 /** The branch that won a `step.race`, with what it returned. */
 export type RaceResult<Branches> = {
   [Name in keyof Branches]: {
     readonly name: Name;
-    readonly value: Branches[Name] extends (step: Steps) => infer Value ? Awaited<Value> : never;
+    readonly value: Branches[Name] extends (step: never) => infer Value ? Awaited<Value> : never;
   };
 }[keyof Branches];
 
@@ -80,7 +91,7 @@ export type RaceResult<Branches> = {
  * The steps of a workflow. Each step needs a unique name. A step that is already recorded returns
  * its result without running again.
  */
-export interface Steps {
+export interface Steps<Signals = unknown> {
   /** Runs the code at least once, and records its result. A final failure throws a `StepError`. */
   run<Result>(
     name: string,
@@ -95,13 +106,32 @@ export interface Steps {
   ): Promise<Stored<Result>>;
   /** Waits for `ms` milliseconds. A sleeping job holds no lease and no concurrency slot. */
   sleep(name: string, ms: number): Promise<void>;
-  /** Waits for a signal and returns its payload, or `undefined` after `timeoutMs`. */
-  waitFor<Payload = Json>(
+  /** Waits for the signal of this name and returns its payload, or `undefined` after `timeoutMs`. */
+  waitFor<Payload = Json, Name extends SignalName<Signals> = SignalName<Signals>>(
+    name: Name,
+    options: WaitForOptions<Payload> & {
+      readonly signalName?: undefined;
+      readonly timeoutMs: number;
+    },
+  ): Promise<Received<Signals, Name, Payload> | undefined>;
+  /** Waits for the signal of this name, with no timeout, and returns its payload. */
+  waitFor<Payload = Json, Name extends SignalName<Signals> = SignalName<Signals>>(
+    name: Name,
+    options?: WaitForOptions<Payload> & { readonly signalName?: undefined },
+  ): Promise<Received<Signals, Name, Payload>>;
+  /** Waits for `signalName` under another step name, as when a job waits for one signal again. */
+  waitFor<Payload = Json, Name extends SignalName<Signals> = SignalName<Signals>>(
     name: string,
-    options: WaitForOptions<Payload> & { readonly timeoutMs: number },
-  ): Promise<Payload | undefined>;
-  /** Waits for a signal, with no timeout, and returns its payload. */
-  waitFor<Payload = Json>(name: string, options?: WaitForOptions<Payload>): Promise<Payload>;
+    options: WaitForOptions<Payload> & {
+      readonly signalName: Name | undefined;
+      readonly timeoutMs: number;
+    },
+  ): Promise<Received<Signals, Name, Payload> | undefined>;
+  /** Waits for `signalName` under another step name, with no timeout. */
+  waitFor<Payload = Json, Name extends SignalName<Signals> = SignalName<Signals>>(
+    name: string,
+    options: WaitForOptions<Payload> & { readonly signalName: Name | undefined },
+  ): Promise<Received<Signals, Name, Payload>>;
   /** Enqueues a job, waits for it, and returns its result. */
   call<Input, Result>(
     name: string,
@@ -116,13 +146,19 @@ export interface Steps {
     input?: JsonInput,
     options?: Omit<JobOptions, "dedupe">,
   ): Promise<Json | undefined>;
+  /** Creates an item, waits for it, and returns its output as `schema` gives it. An output that does not fit throws a `StepError`. */
+  item<Output>(
+    name: string,
+    item: NewItem,
+    options: { readonly schema: Schema<unknown, Output> },
+  ): Promise<Output>;
   /** Creates an item for a person or an agent, waits for it, and returns its output. */
   item(name: string, item: NewItem): Promise<Json | undefined>;
   /**
    * Runs the branches concurrently until one returns or throws. The other branches stop, and their
    * steps are cancelled and undone.
    */
-  race<Branches extends Record<string, (step: Steps) => unknown>>(
+  race<Branches extends Record<string, (step: Steps<Signals>) => unknown>>(
     branches: Branches,
   ): Promise<RaceResult<Branches>>;
   /**

@@ -1,15 +1,24 @@
-// Text search over items. There is no index, so a search reads every item, and writes cost nothing
-// extra.
+// Finds items by their words, or by the end of their id. Where the store has an index of those, it
+// gives the candidates. Otherwise every item is one. The answer is the same either way.
 
 import { FoldworkError, type ItemStatus, quote } from "@foldwork/events";
+import type { Selection } from "@foldwork/projections";
 import {
+  comparePositions,
   encodeKey,
   evidence,
+  folded,
   type Hit,
   type Item,
   isLive,
   items,
-  type Rows,
+  itemWords,
+  Rows,
+  reversed,
+  shortestOf,
+  startingWith,
+  termsOf,
+  wordsIndex,
 } from "@foldwork/projections";
 import { HitSorter } from "./ranges.ts";
 import { hasLabels } from "./ready.ts";
@@ -21,45 +30,28 @@ export interface SearchFilter {
   readonly labels?: readonly string[];
 }
 
-const maxWords = 30;
-/** The accents of Latin, Greek and Cyrillic, and the vowel points of Hebrew and Arabic. */
-const accents = /[\u0300-\u036f]|[\u0591-\u05bd]|[\u064b-\u0652]/g;
-/** Replacements for the letters that Unicode normalization does not decompose. */
-const plainLetters: Readonly<Record<string, string>> = {
-  Ø: "O",
-  Ł: "L",
-  Đ: "D",
-  Ħ: "H",
-  Æ: "AE",
-  Œ: "OE",
-};
-const letter = String.raw`[\p{L}\p{N}\p{M}]`;
-/** Matches a letter of a script that has no spaces between words, or that attaches particles. */
-const unspaced = `[${["Han", "Hira", "Kana", "Hang", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"]
-  .map((script) => `\\p{scx=${script}}`)
-  .join("")}]`;
-const word = new RegExp(`${letter}+|\\p{Extended_Pictographic}`, "gu");
-const needsNoSpace = new RegExp(`^(?:${unspaced}|(?!${letter}))`, "u");
+/** With more candidates than this, reading every item is about as fast. */
+const maxCandidates = 10_000;
 
-/** Normalizes text for matching, by removing accents and folding case. */
-function folded(text: string): string {
-  const bare = text.normalize("NFKD").replace(accents, "").normalize("NFC");
-  return bare
-    .toLowerCase()
-    .toUpperCase()
-    .replace(/[ØŁĐĦÆŒ]/g, (one) => plainLetters[one] ?? one);
+/** Returns the ids of the items that may be in every one of these ranges of the index, or `undefined` to read all. */
+async function candidatesIn(
+  rows: Rows,
+  ranges: readonly Selection[],
+): Promise<string[] | undefined> {
+  const index = await rows.source.itemWords?.(rows.scope);
+  if (!index) return undefined;
+  const scans = ranges.map((range) =>
+    new Rows(index.source, rows).scan(itemWords, { ...range, expected: 16 }),
+  );
+  const ids = await shortestOf(scans, ({ key }) => key[0], maxCandidates);
+  return ids && [...new Set([...ids, ...index.changed])];
 }
 
-/**
- * Returns a pattern for each search term, which matches at the start of a word. A term holds no
- * regular expression syntax, so it needs no escaping.
- */
-function patternsOf(words: string): RegExp[] {
-  const terms = [...new Set(folded(words).match(word))];
-  if (terms.length === 0 || terms.length > maxWords)
-    throw new FoldworkError("invalid_input", `items.search: words: give 1 to ${maxWords} words`);
-  const start = `(?<!(?!${unspaced})${letter})`;
-  return terms.map((term) => new RegExp(needsNoSpace.test(term) ? term : start + term, "u"));
+async function* itemsAmong(rows: Rows, ids: readonly string[]): AsyncGenerator<Hit<Item>, void> {
+  for await (const [, id] of rows.preloading(ids, (one) => [[items, one]])) {
+    const row = await rows.get(items, id);
+    if (row) yield { ...rows.scope, key: id, row, position: "", bytes: JSON.stringify(row).length };
+  }
 }
 
 /**
@@ -71,29 +63,35 @@ export async function* itemsWithWords(
   { words, status, labels = [] }: { words: string } & SearchFilter,
   after: string | undefined,
 ): AsyncGenerator<Hit<Item>, void> {
-  const patterns = patternsOf(words);
-  const all = 2 ** patterns.length - 1;
+  const terms = termsOf(words, "items.search");
+  const all = 2 ** terms.length - 1;
   /** Returns a bitmask of the search terms that the text contains. */
   function bitsOf(text: string | null): number {
     const plain = folded(text ?? "");
-    return patterns.reduce((bits, one, at) => (one.test(plain) ? bits | (1 << at) : bits), 0);
+    return terms.reduce((bits, { start }, at) => (start.test(plain) ? bits | (1 << at) : bits), 0);
   }
 
   const inComments = new Map<string, number>();
-  for await (const { row } of rows.scan(evidence)) {
-    const bits = bitsOf(row.text);
-    if (bits) inComments.set(row.itemId, bits | (inComments.get(row.itemId) ?? 0));
+  async function readComments(selection: Selection): Promise<void> {
+    for await (const { row } of rows.scan(evidence, selection)) {
+      const bits = bitsOf(row.text);
+      if (bits) inComments.set(row.itemId, bits | (inComments.get(row.itemId) ?? 0));
+    }
   }
+
+  const ids = await candidatesIn(
+    rows,
+    terms.map(({ token }) => startingWith(wordsIndex, token)),
+  );
+  if (!ids) await readComments({});
   const found = new HitSorter();
-  for await (const hit of rows.scan(items)) {
+  for await (const hit of ids ? itemsAmong(rows, ids) : rows.scan(items)) {
     const { row: item } = hit;
     if (!hasLabels(item, labels) || ![status ?? item.status].flat().includes(item.status)) continue;
     const inTitle = bitsOf(item.title);
-    if (
-      inTitle !== all &&
-      (inTitle | (inComments.get(item.id) ?? 0) | bitsOf(item.description)) !== all
-    )
-      continue;
+    const inItem = inTitle === all ? all : inTitle | bitsOf(item.description);
+    if (ids && inItem !== all) await readComments({ equals: [item.id] });
+    if ((inItem | (inComments.get(item.id) ?? 0)) !== all) continue;
     const position = encodeKey([
       inTitle !== all,
       !isLive(item),
@@ -114,7 +112,11 @@ const maxListed = 10;
 export async function idEndingIn(rows: Rows, ending: string): Promise<string | undefined> {
   if (await rows.get(items, ending)) return ending;
   const matches: string[] = [];
-  for await (const { row } of rows.scan(items, { faults: [] }))
+  const ids = await candidatesIn(rows, [startingWith("ending", reversed(ending))]);
+  const hits = ids
+    ? itemsAmong(rows, ids.filter((id) => id.endsWith(ending)).sort(comparePositions))
+    : rows.scan(items, { faults: [] });
+  for await (const { row } of hits)
     if (row.id.endsWith(ending) && matches.push(row.id) > maxListed) break;
   if (matches.length < 2) return matches[0];
   const listed = matches.map((id, at) => (at < maxListed ? quote(id) : "…")).join(", ");

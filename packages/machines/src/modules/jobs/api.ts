@@ -1,6 +1,6 @@
 // The documented interface of jobs.
 
-import type { JobType, JsonInput, Lease } from "@foldwork/events";
+import type { JobType, JsonInput, Lease, SignalName, SignalPayload } from "@foldwork/events";
 import type { ClaimedItem, Item, JobStep, Page, PageOptions } from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/command-context.ts";
 import type { BatchOptions } from "../../kernel/lease.ts";
@@ -22,7 +22,12 @@ export interface JobQueries {
 /** The commands that identify a job by name or id, as the underlying operations do. */
 export interface NamedJobs extends JobQueries {
   /** Sends a signal to a live job. The signal is kept until a `step.waitFor` consumes it. */
-  signal(id: string, name: string, payload?: JsonInput, options?: CommandOptions): Promise<Item>;
+  signal(
+    id: string,
+    name: string,
+    payload?: JsonInput,
+    options?: { readonly job?: string } & CommandOptions,
+  ): Promise<Item>;
   /** Records the outcome of a step or of its undo. For an undo, `cancelled` abandons it. */
   repair(
     id: string,
@@ -58,7 +63,19 @@ export interface NamedJobs extends JobQueries {
   ): Promise<readonly ClaimedItem[]>;
 }
 
+/** A signal's payload and options. The payload may be left out if it may be `null`. */
+type SignalRest<Payload> = null extends Payload
+  ? [payload?: Payload, options?: CommandOptions]
+  : [payload: Payload, options?: CommandOptions];
+
 interface TypedJobs {
+  /** Sends a signal that the job declares, after checking its payload. */
+  signal<Signals, Name extends SignalName<Signals>>(
+    job: JobType<unknown, Signals>,
+    id: string,
+    name: Name,
+    ...rest: SignalRest<SignalPayload<Signals, Name, "input", JsonInput>>
+  ): Promise<Item>;
   /** Creates a job, which is an item. */
   enqueue<Input>(
     job: JobType<Input>,

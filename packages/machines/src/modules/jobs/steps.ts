@@ -65,11 +65,14 @@ export const signal = operation({
     id: field.id,
     name: field.id,
     payload: field.value.default(null).describe("your own JSON"),
+    job: field.jobName.optional().describe("refuse unless the job has this name"),
   }),
   output: itemSchema,
   cli: { positionals: ["id", "name"], examples: ["order-1 paid --payload '{\"cents\":900}'"] },
-  async run(ctx, { id, name: signal, payload }): Promise<Item> {
+  async run(ctx, { id, name: signal, payload, job: name }): Promise<Item> {
     const job = await loadJob(ctx.rows, id);
+    if (name !== undefined)
+      found(job.job === name ? job : undefined, `job ${quote(name)} with the id`, id);
     rules.requireStatus(job, "signal", ...liveStatuses);
     if ((await ctx.rows.count(jobSignals, { equals: [id, signal] })) >= maxSignals) {
       throw new FoldworkError(

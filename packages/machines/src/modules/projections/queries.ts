@@ -20,6 +20,7 @@ import {
 import { z } from "zod";
 import { type Operation, query } from "../../kernel/operation.ts";
 import { listOptions, order, pageOf } from "../../kernel/query.ts";
+import { rowsWithWords } from "./search.ts";
 
 const part = z.unknown().optional() as z.ZodType<KeyPart | undefined>;
 
@@ -36,6 +37,10 @@ const ordered = selection.extend({ ...field.page, order });
 export const listQuery = ordered.extend({ skipFaults: listOptions.shape.skipFaults });
 const groupsQuery = ordered.extend({ index: z.string().describe("a counted index") });
 
+const searchQuery = z.strictObject({
+  words: z.string().max(1000).describe("each must begin a word of the row"),
+  ...field.page,
+});
 const keySchema = z.unknown().meta({ anyOf: [{ type: "string" }, { type: "array" }] });
 const getQuery = z.strictObject({ key: keySchema });
 const rowsOutput = pageOf(
@@ -82,6 +87,20 @@ export function projectionOperations(projection: AnyProjection): Record<string, 
           faults,
         });
         return pager.take(hits, show, faults);
+      },
+    }),
+    search: query({
+      name: named("search"),
+      summary: "Find its rows by words, best match first",
+      args: ["words"],
+      input: searchQuery,
+      output: rowsOutput,
+      run(rows, input) {
+        const pager = new Pager(`${name}.search`, input);
+        return pager.take(
+          rowsWithWords(rows, projection, input.words, pager.after),
+          ({ key, row }) => ({ key, row }),
+        );
       },
     }),
     count: query({

@@ -17,7 +17,7 @@ import type {
   TokenOptions,
 } from "../../kernel/lease.ts";
 import type { ListOptions, OrderOptions } from "../../kernel/query.ts";
-import type { NewSchedule, SchedulePatch } from "./inputs.ts";
+import type { NewSchedule, SchedulePatch, Targeting } from "./inputs.ts";
 import type { Schedule } from "./load.ts";
 import type { TargetState } from "./occurrence-rules.ts";
 import type * as driving from "./queue.ts";
@@ -82,8 +82,31 @@ interface ChangeOptions {
   readonly finishDue?: boolean;
 }
 
+interface TypedSchedules {
+  /** Creates a schedule whose target is a job's definition. */
+  create<Input>(
+    schedule: Targeting<NewSchedule, Input> & CommandOptions,
+    options?: CommandOptions,
+  ): Promise<Schedule>;
+  /** Creates or updates a schedule whose target is a job's definition. */
+  upsert<Input>(
+    schedule: Targeting<NewSchedule, Input> & { readonly id: string } & ChangeOptions &
+      CommandOptions,
+    options?: ChangeOptions & CommandOptions,
+  ): Promise<Schedule>;
+  /** Changes a schedule, and gives it a job's definition as its target. */
+  update<Input>(
+    id: string,
+    patch: Targeting<SchedulePatch, Input> & ChangeOptions & Options,
+    options?: ChangeOptions & Options,
+  ): Promise<Schedule>;
+}
+
+/** The commands on schedules. */
+export type Schedules = TypedSchedules & NamedSchedules;
+
 /** Schedules deliver work at set times. Commands on a claimed occurrence take its `key`. */
-export interface Schedules extends ScheduleQueries {
+export interface NamedSchedules extends ScheduleQueries {
   /** Creates a schedule, and plans its first occurrences. */
   create(schedule: NewSchedule & CommandOptions, options?: CommandOptions): Promise<Schedule>;
   /**

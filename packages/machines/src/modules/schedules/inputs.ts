@@ -1,6 +1,6 @@
 // What the schedule commands take: the types that users see, and the schemas that check them.
 
-import type { Json, JsonInput } from "@foldwork/events";
+import type { JobType, Json, JsonInput } from "@foldwork/events";
 import {
   defaultRetry,
   exceeds,
@@ -25,6 +25,18 @@ import { cronTimes, isTimeZone } from "./cron.ts";
 import { readCron } from "./cron-syntax.ts";
 
 type NewTarget = ScheduleTarget<Omit<NewItem, "id">, Omit<JobOptions, "id">, JsonInput>;
+
+/** A target that names its job by the definition, which checks the input and gives the retry policy. */
+export type JobTarget<Input> = {
+  readonly kind: "job";
+  readonly job: JobType<Input>;
+  readonly options?: Omit<JobOptions, "id">;
+} & NoInfer<undefined extends Input ? { readonly input?: Input } : { readonly input: Input }>;
+
+/** These fields, with a `JobTarget`. */
+export type Targeting<Fields, Input> = Omit<Fields, "target"> & {
+  readonly target: JobTarget<Input>;
+};
 
 /** What `schedules.update` takes. */
 export interface SchedulePatch {
