@@ -97,7 +97,7 @@ describe.each(stores)("on $name", (store) => {
     expect(await text("rebuild", "spend", "--dry-run", ...next)).toContain(difference);
     expect(await text("rebuild", "--dry-run", ...next)).toContain(difference);
 
-    const read = await run(["projection", "get", "spend", "core", "--json", ...next]);
+    const read = await run(["projection", "show", "spend", "core", "--json", ...next]);
     expect(read.stdout).toContain('"cents":1');
     expect(read.stderr).toContain("has rows that this code does not give");
     await text("rebuild", "spend", ...next);

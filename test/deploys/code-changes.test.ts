@@ -37,6 +37,15 @@ describe.each(stores)("a reducer that changes under the same version, on $name",
     return { site, old, open, reported, table: () => site.table("spend") };
   }
 
+  test("is checked again before its next use when older code has rebuilt the table", async () => {
+    const { old, open } = await foldedBy(spend);
+    await old.scope({ realm: "gone" }).append(spent("web"));
+    const engine = await open(doubled);
+    expect(await totalsOf(engine, doubled)).toEqual({ core: 2 });
+    await old.eraseRealm("gone", { reason: "asked" });
+    expect(await totalsOf(engine, doubled)).toEqual({ core: 2 });
+  });
+
   test.each([
     ["a query", async (engine) => expect(await totalsOf(engine, doubled)).toEqual({ core: 2 })],
     [

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { rehearse, remove } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
 import { describe, expect, test } from "vitest";
+import { z } from "zod";
 import { createTables, tablesAt, typedSpend } from "../support/application.js";
 import { addCents, failingOn, spend, spending, spendWith, spent } from "../support/spending.js";
 import { exportBody, stores, tempFolder } from "../support/stores.ts";
@@ -14,6 +15,14 @@ describe.each(stores)("a rehearsal of projections on $name", (store) => {
     await engine.append(events);
     return { site, engine, of: (...projections) => rehearse({ store: site.store(), projections }) };
   }
+
+  test("finds rows that their projection's schema refuses", async () => {
+    const { of } = await live([spent("small"), spent("large", 9)]);
+    const strict = spendWith({ schema: z.object({ cents: z.int().max(5) }) });
+    expect((await of(strict)).problems).toMatchObject([
+      { kind: "constraint", name: "spend", ids: ["large"] },
+    ]);
+  });
 
   test("counts and samples the rows that would change, whatever the version", async () => {
     const { engine, of } = await live([

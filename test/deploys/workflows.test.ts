@@ -1,4 +1,4 @@
-import { defineJob, rehearse } from "foldwork";
+import { defineJob, FinalError, rehearse } from "foldwork";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { stores } from "../support/stores.ts";
@@ -42,6 +42,23 @@ describe.each(stores)("on $name", (store) => {
         /1 live job of "flow@1".*"mail" is recorded.*step.patched/,
       );
       expect(calls).toEqual([]);
+    });
+
+    test("accepts the removal of the wait that a job is in, and an undo that has moved behind it", async () => {
+      const { problemsOf } = await waiting(old);
+      const charge = (step) => step.run("charge", () => {}, { undo });
+      const withoutWait = flowOf(async (_, { step }) => {
+        await charge(step);
+        await step.run("mail", () => {});
+        await step.run("ship", () => {});
+      });
+      const reordered = flowOf(async (_, { step }) => {
+        await step.run("mail", () => {});
+        await step.waitFor("paid");
+        await charge(step);
+      });
+      expect(await problemsOf(withoutWait)).toEqual([]);
+      expect(await problemsOf(reordered)).toEqual([]);
     });
 
     test("finds a missing version and an input that no longer fits, in jobs and schedules of any realm", async () => {
@@ -189,6 +206,33 @@ describe.each(stores)("on $name", (store) => {
       await deploy(flowWith(() => true));
       expect((await items.get("new")).status).toBe("completed");
     });
+
+    test.each(["reopen", "restart"])(
+      "is false before a charge that a %s has kept, and a rename of it is found",
+      async (rerun) => {
+        const charges = [];
+        const order =
+          (nameOf) =>
+          async (_, { step }) => {
+            await step.run("hold", () => {}, rerun === "reopen" ? { undo } : {});
+            const name = nameOf(step);
+            await step.run(name, () => charges.push(name), { effect: "mutating" });
+            if (rerun === "reopen" && isDown) throw new FinalError("the carrier is down");
+          };
+        let isDown = true;
+        const { items, jobs, deploy, problemsOf } = await waiting(order(() => "charge"));
+        isDown = false;
+        await (rerun === "reopen" ? items.reopen("w") : jobs.restart("w"));
+
+        const patched = order((step) => (step.patched("psp") ? "charge 2" : "charge"));
+        expect(await problemsOf(flowOf(patched))).toEqual([]);
+        expect(await problemsOf(flowOf(order(() => "charge 2")))).toMatchObject([
+          { kind: "new_step", step: "charge 2" },
+        ]);
+        expect(await deploy(patched)).toMatchObject({ status: "completed" });
+        expect(charges).toEqual(["charge"]);
+      },
+    );
 
     test("stays true through a restart that keeps a later step", async () => {
       const { jobs, deploy } = await waiting(after);

@@ -96,6 +96,8 @@ class WatchedTable {
   /** Why the last try at a check or a rebuild failed. Only a failure of the store is tried again. */
   #failure: { readonly error: unknown } | undefined;
   #tableId: number | undefined;
+  /** The table that this process last used, unless it has replaced that itself since. */
+  #usedTableId: number | undefined;
   #ownerGoneSince: number | undefined;
   #nextCheck = { atMs: 0, factor: restFactor };
 
@@ -108,6 +110,16 @@ class WatchedTable {
   isPending(state: State): boolean {
     const known = provenanceOf(state, this.#definition);
     const isRight = known ? this.#isRight(known) : !liveEntry(state.catalog, this.#definition);
+    const id = liveEntry(state.catalog, this.#definition)?.id;
+    // Other code has rebuilt the table, as after a redaction, so this is a first use again.
+    if (
+      this.#isUsed &&
+      !isRight &&
+      known?.code === this.#own.code &&
+      id !== (this.#usedTableId ?? id)
+    )
+      [this.#isUsed, this.#settling] = [false, undefined];
+    this.#usedTableId = id;
     if (!isRight && !this.#isUsed) return true;
     this.#isUsed = true;
     if (!isRight || isContested(known, state)) void this.#poll();
@@ -283,6 +295,7 @@ class WatchedTable {
         liveEntry(now.catalog, definition)?.id === entry.id ? [definition] : [];
       if (difference === undefined) await mark("checking", "current");
       else if (await refoldWhile(this.#runtime, isUnreplaced, signal)) {
+        this.#usedTableId = undefined;
         this.#tellReplaced();
         this.#report(
           this.#error(`was rebuilt, since its code changed under the same version: ${difference}`),

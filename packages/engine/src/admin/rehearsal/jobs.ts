@@ -1,7 +1,8 @@
 // Checks the live jobs and the schedules of every realm against the new code's jobs.
-import type { Json } from "@foldwork/events";
+import type { Json, Scope } from "@foldwork/events";
 import {
   checkInput,
+  defaultScope,
   kindOfJob,
   limits,
   liveStatuses,
@@ -26,6 +27,7 @@ const pageSize = 100;
 /** A job or a schedule, as far as it names a job. `version` is absent if any will do. */
 interface Reference {
   readonly noun: "live job" | "schedule";
+  readonly scope: Scope;
   readonly id: string;
   readonly name: string;
   readonly version: number | undefined;
@@ -45,6 +47,13 @@ const consequences: Record<Finding["kind"], (finding: Finding) => string> = {
   workflow_throws: ({ detail }) =>
     `would fail on the recorded steps (${detail}); make the function accept the old results, or ${keepOldVersion}`,
 };
+
+/** Says where the first of a problem's ids is, unless that is the default scope. */
+function firstIn({ realm, namespace }: Scope): string {
+  return realm === defaultScope.realm && namespace === defaultScope.namespace
+    ? ""
+    : ` (the first in realm ${quote(realm)}, namespace ${quote(namespace)})`;
+}
 
 export class JobRehearsal {
   readonly problems = new ProblemList();
@@ -92,6 +101,7 @@ export class JobRehearsal {
         if (phase === "active" && agenda?.unplanned === null && agenda.live.length === 0) continue;
         await this.#resolve({
           noun: "schedule",
+          scope: row,
           id,
           ...parseKind(target.name),
           input: target.input,
@@ -107,6 +117,7 @@ export class JobRehearsal {
     this.checked++;
     const found = await this.#resolve({
       noun: "live job",
+      scope: item,
       id,
       name,
       version: anyVersion ? undefined : jobVersion,
@@ -125,7 +136,7 @@ export class JobRehearsal {
         String(job.version),
         id,
         (count) =>
-          `${counted(count, "live job")} of ${quote(kindOfJob(job))} ${consequences[kind](finding)}`,
+          `${counted(count, "live job")} of ${quote(kindOfJob(job))}${firstIn(item)} ${consequences[kind](finding)}`,
       );
     }
   }
@@ -133,6 +144,7 @@ export class JobRehearsal {
   /** Returns the definition that would run, with the parsed input. Records a problem if there is none. */
   async #resolve({
     noun,
+    scope,
     id,
     name,
     version,
@@ -158,7 +170,7 @@ export class JobRehearsal {
         subject,
         id,
         (count) =>
-          `${counted(count, noun)} of ${kind} would wait for ever, since \`jobs\` has no such definition; keep it, or ${remedy}`,
+          `${counted(count, noun)} of ${kind}${firstIn(scope)} would wait for ever, since \`jobs\` has no such definition; keep it, or ${remedy}`,
       );
     else
       this.problems.add(
@@ -166,7 +178,7 @@ export class JobRehearsal {
         subject,
         id,
         (count) =>
-          `${counted(count, noun)} of ${kind} would not run: ${messageOf(refusal)}; let the schema accept the old input, or ${noun === "schedule" ? remedy : keepOldVersion}`,
+          `${counted(count, noun)} of ${kind}${firstIn(scope)} would not run: ${messageOf(refusal)}; let the schema accept the old input, or ${noun === "schedule" ? remedy : keepOldVersion}`,
       );
     return undefined;
   }

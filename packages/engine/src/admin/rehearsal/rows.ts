@@ -1,13 +1,14 @@
 // Folds projections with the new code, and compares them with the tables that are in use.
 
-import { formatPath, propertyOf } from "@foldwork/events";
+import { formatPath, messageOf, propertyOf, quote, validateNow } from "@foldwork/events";
 import type { Definition, Mutable } from "@foldwork/projections";
-import { parseRow, unreadable } from "@foldwork/projections";
+import { isBuiltInName, parseRow, unreadable } from "@foldwork/projections";
 import { provenanceOf } from "../../projections/fingerprints.ts";
 import { isLiveProjection } from "../../projections/registry.ts";
 import type { Halt } from "../../projections/replay.ts";
 import { replay } from "../../projections/replay.ts";
 import { scratchTable } from "../../projections/table.ts";
+import { pagesOf } from "../../projections/target-upkeep.ts";
 import type { Runtime } from "../../runtime.ts";
 import type { CatalogEntry } from "../../store/checkpoint-tracker.ts";
 import type {
@@ -119,8 +120,10 @@ class RowRehearsal implements Comparison<Outcome & { traced: Map<Definition, Tra
       this.#definitions.map((definition) => [definition, state.head]),
     );
     for (const definition of this.#definitions) {
+      if (this.#fold.halts.has(definition)) continue;
+      await this.#checkSchema(definition);
       const target = this.#runtime.tables.targets.get(definition);
-      if (!target || this.#fold.halts.has(definition)) continue;
+      if (!target) continue;
       await tryTypedTable(
         this.#runtime,
         snapshot,
@@ -133,6 +136,26 @@ class RowRehearsal implements Comparison<Outcome & { traced: Map<Definition, Tra
     return { seq: state.head, projections, problems: this.#problems.all, traced };
   }
 
+  async #checkSchema(definition: Definition): Promise<void> {
+    const { name, options } = definition;
+    if (!options.schema || isBuiltInName(name)) return;
+    for await (const page of pagesOf(await this.#fold.rowsOf(definition)))
+      for (const stored of page) {
+        try {
+          validateNow(options.schema, parseRow(stored.row), "the row");
+        } catch (error) {
+          const { key } = placeOf(stored);
+          this.#problems.add(
+            { kind: "constraint", name },
+            "schema",
+            key,
+            (count) =>
+              `${counted(count, "row")} of projection ${quote(name)} would not fit its schema, and could not be read. At key ${quote(key)}: ${messageOf(error)}; change the reducer or the schema`,
+          );
+        }
+      }
+  }
+
   #noteHalt({ table: { definition }, seq, error }: Halt): void {
     // An event that does not fit its definition is reported as that, once for all projections.
     if (error.details.type !== undefined || this.#lastFailed.get(definition) === seq) return;
@@ -143,7 +166,7 @@ class RowRehearsal implements Comparison<Outcome & { traced: Map<Definition, Tra
       "",
       seq,
       (count) =>
-        `${error.message}. It cannot fold ${counted(count, "event")}, and would halt at the first; make the reducer accept every stored event`,
+        `${error.message}. It cannot fold ${counted(count, "event")}, and would halt at the first; make its reducers, keys and indexes accept every stored event`,
     );
   }
 }

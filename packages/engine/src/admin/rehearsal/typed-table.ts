@@ -52,7 +52,7 @@ export async function tryTypedTable(
       "",
       undefined,
       () =>
-        `${table} of projection ${quote(name)} cannot be read (${lack}), so every command that changes one of its rows would fail; run your migration first`,
+        `${table} of projection ${quote(name)} cannot be read (${lack}); run your migration first, or let this role select from it`,
     );
 
   let [differs, changesRows] = [false, false];

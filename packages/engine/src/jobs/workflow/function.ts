@@ -141,9 +141,13 @@ export class RunningFunction implements StepHost {
   }
 
   hasPassedHere(): boolean {
-    // A step that began before the last result was delivered is one that a deploy has removed.
-    return [...this.journal.steps.values()].some(
-      ({ name, startSeq }) => startSeq > this.#deliveredThrough && !this.asked.has(name),
+    // A step that began before the last result was delivered is one that a deploy has removed,
+    // unless a rerun has kept it while the steps before it ran again.
+    const { steps, totals } = this.journal;
+    return [...steps.values()].some(
+      ({ name, kind, startSeq, round }) =>
+        (startSeq > this.#deliveredThrough || (round < totals.round && kind !== "patched")) &&
+        !this.asked.has(name),
     );
   }
 
