@@ -12,6 +12,7 @@ import { latency } from "./cases/latency.js";
 import { claimsLimited } from "./cases/limits.js";
 import { postgresAppend, postgresItems, postgresSchemas } from "./cases/postgres.js";
 import { jobNames, postgresProcesses, postgresQueue, queue } from "./cases/queue.js";
+import { importEvents, remoteWatches, search, where } from "./cases/read-models.js";
 import { longLogs, rebuild } from "./cases/rebuild.js";
 import { rehearsal, rehearsalOfWorkflows } from "./cases/rehearsal.js";
 import { remoteCycle, waitingClaimers } from "./cases/remote.js";
@@ -54,6 +55,10 @@ export const cases = {
   "long-logs": longLogs,
   rehearsal,
   "rehearsal-workflows": rehearsalOfWorkflows,
+  search,
+  where,
+  "remote-watches": remoteWatches,
+  "import-events": importEvents,
   "claims-finished": claimsFinished,
   "claims-paused": claimsPaused,
   "claims-limited": claimsLimited,

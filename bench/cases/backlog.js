@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { openEngine } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
 
+import { percentile } from "../measure.js";
+
 const sizes = { tenth: 10_000, all: 100_000 };
 const epicSize = 20;
 const idOf = (index) => `item-${index}-x`;
@@ -36,11 +38,18 @@ const calls = {
   ],
 };
 
+const targets = { search: 2, ending: 2 };
+
 export const backlog = {
   title: "the queries of daily work beside 100,000 items, or a tenth",
   long: true,
   rounds: 1,
-  ratios: Object.keys(calls).map((call) => ({ of: "all", to: "tenth", unit: `ms for ${call}` })),
+  ratios: Object.keys(calls).map((call) => ({
+    of: "all",
+    to: "tenth",
+    unit: `ms for ${call}`,
+    most: targets[call],
+  })),
   async fill({ filled, scaled }) {
     for (const [name, size] of Object.entries(sizes)) {
       const engine = await openEngine({ store: sqlite(filled(name)) });
@@ -54,15 +63,19 @@ export const backlog = {
   ),
 };
 
-/** The second call of each is timed. */
+/** After one call of each, the median of up to 21 more is taken. */
 async function measure(path) {
   const engine = await openEngine({ store: sqlite(path) });
   const [figures, head] = [{}, await engine.head()];
   for (const [name, [call, count]] of Object.entries(calls)) {
     assert.equal((await call(engine.items, head)).rows.length, count, name);
-    const began = performance.now();
-    await call(engine.items, head);
-    figures[`ms for ${name}`] = performance.now() - began;
+    const times = [];
+    for (const end = performance.now() + 200; times.length < 21 && performance.now() < end; ) {
+      const began = performance.now();
+      await call(engine.items, head);
+      times.push(performance.now() - began);
+    }
+    figures[`ms for ${name}`] = percentile(times, 0.5);
   }
   await engine.close();
   return figures;

@@ -97,10 +97,9 @@ export class Operations {
     caller.reaching(this.#engine, scoped, {
       allNamespaces: topics.some((one) => one.startsWith("+")),
     });
-    const outside = internalsOf(scoped).as(caller.identity, this.#exposed);
+    const follow = internalsOf(scoped).as(caller.identity, this.#exposed).changes(topics);
     return async function* (signal) {
-      for await (const change of outside.changes(topics, signal))
-        yield `data: ${JSON.stringify(change)}\n\n`;
+      for await (const change of follow(signal)) yield `data: ${JSON.stringify(change)}\n\n`;
     };
   }
 

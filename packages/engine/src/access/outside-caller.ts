@@ -112,13 +112,13 @@ export class OutsideCaller {
     return readWatched(runtime, (source) => runParts(parts, source, access));
   }
 
-  /** Follows the topics that `watched` has named. */
-  changes(topics: readonly string[], signal: AbortSignal): AsyncGenerator<Change, void> {
+  /** Authorizes topics that `watched` has named, and returns the function that follows them. */
+  changes(topics: readonly string[]): (signal: AbortSignal) => AsyncGenerator<Change, void> {
     const { runtime, access } = this.#host;
     admit(runtime);
     for (const topic of topics)
       requireWithinProjections(this.#caller, topic, parseTopic(topic).name);
-    return changesOf(runtime, access, topics, signal);
+    return (signal) => changesOf(runtime, access, topics, signal);
   }
 
   /** Authorizes a query on the past, and returns the input to run it with. */

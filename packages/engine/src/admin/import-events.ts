@@ -69,11 +69,16 @@ const importOptions = z.strictObject({
   onProgress: field.callback<(progress: EventsImport) => void>().optional(),
 });
 
+/** A time as databases write it: perhaps with a space for the T, and an offset such as +01 or +0100. */
+const sqlTime = /^(\d{4}-\d\d-\d\d)[T ]([\d:.]+) ?(?:Z|([+-]\d\d):?(\d\d)?)$/;
+const asIso = (_: string, day: string, time: string, hours = "+00", minutes = "00"): string =>
+  `${day}T${time}${hours}:${minutes}`;
+
 const eventSchema = z.strictObject({
   type: z.string(),
   version: z.int().positive().optional(),
   data: z.unknown(),
-  at: field.time,
+  at: z.preprocess((at) => (typeof at === "string" ? at.replace(sqlTime, asIso) : at), field.time),
   actor: field.id.nullish(),
   meta: z.unknown().optional(),
   realm: field.id.default(defaultScope.realm),

@@ -62,7 +62,7 @@ const definition = z.strictObject({
   version: z.int().min(1).max(999_999).default(1),
   input: z.unknown().optional(),
   output: z.unknown().optional(),
-  signals: z.record(field.id, z.unknown()).optional(),
+  signals: z.record(field.id, z.custom<Schema>()).optional(),
   retry: retrySchema.optional(),
   timeoutMs: field.durationMs.optional(),
   run: field.callback(),
@@ -76,13 +76,20 @@ export function defineJob<
   Result = Returned,
   Signals = unknown,
 >(job: JobDefinition<Input, Valid, Returned, Result, Signals>): Job<Input, Result, Signals>;
-export function defineJob(job: JobDefinition<unknown, unknown, unknown, unknown, unknown>): Job {
-  const { name, version } = validateNow(definition, job, "defineJob");
+export function defineJob(job: Unchecked): Job {
+  return checkJob(job);
+}
+
+type Unchecked = Omit<Job, "version"> & { readonly version?: number };
+
+/** Checks a definition, and fills in its version. */
+export function checkJob(job: Unchecked): Job {
+  const { name, version, signals = {} } = validateNow(definition, job, "defineJob");
   for (const part of ["input", "output"] as const) {
     const schema = job[part];
     if (schema !== undefined) checkSchema(schema, `the ${part} of job ${quote(name)}`);
   }
-  for (const [signal, schema] of Object.entries(job.signals ?? {}))
+  for (const [signal, schema] of Object.entries(signals))
     checkSchema(schema, `the signal ${quote(signal)} of job ${quote(name)}`);
   return Object.freeze({ ...job, version });
 }

@@ -7,7 +7,8 @@ import { isolated, itemQueue, jobFilter, versionCommands } from "@foldwork/machi
 import type { ClaimedItem, Item, RowFault, Rows } from "@foldwork/projections";
 import { reachOf } from "@foldwork/projections";
 import { z } from "zod";
-import { defineJob, type Job } from "./define.ts";
+import type { Job } from "./define.ts";
+import { checkJob } from "./define.ts";
 import type { Isolation } from "./isolation.ts";
 
 /** The versions of each job that a worker has, by job name. */
@@ -22,7 +23,7 @@ export function versionsOf(jobs: readonly Job[]): Versions {
   const versions = new Map<string, Job[]>();
   for (const job of [...new Set(given)].map((one) => ({
     ...one,
-    version: defineJob<unknown, unknown, unknown, unknown, unknown>(one).version,
+    version: checkJob(one).version,
   }))) {
     const others = versions.get(job.name) ?? [];
     if (others.some(({ version }) => version === job.version))

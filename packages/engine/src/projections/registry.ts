@@ -148,21 +148,14 @@ function checkName(projection: Definition, all: readonly Definition[]): void {
 /** A definition cannot reach itself, but it can reach one with its name, as an earlier link of its own chain of `on`. */
 function checkLookups({ name, layout }: Definition): void {
   const all = layout.parts.map(({ definition }) => definition);
-  for (const one of all) {
-    const through = one.layout.parts.slice(0, -1).map(({ definition }) => definition.name);
-    const problem = through.includes(one.name)
-      ? `has a cycle of lookups: ${quote(one.name)} looks itself up${
-          through.length > 1
-            ? ` through ${through
-                .filter((other) => other !== one.name)
-                .map(quote)
-                .join(", ")}`
-            : ""
-        }`
-      : all.some((other) => other !== one && isSame(other, one)) &&
-        `looks up two definitions of ${quote(one.name)}; use one`;
-    if (problem) throw new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}`);
-  }
+  const refuse = (problem: string): FoldworkError =>
+    new FoldworkError("invalid_input", `projection ${quote(name)} ${problem}`);
+  const cyclic = all.find((one) =>
+    one.layout.parts.slice(0, -1).some(({ definition }) => definition.name === one.name),
+  );
+  if (cyclic) throw refuse(`has a cycle of lookups: ${quote(cyclic.name)} leads back to itself`);
+  const twice = all.find((one) => all.some((other) => other !== one && isSame(other, one)));
+  if (twice) throw refuse(`looks up two definitions of ${quote(twice.name)}; use one`);
 }
 
 function misnamed({ name }: Definition, problem: string): FoldworkError {

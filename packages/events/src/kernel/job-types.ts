@@ -11,7 +11,7 @@ export interface JobType<Input = unknown, Signals = unknown> {
   readonly version: number;
   readonly input?: Schema<Input, unknown>;
   readonly retry?: Partial<RetryPolicy>;
-  readonly signals?: Signals & SignalSchemas;
+  readonly signals?: Signals;
 }
 
 /** The signals that a job takes: for each name, the schema of its payload. */
@@ -33,7 +33,12 @@ export type SignalPayload<
     : never;
 
 /** Returns the schema of a signal. Throws if the job declares its signals, and not this one. */
-export function schemaOfSignal({ name, signals }: JobType, signal: string): Schema | undefined {
+export function schemaOfSignal(
+  { name, signals: given }: JobType,
+  signal: string,
+): Schema | undefined {
+  // `defineJob` has checked them.
+  const signals = given as SignalSchemas | undefined;
   if (!signals || Object.hasOwn(signals, signal)) return signals?.[signal];
   const declared = Object.keys(signals).join(", ") || "none";
   throw new FoldworkError(

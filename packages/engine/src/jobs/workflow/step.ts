@@ -91,7 +91,7 @@ export type RaceResult<Branches> = {
  * The steps of a workflow. Each step needs a unique name. A step that is already recorded returns
  * its result without running again.
  */
-export interface Steps<Signals = unknown> {
+export interface Steps<out Signals = unknown> {
   /** Runs the code at least once, and records its result. A final failure throws a `StepError`. */
   run<Result>(
     name: string,
