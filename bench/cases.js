@@ -6,6 +6,7 @@ import { consoleUnderLoad } from "./cases/console.js";
 import { disk, eventLoop } from "./cases/costs.js";
 import { catchUp, consumer } from "./cases/feeds.js";
 import { growth } from "./cases/growth.js";
+import { health } from "./cases/health.js";
 import { idle } from "./cases/idle.js";
 import { items, requestIds } from "./cases/items.js";
 import { latency } from "./cases/latency.js";
@@ -55,6 +56,7 @@ export const cases = {
   "long-logs": longLogs,
   rehearsal,
   "rehearsal-workflows": rehearsalOfWorkflows,
+  health,
   search,
   where,
   "remote-watches": remoteWatches,

@@ -19,14 +19,17 @@ const catalogue = describeOperations().map((one) => ({
   name: one.name.replace("{name}", "own"),
 }));
 
+const isLocalOnly = (name) => /^(tokens|retention)\./.test(name);
+
 /** Written out, so that a new command is refused to these roles until someone has thought about it. */
 const mayWrite = {
   read: /^$/,
-  review: /^items\.(addEvidence|comment|confirm|reject)$/,
+  review: /^(items\.(addEvidence|comment|confirm|reject)|workers\.(heartbeat|leave))$/,
   work: new RegExp(
     `^(${[
       "items\\.(create|createMany|addEvidence|comment|claim|claimNext|claimMany|renew|release|fail|finish|submit|update|block|close|escalate)",
       "jobs\\.(enqueue|enqueueMany|claim|signal)",
+      "workers\\.(heartbeat|leave)",
       "edges\\.(link|unlink)|telemetry\\.report|attention\\.act\\.\\w+",
       "runs\\.(claim|claimNext|renew|release|prepare|recordReceipt|observe)",
       "mailboxes\\.(signal|claim|claimNext|bind|renew|release|fail|complete)",
@@ -62,7 +65,7 @@ describe("every operation in the catalogue", () => {
         kind === "query"
           ? name !== "consumers.list" || role === "admin"
           : mayWrite[role].test(name);
-      const expected = name.startsWith("tokens.")
+      const expected = isLocalOnly(name)
         ? "404 not_found"
         : allowed
           ? "400 invalid_input"
@@ -103,9 +106,7 @@ describe("every operation in the catalogue", () => {
       definitions,
     );
     for (const { name } of catalogue.filter(({ kind }) => kind === "command")) {
-      expect((await posting(url, "")(name, {})).status, name).toBe(
-        name.startsWith("tokens.") ? 404 : 403,
-      );
+      expect((await posting(url, "")(name, {})).status, name).toBe(isLocalOnly(name) ? 404 : 403);
     }
     expect((await posting(url, "")("items.list", {})).body).toEqual({ rows: [], seq: 0 });
   });

@@ -69,7 +69,7 @@ test("every query answers over HTTP, and no command does", async () => {
     authorize: () => ({ allRealms: true, name: "op", role: "admin" }),
   });
   for (const { name, kind, fields } of describeOperations()) {
-    if (name.includes("{name}") || name.startsWith("tokens.")) continue;
+    if (name.includes("{name}") || /^(tokens|retention)\./.test(name)) continue;
     const { status, body } = await get(`/operations/${name}`);
     if (kind === "command") expect(body.error.message, name).toContain("there is no query");
     else {

@@ -56,6 +56,7 @@ async function callTheRest() {
   await jobs.signal("flow", "news");
   await jobs.repair("flow", "a", { outcome: "succeeded", reason: "seen" });
   await jobs.steps("flow");
+  await jobs.summary();
   await items.close("flow");
   await jobs.restart("flow");
 

@@ -74,7 +74,7 @@ describe.each(stores)("queries on $name", (store) => {
     const reader = engine.projection(pages);
     expect(await reader.get("a")).toBeUndefined();
     expect(await reader.list({ index: "tag" })).toEqual({ rows: [], seq: 2 });
-    expect(await reader.groups({ index: "tag" })).toEqual({ rows: [] });
+    expect(await reader.groups({ index: "tag" })).toEqual({ rows: [], seq: 2 });
   });
 
   test("an `each` index lists a row under every tuple, and follows its changes", async () => {

@@ -19,6 +19,7 @@ const unreleased = [
   "foldwork.job_restated",
   "foldwork.job_rewound",
   "foldwork.line_kept",
+  "foldwork.retention_set",
   "foldwork.token_withheld",
 ];
 

@@ -16,6 +16,7 @@ export function auditLog(log, sim) {
   logHasNoGaps({ log });
   auditCalls(log, sim);
   auditConsumers(log, sim);
+  auditCauses(log);
   if (!sim.injected) auditFences(log, sim);
   for (const [name, { service }] of sim.realms) {
     const own = log.filter(({ realm }) => realm === name);
@@ -53,6 +54,14 @@ function atEachEvent(log, check) {
       throw new Error(`${cause.message}: ${JSON.stringify(event).slice(0, 1000)}`, { cause });
     }
   }
+}
+
+/** What a handler settles leads to its own claim, whichever process ran it and beside whatever others. */
+function auditCauses(log) {
+  atEachEvent(log, ({ seq, type, cause = 0, data }) => {
+    ok(cause < seq, "its cause comes after it");
+    if (type === "note.taken" && data.value.settled) equal(cause, data.value.settled.token);
+  });
 }
 
 function auditCalls(log, { calls, settled, met }) {

@@ -20,6 +20,7 @@ import { addHelp } from "./help.ts";
 import { attention } from "./printers/attention.ts";
 import { items } from "./printers/items.ts";
 import { mailboxes } from "./printers/mailboxes.ts";
+import { operating } from "./printers/operating.ts";
 import { outbox } from "./printers/outbox.ts";
 import { runs } from "./printers/runs.ts";
 import { schedules } from "./printers/schedules.ts";
@@ -41,6 +42,8 @@ const groups = {
   consumer: "see, move and forget durable consumers",
   telemetry: "write and read progress reports",
   token: "create and revoke credentials for callers over HTTP",
+  worker: "list a worker of your own as alive",
+  retention: "see and set how long finished work is kept",
   request: "see what a request id recorded",
 };
 
@@ -63,6 +66,7 @@ const presentations = [
   outbox,
   runs,
   store,
+  operating,
   tokens,
 ];
 

@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIP, isIPv6 } from "node:net";
 import { FoldworkError } from "@foldwork/engine";
+import { internalsOf } from "@foldwork/engine/catalogue";
 import { createHandler, type Grant } from "@foldwork/http";
 import { getRequestListener } from "@hono/node-server";
 import { driveSchedules } from "./driver.ts";
@@ -68,6 +69,7 @@ export async function serve(session: Session, flags: ServeFlags): Promise<void> 
     maxConnections: flags.maxConnections,
     onError: (error) => warn(messageOf(error)),
   });
+  if (!flags.readOnly) internalsOf(root).retain();
   const names = ["localhost", flags.host, ...(flags.allowHost ?? [])].map((name) =>
     name.toLowerCase().replace(/:\d+$/, ""),
   );

@@ -52,7 +52,7 @@ export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed" | 
     operations: readonly { readonly name: string; readonly input?: unknown }[],
     options?: CommandOptions,
   ): Promise<readonly Json[]>;
-  readonly workers: {
+  readonly workers: Modules["workers"] & {
     /**
      * Claims items and renews their leases. If the handler returns, the item is finished. If it
      * throws, the attempt fails.
@@ -88,8 +88,9 @@ export function connect(options: ClientOptions): Client {
       return () => life.abort();
     });
 
+  const modules = modulesOver(call);
   return {
-    ...modulesOver(call),
+    ...modules,
     ...{ [internals]: { call } },
     scope: (scope) => connect({ ...options, ...scope }),
     caller: () => caller().then(({ head, ...who }) => who),
@@ -135,6 +136,7 @@ export function connect(options: ClientOptions): Client {
         needsKey: true,
       })) as readonly Json[],
     workers: {
+      ...modules.workers,
       items: (own, handler) =>
         new RemoteWorker(
           (more) => modulesOver(callOver(new Transport({ ...options, ...more }))),

@@ -1,3 +1,4 @@
+import type { Roster } from "@foldwork/engine/portable";
 // Builds the modules' methods from the catalogue, on top of a function that calls an operation by
 // name.
 
@@ -27,9 +28,11 @@ export interface Modules
     | "telemetry"
     | "consumers"
     | "request"
+    | "why"
   > {
   readonly outbox: Omit<ScopedEngine["outbox"], "sink">;
   readonly runs: Tx["runs"];
+  readonly workers: Roster;
   /** Returns the methods for a family of records, given its definition or its name. */
   readonly records: Tx["records"] & ((name: string) => ReturnType<Tx["records"]>);
   /** Returns the queries of an exposed projection, given its definition or its name. */
@@ -55,6 +58,8 @@ export function modulesOver(call: CallByName): Modules {
   const all: object = Object.assign(bindModules(source), {
     telemetry: bindModule(source, "telemetry"),
     consumers: bindModule(source, "consumers"),
+    workers: bindModule(source, "workers"),
+    why: bindModule(source, "log").why,
     execute: (command: Named, input: unknown, options?: object) =>
       call(`commands.${nameOf(command)}`, input, options),
   });

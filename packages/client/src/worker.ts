@@ -11,6 +11,7 @@ import type {
 import { operations } from "@foldwork/engine/catalogue";
 import {
   type Abortable,
+  announce,
   type ExecutionContext,
   firstOf,
   LeasedExecution,
@@ -63,6 +64,7 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
   readonly #modulesIn: ModulesIn;
   readonly #context: RemoteExecutionContext;
   readonly #filter: object;
+  readonly #leave: () => Promise<void>;
   readonly #handler: RemoteHandler;
 
   constructor(
@@ -104,7 +106,21 @@ export class RemoteWorker extends WorkerLoop<RemoteExecution> implements Worker 
     };
     this.#filter = filter;
     this.#handler = transport.options.tracing ? traced(modulesIn, handler) : handler;
+    const { allNamespaces, allRealms, labels, skills, under } = filter;
+    const takes = { allNamespaces, allRealms, labels, skills, under };
+    // A browser has no `process`.
+    const host = globalThis.process?.getBuiltinModule?.("node:os").hostname();
+    this.#leave = announce(modulesIn({ retryMs: 0 }).workers, newRequestId(), {
+      kind: "items",
+      owner: "remote",
+      host,
+      ...takes,
+    });
     queueMicrotask(() => this.begin(Math.min(checkMs, leaseMs / 2)));
+  }
+
+  override stop(options?: { readonly graceMs?: number }): Promise<void> {
+    return super.stop(options).then(this.#leave);
   }
 
   protected async step(): Promise<boolean> {

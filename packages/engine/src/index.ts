@@ -118,6 +118,7 @@ export {
   RequestPart,
   RequestRecorded,
   type Resource,
+  RetentionSet,
   type RetryPolicy,
   type Role,
   RunAttemptPrepared,
@@ -188,6 +189,7 @@ export {
   type ItemContext,
   type ItemPatch,
   type JobOptions,
+  type JobSummary,
   type NewItem,
   type NewRun,
   type NewSchedule,
@@ -245,11 +247,13 @@ export type { TokenGrant } from "./access/tokens.ts";
 export type { Difference } from "./admin/compare.ts";
 export type { EventsImport, ImportedEvent } from "./admin/import-events.ts";
 export type { Past } from "./admin/past.ts";
+export type { Problem } from "./admin/problems.ts";
 export type { RebuildReport } from "./admin/rebuild.ts";
 export type { RehearsalReport } from "./admin/rehearsal/report.ts";
 export type { RestoreReport } from "./admin/restore.ts";
 export type { Status } from "./admin/status.ts";
 export type { VerifyReport } from "./admin/verify.ts";
+export type { Causes } from "./admin/why.ts";
 export { type Engine, openEngine } from "./api/engine.ts";
 export type { ScopedEngine } from "./api/handle.ts";
 export type { EngineOptions } from "./api/open-runtime.ts";
@@ -259,6 +263,7 @@ export type { Clock } from "./async/time.ts";
 export type { ConsumerStatus } from "./feeds/checkpoints.ts";
 export type { Consumer } from "./feeds/consume.ts";
 export { defineJob, type Job, type JobContext } from "./jobs/define.ts";
+export type { JobProgress } from "./jobs/progress.ts";
 export {
   type RaceResult,
   RetryableError,
@@ -271,10 +276,13 @@ export type { Database, Register } from "./read/database.ts";
 export type { ArchiveReport } from "./retention/archive.ts";
 export type { CompactReport } from "./retention/compact.ts";
 export type { EraseReport } from "./retention/erase.ts";
+export type { RetentionPolicy } from "./retention/policy.ts";
 export type { RedactReport } from "./retention/redaction.ts";
+export type { ForgetReport } from "./retention/subject.ts";
 export type { Reconciled } from "./runs/api.ts";
 export type { Executor } from "./runs/executor.ts";
 export type { Store } from "./store/port.ts";
+export type { WorkerStatus } from "./workers/operations.ts";
 export type { ScheduleContext } from "./workers/schedules.ts";
 export {
   FinalError,

@@ -1,5 +1,6 @@
+import type { JobType } from "@foldwork/events";
 import type { AnyFamily } from "@foldwork/machines";
-import type { AnyProjection, Definition } from "@foldwork/projections";
+import type { AnyProjection, Definition, Presence } from "@foldwork/projections";
 import { Guard } from "./async/guard.ts";
 import type { Outages } from "./async/outages.ts";
 import type { Report } from "./async/reporting.ts";
@@ -55,6 +56,12 @@ export interface Runtime {
   readonly tracing: Tracing | undefined;
   /** Aborts, with a `closed` error, when the engine closes. */
   readonly closing: AbortSignal;
+  /** The jobs that were passed to `openEngine`, as far as `forget` needs them. */
+  readonly jobs: readonly (JobType & { subject?(input: unknown): string | undefined })[];
+  /** This engine's running workers. */
+  readonly workers: Set<Omit<Presence, "seenAt" | "alive">>;
+  /** Set once this engine applies the retention policy. Makes it look at the policy now. */
+  onPolicy?: () => void;
   /** Called whenever the store is found to have a pending scrub or redaction. */
   onUnfinished?: () => void;
   /**

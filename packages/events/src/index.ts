@@ -24,6 +24,7 @@ export * from "./modules/outbox.ts";
 export * from "./modules/records.ts";
 export * from "./modules/redaction.ts";
 export * from "./modules/requests.ts";
+export * from "./modules/retention.ts";
 export * from "./modules/runs.ts";
 export * from "./modules/schedules.ts";
 export * from "./modules/steps.ts";

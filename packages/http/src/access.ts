@@ -120,6 +120,12 @@ export class Caller {
     this.#grant.ended?.(life.signal).then(end, end);
   }
 
+  /** All that a caller sees who does not see the whole store. */
+  get reach(): Scope & { allNamespaces: boolean } {
+    const { realm, namespace, allNamespaces } = this.#grant;
+    return { realm, namespace, allNamespaces };
+  }
+
   get seesAll(): boolean {
     return this.#grant.allRealms;
   }

@@ -23,6 +23,7 @@ export function cloudEvent(event: LoggedEvent, storeId: string): object {
     transactionend: String(event.transactionEnd),
     dataversion: event.version,
     imported: event.imported,
+    cause: event.cause?.toString(),
     realm: attribute(event.realm),
     namespace: attribute(event.namespace),
     actor: actor === undefined ? undefined : attribute(actor),

@@ -1,5 +1,6 @@
 // Prometheus's text format, version 0.0.4.
 import type { ScopedEngine, TaskTarget } from "@foldwork/engine";
+import { problemKinds } from "@foldwork/engine/tool";
 import type { CallerStatus } from "./status.ts";
 
 type Sample = readonly [
@@ -16,6 +17,14 @@ export async function metrics(
   const tasks = await engine.outbox.summary(reach);
   const backlog = (await engine.outbox.backlog({ ...reach, limit: 1000 })).rows;
   const gauges: [name: string, help: string, samples: readonly Sample[]][] = [
+    [
+      "problems",
+      "What needs a person, by kind, up to 100 for each check.",
+      problemKinds.map((kind) => [
+        { kind },
+        status.problems.filter((one) => one.kind === kind).length,
+      ]),
+    ],
     ["head", "The seq of the last event.", [[{}, status.head]]],
     [
       "projection_lag_events",

@@ -121,8 +121,20 @@ export function bindModules(
 }
 
 /** Wraps the methods of `jobs` to accept a job's definition where the operation takes its name. */
-function acceptingDefinitions({ enqueue, enqueueMany, signal, result }: Methods): object {
+function acceptingDefinitions({ enqueue, enqueueMany, signal, result, progress }: Methods): object {
   return {
+    ...(progress && {
+      async *follow(id: string, options: { after?: unknown } = {}) {
+        for (let { after } = options; ; ) {
+          const { reports, finished } = propertiesOf(await progress(id, { ...options, after }));
+          for (const report of [reports].flat()) {
+            after = propertyOf(report, "cursor");
+            yield report;
+          }
+          if (finished) return;
+        }
+      },
+    }),
     ...(signal && {
       async signal(...given: unknown[]) {
         const [job, id, name, payload = null, options] = given;

@@ -5,6 +5,7 @@ export * from "./kernel/indexes.ts";
 export * from "./kernel/keys.ts";
 export * from "./kernel/layout.ts";
 export * from "./kernel/paging.ts";
+export * from "./kernel/presence.ts";
 export * from "./kernel/ranges.ts";
 export * from "./kernel/reader.ts";
 export * from "./kernel/realms.ts";

@@ -2,6 +2,8 @@ ALTER TABLE "foldwork_store" ADD COLUMN "fence_since" text;
 --> statement-breakpoint
 ALTER TABLE "foldwork_events" ADD COLUMN "occurred_at" text;
 --> statement-breakpoint
+ALTER TABLE "foldwork_events" ADD COLUMN "cause" bigint;
+--> statement-breakpoint
 UPDATE "foldwork_store" SET
 	"fence_since" = split_part("fence_holder", ' since ', 2),
 	"fence_holder" = split_part("fence_holder", ' since ', 1)
@@ -61,7 +63,7 @@ END $$;
 --> statement-breakpoint
 CREATE OR REPLACE FUNCTION "foldwork_write"(
 	event_seq int8[], event_at text[], event_realm text[], event_namespace text[], event_stream text[], event_type text[],
-	event_version int4[], event_end int8[], event_hash text[], event_actor text[], event_meta text[], event_data text[], event_occurred_at text[],
+	event_version int4[], event_end int8[], event_hash text[], event_actor text[], event_meta text[], event_data text[], event_occurred_at text[], event_cause int8[],
 	old_row_table int4[], old_row_id text[],
 	row_table int4[], row_id text[], row_realm text[], row_namespace text[], row_key text[], row_text text[],
 	old_entry_table int4[], old_entry text[],
@@ -70,9 +72,9 @@ CREATE OR REPLACE FUNCTION "foldwork_write"(
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
 	IF event_seq IS NOT NULL THEN
-		INSERT INTO foldwork_events (seq, at, realm, namespace, stream, type, version, transaction_end, hash, actor, meta, data, occurred_at)
+		INSERT INTO foldwork_events (seq, at, realm, namespace, stream, type, version, transaction_end, hash, actor, meta, data, occurred_at, cause)
 		SELECT * FROM unnest(event_seq, event_at, event_realm, event_namespace, event_stream, event_type,
-			event_version, event_end, event_hash, event_actor, event_meta, event_data, event_occurred_at);
+			event_version, event_end, event_hash, event_actor, event_meta, event_data, event_occurred_at, event_cause);
 	END IF;
 	-- Each delete looks its keys up one by one. Given a join, the planner may scan a whole projection.
 	IF old_row_id IS NOT NULL THEN

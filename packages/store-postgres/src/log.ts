@@ -108,6 +108,7 @@ export async function readEvents(
     actor: read.actor(row),
     meta: read.meta(row),
     occurredAt: read.occurredAt(row),
+    cause: Number(read.cause(row)) || null,
     data: read.data(row),
     hash: read.hash?.(row) ?? "",
   }));
@@ -147,6 +148,7 @@ function selectFor(query: EventQuery) {
       meta,
       data,
       occurredAt: events.occurredAt,
+      cause: events.cause,
       ...(query.hashes && { hash: events.hash }),
     })
     .from(events)

@@ -44,6 +44,7 @@ export const events = pgTable(
     meta: text(),
     data: text().notNull(),
     occurredAt: text("occurred_at"),
+    cause: seq("cause"),
   },
   ({ stream, realm, namespace, seq }) => [
     index("foldwork_events_stream").on(stream, realm, namespace, seq),

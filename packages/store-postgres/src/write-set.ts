@@ -23,6 +23,7 @@ const parts = {
     "text",
     "text",
     "text",
+    "int8",
   ],
   deleteRows: ["int4", "text"],
   putRows: ["int4", "text", "text", "text", "text", "text"],
@@ -63,7 +64,9 @@ export class WriteSet implements LazyStatement {
     for (const { name, part, column, type } of parameters) {
       const array = this.#rows[part]?.map((row) => row[column] ?? null);
       if (!array) values[name] = null;
-      else values[name] = type === "text" ? textArray(array as (string | null)[]) : `{${array}}`;
+      else
+        values[name] =
+          type === "text" ? textArray(array as (string | null)[]) : `{${array.map(String)}}`;
     }
     return values;
   }
@@ -101,6 +104,7 @@ export class BufferedWriter {
           meta,
           data,
           one.occurredAt,
+          one.cause,
         ];
         yield ["events", values, data.length + (meta?.length ?? 0)];
       }

@@ -67,7 +67,7 @@ export class EventLog {
     const insert = this.#statements.bare("append", build);
     for (const event of stored) {
       const { seq, at, realm, namespace, stream, type, version, transactionEnd: end } = event;
-      const { hash, actor, meta, data, occurredAt } = event;
+      const { hash, actor, meta, data, occurredAt, cause } = event;
       insert.run(
         seq,
         at,
@@ -82,6 +82,7 @@ export class EventLog {
         meta,
         data,
         occurredAt,
+        cause,
       );
     }
   }
@@ -131,6 +132,7 @@ export class EventLog {
       actor: read.actor(row),
       meta: read.meta(row),
       occurredAt: read.occurredAt(row),
+      cause: read.cause(row),
       // A damaged file may hold any type here. Empty text fails both JSON parsing and the hash
       // check.
       data: typeof read.data(row) === "string" ? read.data(row) : "",
@@ -166,6 +168,7 @@ export class EventLog {
         actor,
         meta,
         occurredAt: events.occurredAt,
+        cause: events.cause,
         data: query.large
           ? data
           : sql<string>`iif(octet_length(${data}) > ${sql.raw(String(inlineBytes))}, '', ${data})`,

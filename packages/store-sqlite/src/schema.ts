@@ -28,6 +28,7 @@ export const events = sqliteTable(
     // `data` follows the columns that every event has, so that reading those never scans past a large value.
     data: text().notNull(),
     occurredAt: text("occurred_at"),
+    cause: integer(),
   },
   // SQLite ends every index with the rowid, which is `seq`.
   (table) => [index("foldwork_events_stream").on(table.stream, table.realm, table.namespace)],

@@ -1,7 +1,7 @@
 // The commands that destroy data. Each shows what it would remove, and asks for confirmation.
 
 import { createInterface } from "node:readline/promises";
-import type { CompactReport, Engine, Progress } from "@foldwork/engine";
+import type { CompactReport, Engine, Progress, RedactReport } from "@foldwork/engine";
 import type { Command } from "commander";
 import { each, subcommand, time, wholeNumber } from "../arguments.ts";
 import { interruption } from "../interruption.ts";
@@ -52,22 +52,7 @@ export function addForgetCommands(program: Command): void {
           command,
           (session, common) =>
             localOf(session).redact({ ...common, streams, seqs, scrub, cancelLive }),
-          (
-            { events, copies, live, waiting = [], dropped, scrubPending, staleTables = [] },
-            isDone,
-          ) => [
-            ...live.map((stream) =>
-              waiting.includes(stream)
-                ? `${stream} is undoing its steps. A running engine will redact it when that has ended.`
-                : isDone
-                  ? `Cancelled ${stream}.`
-                  : `${stream} is unfinished, and ${cancelLive ? "would be cancelled" : "must finish first, unless you pass --cancel-live"}.`,
-            ),
-            `${isDone ? "Redacted" : "Would redact"} ${counted(events, "event")}, and ${counted(copies, "event")} with copies of their data.`,
-            ...(scrubPending ? [pendingScrub] : []),
-            ...dropped.map(droppedLine),
-            ...staleTables.map(staleTableLine),
-          ],
+          (report, isDone) => redactionLines(report, isDone, cancelLive),
         ),
     );
 
@@ -221,6 +206,26 @@ async function isConfirmed(): Promise<boolean> {
   ]);
   terminal.close();
   return /^y(es)?$/i.test(answer.trim());
+}
+
+function redactionLines(
+  { events, copies, live, waiting = [], dropped, scrubPending, staleTables = [] }: RedactReport,
+  isDone: boolean,
+  cancelLive: boolean | undefined,
+): string[] {
+  return [
+    ...live.map((stream) =>
+      waiting.includes(stream)
+        ? `${stream} is undoing its steps. A running engine will redact it when that has ended.`
+        : isDone
+          ? `Cancelled ${stream}.`
+          : `${stream} is unfinished, and ${cancelLive ? "would be cancelled" : "must finish first, unless you pass --cancel-live"}.`,
+    ),
+    `${isDone ? "Redacted" : "Would redact"} ${counted(events, "event")}, and ${counted(copies, "event")} with copies of their data.`,
+    ...(scrubPending ? [pendingScrub] : []),
+    ...dropped.map(droppedLine),
+    ...staleTables.map(staleTableLine),
+  ];
 }
 
 function compactionLines(

@@ -23,11 +23,18 @@ export function addStoreCommands(program: Command): void {
   subcommand(
     program,
     "status",
-    "show the head, and where each projection and consumer stands",
+    "show what needs a person, and where each projection and consumer stands",
     "status",
-  ).action((_: unknown, command: Command) =>
-    withEngine(command, async ({ root, out }) => printStatus(out, await root.status())),
-  );
+    "status --check",
+  )
+    .option("--check", "exit with 1 if there is a problem")
+    .action(({ check }: { check?: boolean }, command: Command) =>
+      withEngine(command, async ({ root, out }) => {
+        const status = await root.status();
+        if (check && status.problems.length > 0) process.exitCode = 1;
+        await printStatus(out, status);
+      }),
+    );
 
   subcommand(
     program,
@@ -151,12 +158,6 @@ async function verify({ root, out }: Session): Promise<void> {
   );
 }
 
-const repairs = {
-  maintenance: "foldwork end-maintenance",
-  schedule: "foldwork schedule rewind ID",
-  consumer: "consumers.reset, to its checkpoint",
-};
-
 async function printStatus(out: Output, status: Status): Promise<void> {
   const { storeId, format, now, head, hash, sizeBytes, maintenance, projections, consumers } =
     status;
@@ -171,13 +172,20 @@ async function printStatus(out: Output, status: Status): Promise<void> {
     scrub: status.forgotten?.scrubPending && "pending",
   });
   if (out.json) return;
-  if (status.aheadOfClock.length > 0) await out.say("");
-  await out.table(status.aheadOfClock, {
-    "ahead of the clock": (one) => `${one.kind} ${one.id}`,
-    scope: (one) => one.realm && `${one.realm}/${one.namespace}`,
-    until: (one) => one.until,
-    "repair with": (one) => repairs[one.kind],
-  });
+  const { problems } = status;
+  for (const next of new Set(problems.map((one) => one.next))) {
+    await out.say("");
+    await out.table(
+      problems.filter((one) => one.next === next),
+      {
+        problem: (one) => one.kind,
+        scope: (one) => one.realm && `${one.realm}/${one.namespace}`,
+        since: (one) => one.at,
+        message: (one) => one.message,
+      },
+    );
+    await out.say(`${next}.`);
+  }
   await out.say("");
   await out.table(projections, {
     projection: (one) => one.name,

@@ -18,7 +18,9 @@ export interface Shown {
 export interface Agent {
   readonly name: string;
   readonly role: Role;
-  readonly api: Pick<Client, "items" | "edges" | "mailboxes" | "attention" | "request">;
+  readonly api: Pick<Client, "items" | "edges" | "mailboxes" | "attention" | "request"> & {
+    readonly workers: Omit<Client["workers"], "items">;
+  };
   readonly leaseMs: number;
   readonly shown: Shown;
   /** Called after each claim. Set only if the server renews the agent's leases. */

@@ -21,6 +21,7 @@ export function mcpOver(
   });
   /** The comments shown to each agent. Kept here because each request gets a new MCP server. */
   const shownTo = new Map<string, Agent["shown"]>();
+  const seenAt = new Map<string, number>();
   const answer = async (request: Request): Promise<Response> => {
     const { origin, searchParams } = new URL(request.url);
     const headers = { authorization: request.headers.get("authorization") ?? "" };
@@ -37,6 +38,11 @@ export function mcpOver(
     const who = JSON.stringify([realm, namespace, name]);
     const shown = shownTo.get(who) ?? { seen: new Map() };
     if (name) shownTo.set(who, shown);
+    // A session over HTTP has no end, so it is listed for as long as its agent makes calls.
+    if (name && role !== "read" && Date.now() - (seenAt.get(who) ?? 0) > 15_000) {
+      seenAt.set(who, Date.now());
+      await api.workers.heartbeat("mcp", { kind: "mcp", owner: name }).catch(() => {});
+    }
     const agent: Agent = { name: name ?? "reader", role, api, leaseMs, shown };
     return mcp.fetch(request, {
       authInfo: { token, clientId: agent.name, scopes: [role], extra: { agent } },

@@ -1,10 +1,13 @@
 // `foldwork mcp`: serves one agent on standard input and output. The agent's leases are renewed
 // while this process runs.
 
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { hostname } from "node:os";
 import { modulesOver } from "@foldwork/client/parts";
 import { FoldworkError, type Role, type ScopedEngine } from "@foldwork/engine";
 import { descriptionOf, internalsOf } from "@foldwork/engine/catalogue";
+import { announce } from "@foldwork/engine/tool";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { interruption } from "../interruption.ts";
 import { warn } from "../output.ts";
@@ -57,10 +60,11 @@ export async function serveAgent({ backend, expose }: Session, flags: McpFlags):
   await renew().catch(report);
   const renewing = setInterval(() => renew().catch(report), leaseMs / 3);
 
+  const leave = announce(api.workers, randomUUID(), { kind: "mcp", owner: name, host: hostname() });
   const server = serveStdio(() => serverFor(agent));
   await Promise.race([once(process.stdin, "end"), once(interruption(), "abort")]);
   clearInterval(renewing);
-  await server.close();
+  await Promise.all([server.close(), leave()]);
   // Release only the leases that this process took. Another process with the same owner may be
   // working on the others, and if none is, they expire.
   const held = new Set((await leasesOf(api, name)).map(({ lease }) => lease?.token));

@@ -103,6 +103,7 @@ const explanation: Printer<Explanation> = {
       ...(value.reasons.length > maxReasons
         ? [`  and ${value.reasons.length - maxReasons} more; --json lists them all`]
         : []),
+      ...(value.unattended ? ["No live worker can take it."] : []),
       ...(value.needs ? [`It needs ${value.needs}.`] : []),
       ...(value.roots ? ["In the end it waits for:"] : []),
       ...(value.roots ?? []).map(

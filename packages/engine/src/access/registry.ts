@@ -6,11 +6,15 @@ import { defineRecords, modules, operationsOf } from "@foldwork/machines";
 import { defineProjection } from "@foldwork/projections";
 import { z } from "zod";
 import { scopeOperations } from "../admin/scopes.ts";
+import { whyOperation } from "../admin/why.ts";
 import { consumerOperations } from "../feeds/checkpoints.ts";
 import { resultOperation } from "../jobs/api.ts";
 import { manyOperations } from "../jobs/many.ts";
+import { progressOperation } from "../jobs/progress.ts";
 import { outboxOperations } from "../outbox/api.ts";
+import { retentionOperations } from "../retention/policy.ts";
 import type { Runtime } from "../runtime.ts";
+import { workerOperations } from "../workers/operations.ts";
 import { telemetryOperations } from "../workers/telemetry.ts";
 import type { EngineOperation } from "../write/host.ts";
 import type { AnyOperation } from "../write/invoke.ts";
@@ -20,7 +24,10 @@ import { tokenOperations } from "./tokens.ts";
 /** The operations that need an engine, by module. */
 export const engineOperations: Readonly<Record<string, readonly EngineOperation[]>> = {
   items: Object.values(manyOperations),
-  jobs: [resultOperation],
+  jobs: [resultOperation, progressOperation],
+  log: [whyOperation],
+  workers: Object.values(workerOperations),
+  retention: Object.values(retentionOperations),
   outbox: Object.values(outboxOperations),
   consumers: Object.values(consumerOperations),
   scopes: Object.values(scopeOperations),

@@ -41,6 +41,7 @@ export async function runParts(
     },
     stream: (...which) => source.stream(...which),
     changesAt: source.changesAt,
+    workers: source.workers?.bind(source),
     itemWords: source.itemWords?.bind(source),
   };
   const run = async (part: Part): Promise<unknown> => {

@@ -207,6 +207,7 @@ export function eventLine(event: StoredEvent, more?: object): string {
     type,
     version,
     actor: actor ?? undefined,
+    cause: event.cause ?? undefined,
     occurredAt: event.occurredAt ?? undefined,
     transactionEnd,
     hash,

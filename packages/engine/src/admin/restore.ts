@@ -54,6 +54,7 @@ export const eventLine = z.strictObject({
   type: text.max(limits.idBytes),
   version: z.int32().positive(),
   actor: field.id.optional(),
+  cause: field.seq.min(1).optional(),
   occurredAt: z.iso.datetime({ precision: 3 }).optional(),
   transactionEnd: field.seq,
   hash: z.string(),
@@ -252,12 +253,14 @@ export function storedEventOf({
   actor,
   meta,
   occurredAt,
+  cause,
   data,
   ...envelope
 }: z.output<typeof eventLine>): StoredEvent {
   return {
     ...envelope,
     actor: actor ?? null,
+    cause: cause ?? null,
     occurredAt: occurredAt ?? null,
     meta: meta === undefined ? null : encodeJson(meta, "its meta").text,
     data: encodeJson(data, "its data").text,

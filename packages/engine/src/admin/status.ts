@@ -1,6 +1,7 @@
 import type { Scope } from "@foldwork/events";
-import { timeAfter } from "@foldwork/events";
+import { quote, timeAfter } from "@foldwork/events";
 import { hasExpired } from "@foldwork/machines";
+import type { Reach } from "@foldwork/projections";
 import { agendas, collect, Rows, reachedAt } from "@foldwork/projections";
 import { type Fault, storedFault } from "../async/fault.ts";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
@@ -8,9 +9,13 @@ import { forgottenIn, scrubFact } from "../log/forgotten.ts";
 import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
 import { orphanedTables } from "../projections/target-upkeep.ts";
 import { storedSource } from "../read/reads.ts";
+import { readRoster } from "../read/roster.ts";
 import { rootAccess } from "../read/scope.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
+import type { Problem } from "./problems.ts";
+import { problem, problemOfConsumer, problemsOfWork } from "./problems.ts";
+import { lastRound } from "./retention-round.ts";
 
 /** The status of one projection's table. */
 export interface ProjectionStatus {
@@ -73,11 +78,18 @@ export interface Status {
   /** What is stuck because the clock stepped back: the first 100 of each kind. */
   readonly aheadOfClock: readonly AheadOfClock[];
   readonly projections: readonly ProjectionStatus[];
+  /** What needs a person, in every realm, newest first. Each check lists up to 100. */
+  readonly problems: readonly Problem[];
   /** The consumers of every scope. */
   readonly consumers: readonly ConsumerStatus[];
 }
 
-export async function status(runtime: Runtime): Promise<Status> {
+/** `problems` are those within `reach` of `access`. The rest concerns the whole store. */
+export async function status(
+  runtime: Runtime,
+  access = rootAccess,
+  reach: Reach = "store",
+): Promise<Status> {
   admit(runtime);
   const { connection, projectionRegistry, time } = runtime;
   const sizeBytes = await connection.sizeBytes();
@@ -107,7 +119,7 @@ export async function status(runtime: Runtime): Promise<Status> {
       fence && !hasExpired(fence, now)
         ? { holder: fence.holder, expiresAt: fence.expiresAt }
         : null;
-    return {
+    const rest: Omit<Status, "problems"> = {
       storeId: connection.id,
       format,
       now,
@@ -138,7 +150,63 @@ export async function status(runtime: Runtime): Promise<Status> {
       projections,
       consumers,
     };
+
+    const { realm, namespace } = access.scope;
+    const isWithin = (one: Partial<Scope>): boolean =>
+      reach === "store" ||
+      (one.realm === realm && (reach === "realm" || one.namespace === namespace));
+    const rows = new Rows(storedSource(snapshot, now), access);
+    const problems = [
+      ...(await problemsOfWork({
+        rows,
+        reach,
+        snapshot,
+        workers: await readRoster(runtime, snapshot),
+      })),
+      ...(await Promise.all(
+        stored
+          .filter(isWithin)
+          .map((row) => problemOfConsumer(snapshot, row, now, reach === "store")),
+      )),
+      ...(await problemsOfStore(snapshot, rest)).filter(isWithin),
+    ].filter((one) => one !== undefined);
+    return { ...rest, problems: problems.sort((a, b) => Date.parse(b.at) - Date.parse(a.at)) };
   });
+}
+
+async function problemsOfStore(
+  snapshot: StoreSnapshot,
+  { now, projections, aheadOfClock, forgotten }: Omit<Status, "problems">,
+): Promise<Problem[]> {
+  const { held } = (await lastRound(snapshot)) ?? {};
+  return [
+    ...projections.flatMap(({ name, fault }) =>
+      fault ? problem("projection_faulted", {}, name, now, fault.message) : [],
+    ),
+    ...aheadOfClock.map((one) =>
+      problem(
+        "clock_ahead",
+        one,
+        one.id,
+        now,
+        `${one.kind} ${quote(one.id)} is stuck until ${one.until}, since the clock ran ahead`,
+      ),
+    ),
+    ...(forgotten?.scrubPending
+      ? [
+          problem(
+            "scrub_pending",
+            {},
+            "store",
+            now,
+            "the file still holds the bytes of forgotten data",
+          ),
+        ]
+      : []),
+    ...(held?.reasons.map(({ subject, message }) =>
+      problem("retention_held", {}, subject, held.at, `retention is held back: ${message}`),
+    ) ?? []),
+  ];
 }
 
 /**

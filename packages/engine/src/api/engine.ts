@@ -27,10 +27,12 @@ import { rootAccess } from "../read/scope.ts";
 import { type ArchiveReport, verifyArchive } from "../retention/archive.ts";
 import { type CompactOptions, type CompactReport, compact } from "../retention/compact.ts";
 import { type EraseOptions, type EraseReport, eraseRealm } from "../retention/erase.ts";
+import type { Retention } from "../retention/policy.ts";
 import { scrub } from "../retention/scrub.ts";
 import { followCompactions } from "../retention/stale.ts";
 import { finishInBackground } from "../retention/unfinished.ts";
 import type { Runtime } from "../runtime.ts";
+import { Heartbeat } from "../workers/heartbeat.ts";
 import type { Host } from "../write/host.ts";
 import { engineTarget, sourceOn } from "../write/invoke.ts";
 import { Recorder } from "../write/report-recorder.ts";
@@ -43,6 +45,8 @@ import { engineOptions, openRuntime } from "./open-runtime.ts";
 export interface Engine extends ScopedEngine, AsyncDisposable {
   /** The credentials of callers over HTTP. */
   readonly tokens: Tokens;
+  /** How long finished work is kept. */
+  readonly retention: Retention;
 
   /**
    * Replays projections, all by default, into new tables and swaps them in. Readers and writers
@@ -148,7 +152,13 @@ async function open(
     closed ??= shutDown(runtime, [writer, recorder], life);
     return untilStopped(runtime, closed);
   };
-  const host: Host = { runtime, writer, recorder, access: rootAccess };
+  const host: Host = {
+    runtime,
+    writer,
+    recorder,
+    heartbeat: new Heartbeat(runtime),
+    access: rootAccess,
+  };
   finishInBackground(host);
   const own: Omit<Engine, Exclude<keyof ScopedEngine, "export">> = {
     tokens: {
@@ -159,6 +169,7 @@ async function open(
       verify: (secret) => verifyToken(runtime, secret),
     },
 
+    retention: bindModule<Retention>(sourceOn(engineTarget(host), engineOperations), "retention"),
     rebuild: (names, options) => rebuild(runtime, names, options),
     verify: (options) => verify(runtime, options),
     status: () => status(runtime),

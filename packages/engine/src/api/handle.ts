@@ -10,11 +10,13 @@ import {
 } from "@foldwork/events";
 import type { CommandOptions, Modules, View } from "@foldwork/machines";
 import { bindModule, bindModules } from "@foldwork/machines";
+import type { ReachOptions } from "@foldwork/projections";
 import {
   definitionOf,
   type Key,
   type Projection,
   type ProjectionReader,
+  reachOf,
 } from "@foldwork/projections";
 import type { Observable } from "rxjs";
 import type { Exposed } from "../access/exposure.ts";
@@ -27,6 +29,9 @@ import { exportRealm } from "../admin/export.ts";
 import type { LongOptions } from "../admin/long.ts";
 import { type Moment, openPast, type Past } from "../admin/past.ts";
 import { scopeOperations } from "../admin/scopes.ts";
+import type { Status } from "../admin/status.ts";
+import { status } from "../admin/status.ts";
+import type { Causes } from "../admin/why.ts";
 import type { Consumers } from "../feeds/checkpoints.ts";
 import {
   type Consume,
@@ -59,9 +64,13 @@ import { type FeedFilter, storeFilter } from "../read/filter.ts";
 import { narrow } from "../read/scope.ts";
 import { type RedactOptions, redact } from "../retention/redact.ts";
 import type { RedactReport } from "../retention/redaction.ts";
+import { retainInBackground } from "../retention/retain.ts";
+import type { ForgetReport, ForgetSubjectOptions } from "../retention/subject.ts";
+import { forget } from "../retention/subject.ts";
 import type { EngineRuns } from "../runs/api.ts";
 import { runExtras } from "../runs/api.ts";
 import { admit } from "../runtime.ts";
+import type { Roster } from "../workers/operations.ts";
 import type { Telemetry } from "../workers/telemetry.ts";
 import type { Host } from "../write/host.ts";
 import { engineTarget, invoke, sourceOn } from "../write/invoke.ts";
@@ -123,6 +132,13 @@ export interface ScopedEngine extends Commands, Scope {
   readonly runs: EngineRuns;
   readonly workers: Workers;
   readonly telemetry: Telemetry;
+  /**
+   * Returns an event, its cause, and so on to the first. The root engine follows them through every
+   * realm, and a scoped handle through its namespace, or its realm with `allNamespaces`.
+   */
+  why(seq: number, options?: ReachOptions): Promise<Causes>;
+  /** Redacts every event and job of one subject in this realm, with their copies. */
+  forget(options: ForgetSubjectOptions): Promise<ForgetReport>;
   /** Replaces the free text and JSON of some events, and of every copy that the store has. */
   redact(options: RedactOptions): Promise<RedactReport>;
   /**
@@ -140,6 +156,10 @@ export interface EngineInternals {
   as(caller: Caller, exposed?: Exposed): OutsideCaller;
   /** Returns the JSON Schemas of the operations that outside callers are offered. */
   schemas(exposed?: Exposed): OperationSchemas[];
+  /** Returns the store's status, with only the problems within this reach of the handle. */
+  status(reach: ReachOptions): Promise<Status>;
+  /** Starts to apply the retention policy, as a worker does. */
+  retain(): void;
   /** Answers a request in the trace that its headers name. */
   traced<T>(headers: Headers, answer: () => T): T;
   /** Returns the cursor just before the last `count` matching events up to `through`. */
@@ -192,7 +212,9 @@ export function createHandle(host: Host): ScopedEngine {
     consume: consume as Consume,
     consumers: bindModule<Consumers>(source, "consumers"),
     telemetry: bindModule<Telemetry>(source, "telemetry"),
-    workers: workersApi(host),
+    workers: { ...bindModule<Roster>(source, "workers"), ...workersApi(host) },
+    why: bindModule<Pick<ScopedEngine, "why">>(source, "log").why,
+    forget: (options) => forget(host, options),
     redact: (options) => redact(host, options),
     export: (options) => exportRealm(runtime, access.scope.realm, options),
     at: (moment) => openPast(host, moment, (name) => operationNamed(runtime, name)),
@@ -212,6 +234,8 @@ function createInternals(host: Host): EngineInternals {
     call: async (name, input, options) =>
       invoke(engineTarget(host), operationNamed(runtime, name), input, options),
     as: (caller, exposed) => new OutsideCaller(host, caller, exposed),
+    status: (reach) => status(runtime, access, reachOf(access, reach)),
+    retain: () => retainInBackground(host),
     schemas: (exposed) => schemasOf(runtime, exposed),
     traced: (headers, answer) =>
       runtime.tracing ? runtime.tracing.continuing(headers, answer) : answer(),

@@ -92,6 +92,7 @@ export async function openRuntime(
     records,
     events,
     clock,
+    jobs,
     tracing: isTraced,
     onError,
   }: z.output<typeof engineOptions>,
@@ -147,6 +148,8 @@ export async function openRuntime(
     report,
     tracing,
     closing: closing,
+    jobs,
+    workers: new Set(),
     services: new Set(),
   };
   codeChanges.watch(runtime);

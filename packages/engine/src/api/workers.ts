@@ -22,6 +22,7 @@ import type { Job } from "../jobs/define.ts";
 import { handleJob } from "../jobs/handler.ts";
 import { Isolation } from "../jobs/isolation.ts";
 import { jobQueue, versionsOf } from "../jobs/queue.ts";
+import { retainInBackground } from "../retention/retain.ts";
 import {
   type CoordinatorOptions,
   coordinatorHandler,
@@ -32,6 +33,7 @@ import { PollFailures } from "../runs/poll-failures.ts";
 import { Poller } from "../runs/poller.ts";
 import { admit } from "../runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
+import type { Roster } from "../workers/operations.ts";
 import type { ClaimGate } from "../workers/running-worker.ts";
 import { RunningWorker } from "../workers/running-worker.ts";
 import { occurrenceHandler, type ScheduleHandlers } from "../workers/schedules.ts";
@@ -42,7 +44,7 @@ import type { Host } from "../write/host.ts";
  * Starts workers. Each worker claims work, renews its leases, and settles the work when the handler
  * ends.
  */
-export interface Workers {
+export interface Workers extends Roster {
   /**
    * Handles items. When the handler returns, the item is completed, or submitted if its policy
    * requires confirmation.
@@ -65,7 +67,7 @@ export interface Workers {
   runs(options: WorkerOptions & CoordinatorOptions, executor: Executor): Worker;
 }
 
-export function workersApi(host: Host): Workers {
+export function workersApi(host: Host): Omit<Workers, keyof Roster> {
   const { runtime, access } = host;
   const start = <Filter extends object, Work extends Held>(
     queue: Queue<Filter, Work>,
@@ -79,6 +81,7 @@ export function workersApi(host: Host): Workers {
     const { owner, concurrency, leaseMs, graceMs, timeoutMs, ...rest } = propertiesOf(options);
     const filter = validateNow<Filter>(queue.filter, rest, what);
     reachOf(access, filter);
+    retainInBackground(host);
     return new RunningWorker(host, queue, { ...filter, ...own }, handle, gate);
   };
   return {

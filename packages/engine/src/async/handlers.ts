@@ -4,7 +4,15 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout } from "node:timers/promises";
 import type { Awaitable } from "@foldwork/events";
 
+/** What a handler's writes to its own store are stamped with. */
+export interface Origin {
+  readonly storeId: string;
+  readonly cause: number;
+  readonly actor?: string;
+}
+
 export interface RunningHandler {
+  readonly origin?: Origin;
   /** The engine, and the worker or consumer, that wait for this handler when they stop. */
   readonly awaitedBy: readonly object[];
   readonly isJob: boolean;
@@ -15,6 +23,8 @@ export interface RunningHandler {
 
 interface HandlerContext {
   readonly handler: RunningHandler;
+  /** In a consumer, whose one handler takes many events: that of the current event. */
+  readonly origin?: Origin;
   /** The workflow step that the current code runs in. */
   readonly step?: string;
   /** The branch of a `step.race` that the current code runs in. */
@@ -43,8 +53,9 @@ export async function asHandler<T>(
   awaitedBy: readonly object[],
   handle: () => Awaitable<T>,
   isJob = false,
+  origin?: Origin,
 ): Promise<T> {
-  const handler = { awaitedBy, isJob, ended: false };
+  const handler = { awaitedBy, isJob, origin, ended: false };
   running++;
   try {
     return await current.run({ handler }, handle);
@@ -54,6 +65,19 @@ export async function asHandler<T>(
     // On Node 20, an enabled AsyncLocalStorage slows every promise in the process.
     if (--running === 0) current.disable();
   }
+}
+
+export function withOrigin<T>(origin: Origin, code: () => T): T {
+  const within = current.getStore();
+  return within ? current.run({ ...within, origin }, code) : code();
+}
+
+/** The origin of the running handler, if that works for this store. */
+export function currentOrigin(storeId: string): Origin | undefined {
+  const handler = currentHandler();
+  if (!handler || handler.ended) return undefined;
+  const origin = current.getStore()?.origin ?? handler.origin;
+  return origin?.storeId === storeId ? origin : undefined;
 }
 
 export function asStep<T>(step: string, code: () => T): T {

@@ -11,7 +11,7 @@ import {
 } from "@foldwork/events";
 import { hasAttemptsLeft, retryDelayMs } from "@foldwork/machines";
 import type { Fault } from "../async/fault.ts";
-import { asHandler } from "../async/handlers.ts";
+import { asHandler, withOrigin } from "../async/handlers.ts";
 import { reconnectMs } from "../async/outages.ts";
 import type { ErrorChannel } from "../async/reporting.ts";
 import { sleep } from "../async/time.ts";
@@ -163,7 +163,10 @@ export class Deliverer {
       const handle = (event: LoggedEvent, attempt: number): unknown =>
         this.#traced(event, attempt, () => {
           const { timeoutMs, inEventScope } = this.#consumer.settings;
-          const own = writeScope.with({ trace: this.#host.runtime.tracing?.current() });
+          const own = writeScope.with({
+            trace: this.#host.runtime.tracing?.current(),
+            cause: event.seq,
+          });
           return own.attempt(() =>
             withTx(own, this.#host.access, timeoutMs, (tx) =>
               this.#consumer.handler(event, inEventScope ? within(tx, event) : tx),
@@ -194,7 +197,9 @@ export class Deliverer {
     save: Save,
   ): Promise<Handled> {
     const handle = (event: LoggedEvent, attempt: number): unknown =>
-      this.#traced(event, attempt, () => this.#consumer.handler(event, { signal, attempt }));
+      withOrigin({ storeId: this.#host.runtime.connection.id, cause: event.seq }, () =>
+        this.#traced(event, attempt, () => this.#consumer.handler(event, { signal, attempt })),
+      );
     const run =
       events.length === 0
         ? { handled: 0 }

@@ -13,6 +13,7 @@ import { readRows } from "../read/reads.ts";
 import type { Host } from "../write/host.ts";
 import { engineOperation } from "../write/host.ts";
 import type { Job } from "./define.ts";
+import type { JobProgress } from "./progress.ts";
 import type { Stored } from "./workflow/step.ts";
 
 /** The options of `jobs.result`. */
@@ -39,6 +40,16 @@ export type EngineJobs = Jobs & {
    * `job_failed` if the job failed or was cancelled.
    */
   result(job: string, id: string, options?: ResultOptions): Promise<Json | undefined>;
+  /** Yields each value that the job gives to `progress`, in order, and ends when the job has finished. */
+  follow(
+    id: string,
+    options?: { readonly after?: number; readonly signal?: AbortSignal },
+  ): AsyncGenerator<JobProgress, void>;
+  /** One step of `follow`: waits until there are reports after a cursor, or the job has finished. */
+  progress(
+    id: string,
+    options?: { readonly after?: number } & ResultOptions,
+  ): Promise<{ readonly reports: readonly JobProgress[]; readonly finished: boolean }>;
 };
 
 export const resultOperation = engineOperation({

@@ -1,4 +1,4 @@
-import type { JobType, SignalSchemas } from "@foldwork/events";
+import type { JobType, JsonInput, SignalSchemas } from "@foldwork/events";
 import {
   type Awaitable,
   checkSchema,
@@ -25,6 +25,8 @@ export interface JobContext<Signals = unknown> extends Pick<HandlerContext, "sig
    * step. Always throws, to end the handler.
    */
   defer(delayMs: number): never;
+  /** Reports a JSON value to `jobs.follow`. It need not be awaited, and a replay does not repeat it. */
+  progress(value: JsonInput): Promise<void>;
 }
 
 /** What `defineJob` takes. */
@@ -36,6 +38,8 @@ interface JobDefinition<Input, Valid, Returned, Result, Signals> {
   readonly input?: Schema<Input, Valid>;
   /** Validates what `run` returns. The schema's output is the job's result. */
   readonly output?: Schema<Returned, Result>;
+  /** Names the person whom a job is about, for `forget`. */
+  subject?(input: Valid): string | undefined;
   /** The signals that it waits for, each with the schema of its payload. Any signal by default. */
   readonly signals?: Signals & SignalSchemas;
   /** The retry policy of the jobs that are enqueued with this definition. */
@@ -54,6 +58,7 @@ export interface Job<Input = unknown, Result = unknown, Signals = unknown>
   extends JobType<Input, Signals> {
   readonly output?: Schema<unknown, Result>;
   readonly timeoutMs?: number;
+  subject?(input: never): string | undefined;
   run(input: never, context: JobContext): unknown;
 }
 
@@ -65,6 +70,7 @@ const definition = z.strictObject({
   signals: z.record(field.id, z.custom<Schema>()).optional(),
   retry: retrySchema.optional(),
   timeoutMs: field.durationMs.optional(),
+  subject: field.callback().optional(),
   run: field.callback(),
 });
 

@@ -9,6 +9,7 @@ import { childOf } from "../async/signals.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Assignment } from "../workers/assignment.ts";
 import type { Job, JobContext } from "./define.ts";
+import { ProgressWriter } from "./progress.ts";
 import { AddedSteps } from "./workflow/added-steps.ts";
 import type { FunctionEnd } from "./workflow/function.ts";
 import type { Parked } from "./workflow/parked.ts";
@@ -27,6 +28,7 @@ export class JobRun {
   /** The calls of `defer`. */
   readonly deferrals: Deferral[] = [];
   readonly #job: Job;
+  readonly #progress = new ProgressWriter();
   readonly #added = new AddedSteps();
   /** Whether the run may outlive its claim, so that its context must follow later claims. */
   readonly #isLong: boolean;
@@ -58,7 +60,9 @@ export class JobRun {
     const { work: item, runtime } = assignment;
     if ((item.journal?.steps ?? 0) < minStepsToKeep || item.unwinding) {
       const run = new JobRun(job, assignment, false);
-      return { ending: await run.#replay(prepare), deferrals: run.deferrals };
+      const ending = await run.#replay(prepare);
+      if (run.#progress.written) await run.#progress.written;
+      return { ending, deferrals: run.deferrals };
     }
     const parked = parkedByEngine.get(runtime) ?? new ParkedFunctions(runtime);
     parkedByEngine.set(runtime, parked);
@@ -68,6 +72,7 @@ export class JobRun {
     const run = kept && mayResume(kept) ? kept : new JobRun(job, assignment, true);
     const resumed = run === kept ? await run.#resume(assignment) : "again";
     const ending = resumed === "again" ? await run.#replay(prepare) : resumed;
+    await run.#progress.written;
     if (run.#pass?.isResumable && !run.#abort?.signal.aborted)
       parked.keep(item, {
         run,
@@ -128,6 +133,10 @@ export class JobRun {
       get signal() {
         return signalOf();
       },
+      progress: (value) =>
+        currentStep() === undefined && this.#pass?.isReplaying
+          ? Promise.resolve()
+          : this.#progress.add(this.#assignment, value),
       defer: (delayMs) => {
         const deferral = new Deferral(validateNow(delay, delayMs, "defer"));
         this.deferrals.push(deferral);

@@ -41,6 +41,7 @@ export function hashOf(
     hashedMeta,
     transactionEnd,
   ];
+  if (event.cause !== null) envelope.push(event.cause);
   if (event.occurredAt !== null) envelope.push(event.occurredAt);
   return sha256(previous + JSON.stringify(envelope) + digest);
 }

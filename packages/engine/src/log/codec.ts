@@ -109,7 +109,8 @@ export function eventOf(envelope: Envelope, data: Json, meta: Json | undefined):
   return finished(event, envelope);
 }
 
-function finished<E extends Mutable<Event>>(event: E, { occurredAt }: Envelope): E {
+function finished<E extends Mutable<Event>>(event: E, { occurredAt, cause }: Envelope): E {
+  if (cause !== null) event.cause = cause;
   if (occurredAt !== null) [event.at, event.imported] = [occurredAt, true];
   return Object.freeze(event);
 }

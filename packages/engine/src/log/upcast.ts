@@ -24,10 +24,11 @@ export class EventRegistry {
 
   constructor(definitions: Iterable<EventDefinition>) {
     for (const definition of definitions) {
-      const { version = 0, redact } = this.#definitions.get(definition.type) ?? {};
+      const { version = 0, redact, subject } = this.#definitions.get(definition.type) ?? {};
       if (
         definition.version > version ||
-        (definition.version === version && !redact && definition.redact)
+        (definition.version === version &&
+          ((!redact && definition.redact) || (!subject && definition.subject)))
       )
         this.#definitions.set(definition.type, definition);
     }

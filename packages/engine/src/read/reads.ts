@@ -1,6 +1,8 @@
 // Runs reads outside a transaction. Each read sees one snapshot, in which every projection that it
 // uses has caught up.
 import type { LoggedEvent, Scope } from "@foldwork/events";
+import { timeAfter } from "@foldwork/events";
+import type { Presence } from "@foldwork/projections";
 import {
   type Access,
   type Definition,
@@ -21,6 +23,7 @@ import { pastHead } from "../projections/table-set.ts";
 import type { Runtime } from "../runtime.ts";
 import type { StoreSnapshot, TableReader } from "../store/port.ts";
 import { catchUpItemWords, changedSinceIndexed, isWorthIndexing } from "./item-words.ts";
+import { heartbeatMs, readRoster } from "./roster.ts";
 
 /** The data that a query's result depends on, so that `watch` knows when to run it again. */
 export interface Dependencies {
@@ -116,6 +119,12 @@ class SnapshotSource implements Source {
     this.#seen?.projections.add(definitionOf(itemWords));
     const changed = await changedSinceIndexed(this.#snapshot, scope);
     return changed && { source: storedSource(this.#snapshot, this.now), changed };
+  }
+
+  workers(): Promise<Presence[]> {
+    // Workers come and go without an event.
+    this.changesAt?.(timeAfter(this.now, heartbeatMs));
+    return readRoster(this.#runtime, this.#snapshot);
   }
 
   #held(definition: Definition): TableSource | undefined {

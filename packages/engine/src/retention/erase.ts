@@ -5,12 +5,14 @@ import { defaultScope, TokenRevoked, tokenScope, validateNow } from "@foldwork/e
 import { reports, tokens } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
+import { roundFact } from "../admin/retention-round.ts";
 import { filterFact, followsAllRealms } from "../feeds/checkpoints.ts";
 import { membersFact } from "../feeds/members.ts";
 import { readForgotten } from "../log/forgotten.ts";
 import { findLast, only, readPage, searchWindow } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
 import { isForgettingRecord } from "../log/visibility.ts";
+import { rosterPrefix } from "../read/roster.ts";
 import { narrow, rootAccess } from "../read/scope.ts";
 import type {
   Log,
@@ -225,6 +227,10 @@ async function consumersOf(snapshot: StoreSnapshot, realm: string): Promise<Stor
 }
 
 async function dropConsumers(transaction: Transaction, realm: string): Promise<void> {
+  for (const { name } of await transaction.facts(rosterPrefix(realm)))
+    await transaction.setFact(name, undefined);
+  // The record of retention's last round may name one of the realm's consumers.
+  await transaction.setFact(roundFact, undefined);
   for (const row of await consumersOf(transaction, realm)) {
     await transaction.deleteConsumer(row, row.name);
     await transaction.setFact(filterFact(row), undefined);

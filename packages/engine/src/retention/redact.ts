@@ -1,5 +1,6 @@
 import { checkId, field, limits, validateNow } from "@foldwork/events";
 import { z } from "zod";
+import type { LongOptions } from "../admin/long.ts";
 import { runLong } from "../admin/long.ts";
 import type { Host } from "../write/host.ts";
 import { type ForgetOptions, forgetOptions } from "./forgetting.ts";
@@ -52,16 +53,30 @@ export async function redact(host: Host, given: unknown): Promise<RedactReport> 
     "redact",
   );
   const request: Request = { ...access.scope, streams, seqs, reason, actor, scrub };
-  return runLong(runtime, long.signal, async (signal) => {
-    const plan = await planOf(runtime, request);
-    const { live } = plan;
-    if (dryRun) return { ...(await countOf(runtime, plan)), live, dropped: [] };
-    if (live.length > 0 && !cancelLive) throw stillLive(live);
-    const forgetting = forgettingOf(host, request, signal);
-    const progress = (done: number): void => long.onProgress?.({ done, total: 3 });
-    if (live.length === 0)
-      return { ...(await applyRedaction(forgetting, request, plan, progress)), live };
+  return runLong(runtime, long.signal, (signal) =>
+    runRedaction(host, request, { ...long, dryRun, cancelLive, signal }),
+  );
+}
 
-    return { ...(await cancelAndWait(forgetting, request, live, signal, progress)), live };
-  });
+export async function runRedaction(
+  host: Host,
+  request: Request,
+  {
+    dryRun,
+    cancelLive,
+    signal,
+    onProgress,
+  }: LongOptions & { dryRun: boolean; cancelLive: boolean; signal: AbortSignal },
+): Promise<RedactReport> {
+  const { runtime } = host;
+  const plan = await planOf(runtime, request);
+  const { live } = plan;
+  if (dryRun) return { ...(await countOf(runtime, plan)), live, dropped: [] };
+  if (live.length > 0 && !cancelLive) throw stillLive(live);
+
+  const forgetting = forgettingOf(host, request, signal);
+  const progress = (done: number): void => onProgress?.({ done, total: 3 });
+  if (live.length === 0)
+    return { ...(await applyRedaction(forgetting, request, plan, progress)), live };
+  return { ...(await cancelAndWait(forgetting, request, live, signal, progress)), live };
 }

@@ -66,9 +66,10 @@ export function replacementOf(
   }
   const old = decodeForFold(stored);
   const { version, data } = definition ? upcastEvent(definition, old) : old;
+  const redact = definition?.redact;
   let left: unknown;
   try {
-    left = isOurs ? redactBuiltIn(type, data) : definition?.redact?.(data);
+    left = isOurs ? redactBuiltIn(type, data) : redact === "keep" ? data : redact?.(data);
   } catch (cause) {
     throw new FoldworkError(
       "invalid_input",

@@ -91,6 +91,8 @@ export interface StoredEvent extends Scope {
   readonly meta: string | null;
   /** An imported event's own time. Its `at` is when it was appended, which keeps the log in order of time. */
   readonly occurredAt: string | null;
+  /** The `seq` of the event that led to this one. */
+  readonly cause: number | null;
   readonly transactionEnd: number;
   /** The event's hash in the chain. Empty unless the query set `hashes`. */
   readonly hash: string;

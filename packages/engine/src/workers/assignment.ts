@@ -4,6 +4,7 @@ import type { CommandContext, Held, Queue } from "@foldwork/machines";
 import { hasExpired, isolated, requireLease } from "@foldwork/machines";
 import type { Access, RowName, Source } from "@foldwork/projections";
 import { Rows } from "@foldwork/projections";
+import type { Origin } from "../async/handlers.ts";
 import { asHandler } from "../async/handlers.ts";
 import type { Abortable } from "../async/signals.ts";
 import type { Runtime } from "../runtime.ts";
@@ -41,6 +42,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   readonly runtime: Runtime;
   readonly stopping: AbortSignal;
   readonly #context: WorkerContext<Work>;
+  readonly #origin: Origin;
   #checkedHead = 0;
   /** When the lease expires, according to this worker's last renewal. */
   #expiresAt: string | null;
@@ -53,6 +55,8 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     super(context, work);
     this.#context = context;
     this.#expiresAt = work.lease.expiresAt;
+    const { token: cause, owner: actor } = work.lease;
+    this.#origin = { storeId: context.runtime.connection.id, cause, actor };
     this.runtime = context.runtime;
     this.stopping = context.stopping;
     this.access = {
@@ -77,7 +81,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
       },
     };
     return this.timed(
-      asHandler([runtime, worker], () => handle(context), isJob),
+      asHandler([runtime, worker], () => handle(context), isJob, this.#origin),
       timeoutMs,
       runtime.closing,
     );
@@ -159,6 +163,15 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   /** Whether this assignment's slot will be free once `batch` commits. */
   hasEndedBy(batch: Batch): boolean {
     return this.#endedIn === batch;
+  }
+
+  get hasEnded(): boolean {
+    return this.lease.hasEnded;
+  }
+
+  /** Writes a report on this work, outside the log. */
+  record(report: Parameters<Host["recorder"]["add"]>[1]): Promise<unknown> {
+    return this.#context.recorder.add(this.access.scope, report);
   }
 
   /** An estimate of the store's clock. Use it for display, never for decisions. */
@@ -276,7 +289,12 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     const { writer, report, runtime } = this.#context;
     const trace = runtime.tracing?.inHandler();
     const work = Object.assign(this.#workOf(run), {
-      options: { trace, ...options },
+      options: {
+        trace,
+        cause: this.#origin.cause,
+        ...options,
+        actor: options.actor ?? this.#origin.actor,
+      },
       runsUserCode,
       batching: runsUserCode ? ("alone" as const) : undefined,
     });
@@ -291,6 +309,6 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
       this.runtime.issued.requireNotLost(this.work.lease.token);
       return run(writeScope);
     };
-    return { name: queue.name, access: this.access, options: {}, reads, run: underLease };
+    return { name: queue.name, access: this.access, options: this.#origin, reads, run: underLease };
   }
 }

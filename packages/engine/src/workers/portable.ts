@@ -15,5 +15,7 @@ export { type Abortable, childOf, firstOf, unlessAborted } from "../async/signal
 export { sleep, Time } from "../async/time.ts";
 export { withTimeout } from "../async/timeout.ts";
 export { Tracing } from "../async/tracing.ts";
+export { announce } from "./announce.ts";
 export { type ExecutionContext, LeasedExecution, type LeaseEnding } from "./leased-execution.ts";
+export type { Roster } from "./operations.ts";
 export { WorkerLoop } from "./worker-loop.ts";

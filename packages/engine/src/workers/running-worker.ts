@@ -17,6 +17,7 @@ import { submitWithRetry } from "../write/submit-with-retry.ts";
 import { pollForWork } from "../write/waiting-claim.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { Assignment, type WorkerContext } from "./assignment.ts";
+import { presenceOf } from "./heartbeat.ts";
 import { asMessage } from "./origin.ts";
 import { graceMs, type Worker, type WorkerSettings } from "./worker.ts";
 import { WorkerLoop } from "./worker-loop.ts";
@@ -65,6 +66,7 @@ export class RunningWorker<Filter, Work extends Held>
   readonly #settings: Filter & WorkerSettings;
   readonly #handle: (assignment: Assignment<Work>) => unknown;
   readonly #gate: ClaimGate | undefined;
+  readonly #leave: () => Promise<void>;
   readonly #reported = new Set<string>();
   /** When the pending look or claim began, by `performance.now`. */
   #pendingSince: number | undefined;
@@ -99,6 +101,7 @@ export class RunningWorker<Filter, Work extends Held>
     this.#gate = gate;
     stopping.addEventListener("abort", () => gate?.rest());
     this.life.signal.addEventListener("abort", () => gate?.close());
+    this.#leave = host.heartbeat.join(presenceOf(host, { ...settings, kind: queue.name }));
     services.add(this);
     this.life.signal.addEventListener("abort", () => services.delete(this));
     tail.follow(stopping);
@@ -116,7 +119,8 @@ export class RunningWorker<Filter, Work extends Held>
 
   override async stop(options?: { graceMs?: number }): Promise<void> {
     Guard.requireOutside(this.#context.runtime);
-    return untilStopped(this, super.stop(validateNow(stopOptions, options, "stop")));
+    const stopped = super.stop(validateNow(stopOptions, options, "stop"));
+    return untilStopped(this, stopped.then(this.#leave));
   }
 
   protected async step(hasBacklog: boolean): Promise<boolean> {
@@ -210,7 +214,13 @@ export class RunningWorker<Filter, Work extends Held>
       works: await this.#stillHeld(commandContextOf(writeScope, access, faults), works),
       wrote: true,
     });
-    const work = { name: this.#queue.name, access, options: {}, batching: "last" as const, run };
+    const work = {
+      name: this.#queue.name,
+      access,
+      options: { actor: this.#settings.owner },
+      batching: "last" as const,
+      run,
+    };
     // A claim whose response was lost may hold leases, so retry well before they expire.
     const retryOptions = {
       until: this.claiming,

@@ -90,7 +90,7 @@ export const telemetryOperations = {
     input: countQuery.extend({ ...field.page, order }),
     output: pageOf(reportSchema),
     run: (host, input) =>
-      read(host, (rows) =>
+      readReports(host, (rows) =>
         listRows(rows, reports, input, [{ ...rangeOf(input), descending: input.order === "desc" }]),
       ),
   }),
@@ -102,11 +102,14 @@ export const telemetryOperations = {
     args: ["subject"],
     input: countQuery,
     output: whole,
-    run: (host, input) => read(host, (rows) => rows.count(reports, rangeOf(input))),
+    run: (host, input) => readReports(host, (rows) => rows.count(reports, rangeOf(input))),
   }),
 };
 
-function read<T>({ runtime, access }: Host, answer: (rows: Rows) => Promise<T>): Promise<T> {
+export function readReports<T>(
+  { runtime, access }: Host,
+  answer: (rows: Rows) => Promise<T>,
+): Promise<T> {
   return runtime.connection.read((snapshot) => {
     const entry = liveEntry(snapshot.state.catalog, reports);
     const table = entry ? sourceOf(snapshot.table(entry)) : emptyTable;

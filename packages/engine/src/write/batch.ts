@@ -176,6 +176,7 @@ export class Batch implements RedactableLog {
       actor: stamp.actor,
       meta: stamp.meta?.text ?? null,
       occurredAt: stamp.occurredAt ?? null,
+      cause: stamp.cause ?? null,
       transactionEnd: 0,
       hash: "",
     };

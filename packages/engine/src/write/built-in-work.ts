@@ -52,8 +52,11 @@ export function builtInWork(
     isUnrecorded: command.retriesWhenEmpty ? isEmpty : undefined,
     reads: () => command.reads?.(valid) ?? [],
     run(writeScope) {
-      writeScope.runtime.issued.requireNotLost(propertyOf(valid, "token"));
-      return command.run(commandContextOf(writeScope, access), valid);
+      const token = propertyOf(valid, "token");
+      writeScope.runtime.issued.requireNotLost(token);
+      // A lease's token is the `seq` of its claim.
+      const cause = typeof token === "number" && token <= writeScope.head ? token : undefined;
+      return command.run(commandContextOf(writeScope.with({ cause }), access), valid);
     },
   };
 }
@@ -81,6 +84,7 @@ export function commandContextOf(
       for await (const stored of readEach(writeScope.batch, { ...range, ...access.scope }))
         yield decodeForFold(stored);
     },
+    causedBy: (cause) => commandContextOf(writeScope.with({ cause }), access, faults),
     within: ({ realm, namespace }: Scope) =>
       commandContextOf(writeScope, { scope: { realm, namespace }, root: access.root }, faults),
   };

@@ -4,6 +4,7 @@
 import type { Declaration } from "@foldwork/machines";
 import type { Access } from "@foldwork/projections";
 import { z } from "zod";
+import type { Announced } from "../read/roster.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Options } from "./options.ts";
 import type { Recorder } from "./report-recorder.ts";
@@ -15,6 +16,8 @@ export interface Host {
   readonly runtime: Runtime;
   readonly writer: Writer;
   readonly recorder: Recorder;
+  /** Lists a running worker, and returns the function that takes it off the list. */
+  readonly heartbeat: { join(worker: Announced): () => Promise<void> };
   /** The handle's scope, and whether it may reach beyond that. */
   readonly access: Access;
 }

@@ -8,6 +8,7 @@ export interface Stamp {
   readonly actor: string | null;
   readonly meta: { readonly value: Json; readonly text: string } | undefined;
   readonly trace?: TraceContext;
+  readonly cause?: number;
   /** The own time of an event that is being imported. */
   readonly occurredAt?: string;
 }
@@ -18,11 +19,11 @@ export interface Stamp {
  * keeps it.
  */
 export function stampWith(outer: Stamp, own: Options): Stamp {
-  const { actor = outer.actor, meta = outer.meta, trace = outer.trace } = own;
+  const { actor = outer.actor, meta = outer.meta, trace = outer.trace, cause = outer.cause } = own;
   const given = meta?.value ?? {};
-  if (!trace || !isJsonObject(given)) return { actor, meta, trace };
+  if (!trace || !isJsonObject(given)) return { actor, meta, trace, cause };
   const value = Object.freeze({ ...trace, ...given });
-  return { actor, meta: { value, text: JSON.stringify(value) }, trace };
+  return { actor, meta: { value, text: JSON.stringify(value) }, trace, cause };
 }
 
 export const noStamp: Stamp = { actor: null, meta: undefined };
@@ -36,6 +37,8 @@ export interface Options {
   readonly timeoutMs?: number;
   /** Set by the engine when tracing is on. Callers cannot pass this option. */
   readonly trace?: TraceContext;
+  /** Set by the engine too: the `seq` of the event that led to the command. */
+  readonly cause?: number;
 }
 
 const schema = z.strictObject({

@@ -4,6 +4,7 @@ import { first } from "@foldwork/machines";
 import {
   collect,
   definitionOf,
+  progressGeneration,
   type Report,
   Reported,
   Rows,
@@ -19,6 +20,7 @@ import { type Deferred, defer } from "../async/defer.ts";
 import { liveEntry } from "../projections/registry.ts";
 import { Table } from "../projections/table.ts";
 import { sourceWith } from "../read/reads.ts";
+import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Transaction } from "../store/port.ts";
 import { writeCheckOf } from "./fence.ts";
@@ -119,6 +121,7 @@ export class Recorder {
         stored.add(waiting);
       }
       for (const generation of new Set(group.map(({ report }) => report.generation))) {
+        if (generation === progressGeneration) continue;
         const range = { index: "generation", equals: [subject, generation] };
         await trim(table, rows, range, this.#bounds.perGeneration);
       }
@@ -158,6 +161,25 @@ export async function dropSomeReports(transaction: Transaction, realm: string): 
   for (const { namespace, row } of hits) await fold(table, { realm, namespace }, Trimmed, [row]);
   await table.flush();
   return hits.length > 0;
+}
+
+/** Removes, of one page of all reports, those last written before a time. Returns where the next page begins. */
+export async function dropOldReports(
+  transaction: Transaction,
+  before: string,
+  after: string | undefined,
+): Promise<string | undefined> {
+  if (!liveEntry(transaction.state.catalog, reports)) return undefined;
+  const table = await openTable(transaction);
+  const rows = new Rows(sourceWith(table), rootAccess);
+  const hits = await collect(
+    rows.scan(reports, { reach: "store", after, expected: maxReportsPerCommit }),
+    maxReportsPerCommit,
+  );
+  for (const { realm, namespace, row } of hits)
+    if (row.at < before) await fold(table, { realm, namespace }, Trimmed, [row]);
+  await table.flush();
+  return hits.length === maxReportsPerCommit ? hits.at(-1)?.position : undefined;
 }
 
 function admits(waiting: QueuedReport, transaction: Transaction): boolean {

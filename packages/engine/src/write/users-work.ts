@@ -109,7 +109,7 @@ function predictedRows(
   try {
     for (const one of events.slice(0, limits.defaultPage)) {
       const event = eventOf(
-        { ...one, ...scope, seq: 0, at: "", actor: null, occurredAt: null },
+        { ...one, ...scope, seq: 0, at: "", actor: null, occurredAt: null, cause: null },
         one.data,
         undefined,
       );

@@ -63,8 +63,8 @@ export class WriteScope implements Source {
    * inherited.
    */
   with(options: Options): WriteScope {
-    const { actor, meta, trace, signal } = options;
-    if (actor === undefined && meta === undefined && !trace && !signal) return this;
+    const { actor, meta, trace, signal, cause } = options;
+    if (actor === undefined && meta === undefined && !trace && !signal && !cause) return this;
     return new WriteScope(
       this.runtime,
       this.batch,

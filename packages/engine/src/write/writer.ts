@@ -11,6 +11,7 @@ import { AsyncResource } from "node:async_hooks";
 import { abortedBy, FoldworkError, nextTurn, throwIfAborted } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { defer } from "../async/defer.ts";
+import { currentOrigin } from "../async/handlers.ts";
 import { hasUnfinished } from "../log/forgotten.ts";
 import type { PrefetchRead } from "../projections/prefetch.ts";
 import type { Table } from "../projections/table.ts";
@@ -76,6 +77,7 @@ export class Writer {
     if (!work.purpose && !this.#runtime.isTool) this.#runtime.tables.isDeployed = true;
     const { promise, resolve, reject } = defer<T>();
     const pass = currentPass(this.#runtime.connection.id);
+    const origin = currentOrigin(this.#runtime.connection.id);
     // User code runs in its caller's async context, not in that of whoever started the loop.
     const context = work.runsUserCode ? new AsyncResource("foldwork") : undefined;
     let giveUp: NodeJS.Timeout | undefined;
@@ -103,8 +105,9 @@ export class Writer {
           if ((batch.transaction.state.fence || pass) && work.purpose !== "lower fence")
             await passFence(writeScope, pass);
           batch.restartable = !work.runsUserCode;
-          const result = await (context?.runInAsyncScope(() => perform(writeScope, work)) ??
-            perform(writeScope, work));
+          const own = origin ? writeScope.with(origin) : writeScope;
+          const result = await (context?.runInAsyncScope(() => perform(own, work)) ??
+            perform(own, work));
           batch.seal();
           return () => resolve(result);
         } catch (error) {

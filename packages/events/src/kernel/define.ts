@@ -56,6 +56,9 @@ type UpcastResult<Step, Data> = Step extends () => unknown
     ? Partial<Data>
     : Data;
 
+/** Declared as a method, so that any event's definition is assignable to `EventDefinition`. */
+type Redactor<Data> = { redact(data: Data): Data }["redact"];
+
 /** The options of `defineEvent`. */
 export interface EventOptions<Type extends string, Input, Data> {
   /** The name of the event type, by convention `module.past_tense`. */
@@ -72,9 +75,11 @@ export interface EventOptions<Type extends string, Input, Data> {
   readonly upcast?: Upcasts;
   /**
    * Returns the data to keep when the event is redacted. The result need not match the schema, but
-   * your reducers must accept it.
+   * your reducers must accept it. `"keep"` says that the event holds no personal data.
    */
-  redact?(data: NoInfer<Data>): NoInfer<Data>;
+  readonly redact?: "keep" | Redactor<NoInfer<Data>>;
+  /** Names the person whom an event is about, for `forget`. It needs `redact`. */
+  subject?(data: NoInfer<Data>): string | undefined;
 }
 
 /** A type of event, as returned by `defineEvent`. */
@@ -135,11 +140,19 @@ export function defineEvent<Type extends string, Input, Data>(
   // `of` and `is` are allowed, because a new version may be declared by spreading the old one.
   refuseUnknownKeys(
     options,
-    ["type", "formerly", "schema", "stream", "version", "upcast", "redact", "of", "is"],
+    ["type", "formerly", "schema", "stream", "version", "upcast", "redact", "subject", "of", "is"],
     what,
   );
   checkSchema(schema, `the schema of ${what}`);
   checkVersion(version, what);
+  const { redact, subject } = options;
+  if (redact !== undefined && redact !== "keep" && typeof redact !== "function")
+    throw new FoldworkError("invalid_input", `${what}: redact must be a function, or "keep"`);
+  if (subject !== undefined && (typeof subject !== "function" || typeof redact !== "function"))
+    throw new FoldworkError(
+      "invalid_input",
+      `${what}: subject must be a function, and needs a redact function beside it`,
+    );
   if (typeof stream !== "function") {
     throw new FoldworkError("invalid_input", `${what} needs a stream function`);
   }
@@ -157,7 +170,8 @@ export function defineEvent<Type extends string, Input, Data>(
     stream,
     version,
     upcast,
-    redact: options.redact,
+    redact,
+    subject,
     of: (data: Input) => ({ definition, data }),
     is: <E extends Event<unknown>>(event: E): event is E & Event<Data, Type> =>
       event.type === type && event.version === version,

@@ -33,6 +33,8 @@ export interface Event<Data = Json, Type extends string = string> extends Scope 
   readonly data: Data;
   readonly actor?: string;
   readonly meta?: Json;
+  /** The `seq` of the event that led to this one, if a consumer, a worker or a schedule wrote it. */
+  readonly cause?: number;
   /** Set on an event that `importEvents` added. */
   readonly imported?: true;
 }

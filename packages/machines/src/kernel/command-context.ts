@@ -21,6 +21,8 @@ export interface CommandContext {
   emit(events: Decision): Promise<void>;
   /** The context of the same command in another scope. */
   within(scope: Scope): CommandContext;
+  /** The context of the same command, whose events name this `seq` as their cause. */
+  causedBy(seq: number): CommandContext;
   /** Reads this scope's events in a range of `seq`, including those that are not committed yet. */
   events(range: {
     readonly after: number;

@@ -73,21 +73,23 @@ export function countsOf<Status extends string>(
   return z.record(z.enum(statuses), whole);
 }
 
-export const historySchema: z.ZodType<Page<LoggedEvent>> = pageOf(
-  titled("LoggedEvent", {
-    seq: whole,
-    at: text,
-    ...scopeShape,
-    stream: text,
-    type: text,
-    version: whole,
-    data: field.storedJson,
-    actor: text.optional(),
-    meta: field.storedJson.optional(),
-    imported: z.literal(true).optional(),
-    transactionEnd: whole,
-  }),
-);
+export const loggedEventSchema: z.ZodType<LoggedEvent> = titled("LoggedEvent", {
+  seq: whole,
+  at: text,
+  ...scopeShape,
+  stream: text,
+  type: text,
+  version: whole,
+  data: field.storedJson,
+  actor: text.optional(),
+  meta: field.storedJson.optional(),
+  imported: z.literal(true).optional(),
+
+  cause: whole.optional(),
+  transactionEnd: whole,
+});
+
+export const historySchema: z.ZodType<Page<LoggedEvent>> = pageOf(loggedEventSchema);
 
 /** Merges some ranges of one index, and returns a page of the rows that `keep` accepts. */
 export function listRows<Row, Indexes, K extends Key>(

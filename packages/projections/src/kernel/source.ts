@@ -3,6 +3,7 @@ import type { Awaitable, Json, LoggedEvent, Scope } from "@foldwork/events";
 import type { Definition } from "./define.ts";
 import type { RowValue } from "./fold.ts";
 import type { Key, Reach } from "./keys.ts";
+import type { Presence } from "./presence.ts";
 
 /** The positions `from` (inclusive) `to` (exclusive), in the order of their UTF-8 bytes. */
 export interface Range {
@@ -107,6 +108,8 @@ export interface Source {
    * changed since it was folded.
    */
   itemWords?(scope: Scope): Promise<{ source: Source; changed: string[] } | undefined>;
+  /** The store's workers. Only a read of the present outside a transaction has them. */
+  workers?(): Promise<readonly Presence[]>;
   /** Records that the current query's result may change at `time`, even without a write. */
   changesAt?(time: string): void;
 }

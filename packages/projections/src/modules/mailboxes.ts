@@ -206,7 +206,7 @@ const fresh = { attempts: 0, retryAt: null, lastError: null };
 
 export const mailboxes = defineProjection({
   name: "mailboxes",
-  version: 1,
+  version: 2,
   schema: mailboxSchema,
   initial: () => blank,
   indexes: {
@@ -226,6 +226,7 @@ export const mailboxes = defineProjection({
       across: "namespaces",
     },
     wake: wakeIndex(mailboxWakeAt),
+    parked: { by: (box) => (box.parked ? [box.updatedAt] : undefined), across: "realms" },
   },
 })
   .on(MailboxSignalled, {

@@ -28,6 +28,9 @@ export const reportSchema: z.ZodType<Report> = titled("Report", {
   ordinal: whole,
 });
 
+/** The generation of a job's `progress`. Its followers need every report, so only the limit of its subject applies. */
+export const progressGeneration = "progress";
+
 type Address = Pick<Report, "subject" | "generation" | "id">;
 
 export const reportKey = ({ subject, generation, id }: Address) =>

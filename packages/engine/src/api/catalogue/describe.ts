@@ -99,7 +99,8 @@ function formOf(name: string, values: readonly JsonSchema[]): Form {
   if (values.every(({ format }) => format === "date-time")) return "time";
   if (some("string"))
     return some("integer") ? "textOrWhole" : some("array") ? "textOrList" : "text";
-  if (some("integer")) return name.endsWith("Ms") ? "duration" : "whole";
+  if (some("integer"))
+    return name.endsWith("Ms") || values[0]?.unit === "ms" ? "duration" : "whole";
   return some("boolean") ? "switch" : "json";
 }
 

@@ -69,6 +69,7 @@ export class DryPass {
       } as ClaimedItem,
       step: stepsOf(fn, job),
       signal: this.#life.signal,
+      async progress() {},
       defer(delayMs) {
         throw new Deferral(delayMs);
       },

@@ -79,6 +79,11 @@ export class WorkflowPass {
     return isParked && isQuiet && [...idle].every(({ code }) => !code);
   }
 
+  /** Whether the function is at a point that an earlier pass has gone beyond. */
+  get isReplaying(): boolean {
+    return this.#function.hasPassedHere();
+  }
+
   get size(): { steps: number; bytes: number } {
     return { steps: this.#journal.steps.size, bytes: this.#journal.totals.bytes };
   }

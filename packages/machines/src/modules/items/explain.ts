@@ -11,6 +11,7 @@ import {
   laneOf,
   limitSchema,
   maybeText,
+  mayTake,
   never,
   type Rows,
   text,
@@ -77,6 +78,11 @@ export interface Explanation {
   readonly roots?: readonly Root[];
   /** For an item in review, a description of the confirmation that it still needs. */
   readonly needs?: string;
+  /**
+   * Set if the item is ready, and no live worker can take it. For an item that is not a job, only
+   * if its scope has had a worker of items or an agent in the last hour.
+   */
+  readonly unattended?: true;
 }
 
 interface Root extends Pick<Item, "id" | "title" | "status" | "owner"> {
@@ -115,6 +121,7 @@ export const explanationSchema: z.ZodType<Explanation> = titled("Explanation", {
     .array(said.extend({ id: text, title: text, status, owner: maybeText, ready: z.boolean() }))
     .optional(),
   needs: text.optional(),
+  unattended: z.literal(true).optional(),
 });
 
 type Claim = Pick<ReadyFilter, "skills" | "owner">;
@@ -133,7 +140,15 @@ export async function explanationOf(
     ...{ id, ready: reasons.length === 0, reasons, stranded: strandedBy.length > 0, strandedBy },
     ...(roots.length > 0 && { roots }),
     ...(needs && { needs }),
+    ...(reasons.length === 0 && (await isUnattended(rows, item)) && { unattended: true }),
   };
+}
+
+async function isUnattended(rows: Rows, item: Item): Promise<boolean> {
+  const workers = await rows.source.workers?.();
+  if (!workers || workers.some((one) => one.alive && mayTake(one, item))) return false;
+  const anyItem = { realm: item.realm, namespace: item.namespace, labels: item.labels };
+  return item.job !== undefined || workers.some((one) => mayTake(one, anyItem));
 }
 
 async function needsOf(rows: Rows, item: Item): Promise<string | undefined> {

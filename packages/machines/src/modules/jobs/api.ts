@@ -1,13 +1,21 @@
 // The documented interface of jobs.
 
 import type { JobType, JsonInput, Lease, SignalName, SignalPayload } from "@foldwork/events";
-import type { ClaimedItem, Item, JobStep, Page, PageOptions } from "@foldwork/projections";
+import type {
+  ClaimedItem,
+  Item,
+  JobStep,
+  Page,
+  PageOptions,
+  ReachOptions,
+} from "@foldwork/projections";
 import type { CommandOptions } from "../../kernel/command-context.ts";
 import type { BatchOptions } from "../../kernel/lease.ts";
 import type { Repair } from "../../kernel/uncertain.ts";
 import type { WaitOptions } from "../items/api.ts";
 import type { ClaimFilter } from "../items/ready.ts";
 import type { JobOptions } from "./inputs.ts";
+import type { JobSummary } from "./summary.ts";
 
 /** One job of a batch. */
 type JobEntry<Input> = JobOptions &
@@ -17,6 +25,8 @@ type JobEntry<Input> = JobOptions &
 export interface JobQueries {
   /** A job's journal, in the order of each step's latest record. */
   steps(id: string, page?: PageOptions): Promise<Page<JobStep>>;
+  /** The backlog, the limits and the number of workers of each job name. */
+  summary(options?: ReachOptions): Promise<Page<JobSummary>>;
 }
 
 /** The commands that identify a job by name or id, as the underlying operations do. */

@@ -1,6 +1,8 @@
 import * as commands from "./commands.ts";
 import * as steps from "./steps.ts";
 
+import { summary } from "./summary.ts";
+
 /** The operations of `jobs`, by method name. */
 export const jobOperations = {
   claim: commands.claim,
@@ -10,4 +12,5 @@ export const jobOperations = {
   restart: steps.restart,
   signal: steps.signal,
   steps: steps.steps,
+  summary,
 };

@@ -159,7 +159,7 @@ async function moveOne(
  * occurrence, so it happens exactly once.
  */
 async function deliver(
-  ctx: CommandContext,
+  outer: CommandContext,
   schedule: ScheduleRow,
   due: Occurrence,
   refusals: RowFault[],
@@ -170,8 +170,9 @@ async function deliver(
       code,
       message: `schedule ${quote(schedule.id)} could not deliver: ${message}`,
     });
-  await ctx.emit(one.claim(due, { owner: engineOwner }, ctx.now));
-  const token = ctx.rows.source.head;
+  await outer.emit(one.claim(due, { owner: engineOwner }, outer.now));
+  const token = outer.rows.source.head;
+  const ctx = outer.causedBy(token);
   const occurrence = await loadOccurrence(ctx.rows, due.scheduleId, due.ordinal);
   const setting = { schedule, now: ctx.now };
   try {

@@ -74,7 +74,12 @@ const forLists = {
   status: { by: (item) => [item.status, item.updatedAt], counted: 1, across: "namespaces" },
   label: { each: (item) => item.labels.map((label) => [label, item.status, item.updatedAt]) },
   owner: listedBy("owner"),
-  job: listedBy("job"),
+  job: { by: listedBy("job"), counted: 2 },
+  parked: {
+    by: ({ job, status, parkedUntil }) =>
+      job !== undefined && status === "open" && parkedUntil !== undefined ? [job] : undefined,
+    counted: 1,
+  },
   group: listedBy("group"),
   due: (item) => (item.dueAt !== null && isLive(item) ? [item.status, item.updatedAt] : undefined),
 } satisfies Record<string, IndexOptions<Item>>;

@@ -1,0 +1,229 @@
+// Forgets a person: finds the events and jobs of a subject in a realm, and redacts them. Subjects are
+// worked out from the stored data, so old events are found too, and the log never holds the subject.
+
+import {
+  checkInput,
+  ItemCreated,
+  ItemUpdated,
+  isBuiltInType,
+  JobRestated,
+  lowestAccepting,
+  parseKind,
+  propertiesOf,
+  propertyOf,
+  ScheduleCreated,
+  ScheduleUpdated,
+  upcastEvent,
+  validateNow,
+} from "@foldwork/events";
+import { items } from "@foldwork/projections";
+import { z } from "zod";
+import { runLong } from "../admin/long.ts";
+import { decodeForFold } from "../log/codec.ts";
+import { only, readPages } from "../log/read.ts";
+import { readRows } from "../read/reads.ts";
+import type { Runtime } from "../runtime.ts";
+import type { StoredEvent } from "../store/port.ts";
+import type { Host } from "../write/host.ts";
+import { forgetOptions } from "./forgetting.ts";
+import { stillLive } from "./live.ts";
+import { type RedactOptions, runRedaction } from "./redact.ts";
+import type { RedactReport, Request } from "./redaction.ts";
+
+/** The options of `forget`. */
+export interface ForgetSubjectOptions extends Omit<RedactOptions, "streams" | "seqs"> {
+  /** What the `subject` functions of your events and jobs give for this person. */
+  readonly subject: string;
+}
+
+/** What `forget` did, or would do. */
+export interface ForgetReport extends RedactReport {
+  /** What the realm holds that may be about this subject, and could not be looked into. */
+  readonly unreached: readonly Unreached[];
+}
+
+interface Unreached {
+  readonly kind: "event" | "job";
+  /** The event's type, or the job's name. */
+  readonly name: string;
+  readonly count: number;
+  readonly why: string;
+}
+
+const subjectOptions = forgetOptions.extend({
+  subject: z.string().min(1).max(1000),
+  cancelLive: z.boolean().default(false),
+  scrub: z.boolean().default(true),
+});
+
+/** The record of a redaction lists its streams and seqs, and must fit in an event. */
+const maxSelections = 2000;
+
+export async function forget(host: Host, given: unknown): Promise<ForgetReport> {
+  const { runtime, access } = host;
+  const { subject, reason, actor, dryRun, cancelLive, scrub, ...long } = validateNow(
+    subjectOptions,
+    given,
+    "forget",
+  );
+  const { realm } = access.scope;
+  return runLong(runtime, long.signal, async (signal) => {
+    const search = new SubjectSearch(runtime, subject);
+    const through = await runtime.connection.head();
+    for await (const page of readPages(runtime.connection, { realm, after: 0, through })) {
+      signal.throwIfAborted();
+      for (const event of page.events) await search.add(event);
+      long.onProgress?.({ done: page.through, total: through });
+    }
+    // With nothing found, one empty redaction still ends what an interrupted run left undone.
+    const found =
+      search.found.size > 0
+        ? search.found
+        : new Map([[access.scope.namespace, new Set<string | number>()]]);
+    const requests = [...found].flatMap(([namespace, selections]) => {
+      const all = [...selections];
+      return Array.from(
+        { length: Math.ceil(all.length / maxSelections) || 1 },
+        (_, at): Request => {
+          const some = all.slice(at * maxSelections, (at + 1) * maxSelections);
+          const [streams, seqs] = [
+            some.filter((one) => typeof one === "string"),
+            some.filter((one) => typeof one === "number"),
+          ];
+          return { realm, namespace, streams, seqs, reason, actor, scrub };
+        },
+      );
+    });
+    const runAll = async (options: { dryRun: boolean }): Promise<RedactReport> => {
+      const reports: RedactReport[] = [];
+      for (const request of requests)
+        reports.push(await runRedaction(host, request, { ...options, cancelLive, signal }));
+      return reports.reduce(combined);
+    };
+    const planned = await runAll({ dryRun: true });
+    if (!dryRun && planned.live.length > 0 && !cancelLive) throw stillLive(planned.live);
+    return {
+      ...(dryRun ? planned : await runAll({ dryRun })),
+      unreached: [...search.unreached.values()],
+    };
+  });
+}
+
+function combined(earlier: RedactReport, later: RedactReport): RedactReport {
+  const waiting = [...(earlier.waiting ?? []), ...(later.waiting ?? [])];
+  return {
+    ...later,
+    events: earlier.events + later.events,
+    copies: earlier.copies + later.copies,
+    live: [...earlier.live, ...later.live],
+    dropped: [...new Set([...earlier.dropped, ...later.dropped])],
+    ...(waiting.length > 0 && { waiting }),
+  };
+}
+
+const withInput = new Set<string>([ItemCreated.type, ItemUpdated.type, JobRestated.type]);
+
+class SubjectSearch {
+  /** The streams and the `seq`s to redact, by namespace. */
+  readonly found = new Map<string, Set<string | number>>();
+  readonly unreached = new Map<string, Unreached>();
+  readonly #runtime: Runtime;
+  readonly #subject: string;
+
+  constructor(runtime: Runtime, subject: string) {
+    this.#runtime = runtime;
+    this.#subject = subject;
+  }
+
+  async add(stored: StoredEvent): Promise<void> {
+    const { type } = stored;
+    if (!isBuiltInType(type)) return this.#addUsersEvent(stored);
+    if (/^record\..+\.created$/.test(type))
+      return this.#note("event", type, "records have no subject; redact their streams");
+    if (type === ScheduleCreated.type || type === ScheduleUpdated.type) {
+      const { data } = decodeForFold(stored);
+      const { kind, name, input } = propertiesOf(
+        propertyOf(propertyOf(data, "changes") ?? data, "target"),
+      );
+      if (kind === "job") await this.#addJob(stored, parseKind(String(name)).name, input);
+    } else if (withInput.has(type)) await this.#addInput(stored);
+  }
+
+  async #addUsersEvent(stored: StoredEvent): Promise<void> {
+    const definition = this.#runtime.eventRegistry.definitionOf(stored.type);
+    if (!definition)
+      return this.#note("event", stored.type, "it has no definition; pass one in events");
+    if (definition.subject)
+      return this.#ask(stored, "event", stored.type, stored.seq, () =>
+        definition.subject?.(upcastEvent(definition, decodeForFold(stored)).data),
+      );
+    if (definition.redact !== "keep")
+      this.#note("event", stored.type, 'it has no subject; give it one, or redact: "keep"');
+  }
+
+  /** An event that changes a job's input may not name the job, which the row then does. */
+  async #addInput(stored: StoredEvent): Promise<void> {
+    const {
+      id,
+      job,
+      caller,
+      changes,
+      input = propertyOf(changes, "input"),
+    } = propertiesOf(decodeForFold(stored).data);
+    if (input === undefined) return;
+    const access = { scope: { realm: stored.realm, namespace: stored.namespace }, root: false };
+    const name =
+      stored.type === ItemCreated.type
+        ? job
+        : (job ??
+          (await readRows(this.#runtime, access, (rows) => rows.get(items, String(id))))?.job);
+    if (typeof name === "string") await this.#addJob(stored, name, input, caller !== undefined);
+  }
+
+  /** Any version of the job may name the subject. An input that a schema now refuses is tried as it is stored. */
+  async #addJob(stored: StoredEvent, name: string, input: unknown, isChild = false): Promise<void> {
+    if (input === undefined || input === null) return;
+    const versions = this.#runtime.jobs.filter((job) => job.name === name);
+    const knowing = versions.filter(({ subject }) => subject);
+    // A step's child is redacted with its workflow.
+    if (knowing.length === 0 && isChild) return;
+    if (knowing.length === 0)
+      return this.#note(
+        "job",
+        name,
+        versions.length > 0 ? "it has no subject" : "it has no definition; pass one in jobs",
+      );
+    const { job: accepting } = await lowestAccepting(knowing, input);
+    await this.#ask(stored, "job", name, stored.stream, async () =>
+      accepting
+        ? accepting.subject?.(await checkInput(accepting, structuredClone(input)))
+        : knowing[0]?.subject?.(input),
+    );
+  }
+
+  async #ask(
+    stored: StoredEvent,
+    kind: Unreached["kind"],
+    name: string,
+    selection: string | number,
+    subjectOf: () => unknown,
+  ): Promise<void> {
+    try {
+      const subject = await subjectOf();
+      if (subject === undefined || subject === null || String(subject) !== this.#subject) return;
+      this.found.set(
+        stored.namespace,
+        (this.found.get(stored.namespace) ?? new Set<string | number>()).add(selection),
+      );
+    } catch {
+      // What a redaction leaves need not have a subject any more.
+      const [stub] = await this.#runtime.connection.stubs(only(stored.seq));
+      if (!stub) this.#note(kind, name, "its subject could not be worked out from the stored data");
+    }
+  }
+
+  #note(kind: Unreached["kind"], name: string, why: string): void {
+    const key = JSON.stringify([kind, name, why]);
+    this.unreached.set(key, { kind, name, count: (this.unreached.get(key)?.count ?? 0) + 1, why });
+  }
+}

@@ -1,0 +1,179 @@
+// The retention policy, and forgetting a person.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { defineEvent, defineJob, defineProjection, Forgot, ItemClosed } from "foldwork";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+
+import { commandOn } from "../support/cli.ts";
+import { noted } from "../support/spending.js";
+import { collect, exportBody, sqliteStore, stores, tempFolder } from "../support/stores.ts";
+
+const day = 86_400_000;
+const idle = defineJob({ name: "idle", run() {} });
+
+describe.each(stores)("a retention policy on $name", (store) => {
+  test("removes nothing until it is set, and then each kind at its age, once among several processes", async () => {
+    const site = await store.site();
+    const engines = [await site.open(), await site.open(), await site.open()];
+    const [engine] = engines;
+    for (const one of engines) one.workers.jobs({ owner: "w" }, [idle]);
+    const old = await engine.jobs.enqueue(idle, null, { requestId: "r" });
+    await engine.jobs.result(idle, old.id);
+    await engine.items.close((await engine.items.create({ id: "item", title: "Kept" })).id);
+    await engine.telemetry.report({ subject: "item", generation: 1, id: "a", payload: 1 });
+    site.clock.advance(10 * day);
+    expect(await engine.retention.get()).toEqual({});
+
+    const policy = {
+      jobs: 7 * day,
+      requests: 30 * day,
+      telemetry: day,
+      archive: join(tempFolder(), "archives"),
+    };
+    await Promise.all(engines.map((one) => one.retention.set(policy)));
+    await expect.poll(() => engine.telemetry.count("item")).toBe(0);
+    await expect.poll(() => engine.items.get(old.id)).toBeUndefined();
+    expect([await engine.items.get("item"), await engine.request("r")]).not.toContain(undefined);
+    expect(await collect(engine.events({ types: [Forgot], allRealms: true }))).toHaveLength(1);
+    const archives = readdirSync(policy.archive).map((name) => join(policy.archive, name));
+    expect(await engine.verifyArchive(archives)).toMatchObject({ ok: true, missing: 0 });
+
+    site.clock.advance(30 * day);
+    await expect.poll(() => engine.request("r")).toBeUndefined();
+    expect((await engine.status()).problems).toEqual([]);
+    expect((await engine.verify()).ok).toBe(true);
+  });
+
+  test("what holds it back is a problem, until that is mended", async () => {
+    const site = await store.site();
+    const counts = defineProjection({ name: "counts", version: 1, initial: () => ({}) }).on(
+      ItemClosed,
+      { reduce() {} },
+    );
+    const writer = await site.open({ projections: [counts] });
+    await writer.items.close((await writer.items.create({ id: "old", title: "Old" })).id);
+    await writer.close();
+    site.clock.advance(2 * day);
+    const { json } = commandOn(site.address);
+    expect(await json("retention", "set", "--items", "1d")).toEqual([{ items: day }]);
+
+    const engine = await site.open();
+    engine.workers.jobs({ owner: "w" }, [idle]);
+    const problems = async () => (await engine.status()).problems;
+    await expect
+      .poll(problems)
+      .toMatchObject([{ kind: "retention_held", message: expect.stringContaining('"counts"') }]);
+    await engine.dropProjection("counts");
+    await engine.retention.set({ items: day });
+    await expect.poll(problems).toEqual([]);
+    expect(await engine.items.get("old")).toBeUndefined();
+  });
+});
+
+describe.each(stores)("forget on $name", (store) => {
+  const marker = (account) => `zq-${account}-marker`;
+  const fields = {
+    type: "billed",
+    schema: z.object({ account: z.string(), name: z.string() }),
+    stream: () => "bills",
+  };
+  const Billed = defineEvent({
+    ...fields,
+    subject: ({ account }) => account,
+    redact: ({ account }) => ({ account, name: "" }),
+  });
+  const Ticked = defineEvent({
+    type: "ticked",
+    schema: z.object({}),
+    stream: () => "ticks",
+    redact: "keep",
+  });
+  const names = defineProjection({
+    name: "names",
+    version: 1,
+    initial: () => ({ name: "" }),
+    search: ({ name }) => [name],
+  }).on(Billed, {
+    key: ({ data }) => data.account,
+    reduce(row, { data }) {
+      row.name = data.name;
+    },
+  });
+  const child = defineJob({ name: "child", run: (name) => name });
+  const bill = defineJob({
+    name: "bill",
+    input: fields.schema,
+    subject: ({ account }) => account,
+    async run({ name }, { step, progress }) {
+      await step.run("look", () => progress(name).then(() => name));
+      return step.call("send", child, name);
+    },
+  });
+
+  test("leaves no marker of its subject, and changes nobody else's", async () => {
+    const site = await store.site();
+    const engine = await site.open({ projections: [names], events: [Ticked], jobs: [bill, child] });
+    const scopes = [engine, engine.scope({ namespace: "web" }), engine.scope({ realm: "other" })];
+    const worker = engine.workers.jobs({ owner: "w", allRealms: true }, [bill, child]);
+    for (const scoped of scopes) {
+      for (const account of scoped.realm === "other" ? ["ada"] : ["ada", "bo"]) {
+        const data = { account, name: marker(scoped.realm === "other" ? "namesake" : account) };
+        await scoped.append([defineEvent(fields).of(data), Ticked.of({})]);
+        await scoped.jobs.result(
+          bill,
+          (await scoped.jobs.enqueue(bill, data, { id: account, requestId: account })).id,
+        );
+      }
+    }
+    await worker.stop();
+    await engine.append(noted());
+    const others = async () =>
+      (await exportBody(engine)).filter((line) => /zq-(bo|namesake)/.test(line));
+    const [before, head] = [await others(), await engine.head()];
+
+    const planned = await engine.forget({ subject: "ada", dryRun: true });
+    expect(await engine.head()).toBe(head);
+    expect(planned.unreached).toMatchObject([{ kind: "event", name: "note.taken", count: 1 }]);
+    expect(await engine.forget({ subject: "ada", reason: "asked" })).toEqual(planned);
+    expect(await engine.forget({ subject: "ada" })).toMatchObject({
+      events: 0,
+      copies: 0,
+      unreached: planned.unreached,
+    });
+
+    expect((await exportBody(engine)).join()).not.toContain(marker("ada"));
+    expect(await others()).toEqual(before);
+    const reported = async (id) =>
+      (await collect(engine.jobs.follow(id))).map(({ value }) => value);
+    expect([await reported("ada"), await reported("bo")]).toEqual([[], [marker("bo")]]);
+    expect((await engine.projection(names).search("zq")).rows.map(({ key }) => key)).toEqual([
+      "bo",
+    ]);
+    expect((await engine.verify()).ok).toBe(true);
+    await engine.close();
+    if (store === sqliteStore)
+      expect(readFileSync(site.address, "latin1")).not.toContain(marker("ada"));
+  });
+
+  test("refuses live work and a schedule for its subject before it changes anything, or cancels them", async () => {
+    const engine = await (await store.site()).open({ events: [Billed], jobs: [bill] });
+    const input = { account: "ada", name: marker("ada") };
+    await engine.append(Billed.of(input));
+    const web = engine.scope({ namespace: "web" });
+    await web.jobs.enqueue(bill, { account: "bo", name: "" }, { id: "j", dedupe: { key: "k" } });
+    await web.jobs.enqueue(bill, input, { dedupe: { key: "k", mode: "replace" } });
+    await web.schedules.create({
+      id: "s",
+      trigger: { kind: "interval", everyMs: day },
+      target: { kind: "job", job: bill, input },
+    });
+    const head = await engine.head();
+    await expect(engine.forget({ subject: "ada" })).rejects.toMatchObject({
+      details: { live: ["item/j", "schedule/s"] },
+    });
+    expect(await engine.head()).toBe(head);
+    await engine.forget({ subject: "ada", cancelLive: true });
+    expect((await exportBody(engine)).join()).not.toContain(marker("ada"));
+  });
+});
