@@ -17,7 +17,7 @@ import { importEvents, remoteWatches, search, where } from "./cases/read-models.
 import { longLogs, rebuild } from "./cases/rebuild.js";
 import { rehearsal, rehearsalOfWorkflows } from "./cases/rehearsal.js";
 import { remoteCycle, waitingClaimers } from "./cases/remote.js";
-import { retention } from "./cases/retention.js";
+import { retention, retentionGraph } from "./cases/retention.js";
 import { runsChain, runsFanOut, runsWide } from "./cases/runs.js";
 import { postgresRuns, postgresSteps, sleepers } from "./cases/steps.js";
 
@@ -68,6 +68,7 @@ export const cases = {
   "waiting-claimers": waitingClaimers,
   backlog,
   retention,
+  "retention-graph": retentionGraph,
   console: consoleUnderLoad,
   "runs-chain": runsChain,
   "runs-wide": runsWide,

@@ -1,11 +1,14 @@
 // A store that is compacted under a steady load must stay the size that it had the first time.
 
 import assert from "node:assert/strict";
-import { openEngine } from "foldwork";
+import { copyFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { defineJob, openEngine } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
 import { peakMemory, percentile } from "../measure.js";
 
 const periods = 10;
+const startMs = Date.parse("2027-01-01T00:00:00Z");
 
 /** Notes how long each transaction of a compaction holds the lock. */
 function timed(store, holds) {
@@ -27,13 +30,28 @@ function timed(store, holds) {
   };
 }
 
+/** Sets a policy, and waits until a worker's process has brought the finished items down to `left`. Returns how long that took. */
+async function untilRetained(engine, holds, policy, left) {
+  const began = performance.now();
+  const worker = engine.workers.jobs({ owner: "idle" }, [defineJob({ name: "idle", run() {} })]);
+  holds.isTiming = true;
+  await engine.retention.set(policy);
+  while ((await engine.items.counts()).completed > left) await setTimeout(50);
+  holds.isTiming = false;
+  const tookMs = performance.now() - began;
+  // Otherwise the next period's jobs would be removed while nothing is timed.
+  await engine.retention.set({});
+  await worker.stop();
+  return tookMs;
+}
+
 async function steadyLoad({ path, scaled }) {
   const holds = { isTiming: false, ms: [] };
-  let nowMs = Date.parse("2027-01-01T00:00:00Z");
+  let nowMs = startMs;
   const engine = await openEngine({ store: timed(sqlite(path), holds), clock: () => nowMs });
   const perPeriod = scaled(1_000_000 / periods);
   const sizes = [];
-  let [removed, compactingMs] = [0, 0];
+  let compactingMs = 0;
   for (let period = 0; period < periods; period++) {
     nowMs += 3_600_000;
     for (let done = 0; done < perPeriod; done += 250) {
@@ -48,14 +66,10 @@ async function steadyLoad({ path, scaled }) {
       );
     }
     if (period === 0) continue;
-    const began = performance.now();
-    holds.isTiming = true;
-    removed += (await engine.compact({ before: new Date(nowMs) })).removed.jobs;
-    holds.isTiming = false;
-    compactingMs += performance.now() - began;
+    compactingMs += await untilRetained(engine, holds, { jobs: 1_800_000 }, perPeriod);
     sizes.push((await engine.status()).sizeBytes);
   }
-  assert.equal(removed, perPeriod * (periods - 1));
+  const removed = perPeriod * (periods - 1);
   assert.equal((await engine.items.counts()).completed, perPeriod);
   await engine.close();
   return {
@@ -67,6 +81,45 @@ async function steadyLoad({ path, scaled }) {
     ...peakMemory(),
   };
 }
+
+/** Chains of twenty under one parent, all finished. */
+async function fillGraph({ filled, scaled }) {
+  const engine = await openEngine({ store: sqlite(filled("graph.db")), clock: () => startMs });
+  const ids = Array.from({ length: scaled(10_000) }, (_, n) => `n${n}`);
+  await engine.items.create({ id: "epic", title: "Epic" });
+  await Promise.all(
+    ids.map((id, n) =>
+      engine.items.create({ id, title: id, parent: "epic", blockedBy: n % 20 ? [ids[n - 1]] : [] }),
+    ),
+  );
+  await Promise.all([...ids, "epic"].map((id) => engine.items.close(id)));
+  await engine.close();
+}
+
+async function linkedItems({ path, filled }) {
+  copyFileSync(filled("graph.db"), path);
+  const holds = { isTiming: false, ms: [] };
+  const store = timed(sqlite(path), holds);
+  const engine = await openEngine({ store, clock: () => startMs + 3_600_000 });
+  const ms = await untilRetained(engine, holds, { items: 60_000 }, 0);
+  const figures = {
+    "ms of the longest lock": percentile(holds.ms, 1),
+    "seconds in all": ms / 1000,
+    ...peakMemory(),
+  };
+  assert.ok((await engine.verify()).ok);
+  await engine.close();
+  return figures;
+}
+
+export const retentionGraph = {
+  title: "10,000 linked items that a policy removes",
+  long: true,
+  rounds: 1,
+  ratios: [],
+  fill: fillGraph,
+  contenders: { foldwork: linkedItems },
+};
 
 export const retention = {
   title: "a million jobs through a store that keeps the last tenth",

@@ -106,7 +106,8 @@ async function play(store, seed, succeeded) {
         if (type === "boolean") return name.startsWith("all") || odds(0.3);
         if (name === "token") return pick(1, ...held.slice(-3));
         if (type === "integer" || type === "number")
-          return operation === "jobs.result" || name === "waitMs"
+          return (/^jobs\.(result|progress)$/.test(operation) && name === "timeoutMs") ||
+            name === "waitMs"
             ? 1
             : name.endsWith("Ms")
               ? 60_000

@@ -1,5 +1,6 @@
 // Each way that work can stop shows in `problems`, and leaves it when it is fixed.
 import { defineJob, FinalError } from "foldwork";
+import { connect } from "foldwork/client";
 import { describe, expect, test } from "vitest";
 import { withTokens } from "../support/access.ts";
 import { commandOn } from "../support/cli.ts";
@@ -22,6 +23,13 @@ const cases = [
     async ({ items }) => {
       await items.close((await items.create({ id: "a", title: "A" })).id, { status: "failed" });
       return () => items.reopen("a");
+    },
+  ],
+  [
+    "failed",
+    async ({ items }) => {
+      await items.close((await items.create({ id: "a", title: "A" })).id, { status: "failed" });
+      return () => items.cancelMany({ status: "failed" });
     },
   ],
   [
@@ -231,6 +239,7 @@ describe.each(stores)("problems on $name", (store) => {
       [1, { realm: "acme", namespace: "web" }],
     ]) {
       const { token } = await caller(`caller-${count}`, "read", narrowing);
+      expect((await connect({ url, token }).status()).problems).toHaveLength(count);
       const { ok } = clientOf(url, { authorization: `Bearer ${token}` });
       expect((await ok("/status")).problems).toHaveLength(count);
       expect(await ok("/metrics")).toContain(`foldwork_problems{kind="failed"} ${count}\n`);

@@ -75,6 +75,7 @@ describe.each(stores)("verify on $name", (store) => {
   test("commits made while it runs are no difference, and progress never goes back", async () => {
     const { site, engine: writer } = await filled(store);
     const busy = intercepted(site.store(), (connection) => ({
+      readInOneTrip: async () => undefined,
       read: (use, long) =>
         connection.read(async (snapshot) => {
           await writer.append(spent("a", 1));

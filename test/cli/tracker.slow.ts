@@ -157,6 +157,21 @@ test("the command works a backlog by the endings of its ids", async () => {
   expect(await text("--help")).toMatch(/Daily work:\n {2}init .*\n {2}add .*\n {2}ready/);
 });
 
+test("a write to a missing id does not reach an item whose id happens to end in it", async () => {
+  const { text, run } = await backlog(sqliteStore);
+  const uuid = "01a2d380-22e1-7000-8001-539739821234";
+  for (const id of ["rebuild", "task-17", "bd-a3f8", uuid]) await text("add", "Work", "--id", id);
+
+  expect((await run(["close", "build"])).stderr).toContain('did you mean "rebuild"?');
+  expect((await run(["close", "7"])).stderr).toContain('did you mean "task-17"?');
+  expect((await run(["add", "Next", "--blocked-by", "build"])).code).toBe(1);
+  expect(await text("ready-count")).toMatch(/^4\b/);
+
+  for (const ending of ["17", "3f8", "1234"]) await text("close", ending);
+  expect(await text("ready-count")).toMatch(/^1\b/);
+  expect(await text("show", "build")).toContain("rebuild");
+});
+
 test("the command takes what a user of Beads types, and says what it found", async () => {
   const { text, run, write, path } = await backlog(sqliteStore);
   write([issue("bd-a"), issue("bd-b"), issue("bd-c", { status: "closed" })]);

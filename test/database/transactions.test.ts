@@ -192,7 +192,6 @@ describe.each(stores)("the application's tables on $name", (store) => {
       types: [Spent],
       allRealms: true,
       transactional: true,
-      inEventScope: true,
     };
     await engine.consume(options, (_, tx) => tx.append(noted())).waitFor();
     const names = (scopes) => scopes.map(({ realm, namespace }) => `${realm}/${namespace}`);
@@ -203,6 +202,10 @@ describe.each(stores)("the application's tables on $name", (store) => {
     ]);
     expect(names((await engine.scopes()).rows)).toEqual(["a/default", "a/other", "b/default"]);
     expect(names((await a.scopes()).rows)).toEqual(["a/default", "a/other"]);
+
+    const atHome = { ...options, name: "at home", inEventScope: false };
+    await engine.consume(atHome, (_, tx) => tx.append(noted())).waitFor();
+    expect(await collect(engine.events({ types: [Noted] }))).toHaveLength(3);
   });
 });
 

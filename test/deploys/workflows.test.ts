@@ -80,6 +80,15 @@ describe.each(stores)("on $name", (store) => {
       );
     });
 
+    test("finds a waiting signal that the job would no longer take", async () => {
+      const { engine, problemsOf } = await waiting(old);
+      await engine.jobs.signal("w", "coupon", "ten");
+      const declaring = (more) => problemsOf(flowOf(old, { signals: { paid: z.any(), ...more } }));
+      expect(await declaring({ coupon: z.string() })).toEqual([]);
+      for (const more of [{}, { coupon: z.number() }])
+        expect(await declaring(more)).toMatchObject([{ kind: "signal_invalid", ids: ["w"] }]);
+    });
+
     test("never calls a job that has no steps, nor goes past a result that its job has yet to see", async () => {
       const { jobs, problemsOf, calls } = await waiting(async (_, { step }) =>
         step.item("ask", { id: "ask", title: "Ask" }),

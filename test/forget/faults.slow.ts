@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { commandOn } from "../support/cli.ts";
@@ -132,6 +133,33 @@ test.each(kinds)(
   },
   180_000,
 );
+
+test("the command forgets one person, and names what it could not look into", async () => {
+  const { run, text } = commandOn((await sqliteStore.site()).address);
+  const config = join(tempFolder(), "config.mjs");
+  writeFileSync(
+    config,
+    'export default { jobs: [{ name: "bill", version: 1, subject: ({ account }) => account, run() {} }] };',
+  );
+  for (const account of ["ada", "bob"]) {
+    const input = JSON.stringify({ account, email: `${account}@example.com` });
+    await text("job", "enqueue", "bill", "--id", `job-${account[0]}`, "--input", input);
+  }
+  await text("job", "enqueue", "mail", "--input", "{}");
+  const forget = ["forget", "ada", "--config", config];
+
+  expect((await run(["forget", "ada", "--yes"])).stderr).toContain("needs --config");
+  expect((await run([...forget, "--yes"])).stderr).toContain("illegal_transition");
+  expect(await run([...forget, "--cancel-live"])).toMatchObject({ code: 1 });
+  expect(await text("export")).toContain("ada@example.com");
+
+  expect(await text(...forget, "--cancel-live", "--yes")).toContain(
+    "Not looked into: 1 job of mail",
+  );
+  const log = await text("export");
+  expect(log).not.toContain("ada@example.com");
+  expect(log).toContain("bob@example.com");
+});
 
 test("the command shows what would go, and changes nothing without --yes", async () => {
   const { address } = await sqliteStore.site();

@@ -5,6 +5,7 @@ import { defineEvent, defineJob, defineProjection, Forgot, ItemClosed } from "fo
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 
+import { createTables } from "../support/application.js";
 import { commandOn } from "../support/cli.ts";
 import { noted } from "../support/spending.js";
 import { collect, exportBody, sqliteStore, stores, tempFolder } from "../support/stores.ts";
@@ -151,6 +152,56 @@ describe.each(stores)("forget on $name", (store) => {
       "bo",
     ]);
     expect((await engine.verify()).ok).toBe(true);
+    await engine.close();
+    if (store === sqliteStore)
+      expect(readFileSync(site.address, "latin1")).not.toContain(marker("ada"));
+  });
+
+  test("reaches a typed table, a task that a job made, and the request of a job that was compacted", async () => {
+    const site = await store.site();
+    await (await site.open()).close();
+    const { totals, prefix } = await createTables(site);
+    const row = ({ name }, { key }) => ({ id: key, cents: 0, note: name });
+    const typed = defineProjection({
+      name: "typed",
+      version: 1,
+      initial: () => ({ name: "" }),
+      table: { target: totals, row },
+    }).on(Billed, {
+      key: ({ data }) => data.account,
+      reduce: (held, { data }) => void Object.assign(held, { name: data.name }),
+    });
+    const mail = defineJob({
+      ...bill,
+      run: ({ name }, { step }) =>
+        step.transaction(
+          "queue",
+          async (tx) =>
+            void (await tx.outbox.enqueue({ target: { backend: "mail" }, payload: { name } })),
+        ),
+    });
+    const engine = await site.open({ projections: [typed], jobs: [bill] });
+    const [ada, bo] = ["ada", "bo"].map((account) => ({ account, name: marker(account) }));
+    await engine.append([Billed.of(ada), Billed.of(bo)]);
+    await engine.items.close((await engine.jobs.enqueue(bill, ada, { requestId: "old" })).id);
+    site.clock.advance(day);
+    await engine.compact({ before: new Date(site.clock()), only: ["jobs"] });
+    const worker = engine.workers.jobs({ owner: "w" }, [mail]);
+    for (const input of [ada, bo])
+      await engine.jobs.result(mail, (await engine.jobs.enqueue(mail, input)).id);
+    await worker.stop();
+    await engine.jobs.enqueue("bill", { customer: "an older shape" });
+
+    const report = await engine.forget({ subject: "ada", cancelLive: true });
+    expect(report.unreached).toMatchObject([{ kind: "job", name: "bill", count: 1 }]);
+    expect((await exportBody(engine)).join()).not.toContain(marker("ada"));
+    expect((await engine.outbox.list({ status: "pending" })).rows).toMatchObject([
+      { payload: { name: marker("bo") } },
+    ]);
+    expect(await site.sql(`select note from ${prefix}totals order by id`)).toEqual([
+      { note: "" },
+      { note: marker("bo") },
+    ]);
     await engine.close();
     if (store === sqliteStore)
       expect(readFileSync(site.address, "latin1")).not.toContain(marker("ada"));

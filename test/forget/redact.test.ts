@@ -21,7 +21,7 @@ const kept = new Set(
   ),
 );
 const keptPaths =
-  /(At|\.conflicts\.name|^foldwork\.(token_withheld|retention_set)|\.(step|target|resource|resources|waitsFor)\.name|^(run\.started|foldwork\.(token_\w+|job_step_amended))\.name|^request\.recorded\.input|^foldwork\.(forgot|log_sealed\.waiting)\.(reason|actor|live)|\.realms|^foldwork\.job_restated\.(reason|claimedBy))$/;
+  /(At|\.conflicts\.name|^foldwork\.(token_withheld|retention_set\.\w+|consumer_reset\.name)|\.(step|target|resource|resources|waitsFor)\.name|^(run\.started|foldwork\.(token_\w+|job_step_amended))\.name|^request\.recorded\.input|^foldwork\.(forgot|log_sealed\.waiting)\.(reason|actor|live)|\.realms|^foldwork\.job_restated\.(reason|claimedBy))$/;
 
 /** The paths in a JSON Schema at which any text can stand. */
 function textPaths(schema, path) {

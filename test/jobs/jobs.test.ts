@@ -22,6 +22,45 @@ describe.each(stores)("jobs on $name", (store) => {
       expect(await jobs.result(name, job.id)).toBe(4);
   });
 
+  test("a job that is enqueued by name has its definition's retry policy, unless it has its own", async () => {
+    const { jobs, items, run } = await jobsOn(store);
+    const once = defineJob({
+      name: "once",
+      retry: { maxAttempts: 1 },
+      run: () => Promise.reject(new Error("no")),
+    });
+    const usual = { retry: { maxAttempts: 5 } };
+    await jobs.enqueue("once", undefined, { id: "bare" });
+    await jobs.enqueue("once@1", undefined, { id: "versioned" });
+    await jobs.enqueue("once", undefined, { id: "own", ...usual });
+    await jobs.enqueue(once, undefined, { id: "overridden", ...usual });
+    await jobs.enqueue("once", undefined, { id: "updated" });
+    await items.update("updated", usual);
+    await jobs.enqueue("once", undefined, { id: "reset", ...usual });
+    await items.update("reset", { retry: null });
+    const dedupe = { key: "k", mode: "replace" };
+    await jobs.enqueue("once", undefined, { id: "replaced", dedupe, ...usual });
+    await jobs.enqueue("once", undefined, { dedupe });
+
+    run(once);
+
+    const outcomes = async () => {
+      const { rows } = await items.list({ includeFinished: true });
+      return Object.fromEntries(
+        rows.map(({ id, status, attempts }) => [id, `${status} ${attempts}`]),
+      );
+    };
+    await expect.poll(outcomes).toEqual({
+      bare: "failed 1",
+      versioned: "failed 1",
+      reset: "failed 1",
+      replaced: "failed 1",
+      own: "open 1",
+      overridden: "open 1",
+      updated: "open 1",
+    });
+  });
+
   test("only a claim that names a job takes it, and that claim takes nothing else", async () => {
     const { jobs, items, take, takeJobs, ready, refused } = await jobsOn(store, { plain: {} });
     await jobs.enqueue(double, 1, { id: "job" });

@@ -9,6 +9,7 @@ import { definitionsOf, hour } from "./under-way.js";
 
 /** The next release's fixture must hold these. */
 const unreleased = [
+  "foldwork.consumer_reset",
   "foldwork.events_imported",
   "foldwork.item_confirmations_voided",
   "foldwork.item_slot_freed",
@@ -19,6 +20,7 @@ const unreleased = [
   "foldwork.job_restated",
   "foldwork.job_rewound",
   "foldwork.line_kept",
+
   "foldwork.retention_set",
   "foldwork.token_withheld",
 ];

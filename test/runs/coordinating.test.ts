@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { drive, reads, runsOn, step, succeeded, writes } from "../support/runs.ts";
-import { stores } from "../support/stores.ts";
+import { collect, stores } from "../support/stores.ts";
 import { typesOf } from "../support/work.ts";
 
 const owner = "host:b";
@@ -19,9 +19,10 @@ describe.each(stores)("coordinating a run on $name", (store) => {
     expect(await run.prepare()).toEqual(["c"]);
   });
 
-  test("a run of the same id has the same dispatch ids only if it has the same steps", async () => {
-    const idFor = async (input) => {
-      const { drive } = await runsOn(store);
+  test("a run of the same id has the same dispatch ids only with the same steps, on a log that began alike", async () => {
+    const idFor = async (input, laterMs = 0) => {
+      const { drive, clock } = await runsOn(store);
+      clock.advance(laterMs);
       const run = await drive([{ ...step("a"), input }], { id: "r" });
       await run.prepare();
       return run.idOf("a");
@@ -32,6 +33,23 @@ describe.each(stores)("coordinating a run on $name", (store) => {
     expect(first).toMatch(/^[0-9a-f]{32}$/);
     expect(await idFor(1)).toBe(first);
     expect(await idFor(2)).not.toBe(first);
+    expect(await idFor(1, 1)).not.toBe(first);
+  });
+
+  test("a run that was lost with a log's end gets its dispatch ids again", async () => {
+    const [lost, restored] = [await runsOn(store), await runsOn(store)];
+    await lost.engine.items.create({ title: "In the backup" });
+    await restored.engine.restore(await collect(lost.engine.export()));
+    restored.clock.advance(60_000);
+    const ids = [];
+
+    for (const { drive } of [lost, restored]) {
+      const run = await drive([step("a")], { id: "r" });
+      await run.prepare();
+      ids.push(run.idOf("a"));
+    }
+
+    expect(ids[1]).toBe(ids[0]);
   });
 
   test("a held run cannot be claimed until its lease, as renewed, has run out", async () => {

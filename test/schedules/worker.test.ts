@@ -33,6 +33,24 @@ describe.each(stores)("a schedule worker on $name", (store) => {
     expect(await items.get("made")).toMatchObject({ status: "open" });
   });
 
+  test("delivers item targets while its handlers take every slot", async () => {
+    const { engine, items, clock, drive } = await driven(once);
+    const { handler, called } = holding();
+    drive({ job: handler });
+    const { finish } = await called(1);
+
+    await engine.schedules.create({
+      id: "later",
+      trigger: { kind: "once", at: new Date(clock() + 1000) },
+      target: { kind: "item", item: { title: "On time" } },
+    });
+    await sleep(400);
+    clock.advance(1000);
+
+    await expect.poll(() => items.readyCount()).toBe(1);
+    finish();
+  });
+
   test("calls the handler, and uses no attempt, when the answer to its dispatch is lost", async () => {
     let dispatched = false;
     const noting = (inner) =>

@@ -60,7 +60,12 @@ function atEachEvent(log, check) {
 function auditCauses(log) {
   atEachEvent(log, ({ seq, type, cause = 0, data }) => {
     ok(cause < seq, "its cause comes after it");
-    if (type === "note.taken" && data.value.settled) equal(cause, data.value.settled.token);
+    if (type === "outbox.enqueued" && data.target.backend === "sink") equal(cause, data.payload);
+    if (type !== "note.taken") return;
+    if (data.value?.settled) equal(cause, data.value.settled.token);
+    if (data.value?.echo) equal(cause, data.value.echo);
+    if (data.value === "on the side")
+      ok(log[cause - 1]?.type.endsWith(".claimed"), "no claim caused it");
   });
 }
 

@@ -48,8 +48,11 @@ const chores = [
     return live;
   },
 
-  async function mailboxesLeft({ observer: { mailboxes } }) {
+  async function mailboxesLeft({ observer: { mailboxes } }, { dealt }) {
     const rows = await allRows(mailboxes.list);
+    // A rejection signals its item's owner, whether or not any worker reads mailboxes.
+    if (!dealt.flat().includes("mailboxes"))
+      for (const { target, pending } of rows) if (pending) await mailboxes.clear(target);
     for (const { target, parked } of rows) if (parked) await mailboxes.requeue(target);
     return rows.filter(({ pending, processing }) => pending || processing);
   },

@@ -163,6 +163,23 @@ async function checkAtRest(sim, log) {
   for (const { type } of log) sim.met.add(type);
   auditLog(log, sim);
   if (sim.has("workflows")) await auditFlows(sim, log);
+  for (const { seq } of log.filter(({ cause }) => cause).slice(-40)) {
+    const { events, end } = await observer.why(seq);
+    const first = events.at(-1);
+    if (end !== "limit")
+      deepStrictEqual(
+        [end, first.type.endsWith(".claimed")],
+        ["start", false],
+        `why ${seq} ends at ${first.seq}`,
+      );
+  }
+  // All work has ended, so only its failures still need a person.
+  const { problems } = await observer.status();
+  if (!sim.has("poison"))
+    deepStrictEqual(
+      problems.filter(({ kind }) => kind !== "failed"),
+      [],
+    );
   const realms = [];
   for (const [name, realm] of sim.realms) {
     const own = log.filter((event) => event.realm === name);

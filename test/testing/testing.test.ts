@@ -108,6 +108,21 @@ describe("checkReplay", () => {
     expect(Date).toBe(real);
   });
 
+  test("code that runs beside it sees the real time", async () => {
+    const drifts = [];
+    let isChecking = true;
+    const checked = stamping(() => 0).finally(() => {
+      isChecking = false;
+    });
+    while (isChecking) {
+      drifts.push(Date.now() - performance.timeOrigin - performance.now());
+      await new Promise(setImmediate);
+    }
+    await checked;
+
+    expect(drifts.filter((ms) => ms > 86_400_000)).toEqual([]);
+  });
+
   test("it catches a background projection too", async () => {
     await expect(stamping(() => new Date().getFullYear(), { background: true })).rejects.toThrow(
       /stamp is/,

@@ -51,6 +51,22 @@ describe.each(stores)("on $name", (store) => {
     expect((await engine.workers.list({ allRealms: true })).rows).toEqual([]);
   });
 
+  test("a worker that was dropped as dead is back with its next heartbeat, and its job was not stranded", async () => {
+    const site = await store.site();
+    const { jobs, workers } = await site.open();
+    const beat = () => workers.heartbeat("w", { kind: "jobs", owner: "host:w" });
+    await jobs.enqueue("mail", null, { id: "j" });
+    await jobs.claim({ owner: "host:w", jobs: ["mail"], leaseMs: 60_000 });
+    await beat();
+    site.clock.advance(2 * 3_600_000);
+    expect((await workers.list()).rows).toEqual([]);
+    expect(await jobs.claim({ owner: "host:x", jobs: ["mail"] })).toMatchObject([{ id: "j" }]);
+    await beat();
+    expect((await workers.list()).rows).toMatchObject([
+      { owner: "host:w", alive: true, holds: [] },
+    ]);
+  });
+
   test("jobs.summary counts each name's jobs, and explain says when nobody can take one", async () => {
     const site = await store.site();
     const engine = await site.open();

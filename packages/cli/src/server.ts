@@ -1,7 +1,7 @@
 // The server of `foldwork serve`: the library's handler, behind a token and a check of the Host
 // header.
 
-import { hash, randomBytes, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIP, isIPv6 } from "node:net";
@@ -11,6 +11,7 @@ import { createHandler, type Grant } from "@foldwork/http";
 import { getRequestListener } from "@hono/node-server";
 import { driveSchedules } from "./driver.ts";
 import { interruption } from "./interruption.ts";
+import { linkToken } from "./link-token.ts";
 import { warn } from "./output.ts";
 import type { Session } from "./session.ts";
 import { localOf } from "./session.ts";
@@ -27,6 +28,7 @@ export interface ServeFlags {
   readonly exposeRun?: readonly string[];
   readonly exposeAttention?: boolean;
   readonly readOnly?: boolean;
+  readonly newLink?: boolean;
   readonly exposeHandler?: readonly string[];
   readonly exposeProjection?: readonly string[];
   readonly realm?: string;
@@ -46,8 +48,9 @@ const spareSockets = 100;
 export async function serve(session: Session, flags: ServeFlags): Promise<void> {
   const { root, out, expose = {} } = session;
   const given = givenToken();
-  const token = given ?? randomBytes(24).toString("base64url");
   const grant = grantOf(flags);
+  const token =
+    given ?? (await linkToken((await root.status()).storeId, grant, flags.newLink ?? false));
   const handler = createHandler({
     engine: root,
     async authorize({ headers }) {

@@ -6,6 +6,7 @@ import type {
   Role,
   Scope,
   ScopedEngine,
+  Status,
   View,
   Worker,
 } from "@foldwork/engine";
@@ -42,7 +43,17 @@ export interface Client extends Modules, Pick<ScopedEngine, "events" | "feed" | 
   /** Returns a client with the same options in another scope. */
   scope(scope: Partial<Scope>): Client;
   /** Returns this client's name, role and scope, as the server sees them. */
-  caller(): Promise<Scope & { readonly name: string | null; readonly role: Role }>;
+  caller(): Promise<
+    Scope & {
+      readonly name: string | null;
+      readonly role: Role;
+      readonly sees: "store" | "realm" | "namespace";
+    }
+  >;
+  /** The store's status, with the problems and consumers that this client may see. */
+  status(): Promise<
+    Pick<Status, "storeId" | "now" | "head" | "projections" | "consumers" | "problems">
+  >;
   /** The log's last `seq`. */
   head(): Promise<number>;
   /** The queries as of a `seq`. */
@@ -94,6 +105,7 @@ export function connect(options: ClientOptions): Client {
     ...{ [internals]: { call } },
     scope: (scope) => connect({ ...options, ...scope }),
     caller: () => caller().then(({ head, ...who }) => who),
+    status: () => transport.json({ path: "status" }),
     head: () => caller().then(({ head }) => head),
     at({ seq }) {
       if (seq === undefined)

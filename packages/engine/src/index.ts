@@ -11,6 +11,7 @@ export {
   type Authority,
   type BindingStatus,
   type Completion,
+  ConsumerReset,
   defineEvent,
   type EdgeKind,
   EdgeLinked,

@@ -14,6 +14,7 @@ export * from "./kernel/thrown.ts";
 export * from "./kernel/time.ts";
 export * from "./kernel/validate.ts";
 export * from "./modules/attention.ts";
+export * from "./modules/consumers.ts";
 export * from "./modules/edges.ts";
 export * from "./modules/forgetting.ts";
 export * from "./modules/imports.ts";

@@ -126,6 +126,11 @@ export class Caller {
     return { realm, namespace, allNamespaces };
   }
 
+  /** The widest scope that the caller may see. */
+  get extent(): "store" | "realm" | "namespace" {
+    return this.seesAll ? "store" : this.#grant.allNamespaces ? "realm" : "namespace";
+  }
+
   get seesAll(): boolean {
     return this.#grant.allRealms;
   }
@@ -168,7 +173,7 @@ export class Caller {
 
 export const grantEnded = Symbol("the grant has ended");
 
-function fits(pattern: string, text: string): boolean {
+export function fits(pattern: string, text: string): boolean {
   const [first = "", ...rest] = pattern.split("*");
   const last = rest.pop();
   if (last === undefined) return text === first;

@@ -2,6 +2,7 @@
 
 import { FoldworkError, type LoggedEvent, type ScopedEngine } from "@foldwork/engine";
 import { internalsOf } from "@foldwork/engine/catalogue";
+import { fits } from "./access.ts";
 import { cloudEvent } from "./cloudevents.ts";
 import { type Parameters, refuse, wholeNumber } from "./parameters.ts";
 
@@ -16,6 +17,8 @@ const encoder = new TextEncoder();
  */
 interface FeedRequest {
   readonly head: number;
+  /** Where a search for a pattern stopped, going back. */
+  readonly after: number | undefined;
   hashAt(seq: number): Promise<string | undefined>;
   events(more?: { follow: true; signal: AbortSignal }): AsyncGenerator<LoggedEvent, void>;
   text(event: LoggedEvent): string;
@@ -25,13 +28,20 @@ interface FeedRequest {
 interface FeedEnd {
   readonly last?: number;
   readonly through?: number;
+  /** A pattern for the streams' names, in which `*` stands for any text. */
+  readonly streams?: string;
 }
+
+/** No index serves a pattern, so a page looks among this many events. */
+const maxSearched = 10_000;
 
 export function parseFeedEnd(parameters: Parameters): FeedEnd {
   const last = parameters.number("last");
   if (last === 0 || (last ?? 0) > pageBounds.maxRows)
     throw refuse("last", `must be from 1 to ${pageBounds.maxRows}`);
-  return { last, through: parameters.number("through") };
+  const streams = parameters.text("streams");
+  if (streams !== undefined && last === undefined) throw refuse("streams", "needs last");
+  return { last, streams, through: parameters.number("through") };
 }
 
 export async function parseFeedRequest(
@@ -40,7 +50,7 @@ export async function parseFeedRequest(
   parameters: Parameters,
   lastEventId: string | null,
   isShown: (event: LoggedEvent) => boolean,
-  { last, through = Number.POSITIVE_INFINITY }: FeedEnd = {},
+  { last, streams, through = Number.POSITIVE_INFINITY }: FeedEnd = {},
 ): Promise<FeedRequest> {
   const format = parameters.text("format") ?? "foldwork";
   if (format !== "foldwork" && format !== "cloudevents") {
@@ -70,21 +80,30 @@ export async function parseFeedRequest(
   if (given > 0 && given < head)
     await internalsOf(engine).requireNoGaps({ ...filter, after: given });
   const end = Math.min(head, through);
+  const isWanted = ({ stream }: { stream: string }): boolean =>
+    streams === undefined || fits(streams, stream);
+  const most = streams === undefined ? undefined : maxSearched;
   const after =
     last === undefined
       ? given
       : Math.max(
           given,
-          await internalsOf(engine).cursorOfLast(matching, { count: last, through: end }),
+          await internalsOf(engine).cursorOfLast(matching, {
+            count: last,
+            through: end,
+            isWanted,
+            most,
+          }),
         );
   if (last !== undefined) through = end;
   return {
     head: end,
+    after: streams === undefined ? undefined : after,
     hashAt: (seq) => internalsOf(engine).hashAt(seq),
     async *events(more) {
       for await (const event of engine.events({ ...filter, after, ...more })) {
         if (event.seq > through) return;
-        if (isShown(event)) yield event;
+        if (isShown(event) && isWanted(event)) yield event;
       }
     },
     text: (event) => JSON.stringify(format === "foldwork" ? event : cloudEvent(event, storeId)),
@@ -112,6 +131,7 @@ export async function eventPage(reading: FeedRequest, limit = pageBounds.rows): 
   }
   const through = more ? last : Math.max(last, reading.head);
   const end = {
+    after: reading.after,
     next: more ? String(last) : undefined,
     through,
     throughHash: await reading.hashAt(through),

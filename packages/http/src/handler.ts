@@ -352,7 +352,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       async ({ caller, scoped: { realm, namespace, head }, parameters }) => {
         parameters.end();
         const { name = null, role = "read" } = caller.identity;
-        return { name, role, realm, namespace, head: await head() };
+        return { name, role, realm, namespace, sees: caller.extent, head: await head() };
       },
       { kind: "queries" },
     ),

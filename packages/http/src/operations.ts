@@ -177,8 +177,7 @@ export class Operations {
         seq,
         now,
       }));
-    const { head, now } = await this.#engine.status();
-    return { seq: head, now };
+    return internalsOf(scoped).moment();
   }
 
   async #call(

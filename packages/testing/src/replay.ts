@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { AsyncLocalStorage } from "node:async_hooks";
 import type { EngineOptions, NewEvent, Projection } from "@foldwork/engine";
 import { type TestEngine, testEngine } from "./engine.ts";
 
@@ -18,15 +19,15 @@ interface ReplayCheck {
  */
 const shiftMs = ((400 * 24 + 7) * 60 + 11) * 60_000 + 13_017;
 
-/**
- * The most recently queued check. Checks run one at a time, because each replaces the global
- * `Date`.
- */
+/** Set only within a replay, so that other code that runs meanwhile sees the real time. */
+const shift = new AsyncLocalStorage<number>();
+
+/** The most recently queued check. Checks run one at a time, because each wraps the global `Date`. */
 let lastCheck: Promise<unknown> = Promise.resolve();
 
 /**
  * Checks that projections are deterministic. Folds random histories live, replays each, and throws
- * with the smallest history whose rows differ. The global `Date` runs over a year ahead during each
+ * with the smallest history whose rows differ. `Date` runs over a year ahead within each
  * replay, which exposes a reducer that reads the clock. Needs the fast-check package.
  */
 export function checkReplay(check: ReplayCheck): Promise<void> {
@@ -80,14 +81,14 @@ async function foldLive(
 
 async function withDateShifted<T>(work: () => Promise<T>): Promise<T> {
   const real = Date;
-  const now = (): number => real.now() + shiftMs;
+  const now = (): number => real.now() + (shift.getStore() ?? 0);
   globalThis.Date = new Proxy(real, {
     construct: (_, parts) => Reflect.construct(real, parts.length > 0 ? parts : [now()]),
     apply: () => new real(now()).toString(),
     get: (_, key) => (key === "now" ? now : Reflect.get(real, key)),
   });
   try {
-    return await work();
+    return await shift.run(shiftMs, work);
   } finally {
     globalThis.Date = real;
   }

@@ -265,6 +265,12 @@ export function replaceTwins(world) {
   }
 }
 
+export function dismiss(world, input) {
+  const item = load(world, input);
+  need(item.status === "failed");
+  return change(world, item, { status: "cancelled", closedAt: iso(world.now) });
+}
+
 export function reopen(world, input) {
   const item = load(world, input);
   need(!graph.isLive(item));

@@ -101,6 +101,7 @@ export const items = {
       status: sometimes(fc.constantFrom(...graph.finished)),
     }),
     ...onItem(rules.reopen, 4, (item) => !graph.isLive(item)),
+    ...onItem(rules.dismiss, 1, has("failed")),
   },
 
   landmarks: {
@@ -123,6 +124,7 @@ export const items = {
       ["items.reject", { id: first, reason: "not yet" }],
       ...[claimFirst, ["items.release", asHolder]],
       ["items.close", { id: first, status: "failed" }],
+      ["items.dismiss", { id: first }],
       ["items.reopen", { id: first }],
     ],
     [

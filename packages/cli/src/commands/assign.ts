@@ -16,7 +16,7 @@ export function addAssign(program: Command): void {
     ) =>
       withEngine(command, async ({ engine, out }) => {
         const input = { id };
-        await completeIds(engine, "items.update", input);
+        await completeIds(engine, "items.update", input, { writes: true });
         const item = await engine.items.update(input.id, { assignedTo }, options);
         await out.value(item, `${item.id} is assigned to ${item.assignedTo}`);
       }),

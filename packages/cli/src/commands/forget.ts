@@ -22,6 +22,8 @@ type Compacting = Pick<Parameters<Engine["compact"]>[0], "before" | "only" | "ar
 const pendingScrub =
   "The scrub is pending, since another process is reading the file. A running engine will end it when it can, and so will foldwork scrub.";
 const noScrub = "leave the old bytes in a SQLite file until foldwork scrub";
+const cancelsLive =
+  "cancel unfinished work that would lose its data, and redact it once its undos have run";
 const leftInPostgres =
   "PostgreSQL keeps the old bytes until you run VACUUM FULL, and in its WAL and replicas.";
 
@@ -37,10 +39,7 @@ export function addForgetCommands(program: Command): void {
       ...seqs,
       wholeNumber(text),
     ])
-    .option(
-      "--cancel-live",
-      "cancel unfinished work that would lose its data, and redact it once its undos have run",
-    )
+    .option("--cancel-live", cancelsLive)
     .option("--no-scrub", noScrub)
     .action(
       (
@@ -53,6 +52,43 @@ export function addForgetCommands(program: Command): void {
           (session, common) =>
             localOf(session).redact({ ...common, streams, seqs, scrub, cancelLive }),
           (report, isDone) => redactionLines(report, isDone, cancelLive),
+        ),
+    );
+
+  destroying(
+    program,
+    "forget <subject>",
+    "redact the realm's events and jobs that are about one person; needs --config",
+    'forget acct-7 --config foldwork.config.ts --reason "erasure request"',
+  )
+    .option("--cancel-live", cancelsLive)
+    .option("--no-scrub", noScrub)
+    .hook("preAction", (command) => {
+      const { config, namespace } = command.optsWithGlobals<{
+        config?: string;
+        namespace?: string;
+      }>();
+      if (config === undefined)
+        command.error("forget needs --config, with the events and jobs that name their subject");
+      if (namespace !== undefined)
+        command.error("forget covers the whole realm, and takes no --namespace");
+    })
+    .action(
+      (
+        subject: string,
+        { scrub, cancelLive }: { scrub: boolean; cancelLive?: boolean },
+        command: Command,
+      ) =>
+        destroy(
+          command,
+          (session, common) => localOf(session).forget({ ...common, subject, scrub, cancelLive }),
+          (report, isDone) => [
+            ...redactionLines(report, isDone, cancelLive),
+            ...report.unreached.map(
+              ({ kind, name, count, why }) =>
+                `Not looked into: ${counted(count, kind)} of ${name}, since ${why}.`,
+            ),
+          ],
         ),
     );
 

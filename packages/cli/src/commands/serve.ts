@@ -35,6 +35,7 @@ export function addServeCommand(program: Command): void {
       each,
     )
     .option("--read-only", "write nothing: drive no schedules, and let every token only read")
+    .option("--new-link", "print a new token, in place of the one that earlier links have")
     .option("--max-connections <n>", "more are turned away", atLeastOne, 1000)
     .addHelpText(
       "after",

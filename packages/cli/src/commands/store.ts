@@ -1,3 +1,4 @@
+import type { Client } from "@foldwork/client";
 import type { Status } from "@foldwork/engine";
 import { type Command, Option } from "commander";
 import { subcommand } from "../arguments.ts";
@@ -29,8 +30,9 @@ export function addStoreCommands(program: Command): void {
   )
     .option("--check", "exit with 1 if there is a problem")
     .action(({ check }: { check?: boolean }, command: Command) =>
-      withEngine(command, async ({ root, out }) => {
-        const status = await root.status();
+      withEngine(command, async (session) => {
+        const { backend, out } = session;
+        const status = await ("remote" in backend ? backend.remote : session.root).status();
         if (check && status.problems.length > 0) process.exitCode = 1;
         await printStatus(out, status);
       }),
@@ -158,12 +160,15 @@ async function verify({ root, out }: Session): Promise<void> {
   );
 }
 
-async function printStatus(out: Output, status: Status): Promise<void> {
+async function printStatus(
+  out: Output,
+  status: Awaited<ReturnType<Client["status"]>> & Partial<Status>,
+): Promise<void> {
   const { storeId, format, now, head, hash, sizeBytes, maintenance, projections, consumers } =
     status;
   await out.fields(status, {
     ...{ store: storeId, format, clock: now, head, hash },
-    size: `${(sizeBytes / 2 ** 20).toFixed(1)} MiB`,
+    size: sizeBytes && `${(sizeBytes / 2 ** 20).toFixed(1)} MiB`,
     maintenance: maintenance && `by ${maintenance.holder}, until ${maintenance.expiresAt}`,
     forgettings: status.forgotten?.count,
     erasing: status.forgotten?.erasing.join(", ") || undefined,

@@ -75,7 +75,7 @@ export function run(
         { ...input, ...page },
         options,
       );
-    await completeIds(call.view, operation.name, input);
+    await completeIds(call.view, operation.name, input, { writes: operation.kind !== "query" });
     await special.prepare?.(call);
     const none = special.none ?? `No ${printer ? plural(printer.noun) : "rows"}.`;
     if (gives.as === "page") {

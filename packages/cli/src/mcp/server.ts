@@ -63,13 +63,14 @@ export function serverFor(agent: Agent): McpServer {
 
 async function answer(
   agent: Agent,
-  { run }: Tool,
+  { run, roles }: Tool,
   given: unknown,
 ): Promise<{ text: string; isError?: true }> {
   try {
     const input = isObject(given) ? { ...given } : {};
     // A numeric `from` is a signal's number in the `mailbox` tool, not an item's id.
-    if (typeof input.from !== "number") await completeIds(agent.api, "items.", input);
+    if (typeof input.from !== "number")
+      await completeIds(agent.api, "items.", input, { writes: roles !== undefined });
     return { text: await run(agent, input) };
   } catch (error) {
     if (!(error instanceof FoldworkError)) throw error;

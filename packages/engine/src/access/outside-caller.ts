@@ -165,9 +165,8 @@ export class OutsideCaller {
 
   /** Returns those of the caller's options that this operation takes. */
   #optionsFor(operation: AnyOperation, options: CommandOptions = {}): CommandOptions | undefined {
-    const { outsideLog, inBatches } = "onEngine" in operation ? operation : notOnEngine;
-    if (operation.kind === "command" && !outsideLog)
-      return this.#stamped(inBatches ? { ...options, requestId: undefined } : options);
+    const outsideLog = "onEngine" in operation && operation.outsideLog;
+    if (operation.kind === "command" && !outsideLog) return this.#stamped(options);
     // A request id is ignored rather than rejected, since repeating such an operation has the same
     // effect.
     const unused = (["meta", "expectedHead"] as const).find((key) => options[key] !== undefined);
@@ -188,5 +187,3 @@ export class OutsideCaller {
     return Object.assign(options, { actor: this.#caller.name, requestId: own });
   }
 }
-
-const notOnEngine = { outsideLog: false, inBatches: false };

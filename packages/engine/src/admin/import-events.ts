@@ -6,6 +6,7 @@ import { createHash } from "node:crypto";
 import type { EventOf } from "@foldwork/events";
 import {
   type Awaitable,
+  canonicalJson,
   defaultScope,
   EventsImported,
   encodeJson,
@@ -151,7 +152,7 @@ export async function importEvents(
       try {
         const valid = validateNow(eventSchema, one, "its fields");
         if (count > start.count) entries.push(await entryOf(runtime, valid));
-        const text = JSON.stringify(valid);
+        const text = canonicalJson(valid);
         digest.update(text);
         if (count > start.count) bytes += text.length;
       } catch (error) {
@@ -233,6 +234,6 @@ function atEvent(number: number, error: unknown): unknown {
 }
 
 function anotherSource(id: string, { count }: Position): FoldworkError {
-  const message = `import ${quote(id)} already has ${count} events, and this source does not begin with the same ones; nothing was added. To import another source, give it another id`;
+  const message = `import ${quote(id)} has got to event ${count}, and this source does not begin with the same events in the same scopes; nothing was added. An id names one import in the whole store, so give another source another id`;
   return new FoldworkError("conflict", message, { id });
 }

@@ -46,7 +46,7 @@ import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 
 const nextSteps = {
   failed:
-    "See why with foldwork show ID. Retry it with foldwork reopen ID, or reopen and cancel it to dismiss it",
+    "See why with foldwork show ID. Retry it with foldwork reopen ID, or give it up with foldwork dismiss ID",
   blocked: "Remove the cause, and run foldwork unblock ID",
   unrepaired:
     "Find out what happened, and record it with foldwork job repair or foldwork run repair",
@@ -62,6 +62,7 @@ const nextSteps = {
   run_paused: "Remove the cause, and run foldwork run resume ID",
   clock_ahead:
     "Fix the clock, and then run foldwork end-maintenance, schedule rewind or consumer reset",
+  stale_table: "Run the version that writes the table, or foldwork promote a higher one",
   scrub_pending: "Close the program that is reading the file, and run foldwork scrub",
   retention_held: "Remove the cause; the next round then catches up",
 } as const;
@@ -71,6 +72,18 @@ export const problemKinds = Object.keys(nextSteps);
 /** Something that needs a person. One that concerns the whole store has no realm and namespace. */
 export interface Problem extends Partial<Scope> {
   readonly kind: keyof typeof nextSteps;
+  /** What sort of thing has the problem. A `job` is a job's name, and a `backend` is that of tasks. */
+  readonly subjectKind:
+    | "item"
+    | "job"
+    | "run"
+    | "task"
+    | "backend"
+    | "mailbox"
+    | "schedule"
+    | "consumer"
+    | "projection"
+    | "store";
   /** The id, key or name of what has the problem. */
   readonly subject: string;
   /** Since when, as far as that is known. */
@@ -83,7 +96,7 @@ export interface Problem extends Partial<Scope> {
 export function problem(
   kind: Problem["kind"],
   { realm, namespace }: Partial<Scope>,
-  subject: string,
+  [subjectKind, subject]: readonly [Problem["subjectKind"], string],
   at: string,
   message: string,
 ): Problem {
@@ -91,6 +104,7 @@ export function problem(
   return {
     kind,
     ...(realm !== undefined && { realm, namespace }),
+    subjectKind,
     subject,
     at,
     message: brief,
@@ -156,7 +170,7 @@ async function* failedItems({ rows, reach }: Inspection): AsyncIterable<Problem>
       yield problem(
         "failed",
         row,
-        row.id,
+        ["item", row.id],
         row.updatedAt,
         `${nameOf(row)} failed${because(row.reason)}`,
       );
@@ -169,7 +183,7 @@ async function* blockedItems({ rows, reach }: Inspection): AsyncIterable<Problem
     yield problem(
       isUnrepaired ? "unrepaired" : "blocked",
       row,
-      row.id,
+      ["item", row.id],
       row.updatedAt,
       `${nameOf(row)} is blocked${because(row.reason)}`,
     );
@@ -181,7 +195,7 @@ async function* haltedRuns({ rows, reach, snapshot }: Inspection): AsyncIterable
     yield problem(
       "unrepaired",
       row,
-      row.id,
+      ["run", row.id],
       row.updatedAt,
       `run ${quote(row.id)} has an attempt whose outcome is unknown`,
     );
@@ -203,7 +217,7 @@ async function* haltedRuns({ rows, reach, snapshot }: Inspection): AsyncIterable
       yield problem(
         "run_paused",
         row,
-        id,
+        ["run", id],
         paused.at,
         `run ${quote(id)} was paused by its executor${because(row.pause?.reason)}`,
       );
@@ -215,7 +229,7 @@ async function* deadLetters({ rows, reach }: Inspection): AsyncIterable<Problem>
     yield problem(
       "dead_letter",
       row,
-      row.key,
+      ["task", row.key],
       row.updatedAt,
       `task ${quote(row.key)} for ${quote(row.target.backend)} has used up its attempts${because(row.lastError)}`,
     );
@@ -231,7 +245,7 @@ async function* parkedMailboxes({ rows, reach }: Inspection): AsyncIterable<Prob
     yield problem(
       "mailbox_parked",
       row,
-      row.target,
+      ["mailbox", row.target],
       row.updatedAt,
       `mailbox ${quote(row.target)} has used up its attempts${because(row.lastError)}`,
     );
@@ -259,7 +273,7 @@ async function* failingSchedules({ rows, reach }: Inspection): AsyncIterable<Pro
         yield problem(
           "schedule_failing",
           row,
-          id,
+          ["schedule", id],
           row.updatedAt,
           `the last firing of schedule ${quote(id)} failed${because(row.lastError)}`,
         );
@@ -276,7 +290,7 @@ async function* untakenJobs({ rows: all, reach, workers }: Inspection): AsyncIte
       yield problem(
         "untaken",
         job,
-        name,
+        ["job", name],
         waitingSince(job),
         `no live worker can take ${nameOf(job)}`,
       );
@@ -295,7 +309,7 @@ async function* untakenItems({ rows, reach, workers }: Inspection): AsyncIterabl
       yield problem(
         "untaken",
         row,
-        row.id,
+        ["item", row.id],
         waitingSince(row),
         `the workers that could take ${nameOf(row)} have died`,
       );
@@ -339,7 +353,7 @@ async function* untakenTasks(inspection: Inspection): AsyncIterable<Problem> {
         yield problem(
           "untaken",
           row,
-          backend,
+          ["backend", backend],
           since,
           `no live worker delivers the tasks for ${quote(backend)}`,
         );
@@ -360,7 +374,7 @@ async function* untakenRuns(inspection: Inspection): AsyncIterable<Problem> {
       yield problem(
         "untaken",
         row,
-        row.id,
+        ["run", row.id],
         row.updatedAt,
         `no live worker can take run ${quote(row.id)}`,
       );
@@ -384,7 +398,7 @@ async function* undrivenSchedules(inspection: Inspection): AsyncIterable<Problem
         yield problem(
           "untaken",
           hit,
-          id,
+          ["schedule", id],
           handlerDueAt(row) ?? agendaWakeAt(row) ?? rows.now,
           `schedule ${quote(id)} is due, and no live worker drives it`,
         );
@@ -419,17 +433,23 @@ export async function problemOfConsumer(
     return problem(
       "consumer_faulted",
       row,
-      name,
+      ["consumer", name],
       next?.at ?? now,
       `${what} fails${showsFault ? ` on event ${after + 1}: ${fault.message}` : ""}`,
     );
   if (!next || next.at >= timeAfter(now, -patienceMs)) return undefined;
   return isRunning
-    ? problem("consumer_lagging", row, name, next.at, `${what} is over five minutes behind`)
+    ? problem(
+        "consumer_lagging",
+        row,
+        ["consumer", name],
+        next.at,
+        `${what} is over five minutes behind`,
+      )
     : problem(
         "consumer_abandoned",
         row,
-        name,
+        ["consumer", name],
         next.at,
         `${what} is behind, and no process runs it`,
       );

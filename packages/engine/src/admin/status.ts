@@ -181,15 +181,24 @@ async function problemsOfStore(
   const { held } = (await lastRound(snapshot)) ?? {};
   return [
     ...projections.flatMap(({ name, fault }) =>
-      fault ? problem("projection_faulted", {}, name, now, fault.message) : [],
+      fault ? problem("projection_faulted", {}, ["projection", name], now, fault.message) : [],
     ),
     ...aheadOfClock.map((one) =>
       problem(
         "clock_ahead",
         one,
-        one.id,
+        [one.kind === "maintenance" ? "store" : one.kind, one.id],
         now,
         `${one.kind} ${quote(one.id)} is stuck until ${one.until}, since the clock ran ahead`,
+      ),
+    ),
+    ...(forgotten ? orphanedTables(snapshot.state) : []).map((name) =>
+      problem(
+        "stale_table",
+        {},
+        ["store", name],
+        now,
+        `typed table ${quote(name)} may still hold forgotten data`,
       ),
     ),
     ...(forgotten?.scrubPending
@@ -197,14 +206,20 @@ async function problemsOfStore(
           problem(
             "scrub_pending",
             {},
-            "store",
+            ["store", "store"],
             now,
             "the file still holds the bytes of forgotten data",
           ),
         ]
       : []),
     ...(held?.reasons.map(({ subject, message }) =>
-      problem("retention_held", {}, subject, held.at, `retention is held back: ${message}`),
+      problem(
+        "retention_held",
+        {},
+        ["store", subject],
+        held.at,
+        `retention is held back: ${message}`,
+      ),
     ) ?? []),
   ];
 }

@@ -47,6 +47,7 @@ import {
   type FeedOptions,
   feed,
   head,
+  type LastEvents,
   requireNoGaps,
 } from "../feeds/feed.ts";
 import { ConsumerGroup } from "../feeds/group.ts";
@@ -61,6 +62,7 @@ import type { Sink } from "../outbox/sink.ts";
 import { type ProjectionProgress, progressOf } from "../read/background.ts";
 import { type Database, readingDatabase } from "../read/database.ts";
 import { type FeedFilter, storeFilter } from "../read/filter.ts";
+import { readCurrent } from "../read/reads.ts";
 import { narrow } from "../read/scope.ts";
 import { type RedactOptions, redact } from "../retention/redact.ts";
 import type { RedactReport } from "../retention/redaction.ts";
@@ -158,12 +160,14 @@ export interface EngineInternals {
   schemas(exposed?: Exposed): OperationSchemas[];
   /** Returns the store's status, with only the problems within this reach of the handle. */
   status(reach: ReachOptions): Promise<Status>;
+  /** Returns the head and the store's clock. */
+  moment(): Promise<{ seq: number; now: string }>;
   /** Starts to apply the retention policy, as a worker does. */
   retain(): void;
   /** Answers a request in the trace that its headers name. */
   traced<T>(headers: Headers, answer: () => T): T;
   /** Returns the cursor just before the last `count` matching events up to `through`. */
-  cursorOfLast(filter: object, range: { count: number; through: number }): Promise<number>;
+  cursorOfLast(filter: object, range: LastEvents): Promise<number>;
   /** Throws what `events` would throw for a gap after its cursor, without reading any event. */
   requireNoGaps(options: object): Promise<void>;
   /**
@@ -235,6 +239,7 @@ function createInternals(host: Host): EngineInternals {
       invoke(engineTarget(host), operationNamed(runtime, name), input, options),
     as: (caller, exposed) => new OutsideCaller(host, caller, exposed),
     status: (reach) => status(runtime, access, reachOf(access, reach)),
+    moment: () => readCurrent(runtime, async ({ head, now }) => ({ seq: head, now })),
     retain: () => retainInBackground(host),
     schemas: (exposed) => schemasOf(runtime, exposed),
     traced: (headers, answer) =>

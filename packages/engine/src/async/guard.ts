@@ -95,7 +95,7 @@ export class Guard {
     if (this.#finished)
       throw new FoldworkError(
         "closed",
-        `${what} has ended, so its ${handle} can no longer be used`,
+        `${what} has ended, so its ${handle.replace(/^its /, "")} can no longer be used`,
       );
   }
 

@@ -1,8 +1,16 @@
 // Consumers' checkpoints and leases. Both are stored outside the log, so these writes append no
-// events.
+// events. Only a reset by a named actor is recorded.
 
-import { FoldworkError, field, propertyOf, quote, type Scope, timeAfter } from "@foldwork/events";
-import { found, hasExpired, pageOf } from "@foldwork/machines";
+import {
+  ConsumerReset,
+  FoldworkError,
+  field,
+  propertyOf,
+  quote,
+  type Scope,
+  timeAfter,
+} from "@foldwork/events";
+import { type CommandOptions, found, hasExpired, pageOf } from "@foldwork/machines";
 import {
   digest,
   maybeText,
@@ -22,7 +30,9 @@ import { horizonOf } from "../log/removals.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { storeFilter } from "../read/filter.ts";
 import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
+import { commandContextOf } from "../write/built-in-work.ts";
 import { engineOperation, type Host, nothing } from "../write/host.ts";
+import { digestOf, requireExpectedSeq, type Work } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
 
@@ -51,7 +61,11 @@ export interface Consumers {
    */
   reset(
     name: string,
-    options?: { readonly to?: "start" | "head" | number },
+    options?: {
+      readonly to?: "start" | "head" | number;
+      /** Refuse with `stale_revision` unless this is the checkpoint. */
+      readonly expectedCheckpoint?: number;
+    } & CommandOptions,
   ): Promise<ConsumerStatus>;
   /** Deletes a consumer's checkpoints. If the consumer is running, it stops with `not_found`. */
   remove(name: string): Promise<void>;
@@ -100,25 +114,37 @@ export const consumerOperations = {
     kind: "command",
     right: "admin",
     summary: "Move a consumer's checkpoint, and free its name",
-    outsideLog: true,
     args: ["name"],
     input: named.extend({
       to: z
         .union([z.enum(["start", "head"]), field.seq])
         .default("start")
         .describe("start, head or a seq"),
+      expectedCheckpoint: field.seq.optional().describe("refuse unless this is its checkpoint"),
     }),
     output: statusSchema,
-    run: (host, { name, to }) =>
-      change(host, name, async (writeScope, [first, ...others]) => {
-        const checkpoint = to === "start" ? 0 : to === "head" ? writeScope.head : to;
-        for (const row of others) await moveCheckpoint(writeScope, row, checkpoint);
-        return consumerStatus(
-          await moveCheckpoint(writeScope, first, checkpoint),
-          writeScope.head,
-          writeScope.now,
-        );
-      }),
+    run: (host, { name, to, expectedCheckpoint }, options) =>
+      change(
+        host,
+        name,
+        { options, digest: digestOf(options, () => [name, to]) },
+        async (writeScope, [first, ...others]) => {
+          const from = first.checkpoint;
+          requireExpectedSeq(`consumer ${quote(name)}`, expectedCheckpoint, from);
+          const checkpoint = to === "start" ? 0 : to === "head" ? writeScope.head : to;
+          requireCursor(checkpoint, writeScope.head);
+          if (options.actor !== undefined)
+            await commandContextOf(writeScope, host.access).emit([
+              ConsumerReset.of({ name, from, to: checkpoint }),
+            ]);
+          for (const row of others) await moveCheckpoint(writeScope, row, checkpoint);
+          return consumerStatus(
+            await moveCheckpoint(writeScope, first, checkpoint),
+            writeScope.head,
+            writeScope.now,
+          );
+        },
+      ),
   }),
   remove: engineOperation({
     name: "consumers.remove",
@@ -131,7 +157,7 @@ export const consumerOperations = {
     output: nothing,
     async run(host, { name }) {
       const { scope } = host.access;
-      await change(host, name, async ({ batch: { transaction } }, rows) => {
+      await change(host, name, { options: {} }, async ({ batch: { transaction } }, rows) => {
         const whole = name.replace(/#\d+\/\d+$/, "");
         if (whole !== name && (await checkpointsOf(transaction, scope, whole)).length > 1)
           throw new FoldworkError(
@@ -164,12 +190,13 @@ function withoutText(fault: Fault | null): Fault | null {
 function change<T>(
   { writer, access }: Host,
   name: string,
+  request: Pick<Work<T>, "options" | "digest">,
   run: (writeScope: WriteScope, rows: readonly [StoredConsumer, ...StoredConsumer[]]) => Promise<T>,
 ): Promise<T> {
   return writer.submit({
     name: "consumers",
     access,
-    options: {},
+    ...request,
     async run(writeScope) {
       const [first, ...others] = await checkpointsOf(
         writeScope.batch.transaction,

@@ -29,7 +29,7 @@ export interface ConsumeOptions<Types extends readonly EventType[] = readonly Ev
    * Pass the handler a `tx` that commits with the checkpoint, so its writes happen exactly once.
    */
   readonly transactional?: boolean;
-  /** Scope the handler's `tx` to each event's realm and namespace, instead of the consumer's. */
+  /** With `false`, the handler's `tx` is in the consumer's scope instead of each event's. */
   readonly inEventScope?: boolean;
   /**
    * The number of partitions to spread the events over, 64 at most. The processes that run the
@@ -98,11 +98,11 @@ export const consumeOptions = feedFilter
     onFailure: z.enum(["stop", "skip"]).optional(),
     leaseMs: field.durationMs.default(10_000),
     timeoutMs: field.durationMs.optional(),
-    inEventScope: z.boolean().default(false),
+    inEventScope: z.boolean().optional(),
     partitions: z.int().min(1).max(64).optional(),
     key: field.callback<(event: LoggedEvent) => unknown>().optional(),
   })
-  .refine(({ inEventScope, transactional }) => transactional || !inEventScope, {
+  .refine(({ inEventScope, transactional }) => transactional || inEventScope === undefined, {
     path: ["inEventScope"],
     error: "is only for a transactional consumer",
   })

@@ -162,7 +162,7 @@ export class Deliverer {
       const stored = await this.#consumer.lease.require(writeScope);
       const handle = (event: LoggedEvent, attempt: number): unknown =>
         this.#traced(event, attempt, () => {
-          const { timeoutMs, inEventScope } = this.#consumer.settings;
+          const { timeoutMs, inEventScope = true } = this.#consumer.settings;
           const own = writeScope.with({
             trace: this.#host.runtime.tracing?.current(),
             cause: event.seq,

@@ -133,12 +133,20 @@ export async function requireNoGaps(
   if (horizon > after) throw gapsAfter(after, horizon);
 }
 
+/** Selects the last `count` wanted events up to `through`, among at most `most` events. */
+export interface LastEvents {
+  readonly count: number;
+  readonly through: number;
+  readonly most?: number;
+  isWanted(event: { readonly stream: string }): boolean;
+}
+
 /** Returns the cursor just before the last `count` matching events up to `through`. */
 export async function cursorOfLast(
   runtime: Runtime,
   access: Access,
   input: unknown,
-  { count, through }: { count: number; through: number },
+  { count, through, isWanted, most = Number.POSITIVE_INFINITY }: LastEvents,
 ): Promise<number> {
   admit(runtime);
   const filter = storeFilter(
@@ -146,8 +154,13 @@ export async function cursorOfLast(
     validateNow(feedFilter, input, "events"),
     runtime.eventRegistry,
   );
-  let found = 0;
-  const first = await findLast(runtime.connection, filter, through, () => ++found >= count);
+  let [found, seen] = [0, 0];
+  const first = await findLast(
+    runtime.connection,
+    filter,
+    through,
+    (event) => (isWanted(event) && ++found >= count) || ++seen >= most,
+  );
   return first ? first.seq - 1 : 0;
 }
 

@@ -1,14 +1,16 @@
 // How a worker handles a claimed job: choose the job's version, validate its input, run a pass
 // through its function, and record the result.
 
-import type { Awaitable, Json } from "@foldwork/events";
+import type { Awaitable, Json, RetryPolicy } from "@foldwork/events";
 import {
   checkInput,
+  defaultRetry,
   FoldworkError,
   field,
   hasCode,
   lowestAccepting,
   quote,
+  retrySchema,
   sameJson,
   validate,
   validateNow,
@@ -40,6 +42,9 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
         item.job ?? "",
       );
   if (!job) return;
+  const retry = lackingRetry(item, job);
+  if (retry)
+    await assignment.write((ctx) => versionCommands.setRetry(ctx, heldBy(assignment), retry));
   if (mustRunAlone({ ...item, lease: null })) {
     const message = `job ${quote(item.job)} (${quote(item.id)}) runs alone in this process, since it may be what ended an earlier one`;
     assignment.report(
@@ -86,6 +91,13 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
     const output = await orFailPermanently(() => checkOutput(job, ending.returned));
     await assignment.complete((ctx) => finish.run(ctx, { output, ...held }));
   }
+}
+
+/** Returns the definition's retry policy if the job has none, as when it was enqueued by name. */
+function lackingRetry(item: ClaimedItem, job: Job): RetryPolicy | undefined {
+  if (!job.retry || item.ownRetry || !sameJson(item.retry, defaultRetry)) return undefined;
+  const retry = retrySchema.parse(job.retry);
+  return sameJson(retry, defaultRetry) ? undefined : retry;
 }
 
 function heldBy({ work: { id, lease } }: JobAssignment): passCommands.Held {

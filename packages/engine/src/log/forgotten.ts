@@ -104,7 +104,7 @@ export function requireHistoryAt(seq: number, earliest: number): void {
 
 /** Whether a redaction that is waiting for cancelled work to end will change this stream. */
 export function awaitsRedaction(
-  { waiting = [] }: Forgotten,
+  { waiting = [] }: Pick<Forgotten, "waiting">,
   scope: Scope,
   stream: string,
 ): boolean {

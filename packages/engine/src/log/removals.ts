@@ -66,6 +66,14 @@ export async function noteRemovals(
     await transaction.setFact(horizonsFact(JSON.parse(place)), JSON.stringify(horizons));
 }
 
+/** Drops the summary of a stream that has now been removed as a whole, which its namespace's summary covers. */
+export function dropStreamNote(
+  transaction: Transaction,
+  { realm, namespace, stream }: StoredEvent,
+): Promise<void> {
+  return transaction.setFact(horizonsFact([realm, namespace, stream]), undefined);
+}
+
 /**
  * Returns the highest `seq` of a removed event that a reader with this filter, at the cursor
  * `after`, would have received.

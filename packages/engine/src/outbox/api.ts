@@ -99,7 +99,7 @@ export function startSink(consume: Consume, given: Sink, options?: object): Cons
     "outbox.sink",
   );
   return consume(
-    { ...options, ...filter, name: consumerOf(name), transactional: true },
+    { ...options, ...filter, name: consumerOf(name), transactional: true, inEventScope: false },
     (event, tx) => enqueueFor(given, event, tx),
   );
 }

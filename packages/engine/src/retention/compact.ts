@@ -6,36 +6,33 @@
 // file before they are removed. Compaction refuses to run if it could change a user's projection
 // that does not declare `followsCompaction`.
 
+import { setImmediate } from "node:timers/promises";
 import {
   FoldworkError,
   field,
   isBuiltInType,
+  itemStream,
   quote,
   type Scope,
   timeAfter,
   validateNow,
 } from "@foldwork/events";
-import { isBuiltInName, items, itemWords, Rows, reports, runs } from "@foldwork/projections";
+import { isBuiltInName, items, itemWords, Rows, reports, rowId, runs } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { matcher } from "../log/filter.ts";
-import { awaitsRedaction, forgottenIn } from "../log/forgotten.ts";
-import { lastByTime, readEach, readPage } from "../log/read.ts";
-import { noteRemovals } from "../log/removals.ts";
+import { awaitsRedaction, type Forgotten, forgottenIn } from "../log/forgotten.ts";
+import { type LogRange, lastByTime, only, readEach, readPage } from "../log/read.ts";
+import { dropStreamNote, noteRemovals } from "../log/removals.ts";
 import { foldingOf, liveEntry } from "../projections/registry.ts";
-import type { CatalogEntry, StoredEvent, Transaction } from "../store/port.ts";
+import { readCurrent } from "../read/reads.ts";
+import type { CatalogEntry, Log, StoredEvent, Transaction } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
 import { dropReports } from "../write/report-recorder.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { Archive } from "./archive.ts";
-import {
-  type CompactionUnit,
-  finders,
-  NotRemovable,
-  type Search,
-  type UnitKind,
-  unitKinds,
-} from "./compaction-units.ts";
+import { finders } from "./compaction-units.ts";
+import { LargeGraph } from "./finished-items.ts";
 import {
   type ForgetOptions,
   Forgetting,
@@ -43,9 +40,17 @@ import {
   otherTables,
   sliceBounds,
 } from "./forgetting.ts";
+import { oppositeLinks, SurveyedGraph } from "./large-graph.ts";
 import { References } from "./references.ts";
 import { removeRows } from "./remove.ts";
 import { planRemoval } from "./rewrite.ts";
+import {
+  type CompactionUnit,
+  NotRemovable,
+  type Search,
+  type UnitKind,
+  unitKinds,
+} from "./unit.ts";
 
 /** The options of `compact`. */
 export interface CompactOptions extends ForgetOptions {
@@ -85,8 +90,8 @@ const compactOptions = forgetOptions.extend({
   archive: z.string().min(1).optional(),
 });
 
-/** The maximum size of a unit, which is held in memory and removed in one transaction. */
-const maxUnitSize = { events: 250_000, bytes: 96 * 1024 * 1024 };
+/** The maximum size of one stream's events, which are held in memory and removed in one transaction. */
+const maxStreamSize = { events: 250_000, bytes: 96 * 1024 * 1024 };
 /**
  * The minimum number of events worth removing if all are the engine's bookkeeping, since each slice
  * appends a few events of its own.
@@ -119,8 +124,10 @@ export async function compact(host: Host, given: unknown): Promise<CompactReport
     });
     try {
       await scan.references.catchUp(connection, head);
-      while (await forgetting.slice((writeScope) => scan.slice(writeScope)))
+      while (await forgetting.slice((writeScope) => scan.slice(writeScope))) {
+        await scan.surveyLargeGraph(signal);
         options.onProgress?.({ done: scan.after, total: end });
+      }
     } finally {
       await archive?.close();
     }
@@ -153,6 +160,32 @@ async function orphanedSubjects(
   return orphaned;
 }
 
+/** A neighbour that has lost links keeps a note of that only until its own removal. */
+async function noteRemovedUnits(
+  transaction: Transaction,
+  units: readonly CompactionUnit[],
+): Promise<void> {
+  const leaving = new Map<string, StoredEvent>();
+  for (const {
+    leavesGraph,
+    events: [first],
+  } of units)
+    if (leavesGraph !== undefined && first)
+      leaving.set(rowId(first, itemStream(leavesGraph)), first);
+  const partial = new Set(
+    units.flatMap(({ events, roundsOf, isSuperseded, leavesGraph }) => {
+      if (roundsOf || isSuperseded) return events;
+      if (leavesGraph === undefined) return [];
+      return events.filter(
+        (one) => oppositeLinks.has(one.type) && !leaving.has(rowId(one, one.stream)),
+      );
+    }),
+  );
+  const events = units.flatMap((unit) => unit.events);
+  await noteRemovals(transaction, events, { isPartial: (event) => partial.has(event) });
+  for (const first of leaving.values()) await dropStreamNote(transaction, first);
+}
+
 interface ScanOptions {
   readonly before: string;
   /** The `seq` of the last event before the time `before`. */
@@ -182,6 +215,11 @@ class CompactionScan {
    * nothing, so it keeps the bitmap across slices.
    */
   readonly #taken = new Map<number, number>();
+  /** The last `seq` that may be removed, which consumers hold back. */
+  #limit = 0;
+  #forgotten: Pick<Forgotten, "waiting"> = {};
+  /** The large graph that the scan has come to, before and after its survey. */
+  #graph: LargeGraph | SurveyedGraph | undefined;
 
   constructor(forgetting: Forgetting, options: ScanOptions) {
     this.#forgetting = forgetting;
@@ -197,6 +235,7 @@ class CompactionScan {
   async slice(writeScope: WriteScope): Promise<boolean> {
     const { transaction } = writeScope.batch;
     const followers = await this.#followers(transaction);
+    this.#forgotten = forgottenIn(transaction.state);
     const holders = (await transaction.consumers()).filter(
       ({ checkpoint }) => checkpoint < this.#options.end,
     );
@@ -206,7 +245,7 @@ class CompactionScan {
       name,
       checkpoint,
     }));
-    const limit = holders.reduce(
+    this.#limit = holders.reduce(
       (least, { checkpoint }) => Math.min(least, checkpoint),
       this.#options.end,
     );
@@ -214,9 +253,9 @@ class CompactionScan {
     for (const memo of Object.values(this.#memos)) if (memo.size > maxMemoEntries) memo.clear();
     if (!this.#options.dryRun) this.#taken.clear();
 
-    const units = await this.#gather(writeScope, limit);
+    const units = await this.#gather(writeScope);
     const events = units.flatMap((unit) => unit.events);
-    const isLast = this.after >= limit;
+    const isLast = this.after >= this.#limit && !this.#graph;
     if (
       isLast &&
       this.report.events === 0 &&
@@ -232,10 +271,7 @@ class CompactionScan {
     const rewrite = await planRemoval(transaction, events);
     await this.#options.archive?.add(rewrite.removed);
     await removeRows(writeScope, units);
-    const partial = new Set(
-      units.flatMap((unit) => (unit.roundsOf || unit.isSuperseded ? unit.events : [])),
-    );
-    await noteRemovals(transaction, events, { isPartial: (event) => partial.has(event) });
+    await noteRemovedUnits(transaction, units);
     if (liveEntry(transaction.state.catalog, reports))
       await dropReports(transaction, await orphanedSubjects(writeScope, units));
     const types = new Set(events.map(({ type }) => type));
@@ -253,8 +289,24 @@ class CompactionScan {
     return !isLast;
   }
 
-  /**
-   * Returns the other tables that may have folded the events to remove. Throws if a user's
+  /** Surveys the large graph that the last slice came to, if any. It takes no lock. */
+  async surveyLargeGraph(signal: AbortSignal): Promise<void> {
+    if (!(this.#graph instanceof LargeGraph)) return;
+    const { runtime } = this.#forgetting;
+    const head = await runtime.connection.head();
+    const graph = new SurveyedGraph(this.#graph, head);
+    const access = { scope: graph.scope, root: false };
+    await graph.survey(async (use) => {
+      await setImmediate();
+      signal.throwIfAborted();
+      await readCurrent(runtime, (source) =>
+        use(this.#searchOf(runtime.connection, head, new Rows(source, access))),
+      );
+    }, this.#memos.stuckItems);
+    this.#graph = graph.isDone ? undefined : graph;
+  }
+
+  /** Returns the other tables that may have folded the events to remove. Throws if a user's
    * projection could change and does not declare `followsCompaction`.
    */
   async #followers(
@@ -284,7 +336,7 @@ class CompactionScan {
     return followers;
   }
 
-  async #gather(writeScope: WriteScope, limit: number): Promise<CompactionUnit[]> {
+  async #gather(writeScope: WriteScope): Promise<CompactionUnit[]> {
     const { transaction } = writeScope.batch;
     const { erasing } = forgottenIn(transaction.state);
     const types = this.#finders.flatMap(({ at }) => at.map(({ type }) => type));
@@ -293,77 +345,93 @@ class CompactionScan {
     let [count, bytes] = [0, 0];
     const isFull = (): boolean =>
       count >= sliceBounds.events || bytes >= sliceBounds.bytes || performance.now() > deadline;
-    while (this.after < limit && !isFull()) {
+    const add = async (
+      scope: Scope,
+      find: (search: Search) => Promise<CompactionUnit | undefined>,
+    ): Promise<void> => {
+      if (erasing.includes(scope.realm)) return;
+      const { realm, namespace } = scope;
+      const rows = new Rows(writeScope, { scope: { realm, namespace }, root: false });
+      const unit = await find(this.#searchOf(transaction, transaction.state.head, rows)).catch(
+        (error: unknown) => {
+          if (error instanceof LargeGraph) this.#graph = error;
+          else if (!(error instanceof NotRemovable)) throw error;
+        },
+      );
+      const events = unit?.events.filter(({ seq }) => this.#take(seq)) ?? [];
+      if (events.length > 0) units.push({ ...unit, events });
+      count += events.length;
+      bytes += events.reduce((sum, { data }) => sum + data.length, 0);
+    };
+
+    const graph = this.#graph;
+    if (graph instanceof SurveyedGraph) {
+      const isOver = (): boolean => graph.isDone || erasing.includes(graph.scope.realm);
+      do await add(graph.scope, (search) => graph.next(search));
+      while (!isOver() && !isFull());
+      if (isOver()) this.#graph = undefined;
+      return units;
+    }
+    while (this.after < this.#limit && !isFull()) {
       const page = await readPage(transaction, {
         types,
         after: this.after,
-        through: limit,
+        through: this.#limit,
         hashes: true,
         limit: 250,
       });
       for (const event of page.events) {
-        const unit =
-          this.#isTaken(event.seq) || erasing.includes(event.realm)
-            ? undefined
-            : await this.#unitAt(writeScope, event, limit);
-        const events = unit?.events.filter(({ seq }) => this.#take(seq)) ?? [];
-        if (events.length > 0) units.push({ ...unit, events });
-        count += events.length;
-        bytes += events.reduce((sum, { data }) => sum + data.length, 0);
+        const finder = this.#finders.find(({ at }) => at.some(({ type }) => type === event.type));
+        if (finder && !this.#isTaken(event.seq))
+          await add(event, (search) => finder.find(event, search));
         this.after = event.seq;
-        if (isFull()) return units;
+        if (isFull() || this.#graph) return units;
       }
       this.after = page.through;
     }
     return units;
   }
 
-  async #unitAt(
-    writeScope: WriteScope,
-    event: StoredEvent,
-    limit: number,
-  ): Promise<CompactionUnit | undefined> {
+  #searchOf(log: Log, head: number, rows: Rows): Search {
     const { before, kinds, firstHead } = this.#options;
-    const log = writeScope.batch.transaction;
-    const { head } = log.state;
-    const scope = { realm: event.realm, namespace: event.namespace };
-    const read = { events: 0, bytes: 0 };
-    const search: Search = {
+    const { scope } = rows;
+    const read = async (range: LogRange): Promise<StoredEvent[]> => {
+      const events: StoredEvent[] = [];
+      let bytes = 0;
+      for await (const one of readEach(log, { ...range, hashes: true })) {
+        // A user's own event may be in any stream, and is never removed.
+        if (this.#isTaken(one.seq) || !isBuiltInType(one.type)) continue;
+        // A stream with a pending redaction stays. Otherwise its id could be reused, and the redaction would hit the new entity's data.
+        if (
+          one.seq > this.#limit ||
+          one.at >= before ||
+          awaitsRedaction(this.#forgotten, scope, one.stream)
+        )
+          throw new NotRemovable();
+        bytes += one.data.length;
+        if (events.push(one) > maxStreamSize.events || bytes > maxStreamSize.bytes) {
+          this.report.tooLarge++;
+          throw new NotRemovable();
+        }
+      }
+      return events;
+    };
+    return {
       ...this.#memos,
       log,
       head,
       firstHead,
       references: this.references,
-      rows: new Rows(writeScope, { scope, root: false }),
+      rows,
       wants: (kind) => kinds.includes(kind),
       isTaken: (seq) => this.#isTaken(seq),
-      eventsOf: async (stream, after = 0, through = head) => {
-        // Keep a stream with a pending redaction. Otherwise its id could be reused, and the
-        // redaction would hit the new entity's data.
-        if (awaitsRedaction(forgottenIn(log.state), scope, stream)) throw new NotRemovable();
+      eventsOf: (stream, after = 0, through = head) => read({ ...scope, stream, after, through }),
+      async eventsAt(seqs) {
         const events: StoredEvent[] = [];
-        for await (const one of readEach(log, { ...scope, stream, after, through, hashes: true })) {
-          // A user's own event may be in any stream, and is never removed.
-          if (this.#isTaken(one.seq) || !isBuiltInType(one.type)) continue;
-          if (one.seq > limit || one.at >= before) throw new NotRemovable();
-          read.bytes += one.data.length;
-          if (++read.events > maxUnitSize.events || read.bytes > maxUnitSize.bytes) {
-            this.report.tooLarge++;
-            throw new NotRemovable();
-          }
-          events.push(one);
-        }
+        for (const seq of seqs) events.push(...(await read(only(seq))));
         return events;
       },
     };
-    try {
-      return await this.#finders
-        .find(({ at }) => at.some(({ type }) => type === event.type))
-        ?.find(event, search);
-    } catch (error) {
-      if (error instanceof NotRemovable) return undefined;
-      throw error;
-    }
   }
 
   #isTaken(seq: number): boolean {

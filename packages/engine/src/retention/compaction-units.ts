@@ -2,81 +2,15 @@
 // changing any remaining row. A row that outlives its events is first "restated": a new event
 // records its current state.
 
-import type { Frozen } from "@foldwork/events";
 import * as events from "@foldwork/events";
-import {
-  bindingStream,
-  type EventDefinition,
-  importStream,
-  itemStream,
-  type Scope,
-} from "@foldwork/events";
-import type { Item } from "@foldwork/projections";
+import { bindingStream, type EventDefinition, type Scope } from "@foldwork/events";
 import * as tables from "@foldwork/projections";
-import { type AnyProjection, collect, isLive, type Rows, rowId } from "@foldwork/projections";
-import { decodeForFold } from "../log/codec.ts";
+import { rowId } from "@foldwork/projections";
 import { findLast, readEach } from "../log/read.ts";
-import type { Log, StoredEvent } from "../store/port.ts";
-import type { References } from "./references.ts";
+import type { StoredEvent } from "../store/port.ts";
+import { findBinding, findItems } from "./finished-items.ts";
 import { findRounds } from "./rounds.ts";
-
-export const unitKinds = [
-  "items",
-  "jobs",
-  "runs",
-  "tasks",
-  "requests",
-  "bindings",
-  "signals",
-  "occurrences",
-] as const;
-
-/** A kind of unit that `compact` removes. `items` means the items that are not jobs. */
-export type UnitKind = (typeof unitKinds)[number];
-
-export interface CompactionUnit {
-  readonly events: readonly StoredEvent[];
-  /** What the unit adds to the report's counts. Unset for the engine's own bookkeeping. */
-  readonly counts?: Partial<Record<UnitKind, number>>;
-  /** The projections whose rows are deleted with the unit, if its events touched them. */
-  readonly owns?: readonly AnyProjection[];
-  /** Set if a later event supersedes the unit's events, so that no row needs restating. */
-  readonly isSuperseded?: boolean;
-  /** Set if the unit is a live job's past rounds. That job is restated. */
-  readonly roundsOf?: Frozen<Item>;
-  /** The ids of the items or runs whose telemetry is removed with the unit. */
-  readonly subjects?: readonly string[];
-}
-
-/** The context of a `Finder`. `rows` is limited to the scope of the event passed to `find`. */
-export interface Search {
-  /**
-   * The head when the compaction began. Events that the compaction appends must not affect what it
-   * removes.
-   */
-  readonly firstHead: number;
-  readonly log: Log;
-  readonly head: number;
-  readonly rows: Rows;
-  readonly references: References;
-  wants(kind: UnitKind): boolean;
-  isTaken(seq: number): boolean;
-  /**
-   * Returns a stream's built-in events that are not yet in a unit. Throws `NotRemovable` if one of
-   * them cannot be removed.
-   */
-  eventsOf(stream: string, after?: number, through?: number): Promise<StoredEvent[]>;
-  /**
-   * The row ids of linked items that are known not to be removable. The set lasts across slices, to
-   * avoid repeating the search.
-   */
-  readonly stuckItems: Set<string>;
-  /** For each stream that is compacted in parts, the `seq` after which its next part begins. */
-  readonly cursors: Map<string, number>;
-}
-
-/** Thrown when a unit must be kept, as when it is too recent, too large or still in use. */
-export class NotRemovable extends Error {}
+import { type CompactionUnit, dataOf, type Search, type UnitKind, unitKinds } from "./unit.ts";
 
 /** Finds one sort of unit, starting from an event that may end it. */
 interface Finder {
@@ -89,38 +23,12 @@ interface Finder {
   find(event: StoredEvent, search: Search): Promise<CompactionUnit | undefined>;
 }
 
-/** The fields of built-in events that compaction reads to find related events and rows. */
-interface Pointers {
-  readonly id?: string;
-  readonly key?: string;
-  readonly run?: string;
-  readonly target?: string;
-  readonly scheduleId?: string;
-  readonly until?: string;
-  readonly to?: number;
-  readonly sequence?: number;
-  readonly ordinal?: number;
-  readonly step?: { readonly child?: string };
-  readonly ids?: readonly string[];
-  readonly keys?: readonly string[];
-}
-
-const dataOf = (event: StoredEvent): Pointers => decodeForFold(event).data as Pointers;
 const placeOf = ({ realm, namespace, stream }: StoredEvent): Scope & { stream: string } => ({
   realm,
   namespace,
   stream,
 });
 
-const itemTables = [
-  tables.items,
-  tables.waits,
-  tables.evidence,
-  tables.jobSteps,
-  tables.jobSignals,
-  tables.edges,
-  tables.bindings,
-];
 const bindingTypes = [
   "attention.bound",
   "attention.paused",
@@ -128,79 +36,6 @@ const bindingTypes = [
   "attention.superseded",
   "attention.stopped",
 ];
-
-/**
- * Finds a closed item's unit. Items that were ever linked, by an edge or as a job and its step's
- * child, are removed together.
- */
-async function findItems(closed: StoredEvent, search: Search): Promise<CompactionUnit | undefined> {
-  const { rows, references, stuckItems } = search;
-  const members = new Set<string>([dataOf(closed).id ?? ""]);
-  const found: StoredEvent[] = [];
-  const counts = { items: 0, jobs: 0, bindings: 0 };
-  try {
-    for (const id of members) {
-      const item = await rows.get(tables.items, id);
-      if (!item) continue;
-      const kind = item.job === undefined ? "items" : "jobs";
-      if (
-        isLive(item) ||
-        (item.slot?.until ?? "") > rows.now ||
-        references.isNamed(closed, id) ||
-        !search.wants(kind) ||
-        stuckItems.has(rowId(closed, id))
-      )
-        throw new NotRemovable();
-      counts[kind]++;
-      const own = await search.eventsOf(itemStream(id));
-      const parts = [own, await search.eventsOf(importStream(id))];
-      for (const binding of references.bindingsOf(closed, id))
-        parts.push((await findBinding(binding, search))?.events.slice() ?? []);
-      counts.bindings += parts.slice(2).filter((part) => part.length > 0).length;
-      for (const event of parts.flat()) found.push(event);
-
-      const edges = [
-        ...(await collect(rows.scan(tables.edges, { equals: [id] }))),
-        ...(await collect(rows.scan(tables.edges, { index: "to", equals: [id] }))),
-      ];
-      const children = own
-        .filter(({ type }) => type === events.JobStepRecorded.type)
-        .map((event) => dataOf(event).step?.child);
-      // A child can be removed alone once its step has left its caller's journal, as at the end of
-      // a round.
-      const { caller } = item;
-      const isAwaited =
-        caller && (await rows.get(tables.jobSteps, [caller.id, caller.step]))?.step.child === id;
-      const isToCaller = ({ kind, from, to }: events.Link): boolean =>
-        kind === "derived_from" && from === id && to === caller?.id;
-      const others = [
-        ...edges.flatMap(({ row }) => (isToCaller(row) ? [] : [row.from, row.to])),
-        ...references.unlinkedFrom(closed, id),
-        ...children,
-        isAwaited ? caller.id : undefined,
-      ];
-      for (const other of others) if (other !== undefined) members.add(other);
-    }
-  } catch (error) {
-    if (members.size > 1) for (const id of members) stuckItems.add(rowId(closed, id));
-    throw error;
-  }
-  return { events: found, counts, owns: itemTables, subjects: [...members] };
-}
-
-/**
- * Finds an ended binding's unit. Its events added one to its item's count of bindings and then
- * subtracted one, so removing them leaves the item's row unchanged.
- */
-async function findBinding(id: string, search: Search): Promise<CompactionUnit | undefined> {
-  const status = (await search.rows.get(tables.bindings, id))?.status;
-  if (status === "active" || status === "paused") throw new NotRemovable();
-  return {
-    events: await search.eventsOf(bindingStream(id)),
-    counts: { bindings: 1 },
-    owns: [tables.bindings],
-  };
-}
 
 /** Finds a mailbox's events up to `ended`, except for the signals that were not yet handled. */
 async function findSignals(

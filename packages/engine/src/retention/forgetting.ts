@@ -280,16 +280,26 @@ export function otherTables(runtime: Runtime, { state }: Transaction): CatalogEn
 }
 
 /** Sets or removes rows, as a reducer would. */
-export async function setRows(
+export function setRows(
   writeScope: WriteScope,
   definition: Definition,
   steps: readonly RowStep[],
   reduce: RowStep["reducer"]["reduce"],
 ): Promise<void> {
+  const replacing = steps.map((step) => ({ ...step, reducer: { ...step.reducer, reduce } }));
+  return applySteps(writeScope, definition, replacing);
+}
+
+export async function applySteps(
+  writeScope: WriteScope,
+  definition: Definition,
+  steps: readonly RowStep[],
+): Promise<void> {
+  if (steps.length === 0) return;
   const table = writeScope.batch.following(definition);
   if (!table) throw new Error(`projection ${definition.name} does not follow each event`);
   await table.load(steps);
-  for (const step of steps) await table.apply({ ...step, reducer: { ...step.reducer, reduce } });
+  for (const step of steps) await table.apply(step);
 }
 
 /**

@@ -14,7 +14,7 @@ import { findLast } from "../log/read.ts";
 import type { Log } from "../store/port.ts";
 import { internalWork } from "../write/built-in-work.ts";
 import { engineOperation } from "../write/host.ts";
-import { type UnitKind, unitKinds } from "./compaction-units.ts";
+import { type UnitKind, unitKinds } from "./unit.ts";
 
 /** For each kind, how many milliseconds it is kept once it has finished. A kind that is left out is kept for ever. */
 export type RetentionPolicy = { readonly [Kind in UnitKind | "telemetry"]?: number } & {

@@ -36,8 +36,9 @@ import { unindex } from "../read/item-words.ts";
 import { rootAccess } from "../read/scope.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import type { CompactionUnit } from "./compaction-units.ts";
-import { setRows } from "./forgetting.ts";
+import { applySteps, setRows } from "./forgetting.ts";
+import { oppositeLinks } from "./large-graph.ts";
+import type { CompactionUnit } from "./unit.ts";
 
 /**
  * Builds an event from an untyped row. The cast is safe because the event's schema validates it.
@@ -86,13 +87,19 @@ export async function removeRows(
 ): Promise<void> {
   const gone = new TouchedRows();
   const outliving = new TouchedRows();
-  for (const { events, owns = [], isSuperseded } of units) {
+  const unlinking: RowStep[] = [];
+  for (const { events, owns = [], isSuperseded, leavesGraph } of units) {
     if (isSuperseded) continue;
     for (const event of events.map(decodeForFold)) {
-      for (const projection of owns) gone.add(definitionOf(projection), event);
+      const opposite = leavesGraph !== undefined && oppositeLinks.get(event.type);
+      if (opposite) unlinking.push(...stepsOf(definitionOf(items), { ...event, type: opposite }));
+      for (const projection of owns)
+        if (!opposite || projection !== items) gone.add(definitionOf(projection), event);
       for (const projection of restaters.keys()) outliving.add(definitionOf(projection), event);
     }
   }
+  // A link only counts up or down in an item's row, so its opposite leaves what a replay without it gives.
+  await applySteps(writeScope, definitionOf(items), unlinking);
   const ofItems = units.filter(({ owns, isSuperseded }) => !isSuperseded && owns?.includes(items));
   await unindex(writeScope.batch.transaction, () =>
     ofItems.flatMap(({ events }) => events.map(decodeForFold)),

@@ -60,13 +60,20 @@ export async function tasksAndRequests(
     const mayHold = isOwn(event) || realm === storeScope.realm || event.version === 1;
     const isCopy =
       event.type === OutboxEnqueued.type
-        ? isOwn(event) && found.seqs.has(Number(sinksKey.exec(stream)?.[1]))
+        ? isOwn(event) && isCopyingTask(event, found)
         : mayHold && holds(await resultOf(connection, event), secretsFor(event), judge);
     if (!isCopy) continue;
     selections.push({ realm, namespace, stream });
     affected.add(sourceOfStream(event, stream));
   }
   return selections;
+}
+
+/** Whether a sink made the task from a found event, or a handler of one put its data in the payload. */
+function isCopyingTask({ stream, cause, data }: StoredEvent, { seqs, secrets }: Findings): boolean {
+  if (seqs.has(Number(sinksKey.exec(stream)?.[1]))) return true;
+  const { payload }: { payload?: Json } = seqs.has(cause ?? 0) ? JSON.parse(data) : {};
+  return secrets.isIn(payload, () => undefined);
 }
 
 /**

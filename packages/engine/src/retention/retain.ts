@@ -18,8 +18,8 @@ import { writeOutsideLog } from "../write/fence.ts";
 import type { Host } from "../write/host.ts";
 import { dropOldReports } from "../write/report-recorder.ts";
 import { compact } from "./compact.ts";
-import { unitKinds } from "./compaction-units.ts";
 import { type RetentionPolicy, readPolicy } from "./policy.ts";
+import { unitKinds } from "./unit.ts";
 
 const pollMs = 5000;
 const leaseMs = 60_000;
@@ -152,7 +152,7 @@ async function applyPolicy(
           `consumer ${quote(name)} of realm ${quote(realm)} has got no further than seq ${checkpoint}`,
         );
       if (tooLarge > 0)
-        reasons.set("size", "some linked work is too large to remove in one transaction");
+        reasons.set("size", "some work has too many events to remove in one transaction");
     } catch (error) {
       if (signal.aborted || isPassing(error)) throw signal.reason ?? error;
       reasons.set("error", messageOf(error));

@@ -24,7 +24,7 @@ import { isLive, items, rowId } from "@foldwork/projections";
 import { decodeForFold } from "../log/codec.ts";
 import { readEach } from "../log/read.ts";
 import type { StoredEvent } from "../store/port.ts";
-import type { CompactionUnit, Search } from "./compaction-units.ts";
+import type { CompactionUnit, Search } from "./unit.ts";
 
 /**
  * The event types that are removed with a round. `JobRestated` preserves their whole effect on the

@@ -7,20 +7,24 @@ import {
   ItemUpdated,
   isBuiltInType,
   JobRestated,
+  type Json,
   lowestAccepting,
   parseKind,
   propertiesOf,
   propertyOf,
+  RequestRecorded,
   ScheduleCreated,
   ScheduleUpdated,
+  type Scope,
+  storeScope,
   upcastEvent,
   validateNow,
 } from "@foldwork/events";
-import { items } from "@foldwork/projections";
+import { items, rowId } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { decodeForFold } from "../log/codec.ts";
-import { only, readPages } from "../log/read.ts";
+import { only, readEach, readPages } from "../log/read.ts";
 import { readRows } from "../read/reads.ts";
 import type { Runtime } from "../runtime.ts";
 import type { StoredEvent } from "../store/port.ts";
@@ -29,6 +33,7 @@ import { forgetOptions } from "./forgetting.ts";
 import { stillLive } from "./live.ts";
 import { type RedactOptions, runRedaction } from "./redact.ts";
 import type { RedactReport, Request } from "./redaction.ts";
+import { resultOf } from "./results.ts";
 
 /** The options of `forget`. */
 export interface ForgetSubjectOptions extends Omit<RedactOptions, "streams" | "seqs"> {
@@ -68,19 +73,19 @@ export async function forget(host: Host, given: unknown): Promise<ForgetReport> 
   );
   const { realm } = access.scope;
   return runLong(runtime, long.signal, async (signal) => {
-    const search = new SubjectSearch(runtime, subject);
+    const search = new SubjectSearch(runtime, realm, subject);
     const through = await runtime.connection.head();
     for await (const page of readPages(runtime.connection, { realm, after: 0, through })) {
       signal.throwIfAborted();
       for (const event of page.events) await search.add(event);
       long.onProgress?.({ done: page.through, total: through });
     }
+    const wide = { realm: storeScope.realm, types: [RequestRecorded.type], after: 0, through };
+    for await (const event of readEach(runtime.connection, wide)) await search.add(event);
     // With nothing found, one empty redaction still ends what an interrupted run left undone.
     const found =
-      search.found.size > 0
-        ? search.found
-        : new Map([[access.scope.namespace, new Set<string | number>()]]);
-    const requests = [...found].flatMap(([namespace, selections]) => {
+      search.found.size > 0 ? search.found.values() : [{ ...access.scope, selections: [] }];
+    const requests = [...found].flatMap(({ realm, namespace, selections }) => {
       const all = [...selections];
       return Array.from(
         { length: Math.ceil(all.length / maxSelections) || 1 },
@@ -124,13 +129,15 @@ function combined(earlier: RedactReport, later: RedactReport): RedactReport {
 const withInput = new Set<string>([ItemCreated.type, ItemUpdated.type, JobRestated.type]);
 
 class SubjectSearch {
-  /** The streams and the `seq`s to redact, by namespace. */
-  readonly found = new Map<string, Set<string | number>>();
+  /** The streams and the `seq`s to redact, by scope. */
+  readonly found = new Map<string, Scope & { selections: Set<string | number> }>();
   readonly unreached = new Map<string, Unreached>();
   readonly #runtime: Runtime;
+  readonly #realm: string;
   readonly #subject: string;
 
-  constructor(runtime: Runtime, subject: string) {
+  constructor(runtime: Runtime, realm: string, subject: string) {
+    this.#realm = realm;
     this.#runtime = runtime;
     this.#subject = subject;
   }
@@ -140,6 +147,8 @@ class SubjectSearch {
     if (!isBuiltInType(type)) return this.#addUsersEvent(stored);
     if (/^record\..+\.created$/.test(type))
       return this.#note("event", type, "records have no subject; redact their streams");
+    if (type === RequestRecorded.type)
+      return this.#addResult(stored, await resultOf(this.#runtime.connection, stored));
     if (type === ScheduleCreated.type || type === ScheduleUpdated.type) {
       const { data } = decodeForFold(stored);
       const { kind, name, input } = propertiesOf(
@@ -159,6 +168,19 @@ class SubjectSearch {
       );
     if (definition.redact !== "keep")
       this.#note("event", stored.type, 'it has no subject; give it one, or redact: "keep"');
+  }
+
+  /** A request's result may outlive a job that it holds. The redaction of a job that is still there finds that copy itself. */
+  async #addResult(stored: StoredEvent, part: Json | undefined): Promise<void> {
+    if (typeof part !== "object" || part === null) return;
+    const { id, realm, namespace, job, input, createdAt, caller } = propertiesOf(part);
+    if (realm !== this.#realm || typeof namespace !== "string" || typeof job !== "string") {
+      for (const inner of Object.values(part)) await this.#addResult(stored, inner);
+      return;
+    }
+    const access = { scope: { realm: this.#realm, namespace }, root: false };
+    const kept = await readRows(this.#runtime, access, (rows) => rows.get(items, String(id)));
+    if (kept?.createdAt !== createdAt) await this.#addJob(stored, job, input, caller !== undefined);
   }
 
   /** An event that changes a job's input may not name the job, which the row then does. */
@@ -194,11 +216,13 @@ class SubjectSearch {
         versions.length > 0 ? "it has no subject" : "it has no definition; pass one in jobs",
       );
     const { job: accepting } = await lowestAccepting(knowing, input);
-    await this.#ask(stored, "job", name, stored.stream, async () =>
-      accepting
-        ? accepting.subject?.(await checkInput(accepting, structuredClone(input)))
-        : knowing[0]?.subject?.(input),
-    );
+    await this.#ask(stored, "job", name, stored.stream, async () => {
+      if (accepting)
+        return accepting.subject?.(await checkInput(accepting, structuredClone(input)));
+      const subject = knowing[0]?.subject?.(input);
+      if (subject === undefined) throw new Error("no version accepts the input");
+      return subject;
+    });
   }
 
   async #ask(
@@ -211,10 +235,14 @@ class SubjectSearch {
     try {
       const subject = await subjectOf();
       if (subject === undefined || subject === null || String(subject) !== this.#subject) return;
-      this.found.set(
-        stored.namespace,
-        (this.found.get(stored.namespace) ?? new Set<string | number>()).add(selection),
-      );
+      const { realm, namespace } = stored;
+      const found = this.found.get(rowId(stored, "")) ?? {
+        realm,
+        namespace,
+        selections: new Set(),
+      };
+      found.selections.add(selection);
+      this.found.set(rowId(stored, ""), found);
     } catch {
       // What a redaction leaves need not have a subject any more.
       const [stub] = await this.#runtime.connection.stubs(only(stored.seq));

@@ -32,6 +32,7 @@ const fallbackPollMs = 5000;
  * least once a second.
  */
 const maxYieldMs = 1500;
+const upkeepDelayMs = 250;
 const maxRememberedFaults = 10_000;
 
 const stopOptions = z.strictObject({ graceMs: graceMs.optional() }).default({});
@@ -147,6 +148,27 @@ export class RunningWorker<Filter, Work extends Held>
       ...(freed ? [() => freed] : []),
     );
     return false;
+  }
+
+  protected override async whileFull(freed: Promise<void>): Promise<void> {
+    const { upkeep, name } = this.#queue;
+    if (!upkeep) return freed;
+    const { writer, access, stopping } = this.#context;
+    const until = (other: (race: AbortSignal) => Promise<void>): Promise<void> =>
+      firstOf(stopping, () => freed, other);
+    // Most handlers end sooner than this, and the next claim then does the upkeep.
+    await until((race) => sleep(upkeepDelayMs, race));
+    if (this.free > 0 || this.isHandingOver || stopping.aborted) return;
+    const faults: RowFault[] = [];
+    const { hasWork, changed } = await pollForWork(this.#context, (rows) =>
+      upkeep.isDue(rows, this.#settings, faults),
+    );
+    if (!hasWork) return until(changed);
+    const run = (writeScope: WriteScope): Promise<unknown> =>
+      upkeep.run(commandContextOf(writeScope, access, faults), this.#settings);
+    const work = { name, access, options: { actor: this.#settings.owner }, run };
+    await submitWithRetry(writer, work, { until: this.claiming, report: this.report });
+    this.#reportFaults(faults);
   }
 
   /**

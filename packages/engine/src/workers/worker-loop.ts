@@ -29,7 +29,7 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
 
   readonly #graceOver = defer<void>();
   #slotFreed = defer<void>();
-  #isHandingOver = false;
+  protected isHandingOver = false;
   #lastFailure: unknown;
   #loop: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
@@ -52,6 +52,11 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
 
   /** Checks that each piece of work still has its lease, and aborts the work that does not. */
   protected abstract check(held: readonly Work[]): Promise<void>;
+
+  /** Passes the time while every slot is taken. It may return before `freed` resolves. */
+  protected whileFull(freed: Promise<void>): Promise<void> {
+    return freed;
+  }
 
   stop(options?: { readonly graceMs?: number }): Promise<void> {
     // A later call with an explicit `graceMs` can shorten the grace period.
@@ -97,7 +102,7 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
    * write may find the slot free.
    */
   protected handOver(): void {
-    this.#isHandingOver = true;
+    this.isHandingOver = true;
     this.#wake();
   }
 
@@ -142,10 +147,10 @@ export abstract class WorkerLoop<Work extends LeasedExecution<Held>> extends Ser
     const { signal } = this.claiming;
     for (let failures = 0, hasBacklog = false; !signal.aborted; ) {
       try {
-        const mayClaim = this.free > 0 || (hasBacklog && this.#isHandingOver);
-        this.#isHandingOver = false;
+        const mayClaim = this.free > 0 || (hasBacklog && this.isHandingOver);
+        this.isHandingOver = false;
         if (mayClaim) hasBacklog = await this.step(hasBacklog);
-        else await this.#slotFreed.promise;
+        else await this.whileFull(this.#slotFreed.promise);
         failures = 0;
       } catch (error) {
         this.report(error);

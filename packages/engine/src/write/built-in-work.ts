@@ -70,6 +70,11 @@ export function commandContextOf(
   return {
     faults,
     salt: Math.max(compactedAt, erasedThrough) || undefined,
+    async logBeganAt() {
+      const range = { after: 0, through: writeScope.head, limit: 1 };
+      for await (const { at } of readEach(writeScope.batch, range)) return at;
+      return writeScope.now;
+    },
     wasRedacted: (stream) => wasRedacted(writeScope.batch.transaction, { ...access.scope, stream }),
 
     attempt: (work) => writeScope.attempt(work),

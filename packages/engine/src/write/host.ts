@@ -28,8 +28,6 @@ export interface EngineOperation<Valid = unknown, Result = unknown>
   readonly onEngine: true;
   /** The command appends no event, and so takes none of the `CommandOptions`. */
   readonly outsideLog?: true;
-  /** The command takes several transactions, and so no `requestId`. */
-  readonly inBatches?: true;
   run(host: Host, input: Valid, options: Options): Promise<Result>;
 }
 

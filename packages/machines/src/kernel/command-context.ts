@@ -37,6 +37,11 @@ export interface CommandContext {
    * only once events have been removed, since a caller's id may then have been used before.
    */
   readonly salt: number | undefined;
+  /**
+   * When the log's first event was appended. It tells unrelated stores apart and, unlike the
+   * store's id, is the same in a backup.
+   */
+  logBeganAt(): Promise<string>;
   /** Whether an event that work depends on has been redacted in this stream. */
   wasRedacted(stream: string): Promise<boolean>;
 

@@ -49,7 +49,7 @@ export const order = z.enum(["asc", "desc"]).optional().describe("the sort order
 export function statusFilter<const Status extends string>(
   statuses: readonly [Status, ...Status[]],
 ): z.ZodType<Status[]> {
-  return field.oneOrMany(z.enum(statuses)).describe("only these statuses");
+  return field.oneOrMany(z.enum(statuses)).describe("only these");
 }
 
 export const faultSchema: z.ZodType<RowFault> = z.object({

@@ -37,6 +37,11 @@ export interface Queue<Filter, Work extends Held> {
    */
   hasWork(rows: Rows, filter: Filter, faults: RowFault[]): Promise<boolean>;
   claim(ctx: CommandContext, claim: Filter & ClaimOptions, limit: number): Promise<readonly Work[]>;
+  /** The part of a claim that runs no handler, and so goes on while a worker has no free slot. */
+  readonly upkeep?: {
+    isDue(rows: Rows, filter: Filter, faults: RowFault[]): Promise<boolean>;
+    run(ctx: CommandContext, filter: Filter): Promise<unknown>;
+  };
   /** The work, in every realm, whose lease expires in this span. */
   expiring(rows: Rows, span: Span, faults: RowFault[]): AsyncIterable<Work>;
   /** All the leased work within `reach`. */

@@ -9,10 +9,19 @@ import {
   messageOf,
   parseKind,
   quote,
+  schemaOfSignal,
+  validate,
 } from "@foldwork/events";
 import { stepsSince } from "@foldwork/machines";
 import type { Item, JobStep, Rows } from "@foldwork/projections";
-import { agendas, countRealms, items, scanRealms, schedules } from "@foldwork/projections";
+import {
+  agendas,
+  countRealms,
+  items,
+  jobSignals,
+  scanRealms,
+  schedules,
+} from "@foldwork/projections";
 import { withDefaults } from "../../jobs/defaults.ts";
 import type { Job } from "../../jobs/define.ts";
 import type { Versions } from "../../jobs/queue.ts";
@@ -75,7 +84,7 @@ export class JobRehearsal {
     let bytes = 0;
     const checkPage = async (): Promise<void> => {
       await Promise.all(
-        page.splice(0).map(({ item, steps }) => this.#checkJob(item, steps, rows.now)),
+        page.splice(0).map(({ item, steps }) => this.#checkJob(item, steps, rows.within(item))),
       );
       bytes = 0;
       onPage(read / Math.max(1, total));
@@ -110,7 +119,7 @@ export class JobRehearsal {
     }
   }
 
-  async #checkJob(item: Item, steps: readonly JobStep[], now: string): Promise<void> {
+  async #checkJob(item: Item, steps: readonly JobStep[], rows: Rows): Promise<void> {
     // A declined job already waits for a version that accepts it.
     if (item.declined !== undefined) return;
     const { id, job: name = "", anyVersion, jobVersion = 1, defaults } = item;
@@ -123,10 +132,11 @@ export class JobRehearsal {
       version: anyVersion ? undefined : jobVersion,
       input: item.input,
     });
+    if (found?.job.signals) await this.#checkSignals(found.job, item, rows);
     // A job with no steps may do its work anywhere in its function, so that is never called.
     if (!found || steps.every(({ kind }) => kind === "patched")) return;
     const { job, input } = found;
-    for (const finding of await new DryPass(item, steps, now).run(
+    for (const finding of await new DryPass(item, steps, rows.now).run(
       job,
       withDefaults(input, defaults),
     )) {
@@ -138,6 +148,24 @@ export class JobRehearsal {
         (count) =>
           `${counted(count, "live job")} of ${quote(kindOfJob(job))}${firstIn(item)} ${consequences[kind](finding)}`,
       );
+    }
+  }
+
+  /** Checks the signals that the job has been sent, and has not yet taken. */
+  async #checkSignals(job: Job, item: Item, rows: Rows): Promise<void> {
+    for await (const { key, row } of rows.scan(jobSignals, { equals: [item.id] })) {
+      try {
+        const schema = schemaOfSignal(job, key[1]);
+        if (schema) await validate(schema, row.payload, `the signal ${quote(key[1])}`);
+      } catch (error) {
+        return this.problems.add(
+          { kind: "signal_invalid", name: job.name },
+          String(job.version),
+          item.id,
+          (count) =>
+            `${counted(count, "live job")} of ${quote(kindOfJob(job))}${firstIn(item)} could not take a signal that is waiting: ${messageOf(error)}; keep accepting it, or ${keepOldVersion}`,
+        );
+      }
     }
   }
 

@@ -44,6 +44,7 @@ export interface RehearsalProblem {
     | "event_invalid"
     | "no_definition"
     | "input_invalid"
+    | "signal_invalid"
     | "new_step"
     | "step_changed"
     | "undo_lost"

@@ -44,7 +44,7 @@ const settings = z.strictObject({
       includeParents: z
         .boolean()
         .default(true)
-        .describe("whether the context shows the item's parents"),
+        .describe("show the item's parents in the context, or leave them out"),
     })
     .prefault({})
     .describe("what its context shows"),

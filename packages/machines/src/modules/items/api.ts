@@ -198,6 +198,8 @@ export interface Items extends ItemQueries {
   close(id: string, options?: CloseOptions & Options): Promise<Item>;
   /** Reopens a finished item. The items that depend on it wait for it again. */
   reopen(id: string, options?: Options): Promise<Item>;
+  /** Gives up on a failed item. It becomes `cancelled`, and is no longer a problem. */
+  dismiss(id: string, options?: { reason?: string } & Options): Promise<Item>;
   /** Records evidence about an item, whatever its status. */
   addEvidence(id: string, evidence: NewEvidence, options?: Options): Promise<Evidence>;
   /** Adds evidence of the kind `comment`. */

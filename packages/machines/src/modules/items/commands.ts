@@ -162,6 +162,14 @@ export const reopen = transition(
   (item, _, __, ctx) => openAgain(ctx, item, rules.reopen(item)),
 );
 
+export const dismiss = transition(
+  "dismiss",
+  "admin",
+  "Give up on a failed item, which becomes cancelled",
+  { reason },
+  rules.dismiss,
+);
+
 export const confirm = withInputArgument(
   transition(
     "confirm",

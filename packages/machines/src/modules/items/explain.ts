@@ -29,7 +29,7 @@ import { describeRestraint, inForce, limitsOn, restraintsOn } from "../limits/re
 import { stepsSince } from "../steps/journal.ts";
 import { loadItem } from "./change.ts";
 import { withValidConfirmations } from "./confirmations.ts";
-import { describeUnmet, isPolicyMet } from "./policy.ts";
+import { describeUnmet, isPolicyMet, tally } from "./policy.ts";
 import type { ReadyFilter } from "./ready.ts";
 
 /** One reason why an item is not ready. `message` describes it for people. */
@@ -78,6 +78,8 @@ export interface Explanation {
   readonly roots?: readonly Root[];
   /** For an item in review, a description of the confirmation that it still needs. */
   readonly needs?: string;
+  /** For a live item with a completion policy: the owners whose confirmations count, and how many it needs. */
+  readonly confirmations?: { readonly counted: readonly string[]; readonly needed: number };
   /**
    * Set if the item is ready, and no live worker can take it. For an item that is not a job, only
    * if its scope has had a worker of items or an agent in the last hour.
@@ -121,6 +123,7 @@ export const explanationSchema: z.ZodType<Explanation> = titled("Explanation", {
     .array(said.extend({ id: text, title: text, status, owner: maybeText, ready: z.boolean() }))
     .optional(),
   needs: text.optional(),
+  confirmations: z.object({ counted: z.array(text), needed: whole }).optional(),
   unattended: z.literal(true).optional(),
 });
 
@@ -140,6 +143,10 @@ export async function explanationOf(
     ...{ id, ready: reasons.length === 0, reasons, stranded: strandedBy.length > 0, strandedBy },
     ...(roots.length > 0 && { roots }),
     ...(needs && { needs }),
+    ...(isLive(item) &&
+      item.completion.kind !== "self" && {
+        confirmations: tally(await withValidConfirmations(rows, item)),
+      }),
     ...(reasons.length === 0 && (await isUnattended(rows, item)) && { unattended: true }),
   };
 }

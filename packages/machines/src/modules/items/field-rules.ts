@@ -46,6 +46,7 @@ export function create(
       group: input.group ?? undefined,
       requires: input.requires?.length ? input.requires : undefined,
       assignedTo: input.assignedTo ?? undefined,
+      ownRetry: isOwnDefault(job, input.retry) || undefined,
       ...ownTimes,
       salt: job === undefined ? undefined : input.salt,
     }),
@@ -85,6 +86,7 @@ export function update(item: Item, patch: ValidPatch, ofJob: Pick<Item, "input">
         ...changes,
         requires: undefined,
         assignedTo: undefined,
+        ownRetry: undefined,
         group: changes.group === undefined ? item.group : (changes.group ?? undefined),
       }),
       changes,
@@ -120,6 +122,7 @@ export function replace(item: Item, fresh: ValidItem): Decision {
     ...defaults,
     labels: null,
     refs: null,
+    retry: null,
     group: null,
     requires: null,
     assignedTo: null,
@@ -154,12 +157,22 @@ function changesTo(current: Required<FieldChanges>, fields: Fields): FieldChange
 /** Returns the changes to the optional fields, which a row omits when unset. `null` clears one. */
 function optionalChangesTo(
   item: Item,
-  { group, requires, assignedTo }: ValidPatch,
-): Pick<ItemFields, "group" | "requires" | "assignedTo"> {
-  const given = { group, assignedTo, requires: requires?.length === 0 ? null : requires };
+  { group, requires, assignedTo, retry }: ValidPatch,
+): Pick<ItemFields, "group" | "requires" | "assignedTo"> & { ownRetry?: true | null } {
+  const given = {
+    group,
+    assignedTo,
+    requires: requires?.length === 0 ? null : requires,
+    ownRetry: retry === undefined ? undefined : isOwnDefault(item.job, retry) || null,
+  };
   const differs = ([key, value]: [string, unknown]): boolean =>
     value !== undefined && !sameJson(value, propertyOf(item, key) ?? null);
   return Object.fromEntries(Object.entries(given).filter(differs));
+}
+
+/** Whether a job is given the default policy, which its row could not tell from having none. */
+function isOwnDefault(job: string | undefined, retry: Fields["retry"]): boolean {
+  return job !== undefined && !!retry && sameJson(retry, itemDefaults.retry);
 }
 
 function dataAfter(item: Item, { data = item.data, mergeData }: ValidPatch): Json {

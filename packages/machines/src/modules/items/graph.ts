@@ -5,13 +5,16 @@ import {
   edges,
   type Item,
   isReadyAndUnleased,
+  isUnwinding,
   items,
+  laneOf,
   maybeText,
   type Rows,
   text,
   titled,
 } from "@foldwork/projections";
 import { z } from "zod";
+import { inForce, limitsOn, restraintsOn } from "../limits/restraints.ts";
 
 /** An item, as a graph or a tree shows it. */
 export interface ItemNode {
@@ -30,6 +33,26 @@ export const nodeSchema = z.object({
   ready: z.boolean(),
 });
 
+const phases = ["queued", "needs_skills", "assigned", "paused", "limited", "undoing"] as const;
+
+/** An item in a graph. */
+interface GraphNode extends ItemNode {
+  /** Set for a job that is undoing its steps, and for a ready item that not every claim can take: it is a job and so `queued`, or is held back by its skills, its assignment or a limit. */
+  readonly phase?: (typeof phases)[number];
+}
+
+async function phaseOf(rows: Rows, item: Item): Promise<GraphNode["phase"]> {
+  if (isUnwinding(item) && item.status !== "blocked") return "undoing";
+  if (!isReadyAndUnleased(item, rows.now)) return undefined;
+  const lane = laneOf(item);
+  const restraints = inForce(rows, await restraintsOn(rows, lane, await limitsOn(rows, lane)));
+  if (restraints.length > 0)
+    return restraints.some(({ cause }) => cause === "paused") ? "paused" : "limited";
+  if (item.job !== undefined) return "queued";
+  if (item.assignedTo !== undefined) return "assigned";
+  return item.requires?.length ? "needs_skills" : undefined;
+}
+
 export function nodeOf(item: Item, now: string): ItemNode {
   const { id, title, status, owner } = item;
   return { id, title, status, owner, ready: isReadyAndUnleased(item, now) };
@@ -38,14 +61,14 @@ export function nodeOf(item: Item, now: string): ItemNode {
 /** Some items, and the edges among them. */
 export interface Graph {
   /** The requested items that exist, followed by their neighbours, nearest first. */
-  readonly nodes: readonly ItemNode[];
+  readonly nodes: readonly GraphNode[];
   readonly edges: readonly Link[];
   /** True if the graph was cut to its maximum of 200 items or 1,000 edges. */
   readonly truncated: boolean;
 }
 
 export const graphSchema: z.ZodType<Graph> = titled("Graph", {
-  nodes: z.array(nodeSchema),
+  nodes: z.array(nodeSchema.extend({ phase: z.enum(phases).optional() })),
   edges: z.array(z.object({ kind: z.enum(edgeKinds), from: text, to: text })),
   truncated: z.boolean(),
 });
@@ -57,12 +80,13 @@ const expected = 8;
 export async function graphOf(rows: Rows, ids: readonly string[], depth: number): Promise<Graph> {
   const near = await within(rows, ids, depth);
   const shown = new Set(near.slice(0, maxNodes));
-  const nodes: ItemNode[] = [];
+  const nodes: GraphNode[] = [];
   const links: Link[] = [];
   for (const id of shown) {
     const item = await rows.get(items, id);
     if (!item) continue;
-    nodes.push(nodeOf(item, rows.now));
+    const phase = await phaseOf(rows, item);
+    nodes.push({ ...nodeOf(item, rows.now), ...(phase && { phase }) });
     if (links.length > maxEdges) continue;
     for await (const { row } of rows.scan(edges, { equals: [id], expected }))
       if (shown.has(row.to)) links.push({ kind: row.kind, from: id, to: row.to });

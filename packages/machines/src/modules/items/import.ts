@@ -277,7 +277,9 @@ async function addEdges(
  * child that lost its parent would also be free of that parent's other blockers.
  */
 function inFixedOrder(links: readonly Link[]): Link[] {
-  const parents = new Set(links.filter(({ kind }) => kind === "parent").map(({ to }) => to));
+  const parents = new Set(
+    links.filter(({ kind, from, to }) => kind === "parent" && from !== to).map(({ to }) => to),
+  );
   const turnOf = ({ kind, to }: Link): number => {
     if (kind !== "blocks") return 1;
     return parents.has(to) ? 2 : 0;

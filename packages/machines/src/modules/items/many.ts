@@ -8,7 +8,7 @@ import { z } from "zod";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { isWide, statusFilter } from "../../kernel/query.ts";
 import { loadItem } from "./change.ts";
-import { close, reopen } from "./commands.ts";
+import { close, dismiss, reopen } from "./commands.ts";
 import { list, listQuery } from "./queries.ts";
 import { isUnder } from "./ranges.ts";
 import { readyFilter } from "./ready.ts";
@@ -27,7 +27,10 @@ export const retryInput = filter.extend({
  * The input of a bulk cancel. It requires a filter, so that an omission cannot cancel everything.
  */
 export const cancelInput = filter
-  .extend({ status: statusFilter(liveStatuses).optional(), reason: field.reason.optional() })
+  .extend({
+    status: statusFilter([...liveStatuses, "failed"]).optional(),
+    reason: field.reason.optional(),
+  })
   .refine(
     ({ job, group, under, status, labels }) => job ?? group ?? under ?? status ?? labels?.[0],
     {
@@ -84,9 +87,10 @@ export async function retryOne(ctx: CommandContext, { id }: Item): Promise<boole
 
 export async function cancelOne(
   ctx: CommandContext,
-  { id, lease }: Item,
+  { id, lease, status }: Item,
   { reason }: { reason?: string },
 ): Promise<boolean> {
-  await close.run(ctx, { id, status: "cancelled", reason, force: lease !== null });
+  if (status === "failed") await dismiss.run(ctx, { id, reason });
+  else await close.run(ctx, { id, status: "cancelled", reason, force: lease !== null });
   return true;
 }

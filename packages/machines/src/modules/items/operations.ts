@@ -21,6 +21,7 @@ export const itemOperations = {
   counts: queries.counts,
   create: commands.create,
   createMany: commands.createMany,
+  dismiss: commands.dismiss,
   escalate: commands.escalate,
   evidence: queries.evidence,
   explain: queries.explain,

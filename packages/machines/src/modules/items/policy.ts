@@ -6,26 +6,39 @@ export const confirmationKind = "confirmation";
 
 type Reviewed = Pick<Item, "completion" | "confirmedBy" | "claimedBy">;
 
+/** The owners whose confirmations the policy counts, and how many it needs. */
+export function tally({ completion, confirmedBy, claimedBy }: Reviewed): {
+  counted: string[];
+  needed: number;
+} {
+  const counts = (owner: string): boolean => {
+    switch (completion.kind) {
+      case "self":
+        return false;
+      case "host":
+        return owner === "host" || owner.startsWith("host:");
+      case "principal":
+        return owner.startsWith("principal:");
+      case "supervisor":
+        return owner === completion.key;
+      case "quorum":
+        return !claimedBy.includes(owner);
+    }
+  };
+  const needed = completion.kind === "quorum" ? completion.n : Number(completion.kind !== "self");
+  return { counted: confirmedBy.filter(counts), needed };
+}
+
 export function isPolicyMet(item: Reviewed): boolean {
-  const { completion, confirmedBy } = item;
-  switch (completion.kind) {
-    case "self":
-      return true;
-    case "host":
-      return confirmedBy.some((owner) => owner === "host" || owner.startsWith("host:"));
-    case "principal":
-      return confirmedBy.some((owner) => owner.startsWith("principal:"));
-    case "supervisor":
-      return confirmedBy.includes(completion.key);
-    case "quorum":
-      return independentVotes(item) >= completion.n;
-  }
+  if (item.completion.kind === "self") return true;
+  const { counted, needed } = tally(item);
+  return counted.length >= needed;
 }
 
 export function describeUnmet(item: Reviewed): string {
   const { completion } = item;
   if (completion.kind === "quorum") {
-    return `${completion.n} confirmations by owners who never claimed it (it has ${independentVotes(item)})`;
+    return `${completion.n} confirmations by owners who never claimed it (it has ${tally(item).counted.length})`;
   }
   const who = completion.kind === "supervisor" ? completion.key : `a ${completion.kind}:… owner`;
   return `a confirmation by ${who}`;
@@ -34,8 +47,4 @@ export function describeUnmet(item: Reviewed): string {
 export function isTighter(next: Completion, now: Completion): boolean {
   if (now.kind === "quorum") return next.kind === "quorum" && next.n > now.n;
   return now.kind === "self" && next.kind !== "self";
-}
-
-function independentVotes({ confirmedBy, claimedBy }: Reviewed): number {
-  return confirmedBy.filter((owner) => !claimedBy.includes(owner)).length;
 }

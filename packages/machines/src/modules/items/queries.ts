@@ -63,7 +63,7 @@ import { claimer, countReady, hasLabels, readyFilter, readyItems } from "./ready
 
 const byId = z.strictObject({ id: field.id });
 const { skills } = readyFilter.shape;
-const priority = field.oneOrMany(z.enum(priorities)).optional().describe("only these statuses");
+const priority = field.oneOrMany(z.enum(priorities)).optional().describe("only these");
 const paged = byId.extend(field.page);
 export const listQuery = listOptions.extend({
   status: statusFilter(itemStatuses).optional(),

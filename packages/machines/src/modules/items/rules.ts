@@ -119,6 +119,11 @@ export function autoClose(item: Item): Decision {
   return [ItemClosed.of({ ...facts(item), status: "completed", auto: true })];
 }
 
+export function dismiss(item: Item, { reason }: { reason?: string }): Decision {
+  requireStatus(item, "dismiss", "failed");
+  return [ItemClosed.of({ ...facts(item), status: "cancelled", reason })];
+}
+
 export function reopen(item: Item): Decision {
   requireStatus(item, "reopen", ...finishedStatuses);
   return [ItemReopened.of({ ...facts(item), owner: null, claimedAt: null })];

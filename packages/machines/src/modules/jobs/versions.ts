@@ -1,13 +1,14 @@
 // Records which version of a job accepts its input, before a worker runs the job. Also handles
 // declined jobs, whose input no version has accepted.
 
-import type { NewEvent } from "@foldwork/events";
+import type { NewEvent, RetryPolicy } from "@foldwork/events";
 import { ItemReleased, JobDeclined, JobPrepared, type Json } from "@foldwork/events";
 import type { Hit, Item, Reach, RowFault, Rows } from "@foldwork/projections";
 import { collect, items } from "@foldwork/projections";
 import type { CommandContext } from "../../kernel/command-context.ts";
 import { truncateReason } from "../../kernel/uncertain.ts";
 import { followUp } from "../items/change.ts";
+import { update } from "../items/field-rules.ts";
 import * as rules from "../items/rules.ts";
 import { type Held, loadHeld } from "./pass.ts";
 
@@ -22,6 +23,15 @@ export async function prepare(
   defaults: Json | undefined,
 ): Promise<void> {
   await ctx.emit([prepared(await loadHeld(ctx, holder), version, defaults)]);
+}
+
+/** Gives a job the retry policy of its definition. */
+export async function setRetry(
+  ctx: CommandContext,
+  holder: Held,
+  retry: RetryPolicy,
+): Promise<void> {
+  await ctx.emit(update(await loadHeld(ctx, holder), { retry }));
 }
 
 /** Parks a job that names no version, until some worker has a version that accepts the input. */

@@ -44,7 +44,7 @@ export const start = operation({
       RunStarted.of({
         run: id,
         ...settings,
-        salt: given === undefined ? undefined : saltOf(ctx, steps),
+        salt: given === undefined ? undefined : await saltOf(ctx, steps),
       }),
     ]);
     return changeGraph(ctx, await loadRun(ctx.rows, id), { add: steps, remove: [], rewire: [] });
@@ -226,10 +226,11 @@ async function settle(
 }
 
 /**
- * Derives the salt for a run with a caller's id. That id may have belonged to another run, which
- * was removed or lost in a failover. The salt gives this run different dispatch ids, unless it is
- * the lost run started again with the same steps.
+ * Derives the salt for a run with a caller's id. That id may belong to a run in another store, or
+ * to one that was removed or lost in a failover. The salt gives this run different dispatch ids,
+ * unless it is the lost run started again with the same steps.
  */
-function saltOf({ salt }: CommandContext, steps: unknown): number {
-  return Number.parseInt(hash("sha256", JSON.stringify([salt, steps])).slice(0, 12), 16);
+async function saltOf(ctx: CommandContext, steps: unknown): Promise<number> {
+  const parts = [ctx.salt, await ctx.logBeganAt(), steps];
+  return Number.parseInt(hash("sha256", JSON.stringify(parts)).slice(0, 12), 16);
 }

@@ -196,16 +196,26 @@ const held = heldIn<ClaimedOccurrence>(occurrences, [
   "awaiting_completion",
 ]);
 
-export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
-  name: "schedules",
-  filter,
-  hasWork: async (rows, input, faults) =>
-    (await hasDue(rows, agendas, agendaWakeAt, { reach: reachOf(rows, input), faults })) ||
-    isFirstDue(rows, forHandlers(rows, input, faults), handlerDueAt),
-  async claim(ctx, input, limit) {
+const upkeep = {
+  isDue: (rows: Rows, input: Filter, faults: RowFault[]): Promise<boolean> =>
+    hasDue(rows, agendas, agendaWakeAt, { reach: reachOf(rows, input), faults }),
+  async run(ctx: CommandContext, input: Filter): Promise<ScheduleDriver> {
     const drive = new ScheduleDriver();
     await drive.all(ctx, reachOf(ctx.rows, input));
     ctx.faults.push(...drive.refusals);
+    return drive;
+  },
+};
+
+export const scheduleQueue: Queue<Filter, ClaimedOccurrence> = {
+  name: "schedules",
+  filter,
+  upkeep,
+  hasWork: async (rows, input, faults) =>
+    (await upkeep.isDue(rows, input, faults)) ||
+    isFirstDue(rows, forHandlers(rows, input, faults), handlerDueAt),
+  async claim(ctx, input, limit) {
+    const drive = await upkeep.run(ctx, input);
     const claimed: ClaimedOccurrence[] = [];
     const unreadable = new Set<string>();
     for (let bytes = 0; claimed.length < limit && bytes < limits.pageBytes && !drive.spent; ) {

@@ -210,6 +210,7 @@ export const items = defineProjection({
       if (changes.group === null) delete item.group;
       if (changes.requires === null) delete item.requires;
       if (changes.assignedTo === null) delete item.assignedTo;
+      if (changes.ownRetry === null) delete item.ownRetry;
       if (changes.snoozedUntil !== undefined) dropHolds(item, "snoozes");
       touch(item, event);
     },
