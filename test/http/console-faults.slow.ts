@@ -35,7 +35,7 @@ describe.skipIf(lacksBrowser())("the console", () => {
     await run.prepare();
     await run.say("upload", { kind: "failed", reason: "the disk is full" });
     const { follow, says } = await visit(await link("read"));
-    await says(".concern", /1 Failed runs/);
+    await follow("Failed runs 1");
     await follow("Release");
     await says(".panel .reasons", /upload failed the disk is full/);
   });
@@ -166,7 +166,7 @@ describe.skipIf(lacksBrowser())("the console", () => {
       await engine.outbox.fail(`k${n}`, { token: lease.token, reason, final: true });
     }
     const { page, follow, texts, open, settled } = await visit(await link("read"));
-    await follow("and 5 more");
+    await open({ page: "outbox" });
     await texts("td .error").toEqual(Array(8).fill(reason));
     expect(
       await page.$$eval("td .error", (all) => all.some((one) => one.scrollWidth > one.clientWidth)),

@@ -1,16 +1,16 @@
 import { once } from "node:events";
 import axe from "axe-core";
-import { Hono } from "hono";
 import { describe, expect, test } from "vitest";
 import {
+  act,
   consoleOn,
   fragile,
   lacksBrowser,
+  proxied,
   troubled,
   useBrowser,
   views,
 } from "../support/console.ts";
-import { listen } from "../support/http.ts";
 import { range } from "../support/observe.ts";
 import { node } from "../support/processes.ts";
 import { sqliteStore, stores } from "../support/stores.ts";
@@ -27,15 +27,6 @@ async function everything(word) {
   await troubled(served.engine, word);
   await stopConsumer(served.engine, word);
   return served;
-}
-
-async function act(page, label, answers = {}, within = ".panel") {
-  await page.locator(within).getByRole("button", { name: label, exact: true }).click();
-  for (const [name, answer] of Object.entries(answers)) {
-    const field = page.locator(`dialog [name="${name}"]`);
-    await (name === "outcome" ? field.selectOption(answer) : field.fill(answer));
-  }
-  await page.locator("dialog .primary").click();
 }
 
 describe.skipIf(lacksBrowser())("the console", () => {
@@ -62,7 +53,7 @@ describe.skipIf(lacksBrowser())("the console", () => {
         { ...reason, outcome: "succeeded", output: '"ch_1"' },
         "foldwork.job_step_recorded",
       ],
-      ["runs", "doubtful", "Repair", reason, "run.repaired"],
+      ["runs", "doubtful", "Repair", { ...reason, outcome: "retry" }, "run.repaired"],
       ["runs", "going", "Pause", {}, "run.paused"],
       ["runs", "going", "Resume", {}, "run.resumed"],
       ["runs", "going", "Cancel", {}, "run.stopping"],
@@ -82,7 +73,7 @@ describe.skipIf(lacksBrowser())("the console", () => {
       expect(logged, label).toContain(`${type} by the-admin`);
     }
     await open({ page: "log", type: "mailbox.signalled" });
-    await says("tbody tr:first-child", /mailbox\/agent:ana.*by the-admin/);
+    await says("tbody tr:first-child", /by the-admin.*mailbox\/agent:ana/);
 
     await open({ page: "mailboxes", id: "agent:ana" });
     await act(page, "Signal", { ...reason, payload: "{" });
@@ -101,8 +92,8 @@ describe.skipIf(lacksBrowser())("the console", () => {
       return [...labels].sort();
     }
     expect(await offered("read")).toEqual([]);
-    expect(await offered("review")).toEqual(["Confirm", "Reject"]);
-    expect(await offered("work")).toEqual(["Signal"]);
+    expect(await offered("review")).toEqual(["Comment", "Confirm", "Reject"]);
+    expect(await offered("work")).toEqual(["Comment", "Link", "New item", "Signal", "Unlink"]);
     expect(await offered("admin", { at: String(await engine.head()) })).toEqual([]);
   }, 240_000);
 
@@ -142,37 +133,29 @@ describe.skipIf(lacksBrowser())("the console", () => {
       await expect(owner.projection(fragile).get("poison")).rejects.toMatchObject({
         code: "projection_failed",
       });
-      const proxy = new Hono().all("/ops/work/*", async ({ req }) => {
-        const { pathname, search } = new URL(req.url);
-        const body = req.method === "POST" ? await req.text() : undefined;
-        const answer = await fetch(url + pathname.replace("/ops/work", "/inner") + search, {
-          method: req.method,
-          headers: req.header(),
-          body,
-        });
-        return new Response(await answer.text(), answer);
-      });
-      const outside = `${await listen(proxy.fetch)}/ops/work`;
+      const outside = await proxied(url, "/inner");
       const { page, says, texts, follow, draws, open } = await visit(`${outside}#token=wrong`);
       await page
         .getByLabel("The server refused that token")
         .fill(await tokenOf("admin", { realm: "acme" }));
       await page.keyboard.press("Enter");
-      await says(".concerns", /1 Stopped consumers.*1 Halted projections/);
-      await follow("mailer");
+      await says(".problems", /consumer faulted/);
+      await page.getByRole("link", { name: /consumer "mailer"/ }).click();
       await says(".panel", /stopped.*the mail server is gone/);
       await open({ page: "projections", id: "fragile" });
       await says(".panel", /halted/);
       await open({ page: "items", id: "lost" });
       await act(page, "Retry");
-      await texts(".panel > .badge").toEqual(["ready"]);
+      await texts(".panel > .badge").toEqual(["queued"]);
 
       await page.click(".scope summary");
       await texts(".scope a").toEqual(["acme / default", "acme / web"]);
       await follow("acme / web");
       await draws({ poison: "ready" });
       await page.goto(`${outside}?page=items&realm=rival`);
-      await says(".banner", /may not see/);
+      await says(".banner", /may not see rival/);
+      await texts(".scope summary").toEqual(["acme / default"]);
+      await texts(".who button").toEqual(["Sign out"]);
     },
     120_000,
   );
@@ -203,6 +186,13 @@ describe.skipIf(lacksBrowser())("the console", () => {
       await page.getByRole("button", { name: "Repair" }).click();
       await texts("dialog h2").toEqual(["Repair"]);
       await check("a dialog");
+      await open({ page: "items", id: "build" });
+      await page.getByRole("button", { name: "Edit" }).click();
+      await check("a form");
+      await page.keyboard.press("Escape");
+      await page.click(".scope summary");
+      await texts(".scope a").toHaveLength(1);
+      await check("the menu");
     },
     240_000,
   );
@@ -237,12 +227,12 @@ describe.skipIf(lacksBrowser())("the console", () => {
     await draws(two);
   });
 
-  test("pages back through the log, and warns of ready work that nobody takes", async () => {
-    const { engine, site, link } = await consoleOn(sqliteStore);
+  test("pages back through the log", async () => {
+    const { engine, link } = await consoleOn(sqliteStore);
     await engine.items.createMany(range(1, 60).map((n) => ({ id: `n${n}`, title: "Work" })));
-    site.clock.advance(600_000);
+
     const { says, open, texts, follow } = await visit(await link("read"));
-    await says(".warning", /not being taken: an item has been ready since .*10 min ago/);
+
     await open({ page: "log", type: "item.created" });
     const streams = (from, to) =>
       range(from, to)
@@ -262,7 +252,7 @@ describe.skipIf(lacksBrowser())("the console", () => {
       await link("admin", { page: "items", status: "faild" }),
     );
     await draws({ epic: "ready" });
-    await texts("button.act").toEqual([]);
+    await texts("button.act").toEqual(["New item"]);
     await filter("Under", "epci");
     await says(".none", /no item "epci"/);
     expect(await page.locator(":focus").getAttribute("name")).toBe("under");
@@ -287,9 +277,9 @@ describe.skipIf(lacksBrowser())("the console", () => {
       reason: "it crashed",
       final: true,
     });
-    const { page, says, texts, follow } = await visit(await link("admin"));
-    await says(".concerns", /^1 Parked mailboxesagent:bit crashed$/);
-    await follow("agent:b");
+    const { page, says, texts } = await visit(await link("admin"));
+    await says(".problems tbody", /^mailbox parkedmailbox "agent:b".*it crashed/);
+    await page.click(".problems a");
     await act(page, "Requeue");
     await texts(".panel > .badge").toEqual(["pending"]);
   });
@@ -298,7 +288,7 @@ describe.skipIf(lacksBrowser())("the console", () => {
     const demo = node(["examples/demo/demo.js", "--console"]);
     while (!/#token=\S+\n/.test(demo.stdout)) await once(demo.child.stdout, "data");
     const { says, open } = await visit(/http\S+/.exec(demo.stdout)[0]);
-    await says(".concerns", /a satellite crossed frame 7/);
+    await says(".problems", /a satellite crossed frame 7/);
     await open({ page: "items", id: "andromeda" });
     await says(".steps", /open the dome succeeded.*clear sky waiting/);
     demo.child.kill("SIGINT");

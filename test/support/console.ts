@@ -6,6 +6,7 @@ import { chromiumPath, launch } from "./browser.js";
 import { listen } from "./http.ts";
 import { drive, step } from "./runs.ts";
 import { skipped } from "./skip.ts";
+import { sqliteStore, stores } from "./stores.ts";
 
 export const lacksBrowser = () => !chromiumPath && skipped("the console", "there is no Chromium");
 
@@ -80,6 +81,51 @@ export async function consoleOn(store, engineOptions = {}, handlerOptions = {}) 
   return { site, engine, handler, gate, url, tokenOf, link };
 }
 
+/** Opens an action's dialog, fills it in and confirms it. */
+export async function act(page, label, answers = {}, within = ".panel") {
+  await page.locator(within).getByRole("button", { name: label, exact: true }).first().click();
+  await answer(page, answers);
+}
+
+export async function answer(page, answers = {}) {
+  for (const [name, text] of Object.entries(answers)) {
+    const field = page.locator(`dialog [name="${name}"]`);
+    const isChoice = await field.evaluate(({ tagName }) => tagName === "SELECT");
+    await (isChoice ? field.selectOption(text) : field.fill(text));
+  }
+  await page.locator("dialog .primary").click();
+}
+
+/** Serves a console as a proxy does: at /ops/work, passing streams on as they come. */
+export async function proxied(url, basePath) {
+  const proxy = await listen(async (request) => {
+    const { pathname, search } = new URL(request.url);
+    const { method, headers } = request;
+    const body = method === "POST" ? await request.text() : undefined;
+    const target = url + pathname.replace("/ops/work", basePath) + search;
+    const answered = await fetch(target, { method, headers, body }).catch(
+      () => new Response(null, { status: 502 }),
+    );
+    return new Response(answered.body, answered);
+  });
+  return `${proxy}/ops/work`;
+}
+
+/** A console on each store. That on PostgreSQL is also behind a proxy, under a base path. */
+export const setups = stores.map((store) => ({
+  name: store === sqliteStore ? store.name : `${store.name}, behind a proxy`,
+  async serve(engineOptions = {}) {
+    if (store === sqliteStore) return consoleOn(store, engineOptions);
+    const served = await consoleOn(store, engineOptions, { basePath: "/inner" });
+    const url = await proxied(served.url, "/inner");
+    return {
+      ...served,
+      url,
+      link: async (...given) => (await served.link(...given)).replace(served.url, url),
+    };
+  },
+}));
+
 /** It halts at the item `poison`. */
 export const fragile = defineProjection({
   name: "fragile",
@@ -102,7 +148,7 @@ export async function troubled(engine, word) {
   await items.create({ id: word, ...text, blockedBy: ["build"] });
   await items.addEvidence("build", { text: word, author: word });
   for (const id of ["accepted", "refused"]) {
-    await items.create({ id, title: word, completion: { kind: "host" } });
+    await items.create({ id, title: word, completion: { kind: "quorum", n: 1 } });
     const { lease } = await items.claim(id, { owner: word });
     await items.submit(id, { token: lease.token, output: word });
   }
@@ -141,7 +187,7 @@ export async function troubled(engine, word) {
   await schedules.create({
     id: "hourly",
     name: word,
-    trigger: { kind: "interval", everyMs: 3_600_000 },
+    trigger: { kind: "interval", everyMs: 3_600_000, startAt: "2026-02-01T00:00:00Z" },
     target: { kind: "item", item: { title: word } },
   });
   for (const [id, kind] of [
@@ -158,6 +204,7 @@ export async function troubled(engine, word) {
 /** Each page, and each kind of panel. */
 export const views = [
   { page: "overview" },
+  { page: "jobs" },
   ...Object.entries({
     items: ["build", "unsure", "accepted"],
     runs: ["broken", "doubtful"],
@@ -167,5 +214,5 @@ export const views = [
     consumers: ["mailer"],
     projections: ["fragile"],
   }).flatMap(([page, ids]) => ids.map((id) => ({ page, id }))),
-  { page: "log" },
+  { page: "log", id: "1" },
 ];

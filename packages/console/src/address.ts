@@ -9,6 +9,12 @@ export function hrefOf(address: Address): string {
   return `${location.pathname}${given.length > 0 ? "?" : ""}${new URLSearchParams(given)}`;
 }
 
+export function isSameAddress(one: Address, other: Address): boolean {
+  return Object.keys({ ...one, ...other }).every(
+    (name) => (one[name] || "") === (other[name] || ""),
+  );
+}
+
 /** Returns the address of another page, with the same scope and the same position in the log. */
 export function opened({ realm, namespace, at }: Address, place: Address): Address {
   return { realm, namespace, ...place, at };

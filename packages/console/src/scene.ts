@@ -1,23 +1,20 @@
-// The context that a page receives, and the hook through which its components read that context.
-import type { Client } from "@foldwork/client";
 import type { View } from "@foldwork/engine";
 import { createContext, type JSX } from "preact";
 import { useContext } from "preact/hooks";
 import type { Address } from "./address.ts";
-import type { Moment, ScopedStatus, Server } from "./server.ts";
+import type { Caller, Moment, Server } from "./server.ts";
 
 /** What is being shown: the address, the position in the log, and who is viewing. */
 export interface ViewState extends Moment {
   readonly address: Address;
   readonly isPast: boolean;
-  readonly caller: Awaited<ReturnType<Client["caller"]>>;
+  readonly caller: Caller;
 }
 
-export interface PageContext extends ViewState {
+export interface PageContext extends Omit<ViewState, keyof Moment> {
   /** The engine's queries, as of the log position being shown. */
   readonly view: View;
   readonly server: Server;
-  readonly status: ScopedStatus;
 }
 
 /**

@@ -2,11 +2,12 @@
 import { type Client, connect } from "@foldwork/client";
 import { Transport } from "@foldwork/client/parts";
 import type { FoldworkError, LoggedEvent, Page, Scope } from "@foldwork/engine";
-import type { CallerStatus } from "@foldwork/http/status";
+import { callerOf } from "@foldwork/engine/catalogue";
 import type { Address } from "./address.ts";
 import { base, token } from "./token.ts";
 
-export type ScopedStatus = CallerStatus & Scope;
+export type Caller = Awaited<ReturnType<Client["caller"]>>;
+export type Status = Awaited<ReturnType<Client["status"]>>;
 
 export interface Moment {
   readonly seq: number;
@@ -15,42 +16,53 @@ export interface Moment {
 
 export interface Server {
   readonly client: Client;
-  status(): Promise<ScopedStatus>;
-  moment(at: number): Promise<Moment>;
-  events(query: Readonly<Record<string, unknown>>): Promise<Page<LoggedEvent>>;
+  moment(at?: string): Promise<Moment>;
+  events(
+    query: Readonly<Record<string, unknown>>,
+  ): Promise<Page<LoggedEvent> & { readonly after?: number }>;
+  /** The scopes that have events, as far as the caller may see. */
+  scopes(caller: Caller): Promise<Scope[]>;
 }
 
-/**
- * Connects to the server in the address's scope. With a `signal`, requests can be cancelled and are
- * not retried, since the page's polling retries them.
- */
-export function serverOf({ realm, namespace }: Address, signal?: AbortSignal): Server {
+/** Connects to the server in the address's scope. No request is sent once `signal` has aborted, and none is retried unless `retryMs` is given. */
+export function serverOf({ realm, namespace }: Address, signal?: AbortSignal, retryMs = 0): Server {
   const options = {
     url: base,
     token: token(),
     realm,
     namespace,
-    ...(signal && { retryMs: 0, fetch: (request: Request) => fetch(request, { signal }) }),
+    retryMs,
+    fetch: (request: Request) =>
+      fetch(request, { signal: AbortSignal.any([request.signal, signal ?? request.signal]) }),
   };
-  const transport = new Transport(options);
-  const get = <T>(path: string, query = {}): Promise<T> => transport.json<T>({ path, query });
+  const [transport, client] = [new Transport(options), connect(options)];
   return {
-    client: connect(options),
-    status: () => get("status"),
-    moment: (at) => get("moment", { at }),
-    events: (query) => get("events", query),
+    client,
+    moment: (at) => transport.json({ path: "moment", query: { at } }),
+    events: (query) => transport.json({ path: "events", query }),
+    async scopes(caller) {
+      const { rows } = (await callerOf(client)("scopes.list", reachOf(caller))) as Page<Scope>;
+      return rows.filter((scope) => !scope.realm.startsWith("foldwork."));
+    },
   };
 }
 
-/** Returns an error's `details`, which only errors from the server or the transport have. */
-export function detailsOf(error: unknown): FoldworkError["details"] | undefined {
-  return error instanceof Error && "details" in error
-    ? (error as FoldworkError).details
-    : undefined;
+/** The options with which a query covers all that the caller may see. */
+export function reachOf({ sees }: Caller): { allRealms?: true; allNamespaces?: true } {
+  return sees === "store" ? { allRealms: true } : sees === "realm" ? { allNamespaces: true } : {};
+}
+
+export function isSameScope(one: Partial<Scope>, other: Scope): boolean {
+  return one.realm === other.realm && one.namespace === other.namespace;
+}
+
+/** Narrows an error to one of the server or the transport. */
+export function foldworkErrorOf(error: unknown): FoldworkError | undefined {
+  return error instanceof Error && "details" in error ? (error as FoldworkError) : undefined;
 }
 
 /** Whether the server rejected the request, so that retrying will not help. */
 export function isRefusal(error: unknown): error is Error {
-  const details = detailsOf(error);
+  const details = foldworkErrorOf(error)?.details;
   return details !== undefined && !details.transient && !details.unauthorized;
 }

@@ -1,7 +1,10 @@
 import type { JSX } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { saveToken, token } from "./token.ts";
 
 export function SignIn(): JSX.Element {
+  const field = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => field.current?.focus(), []);
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();
     saveToken(String(new FormData(event.target as HTMLFormElement).get("token")));
@@ -14,10 +17,14 @@ export function SignIn(): JSX.Element {
         <label for="token">
           {token() ? "The server refused that token. Enter another." : "Enter a token."}
         </label>
-        <input id="token" name="token" type="password" autocomplete="off" required />
+        <input ref={field} id="token" name="token" type="password" autocomplete="off" required />
         <button type="submit" class="primary">
           Open
         </button>
+        <small>
+          The link that <code>foldwork serve</code> prints has a token that reads. For one that may
+          act, run <code>foldwork token add NAME --role admin</code> on the store.
+        </small>
       </form>
     </main>
   );

@@ -4,21 +4,21 @@ import { useLocation } from "preact-iso/router";
 import { type Address, changed, hrefOf } from "./address.ts";
 import { useKeys } from "./keys.ts";
 import type { ViewState } from "./scene.ts";
-import { type ScopedStatus, serverOf } from "./server.ts";
+import { type Moment, serverOf } from "./server.ts";
 import { count, relativeOf, timeOf } from "./words.ts";
 
 interface Props {
   /** The scene on screen. The label describes this scene, and never one that is still loading. */
   readonly scene: ViewState;
   readonly wanted: Address;
-  readonly present: ScopedStatus | undefined;
+  readonly present: Moment | undefined;
   readonly link: "live" | "stale" | "lost";
 }
 
 export function TimeBar({ scene, wanted, present, link }: Props): JSX.Element {
   const { route } = useLocation();
   const [dragged, drag] = useState<number>();
-  const head = Math.max(present?.head ?? 0, scene.seq);
+  const head = Math.max(present?.seq ?? 0, scene.seq);
   const hrefAt = (seq = head): string =>
     hrefOf(changed(wanted, { at: seq >= head ? undefined : String(Math.max(0, seq)) }));
   const travel = (seq?: number): void => {
@@ -26,7 +26,8 @@ export function TimeBar({ scene, wanted, present, link }: Props): JSX.Element {
     route(hrefAt(seq));
   };
   const isSettled = wanted.at === scene.address.at;
-  const from = isSettled ? scene.seq : Number(wanted.at ?? head);
+  const shownSeq = scene.isPast ? scene.seq : head;
+  const from = isSettled ? shownSeq : Number(wanted.at ?? head);
   // A step goes to the end of the previous or next transaction, since no state exists in between.
   const forward = (): Promise<void> =>
     serverOf(wanted)
@@ -56,7 +57,7 @@ export function TimeBar({ scene, wanted, present, link }: Props): JSX.Element {
         onChange={({ currentTarget }) => travel(currentTarget.valueAsNumber)}
       />
       <small class="seq">
-        seq {count(scene.seq)}
+        seq {count(shownSeq)}
         {scene.isPast && ` of ${count(head)}`}
       </small>
     </div>

@@ -5,9 +5,9 @@ import { useLocation } from "preact-iso/router";
 import { changed, hrefOf } from "../address.ts";
 import { useKeys } from "../keys.ts";
 import { useScene } from "../scene.ts";
+import { statusOf } from "../status.ts";
 import { wordsOf } from "../words.ts";
 import { amend, type Drawing, layOut, nextTo, nodeSize, type Point, pathOf } from "./layout.ts";
-import { stateOf } from "./state.ts";
 
 const directions: Readonly<Record<string, Point>> = {
   ArrowLeft: { x: -1, y: 0 },
@@ -15,7 +15,10 @@ const directions: Readonly<Record<string, Point>> = {
   ArrowUp: { x: 0, y: -1 },
   ArrowDown: { x: 0, y: 1 },
 };
-const minLegibleScale = 0.62;
+/** The graph opens no smaller than this, at which its smallest text has 12 px. */
+const minLegibleScale = 1;
+/** The states that the graph opens on, the most pressing first. */
+const pressing = ["failed", "blocked", "in_review", "in_progress", "ready"];
 /**
  * The maximum number of node positions to keep. Beyond it the graph is laid out again, even if the
  * viewer has scrolled or zoomed.
@@ -55,18 +58,26 @@ function arrange(
 export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   const { address } = useScene();
   const { route } = useLocation();
-  const selected = address.id;
+  const selected = address.id ?? address.around;
   const frame = useRef<HTMLDivElement>(null);
-  const kept = useRef<{ arrangement?: Arrangement; isMoved: boolean }>({ isMoved: false }).current;
+  const kept = useRef<{ arrangement?: Arrangement; isMoved: boolean; inView?: string[] }>({
+    isMoved: false,
+  }).current;
   const [frameSize, setFrameSize] = useState({ width: 1, height: 1 });
   const [zoom, setZoom] = useState<{ scale?: number }>({});
+  // Once every item that was in view has left the list, there is no view to keep.
+  if (kept.inView?.length && !graph.nodes.some(({ id }) => kept.inView?.includes(id)))
+    Object.assign(kept, { arrangement: undefined, isMoved: false });
   kept.arrangement = arrange(graph, kept.arrangement, kept.isMoved);
   const { first, drawing } = kept.arrangement;
   const fit = 0.97 * Math.min(frameSize.width / first.width, frameSize.height / first.height, 1.1);
   const scale = zoom.scale ?? Math.max(fit, minLegibleScale);
   const nodes = new Map(graph.nodes.map((node) => [node.id, node]));
   const shown = { ...drawing, nodes: drawing.nodes.filter(({ id }) => nodes.has(id)) };
-  const entry = selected !== undefined && nodes.has(selected) ? selected : shown.nodes[0]?.id;
+  const mostPressing = pressing.flatMap((state) =>
+    graph.nodes.filter((item) => statusOf({ item }).state === state),
+  );
+  const entry = (nodes.get(selected ?? "") ?? mostPressing[0] ?? graph.nodes[0])?.id;
 
   useKeys({ f: () => selected && route(hrefOf(changed(address, { around: selected }))) });
   useLayoutEffect(() => {
@@ -76,7 +87,13 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
     if (frame.current) observer.observe(frame.current, { box: "border-box" });
     return () => observer.disconnect();
   }, []);
-  useLayoutEffect(() => reveal(frame.current), [selected, frameSize]);
+  useLayoutEffect(() => {
+    if (selected !== undefined || !kept.isMoved) reveal(frame.current, entry);
+  }, [selected, frameSize, first]);
+  const noteView = (): void => {
+    kept.inView = idsInView(frame.current);
+  };
+  useLayoutEffect(noteView);
 
   const moved = (): void => {
     kept.isMoved = true;
@@ -94,11 +111,14 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
     if (!direction) return;
     event.preventDefault();
     const next = nextTo(shown, id, direction);
-    const all = frame.current?.querySelectorAll<HTMLElement>(".node") ?? [];
-    [...all].find((node) => node.dataset.id === next)?.focus();
+    nodesIn(frame.current)
+      .find((node) => node.dataset.id === next)
+      ?.focus();
   };
   const drag = ({ buttons, movementX, movementY, pointerType }: PointerEvent): void => {
-    if (buttons === 1 && pointerType === "mouse") frame.current?.scrollBy(-movementX, -movementY);
+    if (buttons !== 1) return;
+    moved();
+    if (pointerType === "mouse") frame.current?.scrollBy(-movementX, -movementY);
   };
   const margin = (outer: number, inner: number): string =>
     `${Math.max(0, (outer / scale - inner) / 2)}px`;
@@ -112,7 +132,14 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   };
   return (
     <section class="graph" aria-label="Graph">
-      <div class="frame" ref={frame} onPointerMove={drag} onScroll={moved}>
+      <div
+        class="frame"
+        ref={frame}
+        onPointerMove={drag}
+        onWheel={moved}
+        onKeyDownCapture={moved}
+        onScroll={noteView}
+      >
         <div class="sheet" style={sheet}>
           <Lines drawing={drawing} selected={selected} />
           {shown.nodes.map(({ id, x, y }) => {
@@ -127,7 +154,7 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
               node && (
                 <a
                   key={id}
-                  class={`node ${stateOf(node)}`}
+                  class={`node ${statusOf({ item: node }).state}`}
                   href={hrefOf(changed(address, { id }))}
                   style={place}
                   data-id={id}
@@ -139,7 +166,7 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
                 >
                   <span class="title">{node.title}</span>
                   <span class="about">
-                    <b>{wordsOf(stateOf(node))}</b>{" "}
+                    <b>{wordsOf(statusOf({ item: node }).state)}</b>{" "}
                     {(node.status === "in_progress" && node.owner) || id}
                   </span>
                 </a>
@@ -166,12 +193,36 @@ export function GraphView({ graph }: { graph: Graph }): JSX.Element {
   );
 }
 
-/**
- * Scrolls the frame to the selected item. `scrollIntoView` would also scroll the page, away from
- * the panel.
- */
-function reveal(frame: HTMLElement | null): void {
-  const node = frame?.querySelector("[aria-current]")?.getBoundingClientRect();
+/** The first stop of the Tab key on a page with a graph, which a long table would otherwise stand before. */
+export function SkipToGraph(): JSX.Element {
+  const skip = (): void => document.querySelector<HTMLElement>('.node[tabindex="0"]')?.focus();
+  return (
+    <button type="button" class="skip" onClick={skip}>
+      Skip to the graph
+    </button>
+  );
+}
+
+const nodesIn = (frame: HTMLElement | null): HTMLElement[] => [
+  ...(frame?.querySelectorAll<HTMLElement>(".node") ?? []),
+];
+
+function idsInView(frame: HTMLElement | null): string[] {
+  if (!frame) return [];
+  const outer = frame.getBoundingClientRect();
+  return nodesIn(frame).flatMap((node) => {
+    const { left, right, top, bottom } = node.getBoundingClientRect();
+    const isIn =
+      right > outer.left && left < outer.right && bottom > outer.top && top < outer.bottom;
+    return isIn ? (node.dataset.id ?? []) : [];
+  });
+}
+
+/** Scrolls the frame to an item. `scrollIntoView` would also scroll the page, away from the panel. */
+function reveal(frame: HTMLElement | null, id: string | undefined): void {
+  const node = nodesIn(frame)
+    .find(({ dataset }) => dataset.id === id)
+    ?.getBoundingClientRect();
   if (!frame || !node) return;
   const { left, right, top, bottom } = frame.getBoundingClientRect();
   const beyond = (before: number, after: number): number =>

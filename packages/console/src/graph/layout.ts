@@ -3,7 +3,7 @@
 import dagre from "@dagrejs/dagre";
 import type { Link } from "@foldwork/engine";
 
-export const nodeSize = { width: 152, height: 62 };
+export const nodeSize = { width: 156, height: 60 };
 const gap = 22;
 
 export interface Point {
@@ -90,10 +90,10 @@ function sideOf({ x, y }: Point, next: Point): Point {
   return { x: x + (Math.sign(next.x - x) * nodeSize.width) / 2, y: y + offset };
 }
 
-/** Packs the components into rows, so that the result has roughly the aspect ratio of a screen. */
+/** Packs the components into rows, so that the result has roughly the shape of the graph's frame. */
 function pack(parts: readonly Drawing[]): Drawing {
   const area = parts.reduce((sum, { width, height }) => sum + (width + gap) * (height + gap), 0);
-  const maxRowWidth = Math.min(Math.sqrt(area * 1.3), 1800);
+  const maxRowWidth = Math.min(Math.sqrt(area * 0.7), 1800);
   const [nodes, lines]: [Drawing["nodes"][number][], Drawing["lines"][number][]] = [[], []];
   let [left, top, width, height] = [gap, gap, 0, 0];
   for (const part of parts) {

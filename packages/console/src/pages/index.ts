@@ -1,6 +1,7 @@
 import type { Page } from "../scene.ts";
 import { consumers } from "./consumers.tsx";
 import { items } from "./items.tsx";
+import { jobs } from "./jobs.tsx";
 import { log } from "./log.tsx";
 import { mailboxes } from "./mailboxes.tsx";
 import { outbox } from "./outbox.tsx";
@@ -14,6 +15,7 @@ export const pages: ReadonlyMap<string, Page> = new Map(
   Object.entries({
     overview,
     items,
+    jobs,
     runs,
     schedules,
     outbox,

@@ -1,32 +1,37 @@
 // The detail panel of an item or a job: its fields, why it is not ready, and its history.
-import type { Edge, EdgeKind, Explanation } from "@foldwork/engine";
+import type { Edge, Explanation } from "@foldwork/engine";
 import type { JSX } from "preact";
-import { stateOf } from "../graph/state.ts";
-import { Events } from "../parts/events.tsx";
-import { ItemActions } from "../parts/item-actions.tsx";
+
+import { History } from "../parts/events.tsx";
+import { ItemActions, policyOf } from "../parts/item-actions.tsx";
+import { ItemEditing, relations, Unlink } from "../parts/item-editing.tsx";
+import { JobReports } from "../parts/job-progress.tsx";
 import { Link, Open } from "../parts/links.tsx";
 import { Steps } from "../parts/steps.tsx";
 import { Pager, Table } from "../parts/table.tsx";
-import { Badge, errorView, Facts, Held, inLocalTime, jsonView, Time } from "../parts/values.tsx";
+import {
+  Badge,
+  Facts,
+  Held,
+  inLocalTime,
+  jsonView,
+  Long,
+  reasonView,
+  Time,
+} from "../parts/values.tsx";
 import { type PageContext, paged } from "../scene.ts";
+import type { GraphNode } from "../status.ts";
 import { timeOf } from "../words.ts";
 
-const relations: Readonly<Record<EdgeKind, readonly [from: string, to: string]>> = {
-  blocks: ["blocks", "waits for"],
-  parent: ["is part of", "has the part"],
-  related: ["relates to", "relates to"],
-  supersedes: ["supersedes", "is superseded by"],
-  derived_from: ["comes from", "led to"],
-};
-
 export async function item(
-  { view, address }: PageContext,
+  { view, address, isPast }: PageContext,
   id: string,
 ): Promise<JSX.Element | undefined> {
   const item = await view.items.get(id);
   if (!item) return undefined;
-  const [why, evidence, history, outward, inward, steps] = await Promise.all([
-    view.items.explain(id, { skills: item.requires }),
+  const [why, origin, evidence, history, outward, inward, steps] = await Promise.all([
+    view.items.explain(id),
+    view.items.history(id, { limit: 1 }),
     view.items.evidence(id, paged(address, "evidence")),
     view.items.history(id, paged(address, "history")),
     view.edges.list({ from: id, ...paged(address, "from") }),
@@ -34,27 +39,36 @@ export async function item(
     item.journal && view.jobs.steps(id, paged(address, "steps")),
   ]);
   const otherOf = ({ from, to }: Edge): string => (from === id ? to : from);
-  const { nodes } = await view.items.around([
-    id,
-    ...[...outward.rows, ...inward.rows].map(otherOf),
-  ]);
+  const named = [...why.reasons.slice(0, maxReasons), ...(why.roots ?? [])].flatMap((one) =>
+    "id" in one ? one.id : [],
+  );
+  const linked = [...outward.rows, ...inward.rows].map(otherOf);
+  const { nodes } = await view.items.around([...new Set([id, ...linked, ...named])]);
   const nodeOf = new Map(nodes.map((node) => [node.id, node]));
   const badgeOf = (id: string): JSX.Element | undefined => {
     const node = nodeOf.get(id);
-    return node && <Badge of={stateOf(node)} />;
+    return node && <Badge of={{ item: node }} />;
   };
   const { job, group, lease, dueAt, scheduleId, closedAt } = item;
+  const node = nodeOf.get(id);
   return (
     <>
       {badgeOf(id)}
       <h2>{item.title}</h2>
-      <ItemActions item={item} steps={steps?.rows ?? []} />
+      <div class="actions">
+        <ItemActions item={item} why={why} steps={steps?.rows ?? []} />
+        <ItemEditing item={item} creator={origin.rows[0]?.actor} />
+      </div>
       <Facts
         of={{
           Id: id,
-          Reason: errorView(item.reason),
-          Job: job && <Link to={{ job }}>{job}</Link>,
-          Group: group && <Link to={{ group }}>{group}</Link>,
+          Reason: node && reasonView({ item: node, reason: item.reason }),
+          Review: policyOf(item, why),
+          Job: job && <Link to={{ job, id: undefined }}>{job}</Link>,
+          Group: group && <Link to={{ group, id: undefined }}>{group}</Link>,
+          "Made by": item.caller && <Open page="items" id={item.caller.id} />,
+          Assigned: item.assignedTo,
+          Skills: item.requires?.join(", "),
           Labels: item.labels.length > 0 && <Labels of={item.labels} />,
           Priority: item.priority,
           Owner: item.owner,
@@ -67,14 +81,23 @@ export async function item(
           Input: jsonView(item.input),
           Result: jsonView(item.output),
           Data: jsonView(item.data),
+          Log: <Link to={{ page: "log", stream: `item/${id}` }}>Its events</Link>,
         }}
       />
-      {item.description && <p class="text">{item.description}</p>}
-      {!why.ready && !closedAt && <Reasons why={why} />}
-      {steps && [<h3>Steps</h3>, <Steps id={id} steps={steps} />]}
-      {nodes.length > 1 && (
+      {item.description && (
+        <p class="text">
+          <Long text={item.description} lines={12} />
+        </p>
+      )}
+      {why.reasons.some(({ kind }) => kind !== "status" && kind !== "claimed") && (
+        <Reasons why={why} nodeOf={nodeOf} />
+      )}
+      {why.unattended && <p class="caution">It is ready, but no live worker can take it.</p>}
+      {job !== undefined && !isPast && <JobReports job={item} />}
+      {steps && [<h3>Steps</h3>, <Steps job={item} steps={steps} />]}
+      {linked.length > 0 && (
         <h3>
-          Links <Link to={{ around: id }}>Show its neighbours</Link>
+          Links <Link to={{ around: id, id: undefined }}>Show its neighbours</Link>
         </h3>
       )}
       {Object.entries({ from: outward, to: inward }).map(
@@ -92,6 +115,7 @@ export async function item(
                     </Open>
                   ),
                   Status: (edge) => badgeOf(otherOf(edge)),
+                  Actions: (edge) => <Unlink edge={edge} />,
                 }}
               />
             </div>
@@ -101,13 +125,15 @@ export async function item(
       {evidence.rows.map(({ kind, author, text, data, createdAt }) => (
         <div class="evidence">
           <small>{[kind, author, timeOf(createdAt)].filter(Boolean).join(" · ")}</small>
-          <p class="text">{text}</p>
+          <p class="text">
+            <Long text={text ?? ""} lines={8} />
+          </p>
           {jsonView(data)}
         </div>
       ))}
       <Pager cursor="after.evidence" next={evidence.next} />
       <h3>History</h3>
-      <Events of={history} cursor="after.history" isHistory />
+      <History of={history} cursor="after.history" />
     </>
   );
 }
@@ -116,7 +142,7 @@ export function Labels({ of }: { of: readonly string[] }): JSX.Element {
   return (
     <>
       {of.map((label) => (
-        <Link key={label} class="label" to={{ label }}>
+        <Link key={label} class="label" to={{ label, id: undefined }}>
           {label}
         </Link>
       ))}
@@ -127,7 +153,13 @@ export function Labels({ of }: { of: readonly string[] }): JSX.Element {
 /** The maximum number of reasons to list. The panel's Links section shows the other blockers. */
 const maxReasons = 10;
 
-function Reasons({ why }: { why: Explanation }): JSX.Element {
+function Reasons({
+  why,
+  nodeOf,
+}: {
+  why: Explanation;
+  nodeOf: ReadonlyMap<string, GraphNode>;
+}): JSX.Element {
   const reasons = why.reasons.slice(0, maxReasons);
   const roots = why.roots?.slice(0, maxReasons) ?? [];
   const strandedBy = why.strandedBy.slice(0, maxReasons);
@@ -146,10 +178,12 @@ function Reasons({ why }: { why: Explanation }): JSX.Element {
             );
           if (!("id" in reason)) return <li>{inLocalTime(reason.message)}</li>;
           const [words] = reason.message.split('"');
+          const node = nodeOf.get(reason.id);
           return (
             <li>
               {words}
-              <Open page="items" id={reason.id} /> <Badge of={reason.status} />
+              <Open page="items" id={reason.id} /> {node && <Badge of={{ item: node }} />}
+              {node?.status === "in_progress" && ` held by ${node.owner}`}
             </li>
           );
         })}

@@ -1,18 +1,19 @@
 // The page of items and jobs that match the filters, as a table and as a graph.
 import type { Item, ItemStatus, Page as Rows } from "@foldwork/engine";
 import { itemStatuses, liveStatuses } from "@foldwork/events";
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { type Address, oneOf } from "../address.ts";
-import { GraphView } from "../graph/graph.tsx";
-import { type Node, stateOf } from "../graph/state.ts";
-import { Act, reasonField } from "../parts/action.tsx";
+import { GraphView, SkipToGraph } from "../graph/graph.tsx";
+import { actionsOnItems, BulkActs } from "../parts/bulk.tsx";
 import { Chips, Search } from "../parts/filters.tsx";
+import { NewItem } from "../parts/item-editing.tsx";
 import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
-import { Badge, errorView, Held, Time } from "../parts/values.tsx";
-import { type PageContext, pageSize } from "../scene.ts";
+import { Badge, Held, reasonView, Time } from "../parts/values.tsx";
+import { type PageContext, pageSize, useScene } from "../scene.ts";
 import { isRefusal, serverOf } from "../server.ts";
+import type { GraphNode, Stated } from "../status.ts";
 import { item, Labels } from "./item.tsx";
 
 const fields = {
@@ -46,8 +47,14 @@ export async function items(context: PageContext): Promise<JSX.Element> {
   const found: Found = await find(context, chosen).catch((error: unknown) =>
     isRefusal(error) ? { rows: [], refusal: error.message } : Promise.reject(error),
   );
-  const graph = await view.items.around(found.rows.map(({ id }) => id));
-  const states = new Map(graph.nodes.map((node) => [node.id, stateOf(node)]));
+  // A watch starts over when its list changes before a query that depends on it is answered, which on a busy store is always.
+  const { items: unwatched } = context.isPast ? view : context.server.client;
+  const graph = await unwatched.around(found.rows.map(({ id }) => id));
+  const nodes = new Map(graph.nodes.map((node) => [node.id, node]));
+  const stated = (item: Item): Stated => ({
+    item: nodes.get(item.id) ?? { ...item, ready: false },
+    reason: item.reason,
+  });
   const sizes = { all: sum(itemStatuses), unfinished: sum(liveStatuses), ready, ...counts };
   // The counts are of the whole namespace, so they would mislead beside a filter.
   const unsized = Object.fromEntries(
@@ -58,14 +65,23 @@ export async function items(context: PageContext): Promise<JSX.Element> {
     id: q ? (await serverOf(address).client.items.get(q))?.id : address.id,
   });
   const nothing = chosen === "ready" ? "No item can be claimed." : "There are no items here.";
-  const jobsNote = chosen === "ready" ? " Ready jobs are listed under “open”." : "";
+  const jobsNote =
+    chosen === "ready"
+      ? " Jobs, and items that are assigned or need a skill, are listed under “open”."
+      : "";
   const none = found.refusal ?? `${isFiltered ? "Nothing matches." : nothing}${jobsNote}`;
   return (
     <Split detail={detail}>
+      {found.rows.length > 0 && <SkipToGraph />}
       <div class="tools">
         <Search fields={fields} refine={refine} />
         <Chips name="status" chosen={chosen} values={isFiltered ? unsized : sizes} />
-        {found.rows.length > 0 && <Many address={address} chosen={chosen} />}
+        <div class="actions">
+          <NewItem />
+          {found.rows.length > 0 && (
+            <BulkActs status={chosen} actionsOn={(shown) => actionsOnItems(shown, chosen)} />
+          )}
+        </div>
       </div>
       <div class="pair">
         <div class="rows">
@@ -81,14 +97,13 @@ export async function items(context: PageContext): Promise<JSX.Element> {
                     {item.title}
                   </Open>
                   <small class="under">
-                    {item.id} <Labels of={item.labels} />
+                    <span class="id">{item.id}</span> <Labels of={item.labels} />
                   </small>
-                  {errorView(item.reason)}
+                  {reasonView(stated(item))}
                 </>
               ),
-              Status: ({ id, status }) => <Badge of={states.get(id) ?? status} />,
-              Owner: ({ owner, lease }) =>
-                lease?.expiresAt && lease.expiresAt <= context.now ? <Held lease={lease} /> : owner,
+              Status: (item) => <Badge of={stated(item)} />,
+              Owner: (item) => <Holder of={item} />,
               Changed: ({ updatedAt }) => <Time of={updatedAt} brief />,
             }}
           />
@@ -105,6 +120,11 @@ export async function items(context: PageContext): Promise<JSX.Element> {
  */
 const subjectOf = (address: Address): string =>
   JSON.stringify(Object.entries(address).filter(([name]) => !/^(id$|at$|after\.)/.test(name)));
+
+function Holder({ of: { owner, lease } }: { of: Item }): ComponentChildren {
+  const { now } = useScene();
+  return lease?.expiresAt && lease.expiresAt <= now ? <Held lease={lease} /> : owner;
+}
 
 const labelsOf = ({ label }: Address): string[] | undefined => (label ? [label] : undefined);
 
@@ -126,41 +146,11 @@ async function find({ view: { items }, address }: PageContext, chosen: string): 
       rows: [],
       refusal: "A search goes with a label and a status, but with no other filter.",
     };
-  const exact = after === undefined ? await items.get(q) : undefined;
-  if (exact && status.includes(exact.status) && (!label || exact.labels.includes(label)))
-    return { rows: [exact] };
-  return items.search(q, { ...page, status });
-}
-
-/** A bulk action on all matching items, offered only if the operation can express the filter. */
-function Many({ address, chosen }: { address: Address; chosen: string }): JSX.Element | null {
-  const { q, owner, job, group, under } = address;
-  if (q || owner || ["ready", "completed", "all"].includes(chosen)) return null;
-  const filter = { job, group, under, labels: labelsOf(address) };
-  const ended = oneOf(["failed", "cancelled"], chosen);
-  const status = oneOf(liveStatuses, chosen) ?? liveStatuses;
-  return ended ? (
-    <Act
-      label="Retry all"
-      operation="items.retryMany"
-      on="item"
-      count={async ({ items }) =>
-        (await items.retryMany({ ...filter, status: ended, dryRun: true })).count
-      }
-      run={({ items }) => items.retryMany({ ...filter, status: ended })}
-    />
-  ) : (
-    <Act
-      label="Cancel all"
-      operation="items.cancelMany"
-      on="item"
-      fields={[reasonField]}
-      count={async ({ items }) =>
-        (await items.cancelMany({ ...filter, status, dryRun: true })).count
-      }
-      run={({ items }, { reason }) => items.cancelMany({ ...filter, status, reason })}
-    />
-  );
+  const [exact, found] = await Promise.all([items.get(q), items.search(q, { ...page, status })]);
+  if (!exact || !status.includes(exact.status) || (label && !exact.labels.includes(label)))
+    return found;
+  const others = found.rows.filter(({ id }) => id !== q);
+  return { ...found, rows: after === undefined ? [exact, ...others] : others };
 }
 
 async function neighbours(
@@ -182,9 +172,9 @@ async function neighbours(
           <small>Only the nearest are shown. An item's links have the rest.</small>
         )}
       </div>
-      <div class="pair">
+      <div class="pair around">
         <div class="rows">
-          <Table<Node>
+          <Table<GraphNode>
             of={{ rows: graph.nodes }}
             keyOf={({ id }) => id}
             columns={{
@@ -193,7 +183,7 @@ async function neighbours(
                   {title}
                 </Open>
               ),
-              Status: (node) => <Badge of={stateOf(node)} />,
+              Status: (node) => <Badge of={{ item: node }} />,
             }}
           />
         </div>

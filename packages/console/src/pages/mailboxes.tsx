@@ -1,12 +1,12 @@
 import type { Mailbox } from "@foldwork/engine";
 import type { JSX } from "preact";
 import { oneOf } from "../address.ts";
-import { Act, jsonOf, payloadField, reasonField } from "../parts/action.tsx";
+import { Act, jsonOf, payloadField, reasonField, type Subject } from "../parts/action.tsx";
 import { Chips } from "../parts/filters.tsx";
 import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
-import { Badge, errorView, Facts, Held, jsonView, Time } from "../parts/values.tsx";
+import { Badge, Facts, Held, jsonView, reasonView, Time } from "../parts/values.tsx";
 import { type PageContext, paged, pageSize } from "../scene.ts";
 
 export async function mailboxes(context: PageContext): Promise<JSX.Element> {
@@ -29,23 +29,17 @@ export async function mailboxes(context: PageContext): Promise<JSX.Element> {
         keyOf={({ target }) => target}
         none="There are no mailboxes here."
         columns={{
-          Mailbox: ({ target, lastError }) => [
-            <Open page="mailboxes" id={target} />,
-            errorView(lastError),
+          Mailbox: (mailbox) => [
+            <Open page="mailboxes" id={mailbox.target} />,
+            reasonView({ mailbox }),
           ],
-          Status: (mailbox) => <Badge of={stateOf(mailbox)} />,
+          Status: (mailbox) => <Badge of={{ mailbox }} />,
           Waiting: ({ pending }) => pending?.count ?? 0,
           Changed: ({ updatedAt }) => <Time of={updatedAt} brief />,
         }}
       />
     </Split>
   );
-}
-
-function stateOf({ parked, lease, pending, processing }: Mailbox): string {
-  if (parked) return "parked";
-  if (lease) return "in_progress";
-  return pending || processing ? "pending" : "idle";
 }
 
 async function mailbox(
@@ -56,15 +50,22 @@ async function mailbox(
   if (!mailbox) return undefined;
   const signals = await view.mailboxes.signals(target, paged(address, "signals"));
   const { lease, retryAt } = mailbox;
+  const on: Subject<Mailbox> = {
+    noun: "mailbox",
+    name: target,
+    row: mailbox,
+    read: (client) => client.mailboxes.get(target),
+    essenceOf: ({ parked, lastError }) => parked && [lastError],
+  };
   return (
     <>
-      <Badge of={stateOf(mailbox)} />
+      <Badge of={{ mailbox }} />
       <h2>{target}</h2>
       <div class="actions">
         <Act
           label="Signal"
           operation="mailboxes.signal"
-          on={target}
+          on={on}
           fields={[{ ...reasonField, required: true }, payloadField]}
           run={async ({ mailboxes }, { reason = "", payload }) =>
             mailboxes.signal(target, { reason, payload: jsonOf(payload) })
@@ -74,14 +75,14 @@ async function mailbox(
           <Act
             label="Requeue"
             operation="mailboxes.requeue"
-            on={target}
+            on={on}
             run={({ mailboxes }) => mailboxes.requeue(target)}
           />
         )}
       </div>
       <Facts
         of={{
-          Error: errorView(mailbox.lastError),
+          Error: reasonView({ mailbox }),
           Waiting: mailbox.pending?.count ?? 0,
           Handling: mailbox.processing?.count,
           Lease: lease && <Held lease={lease} />,

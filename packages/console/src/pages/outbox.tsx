@@ -1,14 +1,15 @@
 import type { Client } from "@foldwork/client";
-import type { TaskTarget } from "@foldwork/engine";
+import type { Task, TaskTarget } from "@foldwork/engine";
 import { taskStatuses } from "@foldwork/events";
 import type { JSX } from "preact";
-import { oneOf } from "../address.ts";
-import { Act, reasonField } from "../parts/action.tsx";
+import { type Address, oneOf } from "../address.ts";
+import { Act, type ActionProps, reasonField, type Subject, untied } from "../parts/action.tsx";
+import { BulkActs } from "../parts/bulk.tsx";
 import { Chips, Search } from "../parts/filters.tsx";
 import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
-import { Badge, errorView, Facts, Held, jsonView, Time } from "../parts/values.tsx";
+import { Badge, Facts, Held, jsonView, reasonView, Time } from "../parts/values.tsx";
 import { type PageContext, pageSize } from "../scene.ts";
 
 export async function outbox(context: PageContext): Promise<JSX.Element> {
@@ -29,13 +30,7 @@ export async function outbox(context: PageContext): Promise<JSX.Element> {
         <Search fields={{ backend: "Backend" }} />
         <Chips name="status" chosen={status ?? "all"} values={{ all: undefined, ...sizes }} />
         {status === "dead_letter" && found.rows.length > 0 && (
-          <Act
-            label="Requeue all"
-            operation="outbox.requeue"
-            on="dead letter"
-            count={(client) => countDeadLetters(client, backend)}
-            run={({ outbox }) => outbox.requeue({ backend })}
-          />
+          <BulkActs status={status} actionsOn={requeueAll} />
         )}
       </div>
       <Table
@@ -44,20 +39,35 @@ export async function outbox(context: PageContext): Promise<JSX.Element> {
         keyOf={({ key }) => key}
         none="There are no tasks here."
         columns={{
-          Task: ({ key, target, lastError }) => (
+          Task: (task) => (
             <>
-              <Open page="outbox" id={key} />
-              <small class="under">to {targetOf(target)}</small>
-              {errorView(lastError)}
+              <Open page="outbox" id={task.key} />
+              <small class="under">to {targetOf(task.target)}</small>
+              {reasonView({ task })}
             </>
           ),
-          Status: ({ status }) => <Badge of={status} />,
+          Status: (task) => <Badge of={{ task }} />,
           Attempts: ({ attempts }) => attempts,
           Changed: ({ updatedAt }) => <Time of={updatedAt} brief />,
         }}
       />
     </Split>
   );
+}
+
+function requeueAll({ backend }: Address): ActionProps<null>[] {
+  return [
+    {
+      label: "Requeue all",
+      operation: "outbox.requeue",
+      on: untied(
+        "dead letter",
+        backend ? `Every dead letter for “${backend}”` : "Every dead letter, for any backend",
+      ),
+      count: (client) => countDeadLetters(client, backend),
+      run: ({ outbox }) => outbox.requeue({ backend: backend }),
+    },
+  ];
 }
 
 const targetOf = ({ backend, instance }: TaskTarget): string =>
@@ -78,22 +88,29 @@ async function task({ view }: PageContext, key: string): Promise<JSX.Element | u
   const task = await view.outbox.get(key);
   if (!task) return undefined;
   const { status, lease, nextAttemptAt } = task;
+  const on: Subject<Task> = {
+    noun: "task",
+    name: key,
+    row: task,
+    read: (client) => client.outbox.get(key),
+    essenceOf: (row) => [row.status, row.updatedAt, row.lastError],
+  };
   return (
     <>
-      <Badge of={status} />
+      <Badge of={{ task }} />
       <h2>{key}</h2>
       {status === "dead_letter" && (
         <div class="actions">
           <Act
             label="Requeue"
             operation="outbox.requeue"
-            on={key}
+            on={on}
             run={({ outbox }) => outbox.requeue({ key })}
           />
           <Act
             label="Discard"
             operation="outbox.discard"
-            on={key}
+            on={on}
             fields={[reasonField]}
             run={({ outbox }, { reason }) => outbox.discard(key, { reason })}
           />
@@ -101,7 +118,7 @@ async function task({ view }: PageContext, key: string): Promise<JSX.Element | u
       )}
       <Facts
         of={{
-          Error: errorView(task.lastError),
+          Error: reasonView({ task }),
           Target: targetOf(task.target),
           Source: task.source,
           Operation: task.operation,

@@ -1,35 +1,26 @@
 // The overview page: problems that need a person's attention, and charts of throughput.
-import type { Activity, Limit } from "@foldwork/engine";
+import type { Activity } from "@foldwork/engine";
 import type { JSX } from "preact";
-import { type Address, oneOf } from "../address.ts";
+import { oneOf } from "../address.ts";
 import { Chart } from "../parts/chart.tsx";
 import { Chips } from "../parts/filters.tsx";
 import { Link, Open } from "../parts/links.tsx";
+import { Problems } from "../parts/problems.tsx";
 import { Table } from "../parts/table.tsx";
-import { Time } from "../parts/values.tsx";
 import type { PageContext } from "../scene.ts";
-import { count, durationOf, exactDurationOf, timeOf } from "../words.ts";
-import { ownConsumers } from "./consumers.tsx";
+import { count, durationOf, timeOf } from "../words.ts";
 import { NextFiring } from "./schedules.tsx";
 
 const windows = { "5 min": 300_000, hour: 3_600_000, day: 86_400_000, month: 30 * 86_400_000 };
-const maxCases = 3;
-
-/** One kind of problem, with its first few cases. */
-interface Concern {
-  readonly title: string;
-  readonly size: number;
-  readonly list: Address & { readonly page: string };
-  readonly cases: readonly (readonly [id: string, name: string, why?: string | null])[];
-}
 
 export async function overview(context: PageContext): Promise<JSX.Element> {
-  const { view, address } = context;
+  const { view, server, address, isPast } = context;
   const window = oneOf(["5 min", "hour", "day", "month"], address.window) ?? "hour";
-  const [concerns, activity, limits, schedules] = await Promise.all([
-    concernsOf(context),
+  const [status, items, runs, activity, schedules] = await Promise.all([
+    isPast ? undefined : server.client.status(),
+    view.items.counts(),
+    view.runs.summary(),
     view.items.activity({ windowMs: windows[window] }),
-    view.limits.list({ limit: 20, after: address.after }),
     view.schedules.list({ phase: "active", limit: 200 }),
   ]);
   const firings = schedules.rows
@@ -37,25 +28,26 @@ export async function overview(context: PageContext): Promise<JSX.Element> {
     .sort((a, b) => String(a.nextDueAt).localeCompare(String(b.nextDueAt)));
   return (
     <div class="overview">
-      {activity.untaken.map(({ job, since }) => (
-        <p class="notice warning">
-          Ready work is not being taken:{" "}
-          <Link
-            to={
-              job === null
-                ? { page: "items", status: "ready" }
-                : { page: "items", job, status: "open" }
-            }
-          >
-            {job === null ? "an item" : `a job ${job}`}
-          </Link>{" "}
-          has been ready since <Time of={since} />. Check that a worker runs, and that no limit
-          holds it.
-        </p>
-      ))}
       <h2>Needs a person</h2>
-      {concerns.length === 0 && <p class="none">Nothing does.</p>}
-      <div class="cards concerns">{concerns.map(concernView)}</div>
+      {status ? (
+        <Problems of={status.problems} />
+      ) : (
+        <p class="none">Problems have no past. Go back to live to see them.</p>
+      )}
+      {items.in_review + runs.failed > 0 && (
+        <div class="chips">
+          {items.in_review > 0 && (
+            <Link class="chip in_review" to={{ page: "items", status: "in_review" }}>
+              Waiting for review <b>{count(items.in_review)}</b>
+            </Link>
+          )}
+          {runs.failed > 0 && (
+            <Link class="chip failed" to={{ page: "runs", status: "failed" }}>
+              Failed runs <b>{count(runs.failed)}</b>
+            </Link>
+          )}
+        </div>
+      )}
       <div class="tools">
         <h2>The last</h2>
         <Chips
@@ -64,26 +56,19 @@ export async function overview(context: PageContext): Promise<JSX.Element> {
           values={Object.fromEntries(Object.keys(windows).map((name) => [name, undefined]))}
         />
       </div>
-      <div class="cards wide">
+      <div class="cards">
         <Charts intervals={activity.intervals} windowMs={windows[window]} />
-        <section class="card limits">
-          <h2>Limits in force</h2>
-          <Table
-            of={limits}
-            cursor="after"
-            columns={{
-              Job: ({ job }) => job ?? "any",
-              Group: ({ group }) => group ?? "any",
-              Allows: allowanceOf,
-            }}
-          />
-        </section>
+
         <section class="card firings">
           <h2>Next firings</h2>
           <Table
             of={{ rows: firings.slice(0, 8) }}
             columns={{
-              Schedule: ({ id }) => <Open page="schedules" id={id} />,
+              Schedule: ({ id, name }) => (
+                <Open page="schedules" id={id}>
+                  {name ?? id}
+                </Open>
+              ),
               Due: (schedule) => <NextFiring of={schedule} />,
             }}
           />
@@ -93,101 +78,6 @@ export async function overview(context: PageContext): Promise<JSX.Element> {
         </section>
       </div>
     </div>
-  );
-}
-
-async function concernsOf(context: PageContext): Promise<Concern[]> {
-  const { view, status, isPast } = context;
-  const [items, runs, tasks] = await Promise.all([
-    view.items.counts(),
-    view.runs.summary(),
-    view.outbox.summary(),
-  ]);
-  const few = { limit: maxCases, order: "desc" } as const;
-  const ofItems = async (
-    title: string,
-    status: "failed" | "blocked" | "in_review",
-  ): Promise<Concern> => ({
-    title,
-    size: items[status],
-    list: { page: "items", status },
-    cases: (await view.items.list({ ...few, status })).rows.map((one) => [
-      one.id,
-      one.title,
-      one.reason,
-    ]),
-  });
-  const ofRuns = async (title: string, status: "failed" | "repair_required"): Promise<Concern> => ({
-    title,
-    size: runs[status],
-    list: { page: "runs", status },
-    cases: (await view.runs.list({ ...few, status })).rows.map((one) => [
-      one.id,
-      one.name ?? one.id,
-      one.reason,
-    ]),
-  });
-  const deadLetters = async (): Promise<Concern> => ({
-    title: "Dead letters",
-    size: tasks.dead_letter,
-    list: { page: "outbox", status: "dead_letter" },
-    cases: (await view.outbox.list({ limit: maxCases, status: "dead_letter" })).rows.map((one) => [
-      one.key,
-      one.key,
-      one.lastError,
-    ]),
-  });
-  const parked = async (): Promise<Concern> => {
-    const { rows } = await view.mailboxes.list({ parked: true });
-    return {
-      title: "Parked mailboxes",
-      size: rows.length,
-      list: { page: "mailboxes", status: "parked" },
-      cases: rows.slice(0, maxCases).map(({ target, lastError }) => [target, target, lastError]),
-    };
-  };
-  const ofFaults = (
-    title: string,
-    page: string,
-    all: readonly { name: string; fault: { message: string } | null }[],
-  ): Concern => {
-    // Faults are not in the log, so a view of the past has none to show.
-    const faulted = isPast ? [] : all.filter(({ fault }) => fault);
-    const cases = faulted
-      .slice(0, maxCases)
-      .map(({ name, fault }) => [name, name, fault?.message] as const);
-    return { title, size: faulted.length, list: { page }, cases };
-  };
-  const all = await Promise.all([
-    ofItems("Failed items and jobs", "failed"),
-    ofItems("Blocked, or in need of repair", "blocked"),
-    ofItems("Waiting for review", "in_review"),
-    ofRuns("Runs that need repair", "repair_required"),
-    ofRuns("Failed runs", "failed"),
-    deadLetters(),
-    parked(),
-    ofFaults("Stopped consumers", "consumers", ownConsumers(status)),
-    ofFaults("Halted projections", "projections", status.projections),
-  ]);
-  return all.filter(({ size }) => size > 0);
-}
-
-function concernView({ title, size, list, cases }: Concern): JSX.Element {
-  return (
-    <section key={title} class={`card concern ${list.status ?? "failed"}`}>
-      <h3>
-        <b>{count(size)}</b> <Link to={list}>{title}</Link>
-      </h3>
-      <ul>
-        {cases.map(([id, name, why]) => (
-          <li>
-            <Link to={{ ...list, id }}>{name}</Link>
-            {why && <small class="under">{why}</small>}
-          </li>
-        ))}
-      </ul>
-      {size > cases.length && <Link to={list}>and {count(size - cases.length)} more</Link>}
-    </section>
   );
 }
 
@@ -231,13 +121,4 @@ function Charts({
       />
     </>
   );
-}
-
-function allowanceOf({ paused, concurrency, rate }: Limit): string {
-  if (paused) return "none: it is paused";
-  const parts = [
-    concurrency !== null && `${concurrency} at once`,
-    rate && `${rate.count} in ${exactDurationOf(rate.perMs)}`,
-  ];
-  return parts.filter(Boolean).join(", ");
 }

@@ -2,33 +2,40 @@ import { isBuiltInName } from "@foldwork/projections";
 import type { JSX } from "preact";
 import { Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
-import { Progress } from "../parts/progress.tsx";
+import { progressOf } from "../parts/progress.tsx";
 import { Table } from "../parts/table.tsx";
-import { Badge, errorView, jsonView } from "../parts/values.tsx";
+import { Badge, jsonView, reasonView } from "../parts/values.tsx";
 import { type PageContext, paged } from "../scene.ts";
-import { isRefusal, type ScopedStatus } from "../server.ts";
+import { isRefusal } from "../server.ts";
+import type { ProjectionStatus } from "../status.ts";
 import { count } from "../words.ts";
-
-type ProjectionStatus = ScopedStatus["projections"][number];
 
 export async function projections(context: PageContext): Promise<JSX.Element> {
   if (context.isPast)
     return <p class="notice">This page has no past. Go back to live to see it.</p>;
-  const rows = context.status.projections.filter(
-    ({ name, fault }) => fault || !isBuiltInName(name),
-  );
+  const { projections: all } = await context.server.client.status();
+  const rows = all.filter(({ name, fault }) => fault || !isBuiltInName(name));
   return (
-    <Split detail={await detailOf(context, projection)}>
+    <Split
+      detail={
+        await detailOf(context, (_, name) =>
+          projection(
+            context,
+            all.findLast((one) => one.name === name),
+          ),
+        )
+      }
+    >
       <Table
         of={{ rows }}
         keyOf={({ name, version }) => `${name} ${version}`}
         none="You have no projections. A built-in one is listed here if it halts."
         columns={{
-          Projection: ({ name, fault }) => [
-            <Open page="projections" id={name} />,
-            errorView(fault?.message),
+          Projection: (one) => [
+            <Open page="projections" id={one.name} />,
+            reasonView({ projection: one }),
           ],
-          Status: (projection) => <Badge of={stateOf(projection)} />,
+          Status: (one) => <Badge of={{ projection: one }} />,
           Version: ({ version }) => version,
           Behind: ({ lag }) => count(lag),
         }}
@@ -37,19 +44,13 @@ export async function projections(context: PageContext): Promise<JSX.Element> {
   );
 }
 
-function stateOf({ fault, rebuilding, lag }: ProjectionStatus): string {
-  if (fault) return "halted";
-  if (rebuilding !== null) return "rebuilding";
-  return lag > 0 ? "behind" : "caught_up";
-}
-
 async function projection(
-  { status, server, address }: PageContext,
-  name: string,
+  context: PageContext,
+  found: ProjectionStatus | undefined,
 ): Promise<JSX.Element | undefined> {
-  const found = status.projections.findLast((one) => one.name === name);
   if (!found) return undefined;
-  const { fault, version } = found;
+  const { server, address } = context;
+  const { name, fault, version } = found;
   const rows = await server.client
     .projection(name)
     .list(paged(address, "rows"))
@@ -68,9 +69,9 @@ async function projection(
     );
   return (
     <>
-      <Badge of={stateOf(found)} />
+      <Badge of={{ projection: found }} />
       <h2>{name}</h2>
-      <Progress of={found} own={{ Version: version }} />
+      {await progressOf(context, found, { Version: version })}
       <h3>Rows</h3>
       {rows}
     </>

@@ -1,14 +1,15 @@
+import type { Attempt, Run } from "@foldwork/engine";
 import { runStatuses } from "@foldwork/events";
 import type { JSX } from "preact";
 import { oneOf } from "../address.ts";
-import { Act, reasonField } from "../parts/action.tsx";
-import { Events } from "../parts/events.tsx";
+import { Act, reasonField, type Subject } from "../parts/action.tsx";
+import { History } from "../parts/events.tsx";
 import { Chips } from "../parts/filters.tsx";
 import { Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Repair } from "../parts/repair.tsx";
-import { Table } from "../parts/table.tsx";
-import { Badge, errorView, Facts, Held, jsonView, Time } from "../parts/values.tsx";
+import { Pager, Table } from "../parts/table.tsx";
+import { Badge, errorView, Facts, Held, jsonView, reasonView, Time } from "../parts/values.tsx";
 import { type PageContext, paged, pageSize } from "../scene.ts";
 
 export async function runs(context: PageContext): Promise<JSX.Element> {
@@ -30,16 +31,16 @@ export async function runs(context: PageContext): Promise<JSX.Element> {
         keyOf={({ id }) => id}
         none="There are no runs here."
         columns={{
-          Run: ({ id, name, reason }) => (
+          Run: (run) => (
             <>
-              <Open page="runs" id={id}>
-                {name ?? id}
+              <Open page="runs" id={run.id}>
+                {run.name ?? run.id}
               </Open>
-              {name && <small class="under">{id}</small>}
-              {errorView(reason)}
+              {run.name && <small class="under">{run.id}</small>}
+              {reasonView({ run })}
             </>
           ),
-          Status: ({ status }) => <Badge of={status} />,
+          Status: (run) => <Badge of={{ run }} />,
           Steps: ({ steps }) => `${steps.succeeded} of ${steps.total}`,
           Changed: ({ updatedAt }) => <Time of={updatedAt} brief />,
         }}
@@ -53,19 +54,29 @@ async function run({ view, address }: PageContext, id: string): Promise<JSX.Elem
   if (!run) return undefined;
   const [failed, repairs, steps, attempts, history] = await Promise.all([
     view.runs.steps(id, { status: "failed", limit: 5 }),
-    view.runs.attempts(id, { needRepair: true, limit: 5 }),
+    view.runs.attempts(id, { needRepair: true, ...paged(address, "repairs") }),
     view.runs.steps(id, paged(address, "steps")),
     view.runs.attempts(id, paged(address, "attempts")),
     view.runs.history(id, paged(address, "history")),
   ]);
-  const { status, lease, closedAt } = run;
-  const on = run.name ?? id;
+  const { lease, closedAt, stopping, pause } = run;
+  const on: Subject<Run> = {
+    noun: "run",
+    name: run.name ?? id,
+    row: run,
+    read: (client) => client.runs.get(id),
+    essenceOf: (row) => [row.seq, row.status, row.pause, row.stopping, row.graphRevision],
+  };
+  const isSteerable = !closedAt && !stopping;
+  const unsure = repairs.rows.toSorted(
+    (a, b) => a.step.localeCompare(b.step) || (a.member ?? 0) - (b.member ?? 0),
+  );
   return (
     <>
-      <Badge of={status} />
-      <h2>{on}</h2>
+      <Badge of={{ run }} />
+      <h2>{on.name}</h2>
       <div class="actions">
-        {status === "running" && (
+        {isSteerable && !pause && (
           <Act
             label="Pause"
             operation="runs.pause"
@@ -74,10 +85,10 @@ async function run({ view, address }: PageContext, id: string): Promise<JSX.Elem
             run={({ runs }, { reason }) => runs.pause(id, { reason })}
           />
         )}
-        {status === "paused" && (
+        {isSteerable && pause && (
           <Act label="Resume" operation="runs.resume" on={on} run={({ runs }) => runs.resume(id)} />
         )}
-        {!closedAt && (
+        {isSteerable && (
           <Act
             label="Cancel"
             operation="runs.cancel"
@@ -90,7 +101,7 @@ async function run({ view, address }: PageContext, id: string): Promise<JSX.Elem
       <Facts
         of={{
           Id: id,
-          Reason: errorView(run.reason ?? run.pause?.reason),
+          Reason: reasonView({ run }),
           Lease: lease && <Held lease={lease} />,
           Started: <Time of={run.createdAt} />,
           Finished: closedAt && <Time of={closedAt} />,
@@ -102,17 +113,9 @@ async function run({ view, address }: PageContext, id: string): Promise<JSX.Elem
             the step <b>{step}</b> failed {errorView(reason)}
           </li>
         ))}
-        {repairs.rows.map(({ step, reason, dispatchId }) => (
-          <li key={dispatchId}>
-            the outcome of <b>{step}</b> is unknown {errorView(reason)}{" "}
-            <Repair
-              operation="runs.repair"
-              step={step}
-              run={({ runs }, repair) => runs.repair(dispatchId, repair)}
-            />
-          </li>
-        ))}
+        {unsure.map(repairView)}
       </ul>
+      <Pager cursor="after.repairs" next={repairs.next} />
       <h3>Steps</h3>
       <Table
         of={steps}
@@ -146,7 +149,30 @@ async function run({ view, address }: PageContext, id: string): Promise<JSX.Elem
         }}
       />
       <h3>History</h3>
-      <Events of={history} cursor="after.history" isHistory />
+      <History of={history} cursor="after.history" />
     </>
+  );
+}
+
+function repairView(attempt: Attempt): JSX.Element {
+  const { step, member, reason, dispatchId, receipt } = attempt;
+  const unit = member === null ? step : `${step}, member ${member}`;
+  const on: Subject<Attempt> = {
+    noun: "attempt",
+    name: `The step ${unit}, with dispatch id ${dispatchId} and ${receipt === undefined ? "no receipt" : `receipt ${JSON.stringify(receipt)}`}`,
+    row: attempt,
+    read: (client) => client.runs.attempt(dispatchId),
+    essenceOf: (row) => [row.status, row.receipt],
+  };
+  return (
+    <li key={dispatchId}>
+      the outcome of <b>{unit}</b> is unknown {errorView(reason)}
+      <Facts of={{ Dispatch: dispatchId, Receipt: jsonView(receipt) ?? "none" }} />
+      <Repair
+        operation="runs.repair"
+        on={on}
+        run={({ runs }, repair) => runs.repair(dispatchId, repair)}
+      />
+    </li>
   );
 }

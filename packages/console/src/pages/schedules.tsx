@@ -1,6 +1,6 @@
 import type { Schedule, Trigger } from "@foldwork/engine";
 import type { JSX } from "preact";
-import { Act } from "../parts/action.tsx";
+import { Act, type Subject } from "../parts/action.tsx";
 import { Link, Open } from "../parts/links.tsx";
 import { detailOf, Split } from "../parts/panel.tsx";
 import { Table } from "../parts/table.tsx";
@@ -21,9 +21,11 @@ export async function schedules(context: PageContext): Promise<JSX.Element> {
         keyOf={({ id }) => id}
         none="There are no schedules."
         columns={{
-          Schedule: ({ id, trigger }) => (
+          Schedule: ({ id, name, trigger }) => (
             <>
-              <Open page="schedules" id={id} />
+              <Open page="schedules" id={id}>
+                {name ?? id}
+              </Open>
               <small class="under">{whenOf(trigger)}</small>
             </>
           ),
@@ -69,26 +71,38 @@ async function schedule(
     ...paged(address, "firings"),
   });
   const { phase } = schedule;
-  const on = schedule.name ?? id;
+  const on: Subject<Schedule> = {
+    noun: "schedule",
+    name: schedule.name ?? id,
+    row: schedule,
+    read: (client) => client.schedules.get(id),
+    essenceOf: (row) => [row.revision, row.phase],
+  };
   return (
     <>
       <Badge of={phase} />
-      <h2>{on}</h2>
+      <h2>{on.name}</h2>
       <div class="actions">
-        {phase !== "deleted" && (
+        {phase === "active" && (
           <Act
             label="Trigger"
             operation="schedules.trigger"
             on={on}
-            run={({ schedules }) => schedules.trigger(id)}
+            run={async ({ schedules }, _, { revision }) => {
+              const firing = await schedules.trigger(id, { expectedRevision: revision });
+              if (firing.phase !== "skipped") return firing;
+              return "It did not fire: the work of an earlier firing has not finished, and this schedule skips a firing that would overlap.";
+            }}
           />
         )}
-        {phase === "active" && (
+        {phase === "active" && schedule.nextDueAt !== null && (
           <Act
             label="Pause"
             operation="schedules.pause"
             on={on}
-            run={({ schedules }) => schedules.pause(id)}
+            run={({ schedules }, _, { revision }) =>
+              schedules.pause(id, { expectedRevision: revision })
+            }
           />
         )}
         {phase === "paused" && (
@@ -96,7 +110,9 @@ async function schedule(
             label="Resume"
             operation="schedules.resume"
             on={on}
-            run={({ schedules }) => schedules.resume(id)}
+            run={({ schedules }, _, { revision }) =>
+              schedules.resume(id, { expectedRevision: revision })
+            }
           />
         )}
       </div>

@@ -1,58 +1,84 @@
-// A button that runs an operation, after a dialog that says what will happen.
+// A button for an operation. The shell shows its dialog.
 import type { Client } from "@foldwork/client";
-import type { Json } from "@foldwork/engine";
+import type { Json, Scope } from "@foldwork/engine";
 import { hasRight, operations } from "@foldwork/engine/catalogue";
 import { createContext, type JSX } from "preact";
-import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useContext } from "preact/hooks";
+import type { Address } from "../address.ts";
 import { useScene } from "../scene.ts";
-import { serverOf } from "../server.ts";
-import { counted } from "../words.ts";
 
-interface Field {
+export interface Field {
   readonly name: string;
   readonly label: string;
   readonly required?: boolean;
+  /** The values to choose from. None is chosen unless `value` names it. */
   readonly options?: readonly string[];
   readonly value?: string;
+  readonly kind?: "lines" | "number";
 }
 
-type Answers = Readonly<Record<string, string | undefined>>;
+/** Each field's text without outer spaces, or `undefined` if nothing is left. */
+export type Answers = Readonly<Record<string, string | undefined>>;
 
-interface Props {
+/** What an action is about, as the screen showed it. */
+export interface Subject<Row> {
+  readonly noun: string;
+  readonly name: string;
+  readonly row: Row;
+  read(client: Client): Promise<Row | undefined>;
+  /** The part of the row that the action's meaning depends on. */
+  essenceOf(row: Row): unknown;
+}
+
+export interface ActionProps<Row> {
   readonly label: string;
-  /**
-   * The operation's name. The button is shown only to callers with the right that the operation
-   * requires.
-   */
+  /** The button is shown only to callers with this operation's right. */
   readonly operation: string;
-  /** Describes the action's target. With `count`, this is the singular noun for the targets. */
-  readonly on: string;
-  /** Who holds the item, for an operation that only its holder or an admin may use. */
-  readonly holder?: string;
+  readonly on: Subject<Row>;
+  /** Whether the caller holds the item, for an operation that only its holder or an admin may use. */
+  readonly isHolder?: boolean;
+  /** What the operator should know before confirming. */
+  readonly note?: string;
   readonly fields?: readonly Field[];
+  /** Counts the rows that a bulk action would change. */
   count?(client: Client): Promise<number>;
-  run(client: Client, answers: Answers): Promise<unknown>;
+  /** `row` has just been read, and has the essence that was on screen. A text that this returns is shown as the outcome. */
+  run(client: Client, answers: Answers, row: Row): Promise<unknown>;
 }
 
-export type Action = Props & { readonly client: Client };
+/** An action that was asked for, with the view that it belongs to. */
+export type Action = ActionProps<unknown> & { readonly address: Address; readonly scope: Scope };
 
 export const AskContext = createContext<(action: Action) => void>(() => {});
 
-export function Act(props: Props): JSX.Element | null {
-  const { caller, isPast, address } = useScene();
-  const ask = useContext(AskContext);
-  const right = operations.find(({ name }) => name === props.operation)?.right ?? "admin";
-  const holds = right !== "hold" || caller.role === "admin" || props.holder === caller.name;
-  if (isPast || !hasRight(caller.role, right) || !holds) return null;
-  return (
-    <button
-      type="button"
-      class="act"
-      onClick={() => ask({ ...props, client: serverOf(address).client })}
-    >
+export function Act<Row>(props: ActionProps<Row>): JSX.Element | null {
+  const { address } = useScene();
+  const ask = useAsk(props);
+  return ask ? (
+    <button type="button" class="act" onClick={() => ask(props, address)}>
       {props.label}
     </button>
-  );
+  ) : null;
+}
+
+/** Returns the function that opens an action's dialog, if the caller may use this operation here. */
+export function useAsk({
+  operation,
+  isHolder,
+}: Pick<ActionProps<unknown>, "operation" | "isHolder">):
+  | (<Row>(action: ActionProps<Row>, address: Address) => void)
+  | undefined {
+  const { caller, isPast } = useScene();
+  const ask = useContext(AskContext);
+  const right = operations.find(({ name }) => name === operation)?.right ?? "admin";
+  const holds = right !== "hold" || caller.role === "admin" || isHolder;
+  if (isPast || !hasRight(caller.role, right) || !holds) return undefined;
+  return (action, address) => ask({ ...action, address, scope: caller });
+}
+
+/** The subject of an action that adds something, or that finds its rows by a filter. */
+export function untied(noun: string, name: string): Subject<null> {
+  return { noun, name, row: null, read: async () => null, essenceOf: () => null };
 }
 
 export const reasonField: Field = { name: "reason", label: "Reason" };
@@ -66,93 +92,16 @@ export function jsonOf(text: string | undefined): Json | undefined {
   }
 }
 
-interface DialogProps {
-  readonly action: Action;
-  onClose(): void;
-  onDone(): void;
+export function numberOf(text: string | undefined, what: string): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^\d+(\.\d{1,2})?$/.test(text)) return Number(text);
+  throw new Error(`${what} must be a plain number, such as 1200.`);
 }
 
-export function ActionDialog({ action, onClose, onDone }: DialogProps): JSX.Element {
-  const { client, label, on, fields = [] } = action;
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [matches, setMatches] = useState<number>();
-  const [affected, setAffected] = useState<number>();
-  const [isBusy, setBusy] = useState(false);
-  const [errorMessage, setErrorMessage] = useState<string>();
-  const fail = (error: Error): void => setErrorMessage(error.message);
-  useLayoutEffect(() => {
-    dialog.current?.showModal();
-    action.count?.(client).then(setMatches, fail);
-  }, []);
-
-  async function submit(form: HTMLFormElement): Promise<void> {
-    const given = [...new FormData(form)].map(([name, value]) => [name, value || undefined]);
-    setBusy(true);
-    const result = await action.run(client, Object.fromEntries(given));
-    onDone();
-    // Show the actual count: the matches may have changed since they were counted, and some may not
-    // be retryable.
-    if (action.count) return setAffected((result as { count: number }).count);
-    dialog.current?.close();
-    // The button that had the focus may be about to disappear.
-    document.querySelector<HTMLElement>(".panel")?.focus({ preventScroll: true });
-  }
-  const before = matches === undefined ? "Counting…" : `This applies to ${counted(matches, on)}.`;
-  const many =
-    affected === undefined
-      ? before
-      : `Done for ${counted(affected, on)}; the count beforehand was ${matches}.`;
-  return (
-    <dialog ref={dialog} onClose={onClose} aria-labelledby="action">
-      <form
-        onSubmit={(event) => {
-          event.preventDefault();
-          void submit(event.currentTarget)
-            .catch(fail)
-            .finally(() => setBusy(false));
-        }}
-      >
-        <h2 id="action">{label}</h2>
-        <p class="subject" role="status">
-          {action.count ? many : on}
-        </p>
-        {affected === undefined &&
-          fields.map(({ name, label, required, options, value }) => (
-            <label key={name} for={name}>
-              {label}
-              {options ? (
-                <select id={name} name={name}>
-                  {options.map((option) => (
-                    <option>{option}</option>
-                  ))}
-                </select>
-              ) : (
-                <input
-                  id={name}
-                  name={name}
-                  required={required}
-                  defaultValue={value}
-                  autocomplete="off"
-                />
-              )}
-            </label>
-          ))}
-        {errorMessage && (
-          <p class="bad" role="alert">
-            {errorMessage}
-          </p>
-        )}
-        <div class="actions">
-          {affected === undefined && (
-            <button type="submit" class="primary" disabled={isBusy || (action.count && !matches)}>
-              {label}
-            </button>
-          )}
-          <button type="button" onClick={() => dialog.current?.close()}>
-            {affected === undefined ? "Go back" : "Close"}
-          </button>
-        </div>
-      </form>
-    </dialog>
-  );
+/** Splits a list that was typed with commas. */
+export function listOf(text = ""): string[] {
+  return text
+    .split(",")
+    .map((one) => one.trim())
+    .filter(Boolean);
 }

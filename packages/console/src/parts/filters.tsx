@@ -45,6 +45,14 @@ interface SearchProps {
   refine?(given: Address): Promise<Address>;
 }
 
+/** What the page's filter fields hold, whether or not it has been applied. */
+export function typedFilters(): Address {
+  const inputs = document.querySelectorAll<HTMLInputElement>(".search input");
+  return Object.fromEntries(
+    [...inputs].map(({ name, value }) => [name, value.trim() || undefined]),
+  );
+}
+
 export function Search({ fields, refine }: SearchProps): JSX.Element {
   const { address } = useScene();
   const { route } = useLocation();
@@ -52,8 +60,7 @@ export function Search({ fields, refine }: SearchProps): JSX.Element {
   useKeys({ "/": () => form.current?.querySelector("input")?.select() });
   const submit = async (event: SubmitEvent): Promise<void> => {
     event.preventDefault();
-    const entries = [...new FormData(event.target as HTMLFormElement)];
-    const given = Object.fromEntries(entries.map(([name, text]) => [name, String(text).trim()]));
+    const given = typedFilters();
     // Ignore a failure here, since the next page reports an unreachable server.
     const more = await refine?.(given).catch(() => ({}));
     route(hrefOf(changed(address, { ...given, ...more })));

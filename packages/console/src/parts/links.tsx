@@ -1,6 +1,8 @@
+import type { LoggedEvent, Scope } from "@foldwork/engine";
 import type { ComponentChildren, JSX } from "preact";
 import { type Address, changed, hrefOf, opened } from "../address.ts";
 import { useScene } from "../scene.ts";
+import { isSameScope } from "../server.ts";
 
 interface Props {
   readonly to: Address;
@@ -38,19 +40,31 @@ export function Open(props: {
   );
 }
 
-const pagesOfStreams = new Map([
+export const pagesOfStreams = new Map([
   ["item", "items"],
   ["run", "runs"],
   ["schedule", "schedules"],
   ["task", "outbox"],
   ["mailbox", "mailboxes"],
+  ["consumer", "consumers"],
 ]);
 
 /**
  * A link to the item, run or other subject of a stream, or else to the stream's events in the log.
  */
-export function Stream({ stream }: { stream: string }): JSX.Element {
+export function Stream({ of: { stream, realm, namespace } }: { of: LoggedEvent }): JSX.Element {
+  const scope = useScopeOf({ realm, namespace });
   const [, kind = "", id] = /^(\w+)\/(.+)$/s.exec(stream) ?? [];
   const page = pagesOfStreams.get(kind);
-  return <Link to={page ? { page, id } : { page: "log", stream }}>{stream}</Link>;
+  return (
+    <Link to={{ ...scope, ...(page ? { page, id } : { page: "log", stream }) }}>{stream}</Link>
+  );
+}
+
+/** The part of an address that leads to a scope, which is empty for the current one and for the whole store. */
+export function useScopeOf({ realm, namespace }: Partial<Scope>): Address {
+  const { caller } = useScene();
+  return realm === undefined || isSameScope({ realm, namespace }, caller)
+    ? {}
+    : { realm, namespace };
 }

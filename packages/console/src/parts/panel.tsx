@@ -37,7 +37,7 @@ export function Split(props: { detail?: JSX.Element; children: ComponentChildren
 }
 
 /**
- * The detail panel. It takes the focus and scrolls into view when it opens, and returns the focus
+ * The detail panel. It takes the focus when it opens, and returns the focus
  * to the list when it closes.
  */
 function Panel({ children }: { children: ComponentChildren }): JSX.Element {
@@ -51,7 +51,6 @@ function Panel({ children }: { children: ComponentChildren }): JSX.Element {
     if (focused) opener.current = focused;
     panel.current?.focus({ preventScroll: true });
     panel.current?.scrollTo(0, 0);
-    panel.current?.scrollIntoView({ block: "start" });
   }, [address.id]);
   // Restore the focus in the next frame, when the list is back in its place.
   useLayoutEffect(() => () => void requestAnimationFrame(() => opener.current?.focus()), []);

@@ -1,14 +1,15 @@
-import type { JobStep, Page } from "@foldwork/engine";
+import type { Item, JobStep, Page } from "@foldwork/engine";
 import type { JSX } from "preact";
 import { useScene } from "../scene.ts";
 import { counted, durationOf, msBetween } from "../words.ts";
+import { itemSubject, needsRepair } from "./item-actions.tsx";
 import { Open } from "./links.tsx";
 import { Repair } from "./repair.tsx";
 import { Pager } from "./table.tsx";
 import { Badge, errorView, Facts, jsonView, Time } from "./values.tsx";
 
 /** A job's steps, each as a bar from its start to its end. */
-export function Steps({ id, steps }: { id: string; steps: Page<JobStep> }): JSX.Element {
+export function Steps({ job, steps }: { job: Item; steps: Page<JobStep> }): JSX.Element {
   const { now } = useScene();
   const times = steps.rows.flatMap(({ startedAt, endedAt }) => [startedAt, endedAt ?? now]).sort();
   const [first = now, last = now] = [times[0], times.at(-1)];
@@ -39,11 +40,14 @@ export function Steps({ id, steps }: { id: string; steps: Page<JobStep> }): JSX.
                   Output: jsonView(step.output),
                 }}
               />
-              {[status, undo].includes("repair_required") && (
+              {needsRepair(step) && (
                 <Repair
                   operation="jobs.repair"
-                  step={name}
-                  run={({ jobs }, repair) => jobs.repair(id, name, repair)}
+                  on={{
+                    ...itemSubject(job),
+                    name: `The ${status === "repair_required" ? "" : "undo of the "}step ${name} of ${job.title}`,
+                  }}
+                  run={({ jobs }, repair) => jobs.repair(job.id, name, repair)}
                 />
               )}
             </li>

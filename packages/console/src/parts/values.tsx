@@ -1,11 +1,48 @@
 // How single values are shown.
 import type { Lease } from "@foldwork/engine";
 import type { ComponentChildren, JSX } from "preact";
+import { useState } from "preact/hooks";
 import { useScene } from "../scene.ts";
+import { type Stated, statusOf } from "../status.ts";
 import { relativeOf, timeOf, wordsOf } from "../words.ts";
 
-export function Badge({ of }: { of: string }): JSX.Element {
-  return <span class={`badge ${of}`}>{wordsOf(of)}</span>;
+export function Badge({ of }: { of: string | Stated }): JSX.Element {
+  const state = typeof of === "string" ? of : statusOf(of).state;
+  return <span class={`badge ${state}`}>{wordsOf(state)}</span>;
+}
+
+/** Shows why a row has its status, in red only if that is a fault. */
+export function reasonView(of: Stated): JSX.Element | undefined {
+  const { reason, isFault } = statusOf(of);
+  return isFault ? (
+    errorView(reason)
+  ) : reason ? (
+    <div class="note">
+      <Long text={reason} />
+    </div>
+  ) : undefined;
+}
+
+/** Shows the start of a long text, and the rest on request. */
+export function Long({ text, lines = 4 }: { text: string; lines?: number }): JSX.Element {
+  const [isWhole, setWhole] = useState(false);
+  const start = [
+    ...text
+      .slice(0, 200 * lines)
+      .split("\n", lines)
+      .join("\n"),
+  ]
+    .slice(0, 60 * lines)
+    .join("");
+  if (text.length <= 2 * start.length && text.split("\n").length <= 2 * lines) return <>{text}</>;
+  return (
+    <>
+      {isWhole ? text : `${start}…`}{" "}
+      <button type="button" class="link" aria-expanded={isWhole} onClick={() => setWhole(!isWhole)}>
+        {isWhole ? "Show less" : "Show all"}
+      </button>
+    </>
+  );
 }
 
 /**
@@ -47,11 +84,19 @@ export function Held({ lease: { owner, attempt, expiresAt } }: { lease: Lease })
 export function jsonView(value: unknown): JSX.Element | undefined {
   if (value === null || value === undefined) return undefined;
   const line = JSON.stringify(value);
-  return <pre>{line.length <= 48 ? line : JSON.stringify(value, null, 2)}</pre>;
+  return (
+    <pre>
+      <Long text={line.length <= 48 ? line : JSON.stringify(value, null, 2)} lines={12} />
+    </pre>
+  );
 }
 
 export function errorView(message: string | null | undefined): JSX.Element | undefined {
-  return message ? <span class="error">{message}</span> : undefined;
+  return message ? (
+    <div class="error">
+      <Long text={message} />
+    </div>
+  ) : undefined;
 }
 
 /** A list of labelled values. Entries without a value are left out. */
