@@ -7,6 +7,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as foldwork from "foldwork";
 import { expect, test } from "vitest";
+import { createProgram } from "../../packages/cli/src/program.ts";
 import { commandOn } from "../support/cli.ts";
 import { compile } from "../support/compile.ts";
 import { finished, node, root } from "../support/processes.ts";
@@ -84,6 +85,33 @@ test("every relative link leads to a file, and to a heading that it has", () => 
       .map((link) => `${page}: ${link}`),
   );
   expect(broken).toEqual([]);
+});
+
+test("every command that a page names exists, with its flags", () => {
+  const program = createProgram();
+  const mentions = pages.flatMap((page) =>
+    [...read(page).matchAll(/(?:^|[`(|&] ?|npx )foldwork ([a-z][^`|&#>)\n]*)/gm)].map(
+      ([, line]) => ({
+        page,
+        words: line.split(" -- ")[0].trim().split(/\s+/),
+      }),
+    ),
+  );
+  const unknown = mentions.flatMap(({ page, words }) => {
+    let command = program;
+    for (const word of words) {
+      if (command.commands.length === 0 || !/^[a-z]/.test(word)) break;
+      command = command.commands.find((one) => one.name() === word);
+      if (!command) return [`${page}: ${words.join(" ")}`];
+    }
+    const known = [...program.options, ...command.options].map(({ long }) => long);
+    return words
+      .filter((word) => /^--[a-z]/.test(word) && !known.includes(word))
+      .map((flag) => `${page}: ${command.name()} ${flag}`);
+  });
+
+  expect(mentions.length).toBeGreaterThan(100);
+  expect(unknown).toEqual([]);
 });
 
 test("the manual's contents link to every page", () => {

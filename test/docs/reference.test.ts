@@ -6,9 +6,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { root } from "../support/processes.ts";
-import { commands, events, operations, routes } from "./reference.ts";
+import { commands, events, flags, groups, operations, routes } from "./reference.ts";
 
-const parts = { commands, events, operations, routes };
+const parts = { commands, events, flags, groups, operations, routes };
 const marked = /(<!-- generated: (\w+) ?(\w*) -->\n)[\s\S]*?(<!-- end -->)/g;
 
 const biome = join(root, "node_modules/@biomejs/biome/bin/biome");

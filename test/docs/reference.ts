@@ -18,14 +18,43 @@ function table(heads, rows) {
   return [heads, heads.map(() => "---"), ...rows].map(line).join("\n");
 }
 
-const fieldNames = (fields) =>
-  codes(fields.map(({ name, required }) => (required ? name : `${name}?`)));
+const names = (fields) => fields.map(({ name, required }) => (required ? name : `${name}?`));
+
+/** Lists the fields, with a word in place of each of the `groups` that they have in full. */
+function fieldNames(fields, groups = {}) {
+  let rest = names(fields);
+  const found = Object.entries(groups).filter(([, group]) => {
+    if (!group.every((name) => rest.includes(name))) return false;
+    rest = rest.filter((name) => !group.includes(name));
+    return true;
+  });
+  return [...found.map(([word]) => `_${word}_`), ...rest.map(code)].join(", ");
+}
+
+const itemFields =
+  "description priority labels notBefore snoozedUntil dueAt refs data retry requires assignedTo";
+const inputGroups = {
+  fields: itemFields.split(" ").map((name) => `${name}?`),
+  range: ["equals?", "gt?", "gte?", "lt?", "lte?"],
+  page: ["limit?", "after?"],
+  reach: ["allNamespaces?", "allRealms?"],
+};
+const facts = ["id", "labels", "priority", "owner", "claimedAt", "scheduleId?", "job?", "group?"];
+
+/** The legend for the words that stand for groups of an operation's fields. */
+export const groups = () =>
+  Object.entries(inputGroups)
+    .map(([word, group]) => `- _${word}_: ${codes(group)}`)
+    .join("\n");
 
 function resultOf({ gives: { title, as, optional } }) {
-  if (!title) return as === "one" ? "" : `A ${as}`;
-  return as === "one"
-    ? `${code(title)}${optional ? " or nothing" : ""}`
-    : `A ${as} of ${code(title)}`;
+  if (!title) return as === "one" ? "" : capital(as);
+  const forms = {
+    one: `${title}${optional ? "?" : ""}`,
+    list: `${title}[]`,
+    page: `Page<${title}>`,
+  };
+  return code(forms[as]);
 }
 
 export function operations() {
@@ -39,7 +68,7 @@ export function operations() {
           code(one.name),
           one.summary,
           one.right,
-          fieldNames(one.fields),
+          fieldNames(one.fields, inputGroups),
           resultOf(one),
           code(wordsOf(one).join(" ")),
         ]);
@@ -52,23 +81,40 @@ export function routes() {
   const rows = describeOperations()
     .filter(({ route }) => route)
     .sort((a, b) => (a.route < b.route ? -1 : 1))
-    .map(({ route, name, summary, fields, args }) => [
-      code(route.replace(":id", "ID")),
-      code(name),
-      summary,
-      codes(
-        fields
-          .map((field) => field.name)
-          .filter((one) => !route.includes(":id") || one !== args[0]),
-      ),
-    ]);
-  return table(["Route", "Query", "Does", "Parameters"], rows);
+    .map(({ route, name }) => [code(route.replace(":id", "ID")), code(name)]);
+  return table(["Route", "Query"], rows);
 }
 
-/** Flags that many commands have, which the page explains once. */
+/** Flags that cli.md explains. */
 const common = new Set(["--actor", "--request-id", "--at"]);
 
-export function commands(_, parent = createProgram(), above = []) {
+function flagsOf(command) {
+  const help = command.createHelp();
+  return command.options
+    .filter(({ long, hidden }) => !hidden && !common.has(long))
+    .map((option) => {
+      const said = help.optionDescription(option).replace("; may be repeated", "");
+      const repeats = said === help.optionDescription(option) ? "" : "…";
+      const line = `- ${code(option.flags + repeats)}${said && `: ${said}`}`;
+      return { line, long: option.long, mandatory: option.mandatory };
+    });
+}
+
+const allCommands = (parent) => parent.commands.flatMap((one) => [one, ...allCommands(one)]);
+
+/** For each flag that several commands describe alike, its most frequent description. */
+function sharedFlags() {
+  const flags = allCommands(createProgram()).flatMap(flagsOf);
+  const uses = (line) => flags.filter((flag) => flag.line === line).length;
+  const shared = new Map();
+  for (const { long, line } of flags)
+    if (uses(line) > Math.max(1, uses(shared.get(long)))) shared.set(long, line);
+  return shared;
+}
+
+export const flags = () => [...sharedFlags().values()].sort().join("\n");
+
+export function commands(_, parent = createProgram(), above = [], shared = sharedFlags()) {
   return parent.commands
     .map((command) => {
       const words = [...above, command.name()];
@@ -76,21 +122,18 @@ export function commands(_, parent = createProgram(), above = []) {
         const name = `${one.name().toUpperCase()}${one.variadic ? "…" : ""}`;
         return one.required ? name : `[${name}]`;
       });
-      const help = command.createHelp();
-      const flags = command.options
-        .filter(({ long, hidden }) => !hidden && !common.has(long))
-        .map((option) => {
-          const said = [help.optionDescription(option), option.mandatory && "(required)"]
-            .filter(Boolean)
-            .join(" ");
-          return `- ${code(option.flags)}${said && `: ${said}`}`;
-        });
-      const heading = `${"#".repeat(words.length + 1)} ${code([...words, ...parts].join(" "))}`;
+      const all = flagsOf(command);
+      const isShared = ({ long, line }) => shared.get(long) === line;
+      const sentence = (verb, some) =>
+        some.length > 0 ? ` ${verb} ${codes(some.map(({ long }) => long))}.` : "";
+      const needed = all.filter(({ mandatory }) => mandatory);
+      const taken = all.filter((flag) => isShared(flag) && !flag.mandatory);
+      const own = all.filter((flag) => !isShared(flag));
       return [
-        heading,
-        `${capital(command.description())}.`,
-        flags.join("\n"),
-        commands(_, command, words),
+        `${"#".repeat(words.length + 1)} ${code([...words, ...parts].join(" "))}`,
+        `${capital(command.description())}.${sentence("Needs", needed)}${sentence("Takes", taken)}`,
+        own.map(({ line }) => line).join("\n"),
+        commands(_, command, words, shared),
       ]
         .filter(Boolean)
         .join("\n\n");
@@ -110,7 +153,12 @@ export function events(module) {
         name,
         required: required.includes(name),
       }));
-      return [code(type), code(name), comment.replace(/\n \*/g, "").trim(), fieldNames(fields)];
+      return [
+        code(type),
+        code(name),
+        comment.replace(/\n \*/g, "").trim(),
+        fieldNames(fields, { facts }),
+      ];
     });
   return table(["Type", "Export", "When", "Data"], rows);
 }
