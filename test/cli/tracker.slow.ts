@@ -162,14 +162,30 @@ test("a write to a missing id does not reach an item whose id happens to end in 
   const uuid = "01a2d380-22e1-7000-8001-539739821234";
   for (const id of ["rebuild", "task-17", "bd-a3f8", uuid]) await text("add", "Work", "--id", id);
 
-  expect((await run(["close", "build"])).stderr).toContain('did you mean "rebuild"?');
-  expect((await run(["close", "7"])).stderr).toContain('did you mean "task-17"?');
+  expect((await run(["close", "build"])).stderr).toContain('to change "rebuild", give more');
+  for (const ending of ["7", "8", "1234"])
+    expect((await run(["close", ending])).stderr).toContain("give more of its id");
   expect((await run(["add", "Next", "--blocked-by", "build"])).code).toBe(1);
   expect(await text("ready-count")).toMatch(/^4\b/);
 
-  for (const ending of ["17", "3f8", "1234"]) await text("close", ending);
+  for (const ending of ["17", "a3f8", "821234"]) await text("close", ending);
+  await text("job", "enqueue", "mail", "--id", "17", "--blocked-by", "a3f8");
+  expect(await text("edges", "--to", "17")).toContain("bd-a3f8");
   expect(await text("ready-count")).toMatch(/^1\b/);
   expect(await text("show", "build")).toContain("rebuild");
+});
+
+test("status keeps to the realm that it is given, and its next step names that realm", async () => {
+  const { text, run } = await backlog(sqliteStore);
+  await text("add", "Work", "--id", "bad", "--realm", "acme");
+  await text("close", "bad", "--status", "failed", "--realm", "acme");
+
+  for (const flags of [[], ["--realm", "acme"]])
+    expect(await run(["status", "--check", ...flags])).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/dismiss ID\. Give a command --realm acme\n$/),
+    });
+  expect(await run(["status", "--check", "--realm", "globex"])).toMatchObject({ code: 0 });
 });
 
 test("the command takes what a user of Beads types, and says what it found", async () => {

@@ -153,9 +153,10 @@ test("the command forgets one person, and names what it could not look into", as
   expect(await run([...forget, "--cancel-live"])).toMatchObject({ code: 1 });
   expect(await text("export")).toContain("ada@example.com");
 
-  expect(await text(...forget, "--cancel-live", "--yes")).toContain(
-    "Not looked into: 1 job of mail",
-  );
+  expect(await run([...forget, "--cancel-live", "--yes"])).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("Not looked into: 1 job of mail"),
+  });
   const log = await text("export");
   expect(log).not.toContain("ada@example.com");
   expect(log).toContain("bob@example.com");

@@ -1,7 +1,8 @@
 // The retention policy, and forgetting a person.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { defineEvent, defineJob, defineProjection, Forgot, ItemClosed } from "foldwork";
+import { defineEvent, defineJob, defineProjection, Forgot, ItemClosed, openEngine } from "foldwork";
+import { sqlite } from "foldwork/sqlite";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 
@@ -37,8 +38,8 @@ describe.each(stores)("a retention policy on $name", (store) => {
     await expect.poll(() => engine.items.get(old.id)).toBeUndefined();
     expect([await engine.items.get("item"), await engine.request("r")]).not.toContain(undefined);
     expect(await collect(engine.events({ types: [Forgot], allRealms: true }))).toHaveLength(1);
-    const archives = readdirSync(policy.archive).map((name) => join(policy.archive, name));
-    expect(await engine.verifyArchive(archives)).toMatchObject({ ok: true, missing: 0 });
+    expect(readdirSync(policy.archive)).toEqual([(await engine.status()).storeId]);
+    expect(await engine.verifyArchive(policy.archive)).toMatchObject({ ok: true, missing: 0 });
 
     site.clock.advance(30 * day);
     await expect.poll(() => engine.request("r")).toBeUndefined();
@@ -70,6 +71,29 @@ describe.each(stores)("a retention policy on $name", (store) => {
     await expect.poll(problems).toEqual([]);
     expect(await engine.items.get("old")).toBeUndefined();
   });
+});
+
+test("a backup that applies its store's policy leaves that store's archives alone", async () => {
+  const site = await sqliteStore.site();
+  const [engine, folder] = [await site.open(), tempFolder()];
+  const archive = join(folder, "archives");
+  await engine.retention.set({ items: day, archive });
+  await engine.backup(join(folder, "copy.db"));
+  await using copy = await openEngine({
+    store: sqlite(join(folder, "copy.db")),
+    clock: site.clock,
+  });
+  for (const [id, one] of Object.entries({ engine, copy }))
+    await one.items.close((await one.items.create({ id, title: id })).id);
+  site.clock.advance(2 * day);
+
+  for (const [id, one] of Object.entries({ engine, copy })) {
+    one.workers.jobs({ owner: "w" }, [idle]);
+    await one.retention.set({ items: day, archive });
+    await expect.poll(() => one.items.get(id)).toBeUndefined();
+  }
+  for (const one of [engine, copy])
+    expect(await one.verifyArchive(archive)).toMatchObject({ ok: true, missing: 0 });
 });
 
 describe.each(stores)("forget on $name", (store) => {
@@ -205,6 +229,62 @@ describe.each(stores)("forget on $name", (store) => {
     await engine.close();
     if (store === sqliteStore)
       expect(readFileSync(site.address, "latin1")).not.toContain(marker("ada"));
+  });
+
+  test("reports an event of an older shape, and a plain item that the subject's job created", async () => {
+    const site = await store.site();
+    const Old = defineEvent({ ...fields, schema: z.object({ customer: z.string() }) });
+    await (await site.open()).append(Old.of({ customer: "ada" }));
+    const engine = await site.open({ events: [Billed], jobs: [bill] });
+    const call = defineJob({
+      ...bill,
+      run: ({ account, name }, { step }) =>
+        step.transaction(
+          "ask",
+          async (tx) => void (await tx.items.create({ id: account, title: name })),
+        ),
+    });
+    engine.workers.jobs({ owner: "w" }, [call]);
+    for (const account of ["ada", "bo"])
+      await engine.jobs.result(
+        call,
+        (await engine.jobs.enqueue(call, { account, name: marker(account) })).id,
+      );
+
+    const event = { kind: "event", name: "billed", count: 1 };
+    const { unreached } = await engine.forget({ subject: "ada" });
+    expect(unreached).toMatchObject([event, { kind: "item", name: "item/ada" }]);
+    await engine.redact({ streams: ["item/ada"] });
+    expect((await engine.forget({ subject: "ada" })).unreached).toMatchObject([event]);
+  });
+
+  test("a typed table whose projection is retired is a problem until it is handed back", async () => {
+    const site = await store.site();
+    await (await site.open()).close();
+    const { totals } = await createTables(site);
+    const row = (_, { key }) => ({ id: key, cents: 0, note: "" });
+    const typed = defineProjection({
+      name: "typed",
+      version: 1,
+      initial: () => ({}),
+      table: { target: totals, row },
+    }).on(Billed, { key: ({ data }) => data.account, reduce() {} });
+    const old = await site.open({ projections: [typed] });
+    await old.append(Billed.of({ account: "ada", name: marker("ada") }));
+    await old.close();
+
+    const engine = await site.open({ events: [Billed] });
+    const { staleTables } = await engine.forget({ subject: "ada" });
+    expect((await engine.status()).problems).toMatchObject([
+      { kind: "stale_table", subject: staleTables[0] },
+    ]);
+    expect(await engine.dropProjection(staleTables[0])).toEqual({ tables: staleTables });
+    expect((await engine.status()).problems).toEqual([]);
+
+    const back = await site.open({ projections: [typed] });
+    expect((await back.verify()).unchecked).toEqual([{ name: "typed", version: 1 }]);
+    await back.rebuild(["typed"]);
+    expect(await back.verify()).toMatchObject({ ok: true, unchecked: [] });
   });
 
   test("refuses live work and a schedule for its subject before it changes anything, or cancels them", async () => {

@@ -34,6 +34,11 @@ describe.each(stores)("jobs on $name", (store) => {
     await jobs.enqueue("once@1", undefined, { id: "versioned" });
     await jobs.enqueue("once", undefined, { id: "own", ...usual });
     await jobs.enqueue(once, undefined, { id: "overridden", ...usual });
+    await jobs.enqueue("once", undefined, { id: "partial", retry: { initialMs: 10 } });
+    await jobs.enqueue("once", undefined, {
+      id: "mixed",
+      retry: { initialMs: 9000, maxAttempts: 5 },
+    });
     await jobs.enqueue("once", undefined, { id: "updated" });
     await items.update("updated", usual);
     await jobs.enqueue("once", undefined, { id: "reset", ...usual });
@@ -54,6 +59,8 @@ describe.each(stores)("jobs on $name", (store) => {
       bare: "failed 1",
       versioned: "failed 1",
       reset: "failed 1",
+      partial: "failed 1",
+      mixed: "open 1",
       replaced: "failed 1",
       own: "open 1",
       overridden: "open 1",

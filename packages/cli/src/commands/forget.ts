@@ -81,12 +81,19 @@ export function addForgetCommands(program: Command): void {
       ) =>
         destroy(
           command,
-          (session, common) => localOf(session).forget({ ...common, subject, scrub, cancelLive }),
+          async (session, common) => {
+            const report = await localOf(session).forget({ ...common, subject, scrub, cancelLive });
+            const { unreached, waiting = [], staleTables = [], scrubPending } = report;
+            const isLeft =
+              unreached.length + waiting.length + staleTables.length > 0 || scrubPending;
+            if (isLeft && !common.dryRun) process.exitCode = 1;
+            return report;
+          },
           (report, isDone) => [
             ...redactionLines(report, isDone, cancelLive),
             ...report.unreached.map(
               ({ kind, name, count, why }) =>
-                `Not looked into: ${counted(count, kind)} of ${name}, since ${why}.`,
+                `Not looked into: ${kind === "item" ? name : `${counted(count, kind)} of ${name}`}, since ${why}.`,
             ),
           ],
         ),
@@ -162,7 +169,7 @@ export function addForgetCommands(program: Command): void {
   subcommand(
     program,
     "verify-archive <files...>",
-    "check the archives of compactions against the store",
+    "check archives, or a retention policy's folder, against the store",
     "verify-archive 2027-*.jsonl",
   ).action((files: string[], _: unknown, command: Command) =>
     withEngine(command, async ({ root, out }) => {

@@ -1,12 +1,13 @@
 import type { Client } from "@foldwork/client";
-import type { Status } from "@foldwork/engine";
+import type { Problem, Scope, Status } from "@foldwork/engine";
+import { internalsOf } from "@foldwork/engine/catalogue";
 import { type Command, Option } from "commander";
 import { subcommand } from "../arguments.ts";
 import { interruption } from "../interruption.ts";
 import { type Output, warn, withProgress } from "../output.ts";
 import { consumerColumns } from "../printers/store.ts";
 import { type Session, withEngine } from "../session.ts";
-import { counted } from "../text.ts";
+import { counted, shellWord } from "../text.ts";
 import { rehearse } from "./rehearse.ts";
 
 export function addStoreCommands(program: Command): void {
@@ -17,8 +18,15 @@ export function addStoreCommands(program: Command): void {
     "drop-projection spend",
   ).action((name: string, _: unknown, command: Command) =>
     withEngine(command, async ({ root, out }) => {
-      await root.dropProjection(name);
-      await out.value({ name }, `Dropped ${name}.`);
+      const { tables } = await root.dropProjection(name);
+      await out.value(
+        { name, tables },
+        `Dropped ${name}.`,
+        ...tables.map(
+          (table) =>
+            `The table ${table} keeps its rows and is now yours: Foldwork neither updates nor redacts it.`,
+        ),
+      );
     }),
   );
   subcommand(
@@ -31,10 +39,9 @@ export function addStoreCommands(program: Command): void {
     .option("--check", "exit with 1 if there is a problem")
     .action(({ check }: { check?: boolean }, command: Command) =>
       withEngine(command, async (session) => {
-        const { backend, out } = session;
-        const status = await ("remote" in backend ? backend.remote : session.root).status();
+        const status = await statusOf(session, command.optsWithGlobals());
         if (check && status.problems.length > 0) process.exitCode = 1;
-        await printStatus(out, status);
+        await printStatus(session.out, status, check);
       }),
     );
 
@@ -138,7 +145,7 @@ async function verify({ root, out }: Session): Promise<void> {
   if (!ok) process.exitCode = 1;
   for (const { name, version } of unchecked) {
     warn(
-      `projection ${name} version ${version} was not checked; pass its definition with --config${forgotten ? ", and rebuild it if status calls it stale" : ""}`,
+      `projection ${name} version ${version} was not checked; pass its definition with --config, and rebuild it if it is stale or not built yet`,
     );
   }
   const remedy = differences.some(({ kind }) => kind === "log")
@@ -160,10 +167,26 @@ async function verify({ root, out }: Session): Promise<void> {
   );
 }
 
-async function printStatus(
-  out: Output,
-  status: Awaited<ReturnType<Client["status"]>> & Partial<Status>,
-): Promise<void> {
+type AnyStatus = Awaited<ReturnType<Client["status"]>> & Partial<Status>;
+
+/** With `--realm` or `--namespace`, the problems are those of that scope. */
+function statusOf({ backend }: Session, { realm, namespace }: Partial<Scope>): Promise<AnyStatus> {
+  if ("remote" in backend) return backend.remote.status();
+  const isScoped = (realm ?? namespace) !== undefined;
+  return internalsOf(backend.local).status(
+    isScoped ? { allNamespaces: namespace === undefined } : { allRealms: true },
+  );
+}
+
+/** A problem's next step, with the flags that its commands need in order to reach its scope. */
+function nextStepOf({ next, realm = "default", namespace = "default" }: Problem): string {
+  const flags = Object.entries({ realm, namespace }).flatMap(([flag, value]) =>
+    value === "default" ? [] : `--${flag} ${shellWord(value)}`,
+  );
+  return flags.length > 0 ? `${next}. Give a command ${flags.join(" ")}` : `${next}.`;
+}
+
+async function printStatus(out: Output, status: AnyStatus, onlyProblems = false): Promise<void> {
   const { storeId, format, now, head, hash, sizeBytes, maintenance, projections, consumers } =
     status;
   await out.fields(status, {
@@ -178,10 +201,10 @@ async function printStatus(
   });
   if (out.json) return;
   const { problems } = status;
-  for (const next of new Set(problems.map((one) => one.next))) {
+  for (const next of new Set(problems.map(nextStepOf))) {
     await out.say("");
     await out.table(
-      problems.filter((one) => one.next === next),
+      problems.filter((one) => nextStepOf(one) === next),
       {
         problem: (one) => one.kind,
         scope: (one) => one.realm && `${one.realm}/${one.namespace}`,
@@ -189,8 +212,9 @@ async function printStatus(
         message: (one) => one.message,
       },
     );
-    await out.say(`${next}.`);
+    await out.say(next);
   }
+  if (onlyProblems) return;
   await out.say("");
   await out.table(projections, {
     projection: (one) => one.name,

@@ -1,7 +1,9 @@
 // Lets a person type only the ending of an item's id.
 
 import { FoldworkError, type View } from "@foldwork/engine";
-import { z } from "zod";
+
+/** The shortest suffix of a random id that a write takes. A shorter one matches some id by chance. */
+const minRandomSuffix = 6;
 
 const naming = ["id", "itemId", "under", "parent", "blockedBy", "from", "to"];
 
@@ -16,30 +18,34 @@ export async function completeIds(
   input: Record<string, unknown>,
   { writes }: { writes: boolean },
 ): Promise<void> {
-  if (!/^(items|edges)\./.test(operation) || input.allNamespaces || input.allRealms) return;
+  if (!/^(items|edges|jobs)\./.test(operation) || input.allNamespaces || input.allRealms) return;
   async function whole(given: unknown): Promise<unknown> {
     if (Array.isArray(given)) return Promise.all(given.map(whole));
     const id = await view.items.resolve(String(given)).catch((error: unknown) => {
       if (error instanceof FoldworkError && error.code === "conflict") throw error;
     });
     if (id && writes && splitsWord(id, String(given))) {
-      const message = `there is no item ${JSON.stringify(given)}; did you mean ${JSON.stringify(id)}?`;
+      const message = `there is no item ${JSON.stringify(given)}; to change ${JSON.stringify(id)}, give more of its id`;
       throw new FoldworkError("not_found", message, { id: String(given) });
     }
     return id ?? given;
   }
   for (const field of naming) {
-    const isNew = field === "id" && operation === "items.create";
+    const isNew = field === "id" && ["items.create", "jobs.enqueue"].includes(operation);
     if (input[field] !== undefined && !isNew) input[field] = await whole(input[field]);
   }
 }
 
-/** Whether the suffix begins inside a word or a number, as `build` in `rebuild` or `2` in `task-12`. */
+/**
+ * Whether the suffix begins inside a word or a number, as `build` in `rebuild` or `2` in `task-12`.
+ * A long enough suffix may begin inside a random part, such as the end of a UUID.
+ */
 function splitsWord(id: string, suffix: string): boolean {
-  if (z.uuid().safeParse(id).success) return false;
   const cut = id.length - suffix.length;
-  return [...id.matchAll(/[\p{L}\p{N}]+/gu)].some(
-    ({ 0: word, index }) =>
-      index < cut && cut < index + word.length && /^(\p{L}+|\p{N}+)$/u.test(word),
-  );
+  const word = [...id.matchAll(/[\p{L}\p{N}]+/gu)].find(
+    ({ 0: { length }, index }) => index < cut && cut < index + length,
+  )?.[0];
+  if (word === undefined) return false;
+  const isRandom = /^[\da-f]{12}$/.test(word) || !/^(\p{L}+|\p{N}+)$/u.test(word);
+  return !isRandom || suffix.length < minRandomSuffix;
 }

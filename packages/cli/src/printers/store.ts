@@ -1,5 +1,12 @@
-import type { ConsumerStatus, LoggedEvent, StoredRecord } from "@foldwork/engine";
-import type { Presentation } from "../derive/run.ts";
+import type {
+  ConsumerStatus,
+  LoggedEvent,
+  RetentionPolicy,
+  Scope,
+  StoredRecord,
+} from "@foldwork/engine";
+import ms from "ms";
+import type { CommandOverride, Presentation } from "../derive/run.ts";
 import type { Columns } from "../output.ts";
 import { cell, shorten } from "../text.ts";
 
@@ -27,12 +34,25 @@ const record: Columns<StoredRecord> = {
   data: (one) => shorten(cell(one.data), 120),
 };
 
+const scope: Columns<Scope> = { realm: (one) => one.realm, namespace: (one) => one.namespace };
+
+const policy: CommandOverride<RetentionPolicy> = {
+  print: (value, { out }) =>
+    out.fields(value, {
+      ...Object.fromEntries(
+        Object.entries(value).map(([kind, age]) => [kind, typeof age === "number" ? ms(age) : age]),
+      ),
+      "all else": "is kept",
+    }),
+};
+
 export const store: Presentation = {
   printers: {
     ConsumerStatus: { noun: "consumer", columns: consumerColumns },
     LoggedEvent: { noun: "event", columns: event },
     StoredRecord: { noun: "record", columns: record },
     RecordedRequest: { noun: "request" },
+    Scope: { noun: "scope", columns: scope },
   },
-  specials: {},
+  specials: { "retention.get": policy, "retention.set": policy },
 };

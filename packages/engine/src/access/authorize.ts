@@ -23,7 +23,6 @@ import { z } from "zod";
 import { readRows } from "../read/reads.ts";
 import type { Host } from "../write/host.ts";
 import type { AnyOperation } from "../write/invoke.ts";
-import { noSuchOperation } from "../write/invoke.ts";
 import { requireCheckable, requireFewEntries } from "./bounds.ts";
 import type { Exposed } from "./exposure.ts";
 import { Exposure, isExposed } from "./exposure.ts";
@@ -47,7 +46,11 @@ export async function authorize(
     caller.projections?.includes(projection) ??
     (caller.role === "admin" || isExposed(exposed, projection));
   const found = operationNamed(runtime, name, isVisible);
-  if (found.localOnly) throw noSuchOperation(name);
+  if (found.localOnly)
+    throw new FoldworkError(
+      "not_found",
+      `${quote(name)} needs the store itself, and is not offered by a server`,
+    );
   if (!isJsonObject(given))
     throw new FoldworkError("invalid_input", `${name}: expected an object, not ${quote(given)}`);
   requireRight(caller, found, given);

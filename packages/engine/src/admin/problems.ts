@@ -62,7 +62,8 @@ const nextSteps = {
   run_paused: "Remove the cause, and run foldwork run resume ID",
   clock_ahead:
     "Fix the clock, and then run foldwork end-maintenance, schedule rewind or consumer reset",
-  stale_table: "Run the version that writes the table, or foldwork promote a higher one",
+  stale_table:
+    "Run the version that writes the table, or foldwork promote a higher one. If there is none, clear the table and run foldwork drop-projection TABLE",
   scrub_pending: "Close the program that is reading the file, and run foldwork scrub",
   retention_held: "Remove the cause; the next round then catches up",
 } as const;

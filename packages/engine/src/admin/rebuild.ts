@@ -212,7 +212,10 @@ export async function promote(runtime: Runtime, name: string): Promise<void> {
   );
 }
 
-export async function dropProjection(runtime: Runtime, name: string): Promise<void> {
+export async function dropProjection(
+  runtime: Runtime,
+  name: string,
+): Promise<{ tables: string[] }> {
   admit(runtime);
   checkId(name, "a projection's name");
   if (runtime.projectionRegistry.all.some((definition) => definition.name === name)) {
@@ -221,11 +224,12 @@ export async function dropProjection(runtime: Runtime, name: string): Promise<vo
       `projection ${quote(name)} is in use by this engine; to drop only its old versions, rebuild it with dropOld`,
     );
   }
-  await writeOutsideLog(runtime, async (transaction) => {
+  return writeOutsideLog(runtime, async (transaction) => {
     const dropped = await dropWhere(transaction, (entry) => entry.name === name);
-    found(dropped[0], "projection", name);
-    await releaseTypedTables(transaction, dropped);
-    await transaction.setView(name, undefined);
+    const tables = await releaseTypedTables(transaction, dropped, name);
+    found(dropped[0] ?? tables[0], "projection", name);
+    if (dropped.length > 0) await transaction.setView(name, undefined);
+    return { tables };
   });
 }
 

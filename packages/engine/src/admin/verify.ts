@@ -24,7 +24,8 @@ export interface VerifyReport {
   readonly differences: readonly Difference[];
   /**
    * The stored projections that were not checked, because this engine lacks their definition or
-   * they await a rebuild after a redaction, compaction or erasure.
+   * they await a rebuild after a redaction, compaction or erasure. One with a typed table is also
+   * listed until it has been built.
    */
   readonly unchecked: readonly { readonly name: string; readonly version: number }[];
   /**
@@ -116,9 +117,15 @@ class Verifier implements Comparison<VerifyReport> {
       await this.#compare(snapshot, definition, entry);
       this.#report(2, Math.floor((head * (done + 1)) / tables.length));
     }
-    const unchecked = catalog
-      .filter((entry) => isLiveProjection(entry) && !tables.some((table) => table.entry === entry))
-      .map(({ name, version }) => ({ name, version }));
+    const unbuilt = [...this.#runtime.tables.targets.keys()].filter(
+      (one) => !liveEntry(catalog, one),
+    );
+    const unchecked = [
+      ...catalog.filter(
+        (entry) => isLiveProjection(entry) && !tables.some((table) => table.entry === entry),
+      ),
+      ...unbuilt,
+    ].map(({ name, version }) => ({ name, version }));
     return {
       ok: this.#differences.length === 0,
       seq: head,

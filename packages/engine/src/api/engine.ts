@@ -62,8 +62,8 @@ export interface Engine extends ScopedEngine, AsyncDisposable {
    * would.
    */
   promote(name: string): Promise<void>;
-  /** Drops every table of a projection that this engine no longer defines. */
-  dropProjection(name: string): Promise<void>;
+  /** Drops a projection that this engine no longer defines. Returns its typed tables, which keep their rows. */
+  dropProjection(name: string): Promise<{ tables: string[] }>;
   /**
    * While the callback runs, raises a fence that rejects every write, from any process, except
    * those made inside the callback.

@@ -42,7 +42,7 @@ interface JobDefinition<Input, Valid, Returned, Result, Signals> {
   subject?(input: Valid): string | undefined;
   /** The signals that it waits for, each with the schema of its payload. Any signal by default. */
   readonly signals?: Signals & SignalSchemas;
-  /** The retry policy of each job that is not given one of its own. */
+  /** The retry policy. A job's own settings take precedence. */
   readonly retry?: Partial<RetryPolicy>;
   /**
    * How long one claim may take; by default the worker's `timeoutMs`. A `timeoutMs` on the enqueued

@@ -9,6 +9,7 @@ import {
   field,
   hasCode,
   lowestAccepting,
+  propertyOf,
   quote,
   retrySchema,
   sameJson,
@@ -93,11 +94,14 @@ export async function handleJob(assignment: JobAssignment, versions: Versions): 
   }
 }
 
-/** Returns the definition's retry policy if the job has none, as when it was enqueued by name. */
+/** Returns the job's retry policy if it lacks settings of its definition, as when it was enqueued by name. */
 function lackingRetry(item: ClaimedItem, job: Job): RetryPolicy | undefined {
-  if (!job.retry || item.ownRetry || !sameJson(item.retry, defaultRetry)) return undefined;
-  const retry = retrySchema.parse(job.retry);
-  return sameJson(retry, defaultRetry) ? undefined : retry;
+  if (!job.retry) return undefined;
+  const own = Object.entries(item.retry).filter(
+    ([name, value]) => value !== propertyOf(defaultRetry, name) || item.ownRetry?.includes(name),
+  );
+  const retry = retrySchema.parse({ ...job.retry, ...Object.fromEntries(own) });
+  return sameJson(retry, item.retry) ? undefined : retry;
 }
 
 function heldBy({ work: { id, lease } }: JobAssignment): passCommands.Held {

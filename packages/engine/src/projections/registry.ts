@@ -43,7 +43,7 @@ export class ProjectionRegistry {
     const choices = [...new Set(this.all.map((known) => known.name))].join(", ");
     throw new FoldworkError(
       "not_found",
-      `there is no definition of projection ${quote(missing)}; known are: ${choices}`,
+      `there is no definition of projection ${quote(missing)}; pass it to openEngine, or in the command's --config. Known are: ${choices}`,
     );
   }
 }

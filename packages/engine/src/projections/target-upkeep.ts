@@ -166,16 +166,22 @@ const releasedId = 0;
 
 /**
  * Returns the typed tables of these dropped projections to the application's control, until another
- * projection takes them over.
+ * projection takes them over. `name` may be that of an orphaned table, whose projection is gone
+ * already. Returns the names of the tables.
  */
 export async function releaseTypedTables(
   transaction: Transaction,
   dropped: readonly CatalogEntry[],
-): Promise<void> {
+  name: string,
+): Promise<string[]> {
   const writers = writersOf(transaction.state);
-  const names = [...writers].filter(([, [id]]) => dropped.some((entry) => entry.id === id));
-  for (const [name] of names) writers.set(name, [releasedId]);
+  const names = [
+    ...[...writers].flatMap(([table, [id]]) => (dropped.some((one) => one.id === id) ? table : [])),
+    ...orphanedTables(transaction.state).filter((table) => table === name),
+  ];
+  for (const table of names) writers.set(table, [releasedId]);
   if (names.length > 0) await saveWriters(transaction, writers);
+  return [...new Set(names)];
 }
 
 const pageSize = 200;

@@ -2,8 +2,8 @@
 // export format, plus the hash of the event before it.
 
 import { createReadStream } from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
-import { dirname } from "node:path";
+import { type FileHandle, open, readdir, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import {
   FoldworkError,
   field,
@@ -30,6 +30,18 @@ import type { StoredRow, TableWriter } from "../store/port.ts";
 import type { Removed } from "./rewrite.ts";
 
 const header = '{"foldwork":"archive"}\n';
+
+/** Where a policy archives. A backup carries its store's policy, so each store has a folder of its own. */
+export const policyFolder = (folder: string, storeId: string): string => join(folder, storeId);
+
+/** The archives that a path stands for: a file, or those that a policy wrote for this store in a folder. */
+async function archivesAt(path: string, storeId: string): Promise<string[]> {
+  if (!(await stat(path)).isDirectory()) return [path];
+  const own = policyFolder(path, storeId);
+  return (await readdir(own))
+    .filter((name) => name.endsWith(".jsonl"))
+    .map((name) => join(own, name));
+}
 
 export class Archive {
   readonly #file: FileHandle;
@@ -142,10 +154,11 @@ export async function verifyArchive(
     const scratch = await connection.scratch();
     try {
       const table = await scratch.createTable();
-      for (const path of options.paths)
-        await load(path, table, note, signal).catch((error: unknown) =>
-          signal.aborted ? signal.throwIfAborted() : unusable(path)(error),
-        );
+      for (const given of options.paths)
+        for (const path of await archivesAt(given, connection.id).catch(unusable(given)))
+          await load(path, table, note, signal).catch((error: unknown) =>
+            signal.aborted ? signal.throwIfAborted() : unusable(path)(error),
+          );
       let [proven, removed] = [0, 0];
       await connection.read(async (snapshot) => {
         for await (const { kind, first, last, before, after } of stubsIn(

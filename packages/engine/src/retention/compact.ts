@@ -325,7 +325,7 @@ class CompactionScan {
       );
       if (folding && !folded) continue;
       const problem = folded
-        ? `folds ${folded}, so it would change; give it followsCompaction: true, leave that kind out with only, or drop it`
+        ? `folds ${folded}, so it would change; give it followsCompaction: true, keep that kind, or drop it`
         : "has not recorded which events it folds; write once with an engine that has it, or drop it";
       throw new FoldworkError(
         "conflict",

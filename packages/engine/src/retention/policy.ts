@@ -1,5 +1,6 @@
-import { resolve } from "node:path";
 // The retention policy, which is the last event of its stream.
+
+import { resolve } from "node:path";
 
 import {
   FoldworkError,
@@ -18,7 +19,7 @@ import { type UnitKind, unitKinds } from "./unit.ts";
 
 /** For each kind, how many milliseconds it is kept once it has finished. A kind that is left out is kept for ever. */
 export type RetentionPolicy = { readonly [Kind in UnitKind | "telemetry"]?: number } & {
-  /** A folder in which each event is archived before it is removed, in a file for each day. */
+  /** A folder in which each event is archived before it is removed, in the file `STORE_ID/DAY.jsonl`. */
   readonly archive?: string;
 };
 

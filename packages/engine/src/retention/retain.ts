@@ -17,6 +17,7 @@ import type { StoreSnapshot } from "../store/port.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Host } from "../write/host.ts";
 import { dropOldReports } from "../write/report-recorder.ts";
+import { policyFolder } from "./archive.ts";
 import { compact } from "./compact.ts";
 import { type RetentionPolicy, readPolicy } from "./policy.ts";
 import { unitKinds } from "./unit.ts";
@@ -136,8 +137,9 @@ async function applyPolicy(
     // Linked work of two kinds goes together, once it is old enough for both.
     const only = unitKinds.filter((kind) => (policy[kind] ?? Number.POSITIVE_INFINITY) <= age);
     try {
-      if (policy.archive) await mkdir(policy.archive, { recursive: true });
-      const archive = policy.archive && join(policy.archive, `${now.slice(0, 10)}.jsonl`);
+      const folder = policy.archive && policyFolder(policy.archive, host.runtime.connection.id);
+      if (folder) await mkdir(folder, { recursive: true });
+      const archive = folder && join(folder, `${now.slice(0, 10)}.jsonl`);
       const options = {
         before: timeAfter(now, -age),
         only,

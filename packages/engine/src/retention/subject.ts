@@ -24,6 +24,7 @@ import { items, rowId } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { decodeForFold } from "../log/codec.ts";
+import { findMisfit } from "../log/misfit.ts";
 import { only, readEach, readPages } from "../log/read.ts";
 import { readRows } from "../read/reads.ts";
 import type { Runtime } from "../runtime.ts";
@@ -48,8 +49,8 @@ export interface ForgetReport extends RedactReport {
 }
 
 interface Unreached {
-  readonly kind: "event" | "job";
-  /** The event's type, or the job's name. */
+  readonly kind: "event" | "job" | "item";
+  /** The event's type, the job's name, or the plain item's stream. */
   readonly name: string;
   readonly count: number;
   readonly why: string;
@@ -132,6 +133,8 @@ class SubjectSearch {
   /** The streams and the `seq`s to redact, by scope. */
   readonly found = new Map<string, Scope & { selections: Set<string | number> }>();
   readonly unreached = new Map<string, Unreached>();
+  /** The subject's events so far, including those on the streams of its jobs. */
+  readonly #seqs = new Set<number>();
   readonly #runtime: Runtime;
   readonly #realm: string;
   readonly #subject: string;
@@ -143,7 +146,10 @@ class SubjectSearch {
   }
 
   async add(stored: StoredEvent): Promise<void> {
-    const { type } = stored;
+    const { type, stream, cause } = stored;
+    if (this.found.get(rowId(stored, ""))?.selections.has(stream)) this.#seqs.add(stored.seq);
+    if (type === ItemCreated.type && cause !== null && this.#seqs.has(cause))
+      await this.#noteItem(stored);
     if (!isBuiltInType(type)) return this.#addUsersEvent(stored);
     if (/^record\..+\.created$/.test(type))
       return this.#note("event", type, "records have no subject; redact their streams");
@@ -163,11 +169,33 @@ class SubjectSearch {
     if (!definition)
       return this.#note("event", stored.type, "it has no definition; pass one in events");
     if (definition.subject)
-      return this.#ask(stored, "event", stored.type, stored.seq, () =>
-        definition.subject?.(upcastEvent(definition, decodeForFold(stored)).data),
-      );
+      return this.#ask(stored, "event", stored.type, stored.seq, async () => {
+        const event = decodeForFold(stored);
+        const subject = definition.subject?.(upcastEvent(definition, event).data);
+        // Data of an older shape may lack the field that names its subject.
+        const misfit =
+          (subject === undefined || subject === null) &&
+          (await findMisfit(this.#runtime.connection, definition, event));
+        if (misfit) throw misfit;
+        return subject;
+      });
     if (definition.redact !== "keep")
       this.#note("event", stored.type, 'it has no subject; give it one, or redact: "keep"');
+  }
+
+  /** A plain item has no subject, and one that the subject's work created may be about anything. */
+  async #noteItem(stored: StoredEvent): Promise<void> {
+    const { job, caller } = propertiesOf(decodeForFold(stored).data);
+    if (job === undefined && caller === undefined && !(await this.#isRedacted(stored)))
+      this.#note(
+        "item",
+        stored.stream,
+        "the subject's work created it; redact it if it is about them",
+      );
+  }
+
+  async #isRedacted({ seq }: StoredEvent): Promise<boolean> {
+    return (await this.#runtime.connection.stubs(only(seq))).length > 0;
   }
 
   /** A request's result may outlive a job that it holds. The redaction of a job that is still there finds that copy itself. */
@@ -242,11 +270,12 @@ class SubjectSearch {
         selections: new Set(),
       };
       found.selections.add(selection);
+      this.#seqs.add(stored.seq);
       this.found.set(rowId(stored, ""), found);
     } catch {
       // What a redaction leaves need not have a subject any more.
-      const [stub] = await this.#runtime.connection.stubs(only(stored.seq));
-      if (!stub) this.#note(kind, name, "its subject could not be worked out from the stored data");
+      if (!(await this.#isRedacted(stored)))
+        this.#note(kind, name, "its subject could not be worked out from the stored data");
     }
   }
 

@@ -48,17 +48,24 @@ export const defaultRetry: RetryPolicy = Object.freeze({
   jitter: 0.2,
 });
 
+const retryFields = {
+  maxAttempts: z.int().positive().describe("the maximum number of attempts"),
+  initialMs: z.int().nonnegative(),
+  multiplier: z.number().min(1),
+  maxMs: z.int().nonnegative(),
+  jitter: z.number().min(0).max(1),
+};
+
+/** Parses a partial retry policy, and leaves out what was not given. */
+export const partialRetrySchema = z.strictObject(retryFields).partial();
+
 /** Parses a partial retry policy, and fills in the defaults. */
 export const retrySchema = z.strictObject({
-  maxAttempts: z
-    .int()
-    .positive()
-    .default(defaultRetry.maxAttempts)
-    .describe("the maximum number of attempts"),
-  initialMs: z.int().nonnegative().default(defaultRetry.initialMs),
-  multiplier: z.number().min(1).default(defaultRetry.multiplier),
-  maxMs: z.int().nonnegative().default(defaultRetry.maxMs),
-  jitter: z.number().min(0).max(1).default(defaultRetry.jitter),
+  maxAttempts: retryFields.maxAttempts.default(defaultRetry.maxAttempts),
+  initialMs: retryFields.initialMs.default(defaultRetry.initialMs),
+  multiplier: retryFields.multiplier.default(defaultRetry.multiplier),
+  maxMs: retryFields.maxMs.default(defaultRetry.maxMs),
+  jitter: retryFields.jitter.default(defaultRetry.jitter),
 });
 
 /** The fields of every claim event. The event's own `seq` is the lease's token. */

@@ -68,7 +68,7 @@ export const optionalItemFields = z.object({
   requires: labels.nullish(),
   assignedTo: z.string().nullish(),
   input: storedJson.optional(),
-  ownRetry: z.literal(true).nullish(),
+  ownRetry: z.array(z.string()).nullish(),
 });
 
 /** The job and step that created an item and are waiting for it. */

@@ -54,7 +54,7 @@ export const create = operation({
     ],
   },
   reads: rowsForNew,
-  run: createItem,
+  run: (ctx, input) => createItem(ctx, input),
 });
 
 export const createMany = operation({

@@ -10,6 +10,7 @@ import {
   type Json,
   limits,
   propertyOf,
+  retrySchema,
   sameJson,
 } from "@foldwork/events";
 import { type Item, isLive, itemDefaults } from "@foldwork/projections";
@@ -46,7 +47,7 @@ export function create(
       group: input.group ?? undefined,
       requires: input.requires?.length ? input.requires : undefined,
       assignedTo: input.assignedTo ?? undefined,
-      ownRetry: isOwnDefault(job, input.retry) || undefined,
+      ownRetry: givenAtDefault(job, input.retry),
       ...ownTimes,
       salt: job === undefined ? undefined : input.salt,
     }),
@@ -148,7 +149,8 @@ function changesTo(current: Required<FieldChanges>, fields: Fields): FieldChange
   if (fields.title !== undefined && fields.title !== current.title) changes.title = fields.title;
   for (const key of Object.keys(itemDefaults) as (keyof typeof itemDefaults)[]) {
     if (fields[key] === undefined) continue;
-    const value = fields[key] ?? itemDefaults[key];
+    const value =
+      key === "retry" ? retrySchema.parse(fields.retry ?? {}) : (fields[key] ?? itemDefaults[key]);
     if (!sameJson(value, current[key])) changes[key] = value;
   }
   return changes as FieldChanges;
@@ -158,21 +160,25 @@ function changesTo(current: Required<FieldChanges>, fields: Fields): FieldChange
 function optionalChangesTo(
   item: Item,
   { group, requires, assignedTo, retry }: ValidPatch,
-): Pick<ItemFields, "group" | "requires" | "assignedTo"> & { ownRetry?: true | null } {
+): Pick<ItemFields, "group" | "requires" | "assignedTo"> & { ownRetry?: string[] | null } {
   const given = {
     group,
     assignedTo,
     requires: requires?.length === 0 ? null : requires,
-    ownRetry: retry === undefined ? undefined : isOwnDefault(item.job, retry) || null,
+    ownRetry: retry === undefined ? undefined : (givenAtDefault(item.job, retry) ?? null),
   };
   const differs = ([key, value]: [string, unknown]): boolean =>
     value !== undefined && !sameJson(value, propertyOf(item, key) ?? null);
   return Object.fromEntries(Object.entries(given).filter(differs));
 }
 
-/** Whether a job is given the default policy, which its row could not tell from having none. */
-function isOwnDefault(job: string | undefined, retry: Fields["retry"]): boolean {
-  return job !== undefined && !!retry && sameJson(retry, itemDefaults.retry);
+/** The settings that a job is given at their defaults, which its row could not tell from having none. */
+function givenAtDefault(job: string | undefined, retry: Fields["retry"]): string[] | undefined {
+  if (job === undefined || !retry) return undefined;
+  const names = Object.entries(itemDefaults.retry).flatMap(([name, usual]) =>
+    propertyOf(retry, name) === usual ? name : [],
+  );
+  return names.length > 0 ? names : undefined;
 }
 
 function dataAfter(item: Item, { data = item.data, mergeData }: ValidPatch): Json {

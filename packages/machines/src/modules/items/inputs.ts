@@ -143,7 +143,11 @@ const fields = z.strictObject({
   requires: field.labels.nullish().describe("the skills that a claim must have"),
   assignedTo: field.id.nullish().describe("the only owner who may claim it"),
 });
-export type Fields = z.output<typeof fields>;
+/** A job's `retry` stays partial, since its definition may have the other settings. */
+type WithPartialRetry<Valid> = Omit<Valid, "retry"> & {
+  readonly retry?: Partial<RetryPolicy> | null;
+};
+export type Fields = WithPartialRetry<z.output<typeof fields>>;
 
 export const newItem = fields
   .extend({
@@ -162,7 +166,7 @@ export const newItem = fields
     "give id or idPrefix, not both",
   );
 export type JobSettings = Pick<Item, "jobVersion" | "anyVersion" | "timeoutMs" | "scheduledFor">;
-export type ValidItem = z.output<typeof newItem> &
+export type ValidItem = WithPartialRetry<z.output<typeof newItem>> &
   JobSettings &
   Pick<Item, "job" | "input" | "dedupeKey" | "caller"> & {
     readonly scheduleId?: string;
@@ -187,7 +191,7 @@ export const patch = fields.extend({
     .describe("keys to set in its data; null removes one"),
   includeFinished: z.boolean().optional().describe("change it even if it is finished"),
 });
-export type ValidPatch = z.output<typeof patch>;
+export type ValidPatch = WithPartialRetry<z.output<typeof patch>>;
 
 export const newEvidence = z.strictObject({
   id: field.newId,

@@ -1,4 +1,4 @@
-import { field, parseKind } from "@foldwork/events";
+import { field, parseKind, partialRetrySchema } from "@foldwork/events";
 import { z } from "zod";
 import type { JobSettings } from "../items/inputs.ts";
 import { type NewItem, newItem } from "../items/inputs.ts";
@@ -49,6 +49,7 @@ export const newJob = z
     input: field.value.optional().describe("what its handler gets"),
     ...itemFields,
     title: title.optional(),
+    retry: partialRetrySchema.nullish().describe("its retry policy; the rest is its definition's"),
     timeoutMs: field.durationMs.optional().describe("how long one claim of it may take"),
     dedupe: z
       .strictObject({

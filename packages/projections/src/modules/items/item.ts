@@ -111,8 +111,8 @@ export interface Item extends Scope {
    * The defaults that the input's schema filled in at the first attempt. Later attempts reuse them.
    */
   readonly defaults?: Json;
-  /** Set if the job was given the default retry policy on purpose, so that its definition's does not apply. */
-  readonly ownRetry?: true;
+  /** The settings of `retry` that the job was given at their defaults, so that its definition's do not apply. */
+  readonly ownRetry?: readonly string[];
   /** How long one claim of this job may take. */
   readonly timeoutMs?: number;
   /** The due time of the schedule occurrence that created the item. */
@@ -222,7 +222,7 @@ const shape = {
   job: text.optional(),
   ...jobSettings.shape,
   declined: z.number().optional(),
-  ownRetry: z.literal(true).optional(),
+  ownRetry: z.array(z.string()).optional(),
   defaults: field.storedJson.optional(),
   expiries: z.number().optional(),
   error: field.storedJson.optional(),
