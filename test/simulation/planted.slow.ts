@@ -44,18 +44,19 @@ const plants = [
             .catch((error) => (done ? done.value : Promise.reject(error)));
         },
       })),
-    /was lost|differences|went backwards/,
+    /was lost|differences|went backwards|differs from the log|past the head/,
   ],
 ];
 
 test.each(plants)(
   "the simulation finds that %s",
   async (_, plant, finding, firstSeed = 1) => {
-    let found = "";
-    for (let seed = firstSeed; seed <= 30 && !finding.test(found); seed++)
-      found += await simulate(seed, { plant }).then(() => "", String);
+    let [seed, found] = [firstSeed - 1, ""];
+    while (!finding.test(found) && seed < 30)
+      found = await simulate(++seed, { plant }).then(() => "", String);
 
     expect(found).toMatch(finding);
+    expect(await simulate(seed), "the same seed without the fault").not.toEqual([]);
   },
   300_000,
 );

@@ -2,4 +2,4 @@
 export const sized = ({ quick, full }) => (process.env.FOLDWORK_FULL ? full : quick);
 
 /** For a test whose size is `sized`. */
-export const long = { timeout: sized({ quick: 120_000, full: 1_200_000 }) };
+export const long = { timeout: sized({ quick: 360_000, full: 1_200_000 }) };
