@@ -106,7 +106,7 @@ const endsLease =
 /** Follows the leases of all five kinds. A token is the `seq` of its claim. */
 function leases(sim) {
   const live = new Map();
-  let checked;
+  let [checked, unblocked] = [];
   return (event) => {
     const { seq, at, type, stream, data, meta, transactionEnd } = event;
     const key = `occurrence/${data.scheduleId}/${data.ordinal}`;
@@ -137,7 +137,9 @@ function leases(sim) {
     const byHandler = finishes.test(type) || (completed && lease && !type.startsWith("run."));
     // An item or a signal on a schedule is delivered by the transaction that claims it.
     const atOnce = lease?.transactionEnd === transactionEnd;
-    if (byHandler && !meta && !atOnce)
+    // Unblocking an item that was in review hands it in again.
+    if (type === "item.unblocked") unblocked = seq;
+    if (byHandler && !meta && !atOnce && unblocked !== seq - 1)
       ok(sim.attempts.get(lease?.token)?.done, "its holder had not done the work");
     if (!endsLease.test(type)) return;
     if (lease?.byWorker) auditAttempt(sim, lease, event);

@@ -8,6 +8,7 @@ import { simulate } from "./simulate.ts";
 /** Seeds that found a fault. A change to the engine's calls or to the simulation shifts their course. */
 const kept = {
   1: "a timer is due in less than a millisecond",
+  200: "a fence is renewed from a timer that has no async context",
   2358: "a paused schedule's lease ends under a fence",
   3425: "a claim's answer is lost, and its repeats fail",
 };

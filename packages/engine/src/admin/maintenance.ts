@@ -111,16 +111,17 @@ function raise(runtime: Runtime, holder: string, leaseMs: number): Promise<void>
 /** Keeps renewing the fence, and returns a signal that aborts when the fence is lost. */
 function keepFenceAlive(
   runtime: Runtime,
-  { holder }: Pass,
+  pass: Pass,
   leaseMs: number,
   life: AbortSignal,
 ): AbortSignal {
-  const renew = (): Promise<void> => raise(runtime, holder, leaseMs);
+  // A fake timer, as in an application's tests, does not carry the pass in its async context.
+  const renew = (): Promise<void> => passes.run(pass, () => raise(runtime, pass.holder, leaseMs));
   const fence = new KeepAlive(runtime.time, { leaseMs, renew }, life);
   const { signal } = fence;
   const checkFence = async (): Promise<void> => {
     const state = await runtime.connection.read(async (snapshot) => snapshot.state);
-    requireUnfenced(state, runtime.time.of(state), currentPass(runtime.connection.id));
+    requireUnfenced(state, runtime.time.of(state), pass);
     fence.confirm();
   };
   void (async () => {
