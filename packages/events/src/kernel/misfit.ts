@@ -39,6 +39,8 @@ const bounds = {
   maxItems: ["must have a length of at most", (size, bound) => size <= bound],
 } satisfies Record<string, [string, (size: number, bound: number) => boolean]>;
 
+const boundList = Object.entries(bounds);
+
 const zodOptions = {
   unrepresentable: "any",
   // A value that is changed after its checks, as by `trim`, may no longer pass them.
@@ -111,13 +113,14 @@ function check(outer: Context, shape: Shape | boolean, value: Json | undefined):
 function ownProblem(shape: Shape, value: Json | undefined, hasBounds: boolean): string | undefined {
   const choices = shape.const === undefined ? shape.enum : [shape.const];
   if (value === undefined) return (shape.type ?? choices) ? "is missing" : undefined;
-  if (shape.type && ![shape.type].flat().some((type) => hasType(value, type)))
-    return `must be of type ${[shape.type].flat().join(" or ")}`;
+  const types = typeof shape.type === "string" ? [shape.type] : shape.type;
+  if (types && !types.some((type) => hasType(value, type)))
+    return `must be of type ${types.join(" or ")}`;
   if (choices && !choices.some((choice) => sameJson(choice, value)))
     return `must be one of ${quote(choices)}`;
   const size = typeof value === "string" || Array.isArray(value) ? value.length : value;
   if (!hasBounds || typeof size !== "number") return undefined;
-  for (const [name, [rule, holds]] of Object.entries(bounds)) {
+  for (const [name, [rule, holds]] of boundList) {
     const bound = shape[name];
     if (typeof bound !== "number" || holds(size, bound)) continue;
     // Some libraries count a string's code points.
