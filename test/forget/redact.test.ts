@@ -16,7 +16,7 @@ const kept = new Set(
   execution sink bucket realm namespace streams only erasing ownItems labels labelsAdded labelsRemoved group requires job
   dedupeKey orderingKey source operation backend instance kind signal names needs dropped dependents cursor command hash
   digest parts sources edges expression timeZone holder at until through before unplanned firedAhead heldUntil parkedUntil
-  snoozedUntil notBefore deadline since firedOnce scheduledFor repeat inputDigest versions assignedTo ancestor projections`.split(
+  snoozedUntil notBefore deadline since firedOnce scheduledFor repeat inputDigest versions assignedTo ancestor projections ownRetry`.split(
     /\s+/,
   ),
 );
