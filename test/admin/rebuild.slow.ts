@@ -48,7 +48,7 @@ describe.each(stores)("rebuild on $name", (store) => {
     expect((await tables()).map((name, at) => name === before[at])).toEqual([true, false]);
     expect(progress.length).toBeGreaterThan(1);
     expect(progress.at(-1)).toEqual({ done: 1500, total: 1500 });
-    await expect(engine.rebuild(["spent"])).rejects.toThrow(/known are: .*spend/);
+    await expect(engine.rebuild(["spent"])).rejects.toThrow(/Known are: .*spend/);
   });
 
   test("reads and writes are served before it ends, and the new table has those writes", async () => {
