@@ -57,7 +57,8 @@ describe.each(stores)("a retention policy on $name", (store) => {
     await writer.items.close((await writer.items.create({ id: "old", title: "Old" })).id);
     await writer.close();
     site.clock.advance(2 * day);
-    const { json } = commandOn(site.address);
+    const { json, text } = commandOn(site.address);
+    expect(await text("retention", "set", "--items", "36h")).toContain("36h");
     expect(await json("retention", "set", "--items", "1d")).toEqual([{ items: day }]);
 
     const engine = await site.open();

@@ -1,5 +1,7 @@
 // Formats and escapes users' text for a terminal.
+
 import type { Lease } from "@foldwork/engine";
+import ms from "ms";
 
 /** Control characters, line separators, and the marks that reorder text. */
 const unsafe = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
@@ -57,4 +59,10 @@ export function describeLease({ owner, expiresAt, token }: Lease): string {
 
 export function noEventsIn(realm: string): string {
   return `realm ${realm} has no events; foldwork scopes --all-realms lists those that have`;
+}
+
+/** Formats a duration in the largest unit that divides it, so that 90m is not rounded to 2h. */
+export function span(lengthMs: number): string {
+  const unit = (["d", "h", "m", "s"] as const).find((one) => lengthMs % ms(`1${one}`) === 0);
+  return unit && lengthMs > 0 ? `${lengthMs / ms(`1${unit}`)}${unit}` : `${lengthMs}ms`;
 }

@@ -248,7 +248,7 @@ export type { TokenGrant } from "./access/tokens.ts";
 export type { Difference } from "./admin/compare.ts";
 export type { EventsImport, ImportedEvent } from "./admin/import-events.ts";
 export type { Past } from "./admin/past.ts";
-export type { Problem } from "./admin/problems.ts";
+export type { Problem } from "./admin/problems/problem.ts";
 export type { RebuildReport } from "./admin/rebuild.ts";
 export type { RehearsalReport } from "./admin/rehearsal/report.ts";
 export type { RestoreReport } from "./admin/restore.ts";

@@ -1,7 +1,6 @@
 import type { Occurrence, Receipt, Schedule } from "@foldwork/engine";
-import ms from "ms";
 import type { Presentation, Printer } from "../derive/run.ts";
-import { describeLease, shorten } from "../text.ts";
+import { describeLease, shorten, span } from "../text.ts";
 
 const schedule: Printer<Schedule> = {
   noun: "schedule",
@@ -91,10 +90,4 @@ function describeTarget({ target }: Schedule): string {
 function describeMisfire({ misfire }: Schedule): string {
   if (misfire.kind === "skip") return `skip after ${span(misfire.graceMs)}`;
   return misfire.kind === "latest" ? "latest" : `catch_up within ${span(misfire.withinMs)}`;
-}
-
-/** Formats a duration in the largest unit that divides it, so that 90m is not rounded to 2h. */
-function span(lengthMs: number): string {
-  const unit = (["d", "h", "m", "s"] as const).find((one) => lengthMs % ms(`1${one}`) === 0);
-  return unit && lengthMs > 0 ? `${lengthMs / ms(`1${unit}`)}${unit}` : `${lengthMs}ms`;
 }

@@ -5,10 +5,9 @@ import type {
   Scope,
   StoredRecord,
 } from "@foldwork/engine";
-import ms from "ms";
 import type { CommandOverride, Presentation } from "../derive/run.ts";
 import type { Columns } from "../output.ts";
-import { cell, shorten } from "../text.ts";
+import { cell, shorten, span } from "../text.ts";
 
 export const consumerColumns: Columns<ConsumerStatus> = {
   consumer: (one) => one.name,
@@ -40,7 +39,10 @@ const policy: CommandOverride<RetentionPolicy> = {
   print: (value, { out }) =>
     out.fields(value, {
       ...Object.fromEntries(
-        Object.entries(value).map(([kind, age]) => [kind, typeof age === "number" ? ms(age) : age]),
+        Object.entries(value).map(([kind, age]) => [
+          kind,
+          typeof age === "number" ? span(age) : age,
+        ]),
       ),
       "all else": "is kept",
     }),

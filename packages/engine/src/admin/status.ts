@@ -13,8 +13,9 @@ import { readRoster } from "../read/roster.ts";
 import { rootAccess } from "../read/scope.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
-import type { Problem } from "./problems.ts";
-import { problem, problemOfConsumer, problemsOfWork } from "./problems.ts";
+import { problemOfConsumer } from "./problems/of-consumers.ts";
+import { problemsOfWork } from "./problems/of-work.ts";
+import { type Problem, problem } from "./problems/problem.ts";
 import { lastRound } from "./retention-round.ts";
 
 /** The status of one projection's table. */

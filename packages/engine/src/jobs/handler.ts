@@ -100,7 +100,10 @@ function lackingRetry(item: ClaimedItem, job: Job): RetryPolicy | undefined {
   const own = Object.entries(item.retry).filter(
     ([name, value]) => value !== propertyOf(defaultRetry, name) || item.ownRetry?.includes(name),
   );
-  const retry = retrySchema.parse({ ...job.retry, ...Object.fromEntries(own) });
+  const wanted = { ...defaultRetry, ...job.retry, ...Object.fromEntries(own) };
+  if (sameJson(wanted, item.retry)) return undefined;
+  // A definition's setting may be `undefined`, which the schema fills in.
+  const retry = retrySchema.parse(wanted);
   return sameJson(retry, item.retry) ? undefined : retry;
 }
 

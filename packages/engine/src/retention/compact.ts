@@ -6,12 +6,12 @@
 // file before they are removed. Compaction refuses to run if it could change a user's projection
 // that does not declare `followsCompaction`.
 
-import { setImmediate } from "node:timers/promises";
 import {
   FoldworkError,
   field,
   isBuiltInType,
   itemStream,
+  nextTurn,
   quote,
   type Scope,
   timeAfter,
@@ -297,7 +297,7 @@ class CompactionScan {
     const graph = new SurveyedGraph(this.#graph, head);
     const access = { scope: graph.scope, root: false };
     await graph.survey(async (use) => {
-      await setImmediate();
+      await nextTurn();
       signal.throwIfAborted();
       await readCurrent(runtime, (source) =>
         use(this.#searchOf(runtime.connection, head, new Rows(source, access))),

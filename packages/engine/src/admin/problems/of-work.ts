@@ -1,4 +1,4 @@
-// Lists what needs a person. Each check reads a bounded number of rows, so the cost does not grow with the store.
+// Finds the work that needs a person. Each check reads a bounded number of rows, so the cost does not grow with the store.
 
 import {
   quote,
@@ -39,84 +39,12 @@ import {
   tasks,
   worksIn,
 } from "@foldwork/projections";
-import { storedFault } from "../async/fault.ts";
-import { filterFact, isHeld } from "../feeds/checkpoints.ts";
-import { findLast, only } from "../log/read.ts";
-import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
-
-const nextSteps = {
-  failed:
-    "See why with foldwork show ID. Retry it with foldwork reopen ID, or give it up with foldwork dismiss ID",
-  blocked: "Remove the cause, and run foldwork unblock ID",
-  unrepaired:
-    "Find out what happened, and record it with foldwork job repair or foldwork run repair",
-  dead_letter: "Fix the target, and run foldwork outbox requeue; or discard the task",
-  mailbox_parked: "Fix the handler, and run foldwork mailbox requeue TARGET",
-  consumer_faulted:
-    "Fix the handler, or move past the event with foldwork consumer reset NAME --to SEQ",
-  consumer_lagging: "Look for a slow handler, or give it partitions",
-  consumer_abandoned: "Start it, or run foldwork consumer remove NAME",
-  projection_faulted: "Deploy a fixed reducer, and it goes on",
-  untaken: "Start a worker that can take it",
-  schedule_failing: "See why with foldwork schedule receipts ID, and fix its target",
-  run_paused: "Remove the cause, and run foldwork run resume ID",
-  clock_ahead:
-    "Fix the clock, and then run foldwork end-maintenance, schedule rewind or consumer reset",
-  stale_table:
-    "Run the version that writes the table, or foldwork promote a higher one. If there is none, clear the table and run foldwork drop-projection TABLE",
-  scrub_pending: "Close the program that is reading the file, and run foldwork scrub",
-  retention_held: "Remove the cause; the next round then catches up",
-} as const;
-
-export const problemKinds = Object.keys(nextSteps);
-
-/** Something that needs a person. One that concerns the whole store has no realm and namespace. */
-export interface Problem extends Partial<Scope> {
-  readonly kind: keyof typeof nextSteps;
-  /** What sort of thing has the problem. A `job` is a job's name, and a `backend` is that of tasks. */
-  readonly subjectKind:
-    | "item"
-    | "job"
-    | "run"
-    | "task"
-    | "backend"
-    | "mailbox"
-    | "schedule"
-    | "consumer"
-    | "projection"
-    | "store";
-  /** The id, key or name of what has the problem. */
-  readonly subject: string;
-  /** Since when, as far as that is known. */
-  readonly at: string;
-  readonly message: string;
-  /** What to do about it. */
-  readonly next: string;
-}
-
-export function problem(
-  kind: Problem["kind"],
-  { realm, namespace }: Partial<Scope>,
-  [subjectKind, subject]: readonly [Problem["subjectKind"], string],
-  at: string,
-  message: string,
-): Problem {
-  const brief = message.length > 300 ? `${message.slice(0, 299).toWellFormed()}…` : message;
-  return {
-    kind,
-    ...(realm !== undefined && { realm, namespace }),
-    subjectKind,
-    subject,
-    at,
-    message: brief,
-    next: nextSteps[kind],
-  };
-}
+import { findLast, only } from "../../log/read.ts";
+import type { StoreSnapshot } from "../../store/port.ts";
+import { type Problem, patienceMs, problem } from "./problem.ts";
 
 /** The most problems that one check lists. */
 const maxListed = 100;
-/** Work that has waited this long is a problem, if nobody is there to take it. */
-const patienceMs = 5 * 60_000;
 
 export interface Inspection {
   readonly rows: Rows;
@@ -405,53 +333,4 @@ async function* undrivenSchedules(inspection: Inspection): AsyncIterable<Problem
         );
     }
   }
-}
-
-/** How far past its checkpoint a running consumer's next event is looked for. */
-const maxSearched = 10_000;
-
-/** `showsFault` is false for a caller who may not see the event that a fault's message could quote. */
-export async function problemOfConsumer(
-  snapshot: StoreSnapshot,
-  row: StoredConsumer,
-  now: string,
-  showsFault: boolean,
-): Promise<Problem | undefined> {
-  const { name, checkpoint } = row;
-  const [fault, isRunning] = [storedFault(row.fault), isHeld(row, now)];
-  if (checkpoint >= snapshot.state.head && !fault) return undefined;
-  const filter =
-    isRunning && !fault ? JSON.parse((await snapshot.fact(filterFact(row))) ?? "{}") : {};
-  const after = fault?.seq ? fault.seq - 1 : checkpoint;
-  const [next] = await snapshot.events({
-    ...filter,
-    after,
-    through: isRunning ? after + maxSearched : snapshot.state.head,
-    limit: 1,
-  });
-  const what = `consumer ${quote(name)}`;
-  if (fault)
-    return problem(
-      "consumer_faulted",
-      row,
-      ["consumer", name],
-      next?.at ?? now,
-      `${what} fails${showsFault ? ` on event ${after + 1}: ${fault.message}` : ""}`,
-    );
-  if (!next || next.at >= timeAfter(now, -patienceMs)) return undefined;
-  return isRunning
-    ? problem(
-        "consumer_lagging",
-        row,
-        ["consumer", name],
-        next.at,
-        `${what} is over five minutes behind`,
-      )
-    : problem(
-        "consumer_abandoned",
-        row,
-        ["consumer", name],
-        next.at,
-        `${what} is behind, and no process runs it`,
-      );
 }
