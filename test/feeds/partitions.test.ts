@@ -1,7 +1,8 @@
+import { defineEvent } from "foldwork";
 import { describe, expect, test } from "vitest";
-import { range } from "../support/observe.ts";
+import { range, record } from "../support/observe.ts";
 import { Spent, spending, spent } from "../support/spending.js";
-import { stores } from "../support/stores.ts";
+import { collect, stores } from "../support/stores.ts";
 
 const sorted = (seqs) => seqs.toSorted((a, b) => a - b);
 
@@ -74,6 +75,58 @@ describe.each(stores)("a partitioned consumer on $name", (store) => {
       .toEqual(["c#0/2", "c#1/2"]);
     await expect(start({}).done).rejects.toThrow("partitions: 1");
     await uneven.stop();
+  });
+
+  /** Leaves three partitions by team, of which one is stuck at the first event. */
+  async function leaveUneven(options = {}) {
+    const parts = await setUp(60);
+    const old = parts.start({ partitions: 3, ...options }, ({ seq }) => {
+      if (seq === 1) throw new Error("stuck");
+    });
+    const lags = async () => sorted((await parts.rows()).map(({ lag }) => lag));
+    await expect.poll(lags).toEqual([0, 0, 60]);
+    return { ...parts, old };
+  }
+  const bySeq = ({ seq }) => String(seq);
+
+  test("a new key waits for the processes with the old one, and then misses nothing", async () => {
+    const { seqs, start, old } = await leaveUneven();
+    const next = start({ partitions: 3, key: bySeq });
+    const { values } = record(next.errors);
+    await expect.poll(() => values[0]?.message).toContain("has a new key");
+    expect(seqs).not.toContain(1);
+    await old.stop();
+    await next.waitFor();
+    expect(sorted([...new Set(seqs)])).toEqual(range(1, 60));
+  });
+
+  test("a new key that would repeat a transactional consumer's writes is refused, with the way out", async () => {
+    const once = { transactional: true };
+    const { seqs, start, old } = await leaveUneven(once);
+    await old.stop();
+    await expect(start({ partitions: 3, key: bySeq, ...once }).done).rejects.toThrow(
+      "first run the old key with partitions: 1 until it has passed 60",
+    );
+    for (const options of [{ partitions: 1 }, { partitions: 3, key: bySeq }]) {
+      const consumer = start({ ...options, ...once });
+      await consumer.waitFor();
+      await consumer.stop();
+    }
+    expect(sorted(seqs)).toEqual(range(1, 60));
+  });
+
+  test("neither other text nor a redaction makes a key new", async () => {
+    const { site, seqs, start, old } = await leaveUneven({ key: ({ data }) => data.team });
+    await old.stop();
+    const { type, schema } = Spent;
+    const redact = () => ({ team: "gone", cents: 0 });
+    const eraser = await site.open({
+      events: [defineEvent({ type, schema, stream: () => "", redact })],
+    });
+    const handled = (await collect(eraser.events())).find(({ seq }) => seq === seqs.at(-1));
+    await eraser.redact({ streams: [handled.stream], reason: "asked for" });
+    await start({ partitions: 3, key: (event) => `${event.data.team}` }).waitFor();
+    expect(new Set(seqs).size).toBe(seqs.length);
   });
 
   test("reset and remove reach every partition", async () => {

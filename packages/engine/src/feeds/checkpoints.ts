@@ -34,6 +34,7 @@ import { commandContextOf } from "../write/built-in-work.ts";
 import { engineOperation, type Host, nothing } from "../write/host.ts";
 import { digestOf, requireExpectedSeq, type Work } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
+import { keySamplesFact } from "./key-samples.ts";
 import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
 
 /** A consumer's progress, its current holder and its last error. */
@@ -166,6 +167,7 @@ export const consumerOperations = {
           );
         for (const row of rows) await transaction.deleteConsumer(scope, row.name);
         await transaction.setFact(filterFact({ ...scope, name }), undefined);
+        await transaction.setFact(keySamplesFact(scope, name), undefined);
       });
       return undefined;
     },

@@ -14,13 +14,15 @@ import { storedFault } from "../async/fault.ts";
 import { newHolder } from "../async/holder.ts";
 import { isStoreFailure, untilReachable } from "../async/outages.ts";
 import { sleep } from "../async/time.ts";
-import type { StoreSnapshot } from "../store/port.ts";
+import { storeFilter } from "../read/filter.ts";
+import type { StoreSnapshot, Transaction } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { isHeld } from "./checkpoints.ts";
 import type { Consumer, ConsumerHandler, ConsumerSettings } from "./consume.ts";
 import { RunningConsumer } from "./consumer.ts";
 import { ConsumerService } from "./consumer-service.ts";
+import { KeySamples } from "./key-samples.ts";
 import { liveMembers, type Member, membersFact, shareOf } from "./members.ts";
 import { checkpointsOf, committedSeq, type PartitionRow, partitionName } from "./partitions.ts";
 
@@ -40,6 +42,9 @@ export class ConsumerGroup extends ConsumerService {
   readonly #handler: ConsumerHandler;
   readonly #holder = newHolder();
   readonly #fact: string;
+  readonly #samples: KeySamples;
+  /** The stored samples that this process last tried its `key` on, and the result. */
+  #tried: { readonly samples: string | undefined; readonly isNewKey: boolean } | undefined;
 
   readonly #running = new Map<number, Consumer>();
   /**
@@ -59,6 +64,7 @@ export class ConsumerGroup extends ConsumerService {
     this.#settings = settings;
     this.#handler = handler;
     this.#fact = membersFact(host.access.scope, settings.name);
+    this.#samples = new KeySamples(host, settings, (event) => this.#keyOf(event));
     this.done = this.start(() => this.#run().finally(() => this.#shutDown()));
   }
 
@@ -90,9 +96,11 @@ export class ConsumerGroup extends ConsumerService {
     for (; !signal.aborted; await sleep(Math.min(pollMs, this.#settings.leaseMs / 4), signal)) {
       try {
         const seen = await this.#readState();
-        const state = this.#needsWrite(seen)
-          ? await this.write((writeScope) => this.#syncMembership(writeScope))
-          : seen;
+        const mayWrite = this.#ownMember(seen) !== undefined || (await this.#mayJoin(seen));
+        const state =
+          mayWrite && this.#needsWrite(seen)
+            ? await this.write((writeScope) => this.#syncMembership(writeScope))
+            : seen;
         this.#rank ??= this.#ownMember(state)?.rank;
         if (!signal.aborted) this.#runShare(state);
       } catch (error) {
@@ -103,11 +111,27 @@ export class ConsumerGroup extends ConsumerService {
     }
   }
 
+  /** A process with a new `key` waits until those with the old one have gone. */
+  async #mayJoin({ members, rows }: GroupState): Promise<boolean> {
+    const samples = await this.host.runtime.connection.fact(this.#samples.fact);
+    if (!this.#tried || this.#tried.samples !== samples) {
+      const isNewKey = await this.#samples.differFrom(samples);
+      await this.#samples.fillFrom(rows.length > 0 ? committedSeq(rows) : 0);
+      if (isNewKey && members.length > 0 && !this.#tried?.isNewKey) {
+        const message = `consumer ${quote(this.#settings.name)} has a new key, so it waits until the processes with the old one have stopped`;
+        this.channel.next(new FoldworkError("conflict", message));
+      }
+      this.#tried = { samples, isNewKey };
+    }
+    return !this.#tried.isNewKey || members.length === 0;
+  }
+
   #needsWrite(state: GroupState): boolean {
     const { now, rows } = state;
     const expiresAt = this.#ownMember(state)?.expiresAt ?? "";
     return (
       this.#rank === undefined ||
+      this.#samples.hasGrown ||
       rows.length === 0 ||
       expiresAt < timeAfter(now, Math.ceil(this.#settings.leaseMs / 2)) ||
       missingPartitions(state).length > 0 ||
@@ -123,8 +147,16 @@ export class ConsumerGroup extends ConsumerService {
     const { transaction } = batch;
     const { name, from, leaseMs, partitions: count } = this.#settings;
     const { scope } = this.host.access;
-    const { members: before, rows } = await this.#stateIn(transaction, now);
+    const stored = await this.#stateIn(transaction, now);
+    const { members: before, rows } = stored;
     if (this.#rank !== undefined) found(rows[0], "consumer", name);
+    if (!this.#ownMember(stored)) {
+      // If the samples have changed since they were tried, the next poll tries them again.
+      if ((await transaction.fact(this.#samples.fact)) !== this.#tried?.samples) return stored;
+      if (this.#tried?.isNewKey && before.length > 0) return stored;
+      if (this.#tried?.isNewKey) await this.#levelCheckpoints(transaction, rows);
+    }
+    await this.#samples.save(transaction);
     const rank = this.#rank ?? (before.at(-1)?.rank ?? 0) + 1;
     const members = [
       ...before.filter(({ holder }) => holder !== this.#holder),
@@ -148,10 +180,37 @@ export class ConsumerGroup extends ConsumerService {
     return this.#stateIn(transaction, now);
   }
 
+  /** Moves every partition back to where all have been, from which any key can go on. */
+  async #levelCheckpoints(transaction: Transaction, rows: readonly PartitionRow[]): Promise<void> {
+    const { access, runtime } = this.host;
+    const { name, transactional } = this.#settings;
+    const [after, through] = [committedSeq(rows), Math.max(...rows.map((row) => row.checkpoint))];
+    const filter = storeFilter(access, this.#settings, runtime.eventRegistry);
+    if (
+      transactional &&
+      through > after &&
+      (await transaction.events({ ...filter, after, through, limit: 1 })).length > 0
+    )
+      throw new FoldworkError(
+        "conflict",
+        `consumer ${quote(name)} has a new key, which would repeat or miss events between ${after} and ${through}; first run the old key with partitions: 1 until it has passed ${through}`,
+        { after, through },
+      );
+    for (const { index, count, ...row } of rows)
+      await transaction.putConsumer({
+        ...row,
+        checkpoint: Math.min(after, row.checkpoint),
+        holder: null,
+        expiresAt: null,
+      });
+  }
+
   async #leave({ batch: { transaction }, now }: WriteScope): Promise<void> {
-    const others = (await liveMembers(transaction, this.#fact, now)).filter(
-      ({ holder }) => holder !== this.#holder,
-    );
+    const members = await liveMembers(transaction, this.#fact, now);
+    const others = members.filter(({ holder }) => holder !== this.#holder);
+    const exists =
+      (await checkpointsOf(transaction, this.host.access.scope, this.#settings.name)).length > 0;
+    if (others.length < members.length && exists) await this.#samples.save(transaction);
     await transaction.setFact(this.#fact, others.length > 0 ? JSON.stringify(others) : undefined);
   }
 
@@ -166,27 +225,22 @@ export class ConsumerGroup extends ConsumerService {
     }
   }
 
+  #keyOf(event: LoggedEvent): string {
+    const key = this.#settings.key ? this.#settings.key(event) : event.stream;
+    if (typeof key === "string") return key;
+    ignoreRejection(key);
+    throw new FoldworkError(
+      "invalid_input",
+      `the key of event ${event.seq} must be a string, not ${quote(key)}`,
+    );
+  }
+
   #start(index: number): void {
-    const keyOf = (event: LoggedEvent): string => {
-      const key = this.#settings.key ? this.#settings.key(event) : event.stream;
-      if (typeof key === "string") return key;
-      ignoreRejection(key);
-      throw new FoldworkError(
-        "invalid_input",
-        `the key of event ${event.seq} must be a string, not ${quote(key)}`,
-      );
-    };
     // An event whose `key` function fails is routed by the empty key. The wrapped handler below
     // then throws the error in that partition, like any other handler failure.
-    const keyOrNone = (event: LoggedEvent): string => {
-      try {
-        return keyOf(event);
-      } catch {
-        return "";
-      }
-    };
+    const keyOrNone = (event: LoggedEvent): string => this.#samples.take(event) ?? "";
     const handler: ConsumerHandler = (event, second) => {
-      keyOf(event);
+      this.#keyOf(event);
       return this.#handler(event, second);
     };
     const share = { index, count: this.#settings.partitions, keyOf: keyOrNone, group: this };

@@ -7,6 +7,7 @@ import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { roundFact } from "../admin/retention-round.ts";
 import { filterFact, followsAllRealms } from "../feeds/checkpoints.ts";
+import { keySamplesFact } from "../feeds/key-samples.ts";
 import { membersFact } from "../feeds/members.ts";
 import { readForgotten } from "../log/forgotten.ts";
 import { findLast, only, readPage, searchWindow } from "../log/read.ts";
@@ -234,6 +235,8 @@ async function dropConsumers(transaction: Transaction, realm: string): Promise<v
   for (const row of await consumersOf(transaction, realm)) {
     await transaction.deleteConsumer(row, row.name);
     await transaction.setFact(filterFact(row), undefined);
-    await transaction.setFact(membersFact(row, row.name.replace(/#\d+\/\d+$/, "")), undefined);
+    const name = row.name.replace(/#\d+\/\d+$/, "");
+    await transaction.setFact(membersFact(row, name), undefined);
+    await transaction.setFact(keySamplesFact(row, name), undefined);
   }
 }
