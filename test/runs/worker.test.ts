@@ -92,6 +92,44 @@ describe.each(stores)("the worker for runs on $name", (store) => {
     expect((await executor.called("dispatch", 3)).run).toBe("next");
   });
 
+  test.each(["the coordinator", "the poller"])(
+    "a poll by %s that hangs is reported, and does not keep a cancellation out",
+    async (caller) => {
+      const { runs, worker } = await runsOn(store);
+      let hasHung = false;
+      const executor = noting({
+        cancel() {},
+        async observe() {
+          if (executor.calls.cancel.length > 0) return { kind: "cancelled" };
+          if (hasHung || (caller === "the poller" && (await runs.get("r")).lease))
+            return { kind: "running" };
+          hasHung = true;
+          return never();
+        },
+      });
+      const { errors } = worker(executor, { leaseMs: 300, pollMs: 10, concurrency: 1 });
+      await runs.start({ id: "r", steps: [step("a")] });
+      await expect
+        .poll(() => errors[0]?.message)
+        .toContain('has not answered about step "a" of run "r"');
+      await runs.cancel("r");
+      expect((await runs.settled("r")).status).toBe("cancelled");
+    },
+  );
+
+  test("an overdue answer is still used", async () => {
+    const { runs, worker } = await runsOn(store);
+    const late = gate();
+    const executor = noting({
+      observe: () => (executor.calls.observe.length === 1 ? late.opened : never()),
+    });
+    const { errors } = worker(executor, { leaseMs: 100, pollMs: 10 });
+    await runs.start({ id: "r", steps: [step("a")] });
+    await expect.poll(() => errors.length).toBeGreaterThan(0);
+    late.open(succeeded());
+    expect((await runs.settled("r")).status).toBe("completed");
+  });
+
   test("an answer that comes after its run has closed is no error", async () => {
     const { runs, worker } = await runsOn(store);
     const late = gate();

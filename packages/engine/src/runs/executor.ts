@@ -3,11 +3,13 @@
 import {
   type AttemptStatus,
   type Awaitable,
-  type FoldworkError,
+  FoldworkError,
   hasCode,
+  ignoreRejection,
   isFinal,
   type Json,
   messageOf,
+  quote,
   requireFunction,
   validateNow,
 } from "@foldwork/events";
@@ -27,6 +29,8 @@ import type { Attempt, Query } from "@foldwork/projections";
 import { pushedOutputs } from "@foldwork/projections";
 import { asHandler } from "../async/handlers.ts";
 import type { Outages } from "../async/outages.ts";
+import { firstOf } from "../async/signals.ts";
+import { sleep } from "../async/time.ts";
 import type { PollFailures } from "./poll-failures.ts";
 
 /** Does the steps of runs: an agent, a process or a remote service. */
@@ -84,6 +88,8 @@ export interface RunAccess {
    */
   readonly token?: number;
   readonly pollFailures?: PollFailures;
+  /** How long a poll waits for the executor's answer. Absent if the caller does its own waiting. */
+  readonly patience?: { readonly ms: number; readonly signal: AbortSignal };
   /**
    * Recognizes the engine's transient errors. If an executor only rethrows one, the call is retried
    * later and the attempt does not fail.
@@ -136,7 +142,9 @@ export class AttemptDriver {
     const input = { dispatchId: request.dispatchId, token, receipt };
     const attempt = await write((ctx) => runCommands.recordReceipt.run(ctx, input));
     if (!isObserved(attempt)) return "unchanged";
-    const outcome = await this.#store(request, await this.#ask(attempt, request, receipt));
+    const outcome = await this.#onAnswer(request, this.#ask(attempt, request, receipt), (seen) =>
+      this.#store(request, seen),
+    );
     return outcome === "unchanged" ? "admitted" : outcome;
   }
 
@@ -151,16 +159,15 @@ export class AttemptDriver {
       return { attempt, request: await requestOf(rows, attempt), pushed };
     });
     if (pushed?.waiting) {
-      return this.#store(
-        request,
-        await this.#validated(request, { kind: "succeeded", output: pushed.output }),
-      );
+      const validating = this.#validated(request, { kind: "succeeded", output: pushed.output });
+      return this.#onAnswer(request, validating, (seen) => this.#store(request, seen));
     }
     if (!isObserved(attempt)) return "unchanged";
     const held = this.#runAccess.token !== undefined;
     if (attempt.receipt === undefined) return held ? this.#recover(attempt, request) : "unchanged";
-    const seen = await this.#ask(attempt, request, attempt.receipt);
-    return held || changesAttempt(attempt, seen) ? this.#store(request, seen) : "unchanged";
+    return this.#onAnswer(request, this.#ask(attempt, request, attempt.receipt), async (seen) =>
+      held || changesAttempt(attempt, seen) ? this.#store(request, seen) : "unchanged",
+    );
   }
 
   /** Asks the executor, once, to stop an attempt that has timed out. */
@@ -174,21 +181,58 @@ export class AttemptDriver {
   async #recover(attempt: Attempt, request: StepRequest): Promise<Outcome> {
     const { dispatchId } = attempt;
     let receipt: Json | undefined;
-    const silent = await this.#countingFailures(`recover ${dispatchId}`, async () => {
+    const asking = this.#countingFailures(`recover ${dispatchId}`, async () => {
       receipt = await this.#recoveredReceipt(request);
       return { kind: "deferred" };
     });
-    if (silent.kind === "unknown") return this.#store(request, silent);
+    return this.#onAnswer(request, asking, (silent) =>
+      silent.kind === "unknown"
+        ? this.#store(request, silent)
+        : this.#recovered(attempt, request, receipt),
+    );
+  }
+
+  async #recovered(
+    attempt: Attempt,
+    request: StepRequest,
+    receipt: Json | undefined,
+  ): Promise<Outcome> {
+    const { dispatchId } = attempt;
     const dispatchError = this.#runAccess.dispatchErrors?.get(dispatchId);
     this.#runAccess.dispatchErrors?.delete(dispatchId);
     if (receipt !== undefined) {
-      return this.#store(request, await this.#ask(attempt, request, receipt), { receipt });
+      return this.#onAnswer(request, this.#ask(attempt, request, receipt), (seen) =>
+        this.#store(request, seen, { receipt }),
+      );
     }
     if (mayDispatchAgain(attempt)) return this.dispatch(request, true);
     const cause =
       dispatchError === undefined ? "it has no receipt" : `its dispatch failed (${dispatchError})`;
     const reason = `${cause}, and the executor cannot say whether it took the work`;
     return this.#store(request, { kind: "unknown", reason });
+  }
+
+  /**
+   * Passes the executor's answer to `use`. Throws if the answer is overdue, so that the attempt is
+   * polled and can be cancelled again. An answer that comes after that is still used.
+   */
+  async #onAnswer(
+    { dispatchId, run, step }: StepRequest,
+    answer: Promise<Observation>,
+    use: (seen: Observation) => Promise<Outcome>,
+  ): Promise<Outcome> {
+    const { patience } = this.#runAccess;
+    const used = answer.then(use);
+    if (!patience) return used;
+    ignoreRejection(used);
+    const giveUp = async (race: AbortSignal): Promise<void> => {
+      await sleep(patience.ms, race);
+      if (race.aborted) return;
+      const message = `the executor has not answered about step ${quote(step)} of run ${quote(run)} in ${patience.ms} ms, so it is asked again`;
+      throw new FoldworkError("aborted", message, { dispatchId });
+    };
+    await firstOf(patience.signal, () => answer, giveUp);
+    return used;
   }
 
   #countingFailures(question: string, ask: () => Promise<Observation>): Promise<Observation> {

@@ -123,7 +123,7 @@ export class Poller {
   async #ask({ run, dispatchId }: PollTarget): Promise<void> {
     if (this.#pendingCalls.has(dispatchId) || this.#pendingCalls.size >= maxPendingCalls) return;
     const { runtime, writer, stopping, report } = this.#worker;
-    const { executor, pollFailures } = this.#context;
+    const { executor, pollFailures, leaseMs } = this.#context;
     const access = {
       ...this.#worker.access,
       scope: { realm: run.realm, namespace: run.namespace },
@@ -131,6 +131,7 @@ export class Poller {
     const runAccess: RunAccess = {
       report,
       pollFailures,
+      patience: { ms: leaseMs, signal: stopping },
       outages: runtime.outages,
       query: (read) => readCurrent(runtime, (source) => read(new Rows(source, access))),
       async write(command) {
