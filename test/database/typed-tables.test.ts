@@ -110,6 +110,39 @@ describe.each(stores)("a typed table on $name", (store) => {
     expect(await contents()).toEqual(["default/a 1 v1"]);
   });
 
+  test("a table that a migration created again is filled at the next engine's first command", async () => {
+    const { site, name, open, contents } = await setUp();
+    const old = await open(1);
+    await old.append([spent("a"), spent("b")]);
+    await site.sql(`drop table ${name}`);
+    await createTables(site);
+    await old.append(spent("c"));
+    await (await open(1)).append(noted());
+    expect(await contents()).toEqual(["default/a 1 v1", "default/b 1 v1", "default/c 1 v1"]);
+  });
+
+  test("a deferred constraint is refused by name, and fails no other command", async () => {
+    const { site, tables, name, open, contents } = await setUp({ totals: false });
+    const create = (mode) =>
+      site.sql(
+        `create table ${name} (id text primary key references ${tables.prefix}people ${mode}, cents integer, note text)`,
+      );
+    await create("deferrable initially deferred");
+    const engine = await open(1);
+    const [refused, other] = await Promise.allSettled([
+      engine.append(spent("a")),
+      engine.append(noted()),
+    ]);
+    expect(refused.reason.message).toContain("has a deferred constraint");
+    expect(other.status).toBe("fulfilled");
+
+    await site.sql(`drop table ${name}`);
+    await create("deferrable initially immediate");
+    await site.sql(`insert into ${tables.prefix}people (id) values ('default/a')`);
+    await engine.append(spent("a"));
+    expect(await contents()).toEqual(["default/a 1 v1"]);
+  });
+
   test("rows that Foldwork did not write are kept until a rebuild is asked for", async () => {
     const { site, name, open, contents } = await setUp();
     await site.sql(`insert into ${name} values ('mine', 1, 'by hand')`);

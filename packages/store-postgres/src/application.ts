@@ -9,7 +9,7 @@ import {
   requireSupportedDrizzle,
   type StatementRunner,
 } from "@foldwork/engine/port";
-import { is, type SQL, type TablesRelationalConfig } from "drizzle-orm";
+import { is, type SQL, sql, type TablesRelationalConfig } from "drizzle-orm";
 import {
   getTableConfig,
   PgDialect,
@@ -50,6 +50,11 @@ export function applicationOf(options: DrizzleOptions): Application {
     database,
     beginTrial: (table, lender, skipped) =>
       beginTrial(table as PgTable, database(lender), dialect, skipped),
+    async defersConstraints(table, lender) {
+      const name = dialect.sqlToQuery(sql`${table}`).sql;
+      const where = sql`conrelid = ${name}::regclass and condeferred`;
+      return (await database(lender).$count(sql`pg_constraint`, where)) > 0;
+    },
     describe(table) {
       requireSupportedDrizzle(table);
       if (!is(table, PgTable)) return undefined;

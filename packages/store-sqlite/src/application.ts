@@ -10,7 +10,7 @@ import {
   type StatementRunner,
 } from "@foldwork/engine/port";
 import type { Database } from "better-sqlite3";
-import { is, type TablesRelationalConfig } from "drizzle-orm";
+import { is, sql, type TablesRelationalConfig } from "drizzle-orm";
 import { BetterSQLiteSession } from "drizzle-orm/better-sqlite3/session";
 import {
   getTableConfig,
@@ -55,6 +55,16 @@ export function applicationOf(options: DrizzleOptions): Application {
     database,
     beginTrial: (table, lender, skipped) =>
       beginTrial(table as SQLiteTable, database, lender, skipped),
+    async defersConstraints(table, lender) {
+      const { name } = getTableConfig(table as SQLiteTable);
+      // No pragma shows this, so it is read from the table's definition.
+      const [definition = ""] = (
+        await database(lender).values<[string]>(
+          sql`select sql from sqlite_schema where type = 'table' and name = ${name} collate nocase`,
+        )
+      ).flat();
+      return /(?<!\bnot\s+)\bdeferrable\s+initially\s+deferred\b/i.test(definition);
+    },
     describe(table) {
       requireSupportedDrizzle(table);
       if (!is(table, SQLiteTable)) return undefined;

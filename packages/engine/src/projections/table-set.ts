@@ -28,7 +28,7 @@ import { liveEntry, recordFolding, type Targets, updateView } from "./registry.t
 import { Halt, replay } from "./replay.ts";
 import { Table } from "./table.ts";
 import type { Target } from "./target.ts";
-import { takeOver, writerStateOf } from "./target-upkeep.ts";
+import { hasLostRows, takeOver, writerStateOf } from "./target-upkeep.ts";
 
 /** How long catch-up holds the write lock, and how long it then pauses for other processes. */
 const sliceMs = 100;
@@ -100,6 +100,8 @@ export class TableSet {
   /** The log history that the caches and halts reflect. It aborts if the log loses events. */
   #history: AbortSignal | undefined;
   readonly #recentReads = new Map<Definition, RecentReads>();
+  /** The typed tables that a committed transaction of this engine has found usable and filled. */
+  readonly #inspected = new Set<Target>();
 
   constructor(
     connection: Connection,
@@ -124,6 +126,7 @@ export class TableSet {
   ): Promise<T> {
     for (;;) {
       let turn = 0;
+      let inspected: Target[] = [];
       const { wanted, prefetch } = this.#planPrefetch(options);
       const slice = async (transaction: Transaction): Promise<{ value: T } | undefined> => {
         requireFormat(transaction.state.format);
@@ -138,7 +141,7 @@ export class TableSet {
         const { head, catalog: before } = transaction.state;
         const fresh = (head > 0 || this.targets.size > 0) && catalog.length > before.length;
         const caughtUp = !fresh && (await this.#advance(transaction, options));
-        if (caughtUp && this.targets.size > 0) await this.#takeOverTargets(transaction);
+        if (caughtUp && this.targets.size > 0) inspected = await this.#takeOverTargets(transaction);
         const outcome = caughtUp ? { value: await work(transaction) } : undefined;
         await this.#save(transaction);
         return outcome;
@@ -146,6 +149,7 @@ export class TableSet {
       try {
         const outcome = await this.#connection.write(slice, undefined, prefetch);
         this.#committed = turn;
+        for (const target of inspected) this.#inspected.add(target);
         if (outcome) return outcome.value;
         if (this.#shadows && !this.#definitions.some(readsIndexes)) await this.#foldAhead(options);
       } catch (error) {
@@ -314,30 +318,38 @@ export class TableSet {
 
   /**
    * Lets each version that is due take over its typed table once it has caught up. Until then,
-   * readers see the old contents.
+   * readers see the old contents. An application's first command also inspects the tables that it
+   * already writes, since a migration may have replaced them. Returns those that are now in order.
    */
-  async #takeOverTargets(transaction: Transaction): Promise<void> {
+  async #takeOverTargets(transaction: Transaction): Promise<Target[]> {
     const { state } = transaction;
     const highestFirst = [...this.targets.values()].sort(
       (a, b) => b.definition.version - a.definition.version,
     );
     const taken = new Set<string>();
+    const inspected: Target[] = [];
     for (const target of highestFirst) {
       const { entry, table } = this.#bound.get(target.definition) ?? {};
       if (!entry || !table) continue;
       if (taken.has(target.name)) table.mirror = undefined;
       const isReady =
         table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
-      if (taken.has(target.name) || !isReady || this.writerStateOf(target, entry, state) !== "due")
-        continue;
-      // The application's migration may not have created the table yet, so check at every write.
-      const lack = await target.page(transaction, undefined, 0).then(
-        () => undefined,
-        (cause: unknown) => target.failure(cause),
-      );
-      table.mirror = lack ? () => Promise.reject(lack) : target.mirrorIn(transaction);
-      if (lack) continue;
+      if (taken.has(target.name) || !isReady) continue;
+      const writerState = this.writerStateOf(target, entry, state);
+      const isUnseen = writerState === "writes" && this.isDeployed && !this.#inspected.has(target);
+      if (writerState !== "due" && !isUnseen) continue;
+      // The application's migration may not have run yet, so check again at every write.
+      const refusal = await target.refusal(transaction);
+      table.mirror = refusal ? () => Promise.reject(refusal) : target.mirrorIn(transaction);
+      if (refusal) continue;
       await table.flush();
+      inspected.push(target);
+      // A `row` that throws is for `takeOver` to report.
+      if (
+        isUnseen &&
+        !(await hasLostRows(transaction, target, transaction.table(entry)).catch(() => true))
+      )
+        continue;
       await takeOver(this.#connection, transaction, target, entry, false).catch(
         async (error: unknown) => {
           const halt = new Halt(table, { seq: state.head + 1, realm: storeScope.realm }, error);
@@ -347,6 +359,7 @@ export class TableSet {
       );
       taken.add(target.name);
     }
+    return inspected;
   }
 
   /**

@@ -175,13 +175,13 @@ export async function releaseTypedTables(
   name: string,
 ): Promise<string[]> {
   const writers = writersOf(transaction.state);
-  const names = [
-    ...[...writers].flatMap(([table, [id]]) => (dropped.some((one) => one.id === id) ? table : [])),
-    ...orphanedTables(transaction.state).filter((table) => table === name),
-  ];
+  const orphans = orphanedTables(transaction.state);
+  const names = [...writers].flatMap(([table, [id]]) =>
+    dropped.some((one) => one.id === id) || (table === name && orphans.includes(name)) ? table : [],
+  );
   for (const table of names) writers.set(table, [releasedId]);
   if (names.length > 0) await saveWriters(transaction, writers);
-  return [...new Set(names)];
+  return names;
 }
 
 const pageSize = 200;
@@ -211,6 +211,25 @@ class RetryingWrites {
       if (this.#deferred.length === again.length) throw this.#refusal;
     }
   }
+}
+
+/**
+ * Whether the typed table lacks any of the projection's first rows, as it does once it has been
+ * emptied or created again.
+ */
+export async function hasLostRows(
+  snapshot: StoreSnapshot,
+  target: Target,
+  rows: TableReader,
+): Promise<boolean> {
+  for await (const page of pagesOf(rows)) {
+    const expected = page
+      .map((stored) => mapped(target, stored).expected)
+      .filter((values) => values !== undefined)
+      .slice(0, pageSize);
+    return (await target.countOf(snapshot, expected)) < expected.length;
+  }
+  return false;
 }
 
 /** Yields the typed table's wrong or stray rows, and then its missing rows. */

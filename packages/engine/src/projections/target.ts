@@ -17,6 +17,7 @@ import {
   eq,
   getTableColumns,
   is,
+  or,
   SQL,
   sql,
   type Table,
@@ -41,7 +42,9 @@ interface Builder {
   delete(table: Table): { where(where?: SQL): Promise<unknown> };
   select(): {
     from(table: Table): {
-      where(where?: SQL): {
+      where(
+        where?: SQL,
+      ): Promise<Values[]> & {
         orderBy(...columns: Column[]): { limit(limit: number): Promise<Values[]> };
       };
     };
@@ -195,6 +198,30 @@ export class Target {
       .where(where)
       .orderBy(...columns)
       .limit(limit);
+  }
+
+  /** Returns how many of these rows' primary keys the table has. */
+  async countOf(snapshot: StoreSnapshot, rows: readonly Values[]): Promise<number> {
+    if (rows.length === 0) return 0;
+    const found = await this.#on(snapshot)
+      .select()
+      .from(this.#table)
+      .where(or(...rows.map((row) => this.#is(row))));
+    return found.length;
+  }
+
+  /** Returns the error for writes to a table that is missing, or that cannot be written safely. */
+  async refusal(snapshot: StoreSnapshot): Promise<FoldworkError | undefined> {
+    try {
+      await this.page(snapshot, undefined, 0);
+      if (await this.#application.defersConstraints(this.#table, runnerOn(snapshot)))
+        throw new Error(
+          "it has a deferred constraint, which would fail every command that shares a commit; make it immediate",
+        );
+      return undefined;
+    } catch (cause) {
+      return this.failure(cause);
+    }
   }
 
   /** Wraps an error as `projection_failed`. A failure of the store is returned unchanged. */
