@@ -3,27 +3,12 @@ import * as foldwork from "foldwork";
 import { describe, expect, test } from "vitest";
 import { beforeWrite } from "../support/intercept.js";
 import { stores } from "../support/stores.ts";
-import { eventsOf, expectWhole, linesOf, releases, siteOf } from "./fixtures.ts";
+import { eventsOf, expectWhole, linesOf, olderReleases, releases, siteOf } from "./fixtures.ts";
 import { definitions, report } from "./story.js";
 import { definitionsOf, hour } from "./under-way.js";
 
 /** The next release's fixture must hold these. */
-const unreleased = [
-  "foldwork.consumer_reset",
-  "foldwork.events_imported",
-  "foldwork.item_confirmations_voided",
-  "foldwork.item_slot_freed",
-  "foldwork.item_slot_kept",
-  "foldwork.job_declined",
-  "foldwork.job_prepared",
-  "foldwork.job_replaced",
-  "foldwork.job_restated",
-  "foldwork.job_rewound",
-  "foldwork.line_kept",
-
-  "foldwork.retention_set",
-  "foldwork.token_withheld",
-];
+const unreleased = [];
 
 test("the fixtures hold every released type of event", () => {
   const held = new Set(releases.flatMap(eventsOf).map(({ type }) => type));
@@ -47,7 +32,7 @@ describe.each(stores)("on $name", (store) => {
     expect((await engine.telemetry.list(report.subject)).rows).toMatchObject([report]);
   });
 
-  test.each(releases)(
+  test.each(olderReleases)(
     "a migration from %s that fails at its end is finished by the next open",
     async (release) => {
       const site = await siteOf(store, release);

@@ -4,12 +4,15 @@ import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
 import { root } from "../support/processes.ts";
 import { collect } from "../support/stores.ts";
+import { finaleAnswersOf, finishFinale } from "./finale.js";
 import { finishSequel, sequelAnswersOf } from "./sequel.js";
 import { answersOf } from "./story.js";
 
 const folder = `${root}test/release/fixtures`;
 export const releases = readdirSync(folder);
-export const formatOf = { "0.1.0": 1, "0.2.0": 2 };
+export const formatOf = { "0.1.0": 1, "0.2.0": 2, "0.3.0": 3 };
+/** The releases whose stores must be migrated. */
+export const olderReleases = releases.filter((release) => formatOf[release] < 3);
 
 const read = (release, name) => readFileSync(`${folder}/${release}/${name}`);
 export const linesOf = (release, name = "export.jsonl") =>
@@ -39,6 +42,9 @@ export async function expectWhole(release, site, engine) {
   await engine.rebuild();
   expect(await answersOf(engine)).toMatchObject(answers);
 
+  if (formatOf[release] >= 3) {
+    expect(await finaleAnswersOf(engine)).toMatchObject(JSON.parse(read(release, "finale.json")));
+  }
   if (release !== "0.1.0") {
     expect(await sequelAnswersOf(engine)).toMatchObject(JSON.parse(read(release, "sequel.json")));
     expect(
@@ -47,6 +53,7 @@ export async function expectWhole(release, site, engine) {
     ).toBe(2 ** 20);
     expect(await finishSequel(engine)).toBe("shipped");
   }
+  if (formatOf[release] >= 3) expect(await finishFinale(engine)).toEqual([1, "now"]);
   const { lease } = answers.snapshot.items.find(({ id }) => id === "build");
   await engine.items.close("build", { token: lease.token });
   expect(await engine.items.get("release")).toMatchObject({ status: "completed" });

@@ -5,14 +5,14 @@ import { commandOn } from "../support/cli.ts";
 import { range } from "../support/observe.ts";
 import { finished, node } from "../support/processes.ts";
 import { postgresStore, sqliteStore, stores } from "../support/stores.ts";
-import { expectWhole, formatOf, releases, siteOf } from "./fixtures.ts";
+import { expectWhole, formatOf, olderReleases, siteOf } from "./fixtures.ts";
 import { definitions } from "./story.js";
 
 const storedFormat = async (site) =>
   (await site.sql("select format from foldwork_store"))[0].format;
 
 describe.each(stores)("on $name", (store) => {
-  test.each(releases)("migrate moves a store of %s, and says so", async (release) => {
+  test.each(olderReleases)("migrate moves a store of %s, and says so", async (release) => {
     const site = await siteOf(store, release);
     const { json, text } = commandOn(site.address);
     expect(await json("migrate")).toEqual([{ from: formatOf[release], to: 3 }]);
@@ -20,7 +20,7 @@ describe.each(stores)("on $name", (store) => {
     await expectWhole(release, site, await site.open(definitions));
   });
 
-  test.each(releases)("several processes open a store of %s at once", async (release) => {
+  test.each(olderReleases)("several processes open a store of %s at once", async (release) => {
     const site = await siteOf(store, release);
     const { run } = commandOn(site.address);
     const results = await Promise.all(range(1, 4).map(() => run(["migrate"])));
@@ -28,20 +28,23 @@ describe.each(stores)("on $name", (store) => {
     await expectWhole(release, site, await site.open(definitions));
   });
 
-  test.each(releases)("a migration from %s survives a kill at each statement", async (release) => {
-    const site = await siteOf(store, release);
-    let kills = 0;
-    for (let at = 1; ; at = Math.ceil(at * 1.3)) {
-      const { code, stderr } = await finished(
-        node(["test/release/die-migrating.js", site.address, at]),
-      );
-      if (code === 0) break;
-      expect(code, stderr).toBe("SIGKILL");
-      kills++;
-    }
-    expect(kills).toBeGreaterThan(5);
-    await expectWhole(release, site, await site.open(definitions));
-  });
+  test.each(olderReleases)(
+    "a migration from %s survives a kill at each statement",
+    async (release) => {
+      const site = await siteOf(store, release);
+      let kills = 0;
+      for (let at = 1; ; at = Math.ceil(at * 1.3)) {
+        const { code, stderr } = await finished(
+          node(["test/release/die-migrating.js", site.address, at]),
+        );
+        if (code === 0) break;
+        expect(code, stderr).toBe("SIGKILL");
+        kills++;
+      }
+      expect(kills).toBeGreaterThan(5);
+      await expectWhole(release, site, await site.open(definitions));
+    },
+  );
 });
 
 describe.skipIf(!stores.includes(sqliteStore))("another command on a SQLite file", () => {
