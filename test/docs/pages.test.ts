@@ -12,6 +12,7 @@ import { commandOn } from "../support/cli.ts";
 import { compile } from "../support/compile.ts";
 import { finished, node, root } from "../support/processes.ts";
 import { sqliteStore } from "../support/stores.ts";
+import { usualExportOf } from "./reference.ts";
 
 const read = (page) => readFileSync(join(root, page), "utf8");
 const docs = readdirSync(join(root, "docs"), { recursive: true })
@@ -123,8 +124,12 @@ test("the catalogue has a row for each built-in event that is exported, and for 
   const exported = Object.entries(foldwork)
     .filter(([, value]) => "upcast" in Object(value))
     .map(([name, { type }]) => `${type} ${name}`);
-  const rows = read("docs/reference/events.md").matchAll(/^\| `(\w+\.[\w.]+)` +\| `(\w+)` +\|/gm);
-  expect([...rows].map(([, type, name]) => `${type} ${name}`).sort()).toEqual(exported.sort());
+  const rows = read("docs/reference/events.md").matchAll(
+    /^- \*\*`([\w.]+)`\*\*\(.*?\)(?:, exported as `(\w+)`)?:/gm,
+  );
+  expect([...rows].map(([, type, name = usualExportOf(type)]) => `${type} ${name}`).sort()).toEqual(
+    exported.sort(),
+  );
 });
 
 test("the walk through the command, in its help and on its page, works as typed", async () => {

@@ -6,9 +6,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { root } from "../support/processes.ts";
-import { commands, events, flags, groups, operations, routes } from "./reference.ts";
+import { events, flags, groups, operations, routes } from "./reference.ts";
 
-const parts = { commands, events, flags, groups, operations, routes };
+const parts = { events, flags, groups, operations, routes };
 const marked = /(<!-- generated: (\w+) ?(\w*) -->\n)[\s\S]*?(<!-- end -->)/g;
 
 const biome = join(root, "node_modules/@biomejs/biome/bin/biome");
@@ -19,7 +19,7 @@ const formatted = (input) =>
     encoding: "utf8",
   });
 
-test.each(["operations", "commands", "http", "events"])(
+test.each(["operations", "http", "events"])(
   "docs/reference/%s.md is up to date; if not, run npm run docs",
   async (page) => {
     const path = join(root, `docs/reference/${page}.md`);

@@ -13,16 +13,15 @@ const code = (text) => `\`${text}\``;
 const codes = (texts) => texts.map(code).join(", ");
 const capital = (text) => text.replace(/^./, (letter) => letter.toUpperCase());
 
-function table(heads, rows) {
-  const line = (cells) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
-  return [heads, heads.map(() => "---"), ...rows].map(line).join("\n");
-}
-
 const names = (fields) => fields.map(({ name, required }) => (required ? name : `${name}?`));
 
 /** Lists the fields, with a word in place of each of the `groups` that they have in full. */
 function fieldNames(fields, groups = {}) {
-  let rest = names(fields);
+  return grouped(names(fields), groups);
+}
+
+function grouped(all, groups) {
+  let rest = all;
   const found = Object.entries(groups).filter(([, group]) => {
     if (!group.every((name) => rest.includes(name))) return false;
     rest = rest.filter((name) => !group.includes(name));
@@ -39,12 +38,28 @@ const inputGroups = {
   page: ["limit?", "after?"],
   reach: ["allNamespaces?", "allRealms?"],
 };
+const flagGroups = {
+  fields: "description priority not-before snooze due refs data require assigned-to"
+    .split(" ")
+    .map((name) => `--${name}`),
+  range: ["--equals", "--gt", "--gte", "--lt", "--lte"],
+  reach: ["--all-namespaces", "--all-realms"],
+};
+export const usualExportOf = (type) =>
+  type
+    .replace(/^foldwork\./, "")
+    .split(/[._]/)
+    .map(capital)
+    .join("");
 const facts = ["id", "labels", "priority", "owner", "claimedAt", "scheduleId?", "job?", "group?"];
 
 /** The legend for the words that stand for groups of an operation's fields. */
 export const groups = () =>
   Object.entries(inputGroups)
-    .map(([word, group]) => `- _${word}_: ${codes(group)}`)
+    .map(
+      ([word, group]) =>
+        `- _${word}_: ${codes(group)}${flagGroups[word] ? `; as flags, ${codes(flagGroups[word])}` : ""}`,
+    )
     .join("\n");
 
 function resultOf({ gives: { title, as, optional } }) {
@@ -57,24 +72,30 @@ function resultOf({ gives: { title, as, optional } }) {
   return code(forms[as]);
 }
 
+/** Each operation with its command, by module, and then the commands that are no operation. */
 export function operations() {
+  const shared = sharedFlags();
+  const unlisted = new Map(leafCommands(createProgram()));
+  const entryOf = (one) => {
+    const words = wordsOf(one).join(" ");
+    const [input, result] = [fieldNames(one.fields, inputGroups), resultOf(one)];
+    const command = unlisted.get(words);
+    unlisted.delete(words);
+    const signature = `**${code(one.name)}**(${input})${result && ` → ${result}`}, ${one.right}`;
+    const usage = command ? usageOf(words, command, shared, one) : `${code(`foldwork ${words}`)}`;
+    return `- ${signature}: ${one.summary}.\\\n  ${usage}`;
+  };
   const all = describeOperations();
   const moduleOf = ({ name }) => name.split(".")[0];
-  return [...new Set(all.map(moduleOf))]
-    .map((module) => {
-      const rows = all
+  const modules = [...new Set(all.map(moduleOf))].map(
+    (module) =>
+      `## ${module}\n\n${all
         .filter((one) => moduleOf(one) === module)
-        .map((one) => [
-          code(one.name),
-          one.summary,
-          one.right,
-          fieldNames(one.fields, inputGroups),
-          resultOf(one),
-          code(wordsOf(one).join(" ")),
-        ]);
-      return `## ${module}\n\n${table(["Operation", "Does", "Right", "Input", "Gives", "Command"], rows)}`;
-    })
-    .join("\n\n");
+        .map(entryOf)
+        .join("\n")}`,
+  );
+  const others = [...unlisted].map(([words, command]) => `- ${usageOf(words, command, shared)}`);
+  return [...modules, `## Other commands\n\n${others.join("\n")}`].join("\n\n");
 }
 
 export function routes() {
@@ -82,7 +103,7 @@ export function routes() {
     .filter(({ route }) => route)
     .sort((a, b) => (a.route < b.route ? -1 : 1))
     .map(({ route, name }) => [code(route.replace(":id", "ID")), code(name)]);
-  return table(["Route", "Query"], rows);
+  return rows.map(([route, name]) => `- ${route}: ${name}`).join("\n");
 }
 
 /** Flags that cli.md explains. */
@@ -114,31 +135,40 @@ function sharedFlags() {
 
 export const flags = () => [...sharedFlags().values()].sort().join("\n");
 
-export function commands(_, parent = createProgram(), above = [], shared = sharedFlags()) {
-  return parent.commands
-    .map((command) => {
-      const words = [...above, command.name()];
-      const parts = command.registeredArguments.map((one) => {
-        const name = `${one.name().toUpperCase()}${one.variadic ? "…" : ""}`;
-        return one.required ? name : `[${name}]`;
-      });
-      const all = flagsOf(command);
-      const isShared = ({ long, line }) => shared.get(long) === line;
-      const sentence = (verb, some) =>
-        some.length > 0 ? ` ${verb} ${codes(some.map(({ long }) => long))}.` : "";
-      const needed = all.filter(({ mandatory }) => mandatory);
-      const taken = all.filter((flag) => isShared(flag) && !flag.mandatory);
-      const own = all.filter((flag) => !isShared(flag));
-      return [
-        `${"#".repeat(words.length + 1)} ${code([...words, ...parts].join(" "))}`,
-        `${capital(command.description())}.${sentence("Needs", needed)}${sentence("Takes", taken)}`,
-        own.map(({ line }) => line).join("\n"),
-        commands(_, command, words, shared),
-      ]
-        .filter(Boolean)
-        .join("\n\n");
-    })
-    .join("\n\n");
+/** The rule that operations.md states. */
+const usualFlagOf = ({ name, many }) =>
+  `--${name.replace(many ? /(?<!statu)s$/ : /Ms$/, "").replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+
+const leafCommands = (parent, above = []) =>
+  parent.commands.flatMap((one) => {
+    const words = [...above, one.name()];
+    return one.commands.length > 0 ? leafCommands(one, words) : [[words.join(" "), one]];
+  });
+
+/** A command's arguments and flags, and what its description adds to its operation's `summary`. */
+function usageOf(words, command, shared, { summary, fields } = {}) {
+  const parts = command.registeredArguments.map((one) => {
+    const name = `${one.name().toUpperCase()}${one.variadic ? "…" : ""}`;
+    return one.required ? name : `[${name}]`;
+  });
+  const all = flagsOf(command);
+  const isShared = ({ long, line }) => shared.get(long) === line;
+  const longs = (some) => some.map(({ long }) => long);
+  const usage = code(
+    ["foldwork", words, ...parts, ...longs(all.filter((flag) => flag.mandatory))].join(" "),
+  );
+  const optional = longs(all.filter((flag) => isShared(flag) && !flag.mandatory));
+  const positionals = command.registeredArguments.map((one) => `--${one.name()}`);
+  const usual = fields?.filter(({ name }) => name !== "after").map(usualFlagOf) ?? [];
+  const isUsual =
+    usual.every((flag) => [...longs(all), ...positionals].includes(flag)) &&
+    optional.every((flag) => usual.includes(flag) || flag === "--limit");
+  const taken = fields && isUsual ? "" : grouped(optional, flagGroups);
+  const description = capital(command.description());
+  const extra = description === summary ? "" : description.replace(`${summary}; `, "");
+  const described = extra && `. ${capital(extra)}.`;
+  const own = all.filter((flag) => !isShared(flag)).map(({ line }) => `  ${line}`);
+  return [`${usage}${taken && `, ${taken}`}${described}`, ...own].join("\n");
 }
 
 /** The events of one module. Each one's doc comment says when it is appended. */
@@ -153,12 +183,9 @@ export function events(module) {
         name,
         required: required.includes(name),
       }));
-      return [
-        code(type),
-        code(name),
-        comment.replace(/\n \*/g, "").trim(),
-        fieldNames(fields, { facts }),
-      ];
+      const exportedAs = name === usualExportOf(type) ? "" : `, exported as ${code(name)}`;
+      const when = comment.replace(/\n \*/g, "").trim();
+      return `- **${code(type)}**(${fieldNames(fields, { facts })})${exportedAs}: ${when}`;
     });
-  return table(["Type", "Export", "When", "Data"], rows);
+  return rows.join("\n");
 }
