@@ -121,6 +121,22 @@ describe.each(stores)("a typed table on $name", (store) => {
     expect(await contents()).toEqual(["default/a 1 v1", "default/b 1 v1", "default/c 1 v1"]);
   });
 
+  test("a running engine refills a table that it has found missing, or short of a row", async () => {
+    const { site, name, open, contents } = await setUp();
+    const engine = await open(1);
+    await engine.append([spent("a"), spent("b")]);
+    await site.sql(`drop table ${name}`);
+    await expect(engine.append(spent("c"))).rejects.toThrow("could not write its table");
+    await createTables(site);
+    await engine.append(noted());
+    expect(await contents()).toEqual(["default/a 1 v1", "default/b 1 v1"]);
+
+    await site.sql(`delete from ${name}`);
+    await engine.append(spent("a"));
+    await engine.append(noted());
+    expect(await contents()).toEqual(["default/a 2 v1", "default/b 1 v1"]);
+  });
+
   test("a deferred constraint is refused by name, and fails no other command", async () => {
     const { site, tables, name, open, contents } = await setUp({ totals: false });
     const create = (mode) =>
@@ -137,7 +153,7 @@ describe.each(stores)("a typed table on $name", (store) => {
     expect(other.status).toBe("fulfilled");
 
     await site.sql(`drop table ${name}`);
-    await create("deferrable initially immediate");
+    await create("deferrable initially immediate /* not: deferrable initially deferred */");
     await site.sql(`insert into ${tables.prefix}people (id) values ('default/a')`);
     await engine.append(spent("a"));
     expect(await contents()).toEqual(["default/a 1 v1"]);

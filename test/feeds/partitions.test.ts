@@ -115,6 +115,15 @@ describe.each(stores)("a partitioned consumer on $name", (store) => {
     expect(sorted(seqs)).toEqual(range(1, 60));
   });
 
+  test("a new key is noticed after a move to another store", async () => {
+    const { engine, old } = await leaveUneven({ transactional: true });
+    await old.stop();
+    const copy = await (await store.site()).open();
+    await copy.restore(engine.export());
+    const options = { name: "c", types: [Spent], partitions: 3, key: bySeq, transactional: true };
+    await expect(copy.consume(options, () => {}).done).rejects.toThrow("has a new key");
+  });
+
   test("neither other text nor a redaction makes a key new", async () => {
     const { site, seqs, start, old } = await leaveUneven({ key: ({ data }) => data.team });
     await old.stop();

@@ -117,6 +117,36 @@ describe.each(stores)("the worker for runs on $name", (store) => {
     },
   );
 
+  test("a cancel that always hangs does not keep observe out", async () => {
+    const { runs, worker } = await runsOn(store);
+    const executor = noting({
+      cancel: never,
+      observe: () => ({ kind: executor.calls.cancel.length > 0 ? "cancelled" : "running" }),
+    });
+    worker(executor, { leaseMs: 100, pollMs: 10 });
+    await runs.start({ id: "r", steps: [step("a")] });
+    await expect.poll(() => executor.calls.observe.length).toBeGreaterThan(0);
+    await runs.cancel("r");
+    expect((await runs.settled("r")).status).toBe("cancelled");
+  });
+
+  test("a recover that is always overdue dispatches nothing, and ends in a repair", async () => {
+    const { runs, worker } = await runsOn(store);
+    const earlier = [];
+    const executor = noting({
+      dispatch: () => Promise.reject(new Error("reset")),
+      recover() {
+        earlier.at(-1)?.open(undefined);
+        earlier.push(gate());
+        return earlier.at(-1).opened;
+      },
+    });
+    worker(executor, { leaseMs: 100, pollMs: 10, maxPollFailures: 3 });
+    await runs.start({ id: "r", steps: [step("a", { effect: "read_only" })] });
+    expect((await runs.settled("r")).status).toBe("repair_required");
+    expect(executor.calls.dispatch).toHaveLength(1);
+  });
+
   test("an overdue answer is still used", async () => {
     const { runs, worker } = await runsOn(store);
     const late = gate();

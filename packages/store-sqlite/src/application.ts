@@ -63,7 +63,8 @@ export function applicationOf(options: DrizzleOptions): Application {
           sql`select sql from sqlite_schema where type = 'table' and name = ${name} collate nocase`,
         )
       ).flat();
-      return /(?<!\bnot\s+)\bdeferrable\s+initially\s+deferred\b/i.test(definition);
+      const words = definition.replace(/'[^']*'|"[^"]*"|--.*|\/\*[\s\S]*?\*\//g, " ");
+      return /(?<!\bnot\s+)\bdeferrable\s+initially\s+deferred\b/i.test(words);
     },
     describe(table) {
       requireSupportedDrizzle(table);

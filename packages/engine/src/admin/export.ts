@@ -7,6 +7,7 @@ import {
   tokenScope,
   validateNow,
 } from "@foldwork/events";
+import { keySamplesPrefix } from "../feeds/key-samples.ts";
 import { Chain, hashOf, sha256 } from "../log/chain.ts";
 import { decode } from "../log/codec.ts";
 import { forgottenIn, readForgotten, requireHistoryAt } from "../log/forgotten.ts";
@@ -34,7 +35,7 @@ export interface Fact {
 /**
  * The name prefixes of the facts that are exported, because a restored store cannot recompute them.
  */
-const exportedFacts = [casingFact, removedPrefix];
+const exportedFacts = [casingFact, keySamplesPrefix, removedPrefix];
 
 export const isExportedFact = (name: string): boolean =>
   exportedFacts.some((prefix) => name.startsWith(prefix));

@@ -18,9 +18,11 @@ const maxSearched = 10_000;
 
 type Sample = readonly [seq: number, eventHash: string, keyHash: string];
 
+export const keySamplesPrefix = "keys:";
+
 /** The name of the fact that holds a consumer's samples. */
 export function keySamplesFact({ realm, namespace }: Scope, name: string): string {
-  return `keys:${digest([realm, namespace, name])}`;
+  return `${keySamplesPrefix}${digest([realm, namespace, name])}`;
 }
 
 /** Too short to tell anything about a key that holds personal data. */

@@ -100,8 +100,6 @@ export class TableSet {
   /** The log history that the caches and halts reflect. It aborts if the log loses events. */
   #history: AbortSignal | undefined;
   readonly #recentReads = new Map<Definition, RecentReads>();
-  /** The typed tables that a committed transaction of this engine has found usable and filled. */
-  readonly #inspected = new Set<Target>();
 
   constructor(
     connection: Connection,
@@ -149,7 +147,7 @@ export class TableSet {
       try {
         const outcome = await this.#connection.write(slice, undefined, prefetch);
         this.#committed = turn;
-        for (const target of inspected) this.#inspected.add(target);
+        for (const target of inspected) target.isInspected = true;
         if (outcome) return outcome.value;
         if (this.#shadows && !this.#definitions.some(readsIndexes)) await this.#foldAhead(options);
       } catch (error) {
@@ -336,7 +334,7 @@ export class TableSet {
         table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
       if (taken.has(target.name) || !isReady) continue;
       const writerState = this.writerStateOf(target, entry, state);
-      const isUnseen = writerState === "writes" && this.isDeployed && !this.#inspected.has(target);
+      const isUnseen = writerState === "writes" && this.isDeployed && !target.isInspected;
       if (writerState !== "due" && !isUnseen) continue;
       // The application's migration may not have run yet, so check again at every write.
       const refusal = await target.refusal(transaction);

@@ -42,9 +42,7 @@ interface Builder {
   delete(table: Table): { where(where?: SQL): Promise<unknown> };
   select(): {
     from(table: Table): {
-      where(
-        where?: SQL,
-      ): Promise<Values[]> & {
+      where(where?: SQL): Promise<Values[]> & {
         orderBy(...columns: Column[]): { limit(limit: number): Promise<Values[]> };
       };
     };
@@ -58,6 +56,8 @@ export class Target {
   readonly definition: Definition;
   /** The table's name in SQL. */
   readonly name: string;
+  /** True once the table has been found usable and filled, until a write finds it missing or short of a row. */
+  isInspected = false;
   readonly #application: Application;
   readonly #table: Table;
   readonly #columns: Readonly<Record<string, Column>>;
@@ -100,6 +100,7 @@ export class Target {
         else if (old) await this.delete(transaction, old);
         else if (next) await this.insert(transaction, [next]);
       } catch (cause) {
+        if (await this.refusal(transaction)) this.isInspected = false;
         throw this.failure(cause, ` on event ${event.seq} (${event.type}) at key ${quote(key)}`, {
           seq: event.seq,
           key,
@@ -179,8 +180,10 @@ export class Target {
       .set(Object.fromEntries(set))
       .where(this.#is(old))
       .returning({ one: sql`1` });
-    // The row was deleted outside Foldwork, so insert it again.
-    if (found.length === 0) await this.insert(transaction, [next]);
+    if (found.length > 0) return;
+    // The row was deleted outside Foldwork, and so may others have been.
+    this.isInspected = false;
+    await this.insert(transaction, [next]);
   }
 
   async delete(transaction: StoreSnapshot, row: Values): Promise<void> {

@@ -81,6 +81,8 @@ export function asHandlerExecutor(executor: Executor, awaitedBy: readonly object
 /** The status that an attempt was moved to, or why it was not moved. */
 export type Outcome = Exclude<AttemptStatus, "prepared"> | "unchanged" | "discarded";
 
+type Recorder = (seen: Observation) => Promise<Outcome>;
+
 /** The means by which an `AttemptDriver` reads and writes its run. */
 export interface RunAccess {
   /**
@@ -142,7 +144,7 @@ export class AttemptDriver {
     const input = { dispatchId: request.dispatchId, token, receipt };
     const attempt = await write((ctx) => runCommands.recordReceipt.run(ctx, input));
     if (!isObserved(attempt)) return "unchanged";
-    const outcome = await this.#onAnswer(request, this.#ask(attempt, request, receipt), (seen) =>
+    const outcome = await this.#observe(attempt, request, receipt, (seen) =>
       this.#store(request, seen),
     );
     return outcome === "unchanged" ? "admitted" : outcome;
@@ -159,13 +161,13 @@ export class AttemptDriver {
       return { attempt, request: await requestOf(rows, attempt), pushed };
     });
     if (pushed?.waiting) {
-      const validating = this.#validated(request, { kind: "succeeded", output: pushed.output });
-      return this.#onAnswer(request, validating, (seen) => this.#store(request, seen));
+      const seen = { kind: "succeeded", output: pushed.output } as const;
+      return this.#validate(request, seen, (valid) => this.#store(request, valid));
     }
     if (!isObserved(attempt)) return "unchanged";
     const held = this.#runAccess.token !== undefined;
     if (attempt.receipt === undefined) return held ? this.#recover(attempt, request) : "unchanged";
-    return this.#onAnswer(request, this.#ask(attempt, request, attempt.receipt), async (seen) =>
+    return this.#observe(attempt, request, attempt.receipt, async (seen) =>
       held || changesAttempt(attempt, seen) ? this.#store(request, seen) : "unchanged",
     );
   }
@@ -181,15 +183,16 @@ export class AttemptDriver {
   async #recover(attempt: Attempt, request: StepRequest): Promise<Outcome> {
     const { dispatchId } = attempt;
     let receipt: Json | undefined;
-    const asking = this.#countingFailures(`recover ${dispatchId}`, async () => {
-      receipt = await this.#recoveredReceipt(request);
+    // A late receipt is used. A late `undefined` is not, since another poll may have dispatched by then.
+    const onLate = async (late: Json | undefined): Promise<unknown> =>
+      late !== undefined && this.#recovered(attempt, request, late);
+    const silent = await this.#countingFailures(`recover ${dispatchId}`, async () => {
+      receipt = await this.#inTime(request, this.#recoveredReceipt(request), onLate);
       return { kind: "deferred" };
     });
-    return this.#onAnswer(request, asking, (silent) =>
-      silent.kind === "unknown"
-        ? this.#store(request, silent)
-        : this.#recovered(attempt, request, receipt),
-    );
+    return silent.kind === "unknown"
+      ? this.#store(request, silent)
+      : this.#recovered(attempt, request, receipt);
   }
 
   async #recovered(
@@ -201,7 +204,7 @@ export class AttemptDriver {
     const dispatchError = this.#runAccess.dispatchErrors?.get(dispatchId);
     this.#runAccess.dispatchErrors?.delete(dispatchId);
     if (receipt !== undefined) {
-      return this.#onAnswer(request, this.#ask(attempt, request, receipt), (seen) =>
+      return this.#observe(attempt, request, receipt, (seen) =>
         this.#store(request, seen, { receipt }),
       );
     }
@@ -213,26 +216,27 @@ export class AttemptDriver {
   }
 
   /**
-   * Passes the executor's answer to `use`. Throws if the answer is overdue, so that the attempt is
-   * polled and can be cancelled again. An answer that comes after that is still used.
+   * Returns the executor's answer, or throws once it is overdue, so that the attempt is polled
+   * again. An answer that comes after that goes to `onLate`.
    */
-  async #onAnswer(
+  async #inTime<T>(
     { dispatchId, run, step }: StepRequest,
-    answer: Promise<Observation>,
-    use: (seen: Observation) => Promise<Outcome>,
-  ): Promise<Outcome> {
+    asked: Awaitable<T>,
+    onLate?: (answer: T) => Promise<unknown>,
+  ): Promise<T> {
     const { patience } = this.#runAccess;
-    const used = answer.then(use);
-    if (!patience) return used;
-    ignoreRejection(used);
+    const answer = Promise.resolve(asked);
+    if (!patience) return answer;
     const giveUp = async (race: AbortSignal): Promise<void> => {
       await sleep(patience.ms, race);
       if (race.aborted) return;
-      const message = `the executor has not answered about step ${quote(step)} of run ${quote(run)} in ${patience.ms} ms, so it is asked again`;
+      // If this fails, the next poll asks the same question.
+      ignoreRejection(answer.then(onLate));
+      const message = `the executor has not answered about step ${quote(step)} of run ${quote(run)} in ${patience.ms} ms`;
       throw new FoldworkError("aborted", message, { dispatchId });
     };
     await firstOf(patience.signal, () => answer, giveUp);
-    return used;
+    return answer;
   }
 
   #countingFailures(question: string, ask: () => Promise<Observation>): Promise<Observation> {
@@ -249,18 +253,34 @@ export class AttemptDriver {
     }
   }
 
-  async #ask(attempt: Attempt, request: StepRequest, receipt: Json): Promise<Observation> {
+  /** Asks the executor about an attempt, cancelling it first if that is due, and gives the answer to `store`. */
+  async #observe(
+    attempt: Attempt,
+    request: StepRequest,
+    receipt: Json,
+    store: Recorder,
+  ): Promise<Outcome> {
     const executor = this.#executor;
     try {
-      if (attempt.cancelRequested) await executor.cancel?.(request, receipt);
+      if (attempt.cancelRequested) await this.#inTime(request, executor.cancel?.(request, receipt));
     } catch (error) {
       this.#runAccess.report(error);
     }
-    const what = `the observation of ${request.dispatchId}`;
-    const seen = await this.#countingFailures(request.dispatchId, async () =>
-      validateNow(observation, await executor.observe(request, receipt), what),
+    const ask = async (): Promise<Observation> =>
+      validateNow(
+        observation,
+        await executor.observe(request, receipt),
+        `the observation of ${request.dispatchId}`,
+      );
+    const use = (seen: Observation): Promise<Outcome> => this.#validate(request, seen, store);
+    return use(
+      await this.#countingFailures(request.dispatchId, () => this.#inTime(request, ask(), use)),
     );
-    return this.#validated(request, seen);
+  }
+
+  async #validate(request: StepRequest, seen: Observation, store: Recorder): Promise<Outcome> {
+    if (seen.kind !== "succeeded" || !this.#executor.validate) return store(seen);
+    return store(await this.#inTime(request, this.#validated(request, seen), store));
   }
 
   async #validated(request: StepRequest, seen: Observation): Promise<Observation> {
