@@ -1,14 +1,13 @@
 // This file coordinates a run that a worker has claimed. The coordinator works in turns. Each turn
 // is one write under the run's lease, which times out overdue attempts, prepares new ones and picks
 // the attempts to poll. The executor is called only after that write has committed, so every
-// attempt is stored before it is dispatched. An attempt has at most one dispatch or poll in flight,
-// so a dispatch that has not returned is never mistaken for a lost one; a dispatch is forgotten only
-// when its attempt times out, and a poll also after `leaseMs`.
-// Between turns the coordinator sleeps until an event, an executor's
-// answer, the next poll or the run's next deadline. A run that is only waiting for its executor is
-// released to the poller, once the worker's slots are full or a third of the lease has passed. A
-// coordinator that ends with attempts in flight waits for its pending calls, unless it has been
-// aborted, so that their receipts are stored under the lease.
+// attempt is stored before it is dispatched. An attempt waits for at most one call at a time, so a
+// dispatch that has not returned is never mistaken for a lost one. A dispatch is given up only when
+// its attempt times out, and any other call also after `leaseMs`. Between turns the coordinator
+// sleeps until an event, an executor's answer, the next poll or the run's next deadline. A run that
+// is only waiting for its executor is released to the poller, once the worker's slots are full or a
+// third of the lease has passed. A coordinator that ends with attempts in flight waits for its
+// pending calls, unless it has been aborted, so that their receipts are stored under the lease.
 
 import {
   field,
