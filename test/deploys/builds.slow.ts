@@ -73,7 +73,7 @@ describe.each(stores)("on $name", (store) => {
       const [{ value }] = await site.sql(
         "select value from foldwork_facts where name = 'fingerprints'",
       );
-      fingerprints.add(JSON.parse(value)["spend@1"].code);
+      fingerprints.add(JSON.parse(value.slice(value.indexOf("{")))["spend@1"].code);
     }
     expect(fingerprints.size).toBe(3);
     expect(tables.size).toBe(1);

@@ -57,6 +57,20 @@ describe("a flipped bit in a SQLite store", () => {
     expect(await examine(path, truth)).toMatchObject({ read: "corrupt", verify: "log" });
   });
 
+  test.each([/"shape/g, /"rows":/g, /byCents/g])(
+    "in the fingerprints, at %s, costs only a check",
+    async (text) => {
+      const damaged = await copyWith(flip(/^foldwork_facts$/, text));
+      expect(await examine(...damaged)).toEqual({ read: "right", verify: "ok" });
+    },
+  );
+
+  test("another fact that is no JSON is named as damage", async () => {
+    const [path, truth] = await copyWith(({ bytes }) => bytes);
+    new Database(path).exec("insert into foldwork_facts values ('forgetting', '{')").close();
+    expect(Object.values(await examine(path, truth))).toContain("corrupt");
+  });
+
   test("in a consumer's name is found by verify", async () => {
     const damaged = await copyWith(flip(/^foldwork_consumers$/, /audit/g));
     expect(await examine(...damaged)).toMatchObject({ verify: "log" });

@@ -1,5 +1,6 @@
 // What the store keeps of the last round of its retention policy, outside the log.
 
+import { parseFact } from "../store/facts.ts";
 import type { StoreSnapshot } from "../store/port.ts";
 
 export interface Round {
@@ -19,5 +20,5 @@ export interface Round {
 export const roundFact = "retention";
 
 export async function lastRound(snapshot: StoreSnapshot): Promise<Round | undefined> {
-  return JSON.parse((await snapshot.fact(roundFact)) ?? "null") ?? undefined;
+  return parseFact((await snapshot.fact(roundFact)) ?? "null") ?? undefined;
 }

@@ -29,6 +29,7 @@ import { only } from "../log/read.ts";
 import { horizonOf } from "../log/removals.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { storeFilter } from "../read/filter.ts";
+import { parseFact } from "../store/facts.ts";
 import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import { engineOperation, type Host, nothing } from "../write/host.ts";
@@ -229,7 +230,7 @@ export async function followsAllRealms(
   row: StoredConsumer,
 ): Promise<boolean> {
   const filter = await snapshot.fact(filterFact(row));
-  return filter !== undefined && propertyOf(JSON.parse(filter), "realm") === undefined;
+  return filter !== undefined && propertyOf(parseFact(filter), "realm") === undefined;
 }
 
 /**
@@ -247,7 +248,9 @@ export async function moveCheckpoint(
   const goesBack = checkpoint > 0 && checkpoint < row.checkpoint;
   // No filter is stored for a consumer that has not run since its store was migrated or restored,
   // so assume that it follows every event.
-  const filter = JSON.parse((goesBack && (await transaction.fact(filterFact(row)))) || "{}");
+  const filter = parseFact<EventFilter>(
+    (goesBack && (await transaction.fact(filterFact(row)))) || "{}",
+  );
   const horizon = goesBack
     ? await horizonOf(transaction, forgottenIn(transaction.state), filter, checkpoint)
     : 0;

@@ -10,6 +10,7 @@ import { sha256 } from "../log/chain.ts";
 import { only } from "../log/read.ts";
 import { feedPages } from "../read/feed-pages.ts";
 import type { FeedFilter } from "../read/filter.ts";
+import { parseFact } from "../store/facts.ts";
 import type { Transaction } from "../store/port.ts";
 import type { Host } from "../write/host.ts";
 
@@ -76,7 +77,7 @@ export class KeySamples {
 
   /** Whether this process gives another key to any of the events in the stored samples. */
   async differFrom(stored = "[]"): Promise<boolean> {
-    const samples: Sample[] = JSON.parse(stored);
+    const samples: Sample[] = parseFact(stored);
     let differs = false;
     for (const [seq, eventHash, keyHash] of samples) {
       const isRedacted = (await this.#host.runtime.connection.stubs(only(seq))).length > 0;

@@ -2,6 +2,7 @@
 
 import type { Scope } from "@foldwork/events";
 import { hasExpired } from "@foldwork/machines";
+import { parseFact } from "../store/facts.ts";
 import type { StoreSnapshot } from "../store/port.ts";
 
 export interface Member {
@@ -23,7 +24,7 @@ export async function liveMembers(
   fact: string,
   now: string,
 ): Promise<Member[]> {
-  const members: Member[] = JSON.parse((await snapshot.fact(fact)) ?? "[]");
+  const members: Member[] = parseFact((await snapshot.fact(fact)) ?? "[]");
   return members.filter((member) => !hasExpired(member, now)).sort((a, b) => a.rank - b.rank);
 }
 

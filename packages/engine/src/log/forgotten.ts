@@ -4,6 +4,7 @@
 import type { Scope } from "@foldwork/events";
 import { type EventOf, FoldworkError, type LogSealed, type sealFields } from "@foldwork/events";
 import type { z } from "zod";
+import { parseFact } from "../store/facts.ts";
 import type { State, StubbedLog, Transaction } from "../store/port.ts";
 
 export interface Forgotten extends Readonly<z.output<typeof sealFields>> {
@@ -49,7 +50,7 @@ const nothing: Forgotten = {
 let last = { text: "", forgotten: nothing };
 
 function parse(text = ""): Forgotten {
-  if (text !== last.text) last = { text, forgotten: text ? JSON.parse(text) : nothing };
+  if (text !== last.text) last = { text, forgotten: text ? parseFact(text) : nothing };
   return last.forgotten;
 }
 

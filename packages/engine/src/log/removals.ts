@@ -5,6 +5,7 @@ import type { Scope } from "@foldwork/events";
 import { forgettingStream, isBuiltInType, storeScope } from "@foldwork/events";
 import { first } from "@foldwork/machines";
 import { digest } from "@foldwork/projections";
+import { parseFact } from "../store/facts.ts";
 import type { EventFilter, Log, StoredEvent, StubbedLog, Transaction } from "../store/port.ts";
 import { matcher } from "./filter.ts";
 import type { Forgotten } from "./forgotten.ts";
@@ -34,7 +35,7 @@ function placeOf({ realm, namespace }: Partial<Scope>): Place {
 const placesAround = ({ realm, namespace }: Scope): Place[] => [[], [realm], [realm, namespace]];
 
 async function read<Value>(log: StubbedLog, name: string): Promise<Record<string, Value>> {
-  return JSON.parse((await log.fact(name)) ?? "{}");
+  return parseFact((await log.fact(name)) ?? "{}");
 }
 
 const horizonsFact = (place: Place): string => `${removedPrefix}events:${digest(place)}`;

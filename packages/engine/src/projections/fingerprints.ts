@@ -40,7 +40,8 @@ type Versioned = Pick<CatalogEntry, "name" | "version">;
 type Provenances = Readonly<Record<string, Provenance | undefined>>;
 
 const keyOf = ({ name, version }: Versioned): string => `${name}@${version}`;
-const digestOf = (parts: unknown): string => sha256(JSON.stringify(parts)).slice(0, 16);
+const digestLength = 16;
+const digestOf = (parts: unknown): string => sha256(JSON.stringify(parts)).slice(0, digestLength);
 const fingerprints = new WeakMap<Definition, Fingerprint | undefined>();
 
 export function signatureOf({ name, countedParts, reaches }: Index): string {
@@ -94,11 +95,17 @@ export function isSameShape(a: Fingerprint, b: Fingerprint): boolean {
   return a.shape.length === b.shape.length && a.shape.every((part, at) => part === b.shape[at]);
 }
 
-let lastParsed: { text: string; all: Provenances } = { text: "{}", all: {} };
+/** The fact is a digest and then JSON. A damaged one counts as none, so each table is checked against the log again. */
+function parse(text = ""): Provenances {
+  const [digest, json] = [text.slice(0, digestLength), text.slice(digestLength)];
+  return digest === digestOf(json) ? JSON.parse(json) : {};
+}
+
+let lastParsed: { text: string | undefined; all: Provenances } = { text: undefined, all: {} };
 
 export function provenanceOf({ facts }: State, table: Versioned): Provenance | undefined {
-  const text = facts[fact] ?? "{}";
-  if (text !== lastParsed.text) lastParsed = { text, all: JSON.parse(text) };
+  const text = facts[fact];
+  if (text !== lastParsed.text) lastParsed = { text, all: parse(text) };
   return lastParsed.all[keyOf(table)];
 }
 
@@ -109,10 +116,9 @@ export async function changeProvenance(
   change: (before: Provenance | undefined) => Provenance | undefined,
 ): Promise<void> {
   // Read the fact again, since this transaction may have changed it.
-  const before = (await transaction.fact(fact)) ?? "{}";
-  const all: Provenances = JSON.parse(before);
-  const text = JSON.stringify({ ...all, [keyOf(table)]: change(all[keyOf(table)]) });
-  if (text !== before) await transaction.setFact(fact, text);
+  const all = parse(await transaction.fact(fact));
+  const json = JSON.stringify({ ...all, [keyOf(table)]: change(all[keyOf(table)]) });
+  if (json !== JSON.stringify(all)) await transaction.setFact(fact, digestOf(json) + json);
 }
 
 /** Whether a process that runs the owner's code has lately shown that it is alive. */

@@ -1,4 +1,5 @@
 // Matches projections' definitions to their stored tables in the catalog.
+
 import { FoldworkError, quote } from "@foldwork/events";
 import {
   type AnyProjection,
@@ -9,6 +10,7 @@ import {
   itemWords,
   reports,
 } from "@foldwork/projections";
+import { parseFact } from "../store/facts.ts";
 import type { Application, CatalogEntry, StubbedLog, Transaction } from "../store/port.ts";
 import { Target } from "./target.ts";
 
@@ -132,7 +134,7 @@ export async function recordFolding(
  * for a table that has not been written since the migration.
  */
 export async function foldingOf(log: StubbedLog, entry: Versioned): Promise<Folding | undefined> {
-  return JSON.parse((await log.fact(foldingFact(entry))) ?? "null") ?? undefined;
+  return parseFact((await log.fact(foldingFact(entry))) ?? "null") ?? undefined;
 }
 
 function checkName(projection: Definition, all: readonly Definition[]): void {

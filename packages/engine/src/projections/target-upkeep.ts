@@ -4,6 +4,7 @@
 import { type Json, limits, nextTurn, quote, type Scope } from "@foldwork/events";
 import { type Key, pages } from "@foldwork/projections";
 import { isStoreFailure } from "../async/outages.ts";
+import { parseFact } from "../store/facts.ts";
 import type {
   CatalogEntry,
   Connection,
@@ -24,7 +25,7 @@ const writersFact = "writers";
 type Writers = Map<string, readonly [id: number, version?: number]>;
 
 function parseWriters(text = "[]"): Writers {
-  const rows: [name: string, id: number, version?: number][] = JSON.parse(text);
+  const rows: [name: string, id: number, version?: number][] = parseFact(text);
   return new Map(rows.map(([name, ...writer]) => [name, writer]));
 }
 

@@ -3,6 +3,7 @@
 import { timeAfter } from "@foldwork/events";
 import { digest, type Presence } from "@foldwork/projections";
 import type { Runtime } from "../runtime.ts";
+import { parseFact } from "../store/facts.ts";
 import type { StoreSnapshot } from "../store/port.ts";
 
 export type Announced = Omit<Presence, "seenAt" | "alive">;
@@ -26,7 +27,7 @@ export const factOf = ({
 }: Omit<Announced, "kind" | "host" | "takes">): string =>
   rosterPrefix(realm) + digest([namespace, owner, id]);
 
-export const parsePresence = (text: string): Omit<Presence, "alive"> => JSON.parse(text);
+export const parsePresence = (text: string): Omit<Presence, "alive"> => parseFact(text);
 
 export const isListed = ({ seenAt }: Pick<Presence, "seenAt">, now: string): boolean =>
   timeAfter(seenAt, listedMs) > now;

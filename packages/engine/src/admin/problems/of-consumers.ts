@@ -3,7 +3,8 @@
 import { quote, timeAfter } from "@foldwork/events";
 import { storedFault } from "../../async/fault.ts";
 import { filterFact, isHeld } from "../../feeds/checkpoints.ts";
-import type { StoredConsumer, StoreSnapshot } from "../../store/port.ts";
+import { parseFact } from "../../store/facts.ts";
+import type { EventFilter, StoredConsumer, StoreSnapshot } from "../../store/port.ts";
 import { type Problem, patienceMs, problem } from "./problem.ts";
 
 /** How far past its checkpoint a running consumer's next event is looked for. */
@@ -20,7 +21,9 @@ export async function problemOfConsumer(
   const [fault, isRunning] = [storedFault(row.fault), isHeld(row, now)];
   if (checkpoint >= snapshot.state.head && !fault) return undefined;
   const filter =
-    isRunning && !fault ? JSON.parse((await snapshot.fact(filterFact(row))) ?? "{}") : {};
+    isRunning && !fault
+      ? parseFact<EventFilter>((await snapshot.fact(filterFact(row))) ?? "{}")
+      : {};
   const after = fault?.seq ? fault.seq - 1 : checkpoint;
   const [next] = await snapshot.events({
     ...filter,
