@@ -199,3 +199,32 @@ test.each(stores)(
     expect((await items.ready()).rows).toMatchObject([{ id: "first" }]);
   },
 );
+
+test("an object with a field named toString, in any place, is kept or refused by its line", async () => {
+  const odd = { toString: 1 };
+  const variantsOf = (value) => [
+    odd,
+    ...(typeof value === "object"
+      ? Object.keys(value).flatMap((key) =>
+          variantsOf(value[key]).map((part) =>
+            Object.assign(structuredClone(value), { [key]: part }),
+          ),
+        )
+      : []),
+  ];
+  const comments = [{ id: 1, author: "pat", text: "Seen", created_at: past }];
+  const records = [
+    issue("a", { comments, labels: ["x"], assignee: "pat", updated_at: past }, on("tracks", "b")),
+    { id: "b", title: "b", blockedBy: ["a"], parent: "c", state: "draft" },
+    { number: 1, title: "t", state: "CLOSED", closedAt: past, comments: [{ id: "c", body: "b" }] },
+    { id: "gone", status: "tombstone" },
+    { _type: "memory", key: "k" },
+  ];
+  for (const record of records.flatMap(variantsOf)) {
+    const { run } = commandOn((await sqliteStore.site()).address);
+    const input = JSON.stringify(record);
+    const { code, stderr } = await run(["import", "-"], { input });
+    if (code === 0) expect((await run(["export", "--format", "beads"])).code, input).toBe(0);
+    else expect(stderr, input).toContain("invalid_input: line 1");
+  }
+}, 120_000);

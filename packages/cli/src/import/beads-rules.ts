@@ -3,7 +3,7 @@
 // steveyegge/beads.
 
 import { cutTitle } from "./carried.ts";
-import { type Fields, isObject } from "./fields.ts";
+import { type Fields, isObject, printed } from "./fields.ts";
 
 type Check = (value: unknown) => boolean;
 
@@ -58,7 +58,7 @@ export function refusedFields(line: Fields): string[] {
   const mistyped = Object.entries(line).flatMap(([key, value]) =>
     (value ?? undefined) === undefined || (checks.get(key)?.(value) ?? true) ? [] : key,
   );
-  return cutTitle(String(line.title)) === line.title ? mistyped : ["title", ...mistyped];
+  return cutTitle(printed(line.title)) === line.title ? mistyped : ["title", ...mistyped];
 }
 
 /** The fields that `bd import` overwrites in an existing issue. */

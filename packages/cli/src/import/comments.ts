@@ -2,7 +2,7 @@
 
 import { hash } from "node:crypto";
 import type { Evidence } from "@foldwork/engine";
-import { type Fields, instantOf, isObject } from "./fields.ts";
+import { type Fields, instantOf, isObject, printed } from "./fields.ts";
 
 /** The entries of a list on a line: those that were imported and remain, and those added here. */
 export interface Entries {
@@ -18,7 +18,7 @@ const digestKey = "~text";
 const digestOf = (text: string): string => hash("sha256", text, "base64url").slice(0, 11);
 
 export function commentId(own: unknown, index: number): string {
-  return own || own === 0 ? `comment-${own}` : `comment-at-${index + 1}`;
+  return own || own === 0 ? `comment-${printed(own)}` : `comment-at-${index + 1}`;
 }
 
 export function withoutText({ text, ...rest }: Fields): Fields {
@@ -53,7 +53,7 @@ export function commentsOf(notes: readonly Evidence[], given: unknown): Entries 
           entry.issue_id === undefined ||
           !createdAt.endsWith(".000Z")),
     );
-  let id = Math.max(0, ...entries.map((entry) => Number(entry.id) || 0));
+  let id = Math.max(0, ...entries.map((entry) => Number(printed(entry.id)) || 0));
   return {
     kept: pairs.flatMap(({ entry, note, hasText }) =>
       note || !hasText

@@ -7,7 +7,7 @@ import type { Link } from "./beads.ts";
 import { fitsBeads, refusedFields, rewrittenFields } from "./beads-rules.ts";
 import { commentsOf } from "./comments.ts";
 import { Dependencies } from "./dependencies.ts";
-import { type Fields, instantOf, isObject } from "./fields.ts";
+import { type Fields, instantOf, isObject, printed } from "./fields.ts";
 import { isTombstone } from "./item.ts";
 import { LineWriter } from "./line.ts";
 import { otherLinesIn } from "./other-lines.ts";
@@ -123,7 +123,7 @@ const lengthOf = (list: unknown): number => (Array.isArray(list) ? list.length :
  * Returns whether any edge was removed.
  */
 function dropUnlinked(line: Fields, graph: Dependencies): boolean {
-  const id = String(line.id);
+  const id = printed(line.id);
   const isGone = {
     blockedBy: (from: string) => graph.wasUnlinked({ kind: "blocks", from, to: id }),
     parent: (to: string) => graph.wasUnlinked({ kind: "parent", from: id, to }),
@@ -131,7 +131,7 @@ function dropUnlinked(line: Fields, graph: Dependencies): boolean {
   let hasGone = false;
   for (const [field, test] of Object.entries(isGone)) {
     const ids = [line[field] ?? []].flat();
-    const left = ids.filter((one) => !test(String(one)));
+    const left = ids.filter((one) => !test(printed(one)));
     if (left.length === ids.length) continue;
     line[field] = left;
     hasGone = true;

@@ -27,3 +27,8 @@ export function instantOf(time: unknown): number {
 export function isObject(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
+
+/** Any JSON as text. `String` would throw on an object that has a field named `toString`. */
+export function printed(value: unknown): string {
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}

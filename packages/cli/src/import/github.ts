@@ -1,6 +1,6 @@
 // Turns an issue of `gh issue list --json` into a record in Foldwork's shape.
 
-import { type Fields, isObject, Unreadable, wordOf } from "./fields.ts";
+import { type Fields, isObject, printed, Unreadable, wordOf } from "./fields.ts";
 
 const states = ["open", "closed"];
 
@@ -9,8 +9,8 @@ export function isFromGitHub(given: Fields): boolean {
   const hasObjects = (list: unknown): boolean => Array.isArray(list) && isObject(list[0]);
   const isNumbered = Number.isInteger(given.number);
   return (
-    /^(OPEN|CLOSED)$/.test(String(given.state)) ||
-    /^I_kw/.test(String(given.id)) ||
+    /^(OPEN|CLOSED)$/.test(printed(given.state)) ||
+    /^I_kw/.test(printed(given.id)) ||
     (isNumbered && (!("id" in given) || "state" in given || "body" in given)) ||
     (isNumbered && hasObjects(given.labels))
   );
@@ -23,7 +23,7 @@ export function fromGitHub(issue: Fields): Fields {
   if (state !== undefined && !states.includes(word))
     throw new Unreadable(`state: ${JSON.stringify(state).slice(0, 60)} is not OPEN or CLOSED`);
   // Go writes the year 1 for a time that is not set.
-  const endedAt = String(closedAt).startsWith("0001-") ? undefined : closedAt;
+  const endedAt = printed(closedAt).startsWith("0001-") ? undefined : closedAt;
   const isClosed = word ? word === "closed" : (closed ?? endedAt !== undefined) === true;
   const why = wordOf(stateReason ?? rest.state_reason).replace("_", " ");
   const isDropped = isClosed && ["not planned", "duplicate"].includes(why);

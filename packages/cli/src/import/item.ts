@@ -18,6 +18,7 @@ import {
   id,
   instantOf,
   isObject,
+  printed,
   textOf,
   Unreadable,
   type Warn,
@@ -205,7 +206,7 @@ function originOf(record: Fields, read: Fields): Fields {
     value === read[key] &&
     (!known.has(key) ||
       (["description", "id"].includes(key) && typeof value !== "number") ||
-      (key === "title" && String(value).trim() === value));
+      (key === "title" && printed(value).trim() === value));
   const origin = Object.fromEntries(Object.entries(record).filter((entry) => !isKept(entry)));
   const { metadata, comments } = record;
   if (isObject(metadata) && "metadata" in origin) origin.metadata = { foldwork: metadata.foldwork };

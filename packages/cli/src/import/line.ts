@@ -8,7 +8,7 @@ import { priorities } from "../words.ts";
 import { heldStatus, holdOf } from "./beads.ts";
 import { fitsBeads } from "./beads-rules.ts";
 import { type Carried, carriedBy, carriedFields, closeReason, cutTitle } from "./carried.ts";
-import { type Fields, isObject } from "./fields.ts";
+import { type Fields, isObject, printed } from "./fields.ts";
 import { known, plainStatusOf } from "./item.ts";
 
 const usual: Fields = {
@@ -122,7 +122,7 @@ export class LineWriter {
   #writeStatus(carried: Carried, isChanged: boolean): void {
     const { line } = this;
     const { status, reason, owner, closedAt, data } = this.#item;
-    const wasHeld = /^(in_progress|hooked)$/.test(String(line.status));
+    const wasHeld = /^(in_progress|hooked)$/.test(printed(line.status));
     const wasHolder = wasHeld && carried.filled?.assignee === undefined;
     this.#place("assignee", carried);
     const isHeld = status === "in_progress" || status === "in_review";

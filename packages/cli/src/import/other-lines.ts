@@ -4,7 +4,7 @@
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { EngineOrClient } from "../session.ts";
-import { type Fields, isObject } from "./fields.ts";
+import { type Fields, isObject, printed } from "./fields.ts";
 
 export type OtherLines = ReadonlyMap<string, Fields>;
 
@@ -18,11 +18,11 @@ export const isIssueId = (id: string): boolean => !id.startsWith(mark);
  * forgetting the issue removes the tombstone too.
  */
 export function idOfOther(line: Fields, isTombstone: boolean): string {
-  if (isTombstone && line.id !== undefined) return String(line.id);
+  if (isTombstone && line.id !== undefined) return printed(line.id);
   if ("_schema" in line) return `${mark}header`;
   const name = JSON.stringify(line.key ?? line.id ?? line);
-  const short = name.length > 60 ? hash("sha256", name).slice(0, 16) : (line.key ?? name);
-  return `${mark}${String(line._type).slice(0, 40)}/${short}`;
+  const short = name.length > 60 ? hash("sha256", name).slice(0, 16) : printed(line.key ?? name);
+  return `${mark}${printed(line._type).slice(0, 40)}/${short}`;
 }
 
 export async function otherLinesIn(view: Pick<EngineOrClient, "events">): Promise<OtherLines> {
