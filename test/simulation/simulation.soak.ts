@@ -8,7 +8,7 @@ import { simulate } from "./simulate.ts";
 
 for (const [name, usualCount, url] of [
   ["SQLite", 20_000],
-  ["PostgreSQL", 500, postgresUrl],
+  ["PostgreSQL", 1000, postgresUrl],
 ]) {
   const seeds = chosenSeeds(usualCount);
   const options = { timeout: 60_000 + seeds.length * 60_000, skip: name === "PostgreSQL" && !url };
