@@ -2,6 +2,7 @@
 
 import { defineJob } from "foldwork";
 import { z } from "zod";
+import { work } from "./sequel.js";
 
 const day = 86_400_000;
 const scope = { namespace: "finale" };
@@ -21,17 +22,11 @@ const single = defineJob({
   run: (_, { step }) => step.run("hold", () => "held", { undo() {} }),
 });
 
-async function work(own, jobs = [endless, single]) {
-  const worker = own.workers.jobs({ owner: "host:1" }, jobs);
-  await worker.untilIdle();
-  await worker.stop();
-}
-
 /** Comes before the sequel's prelude, so that the sequel compacts the job's first round. */
 export async function tellOverture(engine) {
   const own = engine.scope(scope);
   await own.jobs.enqueue(endless, {}, { id: "endless" });
-  await work(own);
+  await work(own, [endless, single]);
 }
 
 /** `lose` runs a task, and then takes its commits out of the store, as a failover may. */
@@ -50,10 +45,10 @@ export async function tellFinale(engine, { lose }) {
   await jobs.enqueue(single, undefined, { id: "single", dedupe });
   await jobs.enqueue(single, undefined, { dedupe, timeoutMs: day });
   await jobs.enqueue("endless", { round: "no number" }, { id: "unfit" });
-  await work(own);
+  await work(own, [endless, single]);
   await jobs.restart("single");
-  await work(own);
-  await outliveCancellation(own);
+  await work(own, [endless, single]);
+  await keepSlot(own);
 
   const old = { type: "cost.spent", data: { team: "old", cents: 1 }, at: "2019-03-01T09:30:00Z" };
   await engine.importEvents([old], { id: "legacy" });
@@ -62,8 +57,8 @@ export async function tellFinale(engine, { lose }) {
   await engine.retention.set({ requests: 36_500 * day });
 }
 
-/** The handler goes on for a moment after its job has timed out, and so keeps its slot. */
-async function outliveCancellation(own) {
+/** A step goes on for a moment after its job has returned, and so keeps the job's slot. */
+async function keepSlot(own) {
   const slow = defineJob({
     name: "slow",
     async run(_, { step }) {
@@ -91,6 +86,6 @@ export async function finaleAnswersOf(engine) {
 export async function finishFinale(engine) {
   const own = engine.scope(scope);
   await own.jobs.signal("endless", "stop", "now");
-  await work(own);
+  await work(own, [endless, single]);
   return own.jobs.result(endless, "endless");
 }

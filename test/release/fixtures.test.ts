@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { beforeWrite } from "../support/intercept.js";
 import { stores } from "../support/stores.ts";
 import { eventsOf, expectWhole, linesOf, olderReleases, releases, siteOf } from "./fixtures.ts";
+import { work } from "./sequel.js";
 import { definitions, report } from "./story.js";
 import { definitionsOf, hour } from "./under-way.js";
 
@@ -63,20 +64,19 @@ describe.each(stores)("on $name", (store) => {
     await engine.restore(linesOf("0.2.0", "under-way.jsonl"));
     const calls = [];
     const definitions = definitionsOf(calls, { isDown: false });
-    const work = async (own) => {
-      const worker = engine.workers.jobs({ owner: "host:1" }, own);
-      await worker.untilIdle();
-      await worker.stop();
-    };
-    await work(definitions.map((job) => ({ ...job, version: 2 })));
+
+    await work(
+      engine,
+      definitions.map((job) => ({ ...job, version: 2 })),
+    );
     expect(calls).toEqual([]);
-    await work(definitions);
+    await work(engine, definitions);
     expect(calls.splice(0).sort()).toEqual(["queued reserve", "woken charge"]);
 
     await limits.remove({ group: "b" });
     await items.reopen("failed");
     for (const id of ["waiting", "reminded", "queued"]) await jobs.signal(id, "paid", id);
-    await work(definitions);
+    await work(engine, definitions);
     expect(calls.sort()).toEqual([
       "failed reserve",
       "held charge",

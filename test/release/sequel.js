@@ -17,8 +17,9 @@ const order = defineJob({
   },
 });
 
-async function work(own) {
-  const worker = own.workers.jobs({ owner: "host:1" }, [order]);
+/** Runs these jobs until none is ready. */
+export async function work(own, jobs) {
+  const worker = own.workers.jobs({ owner: "host:1" }, jobs);
   await worker.untilIdle();
   await worker.stop();
 }
@@ -64,10 +65,10 @@ async function workflows(own) {
   await limits.set({ group: "team:*", concurrency: 1 });
   await limits.remove({ group: "team:*" });
   const { id } = await jobs.enqueue(order);
-  await work(own);
+  await work(own, [order]);
   await jobs.signal(id, "early", 1);
   await jobs.signal(id, "paid", false);
-  await work(own);
+  await work(own, [order]);
   await items.reopen(id);
 }
 
@@ -149,6 +150,6 @@ export async function sequelAnswersOf(engine) {
 export async function finishSequel(engine) {
   const own = engine.scope(scope);
   await own.jobs.signal("waiting", "paid", true);
-  await work(own);
+  await work(own, [order]);
   return own.jobs.result(order, "waiting");
 }
