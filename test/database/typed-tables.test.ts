@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { createTables, tablesAt, typedSpend } from "../support/application.js";
+import { createTables, tablesAt, typedPeople, typedSpend } from "../support/application.js";
 import { noted, spendWith, spent } from "../support/spending.js";
 import { stores } from "../support/stores.ts";
 
@@ -136,6 +136,77 @@ describe.each(stores)("a typed table on $name", (store) => {
     await engine.append(noted());
     expect(await contents()).toEqual(["default/a 2 v1", "default/b 1 v1"]);
   });
+
+  test("rows that a foreign key's cascade deleted stay out, and halt nothing", async () => {
+    const { site, tables, name, open, contents } = await setUp({ totals: false });
+    const people = `${tables.prefix}people`;
+    await site.sql(
+      `create table ${name} (id text primary key references ${people} on delete cascade, cents integer, note text)`,
+    );
+    await site.sql(`insert into ${people} (id) values ('default/a'), ('default/b'), ('default/c')`);
+    const old = await open(1);
+    await old.append([spent("a"), spent("b"), spent("c")]);
+    await old.close();
+    await site.sql(`delete from ${people} where id = 'default/a'`);
+    await site.sql(`delete from ${name} where id = 'default/b'`);
+
+    const errors = [];
+    const onError = ({ message }) => errors.push(message);
+    const engine = await site.open({ projections: [typedSpend(tables)], onError });
+    await engine.append(spent("c"));
+    await expect(engine.append(spent("a"))).rejects.toThrow(/foreign key/i);
+    await engine.append(spent("c"));
+    expect(await contents()).toEqual(["default/b 1 v1", "default/c 3 v1"]);
+    expect(await engine.db.select().from(tables.totals)).toHaveLength(2);
+    expect(errors).toEqual([expect.stringMatching(/totals.*foreign key/i)]);
+    expect((await engine.verify()).differences).toHaveLength(1);
+  });
+
+  test("a table that was created again, and refuses its rows, is not read as current", async () => {
+    const { site, tables, name, open } = await setUp();
+    await (await open(1)).append(spent("a"));
+    await site.sql(`drop table ${name}`);
+    await site.sql(
+      `create table ${name} (id text primary key, cents integer check (cents > 5), note text)`,
+    );
+    const engine = await open(1);
+    await engine.append(noted());
+    await expect(engine.db.select().from(tables.totals)).rejects.toMatchObject({
+      code: "projection_failed",
+    });
+  });
+
+  test.each([
+    [1, 2],
+    [2, 1],
+  ])(
+    "a table at version %i is filled before one at %i that references it",
+    async (first, second) => {
+      const { site, plain, tables, name, contents } = await setUp({ totals: false });
+      const people = `${tables.prefix}people`;
+      await site.sql(
+        `create table ${name} (id text primary key references ${people}, cents integer, note text)`,
+      );
+      await plain.append(spent("a"));
+
+      const errors = [];
+      const engine = await site.open({
+        projections: [
+          typedPeople(tables, { version: first }),
+          typedSpend(tables, { version: second }),
+        ],
+        onError: (error) => errors.push(error),
+      });
+      await engine.append(noted());
+      expect(await contents()).toEqual([`default/a 1 v${second}`]);
+
+      await site.sql(`delete from ${name}`);
+      await site.sql(`delete from ${people}`);
+      await engine.rebuild(["people", "spend"]);
+      expect(await contents()).toEqual([`default/a 1 v${second}`]);
+      expect(errors).toEqual([]);
+    },
+  );
 
   test("a deferred constraint is refused by name, and fails no other command", async () => {
     const { site, tables, name, open, contents } = await setUp({ totals: false });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { answersOf, definitions, tell } from "../release/story.js";
-import { createTables, typedSpend } from "../support/application.js";
+import { createTables, typedPeople, typedSpend } from "../support/application.js";
 import { beforeWrite } from "../support/intercept.js";
 import { noted, spend, spent } from "../support/spending.js";
 import { collect, stores } from "../support/stores.ts";
@@ -21,6 +21,23 @@ describe.each(stores)("a tenant on $name", (store) => {
     await engine.eraseRealm("gone");
 
     expect(await site.sql(`select id from ${prefix}totals`)).toEqual([{ id: "kept/a" }]);
+    expect((await engine.verify()).ok).toBe(true);
+  });
+
+  test("is erased from two typed tables, of which one references the other", async () => {
+    const site = await store.site();
+    await site.open();
+    const { prefix, ...tables } = await createTables(site, { totals: false });
+    await site.sql(
+      `create table ${prefix}totals (id text primary key references ${prefix}people, cents integer, note text)`,
+    );
+    const engine = await site.open({ projections: [typedPeople(tables), typedSpend(tables)] });
+    for (const realm of ["gone", "kept"]) await engine.scope({ realm }).append(spent("a"));
+
+    await engine.eraseRealm("gone");
+
+    for (const table of ["people", "totals"])
+      expect(await site.sql(`select id from ${prefix}${table}`)).toEqual([{ id: "kept/a" }]);
     expect((await engine.verify()).ok).toBe(true);
   });
 

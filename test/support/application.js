@@ -40,3 +40,9 @@ export function typedSpend({ totals }, { version = 1, ...options } = {}) {
   });
   return spendWith({ version, table: { target: totals, row }, ...options });
 }
+
+/** Writes a row of `people` for each row that `typedSpend` writes to `totals`. */
+export function typedPeople({ people }, { version = 1 } = {}) {
+  const row = (_, { key, realm }) => ({ id: `${realm}/${key}` });
+  return spendWith({ name: "people", version, table: { target: people, row } });
+}

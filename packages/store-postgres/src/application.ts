@@ -47,6 +47,7 @@ export function applicationOf(options: DrizzleOptions): Application {
       dialect = new CheckingDialect({ casing });
     },
     nestsComments: true,
+    foreignKeyViolation: "23503",
     database,
     beginTrial: (table, lender, skipped) =>
       beginTrial(table as PgTable, database(lender), dialect, skipped),

@@ -51,6 +51,7 @@ export function applicationOf(options: DrizzleOptions): Application {
       dialect = new CheckingDialect({ casing });
     },
     nestsComments: false,
+    foreignKeyViolation: "SQLITE_CONSTRAINT_FOREIGNKEY",
     creationOf: (table) => (is(table, SQLiteTable) ? creationOf(table, dialect) : []),
     database,
     beginTrial: (table, lender, skipped) =>

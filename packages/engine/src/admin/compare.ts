@@ -24,7 +24,8 @@ import {
 import { storedFault } from "../async/fault.ts";
 import { isStoreFailure } from "../async/outages.ts";
 import type { Target } from "../projections/target.ts";
-import { mismatches, writerStateOf } from "../projections/target-upkeep.ts";
+import { mismatches } from "../projections/target-mismatches.ts";
+import { writerStateOf } from "../projections/target-writers.ts";
 import type { Runtime } from "../runtime.ts";
 import type {
   CatalogEntry,

@@ -15,7 +15,7 @@ import { readEach, readPages } from "../log/read.ts";
 import { removedPrefix } from "../log/removals.ts";
 import { readLinks } from "../log/stubs.ts";
 import { isMisplaced } from "../log/visibility.ts";
-import { typedTablesOf } from "../projections/target-upkeep.ts";
+import { typedTablesOf } from "../projections/target-writers.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import { casingFact } from "../store/application.ts";
 import type { Log, StoredEvent, StubbedLog } from "../store/port.ts";

@@ -11,7 +11,8 @@ import { changeProvenance, noteBuilt } from "../projections/fingerprints.ts";
 import { isSame, liveEntry, updateView } from "../projections/registry.ts";
 import type { Table } from "../projections/table.ts";
 import { TableSet } from "../projections/table-set.ts";
-import { releaseTypedTables, takeOver, writerOf } from "../projections/target-upkeep.ts";
+import { inUpkeepOrder, synchronize, type Upkeep } from "../projections/target-upkeep.ts";
+import { releaseTypedTables, writerOf } from "../projections/target-writers.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { CatalogEntry, Connection, State, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
@@ -287,17 +288,22 @@ async function swap(
   const after = catalog
     .filter((entry) => !gone.includes(entry))
     .map((entry) => (whole.includes(entry) ? { ...entry, shadow: false } : entry));
-  // Go in ascending order, so the higher version wins where two share a view or a typed table.
+  // Go in ascending order, so the higher version wins where two share a view.
   for (const definition of projectionRegistry.all.toSorted((a, b) => a.version - b.version)) {
     const entry = whole.find((one) => isSame(one, definition));
     if (!entry) continue;
     await updateView(transaction, after, definition);
     await noteBuilt(transaction, definition);
-    const target = live.targets.get(definition);
-    if (!target || leftAlone.includes(target)) continue;
-    await tables.table(definition).flush();
-    await takeOver(connection, transaction, target, entry, true);
   }
+  const upkeeps: Upkeep[] = [];
+  for (const target of inUpkeepOrder(live.targets.values())) {
+    const entry = whole.find((one) => isSame(one, target.definition));
+    const isTaken = upkeeps.at(-1)?.target.name === target.name;
+    if (!entry || isTaken || leftAlone.includes(target)) continue;
+    await tables.table(target.definition).flush();
+    upkeeps.push({ target, entry, reason: "rebuild" });
+  }
+  await synchronize(connection, transaction, upkeeps);
   for (const entry of replaced) await transaction.dropTable(entry);
   for (const entry of old) await dropTable(transaction, entry);
   for (const entry of whole) await transaction.promoteTable(entry);

@@ -7,7 +7,7 @@ import { type Fault, storedFault } from "../async/fault.ts";
 import { type ConsumerStatus, consumerStatus } from "../feeds/checkpoints.ts";
 import { forgottenIn, scrubFact } from "../log/forgotten.ts";
 import { isLiveProjection, isSame, liveEntry } from "../projections/registry.ts";
-import { orphanedTables } from "../projections/target-upkeep.ts";
+import { orphanedTables } from "../projections/target-writers.ts";
 import { storedSource } from "../read/reads.ts";
 import { readRoster } from "../read/roster.ts";
 import { rootAccess } from "../read/scope.ts";

@@ -118,7 +118,7 @@ export async function openRuntime(
   const prepare = async (): Promise<TableSet> => {
     const targets = targetsOf(projectionRegistry.all, connection.application, user === "test");
     const tables = new TableSet(connection, projectionRegistry.all, { targets });
-    tables.onHalt = (name, error) => report(error, { kind: "projection", name });
+    tables.onError = (name, error) => report(error, { kind: "projection", name });
     await migrateStore(connection);
     await settleCasing(connection, user !== "rehearsal");
     if (user === "test") await createTypedTables(connection, targets);

@@ -7,7 +7,7 @@
 // halts at the last complete log transaction before that event, and the other tables continue.
 
 import { setTimeout } from "node:timers/promises";
-import { FoldworkError, quote, storeScope } from "@foldwork/events";
+import { FoldworkError, hasCode, quote, storeScope } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { faultOf } from "../async/fault.ts";
 import { forgottenIn } from "../log/forgotten.ts";
@@ -26,9 +26,10 @@ import { noteBuilt, noteFolded } from "./fingerprints.ts";
 import { type PrefetchRead, probeOf, RecentReads } from "./prefetch.ts";
 import { liveEntry, recordFolding, type Targets, updateView } from "./registry.ts";
 import { Halt, replay } from "./replay.ts";
-import { Table } from "./table.ts";
+import { type Mirror, Table } from "./table.ts";
 import type { Target } from "./target.ts";
-import { hasLostRows, takeOver, writerStateOf } from "./target-upkeep.ts";
+import { inUpkeepOrder, synchronize, type Upkeep } from "./target-upkeep.ts";
+import { writerStateOf } from "./target-writers.ts";
 
 /** How long catch-up holds the write lock, and how long it then pauses for other processes. */
 const sliceMs = 100;
@@ -74,8 +75,8 @@ interface WriteOptions {
 /** The tables of a set of projections, kept in sync with the catalog and the log. */
 export class TableSet {
   readonly targets: Targets;
-  /** Called when a projection cannot fold an event. */
-  onHalt: ((name: string, error: FoldworkError) => void) | undefined;
+  /** Called when a projection cannot fold an event, or cannot fill its typed table. */
+  onError: ((name: string, error: FoldworkError) => void) | undefined;
   /** The names of the projections that may take over their typed table from a lower version. */
   readonly promoted = new Set<string>();
   /** Set by an application's first command, which shows that its code is deployed. */
@@ -86,6 +87,8 @@ export class TableSet {
   readonly #shadows: readonly CatalogEntry[] | undefined;
   #bound = new Map<Definition, BoundTable>();
   readonly #stops = new Map<Definition, Stop>();
+  /** The typed tables that were found usable and filled, until a write finds one missing or short of a row. */
+  readonly #inspected = new Set<Target>();
   /**
    * The numbers of the last transaction to begin and the last to commit. The caches are valid only
    * if the two are equal.
@@ -147,7 +150,7 @@ export class TableSet {
       try {
         const outcome = await this.#connection.write(slice, undefined, prefetch);
         this.#committed = turn;
-        for (const target of inspected) target.isInspected = true;
+        for (const target of inspected) this.#inspected.add(target);
         if (outcome) return outcome.value;
         if (this.#shadows && !this.#definitions.some(readsIndexes)) await this.#foldAhead(options);
       } catch (error) {
@@ -262,7 +265,7 @@ export class TableSet {
       table.recentReads = this.#recentReads.get(definition);
       const target = this.targets.get(definition);
       const writes = target && this.writerStateOf(target, entry, transaction.state) === "writes";
-      table.mirror = writes ? target.mirrorIn(transaction) : undefined;
+      table.mirror = writes ? this.#mirrorOf(target, transaction) : undefined;
       this.#bound.set(definition, { entry, table, saved: entry.checkpoint });
 
       const stop = this.#stops.get(definition);
@@ -277,6 +280,10 @@ export class TableSet {
       }
     }
     return turn;
+  }
+
+  #mirrorOf(target: Target, transaction: Transaction): Mirror {
+    return target.mirrorIn(transaction, () => this.#inspected.delete(target));
   }
 
   #find(catalog: readonly CatalogEntry[], definition: Definition): CatalogEntry | undefined {
@@ -321,43 +328,37 @@ export class TableSet {
    */
   async #takeOverTargets(transaction: Transaction): Promise<Target[]> {
     const { state } = transaction;
-    const highestFirst = [...this.targets.values()].sort(
-      (a, b) => b.definition.version - a.definition.version,
-    );
-    const taken = new Set<string>();
-    const inspected: Target[] = [];
-    for (const target of highestFirst) {
+    const upkeeps = new Map<string, Upkeep & { readonly table: Table }>();
+    for (const target of inUpkeepOrder(this.targets.values())) {
       const { entry, table } = this.#bound.get(target.definition) ?? {};
       if (!entry || !table) continue;
-      if (taken.has(target.name)) table.mirror = undefined;
+      if (upkeeps.has(target.name)) table.mirror = undefined;
       const isReady =
         table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
-      if (taken.has(target.name) || !isReady) continue;
+      if (upkeeps.has(target.name) || !isReady) continue;
       const writerState = this.writerStateOf(target, entry, state);
-      const isUnseen = writerState === "writes" && this.isDeployed && !target.isInspected;
+      const isUnseen = writerState === "writes" && this.isDeployed && !this.#inspected.has(target);
       if (writerState !== "due" && !isUnseen) continue;
       // The application's migration may not have run yet, so check again at every write.
       const refusal = await target.refusal(transaction);
-      table.mirror = refusal ? () => Promise.reject(refusal) : target.mirrorIn(transaction);
+      table.mirror = refusal ? () => Promise.reject(refusal) : this.#mirrorOf(target, transaction);
       if (refusal) continue;
       await table.flush();
-      inspected.push(target);
-      // A `row` that throws is for `takeOver` to report.
-      if (
-        isUnseen &&
-        !(await hasLostRows(transaction, target, transaction.table(entry)).catch(() => true))
-      )
-        continue;
-      await takeOver(this.#connection, transaction, target, entry, false).catch(
-        async (error: unknown) => {
-          const halt = new Halt(table, { seq: state.head + 1, realm: storeScope.realm }, error);
-          await this.#noteHalt(transaction, halt);
-          throw halt;
-        },
-      );
-      taken.add(target.name);
+      upkeeps.set(target.name, { target, entry, table, reason: isUnseen ? "refill" : "take over" });
     }
-    return inspected;
+    if (upkeeps.size === 0) return [];
+    try {
+      const leftShort = await synchronize(this.#connection, transaction, [...upkeeps.values()]);
+      for (const [{ definition }, error] of leftShort) this.onError?.(definition.name, error);
+    } catch (error) {
+      const failed =
+        hasCode(error, "projection_failed") && upkeeps.get(String(error.details.table));
+      if (!failed) throw error;
+      const halt = new Halt(failed.table, { seq: state.head + 1, realm: storeScope.realm }, error);
+      await this.#noteHalt(transaction, halt);
+      throw halt;
+    }
+    return [...upkeeps.values()].map(({ target }) => target);
   }
 
   /**
@@ -393,7 +394,7 @@ export class TableSet {
     const { entry } = this.#bound.get(table.definition) ?? {};
     if (!entry) return;
     const whole = (await lastOfCompleteTransaction(transaction, seq - 1))?.seq ?? 0;
-    this.onHalt?.(table.definition.name, error);
+    this.onError?.(table.definition.name, error);
     this.#stops.set(table.definition, {
       tableId: entry.id,
       checkpoint: Math.max(whole, entry.checkpoint),

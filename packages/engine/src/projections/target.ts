@@ -6,6 +6,7 @@ import {
   FoldworkError,
   type Json,
   messageOf,
+  propertyOf,
   quote,
   type Scope,
 } from "@foldwork/events";
@@ -39,10 +40,11 @@ interface Builder {
   update(table: Table): {
     set(values: Values): { where(where?: SQL): { returning(fields: object): Promise<unknown[]> } };
   };
+  $count(table: Table, where?: SQL): Promise<number>;
   delete(table: Table): { where(where?: SQL): Promise<unknown> };
   select(): {
     from(table: Table): {
-      where(where?: SQL): Promise<Values[]> & {
+      where(where?: SQL): {
         orderBy(...columns: Column[]): { limit(limit: number): Promise<Values[]> };
       };
     };
@@ -56,8 +58,7 @@ export class Target {
   readonly definition: Definition;
   /** The table's name in SQL. */
   readonly name: string;
-  /** True once the table has been found usable and filled, until a write finds it missing or short of a row. */
-  isInspected = false;
+
   readonly #application: Application;
   readonly #table: Table;
   readonly #columns: Readonly<Record<string, Column>>;
@@ -88,19 +89,20 @@ export class Target {
 
   /**
    * Returns a callback that writes each change as it is folded, so that the table's constraints see
-   * the changes in log order.
+   * the changes in log order. It calls `onLoss` if it finds the table missing or short of a row.
    */
-  mirrorIn(transaction: StoreSnapshot): Mirror {
+  mirrorIn(transaction: StoreSnapshot, onLoss: () => void): Mirror {
     return async ({ event, key }, before, after) => {
       try {
         const [old, next] = [before, after].map((row) =>
           row === undefined ? row : this.valuesOf(row, key, event),
         );
-        if (old && next) await this.update(transaction, old, next);
-        else if (old) await this.delete(transaction, old);
+        if (old && next) {
+          if ((await this.update(transaction, old, next)) === "inserted") onLoss();
+        } else if (old) await this.delete(transaction, old);
         else if (next) await this.insert(transaction, [next]);
       } catch (cause) {
-        if (await this.refusal(transaction)) this.isInspected = false;
+        await this.page(transaction, undefined, 0).catch(onLoss);
         throw this.failure(cause, ` on event ${event.seq} (${event.type}) at key ${quote(key)}`, {
           seq: event.seq,
           key,
@@ -158,15 +160,22 @@ export class Target {
         .values(rows.slice(from, from + maxRows));
   }
 
-  /** Updates the columns that changed. A column that `next` omits is reset to its default. */
-  async update(transaction: StoreSnapshot, old: Values, next: Values): Promise<void> {
+  /**
+   * Updates the columns that changed. A column that `next` omits is reset to its default. A row that
+   * was deleted outside Foldwork is inserted again.
+   */
+  async update(
+    transaction: StoreSnapshot,
+    old: Values,
+    next: Values,
+  ): Promise<"updated" | "inserted"> {
     const changed = Object.entries(this.#columns).filter(
       ([name, column]) =>
         [old[name], next[name]].some((value) => is(value, SQL)) ||
         (old[name] === undefined) !== (next[name] === undefined) ||
         comparable(column, old[name]) !== comparable(column, next[name]),
     );
-    if (changed.length === 0) return;
+    if (changed.length === 0) return "updated";
     // Drizzle would fill a column with `$onUpdate` itself, unless the statement sets it.
     const kept = Object.entries(this.#columns).filter(
       ([name, { onUpdateFn }]) => onUpdateFn && next[name] !== undefined,
@@ -180,10 +189,9 @@ export class Target {
       .set(Object.fromEntries(set))
       .where(this.#is(old))
       .returning({ one: sql`1` });
-    if (found.length > 0) return;
-    // The row was deleted outside Foldwork, and so may others have been.
-    this.isInspected = false;
+    if (found.length > 0) return "updated";
     await this.insert(transaction, [next]);
+    return "inserted";
   }
 
   async delete(transaction: StoreSnapshot, row: Values): Promise<void> {
@@ -206,11 +214,7 @@ export class Target {
   /** Returns how many of these rows' primary keys the table has. */
   async countOf(snapshot: StoreSnapshot, rows: readonly Values[]): Promise<number> {
     if (rows.length === 0) return 0;
-    const found = await this.#on(snapshot)
-      .select()
-      .from(this.#table)
-      .where(or(...rows.map((row) => this.#is(row))));
-    return found.length;
+    return this.#on(snapshot).$count(this.#table, or(...rows.map((row) => this.#is(row))));
   }
 
   /** Returns the error for writes to a table that is missing, or that cannot be written safely. */
@@ -227,11 +231,14 @@ export class Target {
     }
   }
 
+  violatesForeignKey(thrown: unknown): boolean {
+    return propertyOf(causeOf(thrown), "code") === this.#application.foreignKeyViolation;
+  }
+
   /** Wraps an error as `projection_failed`. A failure of the store is returned unchanged. */
   failure(thrown: unknown, where = "", details: object = {}): FoldworkError {
     if (thrown instanceof FoldworkError && isStoreFailure(thrown)) return thrown;
-    // Drizzle's own message is the whole statement, with every value in it.
-    const cause = thrown instanceof DrizzleQueryError ? thrown.cause : thrown;
+    const cause = causeOf(thrown);
     const projection = this.definition.name;
     return new FoldworkError(
       "projection_failed",
@@ -251,6 +258,11 @@ export class Target {
     this.#builders.set(snapshot, builder);
     return builder;
   }
+}
+
+/** Returns the driver's error. Drizzle's own message is the whole statement, with every value in it. */
+function causeOf(thrown: unknown): unknown {
+  return thrown instanceof DrizzleQueryError ? thrown.cause : thrown;
 }
 
 function runnerOn(snapshot: StoreSnapshot): StatementRunner {

@@ -8,7 +8,7 @@ import { sleep } from "../async/time.ts";
 import { readEach } from "../log/read.ts";
 import type { Targets } from "../projections/registry.ts";
 import { foldingOf, liveEntry } from "../projections/registry.ts";
-import { typedTablesOf, writerOf } from "../projections/target-upkeep.ts";
+import { typedTablesOf, writerOf } from "../projections/target-writers.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { Connection, State, StatementRunner, StoreSnapshot } from "../store/port.ts";
 import { catchUpBackground, hasLaggingTarget } from "./background.ts";

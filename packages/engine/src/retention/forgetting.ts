@@ -27,7 +27,7 @@ import { digestFact, type Forgotten, forgottenIn, noteSeal } from "../log/forgot
 import { only } from "../log/read.ts";
 import { StubDigest } from "../log/stubs.ts";
 import { isSame, updateView } from "../projections/registry.ts";
-import { isOrphaned, orphanedTables } from "../projections/target-upkeep.ts";
+import { isOrphaned, orphanedTables } from "../projections/target-writers.ts";
 import { rootAccess } from "../read/scope.ts";
 import type { Runtime } from "../runtime.ts";
 import type { CatalogEntry, Rewrite, Transaction } from "../store/port.ts";

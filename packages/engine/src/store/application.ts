@@ -28,6 +28,8 @@ export interface Application {
   useCasing(casing: Casing): void;
   /** Whether block comments can be nested in this SQL dialect. */
   readonly nestsComments: boolean;
+  /** The `code` of the driver's error for a statement that a foreign key refuses. */
+  readonly foreignKeyViolation: string;
   /**
    * Returns the statements that create a Drizzle table, without its foreign keys. Only SQLite,
    * which the test kit uses, implements this.

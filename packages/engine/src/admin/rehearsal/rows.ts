@@ -8,7 +8,7 @@ import { isLiveProjection } from "../../projections/registry.ts";
 import type { Halt } from "../../projections/replay.ts";
 import { replay } from "../../projections/replay.ts";
 import { scratchTable } from "../../projections/table.ts";
-import { pagesOf } from "../../projections/target-upkeep.ts";
+import { pagesOf } from "../../projections/target-mismatches.ts";
 import type { Runtime } from "../../runtime.ts";
 import type { CatalogEntry } from "../../store/checkpoint-tracker.ts";
 import type {

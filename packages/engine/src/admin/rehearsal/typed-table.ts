@@ -6,13 +6,8 @@ import type { Key } from "@foldwork/projections";
 import { isStoreFailure } from "../../async/outages.ts";
 import { sha256 } from "../../log/chain.ts";
 import type { Target } from "../../projections/target.ts";
-import {
-  mapped,
-  mismatches,
-  pagesOf,
-  refusalOfTakeOver,
-  writerOf,
-} from "../../projections/target-upkeep.ts";
+import { mapped, mismatches, pagesOf } from "../../projections/target-mismatches.ts";
+import { refusalOfTakeOver, writerOf } from "../../projections/target-writers.ts";
 import type { Runtime } from "../../runtime.ts";
 import type { Verdict } from "../../store/application.ts";
 import type { Scratch, StoreSnapshot, TableReader, TableWriter } from "../../store/port.ts";
