@@ -30,13 +30,26 @@ import { horizonOf } from "../log/removals.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { storeFilter } from "../read/filter.ts";
 import { parseFact } from "../store/facts.ts";
-import type { EventFilter, Log, StoredConsumer, StoreSnapshot } from "../store/port.ts";
+import type {
+  EventFilter,
+  Log,
+  StoredConsumer,
+  StoreSnapshot,
+  Transaction,
+} from "../store/port.ts";
 import { commandContextOf } from "../write/built-in-work.ts";
 import { engineOperation, type Host, nothing } from "../write/host.ts";
 import { digestOf, requireExpectedSeq, type Work } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { keySamplesFact } from "./key-samples.ts";
-import { checkpointsOf, type Partition, type PartitionRow, partitionName } from "./partitions.ts";
+import { membersFact } from "./members.ts";
+import {
+  checkpointsOf,
+  consumerNameOf,
+  type Partition,
+  type PartitionRow,
+  partitionName,
+} from "./partitions.ts";
 
 /** A consumer's progress, its current holder and its last error. */
 export interface ConsumerStatus extends Scope {
@@ -160,20 +173,26 @@ export const consumerOperations = {
     async run(host, { name }) {
       const { scope } = host.access;
       await change(host, name, { options: {} }, async ({ batch: { transaction } }, rows) => {
-        const whole = name.replace(/#\d+\/\d+$/, "");
+        const whole = consumerNameOf(name);
         if (whole !== name && (await checkpointsOf(transaction, scope, whole)).length > 1)
           throw new FoldworkError(
             "conflict",
             `${quote(name)} is one partition; reset it, or remove ${quote(whole)}`,
           );
-        for (const row of rows) await transaction.deleteConsumer(scope, row.name);
-        await transaction.setFact(filterFact({ ...scope, name }), undefined);
-        await transaction.setFact(keySamplesFact(scope, name), undefined);
+        for (const row of rows) await deleteConsumer(transaction, row);
       });
       return undefined;
     },
   }),
 };
+
+/** Deletes a checkpoint, and every fact that the store keeps about its consumer. */
+export async function deleteConsumer(transaction: Transaction, row: StoredConsumer): Promise<void> {
+  const name = consumerNameOf(row.name);
+  await transaction.deleteConsumer(row, row.name);
+  for (const fact of [filterFact(row), membersFact(row, name), keySamplesFact(row, name)])
+    await transaction.setFact(fact, undefined);
+}
 
 /**
  * Whether the event that caused a fault matches the caller's filter. A consumer may follow other
@@ -222,7 +241,7 @@ function change<T>(
  * consumer's partitions share one.
  */
 export function filterFact({ realm, namespace, name }: Scope & { readonly name: string }): string {
-  return `filter:${digest([realm, namespace, name.replace(/#\d+\/\d+$/, "")])}`;
+  return `filter:${digest([realm, namespace, consumerNameOf(name)])}`;
 }
 
 export async function followsAllRealms(

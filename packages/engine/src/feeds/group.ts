@@ -208,9 +208,7 @@ export class ConsumerGroup extends ConsumerService {
   async #leave({ batch: { transaction }, now }: WriteScope): Promise<void> {
     const members = await liveMembers(transaction, this.#fact, now);
     const others = members.filter(({ holder }) => holder !== this.#holder);
-    const exists =
-      (await checkpointsOf(transaction, this.host.access.scope, this.#settings.name)).length > 0;
-    if (others.length < members.length && exists) await this.#samples.save(transaction);
+    if (others.length < members.length) await this.#samples.save(transaction);
     await transaction.setFact(this.#fact, others.length > 0 ? JSON.stringify(others) : undefined);
   }
 

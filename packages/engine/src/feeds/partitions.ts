@@ -19,6 +19,11 @@ export function partitionName(name: string, { index, count }: Partition): string
   return `${name}#${index}/${count}`;
 }
 
+/** Returns the name of the consumer that has the checkpoint with this name. */
+export function consumerNameOf(checkpointName: string): string {
+  return checkpointName.replace(/#\d+\/\d+$/, "");
+}
+
 /** Every checkpoint of the consumer with this name. */
 export async function checkpointsOf(
   snapshot: StoreSnapshot,

@@ -6,9 +6,7 @@ import { reports, tokens } from "@foldwork/projections";
 import { z } from "zod";
 import { runLong } from "../admin/long.ts";
 import { roundFact } from "../admin/retention-round.ts";
-import { filterFact, followsAllRealms } from "../feeds/checkpoints.ts";
-import { keySamplesFact } from "../feeds/key-samples.ts";
-import { membersFact } from "../feeds/members.ts";
+import { deleteConsumer, followsAllRealms } from "../feeds/checkpoints.ts";
 import { readForgotten } from "../log/forgotten.ts";
 import { findLast, only, readPage, searchWindow } from "../log/read.ts";
 import { noteRemovals } from "../log/removals.ts";
@@ -232,11 +230,5 @@ async function dropConsumers(transaction: Transaction, realm: string): Promise<v
     await transaction.setFact(name, undefined);
   // The record of retention's last round may name one of the realm's consumers.
   await transaction.setFact(roundFact, undefined);
-  for (const row of await consumersOf(transaction, realm)) {
-    await transaction.deleteConsumer(row, row.name);
-    await transaction.setFact(filterFact(row), undefined);
-    const name = row.name.replace(/#\d+\/\d+$/, "");
-    await transaction.setFact(membersFact(row, name), undefined);
-    await transaction.setFact(keySamplesFact(row, name), undefined);
-  }
+  for (const row of await consumersOf(transaction, realm)) await deleteConsumer(transaction, row);
 }
