@@ -29,8 +29,8 @@ import type { Attempt, Query } from "@foldwork/projections";
 import { pushedOutputs } from "@foldwork/projections";
 import { asHandler } from "../async/handlers.ts";
 import type { Outages } from "../async/outages.ts";
-import { firstOf } from "../async/signals.ts";
-import { sleep } from "../async/time.ts";
+import { unlessAborted } from "../async/signals.ts";
+import { withTimeout } from "../async/timeout.ts";
 import type { PollFailures } from "./poll-failures.ts";
 
 /** Does the steps of runs: an agent, a process or a remote service. */
@@ -227,16 +227,17 @@ export class AttemptDriver {
     const { patience } = this.#runAccess;
     const answer = Promise.resolve(asked);
     if (!patience) return answer;
-    const giveUp = async (race: AbortSignal): Promise<void> => {
-      await sleep(patience.ms, race);
-      if (race.aborted) return;
-      // If this fails, the next poll asks the same question.
-      ignoreRejection(answer.then(onLate));
-      const message = `the executor has not answered about step ${quote(step)} of run ${quote(run)} in ${patience.ms} ms`;
-      throw new FoldworkError("aborted", message, { dispatchId });
-    };
-    await firstOf(patience.signal, () => answer, giveUp);
-    return answer;
+    const { ms, signal } = patience;
+    const overdue = Symbol();
+    const limit = { ms, reason: overdue, signals: [signal] };
+    const first = await withTimeout(limit, (late) => unlessAborted(answer, late)).catch(
+      (reason: unknown) => reason,
+    );
+    if (first !== overdue) return answer;
+    // If this fails, the next poll asks the same question.
+    ignoreRejection(answer.then(onLate));
+    const message = `the executor has not answered about step ${quote(step)} of run ${quote(run)} in ${ms} ms`;
+    throw new FoldworkError("aborted", message, { dispatchId });
   }
 
   #countingFailures(question: string, ask: () => Promise<Observation>): Promise<Observation> {
@@ -283,9 +284,12 @@ export class AttemptDriver {
     return store(await this.#inTime(request, this.#validated(request, seen), store));
   }
 
-  async #validated(request: StepRequest, seen: Observation): Promise<Observation> {
+  async #validated(
+    request: StepRequest,
+    seen: Extract<Observation, { kind: "succeeded" }>,
+  ): Promise<Observation> {
     try {
-      if (seen.kind === "succeeded") await this.#executor.validate?.(request, seen.output ?? null);
+      await this.#executor.validate?.(request, seen.output ?? null);
       return seen;
     } catch (error) {
       if (this.#runAccess.outages.caused(error)) throw error;
