@@ -56,6 +56,16 @@ export function applicationOf(options: DrizzleOptions): Application {
       const where = sql`conrelid = ${name}::regclass and condeferred`;
       return (await database(lender).$count(sql`pg_constraint`, where)) > 0;
     },
+    async referencedTables(table, lender) {
+      const name = dialect.sqlToQuery(sql`${table}`).sql;
+      const parents = await database(lender)
+        .select({ bare: sql<string>`relname`, qualified: sql<string>`nspname || '.' || relname` })
+        .from(
+          sql`pg_constraint join pg_class parent on parent.oid = confrelid join pg_namespace space on space.oid = relnamespace`,
+        )
+        .where(sql`conrelid = to_regclass(${name}) and contype = 'f'`);
+      return parents.flatMap(({ bare, qualified }) => [bare, qualified]);
+    },
     describe(table) {
       requireSupportedDrizzle(table);
       if (!is(table, PgTable)) return undefined;

@@ -67,6 +67,11 @@ export function applicationOf(options: DrizzleOptions): Application {
       const words = definition.replace(/'[^']*'|"[^"]*"|--.*|\/\*[\s\S]*?\*\//g, " ");
       return /(?<!\bnot\s+)\bdeferrable\s+initially\s+deferred\b/i.test(words);
     },
+    async referencedTables(table, lender) {
+      const { name } = getTableConfig(table as SQLiteTable);
+      const query = sql`select "table" from pragma_foreign_key_list(${name})`;
+      return (await database(lender).values<[string]>(query)).flat();
+    },
     describe(table) {
       requireSupportedDrizzle(table);
       if (!is(table, SQLiteTable)) return undefined;

@@ -9,15 +9,16 @@ import { forgottenIn, readForgotten } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
 import { changeProvenance, noteBuilt } from "../projections/fingerprints.ts";
 import { isSame, liveEntry, updateView } from "../projections/registry.ts";
-import type { Table } from "../projections/table.ts";
+
 import { TableSet } from "../projections/table-set.ts";
-import { inUpkeepOrder, synchronize, type Upkeep } from "../projections/target-upkeep.ts";
+import { inUpkeepOrder, type Upkeep } from "../projections/target-upkeep.ts";
 import { releaseTypedTables, writerOf } from "../projections/target-writers.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { CatalogEntry, Connection, State, Transaction } from "../store/port.ts";
 import { stateOf } from "../store/port.ts";
 import { writeCheckOf, writeOutsideLog } from "../write/fence.ts";
 import { type LongOptions, longOptions, runLong } from "./long.ts";
+import { correctTargets, keepUpTargets } from "./rebuild-targets.ts";
 
 /** The options of `rebuild`. */
 export interface RebuildOptions extends LongOptions {
@@ -165,10 +166,11 @@ async function attempt(
     if (forgottenIn(transaction.state).seq !== sealed) throw new Outdated();
   };
   try {
-    const { report, halts } = await tables.write(
+    const { report, halts, uncorrected } = await tables.write(
       { needs: () => true, signal, admit, onProgress },
       (transaction) => swap(runtime, transaction, tables, dropOld),
     );
+    if (uncorrected.length > 0) await keepUpTargets(runtime, uncorrected, signal);
     if (halts[0]) throw halts[0];
     return report;
   } catch (error) {
@@ -196,17 +198,13 @@ export async function promote(runtime: Runtime, name: string): Promise<void> {
     );
   const { definition } = target;
   tables.promoted.add(name);
-  const needs = (table: Table): boolean => table.definition === definition;
-  await tables.write(
-    { needs, signal: closing, admit: writeCheckOf(runtime) },
-    async () => void tables.table(definition),
-  );
+  await keepUpTargets(runtime, [definition], closing);
   const writer = writerOf(target.name, await stateOf(runtime.connection));
   if (writer && isSame(writer, definition)) return;
   const why =
     writer && writer.version > definition.version
       ? `version ${writer.version} writes it`
-      : "it is missing, or lacks a column; run your migration";
+      : "it is missing or lacks a column, so run your migration; or it waits for a higher version of a typed table that a foreign key links to it";
   throw new FoldworkError(
     "conflict",
     `version ${definition.version} cannot take over the table ${quote(target.name)}: ${why}`,
@@ -258,11 +256,12 @@ async function createShadows(
  * table.
  */
 async function swap(
-  { projectionRegistry, connection, tables: live }: Runtime,
+  runtime: Runtime,
   transaction: Transaction,
   tables: TableSet,
   dropOld: boolean,
-): Promise<{ report: RebuildReport; halts: FoldworkError[] }> {
+): Promise<{ report: RebuildReport; halts: FoldworkError[]; uncorrected: Definition[] }> {
+  const { projectionRegistry, tables: live } = runtime;
   const { catalog, head } = transaction.state;
   const whole = tables
     .entries()
@@ -301,9 +300,9 @@ async function swap(
     const isTaken = upkeeps.at(-1)?.target.name === target.name;
     if (!entry || isTaken || leftAlone.includes(target)) continue;
     await tables.table(target.definition).flush();
-    upkeeps.push({ target, entry, reason: "rebuild" });
+    upkeeps.push({ target, entry });
   }
-  await synchronize(connection, transaction, upkeeps);
+  const uncorrected = await correctTargets(runtime, transaction, upkeeps);
   for (const entry of replaced) await transaction.dropTable(entry);
   for (const entry of old) await dropTable(transaction, entry);
   for (const entry of whole) await transaction.promoteTable(entry);
@@ -313,7 +312,8 @@ async function swap(
     version,
   });
   const halts = tables.entries().flatMap(({ halt }) => halt ?? []);
-  return { report: { seq: head, rebuilt: whole.map(brief), dropped: old.map(brief) }, halts };
+  const report = { seq: head, rebuilt: whole.map(brief), dropped: old.map(brief) };
+  return { report, halts, uncorrected };
 }
 
 export async function dropWhere(

@@ -4,7 +4,8 @@
 // deadline, replay runs on to the end of the current log transaction if that is within `overrun`
 // events. If a table cannot fold an event, replay throws a `Halt` for that table's earliest failing
 // event, and the caller must discard the table's changes. Caches are trimmed as they fill, except
-// with an undo log or in memory.
+// with an undo log or in memory. Tables that write typed tables take each event in turn, since
+// foreign keys may link them.
 
 import type { Awaitable } from "@foldwork/events";
 import { type Event, FoldworkError, limits, nextTurn } from "@foldwork/events";
@@ -85,6 +86,12 @@ export async function replay(
     ];
     const page = await readPage(log, { after, through, types, limit: pageSize });
     const decoded: Event[] = [];
+    const mirrored = reached.filter(({ mirror }) => mirror);
+    for (const event of mirrored.length > 1 ? page.events : []) {
+      const part = { ...page, events: [event], through: event.seq };
+      for (const table of mirrored)
+        if (table.checkpoint < event.seq) await foldPage(log, table, part, [], options);
+    }
     for (const table of reached) {
       if (table.checkpoint >= page.through) continue;
       if (!(await foldPage(log, table, page, decoded, options))) return;

@@ -7,7 +7,7 @@
 // halts at the last complete log transaction before that event, and the other tables continue.
 
 import { setTimeout } from "node:timers/promises";
-import { FoldworkError, hasCode, quote, storeScope } from "@foldwork/events";
+import { FoldworkError, quote, storeScope } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { faultOf } from "../async/fault.ts";
 import { forgottenIn } from "../log/forgotten.ts";
@@ -26,10 +26,11 @@ import { noteBuilt, noteFolded } from "./fingerprints.ts";
 import { type PrefetchRead, probeOf, RecentReads } from "./prefetch.ts";
 import { liveEntry, recordFolding, type Targets, updateView } from "./registry.ts";
 import { Halt, replay } from "./replay.ts";
-import { type Mirror, Table } from "./table.ts";
+import { Table } from "./table.ts";
 import type { Target } from "./target.ts";
-import { inUpkeepOrder, synchronize, type Upkeep } from "./target-upkeep.ts";
-import { writerStateOf } from "./target-writers.ts";
+import { type Findings, type Mirrored, TargetMirrors } from "./target-mirrors.ts";
+import { inUpkeepOrder } from "./target-upkeep.ts";
+import { type WriterState, writerStateOf } from "./target-writers.ts";
 
 /** How long catch-up holds the write lock, and how long it then pauses for other processes. */
 const sliceMs = 100;
@@ -87,8 +88,7 @@ export class TableSet {
   readonly #shadows: readonly CatalogEntry[] | undefined;
   #bound = new Map<Definition, BoundTable>();
   readonly #stops = new Map<Definition, Stop>();
-  /** The typed tables that were found usable and filled, until a write finds one missing or short of a row. */
-  readonly #inspected = new Set<Target>();
+  readonly #findings: Findings = { inspected: new Set() };
   /**
    * The numbers of the last transaction to begin and the last to commit. The caches are valid only
    * if the two are equal.
@@ -127,13 +127,14 @@ export class TableSet {
   ): Promise<T> {
     for (;;) {
       let turn = 0;
-      let inspected: Target[] = [];
+      let mirrors: TargetMirrors | undefined;
       const { wanted, prefetch } = this.#planPrefetch(options);
       const slice = async (transaction: Transaction): Promise<{ value: T } | undefined> => {
         requireFormat(transaction.state.format);
         options.admit?.(transaction);
         const catalog = [...transaction.state.catalog];
         turn = await this.#bind(transaction, catalog);
+        mirrors = this.targets.size > 0 ? this.#mirrorsIn(transaction) : undefined;
         for (const [place, { definition, look }] of wanted.entries()) {
           const found = transaction.prefetched?.[place];
           if (found) this.#bound.get(definition)?.table.cache.learn(look, found);
@@ -141,16 +142,17 @@ export class TableSet {
         // New tables commit before they catch up, since a halt would roll back the ids that name them.
         const { head, catalog: before } = transaction.state;
         const fresh = (head > 0 || this.targets.size > 0) && catalog.length > before.length;
-        const caughtUp = !fresh && (await this.#advance(transaction, options));
-        if (caughtUp && this.targets.size > 0) inspected = await this.#takeOverTargets(transaction);
+        const caughtUp = !fresh && (await this.#advance(transaction, options, mirrors));
+        if (caughtUp && mirrors) await this.#keepUpTargets(transaction, mirrors);
         const outcome = caughtUp ? { value: await work(transaction) } : undefined;
+        if (mirrors) await mirrors.save();
         await this.#save(transaction);
         return outcome;
       };
       try {
         const outcome = await this.#connection.write(slice, undefined, prefetch);
         this.#committed = turn;
-        for (const target of inspected) this.#inspected.add(target);
+        mirrors?.committed();
         if (outcome) return outcome.value;
         if (this.#shadows && !this.#definitions.some(readsIndexes)) await this.#foldAhead(options);
       } catch (error) {
@@ -203,11 +205,7 @@ export class TableSet {
     );
   }
 
-  writerStateOf(
-    target: Target,
-    entry: CatalogEntry,
-    state: State,
-  ): ReturnType<typeof writerStateOf> {
+  writerStateOf(target: Target, entry: CatalogEntry, state: State): WriterState {
     return writerStateOf(target, entry, state, this.isDeployed || this.promoted.has(entry.name));
   }
 
@@ -263,9 +261,6 @@ export class TableSet {
       table.onFlush = undefined;
       table.sawEvents = false;
       table.recentReads = this.#recentReads.get(definition);
-      const target = this.targets.get(definition);
-      const writes = target && this.writerStateOf(target, entry, transaction.state) === "writes";
-      table.mirror = writes ? this.#mirrorOf(target, transaction) : undefined;
       this.#bound.set(definition, { entry, table, saved: entry.checkpoint });
 
       const stop = this.#stops.get(definition);
@@ -282,8 +277,16 @@ export class TableSet {
     return turn;
   }
 
-  #mirrorOf(target: Target, transaction: Transaction): Mirror {
-    return target.mirrorIn(transaction, () => this.#inspected.delete(target));
+  #mirrorsIn(transaction: Transaction): TargetMirrors {
+    const all = inUpkeepOrder(this.targets.values()).flatMap((target): Mirrored[] => {
+      const { entry, table } = this.#bound.get(target.definition) ?? {};
+      if (!entry || !table) return [];
+      const writerState = this.writerStateOf(target, entry, transaction.state);
+      const isHalted = (): boolean =>
+        Boolean(this.haltOf(target.definition, entry.id, table.checkpoint));
+      return [{ target, entry, table, writerState, isHalted }];
+    });
+    return new TargetMirrors(transaction, all, this.#findings);
   }
 
   #find(catalog: readonly CatalogEntry[], definition: Definition): CatalogEntry | undefined {
@@ -299,11 +302,22 @@ export class TableSet {
   }
 
   /** Runs one slice of catch-up. Returns whether every needed table has caught up. */
-  async #advance(transaction: Transaction, { needs, onProgress }: WriteOptions): Promise<boolean> {
+  async #advance(
+    transaction: Transaction,
+    { needs, onProgress }: WriteOptions,
+    mirrors: TargetMirrors | undefined,
+  ): Promise<boolean> {
     const { head } = transaction.state;
     const endOf = (table: Table): number => this.#endOf(table, head);
-    const lagging = this.running().filter((table) => table.checkpoint < head && needs(table, head));
-    if (lagging.length === 0) return true;
+    const needed = this.running().filter((table) => table.checkpoint < head && needs(table, head));
+    if (needed.length === 0) return true;
+    // Typed tables that are in step stay so, since foreign keys may link them.
+    const from = Math.min(
+      ...needed.flatMap(({ mirror, checkpoint }) => (mirror ? checkpoint : [])),
+    );
+    const inStep = this.running().filter(({ mirror, checkpoint }) => mirror && checkpoint === from);
+    const lagging = this.running().filter((one) => needed.includes(one) || inStep.includes(one));
+    if (mirrors) mirrors.inStep = inStep;
     const deadline = performance.now() + sliceMs;
     const onPage = (seq: number): void => onProgress?.(seq, head);
     try {
@@ -318,47 +332,26 @@ export class TableSet {
       if (error instanceof Halt) await this.#noteHalt(transaction, error);
       throw error;
     }
-    return lagging.every((table) => table.checkpoint >= endOf(table));
+    return needed.every((table) => table.checkpoint >= endOf(table));
   }
 
-  /**
-   * Lets each version that is due take over its typed table once it has caught up. Until then,
-   * readers see the old contents. An application's first command also inspects the tables that it
-   * already writes, since a migration may have replaced them. Returns those that are now in order.
-   */
-  async #takeOverTargets(transaction: Transaction): Promise<Target[]> {
-    const { state } = transaction;
-    const upkeeps = new Map<string, Upkeep & { readonly table: Table }>();
-    for (const target of inUpkeepOrder(this.targets.values())) {
-      const { entry, table } = this.#bound.get(target.definition) ?? {};
-      if (!entry || !table) continue;
-      if (upkeeps.has(target.name)) table.mirror = undefined;
-      const isReady =
-        table.checkpoint === state.head && !this.haltOf(target.definition, entry.id, state.head);
-      if (upkeeps.has(target.name) || !isReady) continue;
-      const writerState = this.writerStateOf(target, entry, state);
-      const isUnseen = writerState === "writes" && this.isDeployed && !this.#inspected.has(target);
-      if (writerState !== "due" && !isUnseen) continue;
-      // The application's migration may not have run yet, so check again at every write.
-      const refusal = await target.refusal(transaction);
-      table.mirror = refusal ? () => Promise.reject(refusal) : this.#mirrorOf(target, transaction);
-      if (refusal) continue;
-      await table.flush();
-      upkeeps.set(target.name, { target, entry, table, reason: isUnseen ? "refill" : "take over" });
-    }
-    if (upkeeps.size === 0) return [];
+  /** Brings the typed tables in order, or halts the projection of one that refuses its rows. */
+  async #keepUpTargets(transaction: Transaction, mirrors: TargetMirrors): Promise<void> {
     try {
-      const leftShort = await synchronize(this.#connection, transaction, [...upkeeps.values()]);
+      const leftShort = await mirrors.keepUp(this.#connection, this.isDeployed);
       for (const [{ definition }, error] of leftShort) this.onError?.(definition.name, error);
     } catch (error) {
-      const failed =
-        hasCode(error, "projection_failed") && upkeeps.get(String(error.details.table));
-      if (!failed) throw error;
-      const halt = new Halt(failed.table, { seq: state.head + 1, realm: storeScope.realm }, error);
+      const table = mirrors.tableThatFailed(error);
+      if (!table) throw error;
+      const halt = new Halt(
+        table,
+        { seq: transaction.state.head + 1, realm: storeScope.realm },
+        error,
+      );
       await this.#noteHalt(transaction, halt);
       throw halt;
     }
-    return [...upkeeps.values()].map(({ target }) => target);
+    mirrors.inStep = this.running().filter(({ definition }) => !definition.background);
   }
 
   /**

@@ -15,7 +15,7 @@ interface Origin extends Scope {
 /**
  * A wrong, stray or missing row of a typed table. At least one of `expected` and `actual` is set.
  */
-interface Mismatch {
+export interface Mismatch {
   readonly expected?: Values;
   readonly actual?: Values;
   readonly origin?: Origin;

@@ -1,12 +1,13 @@
 // Synchronizes typed tables with the rows of their projections. Only the rows that differ are
 // written, so the application's foreign keys stay valid.
 
-import type { FoldworkError } from "@foldwork/events";
+import { type FoldworkError, quote } from "@foldwork/events";
 import { isStoreFailure } from "../async/outages.ts";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
 import type { Target, Values } from "./target.ts";
-import { hasLostRows, mismatches } from "./target-mismatches.ts";
-import { recordWriter, refusalOfTakeOver } from "./target-writers.ts";
+import { type Mismatch, mismatches } from "./target-mismatches.ts";
+import type { Relatives } from "./target-relatives.ts";
+import { recordWriter, refusalOfTakeOver, writingVersionOf } from "./target-writers.ts";
 
 const insertSize = 200;
 const maxDeferred = 100_000;
@@ -15,13 +16,6 @@ export interface Upkeep {
   readonly target: Target;
   /** The projection's table that is to write the typed table. */
   readonly entry: CatalogEntry;
-  /**
-   * "take over" refuses to change rows in a table that Foldwork has never written, and "rebuild"
-   * changes them. "refill" is for the version that writes the table already: it does nothing unless
-   * rows are lost, and leaves out those that a foreign key refuses, since a cascade may have deleted
-   * them on purpose.
-   */
-  readonly reason: "take over" | "rebuild" | "refill";
 }
 
 /**
@@ -37,100 +31,147 @@ export function inUpkeepOrder(targets: Iterable<Target>): Target[] {
 }
 
 /**
- * Synchronizes the typed tables together, and makes each entry its table's writer. Returns an error
- * for each table that a refill has left short. Any error names its table in `details.table`.
+ * Synchronizes the typed tables together, and makes each entry its table's writer. `othersRows` says
+ * what happens to rows in a table that Foldwork has never written: to keep them, it throws.
+ *
+ * A version that has written its table before leaves out what a foreign key refuses, since a cascade
+ * may have removed it on purpose. Returns an error for each table that is left short in that way.
+ * Any error names its table in `details.table`.
  */
 export async function synchronize(
   connection: Connection,
   transaction: Transaction,
   upkeeps: readonly Upkeep[],
+  relatives: Relatives,
+  othersRows: "keep" | "replace",
 ): Promise<Map<Target, FoldworkError>> {
-  const writes = new RetryingWrites();
-  for (const upkeep of upkeeps) {
-    await correct(connection, transaction, upkeep, writes).catch((cause: unknown) => {
-      throw upkeep.target.failure(cause);
-    });
+  const { state } = transaction;
+  const writes = new RetryingWrites(
+    transaction,
+    upkeeps.flatMap(({ target, entry }) =>
+      writingVersionOf(target.name, state) === entry.version ? target : [],
+    ),
+  );
+  const requireAllowed = (target: Target, changesRows: boolean): void => {
+    const refusal = refusalOfTakeOver(target, state, changesRows);
+    if (refusal) throw new Error(refusal);
+  };
+  for (const { target, entry } of upkeeps) {
+    try {
+      requireAllowed(target, false);
+
+      const missing: Mismatch[] = [];
+      for await (const one of mismatches(
+        connection,
+        transaction,
+        target,
+        transaction.table(entry),
+      )) {
+        if (one.actual && othersRows === "keep") requireAllowed(target, true);
+        // A deletion could cascade to rows that are about to refer to another row.
+        if (relatives.isReferenced(target) && !one.expected) await writes.postpone(target, one);
+        else if (one.actual) await writes.add(target, one);
+        else if (missing.push(one) === insertSize) await writes.insert(target, missing.splice(0));
+      }
+      await writes.insert(target, missing);
+    } catch (cause) {
+      throw target.failure(cause);
+    }
   }
   const leftShort = await writes.finish();
-  for (const { target, entry, reason } of upkeeps)
-    if (reason !== "refill") await recordWriter(transaction, target, entry);
+  for (const { target, entry } of upkeeps) await recordWriter(transaction, target, entry);
   return leftShort;
 }
 
-async function correct(
-  connection: Connection,
-  transaction: Transaction,
-  upkeep: Upkeep,
-  writes: RetryingWrites,
-): Promise<void> {
-  const { target, entry, reason } = upkeep;
-  const rows = transaction.table(entry);
-  if (reason === "refill" && !(await hasLostRows(transaction, target, rows))) return;
-  const refusal = refusalOfTakeOver(target, transaction.state, false);
-  if (refusal) throw new Error(refusal);
-  const refusalOfChange =
-    reason !== "rebuild" && refusalOfTakeOver(target, transaction.state, true);
-  const insert = (values: Values[]): Promise<void> =>
-    target.insert(transaction, values).catch(async () => {
-      for (const row of values) await writes.add(upkeep, () => target.insert(transaction, [row]));
-    });
-  const missing: Values[] = [];
-  for await (const { expected, actual } of mismatches(connection, transaction, target, rows)) {
-    if (!actual) {
-      if (expected && missing.push(expected) === insertSize) await insert(missing.splice(0));
-    } else if (refusalOfChange) {
-      throw new Error(refusalOfChange);
-    } else if (expected) {
-      const given = Object.fromEntries(Object.keys(expected).map((name) => [name, actual[name]]));
-      await writes.add(upkeep, () => target.update(transaction, given, expected));
-    } else {
-      await writes.add(upkeep, () => target.delete(transaction, actual));
-    }
-  }
-  await insert(missing);
+interface Deferred {
+  readonly target: Target;
+  readonly mismatch: Mismatch;
+  /** Why the write was refused, if it has been tried. */
+  readonly cause?: unknown;
 }
-
-interface RefusedWrite {
-  readonly upkeep: Upkeep;
-  readonly write: () => Promise<unknown>;
-  readonly cause: unknown;
-}
-
-const mayStayOut = ({ upkeep: { target, reason }, cause }: RefusedWrite): boolean =>
-  reason === "refill" && target.violatesForeignKey(cause);
 
 /**
- * Runs writes, and retries the refused ones at the end. A unique or foreign key may refuse a write
- * only until another write has been made, in the same table or in another.
+ * Corrects mismatches, and retries the refused writes at the end. A unique or foreign key may refuse
+ * a write only until another write has been made, in the same table or in another.
  */
 class RetryingWrites {
-  readonly #deferred: RefusedWrite[] = [];
+  readonly #transaction: Transaction;
+  /** The tables that may be left short of what a foreign key refuses. */
+  readonly #lenient: readonly Target[];
+  readonly #deferred: Deferred[] = [];
+  readonly #leftShort = new Map<Target, FoldworkError>();
 
-  async add(upkeep: Upkeep, write: RefusedWrite["write"]): Promise<void> {
+  constructor(transaction: Transaction, lenient: readonly Target[]) {
+    this.#transaction = transaction;
+    this.#lenient = lenient;
+  }
+
+  async insert(target: Target, missing: readonly Mismatch[]): Promise<void> {
+    const rows = missing.map(({ expected }) => expected).filter((row) => row !== undefined);
+    await target.insert(this.#transaction, rows).catch(async () => {
+      for (const one of missing) await this.add(target, one);
+    });
+  }
+
+  async add(target: Target, mismatch: Mismatch): Promise<void> {
     try {
-      await write();
+      await this.#write(target, mismatch);
     } catch (cause) {
       if (isStoreFailure(cause)) throw cause;
-      const refused = { upkeep, write, cause };
-      if (this.#deferred.length < maxDeferred) this.#deferred.push(refused);
-      else if (!mayStayOut(refused)) throw cause;
+      if (this.#deferred.length < maxDeferred) this.#deferred.push({ target, mismatch, cause });
+      else await this.#giveUp({ target, mismatch, cause });
     }
   }
 
-  /** Throws if a write is still refused, unless its row may stay out. Returns the errors of those. */
+  /** Keeps a write for the end, while that leaves room for refused ones. */
+  async postpone(target: Target, mismatch: Mismatch): Promise<void> {
+    if (this.#deferred.length < maxDeferred / 2) this.#deferred.push({ target, mismatch });
+    else await this.add(target, mismatch);
+  }
+
+  /** Returns an error for each table that is left short. */
   async finish(): Promise<Map<Target, FoldworkError>> {
     for (let before = Number.POSITIVE_INFINITY; this.#deferred.length < before; ) {
       before = this.#deferred.length;
-      for (const { upkeep, write } of this.#deferred.splice(0).reverse())
-        await this.add(upkeep, write);
+      for (const { target, mismatch } of this.#deferred.splice(0).reverse())
+        await this.add(target, mismatch);
     }
-    const leftShort = new Map<Target, FoldworkError>();
-    for (const refused of this.#deferred) {
-      const { target } = refused.upkeep;
-      if (!mayStayOut(refused)) throw target.failure(refused.cause);
-      if (!leftShort.has(target))
-        leftShort.set(target, target.failure(refused.cause, " in full, and left some rows out"));
+    for (const refused of this.#deferred) await this.#giveUp(refused);
+    return this.#leftShort;
+  }
+
+  async #write(target: Target, { expected, actual }: Mismatch): Promise<void> {
+    if (expected && actual) {
+      const given = Object.fromEntries(Object.keys(expected).map((name) => [name, actual[name]]));
+      await target.update(this.#transaction, given, expected);
+    } else if (expected) await target.insert(this.#transaction, [expected]);
+    else if (actual) await target.delete(this.#transaction, actual);
+  }
+
+  /**
+   * Leaves out a row that a foreign key refuses, or else throws. A row that is there keeps its nulls,
+   * as after `on delete set null`, but no other old value.
+   */
+  async #giveUp({
+    target,
+    mismatch: { expected, actual, origin },
+    cause,
+  }: Deferred): Promise<void> {
+    const where = origin ? ` at key ${quote(origin.key)}` : "";
+    if (!expected || !this.#lenient.includes(target) || !target.violatesForeignKey(cause))
+      throw target.failure(cause, where);
+    if (actual) {
+      const withNulls: Values = Object.fromEntries(
+        Object.entries(expected).map(([name, value]) => [
+          name,
+          actual[name] === null ? null : value,
+        ]),
+      );
+      await this.#write(target, { expected: withNulls, actual }).catch((again: unknown) => {
+        throw target.failure(again, where);
+      });
     }
-    return leftShort;
+    if (!this.#leftShort.has(target))
+      this.#leftShort.set(target, target.failure(cause, `${where}, and went on without that`));
   }
 }

@@ -7,14 +7,17 @@ import type { Target } from "./target.ts";
 
 /**
  * The fact that maps each typed table's name to the id and version of the projection table that it
- * mirrors.
+ * mirrors, and to whether it is out of step with that table.
  */
 const writersFact = "writers";
 
-type Writers = Map<string, readonly [id: number, version?: number]>;
+type Writer = readonly [id: number, version?: number, isOutOfStep?: true];
+type Writers = Map<string, Writer>;
+
+export type WriterState = "writes" | "gave way" | "ahead" | "due";
 
 function parseWriters(text = "[]"): Writers {
-  const rows: [name: string, id: number, version?: number][] = parseFact(text);
+  const rows: [name: string, ...writer: Writer][] = parseFact(text);
   return new Map(rows.map(([name, ...writer]) => [name, writer]));
 }
 
@@ -29,7 +32,7 @@ export function typedTablesOf(state: State): string[] {
 
 /**
  * Returns this version's relation to the typed table. It "writes" the table, "gave way" to a higher
- * version, or is "due" to take the table over. A version higher than the one in use is "ahead"
+ * version, or is "due" to take the table over or to bring it back in step. A version higher than the one in use is "ahead"
  * until it is promoted.
  */
 export function writerStateOf(
@@ -37,13 +40,28 @@ export function writerStateOf(
   entry: CatalogEntry,
   state: State,
   isPromoted: boolean,
-): "writes" | "gave way" | "ahead" | "due" {
+): WriterState {
   const writer = writerOf(target.name, state);
-  if (writer?.id === entry.id) return "writes";
+  if (writer?.id === entry.id) return isOutOfStep(target.name, state) ? "due" : "writes";
   if (writer && writer.name !== entry.name) return "due";
   if (writer && writer.version > entry.version) return "gave way";
-  const inUse = writer?.version ?? writersOf(state).get(target.name)?.[1] ?? entry.version;
+  const inUse = writingVersionOf(target.name, state) ?? entry.version;
   return inUse < entry.version && !isPromoted ? "ahead" : "due";
+}
+
+/** Returns the version of the projection that last wrote the typed table. */
+export function writingVersionOf(name: string, state: State): number | undefined {
+  return writerOf(name, state)?.version ?? writersOf(state).get(name)?.[1];
+}
+
+/** Whether the typed table lacks changes that its projection has folded. */
+export function isOutOfStep(name: string, state: State): boolean {
+  return writersOf(state).get(name)?.[2] === true;
+}
+
+/** Whether the typed table has every change in the log. */
+export function isCurrent(name: string, state: State): boolean {
+  return writerOf(name, state)?.checkpoint === state.head && !isOutOfStep(name, state);
 }
 
 /**
@@ -86,11 +104,21 @@ export function refusalOfTakeOver(
 export async function recordWriter(
   transaction: Transaction,
   { name }: Target,
-  { id, version }: CatalogEntry,
+  { id, version }: Pick<CatalogEntry, "id" | "version">,
+  { isOutOfStep = false }: { isOutOfStep?: boolean } = {},
 ): Promise<void> {
   // Read the fact again, since this transaction may already have taken over another table.
   const writers = parseWriters(await transaction.fact(writersFact));
-  await saveWriters(transaction, writers.set(name, [id, version]));
+  await saveWriters(
+    transaction,
+    writers.set(name, isOutOfStep ? [id, version, true] : [id, version]),
+  );
+}
+
+/** Records that the typed table mirrors no projection's table, until this version takes it over. */
+export function recordOrphan(transaction: Transaction, target: Target): Promise<void> {
+  const nobody = { id: -1, version: target.definition.version };
+  return recordWriter(transaction, target, nobody, { isOutOfStep: true });
 }
 
 function saveWriters(transaction: Transaction, writers: Writers): Promise<void> {

@@ -4,6 +4,7 @@
 import {
   canonicalJson,
   FoldworkError,
+  hasCode,
   type Json,
   messageOf,
   propertyOf,
@@ -26,7 +27,6 @@ import {
 import { isStoreFailure } from "../async/outages.ts";
 import type { StatementRunner, TableTrial } from "../store/application.ts";
 import type { Application, StoreSnapshot } from "../store/port.ts";
-import type { Mirror } from "./table.ts";
 
 /** A row of the typed table, keyed by its columns' property names in Drizzle. */
 export type Values = Readonly<Record<string, unknown>>;
@@ -85,30 +85,6 @@ export class Target {
     this.#key = key.flatMap((part) =>
       Object.entries(this.#columns).filter(([, column]) => column === part),
     );
-  }
-
-  /**
-   * Returns a callback that writes each change as it is folded, so that the table's constraints see
-   * the changes in log order. It calls `onLoss` if it finds the table missing or short of a row.
-   */
-  mirrorIn(transaction: StoreSnapshot, onLoss: () => void): Mirror {
-    return async ({ event, key }, before, after) => {
-      try {
-        const [old, next] = [before, after].map((row) =>
-          row === undefined ? row : this.valuesOf(row, key, event),
-        );
-        if (old && next) {
-          if ((await this.update(transaction, old, next)) === "inserted") onLoss();
-        } else if (old) await this.delete(transaction, old);
-        else if (next) await this.insert(transaction, [next]);
-      } catch (cause) {
-        await this.page(transaction, undefined, 0).catch(onLoss);
-        throw this.failure(cause, ` on event ${event.seq} (${event.type}) at key ${quote(key)}`, {
-          seq: event.seq,
-          key,
-        });
-      }
-    };
   }
 
   valuesOf(row: Json, key: Key, { realm, namespace }: Scope): Values | undefined {
@@ -231,13 +207,19 @@ export class Target {
     }
   }
 
+  /** Returns the names of the tables that this table's foreign keys refer to. */
+  referencedTables(snapshot: StoreSnapshot): Promise<string[]> {
+    return this.#application.referencedTables(this.#table, runnerOn(snapshot));
+  }
+
   violatesForeignKey(thrown: unknown): boolean {
     return propertyOf(causeOf(thrown), "code") === this.#application.foreignKeyViolation;
   }
 
-  /** Wraps an error as `projection_failed`. A failure of the store is returned unchanged. */
+  /** Wraps an error as `projection_failed`. A failure of the store, or an error that is wrapped already, is returned unchanged. */
   failure(thrown: unknown, where = "", details: object = {}): FoldworkError {
     if (thrown instanceof FoldworkError && isStoreFailure(thrown)) return thrown;
+    if (hasCode(thrown, "projection_failed") && thrown.details.table === this.name) return thrown;
     const cause = causeOf(thrown);
     const projection = this.definition.name;
     return new FoldworkError(

@@ -8,7 +8,7 @@ import { sleep } from "../async/time.ts";
 import { readEach } from "../log/read.ts";
 import type { Targets } from "../projections/registry.ts";
 import { foldingOf, liveEntry } from "../projections/registry.ts";
-import { typedTablesOf, writerOf } from "../projections/target-writers.ts";
+import { isCurrent, isOutOfStep, typedTablesOf, writerOf } from "../projections/target-writers.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import type { Connection, State, StatementRunner, StoreSnapshot } from "../store/port.ts";
 import { catchUpBackground, hasLaggingTarget } from "./background.ts";
@@ -151,9 +151,15 @@ async function requireCurrent(
   const { state } = snapshot;
   for (const table of typedTablesOf(state)) {
     const writer = writerOf(table, state);
-    if ((writer && writer.checkpoint >= through) || !namesTable(text, table)) continue;
+    if (isCurrent(table, state) || !namesTable(text, table)) continue;
+    if (isOutOfStep(table, state))
+      throw lagging(
+        table,
+        "has yet to be corrected; run a process that has its projection, and those of the typed tables that foreign keys link to it",
+      );
     if (!writer)
       throw lagging(table, "may hold what was forgotten; run a process that has its projection");
+    if (writer.checkpoint >= through) continue;
     const types = (await foldingOf(snapshot, writer))?.types;
     const missed = await first(
       readEach(snapshot, { types, after: writer.checkpoint, through, limit: 1 }),

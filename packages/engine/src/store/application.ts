@@ -46,6 +46,8 @@ export interface Application {
   describe(table: unknown): { readonly name: string; readonly key: readonly Column[] } | undefined;
   /** Whether a table in the database has a constraint that is checked only at the commit. */
   defersConstraints(table: unknown, lender: StatementRunner): Promise<boolean>;
+  /** Returns the tables that a table's foreign keys refer to in the database, under each name that `describe` may give them. */
+  referencedTables(table: unknown, lender: StatementRunner): Promise<string[]>;
   /**
    * Begins to try rows against the constraints that a table has in the database, as if it were
    * empty. `lender` is only read through. Foreign keys to the tables in `skipped` are not tried.

@@ -14,7 +14,8 @@ const nextSteps = {
     "Fix the handler, or move past the event with foldwork consumer reset NAME --to SEQ",
   consumer_lagging: "Look for a slow handler, or give it partitions",
   consumer_abandoned: "Start it, or run foldwork consumer remove NAME",
-  projection_faulted: "Deploy a fixed reducer, and it goes on",
+  projection_faulted:
+    "Fix the reducer or the table that the fault names, and deploy; it then goes on",
   untaken: "Start a worker that can take it",
   schedule_failing: "See why with foldwork schedule receipts ID, and fix its target",
   run_paused: "Remove the cause, and run foldwork run resume ID",
