@@ -92,8 +92,9 @@ export function plan(seed, met) {
     ...{ hosts: [], engines: [], booted: 0, listeners: new Map(), pending: new Set() },
     // What clients, handlers and followers did and were told, for the audit.
     ...{ calls: [], attempts: new Map(), settled: [], delivered: [], fed: [], fences: [] },
-    ...{ writes: [], writeOf: new Map(), poisonings: [], hashesDelivered: new Set() },
+    ...{ writes: [], writeOf: new Map(), poisonings: [], reported: [], hashesDelivered: new Set() },
     report(error) {
+      if (!isOdd(error)) sim.reported.push(error.message);
       if (!isOdd(error) && isPoisoning(error)) sim.poisonings.push(error);
       else allowing(mishaps)(error);
     },

@@ -75,13 +75,20 @@ export async function plantPoison(sim) {
 export async function checkNoDelay(sim, withinMs) {
   const after = await sim.observer.head();
   const id = `agent:healthy-${after}`;
+  const reportedBefore = sim.reported.length;
   for (const realm of [poisonedRealm, "default"]) {
     const { observer } = sim.realms.get(realm);
     for (const name of sim.workers) await queues[name].add(observer, id, sim.now(), 0);
   }
+  // The observer's commits send no hints, and waiting for a poll would use up most of the time.
+  for (const hint of sim.listeners.keys()) hint();
   const wanted = 2 * sim.workers.length;
   for (let waited = 0, claimed = 0; claimed < wanted; waited += 100) {
-    ok(waited < withinMs, `a poisoned row delays others: ${claimed} of ${wanted} were claimed`);
+    const told = sim.reported.slice(reportedBefore).join("; ") || "nothing";
+    ok(
+      waited < withinMs,
+      `a poisoned row delays others: ${claimed} of ${wanted} were claimed, and hosts reported ${told}`,
+    );
     await pause(100);
     const claims = await collect(
       sim.observer.events({ allRealms: true, after, types: ["*.claimed"] }),
