@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { drop, levels, linkedTables, put } from "../support/linked-tables.js";
+import { drop, dropEverywhere, levels, linkedTables, put } from "../support/linked-tables.js";
 import { noted } from "../support/spending.js";
 import { stores } from "../support/stores.ts";
 
@@ -84,9 +84,38 @@ describe.each(stores)("typed tables that foreign keys link, on $name", (store) =
     await next.close();
     await first.append(move);
     await expect(first.db.transaction((db) => db.select().from(tables.orders))).rejects.toThrow(
-      "has yet to be corrected",
+      /has yet to be corrected.*version 2 of projection "customers"/,
     );
   });
+
+  test("are redacted while one waits for another", async () => {
+    const { first, open, contents } = await setUp();
+    const next = await open({ customers: { version: 2 } });
+    await next.promote("customers");
+    await next.close();
+    await first.append([put("customers", "c2"), put("orders", "p", "c2")]);
+    const { staleTables = [] } = await first.redact({ streams: ["orders/o"], reason: "asked" });
+    expect((await contents())[1]).toContain("o c1 redacted");
+    expect(staleTables).toEqual([]);
+  });
+
+  test.each(["first", "plain"])(
+    "lose a row and its children to one event from the %s engine",
+    async (by) => {
+      const { tables, contents, errors, ...engines } = await setUp();
+      const family = (id) => [put("customers", id), put("orders", id, id), put("lines", id, id)];
+      await engines.first.append([...family("a"), ...family("b"), put("lines", "other", "b")]);
+      await expect(engines.first.append(dropEverywhere("b"))).rejects.toThrow(/foreign key/i);
+      await engines[by].append(dropEverywhere("a"));
+      await engines.first.db.select().from(tables.lines);
+      expect(await contents()).toEqual([
+        ["b", "c1"],
+        ["b b", "o c1"],
+        ["b b", "l o", "other b"],
+      ]);
+      expect(errors).toEqual([]);
+    },
+  );
 
   test("are all refilled once a write finds that they were created again", async () => {
     const { site, prefix, first, create, contents } = await setUp();

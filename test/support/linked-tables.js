@@ -21,6 +21,13 @@ const Changed = defineEvent({
   }),
 });
 
+const Purged = defineEvent({
+  type: "row.purged",
+  schema: z.object({ id: z.string() }),
+  stream: () => "purges",
+});
+
+export const dropEverywhere = (id) => Purged.of({ id });
 export const put = (level, id, parent = null, note = "") =>
   Changed.of({ level, id, row: { parent, note } });
 export const drop = (level, id) => Changed.of({ level, id, row: null });
@@ -56,10 +63,12 @@ export async function linkedTables(site, onDelete) {
       initial: () => ({ parent: null, note: "" }),
       table: { target: tables[level], row: (row, { key }) => ({ id: key, ...row }) },
       ...options,
-    }).on(Changed, {
-      key: ({ data }) => (data.level === level ? data.id : undefined),
-      reduce: (_, { data }) => (data.row ? replace(data.row) : remove),
-    });
+    })
+      .on(Changed, {
+        key: ({ data }) => (data.level === level ? data.id : undefined),
+        reduce: (_, { data }) => (data.row ? replace(data.row) : remove),
+      })
+      .on(Purged, { key: ({ data }) => data.id, reduce: () => remove });
   const rowsOf = async (level) =>
     (await site.sql(`select * from ${prefix}${level} order by id`)).map(({ id, parent, note }) =>
       [id, parent, note].filter(Boolean).join(" "),

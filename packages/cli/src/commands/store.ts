@@ -24,7 +24,7 @@ export function addStoreCommands(program: Command): void {
         `Dropped ${name}.`,
         ...tables.map(
           (table) =>
-            `The table ${table} keeps its rows and is now yours: Foldwork neither updates nor redacts it.`,
+            `The table ${table} keeps its rows and is now yours: Foldwork neither updates nor redacts it, until a process that has its projection takes it back.`,
         ),
       );
     }),

@@ -1,17 +1,19 @@
 // Corrects the typed tables of the projections that a rebuild has folded.
 
+import { hasCode } from "@foldwork/events";
 import type { Definition } from "@foldwork/projections";
 import { Relatives } from "../projections/target-relatives.ts";
 import { synchronize, type Upkeep } from "../projections/target-upkeep.ts";
-import { isCurrent, recordOrphan } from "../projections/target-writers.ts";
+import { isCurrent, recordOrphan, recordWriter } from "../projections/target-writers.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Transaction } from "../store/port.ts";
 import { writeCheckOf } from "../write/fence.ts";
 
 /**
  * Synchronizes the rebuilt projections' typed tables, in the transaction that makes them live. One
- * that a foreign key links to a table that is behind is left for `keepUpTargets`, and its projection
- * is returned.
+ * that a foreign key links to a table that is behind is corrected as far as the keys allow, so that
+ * it keeps nothing that was forgotten. It stays out of step, and its projection is returned, for
+ * `keepUpTargets`.
  */
 export async function correctTargets(
   { connection, tables, report }: Runtime,
@@ -24,11 +26,14 @@ export async function correctTargets(
     .filter(({ name }) => !isCurrent(name, transaction.state))
     .map((target) => ({ target }));
   const relatives = await Relatives.read(transaction, rebuilt.length > 0 ? all : []);
-  const left: Upkeep[] = [];
-  for (const one of rebuilt) {
-    if (relatives.of(one.target, behind).length === 0) continue;
-    await recordOrphan(transaction, one.target);
-    left.push(one);
+  const left = rebuilt.filter(({ target }) => relatives.of(target, behind).length > 0);
+  try {
+    await synchronize(connection, transaction, left, relatives, "replace");
+    for (const { target, entry } of left)
+      await recordWriter(transaction, target, entry, { isOutOfStep: true });
+  } catch (error) {
+    if (!hasCode(error, "projection_failed")) throw error;
+    for (const { target } of left) await recordOrphan(transaction, target);
   }
   const now = rebuilt.filter((one) => !left.includes(one));
   for (const [{ definition }, error] of await synchronize(

@@ -87,11 +87,7 @@ export async function replay(
     const page = await readPage(log, { after, through, types, limit: pageSize });
     const decoded: Event[] = [];
     const mirrored = reached.filter(({ mirror }) => mirror);
-    for (const event of mirrored.length > 1 ? page.events : []) {
-      const part = { ...page, events: [event], through: event.seq };
-      for (const table of mirrored)
-        if (table.checkpoint < event.seq) await foldPage(log, table, part, [], options);
-    }
+    if (mirrored.length > 1) await foldInTurns(log, mirrored, page, options);
     for (const table of reached) {
       if (table.checkpoint >= page.through) continue;
       if (!(await foldPage(log, table, page, decoded, options))) return;
@@ -104,6 +100,27 @@ export async function replay(
       through = Math.min(through, end - after > overrun ? after : end);
     }
     await nextTurn();
+  }
+}
+
+/** Folds each of a page's events into all of the tables before the next. */
+async function foldInTurns(
+  log: RedactableLog,
+  tables: readonly Table[],
+  page: LogPage,
+  options: ReplayOptions,
+): Promise<void> {
+  for (const event of page.events) {
+    const [part, decoded]: [LogPage, Event[]] = [
+      { ...page, events: [event], through: event.seq },
+      [],
+    ];
+    const behind = tables.filter(({ checkpoint }) => checkpoint < event.seq);
+    for (const table of behind) await foldPage(log, table, part, decoded, options);
+    for (const table of behind.reverse())
+      await table.writeLate().catch((error: unknown) => {
+        throw new Halt(table, event, error);
+      });
   }
 }
 

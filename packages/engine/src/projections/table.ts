@@ -53,6 +53,8 @@ export class Table implements TableSource {
   openStore: () => TableWriter;
   /** Set in each transaction in which this version of the projection writes its typed table. */
   mirror: Mirror | undefined;
+  /** Deletions from the typed table that must wait until the other tables have folded the current event. */
+  readonly lateWrites: (() => Promise<void>)[] = [];
   /** Receives the callbacks that undo a flush, for when a savepoint rolls it back in the store. */
   onFlush: UndoLog | undefined;
   /** Called with each row that a reducer has run on, whether or not it changed. */
@@ -149,6 +151,11 @@ export class Table implements TableSource {
     this.#set(slot, edit, next);
     this.onFold?.(step, next.row);
     return next.row === row || step.part.prefix ? undefined : this.mirror?.(step, row, next.row);
+  }
+
+  /** Call this after each event, on a table that references this one first. */
+  async writeLate(): Promise<void> {
+    for (const write of this.lateWrites.splice(0)) await write();
   }
 
   page(order: Order, page: RangePage): Awaitable<readonly Listed[]> {

@@ -56,8 +56,10 @@ export class TargetMirrors {
     this.#transaction = transaction;
     this.#all = all;
     this.#findings = findings;
-    for (const one of all)
+    for (const one of all) {
       one.table.mirror = one.writerState === "writes" ? this.#mirrorOf(one) : undefined;
+      one.table.lateWrites.length = 0;
+    }
   }
 
   /**
@@ -161,20 +163,31 @@ export class TargetMirrors {
   }
 
   /** Returns a callback that writes each change as it is folded, so that constraints see the changes in log order. */
-  #mirrorOf(one: Mirrored): Mirror {
+  #mirrorOf(one: Mirrored, isLate = false): Mirror {
+    const { target, table } = one;
     return async (step, before, after) => {
-      const { event, key } = step;
-      const isWritten = await this.#write(one, step, before, after).catch(
-        async (cause: unknown) => {
-          if (await this.#isExcused(one, cause)) return false;
-          const where = ` on event ${event.seq} (${event.type}) at key ${quote(key)}`;
-          throw one.target.failure(cause, where, { seq: event.seq, key });
-        },
-      );
-      if (isWritten) return;
+      try {
+        if (await this.#write(one, step, before, after)) return;
+      } catch (cause) {
+        const { event, key } = step;
+        if (!isLate && after === undefined && (await this.#mayBeFreed(one, cause))) {
+          table.lateWrites.push(async () => this.#mirrorOf(one, true)(step, before, after));
+          return;
+        }
+        const where = ` on event ${event.seq} (${event.type}) at key ${quote(key)}`;
+        if (!(await this.#isExcused(one, cause)))
+          throw target.failure(cause, where, { seq: event.seq, key });
+      }
       this.#outOfStep.add(one);
-      one.table.mirror = undefined;
+      table.mirror = undefined;
     };
+  }
+
+  /** Whether a deletion was refused by rows that a relative may yet delete or move for the same event. */
+  async #mayBeFreed({ target, table }: Mirrored, cause: unknown): Promise<boolean> {
+    if (!target.violatesForeignKey(cause) || !this.inStep.includes(table)) return false;
+    const relatives = (await this.#relatives()).of(target, this.#all);
+    return relatives.some((other) => other.table.mirror && this.inStep.includes(other.table));
   }
 
   /** Returns false if the change is skipped. */

@@ -153,10 +153,7 @@ async function requireCurrent(
     const writer = writerOf(table, state);
     if (isCurrent(table, state) || !namesTable(text, table)) continue;
     if (isOutOfStep(table, state))
-      throw lagging(
-        table,
-        "has yet to be corrected; run a process that has its projection, and those of the typed tables that foreign keys link to it",
-      );
+      throw lagging(table, `has yet to be corrected; ${remedyIn(state)}`);
     if (!writer)
       throw lagging(table, "may hold what was forgotten; run a process that has its projection");
     if (writer.checkpoint >= through) continue;
@@ -170,6 +167,17 @@ async function requireCurrent(
         `lacks event ${missed.seq}, and only version ${writer.version} of projection ${quote(writer.name)} may write it; run a process that has that version, or promote the one that is deployed`,
       );
   }
+}
+
+/** Names the projections that a table which is out of step may be waiting for. */
+function remedyIn(state: State): string {
+  const awaited = typedTablesOf(state)
+    .flatMap((table) => writerOf(table, state) ?? [])
+    .filter(({ checkpoint }) => checkpoint < state.head)
+    .map(({ name, version }) => `version ${version} of projection ${quote(name)}`);
+  return awaited.length > 0
+    ? `a foreign key may link it to the table of ${awaited.join(", or ")}; run a process that has that version, or drop that projection`
+    : "run a process that has its projection";
 }
 
 function lagging(table: string, problem: string): FoldworkError {

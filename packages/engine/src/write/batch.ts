@@ -185,6 +185,7 @@ export class Batch implements RedactableLog {
     for (const table of this.#tablesReducing(type)) {
       const steps = stepsOf(table.definition, event);
       table.sawEvents = true;
+      if (table.mirror) table.lateWrites.length = 0;
       if (!this.#undoable) await table.trim();
       else if (table.cache.overfull && this.restartable && !this.#bulk) throw new RetryAsBulk();
       for (const { id, reducer } of steps) if (reducer["~new"]) table.unused(id);
@@ -202,6 +203,8 @@ export class Batch implements RedactableLog {
       }
       if (this.#bulk && steps.length > 0) table.cache.grow(prepared.text.length);
     }
+    if (work.some(([table]) => table.lateWrites.length > 0))
+      for (const [table] of work.reverse()) await table.writeLate();
   }
 
   /** Returns the projection's table if each event is folded into it as the event is emitted. */
