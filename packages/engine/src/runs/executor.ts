@@ -230,10 +230,11 @@ export class AttemptDriver {
     const { ms, signal } = patience;
     const overdue = Symbol();
     const limit = { ms, reason: overdue, signals: [signal] };
-    const first = await withTimeout(limit, (late) => unlessAborted(answer, late)).catch(
-      (reason: unknown) => reason,
+    const isOverdue = await withTimeout(limit, (late) => unlessAborted(answer, late)).then(
+      () => false,
+      (reason: unknown) => reason === overdue,
     );
-    if (first !== overdue) return answer;
+    if (!isOverdue) return answer;
     // If this fails, the next poll asks the same question.
     ignoreRejection(answer.then(onLate));
     const message = `the executor has not answered about step ${quote(step)} of run ${quote(run)} in ${ms} ms`;
