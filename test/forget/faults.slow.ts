@@ -54,6 +54,31 @@ describe.each(stores)("forgetting on $name", (store) => {
     600_000,
   );
 
+  test("a policy whose round is killed day after day ends, with an archive that proves it", async () => {
+    const site = await store.site();
+    const engine = await site.open(forget.definitions);
+    await fill(engine);
+    await engine.close();
+    const [archive, checker] = [tempFolder(), await site.open()];
+    let kills = 0;
+    for (let writes = 1.5; ; writes += sized({ quick: 1.5, full: 0.5 }), kills++) {
+      site.clock.advance(86_400_000);
+      const { code, stdout, stderr } = await finished(
+        node(["test/scripts/forget.js", site.address, "policy", writes, archive, site.clock()]),
+      );
+      expect({ stdout, stderr }).toEqual({ stdout: "", stderr: "" });
+      expect((await checker.verify()).differences).toEqual([]);
+      if (code === 0) break;
+    }
+    expect(kills).toBeGreaterThan(2);
+    await expectForgotten(await site.open(forget.definitions), "compact");
+    expect(await checker.verifyArchive(archive)).toMatchObject({
+      ok: true,
+      proven: (await checker.verify()).forgotten.removed,
+      unproven: 0,
+    });
+  }, 600_000);
+
   test.each(kinds)(
     "writers, a consumer and a rebuild go on beside a %s in another process",
     async (kind) => {

@@ -1,4 +1,5 @@
-// A store with much to forget, and the three ways to forget it. Tests and their processes share them.
+// A store with much to forget, and the ways to forget it. Tests and their processes share them.
+import { setTimeout } from "node:timers/promises";
 import { defineProjection, ItemCreated } from "foldwork";
 import { noted } from "../support/spending.js";
 
@@ -29,4 +30,12 @@ export const forget = {
   compact: (engine, archive) => engine.compact({ before: "2100-01-01T00:00:00Z", archive }),
   redact: (engine) => engine.redact({ streams: idsOf("item/live") }),
   erase: (engine) => engine.eraseRealm("gone"),
+  async policy(engine, archive) {
+    engine.workers.mailboxes({ owner: "w" }, () => {});
+    await engine.retention.set({ items: 3_600_000, archive });
+    const isDone = async () =>
+      (await engine.items.counts()).completed === 0 &&
+      (await engine.status()).forgotten.stale.length === 0;
+    while (!(await isDone())) await setTimeout(50);
+  },
 };
