@@ -1,5 +1,5 @@
 // The retention policy, and forgetting a person.
-import { readdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { defineEvent, defineJob, defineProjection, Forgot, ItemClosed, openEngine } from "foldwork";
 import { sqlite } from "foldwork/sqlite";
@@ -72,6 +72,26 @@ describe.each(stores)("a retention policy on $name", (store) => {
     await expect.poll(problems).toEqual([]);
     expect(await engine.items.get("old")).toBeUndefined();
   });
+});
+
+test.each([
+  ["an empty file", ""],
+  ["half a line", '{"foldwork":"archive"}\n{"seq":1,"at":"20'],
+])("%s that an earlier day's round left in the archive fails no later proof", async (_, text) => {
+  const site = await sqliteStore.site();
+  const [engine, archive] = [await site.open(), tempFolder()];
+  await engine.items.close((await engine.items.create({ id: "old", title: "Old" })).id);
+  const folder = join(archive, (await engine.status()).storeId);
+  mkdirSync(folder);
+  writeFileSync(join(folder, "2026-01-02.jsonl"), text);
+  site.clock.advance(2 * day);
+
+  engine.workers.jobs({ owner: "w" }, [idle]);
+  await engine.retention.set({ items: day, archive });
+
+  await expect.poll(() => engine.items.get("old")).toBeUndefined();
+  expect(readdirSync(folder)).toHaveLength(2);
+  expect(await engine.verifyArchive(archive)).toMatchObject({ ok: true, missing: 0 });
 });
 
 test("a backup that applies its store's policy leaves that store's archives alone", async () => {

@@ -2,7 +2,7 @@
 // export format, plus the hash of the event before it.
 
 import { createReadStream } from "node:fs";
-import { type FileHandle, open, readdir, stat } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import {
   FoldworkError,
@@ -32,7 +32,28 @@ import type { Removed } from "./rewrite.ts";
 const header = '{"foldwork":"archive"}\n';
 
 /** Where a policy archives. A backup carries its store's policy, so each store has a folder of its own. */
-export const policyFolder = (folder: string, storeId: string): string => join(folder, storeId);
+const policyFolder = (folder: string, storeId: string): string => join(folder, storeId);
+
+/**
+ * Returns the path of a policy's archive for a day. A crash or a full disk may have cut the last
+ * day's file short, and no round will open it again, so it is repaired here.
+ */
+export async function archiveOfDay(folder: string, storeId: string, day: string): Promise<string> {
+  const own = policyFolder(folder, storeId);
+  await mkdir(own, { recursive: true });
+  const last = (await readdir(own))
+    .filter((name) => /^[\d-]{10}\.jsonl$/.test(name))
+    .sort()
+    .at(-1);
+  const name = `${day}.jsonl`;
+  // A file that cannot be repaired holds back no round, and `verifyArchive` reports it.
+  if (last !== undefined && last < name)
+    await Archive.open(join(own, last)).then(
+      (archive) => archive.close(),
+      () => {},
+    );
+  return join(own, name);
+}
 
 /** The archives that a path stands for: a file, or those that a policy wrote for this store in a folder. */
 async function archivesAt(path: string, storeId: string): Promise<string[]> {

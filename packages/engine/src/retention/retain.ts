@@ -3,8 +3,7 @@
 // Two at once, as after a stall, would do no harm, since a compaction is safe beside any other.
 
 import { AsyncResource } from "node:async_hooks";
-import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
+
 import { hasCode, messageOf, quote, timeAfter } from "@foldwork/events";
 import { runLong } from "../admin/long.ts";
 import { lastRound, type Round, roundFact } from "../admin/retention-round.ts";
@@ -17,7 +16,7 @@ import type { StoreSnapshot } from "../store/port.ts";
 import { writeOutsideLog } from "../write/fence.ts";
 import type { Host } from "../write/host.ts";
 import { dropOldReports } from "../write/report-recorder.ts";
-import { policyFolder } from "./archive.ts";
+import { archiveOfDay } from "./archive.ts";
 import { compact } from "./compact.ts";
 import { type RetentionPolicy, readPolicy } from "./policy.ts";
 import { unitKinds } from "./unit.ts";
@@ -137,9 +136,8 @@ async function applyPolicy(
     // Linked work of two kinds goes together, once it is old enough for both.
     const only = unitKinds.filter((kind) => (policy[kind] ?? Number.POSITIVE_INFINITY) <= age);
     try {
-      const folder = policy.archive && policyFolder(policy.archive, host.runtime.connection.id);
-      if (folder) await mkdir(folder, { recursive: true });
-      const archive = folder && join(folder, `${now.slice(0, 10)}.jsonl`);
+      const { id } = host.runtime.connection;
+      const archive = policy.archive && (await archiveOfDay(policy.archive, id, now.slice(0, 10)));
       const options = {
         before: timeAfter(now, -age),
         only,
