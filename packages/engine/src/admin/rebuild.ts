@@ -9,7 +9,6 @@ import { forgottenIn, readForgotten } from "../log/forgotten.ts";
 import { readLinks } from "../log/stubs.ts";
 import { changeProvenance, noteBuilt } from "../projections/fingerprints.ts";
 import { isSame, liveEntry, updateView } from "../projections/registry.ts";
-
 import { TableSet } from "../projections/table-set.ts";
 import { inUpkeepOrder, type Upkeep } from "../projections/target-upkeep.ts";
 import { releaseTypedTables, writerOf } from "../projections/target-writers.ts";

@@ -111,10 +111,8 @@ async function foldInTurns(
   options: ReplayOptions,
 ): Promise<void> {
   for (const event of page.events) {
-    const [part, decoded]: [LogPage, Event[]] = [
-      { ...page, events: [event], through: event.seq },
-      [],
-    ];
+    const part: LogPage = { ...page, events: [event], through: event.seq };
+    const decoded: Event[] = [];
     const behind = tables.filter(({ checkpoint }) => checkpoint < event.seq);
     for (const table of behind) await foldPage(log, table, part, decoded, options);
     for (const table of behind.reverse())

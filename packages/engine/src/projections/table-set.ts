@@ -88,6 +88,7 @@ export class TableSet {
   readonly #shadows: readonly CatalogEntry[] | undefined;
   #bound = new Map<Definition, BoundTable>();
   readonly #stops = new Map<Definition, Stop>();
+  readonly #targetsInOrder: readonly Target[];
   readonly #findings: Findings = { inspected: new Set() };
   /**
    * The numbers of the last transaction to begin and the last to commit. The caches are valid only
@@ -115,6 +116,7 @@ export class TableSet {
     if (connection.readInOneTrip && !shadows)
       for (const definition of definitions) this.#recentReads.set(definition, new RecentReads());
     this.targets = targets;
+    this.#targetsInOrder = inUpkeepOrder(targets.values());
   }
 
   /**
@@ -278,7 +280,7 @@ export class TableSet {
   }
 
   #mirrorsIn(transaction: Transaction): TargetMirrors {
-    const all = inUpkeepOrder(this.targets.values()).flatMap((target): Mirrored[] => {
+    const all = this.#targetsInOrder.flatMap((target): Mirrored[] => {
       const { entry, table } = this.#bound.get(target.definition) ?? {};
       if (!entry || !table) return [];
       const writerState = this.writerStateOf(target, entry, transaction.state);

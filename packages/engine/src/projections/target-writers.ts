@@ -32,8 +32,8 @@ export function typedTablesOf(state: State): string[] {
 
 /**
  * Returns this version's relation to the typed table. It "writes" the table, "gave way" to a higher
- * version, or is "due" to take the table over or to bring it back in step. A version higher than the one in use is "ahead"
- * until it is promoted.
+ * version, or is "due" to take the table over or to bring it back in step. A version higher than
+ * the one in use is "ahead" until it is promoted.
  */
 export function writerStateOf(
   target: Target,
@@ -73,8 +73,8 @@ export function isOrphaned({ name }: Target, state: State): boolean {
 }
 
 /**
- * Returns the typed tables whose projection table was dropped by a forgetting, and that no engine
- * has synchronized since.
+ * Returns the typed tables whose projection table was dropped, by a forgetting or by a rebuild that
+ * could not correct them, and that no engine has synchronized since.
  */
 export function orphanedTables(state: State): string[] {
   return typedTablesOf(state).filter((name) => !writerOf(name, state));

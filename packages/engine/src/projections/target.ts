@@ -58,7 +58,6 @@ export class Target {
   readonly definition: Definition;
   /** The table's name in SQL. */
   readonly name: string;
-
   readonly #application: Application;
   readonly #table: Table;
   readonly #columns: Readonly<Record<string, Column>>;

@@ -150,10 +150,10 @@ async function requireCurrent(
 ): Promise<void> {
   const { state } = snapshot;
   for (const table of typedTablesOf(state)) {
-    const writer = writerOf(table, state);
     if (isCurrent(table, state) || !namesTable(text, table)) continue;
     if (isOutOfStep(table, state))
       throw lagging(table, `has yet to be corrected; ${remedyIn(state)}`);
+    const writer = writerOf(table, state);
     if (!writer)
       throw lagging(table, "may hold what was forgotten; run a process that has its projection");
     if (writer.checkpoint >= through) continue;

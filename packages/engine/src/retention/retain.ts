@@ -3,7 +3,6 @@
 // Two at once, as after a stall, would do no harm, since a compaction is safe beside any other.
 
 import { AsyncResource } from "node:async_hooks";
-
 import { hasCode, messageOf, quote, timeAfter } from "@foldwork/events";
 import { runLong } from "../admin/long.ts";
 import { lastRound, type Round, roundFact } from "../admin/retention-round.ts";
