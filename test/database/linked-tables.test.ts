@@ -1,5 +1,12 @@
 import { describe, expect, test } from "vitest";
-import { drop, dropEverywhere, levels, linkedTables, put } from "../support/linked-tables.js";
+import {
+  drop,
+  dropEverywhere,
+  hideEverywhere,
+  levels,
+  linkedTables,
+  put,
+} from "../support/linked-tables.js";
 import { noted } from "../support/spending.js";
 import { stores } from "../support/stores.ts";
 
@@ -99,14 +106,19 @@ describe.each(stores)("typed tables that foreign keys link, on $name", (store) =
     expect(staleTables).toEqual([]);
   });
 
-  test.each(["first", "plain"])(
-    "lose a row and its children to one event from the %s engine",
-    async (by) => {
+  test.each([
+    ["removes", "first", dropEverywhere],
+    ["removes", "plain", dropEverywhere],
+    ["hides", "first", hideEverywhere],
+    ["hides", "plain", hideEverywhere],
+  ])(
+    "take one event that %s a row and its children, from the %s engine",
+    async (_, by, eventFor) => {
       const { tables, contents, errors, ...engines } = await setUp();
       const family = (id) => [put("customers", id), put("orders", id, id), put("lines", id, id)];
       await engines.first.append([...family("a"), ...family("b"), put("lines", "other", "b")]);
-      await expect(engines.first.append(dropEverywhere("b"))).rejects.toThrow(/foreign key/i);
-      await engines[by].append(dropEverywhere("a"));
+      await expect(engines.first.append(eventFor("b"))).rejects.toThrow(/foreign key/i);
+      await engines[by].append(eventFor("a"));
       await engines.first.db.select().from(tables.lines);
       expect(await contents()).toEqual([
         ["b", "c1"],

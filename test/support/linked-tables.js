@@ -23,11 +23,13 @@ const Changed = defineEvent({
 
 const Purged = defineEvent({
   type: "row.purged",
-  schema: z.object({ id: z.string() }),
+  schema: z.object({ id: z.string(), hides: z.boolean() }),
   stream: () => "purges",
 });
 
-export const dropEverywhere = (id) => Purged.of({ id });
+export const dropEverywhere = (id) => Purged.of({ id, hides: false });
+/** The projections keep these rows, and leave them out of their typed tables. */
+export const hideEverywhere = (id) => Purged.of({ id, hides: true });
 export const put = (level, id, parent = null, note = "") =>
   Changed.of({ level, id, row: { parent, note } });
 export const drop = (level, id) => Changed.of({ level, id, row: null });
@@ -61,14 +63,20 @@ export async function linkedTables(site, onDelete) {
       name: level,
       version: 1,
       initial: () => ({ parent: null, note: "" }),
-      table: { target: tables[level], row: (row, { key }) => ({ id: key, ...row }) },
+      table: {
+        target: tables[level],
+        row: (row, { key }) => (row.note === "hidden" ? undefined : { id: key, ...row }),
+      },
       ...options,
     })
       .on(Changed, {
         key: ({ data }) => (data.level === level ? data.id : undefined),
         reduce: (_, { data }) => (data.row ? replace(data.row) : remove),
       })
-      .on(Purged, { key: ({ data }) => data.id, reduce: () => remove });
+      .on(Purged, {
+        key: ({ data }) => data.id,
+        reduce: (row, { data }) => (data.hides ? replace({ ...row, note: "hidden" }) : remove),
+      });
   const rowsOf = async (level) =>
     (await site.sql(`select * from ${prefix}${level} order by id`)).map(({ id, parent, note }) =>
       [id, parent, note].filter(Boolean).join(" "),

@@ -8,7 +8,7 @@
 import { type FoldworkError, hasCode, quote } from "@foldwork/events";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
 import type { Mirror, Table } from "./table.ts";
-import type { Target } from "./target.ts";
+import type { Target, Values } from "./target.ts";
 import { hasLostRows } from "./target-mismatches.ts";
 import { Relatives } from "./target-relatives.ts";
 import { synchronize } from "./target-upkeep.ts";
@@ -166,11 +166,16 @@ export class TargetMirrors {
   #mirrorOf(one: Mirrored, isLate = false): Mirror {
     const { target, table } = one;
     return async (step, before, after) => {
+      const { event, key } = step;
+      let isDeletion = false;
       try {
-        if (await this.#write(one, step, before, after)) return;
+        const [old, next] = [before, after].map((row) =>
+          row === undefined ? row : target.valuesOf(row, key, event),
+        );
+        isDeletion = !next;
+        if (await this.#write(one, old, next)) return;
       } catch (cause) {
-        const { event, key } = step;
-        if (!isLate && after === undefined && (await this.#mayBeFreed(one, cause))) {
+        if (isDeletion && !isLate && (await this.#mayBeFreed(one, cause))) {
           table.lateWrites.push(async () => this.#mirrorOf(one, true)(step, before, after));
           return;
         }
@@ -191,14 +196,8 @@ export class TargetMirrors {
   }
 
   /** Returns false if the change is skipped. */
-  async #write(
-    one: Mirrored,
-    ...[{ event, key }, before, after]: Parameters<Mirror>
-  ): Promise<boolean> {
+  async #write(one: Mirrored, old?: Values, next?: Values): Promise<boolean> {
     const { target } = one;
-    const [old, next] = [before, after].map((row) =>
-      row === undefined ? row : target.valuesOf(row, key, event),
-    );
     if (old && next) {
       if ((await target.update(this.#transaction, old, next)) === "inserted")
         this.#outOfStep.add(one);
