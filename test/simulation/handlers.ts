@@ -46,7 +46,7 @@ function noting(sim, code) {
     const attempt = { signal };
     sim.attempts.set(work.lease.token, attempt);
     const aborted = () => Object.assign(attempt, { abortedAt: sim.now() });
-    if (signal?.aborted) aborted();
+    if (signal?.aborted) sim.surprises.push(new Error("a handler began after its signal aborted"));
     signal?.addEventListener("abort", aborted);
     try {
       return await code(work, attempt, context);
@@ -72,7 +72,14 @@ export function executor(sim, host) {
   }
   const methods = ["dispatch", "observe", "cancel", "recover"].map((name) => [
     name,
-    (request, receipt) => executors.get(request.realm)[name](request, receipt),
+    (request, receipt) => {
+      const answer = executors.get(request.realm)[name](request, receipt);
+      const call = { dispatchId: request.dispatchId, began: performance.now() };
+      const answered = () => sim.unanswered.delete(call);
+      sim.unanswered.add(call);
+      answer.then(answered, answered);
+      return answer;
+    },
   ]);
   return erratic(sim, host.dice, Object.fromEntries(methods));
 }

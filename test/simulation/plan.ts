@@ -42,6 +42,15 @@ const needs = {
 const mishaps = ["lease_lost", "conflict", "busy", "maintenance", "closed", "not_found"];
 const refusals = ["invalid_input", "stale_revision", "illegal_transition", "cycle", "over_budget"];
 
+/** Whether the error rightly says that an executor has not answered in so many milliseconds. */
+function isOverdue({ message, details }, calls) {
+  const ms = Number(/has not answered .* in (\d+) ms/.exec(message)?.[1]);
+  return [...calls].some(
+    ({ dispatchId, began }) =>
+      dispatchId === details?.dispatchId && performance.now() - began >= ms,
+  );
+}
+
 export function plan(seed, met) {
   const dice = chance(seed, "plan");
   const { odds, pick } = dice;
@@ -93,7 +102,10 @@ export function plan(seed, met) {
     // What clients, handlers and followers did and were told, for the audit.
     ...{ calls: [], attempts: new Map(), settled: [], delivered: [], fed: [], fences: [] },
     ...{ writes: [], writeOf: new Map(), poisonings: [], reported: [], hashesDelivered: new Set() },
+    /** The calls to an executor that are in flight. Its own calls to the store can stall. */
+    unanswered: new Set(),
     report(error) {
+      if (!isOdd(error) && isOverdue(error, sim.unanswered)) return;
       if (!isOdd(error)) sim.reported.push(error.message);
       if (!isOdd(error) && isPoisoning(error)) sim.poisonings.push(error);
       else allowing(mishaps)(error);

@@ -11,6 +11,8 @@ const kept = {
   200: "a fence is renewed from a timer that has no async context",
   2358: "a paused schedule's lease ends under a fence",
   3425: "a claim's answer is lost, and its repeats fail",
+  4015: "a dispatch's answer comes after its lease has run out",
+  13745: "an executor's own call to the store stalls",
 };
 
 const goals = [

@@ -207,6 +207,9 @@ class Coordinator {
     );
     this.#turn = turn;
     if (!turn) return false;
+    // If the answer came after the lease ran out, another coordinator may have given these up.
+    if (turn.requests.length > 0 && this.#assignment.signal.aborted)
+      await this.#assignment.requireLease();
     if (polling) this.#polledHead = turn.head;
     const driver = new AttemptDriver(executor, this.#runAccess, turn.graphRevision);
     for (const attempt of turn.overdue) {

@@ -71,6 +71,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
     more: More,
     { timeoutMs, isJob = false }: { timeoutMs?: number; isJob?: boolean } = {},
   ): Promise<Result> {
+    this.throwIfAborted();
     const { runtime, worker } = this.#context;
     const assignment = this;
     const context = {
@@ -149,6 +150,11 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
         withTx(writeScope, this.access, timeoutMs, code),
       );
     return this.untimed(this.#persist(run, { runsUserCode: true }));
+  }
+
+  /** Throws `lease_lost` if the lease is gone. It waits for a store that cannot be reached. */
+  requireLease(): Promise<void> {
+    return this.#persist((writeScope) => this.#requireHeld(writeScope));
   }
 
   /** Aborts the handler if `source` shows that the lease is gone. */

@@ -180,6 +180,11 @@ export abstract class LeasedExecution<Work extends Held> {
     }
   }
 
+  /** Call this before a handler starts: once its signal has aborted, another may have done the work. */
+  protected throwIfAborted(): void {
+    if (this.#handler.signal.aborted) throw this.signal.reason;
+  }
+
   /**
    * Awaits a user's handler, and aborts it at its timeout. After a timeout or the loss of the
    * lease, the handler has the grace period to return before this promise rejects.
