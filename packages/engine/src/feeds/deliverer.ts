@@ -20,8 +20,8 @@ import type { Host } from "../write/host.ts";
 import { submitWithRetry } from "../write/submit-with-retry.ts";
 import { within, withTx } from "../write/transaction.ts";
 import type { WriteScope } from "../write/write-scope.ts";
-import type { ConsumerLease } from "./checkpoints.ts";
 import type { ConsumerHandler, ConsumerSettings } from "./consume.ts";
+import type { ConsumerLease } from "./consumer-lease.ts";
 import { consumerWork } from "./consumer-service.ts";
 
 /**

@@ -311,14 +311,15 @@ export class TableSet {
   ): Promise<boolean> {
     const { head } = transaction.state;
     const endOf = (table: Table): number => this.#endOf(table, head);
-    const needed = this.running().filter((table) => table.checkpoint < head && needs(table, head));
+    const running = this.running();
+    const needed = running.filter((table) => table.checkpoint < head && needs(table, head));
     if (needed.length === 0) return true;
     // Typed tables that are in step stay so, since foreign keys may link them.
     const from = Math.min(
       ...needed.flatMap(({ mirror, checkpoint }) => (mirror ? checkpoint : [])),
     );
-    const inStep = this.running().filter(({ mirror, checkpoint }) => mirror && checkpoint === from);
-    const lagging = this.running().filter((one) => needed.includes(one) || inStep.includes(one));
+    const inStep = running.filter(({ mirror, checkpoint }) => mirror && checkpoint === from);
+    const lagging = running.filter((one) => needed.includes(one) || inStep.includes(one));
     if (mirrors) mirrors.inStep = inStep;
     const deadline = performance.now() + sliceMs;
     const onPage = (seq: number): void => onProgress?.(seq, head);
