@@ -33,7 +33,7 @@ import { auditFlows, limitFlows, startFlow } from "./ingredients/workflows.ts";
 import { operate } from "./operations.ts";
 import { finishAllWork } from "./operator.ts";
 import { plan } from "./plan.ts";
-import { inSimulatedTime, pause } from "./time.ts";
+import { inSimulatedTime, pause, startMs } from "./time.ts";
 import { checkCounts, look } from "./world.ts";
 
 /** Gives the log, and adds to `met` the faults and the types of event that it came across. `plant` puts a fault in each host's store. */
@@ -150,7 +150,8 @@ async function finish(sim) {
     await checkNoDelay(sim, 10_000);
     await finishAllWork(sim);
     await checkNoDelay(sim, 300);
-    await sim.letPass(1000);
+    // The clock may have jumped back to before the poisoned rows were planted.
+    await sim.letPass(1000 + Math.max(0, startMs - sim.now()));
     await checkPoisonIsReported(sim);
   }
   await finishAllWork(sim);
