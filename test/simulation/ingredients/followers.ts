@@ -47,6 +47,8 @@ export async function checkFollowers(sim, log) {
   const isLate = () =>
     sim.fed.some((fed) => fed.length < log.length) ||
     watchers.some((host) => !isDeepStrictEqual(host.answer, answer));
+  // A host may still be cut off since the storm.
+  if (isLate()) await Promise.all(sim.hosts.map(({ cutOff }) => cutOff));
   // A watch rests for up to a second between two answers.
   for (let waited = 0; isLate() && waited < 1500; waited += 100) await pause(100);
 
