@@ -43,14 +43,23 @@ export function faulty(store, sim, host) {
     await hazard();
   }
 
-  /** The same methods, each behind `gate`. */
-  function behind(target, gate) {
+  /** The same methods, each behind `gate`. As the port says, none overtakes an `apply`. */
+  function behind(target, gate, applying = new Set()) {
     const methods = { ...target };
     for (const [name, method] of Object.entries(target)) {
       if (typeof method !== "function" || immediate.includes(name)) continue;
-      methods[name] = (...parts) => gate().then(() => method(...parts));
+      methods[name] = (...parts) => {
+        const turn = applying.size > 0 ? Promise.allSettled(applying).then(gate) : gate();
+        const result = turn.then(() => method(...parts));
+        if (name === "apply") {
+          const done = () => applying.delete(result);
+          applying.add(result);
+          result.then(done, done);
+        }
+        return result;
+      };
     }
-    if (target.table) methods.table = (entry) => behind(target.table(entry), gate);
+    if (target.table) methods.table = (entry) => behind(target.table(entry), gate, applying);
     return methods;
   }
 

@@ -85,8 +85,8 @@ export class BufferedWriter {
     this.#pipeline = pipeline;
   }
 
-  append(events: readonly StoredEvent[]): Promise<void> {
-    return this.#write(undefined, function* () {
+  async append(events: readonly StoredEvent[]): Promise<void> {
+    const writes = this.#writes(undefined, function* () {
       for (const one of events) {
         const { seq, at, realm, namespace, stream, type, version, hash, actor, meta, data } = one;
         const end = one.transactionEnd;
@@ -109,10 +109,12 @@ export class BufferedWriter {
         yield ["events", values, data.length + (meta?.length ?? 0)];
       }
     });
+    for (const write of writes) await write;
   }
 
-  apply(table: number, changes: TableChanges): Promise<void> {
-    return this.#write(table, function* () {
+  /** Queues all the changes at once, since the caller may be abandoned, and its undo must come after them. */
+  async apply(table: number, changes: TableChanges): Promise<void> {
+    const writes = this.#writes(table, function* () {
       for (const id of changes.deleteRows) yield ["deleteRows", [table, id], 0];
       for (const { id, realm, namespace, key, row } of changes.putRows)
         yield ["putRows", [table, id, realm, namespace, key, row], row.length];
@@ -121,12 +123,14 @@ export class BufferedWriter {
       for (const { prefix, part, count } of changes.counts)
         yield ["counts", [table, prefix, part, count], 0];
     });
+    await Promise.all(writes);
   }
 
-  async #write(
+  /** Queues one statement at each step. */
+  *#writes(
     table: number | undefined,
     rows: () => Iterable<[part: Part, values: Values, textBytes: number]>,
-  ): Promise<void> {
+  ): Generator<Promise<void>> {
     const pipeline = this.#pipeline;
     const isTaken = table !== undefined && this.#set.tables.has(table);
     let set = isTaken || !pipeline.isLastQueued(this.#set) ? new WriteSet() : this.#set;
@@ -135,11 +139,11 @@ export class BufferedWriter {
       set.add(part, values);
       set.bytes += overheadBytes + textBytes;
       if (set.bytes < callBytes) continue;
-      await pipeline.write(set, set.bytes - before);
+      yield pipeline.write(set, set.bytes - before);
       [set, before] = [new WriteSet(), 0];
     }
     if (table !== undefined) set.tables.add(table);
     this.#set = set;
-    if (set.bytes > before) await pipeline.write(set, set.bytes - before);
+    if (set.bytes > before) yield pipeline.write(set, set.bytes - before);
   }
 }

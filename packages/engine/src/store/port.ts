@@ -229,6 +229,7 @@ export interface TableReader extends TableRanges {
 }
 
 export interface TableWriter extends TableReader {
+  /** Takes effect whole before any later call, even if nobody awaits it: its command may be abandoned. */
   apply(changes: TableChanges): Promise<void>;
 }
 
