@@ -32,11 +32,15 @@ import { type Edit, RowCache, type Slot } from "./row-cache.ts";
 /** Registers a callback that undoes a change. */
 export type UndoLog = (undo: () => void) => void;
 
-/** Writes one row's change to a typed table: the application's own Drizzle table. */
+/**
+ * Writes one row's change to a typed table: the application's own Drizzle table. `journal` is that
+ * of the command that made the change, if any.
+ */
 export type Mirror = (
   step: RowStep,
   before: Json | undefined,
   after: Json | undefined,
+  journal: UndoLog | undefined,
 ) => Promise<void>;
 
 type Needed = Pick<RowStep, "id">;
@@ -150,7 +154,8 @@ export class Table implements TableSource {
     if (this.#isBuiltIn && (row === undefined || row === slot.validated)) slot.validated = next.row;
     this.#set(slot, edit, next);
     this.onFold?.(step, next.row);
-    return next.row === row || step.part.prefix ? undefined : this.mirror?.(step, row, next.row);
+    if (next.row === row || step.part.prefix) return;
+    return this.mirror?.(step, row, next.row, journal);
   }
 
   /** Call this after each event, on a table that references this one first. */

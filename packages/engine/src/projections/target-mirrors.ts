@@ -7,7 +7,7 @@
 
 import { type FoldworkError, hasCode, quote } from "@foldwork/events";
 import type { CatalogEntry, Connection, Transaction } from "../store/port.ts";
-import type { Mirror, Table } from "./table.ts";
+import type { Mirror, Table, UndoLog } from "./table.ts";
 import type { Target, Values } from "./target.ts";
 import { hasLostRows } from "./target-mismatches.ts";
 import { Relatives } from "./target-relatives.ts";
@@ -38,6 +38,12 @@ export interface Findings {
 }
 
 const isOurs = ({ writerState }: Mirrored): boolean => ["writes", "due"].includes(writerState);
+
+/**
+ * Throws if the command has been given up, as its journal does for any entry. It is rolled back at
+ * once, even while it awaits a statement, so nothing would undo a further one.
+ */
+const requireRunning = (journal: UndoLog | undefined): void => journal?.(() => {});
 
 export class TargetMirrors {
   /** The tables that are now being folded together, event by event. */
@@ -165,7 +171,7 @@ export class TargetMirrors {
   /** Returns a callback that writes each change as it is folded, so that constraints see the changes in log order. */
   #mirrorOf(one: Mirrored, isLate = false): Mirror {
     const { target, table } = one;
-    return async (step, before, after) => {
+    return async (step, before, after, journal) => {
       const { event, key } = step;
       let isDeletion = false;
       try {
@@ -173,16 +179,19 @@ export class TargetMirrors {
           row === undefined ? row : target.valuesOf(row, key, event),
         );
         isDeletion = !next;
-        if (await this.#write(one, old, next)) return;
+        if (await this.#write(one, old, next, journal)) return requireRunning(journal);
       } catch (cause) {
-        if (isDeletion && !isLate && (await this.#mayBeFreed(one, cause))) {
-          table.lateWrites.push(async () => this.#mirrorOf(one, true)(step, before, after));
+        const mayWait = isDeletion && !isLate && (await this.#mayBeFreed(one, cause));
+        requireRunning(journal);
+        if (mayWait) {
+          table.lateWrites.push(() => this.#mirrorOf(one, true)(step, before, after, journal));
           return;
         }
         const where = ` on event ${event.seq} (${event.type}) at key ${quote(key)}`;
         if (!(await this.#isExcused(one, cause)))
           throw target.failure(cause, where, { seq: event.seq, key });
       }
+      requireRunning(journal);
       this.#outOfStep.add(one);
       table.mirror = undefined;
     };
@@ -196,17 +205,15 @@ export class TargetMirrors {
   }
 
   /** Returns false if the change is skipped. */
-  async #write(one: Mirrored, old?: Values, next?: Values): Promise<boolean> {
+  async #write(one: Mirrored, old?: Values, next?: Values, journal?: UndoLog): Promise<boolean> {
     const { target } = one;
     if (old && next) {
-      if ((await target.update(this.#transaction, old, next)) === "inserted")
-        this.#outOfStep.add(one);
-    } else if (next) {
-      await target.insert(this.#transaction, [next]);
-    } else if (old) {
-      if (await this.#mayCascadeWrongly(one)) return false;
-      await target.delete(this.#transaction, old);
-    }
+      if (await target.update(this.#transaction, old, next)) return true;
+      this.#outOfStep.add(one);
+    } else if (old && (await this.#mayCascadeWrongly(one))) return false;
+    requireRunning(journal);
+    if (next) await target.insert(this.#transaction, [next]);
+    else if (old) await target.delete(this.#transaction, old);
     return true;
   }
 

@@ -143,8 +143,9 @@ class RetryingWrites {
   async #write(target: Target, { expected, actual }: Mismatch): Promise<void> {
     if (expected && actual) {
       const given = Object.fromEntries(Object.keys(expected).map((name) => [name, actual[name]]));
-      await target.update(this.#transaction, given, expected);
-    } else if (expected) await target.insert(this.#transaction, [expected]);
+      if (await target.update(this.#transaction, given, expected)) return;
+    }
+    if (expected) await target.insert(this.#transaction, [expected]);
     else if (actual) await target.delete(this.#transaction, actual);
   }
 

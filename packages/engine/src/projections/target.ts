@@ -136,21 +136,17 @@ export class Target {
   }
 
   /**
-   * Updates the columns that changed. A column that `next` omits is reset to its default. A row that
-   * was deleted outside Foldwork is inserted again.
+   * Updates the columns that changed. A column that `next` omits is reset to its default. Returns
+   * false if the row is not there, as when it was deleted outside Foldwork.
    */
-  async update(
-    transaction: StoreSnapshot,
-    old: Values,
-    next: Values,
-  ): Promise<"updated" | "inserted"> {
+  async update(transaction: StoreSnapshot, old: Values, next: Values): Promise<boolean> {
     const changed = Object.entries(this.#columns).filter(
       ([name, column]) =>
         [old[name], next[name]].some((value) => is(value, SQL)) ||
         (old[name] === undefined) !== (next[name] === undefined) ||
         comparable(column, old[name]) !== comparable(column, next[name]),
     );
-    if (changed.length === 0) return "updated";
+    if (changed.length === 0) return true;
     // Drizzle would fill a column with `$onUpdate` itself, unless the statement sets it.
     const kept = Object.entries(this.#columns).filter(
       ([name, { onUpdateFn }]) => onUpdateFn && next[name] !== undefined,
@@ -164,9 +160,7 @@ export class Target {
       .set(Object.fromEntries(set))
       .where(this.#is(old))
       .returning({ one: sql`1` });
-    if (found.length > 0) return "updated";
-    await this.insert(transaction, [next]);
-    return "inserted";
+    return found.length > 0;
   }
 
   async delete(transaction: StoreSnapshot, row: Values): Promise<void> {

@@ -185,7 +185,6 @@ export class Batch implements RedactableLog {
     for (const table of this.#tablesReducing(type)) {
       const steps = stepsOf(table.definition, event);
       table.sawEvents = true;
-      if (table.mirror) table.lateWrites.length = 0;
       if (!this.#undoable) await table.trim();
       else if (table.cache.overfull && this.restartable && !this.#bulk) throw new RetryAsBulk();
       for (const { id, reducer } of steps) if (reducer["~new"]) table.unused(id);
@@ -196,6 +195,7 @@ export class Batch implements RedactableLog {
     journal(this.#dropLast);
     this.#pending.push(stored);
     for (const [table, steps] of work) {
+      if (table.lateWrites.length > 0) table.lateWrites.length = 0;
       for (const step of steps) {
         if (table.mirror) this.ensureSavepoint(journal);
         const applying = table.apply(step, journal, this.#mayTrim);
