@@ -50,7 +50,7 @@ export async function serve(session: Session, flags: ServeFlags): Promise<void> 
   const given = givenToken();
   const grant = grantOf(flags);
   const token =
-    given ?? (await linkToken((await root.status()).storeId, grant, flags.newLink ?? false));
+    given ?? (await linkToken(internalsOf(root).storeId, grant, flags.newLink ?? false));
   const handler = createHandler({
     engine: root,
     async authorize({ headers }) {

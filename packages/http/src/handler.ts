@@ -151,7 +151,6 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
     if (!endCall) throw full("connections");
     return endCall;
   };
-  let storeId: string | undefined;
 
   const failed = (error: unknown, caller?: Caller): Failure => {
     const failure = failureOf(error, caller?.seesAll ?? false);
@@ -259,7 +258,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
           method === "GET" && /text\/event-stream/i.test(headers.get("accept") ?? "");
         const ending = streaming ? {} : parseFeedEnd(parameters);
         const limit = streaming ? undefined : (parameters.number("limit") ?? ending.last);
-        storeId ??= (await engine.status()).storeId;
+        const { storeId } = internalsOf(engine);
         const reading = await parseFeedRequest(
           scoped,
           storeId,

@@ -153,6 +153,7 @@ export interface ScopedEngine extends Commands, Scope {
 
 /** The methods of a handle that the CLI and the HTTP handler need, beyond its public ones. */
 export interface EngineInternals {
+  readonly storeId: string;
   readonly call: CallByName;
   /** Returns this handle's operations for an outside caller, whose every call is authorized. */
   as(caller: Caller, exposed?: Exposed): OutsideCaller;
@@ -235,6 +236,7 @@ export function createHandle(host: Host): ScopedEngine {
 function createInternals(host: Host): EngineInternals {
   const { runtime, access } = host;
   return {
+    storeId: runtime.connection.id,
     call: async (name, input, options) =>
       invoke(engineTarget(host), operationNamed(runtime, name), input, options),
     as: (caller, exposed) => new OutsideCaller(host, caller, exposed),

@@ -209,7 +209,7 @@ class Coordinator {
     if (!turn) return false;
     // If the answer came after the lease ran out, another coordinator may have given these up.
     if (turn.requests.length > 0 && this.#assignment.signal.aborted)
-      await this.#assignment.requireLease();
+      await this.#assignment.confirmLease();
     if (polling) this.#polledHead = turn.head;
     const driver = new AttemptDriver(executor, this.#runAccess, turn.graphRevision);
     for (const attempt of turn.overdue) {

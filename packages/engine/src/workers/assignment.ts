@@ -153,7 +153,7 @@ export class Assignment<Work extends Held> extends LeasedExecution<Work> {
   }
 
   /** Throws `lease_lost` if the lease is gone. It waits for a store that cannot be reached. */
-  requireLease(): Promise<void> {
+  confirmLease(): Promise<void> {
     return this.#persist((writeScope) => this.#requireHeld(writeScope));
   }
 
