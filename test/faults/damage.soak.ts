@@ -34,8 +34,7 @@ const unnoticed = ({ read, verify }) => verify === "ok" && read !== "right";
 test("verify misses no flipped bit that changes a read, and a projection can be mended", async () => {
   const found = await spoil("flips", 1500);
 
-  // Nothing else records a consumer's checkpoint, so there is nothing to check it against.
-  expect(found.filter(unnoticed).filter(({ table }) => table !== "foldwork_consumers")).toEqual([]);
+  expect(found.filter(unnoticed)).toEqual([]);
   const inProjections = found.filter(({ table, rebuild }) => /foldwork_\d/.test(table) && rebuild);
   expect(inProjections.length).toBeGreaterThan(500);
   // SQLite cannot drop a table whose page is broken, so that takes an export.

@@ -47,6 +47,13 @@ describe.each(stores)("on $name", (store) => {
     },
   );
 
+  test.each(releases)("damage to a checkpoint that release %s stored is found", async (release) => {
+    const site = await siteOf(store, release);
+    const engine = await site.open(definitions);
+    await site.sql("update foldwork_consumers set checkpoint = checkpoint + 1");
+    expect((await engine.verify()).differences[0]).toMatchObject({ kind: "consumer" });
+  });
+
   test("the migration leaves the SQL views full, and no table of an older reducer", async () => {
     const site = await siteOf(store, "0.1.0");
     const { projections } = await (await site.open()).status();

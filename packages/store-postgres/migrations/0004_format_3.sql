@@ -4,6 +4,8 @@ ALTER TABLE "foldwork_events" ADD COLUMN "occurred_at" text;
 --> statement-breakpoint
 ALTER TABLE "foldwork_events" ADD COLUMN "cause" bigint;
 --> statement-breakpoint
+ALTER TABLE "foldwork_consumers" ADD COLUMN "checksum" text;
+--> statement-breakpoint
 UPDATE "foldwork_store" SET
 	"fence_since" = split_part("fence_holder", ' since ', 2),
 	"fence_holder" = split_part("fence_holder", ' since ', 1)

@@ -71,6 +71,7 @@ export const consumers = pgTable(
     holder: text(),
     expiresAt: text("expires_at"),
     fault: text(),
+    checksum: text(),
   },
   ({ realm, namespace, name }) => [primaryKey({ columns: [realm, namespace, name] })],
 );

@@ -1,11 +1,14 @@
 import type { Lineage, StoredEvent } from "@foldwork/engine/port";
 import {
   CheckpointTracker,
+  type ConsumerRow,
+  fromConsumerRow,
   type Prefetch,
   type Prefetched,
   type StoredConsumer,
   stateFacts,
   type Transaction,
+  toConsumerRow,
 } from "@foldwork/engine/port";
 import { and, eq, sql } from "drizzle-orm";
 import { readEvents, readStubs, rewriteLog } from "./log.ts";
@@ -89,6 +92,7 @@ const putConsumer = statement(() => {
     holder: slot("holder"),
     expiresAt: slot("expiresAt"),
     fault: slot("fault"),
+    checksum: slot("checksum"),
   };
   return db
     .insert(consumers)
@@ -161,7 +165,7 @@ export class Session {
       consumers: async () => (await pipeline.read(allConsumers())).map(consumerOf),
       consumer: async (scope, name) =>
         (await pipeline.read(getConsumer({ ...scope, name }))).map(consumerOf)[0],
-      putConsumer: (consumer) => pipeline.write(putConsumer(consumer)),
+      putConsumer: (consumer) => pipeline.write(putConsumer(toConsumerRow(consumer))),
       deleteConsumer: (scope, name) => pipeline.write(deleteConsumer({ ...scope, name })),
       setFence: (fence) => changeState(setFence(fence ?? {})),
       setFormat: (format) => changeState(inline(db.update(store).set({ format }).getSQL())),
@@ -208,6 +212,6 @@ export async function readFact(
   return (await pipeline.read(getFact({ name })))[0]?.value;
 }
 
-function consumerOf(row: AsText<StoredConsumer>): StoredConsumer {
-  return { ...row, checkpoint: Number(row.checkpoint) };
+function consumerOf(row: AsText<ConsumerRow>): StoredConsumer {
+  return fromConsumerRow({ ...row, checkpoint: Number(row.checkpoint) });
 }

@@ -4,6 +4,8 @@ ALTER TABLE `foldwork_events` ADD `occurred_at` text;
 --> statement-breakpoint
 ALTER TABLE `foldwork_events` ADD `cause` integer;
 --> statement-breakpoint
+ALTER TABLE `foldwork_consumers` ADD `checksum` text;
+--> statement-breakpoint
 UPDATE `foldwork_store` SET
 	`fence_since` = substr(`fence_holder`, instr(`fence_holder`, ' since ') + 7),
 	`fence_holder` = substr(`fence_holder`, 1, instr(`fence_holder`, ' since ') - 1)

@@ -54,6 +54,7 @@ export const consumers = sqliteTable(
     holder: text(),
     expiresAt: text("expires_at"),
     fault: text(),
+    checksum: text(),
   },
   (table) => [primaryKey({ columns: [table.realm, table.namespace, table.name] })],
 );

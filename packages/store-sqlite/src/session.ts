@@ -4,12 +4,14 @@ import {
   type CatalogRow,
   CheckpointTracker,
   type Fence,
+  fromConsumerRow,
   type State,
   type StoredConsumer,
   type StoredEvent,
   stateFacts,
   type Transaction,
   tablePrefix,
+  toConsumerRow,
 } from "@foldwork/engine/port";
 import type { Scope } from "@foldwork/events";
 import type { Database, Statement } from "better-sqlite3";
@@ -153,7 +155,8 @@ export class Session {
             .select()
             .from(consumers)
             .orderBy(...consumerKey)
-            .all(),
+            .all()
+            .map(fromConsumerRow),
         ),
       consumer: (scope, name) => call(() => this.#consumer(scope, name)),
       putConsumer: (consumer) => call(() => this.#putConsumer(consumer)),
@@ -289,7 +292,9 @@ export class Session {
 
   #consumer({ realm, namespace }: Scope, name: string): StoredConsumer | undefined {
     const build = () => this.#db.select().from(consumers).where(theConsumer);
-    return this.#statements.rows("consumer", build, { realm, namespace, name })[0];
+    return this.#statements
+      .rows("consumer", build, { realm, namespace, name })
+      .map(fromConsumerRow)[0];
   }
 
   #putConsumer(consumer: StoredConsumer): void {
@@ -300,7 +305,7 @@ export class Session {
         .values({ realm, namespace, name, ...set })
         .onConflictDoUpdate({ target: consumerKey, set });
     };
-    this.#statements.run("put consumer", build, consumer);
+    this.#statements.run("put consumer", build, toConsumerRow(consumer));
   }
 
   #setFence(fence: Fence | null): void {

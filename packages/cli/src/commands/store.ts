@@ -139,6 +139,13 @@ function migrate(command: Command): Promise<void> {
   return withEngine(command, report, "refuse", { migration: "always", onOpened });
 }
 
+/** What to do about the differences that a rebuild does not mend, the gravest first. */
+const remedies = [
+  ["log", "The log itself is damaged; restore it from a backup or an export."],
+  ["event", "Change the events' definitions, so that the stored events fit them."],
+  ["consumer", "Run foldwork consumers reset NAME --to SEQ, in that consumer's scope."],
+] as const;
+
 async function verify({ root, out }: Session): Promise<void> {
   const report = await withProgress("verify", (onProgress) => root.verify({ onProgress }));
   const { ok, seq, differences, unchecked, forgotten } = report;
@@ -148,11 +155,8 @@ async function verify({ root, out }: Session): Promise<void> {
       `projection ${name} version ${version} was not checked; pass its definition with --config, and rebuild it if it is stale or not built yet`,
     );
   }
-  const remedy = differences.some(({ kind }) => kind === "log")
-    ? "The log itself is damaged; restore it from a backup or an export."
-    : differences.some(({ kind }) => kind === "event")
-      ? "Change the events' definitions, so that the stored events fit them."
-      : "Run foldwork rebuild to replace the tables with what the log gives.";
+  const [, remedy = "Run foldwork rebuild to replace the tables with what the log gives."] =
+    remedies.find(([kind]) => differences.some((one) => one.kind === kind)) ?? [];
   await out.value(
     report,
     ...differences.map(({ message }) => message),

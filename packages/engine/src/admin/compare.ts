@@ -40,9 +40,10 @@ import type {
 export interface Difference {
   /**
    * What differs. `log` means the log, or the store's own data beside it. `table` means that a
-   * table could not be read or replayed at all, and `event` that stored events do not fit their definition.
+   * table could not be read or replayed at all, `event` that stored events do not fit their
+   * definition, and `consumer` that a checkpoint fails its checksum.
    */
-  readonly kind: "log" | "event" | "table" | "row" | "index" | "count";
+  readonly kind: "log" | "event" | "consumer" | "table" | "row" | "index" | "count";
   readonly message: string;
   readonly seq?: number;
   readonly projection?: string;

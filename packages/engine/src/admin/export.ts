@@ -18,6 +18,7 @@ import { isMisplaced } from "../log/visibility.ts";
 import { typedTablesOf } from "../projections/target-writers.ts";
 import { admit, type Runtime } from "../runtime.ts";
 import { casingFact } from "../store/application.ts";
+import { requireUndamaged } from "../store/consumer-row.ts";
 import type { Log, StoredEvent, StubbedLog } from "../store/port.ts";
 import { type LongOptions, longOptions } from "./long.ts";
 import { lastAt, type Moment, moment } from "./past.ts";
@@ -64,7 +65,7 @@ export async function* exportLog(
   const { connection } = runtime;
   const { state, stored, facts } = await connection.read(async (snapshot) => ({
     state: snapshot.state,
-    stored: await snapshot.consumers(),
+    stored: requireUndamaged(await snapshot.consumers()),
     facts: (await Promise.all(exportedFacts.map((prefix) => snapshot.facts(prefix)))).flat(),
   }));
   const head = at ? ((await lastAt(connection, at, state.head))?.transactionEnd ?? 0) : state.head;

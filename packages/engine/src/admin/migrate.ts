@@ -20,6 +20,8 @@ export async function migrateStore(connection: Connection): Promise<void> {
   const finish = async (transaction: Transaction): Promise<void> => {
     if (transaction.state.format === format) return;
     await dropWhere(transaction, isSuperseded);
+    // Not before now, since the older release could still move a checkpoint without its checksum.
+    for (const row of await transaction.consumers()) await transaction.putConsumer(row);
     await transaction.setFormat(format);
   };
   await new TableSet(connection, definitions).write({ needs: () => true }, finish).catch(explain);

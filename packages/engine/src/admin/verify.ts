@@ -7,6 +7,7 @@ import { readLinks } from "../log/stubs.ts";
 import { isLiveProjection, liveEntry } from "../projections/registry.ts";
 import { pastHead } from "../projections/table-set.ts";
 import type { Runtime } from "../runtime.ts";
+import { damagedCheckpoint } from "../store/consumer-row.ts";
 import type { CatalogEntry, Scratch, State, StoreSnapshot, StubbedLog } from "../store/port.ts";
 import type { Difference } from "./compare.ts";
 import { differencesOf } from "./compare.ts";
@@ -111,6 +112,11 @@ class Verifier implements Comparison<VerifyReport> {
     for (const { error, count, seqs } of this.#misfits.found) {
       const others = count > 1 ? ` (and ${count - 1} more of that type)` : "";
       this.#add({ kind: "event", seq: seqs[0], message: error.message + others });
+    }
+    for (const row of await snapshot.consumers()) {
+      const { realm, namespace, isDamaged } = row;
+      if (isDamaged)
+        this.#add({ kind: "consumer", realm, namespace, message: damagedCheckpoint(row).message });
     }
     const tables = this.#tablesIn(snapshot.state);
     for (const [done, { definition, entry }] of tables.entries()) {

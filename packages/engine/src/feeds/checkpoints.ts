@@ -20,13 +20,14 @@ import {
   whole,
 } from "@foldwork/projections";
 import { z } from "zod";
-import { type Fault, storedFault } from "../async/fault.ts";
+import { type Fault, faultOf, storedFault } from "../async/fault.ts";
 import { matcher } from "../log/filter.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { only } from "../log/read.ts";
 import { horizonOf } from "../log/removals.ts";
 import { requireCursor } from "../read/feed-pages.ts";
 import { storeFilter } from "../read/filter.ts";
+import { damagedCheckpoint } from "../store/consumer-row.ts";
 import { parseFact } from "../store/facts.ts";
 import type {
   EventFilter,
@@ -41,7 +42,7 @@ import { digestOf, requireExpectedSeq, type Work } from "../write/work.ts";
 import type { WriteScope } from "../write/write-scope.ts";
 import { keySamplesFact } from "./key-samples.ts";
 import { membersFact } from "./members.ts";
-import { checkpointsOf, consumerNameOf } from "./partitions.ts";
+import { consumerNameOf, rowsOfConsumer } from "./partitions.ts";
 
 /** A consumer's progress, its current holder and its last error. */
 export interface ConsumerStatus extends Scope {
@@ -110,7 +111,8 @@ export const consumerOperations = {
         const rows: ConsumerStatus[] = [];
         for (const row of own) {
           const status = consumerStatus(row, snapshot.state.head, now);
-          const isShown = access.root || (await isFaultWithin(snapshot, status.fault, filter));
+          const isShown =
+            access.root || row.isDamaged || (await isFaultWithin(snapshot, status.fault, filter));
           rows.push(isShown ? status : { ...status, fault: withoutText(status.fault) });
         }
         return { rows };
@@ -166,7 +168,7 @@ export const consumerOperations = {
       const { scope } = host.access;
       await change(host, name, { options: {} }, async ({ batch: { transaction } }, rows) => {
         const whole = consumerNameOf(name);
-        if (whole !== name && (await checkpointsOf(transaction, scope, whole)).length > 1)
+        if (whole !== name && (await rowsOfConsumer(transaction, scope, whole)).length > 1)
           throw new FoldworkError(
             "conflict",
             `${quote(name)} is one partition; reset it, or remove ${quote(whole)}`,
@@ -212,7 +214,7 @@ function change<T>(
     access,
     ...request,
     async run(writeScope) {
-      const [first, ...others] = await checkpointsOf(
+      const [first, ...others] = await rowsOfConsumer(
         writeScope.batch.transaction,
         access.scope,
         name,
@@ -256,7 +258,7 @@ export async function moveCheckpoint(
 ): Promise<StoredConsumer> {
   requireCursor(checkpoint, head);
   const { transaction } = writeScope.batch;
-  const goesBack = checkpoint > 0 && checkpoint < row.checkpoint;
+  const goesBack = checkpoint > 0 && (row.isDamaged || checkpoint < row.checkpoint);
   // No filter is stored for a consumer that has not run since its store was migrated or restored,
   // so assume that it follows every event.
   const filter = parseFact<EventFilter>(
@@ -278,8 +280,12 @@ export async function moveCheckpoint(
 export function consumerStatus(row: StoredConsumer, head: number, now: string): ConsumerStatus {
   const { realm, namespace, name, checkpoint } = row;
   const holder = isHeld(row, now) ? row.holder : null;
-  const fault = storedFault(row.fault);
+  const fault = faultOfConsumer(row);
   return { realm, namespace, name, checkpoint, lag: head - checkpoint, holder, fault };
+}
+
+export function faultOfConsumer(row: StoredConsumer): Fault | null {
+  return row.isDamaged ? faultOf(damagedCheckpoint(row)) : storedFault(row.fault);
 }
 
 export function isHeld(row: StoredConsumer, now: string): boolean {

@@ -5,6 +5,7 @@
 
 import type { LoggedEvent, Scope } from "@foldwork/events";
 import { sha256 } from "../log/chain.ts";
+import { requireUndamaged } from "../store/consumer-row.ts";
 import type { StoredConsumer, StoreSnapshot } from "../store/port.ts";
 
 export interface Partition {
@@ -24,8 +25,17 @@ export function consumerNameOf(checkpointName: string): string {
   return checkpointName.replace(/#\d+\/\d+$/, "");
 }
 
-/** Every checkpoint of the consumer with this name. */
+/** Every checkpoint of the consumer with this name. Throws `corrupt` if one is damaged. */
 export async function checkpointsOf(
+  snapshot: StoreSnapshot,
+  scope: Scope,
+  name: string,
+): Promise<PartitionRow[]> {
+  return requireUndamaged(await rowsOfConsumer(snapshot, scope, name));
+}
+
+/** Every row of the consumer with this name, whether or not it is damaged. */
+export async function rowsOfConsumer(
   snapshot: StoreSnapshot,
   scope: Scope,
   name: string,

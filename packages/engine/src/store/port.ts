@@ -12,6 +12,7 @@ import type {
 } from "@foldwork/projections";
 import type { Application } from "./application.ts";
 import type { CatalogEntry } from "./checkpoint-tracker.ts";
+import type { StoredConsumer } from "./consumer-row.ts";
 import type { Lineage } from "./lineage.ts";
 
 export { Pool } from "../async/pool.ts";
@@ -23,6 +24,12 @@ export {
   type Verdict,
 } from "./application.ts";
 export { type CatalogEntry, type CatalogRow, CheckpointTracker } from "./checkpoint-tracker.ts";
+export {
+  type ConsumerRow,
+  fromConsumerRow,
+  type StoredConsumer,
+  toConsumerRow,
+} from "./consumer-row.ts";
 export { type Casing, type DrizzleOptions, drizzleOptions } from "./drizzle-options.ts";
 export { requireSupportedDrizzle } from "./drizzle-version.ts";
 export { Lineage } from "./lineage.ts";
@@ -175,16 +182,6 @@ export interface Rewrite {
  */
 export function tablePrefix({ id, name }: CatalogEntry): string {
   return `foldwork_${id}_${name.slice(0, 24)}`;
-}
-
-export interface StoredConsumer extends Scope {
-  readonly name: string;
-  readonly checkpoint: number;
-  /** Identifies the run of the consumer that holds the lease. */
-  readonly holder: string | null;
-  readonly expiresAt: string | null;
-  /** The fault that stopped the consumer, as JSON. */
-  readonly fault: string | null;
 }
 
 /** The maintenance fence. While it is up, only its holder may write. */

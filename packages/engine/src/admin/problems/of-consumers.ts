@@ -1,8 +1,7 @@
 // Finds the consumers that have failed or fallen behind.
 
 import { quote, timeAfter } from "@foldwork/events";
-import { storedFault } from "../../async/fault.ts";
-import { filterFact, isHeld } from "../../feeds/checkpoints.ts";
+import { faultOfConsumer, filterFact, isHeld } from "../../feeds/checkpoints.ts";
 import { parseFact } from "../../store/facts.ts";
 import type { EventFilter, StoredConsumer, StoreSnapshot } from "../../store/port.ts";
 import { type Problem, patienceMs, problem } from "./problem.ts";
@@ -18,7 +17,7 @@ export async function problemOfConsumer(
   showsFault: boolean,
 ): Promise<Problem | undefined> {
   const { name, checkpoint } = row;
-  const [fault, isRunning] = [storedFault(row.fault), isHeld(row, now)];
+  const [fault, isRunning] = [faultOfConsumer(row), isHeld(row, now)];
   if (checkpoint >= snapshot.state.head && !fault) return undefined;
   const filter =
     isRunning && !fault
@@ -38,7 +37,9 @@ export async function problemOfConsumer(
       row,
       ["consumer", name],
       next?.at ?? now,
-      `${what} fails${showsFault ? ` on event ${after + 1}: ${fault.message}` : ""}`,
+      row.isDamaged
+        ? fault.message
+        : `${what} fails${showsFault ? ` on event ${after + 1}: ${fault.message}` : ""}`,
     );
   if (!next || next.at >= timeAfter(now, -patienceMs)) return undefined;
   return isRunning
