@@ -28,7 +28,7 @@ onPostgres("opening a PostgreSQL store", () => {
     const site = await postgresStore.site();
     await (await site.open()).append(spent("core"));
     await site.sql(
-      "drop function foldwork_append_only cascade; drop table foldwork_facts, foldwork_stubs; alter table foldwork_store drop fence_since; alter table foldwork_events drop occurred_at cascade, drop cause cascade; update foldwork_store set migrations = 1",
+      "drop function foldwork_append_only cascade; drop table foldwork_facts, foldwork_stubs; alter table foldwork_store drop fence_since; alter table foldwork_consumers drop checksum; alter table foldwork_events drop occurred_at cascade, drop cause cascade; update foldwork_store set migrations = 1",
     );
 
     const engines = await Promise.all(range(1, 4).map(() => site.open()));

@@ -14,6 +14,7 @@ const notes = defineProjection({ name: "notes", version: 1, initial: () => ({}) 
 /** Leaves the view `spend` and the index as format 1 has them, with its last migration to come. */
 const asReleased = `drop index foldwork_rows_key;
   alter table foldwork_events drop occurred_at cascade, drop cause cascade;
+  alter table foldwork_consumers drop checksum;
   alter table foldwork_store drop fence_since; update foldwork_store set format = 1, migrations = 4;
   create or replace view spend as select realm, namespace, case when strpos(key, chr(92) || 'u0000') > 0 then key else key::json #>> '{}' end as key, "row"::json as "row"
   from foldwork_rows where table_id = (select id from foldwork_catalog where name = 'spend' and not shadow order by version desc limit 1) offset 0`;

@@ -207,13 +207,13 @@ export class TargetMirrors {
   /** Returns false if the change is skipped. */
   async #write(one: Mirrored, old?: Values, next?: Values, journal?: UndoLog): Promise<boolean> {
     const { target } = one;
-    if (old && next) {
-      if (await target.update(this.#transaction, old, next)) return true;
-      this.#outOfStep.add(one);
-    } else if (old && (await this.#mayCascadeWrongly(one))) return false;
+    if (old && next && (await target.update(this.#transaction, old, next))) return true;
+    if (old && !next && (await this.#mayCascadeWrongly(one))) return false;
     requireRunning(journal);
     if (next) await target.insert(this.#transaction, [next]);
     else if (old) await target.delete(this.#transaction, old);
+    // The update found no row, so others may be missing too.
+    if (old && next) this.#outOfStep.add(one);
     return true;
   }
 
