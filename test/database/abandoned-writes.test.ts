@@ -1,12 +1,11 @@
 // A command is given up between two statements on its typed tables, while the commit that it
 // shares with another command stays open.
 import { setImmediate } from "node:timers/promises";
-import { defineCommand } from "foldwork";
 import { describe, expect, test } from "vitest";
-import { z } from "zod";
 import { intercepted } from "../support/intercept.js";
 import { drop, dropEverywhere, levels, linkedTables, put } from "../support/linked-tables.js";
 import { gate } from "../support/observe.ts";
+import { commandThat } from "../support/spending.js";
 import { stores } from "../support/stores.ts";
 
 const family = [put("customers", "x"), put("orders", "x", "x"), put("lines", "x", "x")];
@@ -42,8 +41,7 @@ describe.each(stores)("an abandoned command on $name", (store) => {
     await engine.append(family);
     await prepare?.(site, prefix);
 
-    const execute = (run, options = {}) =>
-      engine.execute(defineCommand({ name: "write", input: z.object({}), run }), {}, options);
+    const execute = (run, options = {}) => engine.execute(commandThat(run), {}, options);
     const work = async ({ emit }) => {
       left = statement;
       await emit(event);
@@ -72,6 +70,41 @@ describe.each(stores)("an abandoned command on $name", (store) => {
       expect(rows, `after statement ${statement}`).toEqual([["x", "y"], [], []]);
     }
     expect(statement).toBeGreaterThan(5);
+  });
+
+  test("writes nothing while it waits behind another's statement", async () => {
+    const site = await store.site();
+    await site.open();
+    const { projection, contents } = await linkedTables(site, "no action");
+    let atStatement: (() => void) | undefined;
+    const hooked = (transaction) => (use) => {
+      const answer = transaction.withClient(use);
+      atStatement?.();
+      return answer;
+    };
+    const engine = await site.open({
+      projections: [projection("customers")],
+      store: intercepted(site.store(), (connection) => ({
+        write: (use, ...rest) =>
+          connection.write((one) => use({ ...one, withClient: hooked(one) }), ...rest),
+      })),
+    });
+    await engine.append(put("customers", "first"));
+
+    const add = (id) => {
+      const controller = new AbortController();
+      const run = ({ emit }) => {
+        atStatement = id === "kept" ? undefined : () => controller.abort();
+        return emit(put("customers", id));
+      };
+      return engine.execute(commandThat(run), {}, { signal: controller.signal }).then(
+        () => id,
+        ({ code }) => code,
+      );
+    };
+    const outcomes = await Promise.all(["a", "b", "c", "kept"].map(add));
+    expect(outcomes).toEqual(["aborted", "aborted", "aborted", "kept"]);
+    expect((await contents())[0]).toEqual(["first", "kept"]);
   });
 
   test("does not insert a row that its update did not find", async () => {

@@ -74,7 +74,9 @@ export class PipelinedTransaction {
   #last: Promise<unknown> = Promise.resolve();
   /** Set while an application statement has the connection. This promise never rejects. */
   #lent: Promise<unknown> | undefined;
-  #cancelling: Promise<unknown> | undefined;
+  /** Set while the server has yet to answer an application statement. */
+  #cancelLent: (() => void) | undefined;
+  #interruptions = 0;
   #failure: FoldworkError | undefined;
   #ended = false;
   #begun = false;
@@ -127,7 +129,11 @@ export class PipelinedTransaction {
 
   /** Runs an application statement in a savepoint, under the application's own settings. */
   async lend<T>(use: (client: PoolClient) => Promise<T>): Promise<T> {
+    const interruptions = this.#interruptions;
     while (this.#lent) await this.#lent;
+    // The rollback is queued by now, so it would run before this statement and not undo it.
+    if (interruptions !== this.#interruptions)
+      throw new FoldworkError("aborted", "the statement's command was rolled back before it ran");
     const outcome = this.#lend(use).finally(() => {
       this.#lent = undefined;
     });
@@ -136,11 +142,12 @@ export class PipelinedTransaction {
   }
 
   /**
-   * Cancels the running application statement, if any. An abandoned statement would otherwise hold
-   * the log's lock until it finished.
+   * Refuses the application statements that wait for their turn, and cancels the running one, which
+   * would otherwise hold the log's lock until it finished.
    */
   interrupt(): void {
-    if (this.#lent) this.#cancelling ??= this.#deadline.cancel();
+    this.#interruptions++;
+    this.#cancelLent?.();
   }
 
   queue(call: BoundStatement): void {
@@ -272,12 +279,17 @@ export class PipelinedTransaction {
     this.#wasLent = true;
     const entered = this.#sendWaiting({ text: `savepoint foldwork_lent; ${theirSettings}` });
     const running = client.pipeline ? use(client) : entered.then(() => use(client));
+    // A cancel request hits whatever the server is running. So it waits for the statements before
+    // this one, and those after this one wait for it.
+    let cancelling: Promise<unknown> | undefined;
+    this.#cancelLent = () => {
+      cancelling ??= entered.then(this.#deadline.cancel, () => {});
+    };
     const [, [outcome]] = await this.#awaitReply(
       Promise.all([entered, Promise.allSettled([running])]),
     );
-    // A cancel request that is still in flight would hit the next statement.
-    await this.#cancelling;
-    this.#cancelling = undefined;
+    this.#cancelLent = undefined;
+    await cancelling;
     if (outcome.status === "fulfilled") {
       this.#waiting.unshift({ text: `${ourSettings(this.target.schema)}; release foldwork_lent` });
       return outcome.value;
