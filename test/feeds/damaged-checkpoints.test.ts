@@ -52,7 +52,7 @@ describe.each(stores)("a consumer whose checkpoint is damaged, on $name", (store
     expect((await engine.verify()).differences).toEqual([
       { kind: "consumer", realm: "default", namespace: "default", message: refusal.message },
     ]);
-    expect((await engine.status()).problems).toMatchObject([{ kind: "consumer_faulted" }]);
+    expect((await engine.status()).problems).toMatchObject([{ kind: "consumer_damaged" }]);
     expect((await engine.consumers.list()).rows).toMatchObject([{ checkpoint: 0, fault: refusal }]);
     await expect(collect(engine.export())).rejects.toMatchObject(refusal);
   });

@@ -4,7 +4,7 @@ ALTER TABLE "foldwork_events" ADD COLUMN "occurred_at" text;
 --> statement-breakpoint
 ALTER TABLE "foldwork_events" ADD COLUMN "cause" bigint;
 --> statement-breakpoint
-ALTER TABLE "foldwork_consumers" ADD COLUMN "checksum" text;
+ALTER TABLE "foldwork_consumers" ADD COLUMN "checksum" text DEFAULT 'pending' NOT NULL;
 --> statement-breakpoint
 UPDATE "foldwork_store" SET
 	"fence_since" = split_part("fence_holder", ' since ', 2),

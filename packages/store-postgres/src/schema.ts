@@ -71,7 +71,7 @@ export const consumers = pgTable(
     holder: text(),
     expiresAt: text("expires_at"),
     fault: text(),
-    checksum: text(),
+    checksum: text().notNull().default("pending"),
   },
   ({ realm, namespace, name }) => [primaryKey({ columns: [realm, namespace, name] })],
 );

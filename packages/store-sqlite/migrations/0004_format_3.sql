@@ -4,7 +4,7 @@ ALTER TABLE `foldwork_events` ADD `occurred_at` text;
 --> statement-breakpoint
 ALTER TABLE `foldwork_events` ADD `cause` integer;
 --> statement-breakpoint
-ALTER TABLE `foldwork_consumers` ADD `checksum` text;
+ALTER TABLE `foldwork_consumers` ADD `checksum` text DEFAULT 'pending' NOT NULL;
 --> statement-breakpoint
 UPDATE `foldwork_store` SET
 	`fence_since` = substr(`fence_holder`, instr(`fence_holder`, ' since ') + 7),

@@ -25,7 +25,7 @@ export const migrations: readonly (readonly string[])[] = [
     "ALTER TABLE `foldwork_store` ADD `fence_since` text;",
     "ALTER TABLE `foldwork_events` ADD `occurred_at` text;",
     "ALTER TABLE `foldwork_events` ADD `cause` integer;",
-    "ALTER TABLE `foldwork_consumers` ADD `checksum` text;",
+    "ALTER TABLE `foldwork_consumers` ADD `checksum` text DEFAULT 'pending' NOT NULL;",
     "UPDATE `foldwork_store` SET\n\t`fence_since` = substr(`fence_holder`, instr(`fence_holder`, ' since ') + 7),\n\t`fence_holder` = substr(`fence_holder`, 1, instr(`fence_holder`, ' since ') - 1)\nWHERE instr(`fence_holder`, ' since ') > 0;",
     "DROP TRIGGER IF EXISTS `foldwork_events_no_update`;",
     "CREATE TRIGGER `foldwork_events_no_update` BEFORE UPDATE ON `foldwork_events`\nWHEN NOT EXISTS (SELECT 1 FROM `foldwork_stubs` WHERE `last` = old.seq AND `kind` = 'redaction')\n\tOR (new.seq, new.at, new.realm, new.namespace, new.stream, new.type, new.transaction_end, new.hash, new.actor, new.occurred_at, new.cause)\n\tIS NOT (old.seq, old.at, old.realm, old.namespace, old.stream, old.type, old.transaction_end, old.hash, old.actor, old.occurred_at, old.cause)\nBEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;"

@@ -54,7 +54,7 @@ export const consumers = sqliteTable(
     holder: text(),
     expiresAt: text("expires_at"),
     fault: text(),
-    checksum: text(),
+    checksum: text().notNull().default("pending"),
   },
   (table) => [primaryKey({ columns: [table.realm, table.namespace, table.name] })],
 );

@@ -143,7 +143,7 @@ function migrate(command: Command): Promise<void> {
 const remedies = [
   ["log", "The log itself is damaged; restore it from a backup or an export."],
   ["event", "Change the events' definitions, so that the stored events fit them."],
-  ["consumer", "Run foldwork consumers reset NAME --to SEQ, in that consumer's scope."],
+  ["consumer", "Run foldwork consumer reset NAME --to SEQ, with a seq that it has handled."],
 ] as const;
 
 async function verify({ root, out }: Session): Promise<void> {

@@ -280,12 +280,8 @@ export async function moveCheckpoint(
 export function consumerStatus(row: StoredConsumer, head: number, now: string): ConsumerStatus {
   const { realm, namespace, name, checkpoint } = row;
   const holder = isHeld(row, now) ? row.holder : null;
-  const fault = faultOfConsumer(row);
+  const fault = row.isDamaged ? faultOf(damagedCheckpoint(row)) : storedFault(row.fault);
   return { realm, namespace, name, checkpoint, lag: head - checkpoint, holder, fault };
-}
-
-export function faultOfConsumer(row: StoredConsumer): Fault | null {
-  return row.isDamaged ? faultOf(damagedCheckpoint(row)) : storedFault(row.fault);
 }
 
 export function isHeld(row: StoredConsumer, now: string): boolean {

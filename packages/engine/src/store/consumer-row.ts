@@ -20,8 +20,8 @@ export interface StoredConsumer extends Scope {
 }
 
 export interface ConsumerRow extends Omit<StoredConsumer, "isDamaged"> {
-  /** Null in formats 1 and 2, until the migration's last step. */
-  readonly checksum: string | null;
+  /** "pending" in a row from format 1 or 2, until the migration's last step. */
+  readonly checksum: string;
 }
 
 export function toConsumerRow({ isDamaged, ...consumer }: StoredConsumer): ConsumerRow {
@@ -29,7 +29,7 @@ export function toConsumerRow({ isDamaged, ...consumer }: StoredConsumer): Consu
 }
 
 export function fromConsumerRow({ checksum, ...consumer }: ConsumerRow): StoredConsumer {
-  if (checksum === null || checksum === checksumOf(consumer)) return consumer;
+  if (checksum === "pending" || checksum === checksumOf(consumer)) return consumer;
   return { ...consumer, checkpoint: 0, holder: null, expiresAt: null, isDamaged: true };
 }
 
@@ -40,7 +40,7 @@ function checksumOf({ realm, namespace, name, checkpoint }: StoredConsumer): str
 export function damagedCheckpoint({ realm, namespace, name }: StoredConsumer): FoldworkError {
   return new FoldworkError(
     "corrupt",
-    `the checkpoint of consumer ${quote(name)} is damaged; reset it to a seq that it has handled, or remove it`,
+    `the checkpoint of consumer ${quote(name)} is damaged, in realm ${quote(realm)} and namespace ${quote(namespace)}; reset it, and start it again`,
     { realm, namespace, name },
   );
 }

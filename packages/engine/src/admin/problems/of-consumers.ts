@@ -1,7 +1,9 @@
 // Finds the consumers that have failed or fallen behind.
 
 import { quote, timeAfter } from "@foldwork/events";
-import { faultOfConsumer, filterFact, isHeld } from "../../feeds/checkpoints.ts";
+import { storedFault } from "../../async/fault.ts";
+import { filterFact, isHeld } from "../../feeds/checkpoints.ts";
+import { damagedCheckpoint } from "../../store/consumer-row.ts";
 import { parseFact } from "../../store/facts.ts";
 import type { EventFilter, StoredConsumer, StoreSnapshot } from "../../store/port.ts";
 import { type Problem, patienceMs, problem } from "./problem.ts";
@@ -17,7 +19,15 @@ export async function problemOfConsumer(
   showsFault: boolean,
 ): Promise<Problem | undefined> {
   const { name, checkpoint } = row;
-  const [fault, isRunning] = [faultOfConsumer(row), isHeld(row, now)];
+  if (row.isDamaged)
+    return problem(
+      "consumer_damaged",
+      row,
+      ["consumer", name],
+      now,
+      damagedCheckpoint(row).message,
+    );
+  const [fault, isRunning] = [storedFault(row.fault), isHeld(row, now)];
   if (checkpoint >= snapshot.state.head && !fault) return undefined;
   const filter =
     isRunning && !fault
@@ -37,9 +47,7 @@ export async function problemOfConsumer(
       row,
       ["consumer", name],
       next?.at ?? now,
-      row.isDamaged
-        ? fault.message
-        : `${what} fails${showsFault ? ` on event ${after + 1}: ${fault.message}` : ""}`,
+      `${what} fails${showsFault ? ` on event ${after + 1}: ${fault.message}` : ""}`,
     );
   if (!next || next.at >= timeAfter(now, -patienceMs)) return undefined;
   return isRunning

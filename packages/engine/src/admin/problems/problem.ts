@@ -12,6 +12,8 @@ const nextSteps = {
   mailbox_parked: "Fix the handler, and run foldwork mailbox requeue TARGET",
   consumer_faulted:
     "Fix the handler, or move past the event with foldwork consumer reset NAME --to SEQ",
+  consumer_damaged:
+    "Run foldwork consumer reset NAME --to SEQ, with the last seq that its own records show as handled, and start it again. It repeats what follows",
   consumer_lagging: "Look for a slow handler, or give it partitions",
   consumer_abandoned: "Start it, or run foldwork consumer remove NAME",
   projection_faulted:
