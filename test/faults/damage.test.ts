@@ -47,6 +47,12 @@ describe("a flipped bit in a SQLite store", () => {
     expect(await examineCopy(...damaged)).toBe("mends");
   });
 
+  test("in the index of consumers is found by verify, and an export leaves it behind", async () => {
+    const damaged = await copyWith(flip(/autoindex_foldwork_consumers/, /audit/g));
+    expect(await examine(...damaged)).toMatchObject({ read: "right", verify: "log" });
+    expect(await examineCopy(...damaged)).toBe("mends");
+  });
+
   test("that leaves an event without data is named", async () => {
     const [path, truth] = await copyWith(({ bytes }) => bytes);
     const db = new Database(path).unsafeMode();

@@ -15,7 +15,7 @@ import {
 } from "@foldwork/engine/port";
 import type { Scope } from "@foldwork/events";
 import type { Database, Statement } from "better-sqlite3";
-import { and, eq, getTableColumns, inArray, sql } from "drizzle-orm";
+import { and, type Column, eq, getTableColumns, inArray, type SQL, sql } from "drizzle-orm";
 import { isStoreFailure } from "./errors.ts";
 import { setFact } from "./facts.ts";
 import { EventLog } from "./log.ts";
@@ -154,7 +154,7 @@ export class Session {
           db
             .select()
             .from(consumers)
-            .orderBy(...consumerKey)
+            .orderBy(...consumerKey.map(unindexed))
             .all()
             .map(fromConsumerRow),
         ),
@@ -176,7 +176,7 @@ export class Session {
             .select()
             .from(facts)
             .where(sql`instr(${facts.name}, ${prefix}) = 1`)
-            .orderBy(facts.name)
+            .orderBy(unindexed(facts.name))
             .all(),
         ),
       setFact: (name, value) => callAndInvalidate(() => setFact(db, name, value)),
@@ -319,6 +319,9 @@ export class Session {
       .run();
   }
 }
+
+/** Keeps a list from being read through an index, so that an export gets past damage to the index. */
+const unindexed = (column: Column): SQL => sql`+${column}`;
 
 const consumerKey = [consumers.realm, consumers.namespace, consumers.name];
 const theConsumer = and(...consumerKey.map((column) => eq(column, slot(column.name))));
