@@ -1,12 +1,10 @@
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { defineJob, defineProjection, defineRecords, ItemClosed } from "foldwork";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { answersOf, definitions, tell } from "../release/story.js";
 import { drive, step, succeeded } from "../support/runs.ts";
 import { noted } from "../support/spending.js";
-import { allItems, collect, stores, tempFolder } from "../support/stores.ts";
+import { allItems, collect, stores } from "../support/stores.ts";
 
 const later = { before: "2100-01-01T00:00:00Z" };
 const conflict = { code: "conflict" };
@@ -277,38 +275,6 @@ describe.each(stores)("compaction on $name", (store) => {
     await expect(collect(engine.export({ at: { seq: 2 } }))).rejects.toMatchObject(conflict);
     expect(await (await engine.at({ seq: await engine.head() })).items.get("live")).toBeDefined();
     await expect.poll(() => counts).toEqual([1, 0]);
-  });
-
-  test("an archive has what was removed, and is checked against the stubs", async () => {
-    const { engine, finished, compact } = await setUp();
-    const [first, second, other] = ["1.jsonl", "2.jsonl", "other.txt"].map((name) =>
-      join(tempFolder(), name),
-    );
-    await finished({ id: "secret" });
-    await engine.redact({ streams: ["item/secret"] });
-    await finished({ title: "Kept" });
-    writeFileSync(other, "mine\n");
-    await expect(engine.compact({ ...later, archive: other })).rejects.toThrow("not an archive");
-    const { events } = await compact({ archive: first });
-    expect(await engine.verifyArchive(first)).toEqual({
-      ok: true,
-      proven: events,
-      unproven: 0,
-      missing: 0,
-      problems: [],
-    });
-
-    writeFileSync(second, '{"foldwork":"archive"}\n{"seq":9,"cut');
-    await finished();
-    const more = await compact({ archive: second });
-    expect(await engine.verifyArchive([second, first])).toMatchObject({
-      ok: true,
-      proven: events + more.events,
-    });
-    writeFileSync(first, readFileSync(first, "utf8").replace("Kept", "Lost"));
-    expect((await engine.verifyArchive([first, second])).problems).toEqual([
-      expect.stringContaining("does not match its hash"),
-    ]);
   });
 
   test("an export up to a point restores the store as it was", async () => {

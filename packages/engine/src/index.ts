@@ -274,12 +274,12 @@ export {
 } from "./jobs/workflow/step.ts";
 export { defineSink, type Sink } from "./outbox/sink.ts";
 export type { Database, Register } from "./read/database.ts";
-export type { ArchiveReport } from "./retention/archive.ts";
 export type { CompactReport } from "./retention/compact.ts";
 export type { EraseReport } from "./retention/erase.ts";
 export type { RetentionPolicy } from "./retention/policy.ts";
 export type { RedactReport } from "./retention/redaction.ts";
 export type { ForgetReport } from "./retention/subject.ts";
+export type { ArchiveReport } from "./retention/verify-archive.ts";
 export type { Reconciled } from "./runs/api.ts";
 export type { Executor } from "./runs/executor.ts";
 export type { Store } from "./store/port.ts";

@@ -174,7 +174,7 @@ export function addForgetCommands(program: Command): void {
   ).action((files: string[], _: unknown, command: Command) =>
     withEngine(command, async ({ root, out }) => {
       const report = await root.verifyArchive(files);
-      const { ok, proven, unproven, missing, problems } = report;
+      const { ok, proven, kept, unproven, missing, problems } = report;
       if (!ok) process.exitCode = 1;
       if (unproven > 0)
         warn(
@@ -184,6 +184,7 @@ export function addForgetCommands(program: Command): void {
       await out.value(
         report,
         ...problems,
+        ...(kept > 0 ? [`The store still has ${counted(kept, "archived event")}.`] : []),
         `Proved ${counted(proven, "event")}${unproven > 0 ? ` of ${proven + unproven}` : ""}, and found ${counted(problems.length, "problem")}.`,
       );
     }),

@@ -46,6 +46,11 @@ export function hashOf(
   return sha256(previous + JSON.stringify(envelope) + digest);
 }
 
+/** Returns a digest of a redacted event as it now stands, which its own hash does not cover. */
+export function proofOf(previous: string, event: StoredEvent): string {
+  return `${vouched}${sha256(event.hash + hashOf(previous, event))}`;
+}
+
 /**
  * Returns the stub's `before` for an event whose `meta` was hashed as text and has been redacted.
  * The original hash cannot be recomputed, so this value (a "vouch") commits to the event's redacted
@@ -56,7 +61,7 @@ export function vouchFor(previous: string, event: StoredEvent, original: string)
     .split(":")
     .slice(isVouch(original) ? 2 : 0)
     .join(":");
-  return `${vouched}${sha256(event.hash + hashOf(previous, event))}:${content}`;
+  return `${proofOf(previous, event)}:${content}`;
 }
 
 export function matchesHash(
@@ -75,9 +80,13 @@ export function matchesHash(
 }
 
 /**
- * Returns the hash before a gap, without the vouch for its first event that may follow in `before`.
+ * Returns the hash before a gap, without the proof of its first event that may follow in `before`.
  */
 export const hashBefore = ({ before }: Stub): string => before.slice(0, firstHash.length);
+
+/** Returns a gap's `proofOf` its first event, if that was archived as redacted. */
+export const proofInGap = ({ before }: Stub): string | undefined =>
+  before.split(":").slice(1, 3).join(":") || undefined;
 
 /**
  * Checks an event against the previous hash and its redaction stub. Returns the problem, if any.

@@ -234,6 +234,8 @@ class CompactionScan {
    */
   async slice(writeScope: WriteScope): Promise<boolean> {
     const { transaction } = writeScope.batch;
+    const { archive } = this.#options;
+    await archive?.prepare();
     const followers = await this.#followers(transaction);
     this.#forgotten = forgottenIn(transaction.state);
     const holders = (await transaction.consumers()).filter(
@@ -268,8 +270,8 @@ class CompactionScan {
       for (const kind of unitKinds) this.report.removed[kind] += counts?.[kind] ?? 0;
     if (this.#options.dryRun || events.length === 0) return !isLast;
 
-    const rewrite = await planRemoval(transaction, events);
-    await this.#options.archive?.add(rewrite.removed);
+    const rewrite = await planRemoval(transaction, events, { isArchived: archive !== undefined });
+    await archive?.add(rewrite.removed);
     await removeRows(writeScope, units);
     await noteRemovedUnits(transaction, units);
     if (liveEntry(transaction.state.catalog, reports))

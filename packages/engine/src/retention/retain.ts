@@ -135,8 +135,8 @@ async function applyPolicy(
     // Linked work of two kinds goes together, once it is old enough for both.
     const only = unitKinds.filter((kind) => (policy[kind] ?? Number.POSITIVE_INFINITY) <= age);
     try {
-      const { id } = host.runtime.connection;
-      const archive = policy.archive && (await archiveOfDay(policy.archive, id, now.slice(0, 10)));
+      const archive =
+        policy.archive && (await archiveOfDay(host.runtime, policy.archive, now.slice(0, 10)));
       const options = {
         before: timeAfter(now, -age),
         only,

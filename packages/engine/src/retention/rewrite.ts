@@ -1,7 +1,15 @@
 // Computes the stubs that keep the hash chain verifiable when events are removed or redacted.
 
 import { FoldworkError } from "@foldwork/events";
-import { checkEvent, hashBefore, hashOf, isVouch, sha256, vouchFor } from "../log/chain.ts";
+import {
+  checkEvent,
+  hashBefore,
+  hashOf,
+  isVouch,
+  proofOf,
+  sha256,
+  vouchFor,
+} from "../log/chain.ts";
 import { hashAt, only } from "../log/read.ts";
 import { contentOf, stubsIn } from "../log/stubs.ts";
 import type { Rewrite, StoredEvent, Stub, StubbedLog } from "../store/port.ts";
@@ -23,6 +31,7 @@ export interface Replacement {
 export async function planRemoval(
   log: StubbedLog,
   events: readonly StoredEvent[],
+  { isArchived = false } = {},
 ): Promise<Rewrite & { removed: Removed[] }> {
   const dropStubs: Stub[] = [];
   const putStubs: Stub[] = [];
@@ -42,12 +51,12 @@ export async function planRemoval(
       const redaction = near.get(event.seq);
       requireSound(checkEvent(previous, event, redaction), event);
       if (redaction) dropStubs.push(redaction);
-      // An archive can prove this event only by its vouch (see `vouchFor`), so start a new gap
-      // here, whose `before` keeps the vouch.
-      if (redaction && isVouch(redaction.before)) {
+      // The chain does not cover what a redaction left, so an archive of it needs a proof of its
+      // own. Start a new gap here, whose `before` keeps that proof.
+      if (redaction && isArchived) {
         if (gap.first < event.seq)
           putStubs.push({ kind: "gap", ...gap, last: event.seq - 1, after: previous });
-        gap = { first: event.seq, before: `${previous}:${redaction.before}` };
+        gap = { first: event.seq, before: `${previous}:${proofOf(previous, event)}` };
       }
       removed.push({ event, previous, original: redaction?.before });
       previous = event.hash;
