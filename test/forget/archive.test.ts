@@ -100,6 +100,7 @@ describe.each(stores)("an archive on $name", (store) => {
     expect(await ours.engine.verifyArchive(theirs.archive)).toMatchObject({
       ok: false,
       unproven: events,
+      problems: [expect.stringContaining("past this store's last event")],
     });
 
     await ours.finished({ title: "Ours" });
@@ -167,11 +168,75 @@ describe.each(stores)("an archive on $name", (store) => {
     expect((await engine.verifyArchive(folder)).ok).toBe(false);
   });
 
-  test("keeps its last event when it was saved without the last line break", async () => {
+  test("of a store's policy is checked against a copy of that store by its own folder", async () => {
+    const { engine, finished, compact } = await setUp();
+    const folder = tempFolder();
+    const own = join(folder, (await engine.status()).storeId);
+    mkdirSync(own);
+    await finished();
+    const { events } = await compact({ archive: join(own, "2026-01-01.jsonl") });
+    const copy = await (await store.site()).open();
+    await copy.restore(await collect(engine.export()));
+
+    await expect(copy.verifyArchive(folder)).rejects.toThrow("pass its original's folder");
+    expect(await copy.verifyArchive(own)).toMatchObject({ ...sound, proven: events });
+  });
+
+  test("proves all its events, whatever else is removed among them, before or after", async () => {
+    const removals = [
+      ({ compact }) => compact({ only: ["items"] }),
+      ({ engine }) => engine.compact({ ...later, only: ["requests"] }),
+      ({ engine }) => engine.eraseRealm("gone"),
+    ];
+    for (const first of removals.keys()) {
+      const made = await setUp();
+      const { engine, archive } = made;
+      for (const id of ["a", "b", "c"]) {
+        await engine.items.create({ id, title: id }, { requestId: id });
+        await engine.scope({ realm: "gone" }).items.create({ title: "Theirs" });
+        await engine.items.close(id);
+        await engine.scope({ realm: "gone" }).items.create({ title: "Theirs" });
+      }
+      await engine.redact({ streams: ["item/b"] });
+
+      for (const remove of [...removals.slice(first), ...removals.slice(0, first)])
+        await remove(made);
+
+      const { differences, forgotten } = await engine.verify();
+      const proven = linesIn(archive).length - 1;
+      expect(differences).toEqual([]);
+      expect(forgotten.removed).toBeGreaterThan(proven);
+      expect(await engine.verifyArchive(archive)).toMatchObject({
+        ...sound,
+        proven,
+        missing: forgotten.removed - proven,
+      });
+    }
+  });
+
+  test("leaves no more gaps than compacting without one does", async () => {
+    const gapsWith = async (options) => {
+      const { engine, finished, compact } = await setUp();
+      await engine.items.create({ id: "slow", title: "Slow" });
+      await finished();
+      await compact(options);
+      await engine.items.close("slow");
+      await compact(options);
+      await finished();
+      await compact(options);
+      return (await engine.verify()).forgotten.gaps;
+    };
+    expect(await gapsWith({})).toBe(await gapsWith({ archive: undefined }));
+  });
+
+  test.each([
+    ["without the last line break", (text) => text.trimEnd()],
+    ["with a byte order mark and CRLF", (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}`],
+  ])("is added to, and keeps every event, when it was saved %s", async (_, save) => {
     const { engine, archive, finished, compact } = await setUp();
     await finished();
     await compact();
-    edit(archive, (text) => text.trimEnd());
+    edit(archive, save);
     await finished();
     await compact();
     expect(await engine.verifyArchive(archive)).toMatchObject(sound);

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { commandOn } from "../support/cli.ts";
@@ -214,10 +214,14 @@ test("the command shows what would go, and changes nothing without --yes", async
   }
   expect((await run(["compact", "--before", "+1h", "--realm", "gone", "--yes"])).code).toBe(2);
   expect(await text("verify")).toContain("5 events removed");
-  // The erased events followed the archived ones, and their gaps have merged.
+  expect(await run(["verify-archive", archive])).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("do not prove 2 removed events"),
+  });
+  writeFileSync(archive, readFileSync(archive, "utf8").replace(/.*\n$/, ""));
   expect(await run(["verify-archive", archive])).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("3 events could not be proven"),
+    stderr: expect.stringContaining("2 events could not be proven"),
   });
   expect((await run(["log", "--after", "1"])).stderr).toContain("have been removed");
   expect(await text("log", "--after", "1", "--accept-gaps")).toContain("foldwork.forgot");

@@ -176,16 +176,16 @@ export function addForgetCommands(program: Command): void {
       const report = await root.verifyArchive(files);
       const { ok, proven, kept, unproven, missing, problems } = report;
       if (!ok) process.exitCode = 1;
-      if (unproven > 0)
+      if (unproven > 0 && problems.length === 0)
         warn(
-          `${counted(unproven, "event")} could not be proven: a later event of the same gap was erased, or is in none of these archives`,
+          `${counted(unproven, "event")} could not be proven: a later event of the same gap is in none of these archives`,
         );
       if (missing > 0) warn(`these files do not prove ${counted(missing, "removed event")}`);
       await out.value(
         report,
         ...problems,
         ...(kept > 0 ? [`The store still has ${counted(kept, "archived event")}.`] : []),
-        `Proved ${counted(proven, "event")}${unproven > 0 ? ` of ${proven + unproven}` : ""}, and found ${counted(problems.length, "problem")}.`,
+        `Proved ${counted(proven, "event")}${unproven > 0 ? ` of ${proven + kept + unproven}` : ""}, and found ${counted(problems.length, "problem")}.`,
       );
     }),
   );

@@ -79,14 +79,14 @@ export function matchesHash(
   );
 }
 
-/**
- * Returns the hash before a gap, without the proof of its first event that may follow in `before`.
- */
+/** Returns the hash before a gap, without its mark. */
 export const hashBefore = ({ before }: Stub): string => before.slice(0, firstHash.length);
 
-/** Returns a gap's `proofOf` its first event, if that was archived as redacted. */
-export const proofInGap = ({ before }: Stub): string | undefined =>
-  before.split(":").slice(1, 3).join(":") || undefined;
+/**
+ * Returns what follows the hash in a gap's `before`. That is nothing unless its events were
+ * archived, and then `archived`, or the `proofOf` a first event that was redacted.
+ */
+export const markOf = ({ before }: Stub): string => before.slice(firstHash.length + 1);
 
 /**
  * Checks an event against the previous hash and its redaction stub. Returns the problem, if any.

@@ -79,7 +79,9 @@ export class Archive {
   }
 
   async #requireHeader(): Promise<void> {
-    if (!header.startsWith(await this.#textAt(0, header.length)))
+    const start = Buffer.from(await this.#textAt(0, 2 * header.length), "latin1");
+    const text = new TextDecoder().decode(start).replace("\r\n", "\n");
+    if (!header.startsWith(text.slice(0, header.length)))
       throw new Error("the file already exists, and is not an archive");
   }
 

@@ -31,8 +31,42 @@ const between = (after: number, through: number): { from: string; to: string } =
   to: idOf(through + 1),
 });
 
+/** A policy's folder stands for this store's folder in it. */
+async function archivesAt(path: string, storeId: string): Promise<string[]> {
+  if (!(await stat(path)).isDirectory()) return [path];
+  const isOfPolicy = (await readdir(path)).includes(storeId);
+  const folder = isOfPolicy ? policyFolder(path, storeId) : path;
+  const names = (await readdir(folder)).filter((name) => name.endsWith(".jsonl"));
+  if (isOfPolicy || names.length > 0) return names.map((name) => join(folder, name));
+  throw new Error(
+    `it has no .jsonl file, and no folder for this store, ${storeId}; if the store is a copy, pass its original's folder`,
+  );
+}
+
+/** Yields each line's value, or "cut" for a last line that was cut short at any byte. */
+async function* valuesIn(
+  stream: AsyncIterable<Buffer>,
+): AsyncGenerator<{ value: unknown; number: number } | "cut", void> {
+  let isPastLastBreak = false;
+  async function* chunks(): AsyncGenerator<Buffer, void> {
+    let last: number | undefined;
+    for await (const chunk of stream) {
+      last = chunk.at(-1);
+      yield chunk;
+    }
+    isPastLastBreak = last !== lineFeed;
+  }
+  try {
+    for await (const { text, number } of linesOf(chunks(), maxLineChars))
+      yield { value: isPastLastBreak ? JSON.parse(text) : parseLine(text), number };
+  } catch (error) {
+    if (!isPastLastBreak) throw error;
+    yield "cut";
+  }
+}
+
 export class ArchivedEvents {
-  /** The files that end in the middle of a line. */
+  /** The files that are empty, or that end in the middle of a line. */
   readonly cutShort = new Set<string>();
   readonly #table: TableWriter;
   readonly #note: (problem: string) => void;
@@ -44,17 +78,10 @@ export class ArchivedEvents {
     this.#signal = signal;
   }
 
-  /** Reads a file, or the files that a policy wrote for this store in a folder. */
+  /** Reads a file, or the archives in a folder. */
   async load(path: string, storeId: string): Promise<void> {
-    const isFolder = (await stat(path).catch(unusable(path))).isDirectory();
-    const own = policyFolder(path, storeId);
-    const files = isFolder
-      ? (await readdir(own).catch(unusable(path)))
-          .filter((name) => name.endsWith(".jsonl"))
-          .map((name) => join(own, name))
-      : [path];
-    for (const file of files)
-      await this.#loadFile(file, isFolder).catch((error: unknown) =>
+    for (const file of await archivesAt(path, storeId).catch(unusable(path)))
+      await this.#loadFile(file).catch((error: unknown) =>
         this.#signal.aborted ? this.#signal.throwIfAborted() : unusable(file)(error),
       );
   }
@@ -79,42 +106,22 @@ export class ArchivedEvents {
     return this.#table.size("rows", between(after, through));
   }
 
-  /** A policy's file is known by its place, so it may lack the header, as one just created does. */
-  async #loadFile(path: string, isOfPolicy: boolean): Promise<void> {
+  async #loadFile(path: string): Promise<void> {
     const page: ArchivedEvent[] = [];
-    let isArchive = false;
-    for await (const { value, number } of this.#valuesIn(path)) {
-      const isHeader = propertyOf(value, "foldwork") === "archive";
-      if (!isArchive && !isHeader) throw new Error("it is not an archive");
-      isArchive = true;
-      const event = isHeader ? undefined : this.#eventOf(value, number, path);
-      if (event && page.push(event) === pageSize) await this.#add(page.splice(0));
+    let isEmpty = true;
+    for await (const line of valuesIn(createReadStream(path, { signal: this.#signal }))) {
+      const isHeader = line !== "cut" && propertyOf(line.value, "foldwork") === "archive";
+      if (isEmpty && !isHeader) throw new Error("it is not an archive");
+      isEmpty = false;
+      if (line === "cut") this.cutShort.add(path);
+      else if (!isHeader) {
+        const event = this.#eventOf(line.value, line.number, path);
+        if (event && page.push(event) === pageSize) await this.#add(page.splice(0));
+      }
     }
     await this.#add(page);
-    if (isArchive) return;
-    if (isOfPolicy) this.cutShort.add(path);
-    else throw new Error(this.cutShort.has(path) ? "it is not an archive" : "it is empty");
-  }
-
-  /** Yields each line's value, except that of a last line that was cut short at any byte. */
-  async *#valuesIn(path: string): AsyncGenerator<{ value: unknown; number: number }, void> {
-    const stream: AsyncIterable<Buffer> = createReadStream(path, { signal: this.#signal });
-    let isPastLastBreak = false;
-    async function* chunks(): AsyncGenerator<Buffer, void> {
-      let last: number | undefined;
-      for await (const chunk of stream) {
-        last = chunk.at(-1);
-        yield chunk;
-      }
-      isPastLastBreak = last !== lineFeed;
-    }
-    try {
-      for await (const { text, number } of linesOf(chunks(), maxLineChars))
-        yield { value: isPastLastBreak ? JSON.parse(text) : parseLine(text), number };
-    } catch (error) {
-      if (!isPastLastBreak) throw error;
-      this.cutShort.add(path);
-    }
+    // An archive is empty from its creation until its compaction's first transaction.
+    if (isEmpty) this.cutShort.add(path);
   }
 
   #eventOf(value: unknown, number: number, path: string): ArchivedEvent | undefined {

@@ -1,15 +1,7 @@
 // Computes the stubs that keep the hash chain verifiable when events are removed or redacted.
 
 import { FoldworkError } from "@foldwork/events";
-import {
-  checkEvent,
-  hashBefore,
-  hashOf,
-  isVouch,
-  proofOf,
-  sha256,
-  vouchFor,
-} from "../log/chain.ts";
+import { checkEvent, hashOf, isVouch, markOf, proofOf, sha256, vouchFor } from "../log/chain.ts";
 import { hashAt, only } from "../log/read.ts";
 import { contentOf, stubsIn } from "../log/stubs.ts";
 import type { Rewrite, StoredEvent, Stub, StubbedLog } from "../store/port.ts";
@@ -28,6 +20,10 @@ export interface Replacement {
   readonly meta: string | null;
 }
 
+/**
+ * Gaps that touch are merged, unless only one of them was archived: an archive is proven from the
+ * hash at its gap's end, through every event of the gap.
+ */
 export async function planRemoval(
   log: StubbedLog,
   events: readonly StoredEvent[],
@@ -36,17 +32,24 @@ export async function planRemoval(
   const dropStubs: Stub[] = [];
   const putStubs: Stub[] = [];
   const removed: Removed[] = [];
+  const mark = isArchived ? "archived" : "";
   for (const { first, last, members } of runsOf(events)) {
     const near = new Map<number, Stub>();
     for await (const stub of stubsIn(log, first - 2, last)) near.set(stub.last, stub);
     // The previous run's new gap may reach this run, if it absorbed an old gap between them.
     const joined = putStubs.at(-1)?.last === first - 1 ? putStubs.pop() : undefined;
-    const left = joined ?? [near.get(first - 1)].find((stub) => stub?.kind === "gap");
+    const left =
+      joined ??
+      [near.get(first - 1)].find(
+        (stub) => stub?.kind === "gap" && (markOf(stub) !== "") === isArchived,
+      );
     if (left && !joined) dropStubs.push(left);
-    const before = left?.after ?? (await hashAt(log, first - 1)) ?? "";
 
-    let previous = before;
-    let gap = { first: left?.first ?? first, before: left?.before ?? before };
+    let previous = left?.after ?? (await hashAt(log, first - 1)) ?? "";
+    let gap = {
+      first: left?.first ?? first,
+      before: left?.before ?? (mark ? `${previous}:${mark}` : previous),
+    };
     for (const event of members) {
       const redaction = near.get(event.seq);
       requireSound(checkEvent(previous, event, redaction), event);
@@ -64,9 +67,7 @@ export async function planRemoval(
 
     const [next] = await log.stubs({ after: last, through: Number.MAX_SAFE_INTEGER, limit: 1 });
     const right =
-      next?.kind === "gap" && next.first === last + 1 && next.before === hashBefore(next)
-        ? next
-        : undefined;
+      next?.kind === "gap" && next.first === last + 1 && markOf(next) === mark ? next : undefined;
     if (right) dropStubs.push(right);
     putStubs.push({
       kind: "gap",

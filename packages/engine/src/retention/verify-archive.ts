@@ -5,7 +5,7 @@
 import { field, nextTurn, quote, validateNow } from "@foldwork/events";
 import { z } from "zod";
 import { longOptions, runLong } from "../admin/long.ts";
-import { proofInGap, proofOf } from "../log/chain.ts";
+import { isVouch, markOf, proofOf } from "../log/chain.ts";
 import { forgottenIn } from "../log/forgotten.ts";
 import { hashAt, only, readPage } from "../log/read.ts";
 import { stubsIn } from "../log/stubs.ts";
@@ -60,6 +60,10 @@ export async function verifyArchive(
       }, "long");
       // Events that were appended and archived during the check are left to the next one.
       const beyondLog = await archived.count(await connection.head());
+      if (beyondLog > 0)
+        note(
+          "the archives go on past this store's last event, so they are of a later copy or of another store",
+        );
       const unproven = (await archived.count(-1, head)) - proven - kept + beyondLog;
       const missing = removed - proven;
       // If nothing is missing, what was cut off had not been removed.
@@ -108,7 +112,7 @@ async function countProven({ snapshot, archived, note, pause }: Check, gap: Stub
   for (; seq >= gap.first; seq--) {
     const event = await archived.get(seq);
     if (!event) break;
-    const proof = seq === gap.first ? proofInGap(gap) : undefined;
+    const proof = seq === gap.first && isVouch(markOf(gap)) ? markOf(gap) : undefined;
     const needsProof = event.proof && (proof || event.isVouched || seq > noProofsThrough);
     if (event.hash !== expected || (needsProof && event.proof !== proof)) {
       note(`event ${seq} is not the one that this store removed`);
@@ -129,12 +133,13 @@ async function countKept(
   let kept = 0;
   for await (const { seq, hash, previous, proof } of archived.list(after, through)) {
     const [event] = (await readPage(snapshot, { ...only(seq), hashes: true })).events;
-    const isSame =
-      event?.hash === hash &&
-      (!proof ||
-        (proof === proofOf(previous, event) && previous === (await hashAt(snapshot, seq - 1))));
-    if (isSame) kept++;
-    else note(`event ${seq} is not the one that this store has`);
+    if (event?.hash !== hash) note(`event ${seq} is not the one that this store has`);
+    else if (
+      proof &&
+      (proof !== proofOf(previous, event) || previous !== (await hashAt(snapshot, seq - 1)))
+    )
+      note(`event ${seq} is archived as redacted, and this store has other data for it`);
+    else kept++;
     await pause();
   }
   return kept;
