@@ -232,21 +232,12 @@ describe.each(stores)("an archive on $name", (store) => {
   test.each([
     ["without the last line break", (text) => text.trimEnd()],
     ["with a byte order mark and CRLF", (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}`],
+    ["with megabytes of zeros from a power cut", (text) => text + "\0".repeat(5 * 1024 * 1024)],
   ])("is added to, and keeps every event, when it was saved %s", async (_, save) => {
     const { engine, archive, finished, compact } = await setUp();
     await finished();
     await compact();
     edit(archive, save);
-    await finished();
-    await compact();
-    expect(await engine.verifyArchive(archive)).toMatchObject(sound);
-  });
-
-  test("goes on from its last whole line, however many zeros a power cut left after it", async () => {
-    const { engine, archive, finished, compact } = await setUp();
-    await finished();
-    await compact();
-    edit(archive, (text) => text + "\0".repeat(5 * 1024 * 1024));
     await finished();
     await compact();
     expect(await engine.verifyArchive(archive)).toMatchObject(sound);

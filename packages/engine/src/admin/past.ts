@@ -20,7 +20,7 @@ import {
 import { z } from "zod";
 import { Pool } from "../async/pool.ts";
 import { childOf } from "../async/signals.ts";
-import { erasedThrough, readForgotten, requireHistoryAt } from "../log/forgotten.ts";
+import { erasedThrough, readForgotten, requireHistoryAt, unrecordedIn } from "../log/forgotten.ts";
 import { lastByTime, lastOfCompleteTransaction } from "../log/read.ts";
 import { knownFrom } from "../log/removals.ts";
 import { Halt, replay } from "../projections/replay.ts";
@@ -155,7 +155,7 @@ class PastSource implements Source {
     const forgotten = await readForgotten(connection);
     if (forgotten.seq === this.#sealed) return false;
     await this.#clear();
-    const { compactedAt: unrecordedAt } = forgotten.unrecorded ?? forgotten;
+    const { compactedAt: unrecordedAt } = unrecordedIn(forgotten);
     const erased = await erasedThrough(connection, forgotten, this.#scope.realm);
     requireHistoryAt(this.#asked, Math.max(unrecordedAt, erased));
     this.#wasCompacted = this.#asked < forgotten.compactedAt;

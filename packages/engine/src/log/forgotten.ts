@@ -62,6 +62,14 @@ export async function readForgotten(log: StubbedLog): Promise<Forgotten> {
   return parse(await log.fact(forgettingFact));
 }
 
+/**
+ * Returns how far format 2 had removed events. Its seals have no `unrecorded`, so their own fields
+ * say that.
+ */
+export function unrecordedIn(forgotten: Forgotten): NonNullable<Forgotten["unrecorded"]> {
+  return forgotten.unrecorded ?? forgotten;
+}
+
 /** Copies a seal's data into the store's facts. */
 export async function noteSeal(
   transaction: Transaction,

@@ -9,7 +9,7 @@ import { parseFact } from "../store/facts.ts";
 import type { EventFilter, Log, StoredEvent, StubbedLog, Transaction } from "../store/port.ts";
 import { matcher } from "./filter.ts";
 import type { Forgotten } from "./forgotten.ts";
-import { erasedThrough } from "./forgotten.ts";
+import { erasedThrough, unrecordedIn } from "./forgotten.ts";
 import type { LogRange } from "./read.ts";
 import { readEach } from "./read.ts";
 
@@ -136,7 +136,7 @@ async function unrecordedHorizon(
   forgotten: Forgotten,
   realm: string | undefined,
 ): Promise<number> {
-  const unrecorded = forgotten.unrecorded ?? forgotten;
+  const unrecorded = unrecordedIn(forgotten);
   if (unrecorded.erasedThrough === 0) return unrecorded.compactedThrough;
   const erased = await erasedThrough(log, forgotten, realm);
   return Math.max(unrecorded.compactedThrough, Math.min(erased, unrecorded.erasedThrough));

@@ -79,7 +79,7 @@ export class Archive {
   }
 
   async #requireHeader(): Promise<void> {
-    const start = Buffer.from(await this.#textAt(0, 2 * header.length), "latin1");
+    const start = await this.#bytesAt(0, 2 * header.length);
     const text = new TextDecoder().decode(start).replace("\r\n", "\n");
     if (!header.startsWith(text.slice(0, header.length)))
       throw new Error("the file already exists, and is not an archive");
@@ -87,10 +87,10 @@ export class Archive {
 
   async #prepare(): Promise<void> {
     const { size } = await this.#file.stat();
-    if (size > 0 && (await this.#textAt(size - 1, 1)) === "\n") return;
-    const tail = await this.#textAt(Math.max(0, size - tailBytes), tailBytes);
-    const lastLine = tail.slice(tail.lastIndexOf("\n") + 1);
-    if (parseLine(lastLine) !== undefined) return this.#append("\n");
+    if (size > 0 && (await this.#bytesAt(size - 1, 1)).includes("\n")) return;
+    const tail = await this.#bytesAt(Math.max(0, size - tailBytes), tailBytes);
+    const lastLine = tail.subarray(tail.lastIndexOf("\n") + 1);
+    if (parseLine(lastLine.toString()) !== undefined) return this.#append("\n");
     // Drop a last line that a crash cut short. Its event was not removed from the log.
     await this.#file.truncate(size - lastLine.length);
     if (size > lastLine.length) return this.#prepare();
@@ -100,10 +100,9 @@ export class Archive {
     await folder.sync().finally(() => folder.close());
   }
 
-  /** Reads bytes as one character each, so that a text's length is its size. */
-  async #textAt(position: number, length: number): Promise<string> {
+  async #bytesAt(position: number, length: number): Promise<Buffer> {
     const { buffer, bytesRead } = await this.#file.read(Buffer.alloc(length), 0, length, position);
-    return buffer.toString("latin1", 0, bytesRead);
+    return buffer.subarray(0, bytesRead);
   }
 
   async #append(text: string): Promise<void> {

@@ -6,7 +6,7 @@ import { field, nextTurn, quote, validateNow } from "@foldwork/events";
 import { z } from "zod";
 import { longOptions, runLong } from "../admin/long.ts";
 import { isVouch, markOf, proofOf } from "../log/chain.ts";
-import { forgottenIn } from "../log/forgotten.ts";
+import { forgottenIn, unrecordedIn } from "../log/forgotten.ts";
 import { hashAt, only, readPage } from "../log/read.ts";
 import { stubsIn } from "../log/stubs.ts";
 import type { Runtime } from "../runtime.ts";
@@ -105,9 +105,8 @@ async function compare(
  * proven backwards.
  */
 async function countProven({ snapshot, archived, note, pause }: Check, gap: Stub): Promise<number> {
-  const forgotten = forgottenIn(snapshot.state);
   // Format 2 kept no proof of a redacted event that it removed.
-  const { compactedThrough: noProofsThrough } = forgotten.unrecorded ?? forgotten;
+  const { compactedThrough: noProofsThrough } = unrecordedIn(forgottenIn(snapshot.state));
   let [seq, expected] = [gap.last, gap.after];
   for (; seq >= gap.first; seq--) {
     const event = await archived.get(seq);
